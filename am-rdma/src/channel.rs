@@ -1,0 +1,63 @@
+//! What the engine needs from a transport.
+
+use std::ops::Range;
+
+use shm::{Direction, Message, PeerId, Refusal, Refused, Share, Sink, Source};
+use zerocopy::{Immutable, IntoBytes};
+
+/// Sends messages that reach each peer in order.
+pub trait Outlet {
+    /// The way round the messages.
+    type Shortcut: Shortcut;
+
+    /// Sends `head` and `body` as one message, or nothing. It may refuse at any time.
+    fn try_send<H: IntoBytes + Immutable>(
+        &mut self,
+        to: PeerId,
+        kind: u8,
+        head: &H,
+        body: Source<'_>,
+    ) -> Result<(), Refusal>;
+
+    /// Whether a message of this size would probably be taken now.
+    fn has_room(&mut self, to: PeerId, head: usize, body: usize) -> bool;
+
+    /// Moves on messages that were taken but are not yet with their peers. Returns whether any remain.
+    fn flush(&mut self) -> bool;
+
+    /// The shortcut to `peer`, once it is connected.
+    fn shortcut(&mut self, peer: PeerId) -> Result<&Self::Shortcut, Refusal>;
+
+    /// Asks a peer that has long been silent to look at its requests.
+    fn nudge(&mut self, peer: PeerId);
+
+    /// Frees what is held for a peer that has gone.
+    fn forget(&mut self, peer: PeerId);
+}
+
+/// Receives messages.
+pub trait Inlet {
+    /// Delivers some of what has arrived. Returns zero only if nothing happened.
+    fn poll(&mut self, deliver: impl FnMut(Message<'_>)) -> usize;
+
+    /// Gives up on a peer that sent `what`.
+    fn reject(&mut self, peer: PeerId, what: &'static str);
+}
+
+/// Direct copies to and from one peer's memory, and the counters by which the pair shares them out.
+pub trait Shortcut {
+    /// Whether a copy in this direction is worth trying.
+    fn can(&self, direction: Direction) -> bool;
+
+    /// Fills `local` from the peer's address `remote`.
+    fn read(&self, remote: u64, local: Sink<'_>) -> Result<(), Refused>;
+
+    /// Copies `local` to the peer's address `remote`.
+    fn write(&self, remote: u64, local: Source<'_>) -> Result<(), Refused>;
+
+    /// Claims up to `most` bytes of a transfer that this side offered.
+    fn claim_own(&self, share: Share, most: usize) -> Option<Range<usize>>;
+
+    /// Claims up to `most` bytes of a transfer that the peer offered.
+    fn claim_offered(&self, share: Share, most: usize) -> Option<Range<usize>>;
+}

@@ -1,0 +1,101 @@
+//! The table of operations under way.
+
+use shm::{PeerId, Share};
+
+use super::Work;
+use super::plan::Method;
+use crate::Remote;
+use crate::wire::Ticket;
+
+/// How far an operation has come.
+#[derive(Clone, Copy)]
+pub enum Stage {
+    /// Nothing has been sent or decided.
+    New,
+    /// It goes as plain messages, and this many of a put's bytes have gone.
+    Sending(usize),
+    /// All that is left is to read replies.
+    Asked,
+    /// Both sides may claim its bytes.
+    Offered {
+        method: Method,
+        share: Share,
+        chunk: usize,
+        /// A claimed chunk was not copied, so it starts afresh once all are accounted for.
+        spoiled: bool,
+    },
+}
+
+pub struct Operation<T> {
+    pub to: PeerId,
+    pub remote: Remote,
+    pub work: Work,
+    pub token: T,
+    pub stage: Stage,
+    /// The bytes that are accounted for.
+    pub settled: usize,
+}
+
+impl<T> Operation<T> {
+    #[inline(always)]
+    pub fn new(to: PeerId, remote: Remote, work: Work, token: T) -> Self {
+        Self { to, remote, work, token, stage: Stage::New, settled: 0 }
+    }
+}
+
+struct Slot<T> {
+    generation: u32,
+    operation: Option<Operation<T>>,
+}
+
+pub struct Operations<T> {
+    slots: Vec<Slot<T>>,
+    free: Vec<u32>,
+}
+
+impl<T> Default for Operations<T> {
+    fn default() -> Self {
+        Self { slots: Vec::new(), free: Vec::new() }
+    }
+}
+
+impl<T> Operations<T> {
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.slots.len() - self.free.len()
+    }
+
+    #[inline(always)]
+    pub fn insert(&mut self, operation: Operation<T>) -> Ticket {
+        let index = self.free.pop().unwrap_or_else(|| {
+            self.slots.push(Slot { generation: 0, operation: None });
+            self.slots.len() as u32 - 1
+        });
+        let slot = &mut self.slots[index as usize];
+        slot.operation = Some(operation);
+        Ticket { slot: index, generation: slot.generation }
+    }
+
+    /// The operation, unless it has completed or the ticket is made up.
+    #[inline(always)]
+    pub fn get(&mut self, ticket: Ticket) -> Option<&mut Operation<T>> {
+        let slot = self.slots.get_mut(ticket.slot as usize)?;
+        slot.operation.as_mut().filter(|_| slot.generation == ticket.generation)
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, ticket: Ticket) -> Operation<T> {
+        let slot = &mut self.slots[ticket.slot as usize];
+        slot.generation = slot.generation.wrapping_add(1);
+        self.free.push(ticket.slot);
+        slot.operation.take().expect("an operation completes once")
+    }
+
+    pub fn tickets_for(&self, peer: PeerId) -> Vec<Ticket> {
+        let slots = self.slots.iter().zip(0..);
+        slots
+            .filter(|(slot, _)| slot.operation.as_ref().is_some_and(|held| held.to == peer))
+            .map(|(slot, index)| Ticket { slot: index, generation: slot.generation })
+            .collect()
+    }
+}

@@ -1,0 +1,130 @@
+//! The channel traits for `shm`'s lanes.
+
+use std::ops::Range;
+
+use shm::{
+    Direction, Link, Message, Parcel, PeerId, Queue, Receiver, Refusal, Refused, Sender, Share,
+    Sink, Source,
+};
+use zerocopy::{Immutable, IntoBytes};
+
+use crate::{Inlet, Outlet, Shortcut};
+
+/// A private copy of a message for which no bulk buffer was to be had.
+struct Copied {
+    kind: u8,
+    bytes: Vec<u8>,
+}
+
+impl Parcel for Copied {
+    fn tag(&self) -> u8 {
+        self.kind
+    }
+
+    fn bytes(&self) -> Source<'_> {
+        self.bytes.as_slice().into()
+    }
+}
+
+/// The sending end of a lane.
+pub struct ShmOutlet(Queue<Copied>);
+
+impl From<Sender> for ShmOutlet {
+    fn from(sender: Sender) -> Self {
+        Self(Queue::new(sender))
+    }
+}
+
+impl ShmOutlet {
+    #[cold]
+    fn send_copy(&mut self, to: PeerId, kind: u8, head: &[u8], body: Source<'_>) {
+        let mut bytes = head.to_vec();
+        body.append_to(&mut bytes);
+        self.0.send(to, Copied { kind, bytes });
+    }
+}
+
+impl Outlet for ShmOutlet {
+    type Shortcut = Link;
+
+    #[inline(always)]
+    fn try_send<H: IntoBytes + Immutable>(
+        &mut self,
+        to: PeerId,
+        kind: u8,
+        head: &H,
+        body: Source<'_>,
+    ) -> Result<(), Refusal> {
+        let sent =
+            self.0.reserve(to, size_of::<H>(), size_of::<H>() + body.len()).map(|mut room| {
+                let mut sink = room.sink();
+                sink.put_value(head);
+                sink.put(body);
+                room.commit(kind);
+            });
+        if sent == Err(Refusal::Starved) {
+            self.send_copy(to, kind, head.as_bytes(), body);
+            return Ok(());
+        }
+        sent
+    }
+
+    fn has_room(&mut self, to: PeerId, head: usize, body: usize) -> bool {
+        self.0.reserve(to, head, head + body).err() != Some(Refusal::Full)
+    }
+
+    #[inline(always)]
+    fn flush(&mut self) -> bool {
+        if !self.0.is_empty() {
+            self.0.flush(|_, _| {});
+        }
+        !self.0.is_empty()
+    }
+
+    fn shortcut(&mut self, peer: PeerId) -> Result<&Link, Refusal> {
+        self.0.link(peer)
+    }
+
+    fn nudge(&mut self, peer: PeerId) {
+        if let Ok(link) = self.0.link(peer) {
+            link.nudge();
+        }
+    }
+
+    fn forget(&mut self, peer: PeerId) {
+        self.0.forget(peer);
+    }
+}
+
+impl Inlet for Receiver {
+    #[inline(always)]
+    fn poll(&mut self, deliver: impl FnMut(Message<'_>)) -> usize {
+        self.poll(deliver)
+    }
+
+    fn reject(&mut self, peer: PeerId, what: &'static str) {
+        self.reject(peer, what);
+    }
+}
+
+impl Shortcut for Link {
+    fn can(&self, direction: Direction) -> bool {
+        self.copier().can(direction)
+    }
+
+    fn read(&self, remote: u64, local: Sink<'_>) -> Result<(), Refused> {
+        self.copier().read(remote, local)
+    }
+
+    fn write(&self, remote: u64, local: Source<'_>) -> Result<(), Refused> {
+        self.copier().write(remote, local)
+    }
+
+    fn claim_own(&self, share: Share, most: usize) -> Option<Range<usize>> {
+        self.claim_own(share, most)
+    }
+
+    fn claim_offered(&self, share: Share, most: usize) -> Option<Range<usize>> {
+        self.claim_offered(share, most)
+    }
+}

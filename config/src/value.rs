@@ -1,0 +1,143 @@
+//! The kinds of value that a parameter can have, and how people write them.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use crate::SingleCopy;
+
+pub trait Kind {
+    type Value;
+
+    /// Parses text that is already trimmed and in lower case.
+    fn parse(&self, text: &str) -> Option<Self::Value>;
+
+    /// Completes the sentence "it must be ...".
+    fn allowed(&self) -> String;
+
+    fn read(&self, text: &str) -> Option<Self::Value> {
+        self.parse(text.trim().trim_matches(['"', '\'']).trim().to_ascii_lowercase().as_str())
+    }
+}
+
+/// Suffixes and their factors, smallest first. The first of equals is the one shown.
+type Units = [(&'static str, u64)];
+
+const PLAIN: &Units = &[("", 1)];
+const BYTES: &Units = &[("", 1), ("k", 1 << 10), ("m", 1 << 20), ("g", 1 << 30)];
+const MICROSECONDS: &Units =
+    &[("us", 1), ("ms", 1000), ("s", 1_000_000), ("min", 60_000_000), ("h", 3_600_000_000)];
+
+fn number(text: &str, units: &Units) -> Option<u64> {
+    let (text, radix) = text.strip_prefix("0x").map_or((text, 10), |digits| (digits, 16));
+    let (digits, unit) =
+        text.split_at(text.find(|c: char| !c.is_digit(radix)).unwrap_or(text.len()));
+    let (_, factor) = units.iter().find(|(suffix, _)| *suffix == unit.trim())?;
+    u64::from_str_radix(digits, radix).ok()?.checked_mul(*factor)
+}
+
+fn shown(value: u64, units: &Units) -> String {
+    let exact = units.iter().rfind(|(_, factor)| value >= *factor && value.is_multiple_of(*factor));
+    let (suffix, factor) = exact.unwrap_or(&units[0]);
+    format!("{}{suffix}", value / factor)
+}
+
+fn within(text: &str, units: &Units, range: &RangeInclusive<usize>) -> Option<usize> {
+    usize::try_from(number(text, units)?).ok().filter(|value| range.contains(value))
+}
+
+pub struct Switch;
+
+impl Kind for Switch {
+    type Value = bool;
+
+    fn parse(&self, text: &str) -> Option<bool> {
+        match text {
+            "1" | "on" | "yes" | "true" | "enabled" => Some(true),
+            "0" | "off" | "no" | "false" | "disabled" => Some(false),
+            _ => None,
+        }
+    }
+
+    fn allowed(&self) -> String {
+        "0 or 1".to_owned()
+    }
+}
+
+pub struct Mode;
+
+impl Kind for Mode {
+    type Value = SingleCopy;
+
+    fn parse(&self, text: &str) -> Option<SingleCopy> {
+        match text {
+            "auto" => Some(SingleCopy::Auto),
+            "get" => Some(SingleCopy::Get),
+            "put" => Some(SingleCopy::Put),
+            _ => Switch.parse(text).map(|on| if on { SingleCopy::Auto } else { SingleCopy::Off }),
+        }
+    }
+
+    fn allowed(&self) -> String {
+        "auto, get, put or off".to_owned()
+    }
+}
+
+pub struct Count(pub RangeInclusive<usize>);
+
+impl Kind for Count {
+    type Value = usize;
+
+    fn parse(&self, text: &str) -> Option<usize> {
+        within(text, PLAIN, &self.0)
+    }
+
+    fn allowed(&self) -> String {
+        format!("a number from {} to {}", self.0.start(), self.0.end())
+    }
+}
+
+pub struct PowerOfTwo(pub RangeInclusive<usize>);
+
+impl Kind for PowerOfTwo {
+    type Value = usize;
+
+    fn parse(&self, text: &str) -> Option<usize> {
+        within(text, PLAIN, &self.0).filter(|value| value.is_power_of_two())
+    }
+
+    fn allowed(&self) -> String {
+        format!("a power of two from {} to {}", self.0.start(), self.0.end())
+    }
+}
+
+pub struct Size(pub RangeInclusive<usize>);
+
+impl Kind for Size {
+    type Value = usize;
+
+    fn parse(&self, text: &str) -> Option<usize> {
+        let bare = text.strip_suffix("ib").or_else(|| text.strip_suffix('b'));
+        within(text, BYTES, &self.0).or_else(|| within(bare?, BYTES, &self.0))
+    }
+
+    fn allowed(&self) -> String {
+        let [from, to] = [self.0.start(), self.0.end()].map(|size| shown(*size as u64, BYTES));
+        format!("a size from {from} to {to}")
+    }
+}
+
+pub struct Time(pub RangeInclusive<Duration>);
+
+impl Kind for Time {
+    type Value = Duration;
+
+    fn parse(&self, text: &str) -> Option<Duration> {
+        number(text, MICROSECONDS).map(Duration::from_micros).filter(|time| self.0.contains(time))
+    }
+
+    fn allowed(&self) -> String {
+        let [from, to] =
+            [self.0.start(), self.0.end()].map(|time| shown(time.as_micros() as u64, MICROSECONDS));
+        format!("a time from {from} to {to}, with its unit (us, ms, s, min or h)")
+    }
+}

@@ -1,0 +1,170 @@
+//! The component, which is the one symbol that the plugin exports, and the module's life.
+
+use std::ffi::{c_char, c_int};
+use std::mem::MaybeUninit;
+use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
+
+use am_rdma::AddressSpace;
+use config::Settings;
+use opal_sys::*;
+
+use super::{BTL, Module, procs, rdma, running, send};
+use crate::btl::Btl;
+use crate::gate::Threading;
+use crate::opal::{abi, module, parameters};
+use crate::say;
+
+/// What ob1 takes off the eager limit: the size of its largest header.
+const EAGER_HEADER: usize = if OPAL_MAJOR_VERSION >= 5 { 80 } else { 56 };
+/// The header of a later piece of a message.
+const PIECE_HEADER: usize = 32;
+
+const fn text<const N: usize>(text: &str) -> [c_char; N] {
+    let (mut field, mut at) = ([0; N], 0);
+    while at < text.len() {
+        field[at] = text.as_bytes()[at] as c_char;
+        at += 1;
+    }
+    field
+}
+
+const fn number(digits: &str) -> c_int {
+    match c_int::from_str_radix(digits, 10) {
+        Ok(number) => number,
+        Err(_) => panic!("cargo gives digits"),
+    }
+}
+
+#[unsafe(no_mangle)]
+#[allow(non_upper_case_globals)]
+pub static mut mca_btl_rsamsh_component: mca_btl_base_component_t = mca_btl_base_component_t {
+    btl_version: mca_base_component_t {
+        mca_major_version: MCA_BASE_VERSION_MAJOR as c_int,
+        mca_minor_version: MCA_BASE_VERSION_MINOR as c_int,
+        mca_release_version: MCA_BASE_VERSION_RELEASE as c_int,
+        mca_project_name: text("opal"),
+        mca_project_major_version: OPAL_MAJOR_VERSION as c_int,
+        mca_project_minor_version: OPAL_MINOR_VERSION as c_int,
+        mca_project_release_version: OPAL_RELEASE_VERSION as c_int,
+        mca_type_name: text("btl"),
+        mca_type_major_version: RSAMSH_BTL_API_MAJOR as c_int,
+        mca_type_minor_version: RSAMSH_BTL_API_MINOR as c_int,
+        mca_type_release_version: 0,
+        mca_component_name: text("rsamsh"),
+        mca_component_major_version: number(env!("CARGO_PKG_VERSION_MAJOR")),
+        mca_component_minor_version: number(env!("CARGO_PKG_VERSION_MINOR")),
+        mca_component_release_version: number(env!("CARGO_PKG_VERSION_PATCH")),
+        mca_open_component: None,
+        mca_close_component: None,
+        mca_query_component: None,
+        mca_register_component_params: Some(register),
+        mca_component_flags: 0,
+        reserved: [0; _],
+    },
+    btl_data: mca_base_component_data_t { param_field: 0, reserved: [0; _] },
+    btl_init: Some(init),
+    btl_progress: Some(progress),
+};
+
+extern "C" fn register() -> c_int {
+    if let Err(why) = abi::check() {
+        say(format_args!("not used: {why}"));
+        return OPAL_ERR_NOT_AVAILABLE;
+    }
+    // SAFETY: this is Open MPI's call to register, and the component starts with its version.
+    unsafe { parameters::register((&raw const mca_btl_rsamsh_component).cast()) };
+    OPAL_SUCCESS
+}
+
+unsafe extern "C" fn init(
+    count: *mut c_int,
+    progress_threads: bool,
+    mpi_threads: bool,
+) -> *mut *mut Module {
+    let threading = if progress_threads || mpi_threads {
+        Threading::MULTIPLE
+    } else {
+        // SAFETY: below MPI_THREAD_MULTIPLE the program makes one MPI call at a time.
+        unsafe { Threading::serialized() }
+    };
+    // SAFETY: peers are ranks of this user's job, and name only addresses that Open MPI gave them.
+    let memory = unsafe { AddressSpace::trusting_peers() };
+    let opened = parameters::read()
+        .map_err(|bad| format!("btl_rsamsh_{bad}"))
+        .and_then(|settings| Ok((describe(&settings), Btl::open(settings, threading, memory)?)));
+    let (description, btl) = match opened {
+        Ok(opened) => opened,
+        Err(why) => {
+            say(format_args!("not used: {why}"));
+            return ptr::null_mut();
+        }
+    };
+    BTL.store(Box::into_raw(Box::new(btl)), Relaxed);
+    // SAFETY: nobody uses the module yet, `count` is Open MPI's, and it frees the list.
+    unsafe {
+        module::get().write(description);
+        let list = libc::malloc(size_of::<*mut Module>()).cast::<*mut Module>();
+        assert!(!list.is_null(), "there is memory for one pointer");
+        list.write(module::get());
+        count.write(1);
+        list
+    }
+}
+
+fn describe(settings: &Settings) -> Module {
+    Module {
+        btl_component: &raw mut mca_btl_rsamsh_component,
+        btl_eager_limit: settings.eager_limit + EAGER_HEADER,
+        btl_rndv_eager_limit: settings.chunk_size.min(settings.eager_limit),
+        btl_max_send_size: settings.chunk_size + PIECE_HEADER,
+        btl_rdma_pipeline_send_length: settings.chunk_size,
+        btl_rdma_pipeline_frag_size: i32::MAX as usize,
+        btl_min_rdma_pipeline_size: i32::MAX as usize,
+        btl_exclusivity: module::EXCLUSIVITY,
+        // osc/rdma takes the BTL with the lowest latency, and vader says 1. With leave_pinned off,
+        // ob1 gets only from a BTL that has half of the total bandwidth, and vader says 40000.
+        btl_latency: 0,
+        btl_bandwidth: 200_000,
+        btl_flags: MCA_BTL_FLAGS_SEND
+            | MCA_BTL_FLAGS_RDMA
+            | MCA_BTL_FLAGS_ATOMIC_OPS
+            | MCA_BTL_FLAGS_ATOMIC_FOPS
+            | RSAMSH_FLAGS_REMOTE_COMPLETION,
+        btl_atomic_flags: rdma::ATOMIC_FLAGS,
+        btl_get_limit: usize::MAX,
+        btl_get_alignment: 1,
+        btl_put_limit: usize::MAX,
+        btl_put_alignment: 1,
+        btl_add_procs: Some(procs::add),
+        btl_del_procs: Some(procs::delete),
+        btl_register_error: Some(procs::register_error),
+        btl_finalize: Some(finalize),
+        btl_alloc: Some(send::alloc),
+        btl_free: Some(send::free),
+        btl_prepare_src: Some(send::prepare_src),
+        btl_send: Some(send::send),
+        btl_sendi: Some(send::sendi),
+        btl_put: Some(rdma::put),
+        btl_get: Some(rdma::get),
+        btl_atomic_op: Some(rdma::atomic_op),
+        btl_atomic_fop: Some(rdma::atomic_fop),
+        btl_atomic_cswap: Some(rdma::atomic_cswap),
+        btl_dump: Some(mca_btl_base_dump),
+        // SAFETY: zeros are valid for every field, and mean "not provided".
+        ..unsafe { MaybeUninit::zeroed().assume_init() }
+    }
+}
+
+extern "C" fn progress() -> c_int {
+    running().map_or(0, |btl| btl.progress() as c_int)
+}
+
+extern "C" fn finalize(_: *mut Module) -> c_int {
+    let btl = BTL.swap(ptr::null_mut(), Relaxed);
+    if !btl.is_null() {
+        // SAFETY: `init` made this box, and no other call is using it.
+        unsafe { Box::from_raw(btl) }.close();
+    }
+    OPAL_SUCCESS
+}

@@ -1,0 +1,104 @@
+//! The entry points for two-sided traffic.
+
+use std::ffi::{c_int, c_void};
+use std::ptr;
+
+use opal_sys::{
+    OPAL_ERR_OUT_OF_RESOURCE, OPAL_SUCCESS, mca_btl_base_descriptor_t as RawDescriptor,
+    opal_convertor_t,
+};
+use shm::{MAX_MESSAGE, Source};
+
+use super::{Endpoint, Module, btl, running};
+use crate::opal::convertor::Convertor;
+use crate::opal::descriptor::{Descriptor, Flags};
+use crate::opal::module::peer;
+
+pub unsafe extern "C" fn sendi(
+    _: *mut Module,
+    endpoint: *mut Endpoint,
+    convertor: *mut opal_convertor_t,
+    header: *mut c_void,
+    header_len: usize,
+    payload_len: usize,
+    _order: u8,
+    flags: u32,
+    tag: u8,
+    fallback: *mut *mut RawDescriptor,
+) -> c_int {
+    // SAFETY: the header and the convertor have these lengths, and are ours for the call.
+    let (header, data) = unsafe {
+        (Source::from_raw(header.cast(), header_len), Convertor::new(convertor, payload_len))
+    };
+    let len = header_len + payload_len;
+    if len <= MAX_MESSAGE && btl().messages.send_now(peer(endpoint), tag, header, data) {
+        return OPAL_SUCCESS;
+    }
+    if !fallback.is_null() {
+        // SAFETY: the caller gave a place for a descriptor.
+        unsafe { fallback.write(alloc(ptr::null_mut(), endpoint, 0, len, flags)) };
+    }
+    OPAL_ERR_OUT_OF_RESOURCE
+}
+
+pub extern "C" fn alloc(
+    _: *mut Module,
+    endpoint: *mut Endpoint,
+    _order: u8,
+    len: usize,
+    flags: u32,
+) -> *mut RawDescriptor {
+    if len > MAX_MESSAGE {
+        return ptr::null_mut();
+    }
+    btl().messages.allocate(peer(endpoint), 0, len, Flags(flags)).into_raw()
+}
+
+pub unsafe extern "C" fn prepare_src(
+    _: *mut Module,
+    endpoint: *mut Endpoint,
+    convertor: *mut opal_convertor_t,
+    _order: u8,
+    head: usize,
+    len: *mut usize,
+    flags: u32,
+) -> *mut RawDescriptor {
+    // SAFETY: `len` is the caller's, and the convertor has that many bytes left.
+    let data =
+        unsafe { Convertor::new(convertor, len.read().min(MAX_MESSAGE.saturating_sub(head))) };
+    let (messages, to, flags, whole) =
+        (&btl().messages, peer(endpoint), Flags(flags), head + data.len());
+    let descriptor = if flags.has_priority() {
+        Some(messages.allocate(to, head, whole, flags))
+    } else {
+        messages.allocate_piece(to, head, whole, flags)
+    };
+    descriptor.map_or(ptr::null_mut(), |mut descriptor| {
+        let packed = data.pack(descriptor.sink().slice(head..whole));
+        descriptor.truncate(head + packed);
+        // SAFETY: `len` is the caller's.
+        unsafe { len.write(packed) };
+        descriptor.into_raw()
+    })
+}
+
+pub unsafe extern "C" fn send(
+    _: *mut Module,
+    endpoint: *mut Endpoint,
+    descriptor: *mut RawDescriptor,
+    tag: u8,
+) -> c_int {
+    // SAFETY: Open MPI hands back one of our descriptors.
+    let descriptor = unsafe { Descriptor::from_raw(descriptor) };
+    btl().messages.send(peer(endpoint), tag, descriptor).into()
+}
+
+pub unsafe extern "C" fn free(_: *mut Module, descriptor: *mut RawDescriptor) -> c_int {
+    // SAFETY: Open MPI hands back one of our descriptors.
+    let descriptor = unsafe { Descriptor::from_raw(descriptor) };
+    match running() {
+        Some(btl) => btl.messages.free(descriptor),
+        None => descriptor.destroy(),
+    }
+    OPAL_SUCCESS
+}

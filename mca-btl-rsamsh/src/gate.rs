@@ -1,0 +1,103 @@
+//! A lock that costs no atomic instruction in a program that calls MPI from one thread at a time.
+#![allow(unsafe_code)]
+
+use std::cell::UnsafeCell;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// Whether threads may contend for a gate.
+#[derive(Clone, Copy)]
+pub struct Threading {
+    contended: bool,
+}
+
+impl Threading {
+    pub const MULTIPLE: Self = Self { contended: true };
+
+    /// # Safety
+    /// Something else must keep any two threads from using a gate made with this at the same time.
+    pub const unsafe fn serialized() -> Self {
+        Self { contended: false }
+    }
+}
+
+/// Gives one caller at a time a `&mut T`. A call that re-enters finds it shut, as another thread does.
+pub struct Gate<T> {
+    shut: AtomicBool,
+    threading: Threading,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: only the holder of the one `Pass` reaches the value.
+unsafe impl<T: Send> Sync for Gate<T> {}
+
+pub struct Pass<'a, T>(&'a Gate<T>, PhantomData<&'a mut T>);
+
+impl<T> Gate<T> {
+    pub fn new(threading: Threading, value: T) -> Self {
+        Self { shut: AtomicBool::new(false), threading, value: UnsafeCell::new(value) }
+    }
+
+    #[inline(always)]
+    pub fn try_enter(&self) -> Option<Pass<'_, T>> {
+        if self.shut.load(Relaxed) {
+            return None;
+        }
+        if !self.threading.contended {
+            self.shut.store(true, Relaxed);
+        } else if self.shut.swap(true, Acquire) {
+            return None;
+        }
+        Some(Pass(self, PhantomData))
+    }
+
+    /// Waits for the gate. No gate that is entered this way is held while Open MPI is called back.
+    #[inline(always)]
+    pub fn enter(&self) -> Pass<'_, T> {
+        self.try_enter().unwrap_or_else(|| self.wait())
+    }
+
+    #[cold]
+    fn wait(&self) -> Pass<'_, T> {
+        assert!(
+            self.threading.contended,
+            "MPI was called from two threads without MPI_THREAD_MULTIPLE"
+        );
+        loop {
+            for _ in 0..64 {
+                if let Some(pass) = self.try_enter() {
+                    return pass;
+                }
+                std::hint::spin_loop();
+            }
+            std::thread::yield_now();
+        }
+    }
+}
+
+impl<T> Deref for Pass<'_, T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: this pass shut the gate, so there is no other.
+        unsafe { &*self.0.value.get() }
+    }
+}
+
+impl<T> DerefMut for Pass<'_, T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: this pass shut the gate, so there is no other.
+        unsafe { &mut *self.0.value.get() }
+    }
+}
+
+impl<T> Drop for Pass<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.shut.store(false, Release);
+    }
+}

@@ -1,0 +1,53 @@
+//! The user's data, as `opal/datatype/opal_convertor.h` describes it.
+
+use std::marker::PhantomData;
+
+use opal_sys::{iovec, opal_convertor_pack, opal_convertor_t, rsamsh_convertor_bytes};
+use shm::{Sink, Source};
+
+/// The next `len` bytes of a message.
+pub struct Convertor<'a> {
+    raw: *mut opal_convertor_t,
+    len: usize,
+    life: PhantomData<&'a mut opal_convertor_t>,
+}
+
+impl<'a> Convertor<'a> {
+    /// # Safety
+    /// Unless `len` is 0, `raw` must be prepared for sending, have `len` bytes left, and be ours
+    /// alone for `'a`.
+    #[inline(always)]
+    pub unsafe fn new(raw: *mut opal_convertor_t, len: usize) -> Self {
+        Self { raw, len, life: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// The bytes, if they lie in one piece in ordinary memory. This does not move the convertor on.
+    #[inline(always)]
+    pub fn in_place(&self) -> Option<Source<'a>> {
+        if self.len == 0 {
+            return Some(Source::EMPTY);
+        }
+        // SAFETY: the convertor is valid, and where it shows bytes it has `len` of them.
+        unsafe {
+            let start = rsamsh_convertor_bytes(self.raw);
+            (!start.is_null()).then(|| Source::from_raw(start.cast(), self.len))
+        }
+    }
+
+    /// Packs whole elements into `sink`, and returns how many bytes they took.
+    pub fn pack(self, sink: Sink<'_>) -> usize {
+        let mut packed = self.len.min(sink.len());
+        if packed > 0 {
+            let mut piece = iovec { iov_base: sink.as_ptr().cast(), iov_len: packed };
+            // SAFETY: the convertor is valid, and the one piece lies in the sink.
+            let status = unsafe { opal_convertor_pack(self.raw, &mut piece, &mut 1, &mut packed) };
+            assert!(status >= 0, "Open MPI packs its own datatypes");
+        }
+        packed
+    }
+}

@@ -1,0 +1,10 @@
+//! Safe wrappers, one file for each facility of Open MPI that we use.
+#![allow(unsafe_code)]
+
+pub mod abi;
+pub mod caller;
+pub mod convertor;
+pub mod descriptor;
+pub mod module;
+pub mod parameters;
+pub mod process;

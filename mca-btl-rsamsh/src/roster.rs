@@ -1,0 +1,104 @@
+//! Which processes rsamsh carries traffic for, and telling Open MPI when it no longer can.
+
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
+
+use shm::{Address, Node, PeerId, Unreachable};
+
+use crate::opal::module::{self, ErrorCallback};
+use crate::opal::process::{self, Name, Proc};
+use crate::say;
+
+pub struct Roster {
+    on_error: OnceLock<ErrorCallback>,
+    lost: Mutex<HashSet<PeerId>>,
+    /// Some process is reached through another BTL.
+    shares_the_job: AtomicBool,
+    complaint: Once,
+}
+
+impl Default for Roster {
+    fn default() -> Self {
+        Self {
+            on_error: OnceLock::new(),
+            lost: Mutex::default(),
+            shares_the_job: AtomicBool::new(!process::job_is_on_one_node()),
+            complaint: Once::new(),
+        }
+    }
+}
+
+impl Roster {
+    /// The peer for `proc`, if rsamsh is to carry its traffic. That process decides alike.
+    pub fn claim(&self, node: &Node, proc: Proc) -> Option<PeerId> {
+        let peer = self.decide(node, proc);
+        self.shares_the_job.fetch_or(peer.is_none(), Relaxed);
+        peer
+    }
+
+    fn decide(&self, node: &Node, proc: Proc) -> Option<PeerId> {
+        let (own, theirs) = (Proc::own().name(), proc.name());
+        if module::has_rival() {
+            return None;
+        }
+        if theirs == own {
+            return Some(PeerId::OWN);
+        }
+        // Fetching an address from another node is slow. Only within a job is the flag reliable.
+        if theirs.job() == own.job() && !proc.is_on_node() {
+            return None;
+        }
+        match Address::from_bytes(&proc.published()?).and_then(|address| node.add_peer(&address)) {
+            Ok(peer) => Some(peer),
+            Err(Unreachable::Host) => None,
+            Err(why) => {
+                self.complaint
+                    .call_once(|| say(format_args!("{own} leaves {theirs} to another BTL: {why}")));
+                None
+            }
+        }
+    }
+
+    /// Whether every message for this process comes through rsamsh. Only ob1 registers for errors,
+    /// so without that another PML is at work.
+    pub fn carries_everything(&self) -> bool {
+        !self.shares_the_job.load(Relaxed) && self.on_error.get().is_some()
+    }
+
+    pub fn set_error_callback(&self, callback: ErrorCallback) {
+        self.on_error.get_or_init(|| callback);
+    }
+
+    fn lost(&self) -> MutexGuard<'_, HashSet<PeerId>> {
+        self.lost.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn is_lost(&self, peer: PeerId) -> bool {
+        self.lost().contains(&peer)
+    }
+
+    /// Ends the job, unless it was started to outlive the loss of a process.
+    pub fn report_loss(&self, node: &Node, peer: PeerId, why: &dyn Display) {
+        if self.lost().insert(peer) {
+            let name = Name(node.label_of(peer));
+            say(format_args!("error: {} lost {name}: {why}", Proc::own().name()));
+            self.raise(Proc::named(name));
+        }
+    }
+
+    /// Ends the job.
+    pub fn report_failure(&self, why: &dyn Display) {
+        say(format_args!("error: {} {why}", Proc::own().name()));
+        self.raise(None);
+    }
+
+    fn raise(&self, culprit: Option<Proc>) {
+        match self.on_error.get() {
+            Some(callback) => callback.call(culprit),
+            None => std::process::abort(),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Answering the peers' one-sided requests: from progress, or from the service thread while the
+//! rank is outside MPI. Nothing here calls Open MPI.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::{Duration, Instant};
+
+use am_rdma::{AddressSpace, ShmOutlet, Target};
+use config::Settings;
+use shm::{PeerId, Receiver, Sender};
+
+use crate::gate::{Gate, Threading};
+
+/// How long the service thread serves before it looks at its sockets again.
+const SHIFT: Duration = Duration::from_millis(1);
+
+type Server = Target<ShmOutlet, Receiver, AddressSpace>;
+
+pub struct Serving {
+    target: Gate<Server>,
+    is_busy: AtomicBool,
+    /// The rank has served since the thread began to.
+    rank_is_back: AtomicBool,
+    linger: Duration,
+    by_thread: AtomicU64,
+}
+
+impl Serving {
+    pub fn new(
+        settings: &Settings,
+        threading: Threading,
+        requests: Receiver,
+        replies: Sender,
+        memory: AddressSpace,
+    ) -> Self {
+        let threading = if settings.serve_from_thread { Threading::MULTIPLE } else { threading };
+        let target = Gate::new(threading, Target::new(settings, requests, replies.into(), memory));
+        let (is_busy, rank_is_back, by_thread) = Default::default();
+        Self { target, is_busy, rank_is_back, linger: settings.patience.min(SHIFT), by_thread }
+    }
+
+    /// Whether to call [`Self::progress`] although nobody has rung.
+    #[inline(always)]
+    pub fn is_busy(&self) -> bool {
+        self.is_busy.load(Relaxed)
+    }
+
+    #[inline(never)]
+    pub fn progress(&self) -> usize {
+        self.rank_is_back.store(true, Relaxed);
+        self.target.try_enter().map_or(0, |mut target| self.serve(&mut target))
+    }
+
+    #[inline(always)]
+    fn serve(&self, target: &mut Server) -> usize {
+        let events = target.progress();
+        self.is_busy.store(!target.is_idle() || !target.inlet().is_quiet(), Relaxed);
+        events
+    }
+
+    /// Has the next progress look for a request that slipped in unannounced.
+    pub fn sweep(&self) {
+        if let Some(mut target) = self.target.try_enter() {
+            target.inlet().visit_all();
+            self.is_busy.store(!target.is_idle() || !target.inlet().is_quiet(), Relaxed);
+        }
+    }
+
+    /// Serves in the rank's place until it returns or the requests stop. Returns true if neither has
+    /// happened by the end of a shift.
+    pub fn stand_in(&self) -> bool {
+        self.rank_is_back.store(false, Relaxed);
+        self.sweep();
+        let began = Instant::now();
+        let mut last_event = began;
+        while let Some(events) = self.target.try_enter().map(|mut target| self.serve(&mut target)) {
+            let now = Instant::now();
+            if events > 0 {
+                self.by_thread.fetch_add(events as u64, Relaxed);
+                last_event = now;
+            }
+            if self.rank_is_back.load(Relaxed) || now - last_event > self.linger {
+                break;
+            }
+            if now - began > SHIFT {
+                return true;
+            }
+        }
+        false
+    }
+
+    pub fn forget(&self, peer: PeerId) {
+        self.target.enter().forget(peer);
+    }
+
+    pub fn counters(&self) -> [(&'static str, u64); 1] {
+        [("served_by_thread", self.by_thread.load(Relaxed))]
+    }
+}

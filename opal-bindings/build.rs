@@ -1,0 +1,71 @@
+//! Generates the bindings from the headers of the Open MPI in `OPENMPI_PREFIX`, or else on `PATH`.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::{Command, exit};
+
+fn main() {
+    for file in ["src/shim.h", "src/shim.c"] {
+        println!("cargo::rerun-if-changed={file}");
+    }
+    let folders = include_folders().unwrap_or_else(|message| {
+        eprintln!("error: {message}");
+        exit(1)
+    });
+
+    cc::Build::new()
+        .file("src/shim.c")
+        .flags(folders.iter().flat_map(|folder| ["-isystem".as_ref(), folder.as_os_str()]))
+        .warnings_into_errors(true)
+        .compile("opal_shim");
+
+    bindgen::builder()
+        .header("src/shim.h")
+        .clang_args(folders.iter().map(|folder| format!("-isystem{}", folder.display())))
+        // Clang before 15 lacks this type on x86. Nothing that is bound contains one.
+        .clang_arg("-D_Float16=short")
+        .parse_callbacks(Box::new(bindgen::CargoCallbacks::new()))
+        .allowlist_item("rsamsh_.*|RSAMSH_.*")
+        .allowlist_type("mca_btl_base_(component|module|descriptor)_t")
+        .allowlist_type("mca_btl_base_atomic_op_t")
+        .allowlist_var("MCA_BTL_.*|MCA_BASE_VERSION_.*|OPAL_(SUCCESS|ERROR|ERR_.*)")
+        .allowlist_var("OPAL_(MAJOR|MINOR|RELEASE)_VERSION")
+        .allowlist_function("mca_btl_base_dump|opal_bitmap_set_bit|opal_convertor_pack")
+        .prepend_enum_name(false)
+        .derive_debug(false)
+        .generate_comments(false)
+        .generate()
+        .expect("bindgen reads Open MPI's headers")
+        .write_to_file(
+            PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it")).join("opal.rs"),
+        )
+        .expect("the bindings can be written");
+}
+
+fn include_folders() -> Result<Vec<PathBuf>, String> {
+    println!("cargo::rerun-if-env-changed=OPENMPI_PREFIX");
+    let prefix = env::var_os("OPENMPI_PREFIX").filter(|prefix| !prefix.is_empty());
+    let mpicc =
+        prefix.map_or_else(|| "mpicc".into(), |prefix| Path::new(&prefix).join("bin/mpicc"));
+    let answer = Command::new(&mpicc).arg("--showme:incdirs").output().ok();
+    let answer = answer.filter(|answer| answer.status.success()).ok_or_else(|| {
+        format!(
+            "{} is not Open MPI's compiler; install Open MPI (Debian: libopenmpi-dev), or set \
+             OPENMPI_PREFIX to the folder that holds its bin/mpicc",
+            mpicc.display()
+        )
+    })?;
+    let public = String::from_utf8_lossy(&answer.stdout);
+    let folders: Vec<PathBuf> = public
+        .split_whitespace()
+        .flat_map(|folder| [PathBuf::from(folder), Path::new(folder).join("openmpi")])
+        .collect();
+    if !folders.iter().any(|folder| folder.join("opal/mca/btl/btl.h").exists()) {
+        return Err(format!(
+            "the Open MPI of {} lacks its internal headers; use one that was configured with \
+             --with-devel-headers, such as Debian 12's or the one that scripts/openmpi-5.0 builds",
+            mpicc.display()
+        ));
+    }
+    Ok(folders)
+}

@@ -1,0 +1,124 @@
+#include "shim.h"
+
+#if OPAL_MAJOR_VERSION >= 5
+#include "opal/mca/pmix/pmix-internal.h"
+#define GLOBAL_SCOPE PMIX_GLOBAL
+#define JOB_SIZE PMIX_JOB_SIZE
+#define JOB_SIZE_TYPE PMIX_UINT32
+#define ON_DEVICE(convertor) opal_convertor_on_device(convertor)
+#else
+#include "opal/mca/pmix/pmix.h"
+#define GLOBAL_SCOPE OPAL_PMIX_GLOBAL
+#define JOB_SIZE OPAL_PMIX_JOB_SIZE
+#define JOB_SIZE_TYPE OPAL_UINT32
+#define ON_DEVICE(convertor) ((convertor)->flags & CONVERTOR_CUDA)
+/* 5.0 lacks these, and must get far enough with this plugin to be told that it is the wrong one. */
+#pragma weak opal_pmix
+#pragma weak opal_value_t_class
+#endif
+
+struct rsamsh_sizes rsamsh_running_sizes(void)
+{
+    return (struct rsamsh_sizes){OBJ_CLASS(opal_object_t)->cls_sizeof,
+                                 OBJ_CLASS(mca_btl_base_descriptor_t)->cls_sizeof,
+                                 OBJ_CLASS(opal_convertor_t)->cls_sizeof};
+}
+
+struct rsamsh_sizes rsamsh_header_sizes(void)
+{
+    return (struct rsamsh_sizes){sizeof(opal_object_t), sizeof(mca_btl_base_descriptor_t),
+                                 sizeof(opal_convertor_t)};
+}
+
+void rsamsh_register_string(const mca_base_component_t *component, const char *name,
+                            const char *help, char **storage)
+{
+    mca_base_component_var_register(component, name, help, MCA_BASE_VAR_TYPE_STRING, NULL, 0, 0,
+                                    OPAL_INFO_LVL_4, MCA_BASE_VAR_SCOPE_READONLY, storage);
+}
+
+int rsamsh_modex_send(const char *key, const void *data, size_t size)
+{
+    int status;
+    OPAL_MODEX_SEND_STRING(status, GLOBAL_SCOPE, (char *)key, data, size);
+    return status;
+}
+
+int rsamsh_modex_receive(const char *key, const opal_proc_t *proc, void **data, size_t *size)
+{
+    int status;
+    OPAL_MODEX_RECV_STRING(status, key, &proc->proc_name, (uint8_t **)data, size);
+    return status;
+}
+
+uint64_t rsamsh_proc_name(const opal_proc_t *proc)
+{
+    return (uint64_t)proc->proc_name.jobid << 32 | proc->proc_name.vpid;
+}
+
+opal_proc_t *rsamsh_proc_for_name(uint64_t name)
+{
+    return opal_proc_for_name((opal_process_name_t){.jobid = name >> 32, .vpid = (uint32_t)name});
+}
+
+opal_proc_t *rsamsh_own_proc(void)
+{
+    return opal_proc_local_get();
+}
+
+bool rsamsh_proc_is_on_node(const opal_proc_t *proc)
+{
+    return OPAL_PROC_ON_LOCAL_NODE(proc->proc_flags);
+}
+
+bool rsamsh_job_is_on_one_node(void)
+{
+    opal_process_name_t job = {.jobid = OPAL_PROC_MY_NAME.jobid, .vpid = OPAL_VPID_WILDCARD};
+    uint32_t size = 0, *place = &size;
+    int status;
+    OPAL_MODEX_RECV_VALUE_OPTIONAL(status, JOB_SIZE, &job, &place, JOB_SIZE_TYPE);
+    return status == OPAL_SUCCESS && size == (uint32_t)opal_process_info.num_local_peers + 1;
+}
+
+mca_btl_base_module_t *rsamsh_selected_module(size_t index)
+{
+    mca_btl_base_selected_module_t *item;
+    OPAL_LIST_FOREACH(item, &mca_btl_base_modules_initialized, mca_btl_base_selected_module_t) {
+        if (index-- == 0)
+            return item->btl_module;
+    }
+    return NULL;
+}
+
+void rsamsh_construct_descriptor(mca_btl_base_descriptor_t *descriptor)
+{
+    OBJ_CONSTRUCT(descriptor, mca_btl_base_descriptor_t);
+}
+
+const void *rsamsh_convertor_bytes(const opal_convertor_t *convertor)
+{
+    void *bytes = NULL;
+    if ((convertor->flags & CONVERTOR_NO_OP) && !ON_DEVICE(convertor))
+        opal_convertor_get_current_pointer(convertor, &bytes);
+    return bytes;
+}
+
+bool rsamsh_deliver(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t *endpoint,
+                    mca_btl_base_tag_t tag, const void *data, size_t size)
+{
+    const mca_btl_active_message_callback_t *entry = &mca_btl_base_active_message_trigger[tag];
+    if (tag >= MCA_BTL_TAG_MAX || entry->cbfunc == NULL)
+        return false;
+    mca_btl_base_segment_t segment = {.seg_addr.pval = (void *)data, .seg_len = size};
+#if OPAL_MAJOR_VERSION >= 5
+    mca_btl_base_receive_descriptor_t descriptor = {endpoint, &segment, 1, tag, entry->cbdata};
+    entry->cbfunc(btl, &descriptor);
+#else
+    (void)endpoint;
+    mca_btl_base_descriptor_t descriptor;
+    descriptor.des_segments = &segment;
+    descriptor.des_segment_count = 1;
+    entry->cbfunc(btl, tag, &descriptor, entry->cbdata);
+#endif
+    return true;
+}

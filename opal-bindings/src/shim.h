@@ -1,0 +1,51 @@
+/* Functions in place of Open MPI's macros and inlines, the same on every series. */
+#include "opal_config.h"
+
+#if !(OPAL_MAJOR_VERSION == 4 && OPAL_MINOR_VERSION == 1) && \
+    !(OPAL_MAJOR_VERSION == 5 && OPAL_MINOR_VERSION == 0)
+#error "rsamsh supports Open MPI 4.1 and 5.0; set OPENMPI_PREFIX to one of those"
+#endif
+
+#include "opal/mca/btl/base/base.h"
+#include "opal/mca/btl/btl.h"
+#include "opal/util/proc.h"
+
+enum {
+    RSAMSH_BTL_API_MAJOR = BTL_VERSION / 100,
+    RSAMSH_BTL_API_MINOR = BTL_VERSION / 10 % 10,
+#ifdef MCA_BTL_FLAGS_RDMA_REMOTE_COMPLETION
+    RSAMSH_FLAGS_REMOTE_COMPLETION = MCA_BTL_FLAGS_RDMA_REMOTE_COMPLETION,
+#else
+    RSAMSH_FLAGS_REMOTE_COMPLETION = 0,
+#endif
+};
+
+/* The sizes of three classes, in the running Open MPI or in the headers. */
+struct rsamsh_sizes {
+    size_t object, descriptor, convertor;
+};
+struct rsamsh_sizes rsamsh_running_sizes(void);
+struct rsamsh_sizes rsamsh_header_sizes(void);
+
+void rsamsh_register_string(const mca_base_component_t *component, const char *name,
+                            const char *help, char **storage);
+int rsamsh_modex_send(const char *key, const void *data, size_t size);
+/* The caller frees *data. */
+int rsamsh_modex_receive(const char *key, const opal_proc_t *proc, void **data, size_t *size);
+
+/* A process name as one number: the job above the rank. */
+uint64_t rsamsh_proc_name(const opal_proc_t *proc);
+opal_proc_t *rsamsh_proc_for_name(uint64_t name);
+opal_proc_t *rsamsh_own_proc(void);
+bool rsamsh_proc_is_on_node(const opal_proc_t *proc);
+bool rsamsh_job_is_on_one_node(void);
+
+/* The selected BTL modules one by one, and then NULL. */
+mca_btl_base_module_t *rsamsh_selected_module(size_t index);
+
+void rsamsh_construct_descriptor(mca_btl_base_descriptor_t *descriptor);
+/* The convertor's next bytes, or NULL if they must be packed. */
+const void *rsamsh_convertor_bytes(const opal_convertor_t *convertor);
+/* Returns false if nothing handles the tag. */
+bool rsamsh_deliver(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t *endpoint,
+                    mca_btl_base_tag_t tag, const void *data, size_t size);

@@ -1,0 +1,49 @@
+# shellcheck shell=bash
+# What every script needs: where things are, how to stop, and how to get missing packages.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+cache=${RSAMSH_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rsamsh}
+export root cache
+
+say() { printf '%s\n' "$*" >&2; }
+
+die() {
+    say "${0##*/}: $*"
+    exit 1
+}
+
+# Runs a command with its output in a file, and shows the end of that file if it fails.
+logged() {
+    local log=$1
+    shift
+    "$@" >>"$log" 2>&1 && return
+    tail -n 40 "$log" >&2
+    die "'$*' failed; its whole output is in $log"
+}
+
+# Installs those of the named Debian packages that are missing, or says how to.
+need_packages() {
+    local package missing=() as_root=()
+    if ! command -v dpkg-query >/dev/null; then
+        say "This is not Debian, so nothing is installed. Make sure you have the likes of: $*"
+        return
+    fi
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ((EUID != 0)); then
+        sudo -n true 2>/dev/null ||
+            die "packages are missing, and only root can install them. Run this, then try again:
+    sudo apt-get update && sudo apt-get install ${missing[*]}"
+        as_root=(sudo -n)
+    fi
+    say "Installing ${missing[*]}"
+    local log
+    log=$(mktemp)
+    logged "$log" "${as_root[@]}" apt-get update
+    logged "$log" "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y --no-install-recommends "${missing[@]}"
+    rm -f "$log"
+}

@@ -1,0 +1,135 @@
+//! What a process publishes so that others can decide whether, and how, to reach it.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use memoffset::span_of;
+use rustix::rand::{GetRandomFlags, getrandom};
+use static_assertions::const_assert_eq;
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
+
+use crate::error::{Context, Error};
+use crate::layout::VERSION;
+
+/// Sixteen random bytes.
+pub type Nonce = [u8; 16];
+
+/// Names one [`Node`](crate::Node), and holds the token that admits its bearer there.
+#[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
+#[repr(C)]
+pub struct Address {
+    /// Comes first in every version.
+    version: u32,
+    user: u32,
+    label: u64,
+    network_namespace: u64,
+    boot: [u8; 40],
+    pub(crate) name: Nonce,
+    pub(crate) token: Nonce,
+}
+
+const_assert_eq!(size_of::<Address>(), 96);
+const_assert_eq!(memoffset::offset_of!(Address, version), 0);
+
+/// Why two processes cannot talk. Both come to the same answer.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unreachable {
+    /// The two run releases with different segment layouts.
+    #[error(
+        "it uses segment layout {0} and this process layout {VERSION}; give all ranks the same \
+         release of rsamsh"
+    )]
+    Version(u32),
+    /// The bytes are not an address.
+    #[error("its address is damaged")]
+    Damaged,
+    /// They run on different kernels.
+    #[error("it is on another host")]
+    Host,
+    /// They belong to different users.
+    #[error("it belongs to another user; run all ranks as one user")]
+    User,
+    /// Neither can see the other's socket.
+    #[error("it is in another network namespace; let the ranks share one")]
+    Namespace,
+}
+
+impl Address {
+    pub(crate) fn new(label: u64) -> Result<Self, Error> {
+        let mut address = Self { version: VERSION, label, ..Self::new_zeroed() };
+        address.user = rustix::process::geteuid().as_raw();
+        address.network_namespace =
+            fs::metadata("/proc/self/ns/net").trying_to("read /proc/self/ns/net")?.ino();
+        let boot =
+            fs::read("/proc/sys/kernel/random/boot_id").trying_to("read the boot id in /proc")?;
+        address.boot.iter_mut().zip(boot).for_each(|(to, from)| *to = from);
+        let secret = &mut address.as_mut_bytes()[span_of!(Self, name..=token)];
+        rustix::io::retry_on_intr(|| getrandom(&mut *secret, GetRandomFlags::empty()))
+            .trying_to("get random bytes")?;
+        Ok(address)
+    }
+
+    /// The form in which to publish the address.
+    pub fn to_bytes(&self) -> &[u8] {
+        self.as_bytes()
+    }
+
+    /// Reads an address that a peer published.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Unreachable> {
+        Self::check_version(bytes)?;
+        Self::read_from_bytes(bytes).map_err(|_| Unreachable::Damaged)
+    }
+
+    /// Checks the first word of anything that starts with an address.
+    pub(crate) fn check_version(bytes: &[u8]) -> Result<(), Unreachable> {
+        match u32::read_from_prefix(bytes) {
+            Ok((VERSION, _)) => Ok(()),
+            Ok((other, _)) => Err(Unreachable::Version(other)),
+            Err(_) => Err(Unreachable::Damaged),
+        }
+    }
+
+    /// The number that the owner gave to [`Node::open`](crate::Node::open).
+    pub fn label(&self) -> u64 {
+        self.label
+    }
+
+    pub(crate) fn reaches(&self, other: &Self) -> Result<(), Unreachable> {
+        if self.boot != other.boot {
+            Err(Unreachable::Host)
+        } else if self.network_namespace != other.network_namespace {
+            Err(Unreachable::Namespace)
+        } else if self.user != other.user {
+            Err(Unreachable::User)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_ends_give_the_same_reason() {
+        let here = Address::new(0).unwrap();
+        assert_eq!(here.reaches(&Address::new(1).unwrap()), Ok(()));
+        for (there, why) in [
+            (Address { boot: [7; 40], ..here }, Unreachable::Host),
+            (Address { network_namespace: 7, ..here }, Unreachable::Namespace),
+            (Address { user: here.user + 1, ..here }, Unreachable::User),
+        ] {
+            assert_eq!(here.reaches(&there), there.reaches(&here));
+            assert_eq!(here.reaches(&there), Err(why));
+        }
+    }
+
+    #[test]
+    fn another_version_is_named_whatever_its_length() {
+        let later = [(VERSION + 1).as_bytes(), &[0; 200]].concat();
+        assert_eq!(Address::from_bytes(&later).err(), Some(Unreachable::Version(VERSION + 1)));
+        let cut = Address::new(0).unwrap();
+        assert_eq!(Address::from_bytes(&cut.to_bytes()[..95]).err(), Some(Unreachable::Damaged));
+    }
+}

@@ -1,0 +1,88 @@
+//! The one packet that each side of a pair sends: who it is, and its two segments.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+
+use config::Settings;
+use static_assertions::const_assert_eq;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::socket::{self, Packet};
+use crate::address::Nonce;
+use crate::error::{Context, Error};
+use crate::layout::{Home, Inbox, VERSION};
+use crate::link::Remote;
+use crate::os::copier::Tally;
+use crate::os::credentials::Neighbour;
+use crate::os::region::Region;
+use crate::peers::NEWS_BIT;
+use crate::{Address, Copier, PeerId, Unreachable};
+
+#[derive(FromBytes, Immutable, IntoBytes)]
+#[repr(C)]
+pub struct Greeting {
+    pub from: Address,
+    /// The token of the process that is greeted.
+    token: Nonce,
+    /// The bit by which that process is to ring.
+    bell_bit: u64,
+}
+
+const_assert_eq!(size_of::<Greeting>(), 120);
+const_assert_eq!(memoffset::offset_of!(Greeting, from), 0);
+
+/// This process's side of every handshake.
+pub struct Local {
+    pub address: Address,
+    pub home_file: OwnedFd,
+    pub settings: Settings,
+    pub tally: Arc<Tally>,
+}
+
+impl Local {
+    pub fn greet(
+        &self,
+        socket: &OwnedFd,
+        (peer, address): (PeerId, &Address),
+        inbox_file: &OwnedFd,
+    ) -> rustix::io::Result<()> {
+        let greeting =
+            Greeting { from: self.address, token: address.token, bell_bit: peer.bell_bit() };
+        socket::send(socket, greeting.as_bytes(), &[self.home_file.as_fd(), inbox_file.as_fd()])
+    }
+
+    /// Reads a greeting that bears our token. One of another version is answered with ours, so that
+    /// its sender can say what is wrong.
+    pub fn check(&self, socket: &OwnedFd, bytes: &[u8]) -> Result<Greeting, Error> {
+        Address::check_version(bytes).inspect_err(|why| {
+            if matches!(why, Unreachable::Version(_)) {
+                let _ = socket::send(socket, VERSION.as_bytes(), &[]);
+            }
+        })?;
+        Greeting::read_from_bytes(bytes)
+            .ok()
+            .filter(|greeting| greeting.token == self.address.token)
+            .filter(|greeting| greeting.bell_bit.is_power_of_two() && greeting.bell_bit != NEWS_BIT)
+            .ok_or(Error::Protocol("a malformed greeting"))
+    }
+
+    /// Maps the segments that came with `greeting`, and closes their descriptors.
+    pub fn map(
+        &self,
+        greeting: &Greeting,
+        packet: Packet,
+        socket: &Arc<OwnedFd>,
+        neighbour: Neighbour,
+    ) -> Result<Remote, Error> {
+        let malformed = || Error::Protocol("malformed segments");
+        let [home, outbox] = <[OwnedFd; 2]>::try_from(packet.files).map_err(|_| malformed())?;
+        let map = |file| Region::map(file).trying_to("map its shared memory");
+        Ok(Remote {
+            home: Home::new(map(home)?).ok_or_else(malformed)?,
+            outbox: Inbox::new(map(outbox)?).ok_or_else(malformed)?,
+            bell_bit: greeting.bell_bit,
+            copier: Copier::new(neighbour.pid, self.settings.single_copy, Arc::clone(&self.tally)),
+            socket: Some(Arc::clone(socket)),
+        })
+    }
+}

@@ -1,0 +1,71 @@
+//! Connecting pairs, and noticing that they have parted. All of it runs on the service thread.
+
+mod greeting;
+mod service;
+pub mod socket;
+
+#[cfg(test)]
+mod tests;
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use crossbeam_channel::{Receiver, Sender, unbounded};
+use rustix::event::{EventfdFlags, eventfd};
+
+pub use greeting::Local;
+pub use service::Service;
+
+use crate::PeerId;
+use crate::error::{Context, Error};
+
+/// What the service thread runs when it is nudged. It returns whether to run it again.
+pub type Hook = Box<dyn Fn() -> bool + Send + Sync>;
+
+enum Order {
+    Connect(PeerId),
+    Stop,
+}
+
+/// How other threads tell the service thread what to do.
+#[derive(Clone)]
+pub struct Orders {
+    queue: Sender<Order>,
+    alarm: Arc<OwnedFd>,
+}
+
+/// The service thread's end of [`Orders`].
+pub struct OrderBook {
+    queue: Receiver<Order>,
+    alarm: Arc<OwnedFd>,
+}
+
+impl Orders {
+    pub fn new() -> Result<(Self, OrderBook), Error> {
+        let alarm = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
+        let alarm = Arc::new(alarm.trying_to("make an eventfd")?);
+        let (sender, receiver) = unbounded();
+        Ok((Self { queue: sender, alarm: alarm.clone() }, OrderBook { queue: receiver, alarm }))
+    }
+
+    pub fn connect(&self, peer: PeerId) {
+        self.give(Order::Connect(peer));
+    }
+
+    pub fn stop(&self) {
+        self.give(Order::Stop);
+    }
+
+    /// Both steps fail only once the thread has ended, when orders no longer matter.
+    fn give(&self, order: Order) {
+        let _ = self.queue.send(order);
+        let _ = rustix::io::write(&self.alarm, &1u64.to_ne_bytes());
+    }
+}
+
+impl OrderBook {
+    fn take(&self) -> Vec<Order> {
+        let _ = rustix::io::read(&self.alarm, &mut [0; 8]);
+        self.queue.try_iter().collect()
+    }
+}

@@ -1,0 +1,59 @@
+//! What can go wrong, in words that name the cause and the cure.
+
+use std::io;
+use std::time::Duration;
+
+use crate::Unreachable;
+
+/// Why a node could not open, or a peer was lost.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The system refused something.
+    #[error("cannot {action}: {cause}{}", cure(cause))]
+    System {
+        /// What was tried.
+        action: &'static str,
+        /// What the system answered.
+        cause: io::Error,
+    },
+    /// The peer's process ended without closing its node.
+    #[error("it ended without finalizing; look for that process's own error or signal")]
+    Died,
+    /// Nobody listens at the peer's address.
+    #[error("it had already finalized or ended when it was first contacted")]
+    Absent,
+    /// The peer did not answer the handshake.
+    #[error(
+        "it did not answer within {0:?}; if it is only stopped, raise btl_rsamsh_connect_timeout"
+    )]
+    TimedOut(Duration),
+    /// The handshake showed that the pair cannot talk.
+    #[error(transparent)]
+    Unreachable(#[from] Unreachable),
+    /// The peer wrote something that no rsamsh writes.
+    #[error("it sent {0}; check that process for stray writes to memory")]
+    Protocol(&'static str),
+}
+
+fn cure(cause: &io::Error) -> &'static str {
+    match cause.raw_os_error() {
+        Some(libc::EMFILE | libc::ETOOMANYREFS) => "; raise the limit on open files (ulimit -n)",
+        Some(libc::ENOMEM) => {
+            "; raise the limit on memory (ulimit -v), or lower btl_rsamsh_bulk_size"
+        }
+        Some(libc::EFBIG) => "; raise the limit on file size (ulimit -f)",
+        Some(libc::EAGAIN) => "; raise the limit on processes and threads (ulimit -u)",
+        _ => "",
+    }
+}
+
+/// Turns a failed system call into an [`Error`].
+pub trait Context<T> {
+    fn trying_to(self, action: &'static str) -> Result<T, Error>;
+}
+
+impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
+    fn trying_to(self, action: &'static str) -> Result<T, Error> {
+        self.map_err(|cause| Error::System { action, cause: cause.into() })
+    }
+}

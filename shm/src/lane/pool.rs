@@ -1,0 +1,197 @@
+//! A sender's bulk buffers. Only their bytes are shared; the books are private.
+//!
+//! The pool is cut into blocks, and a block into buffers of one size class when that class needs
+//! more. The buffer that came back last goes out first, so memory follows traffic and stays cached.
+
+use std::ops::Range;
+
+use super::MAX_MESSAGE;
+use crate::Sink;
+use crate::os::region::Region;
+
+const LINE: usize = 64;
+const CLASSES: usize = 9;
+const SMALLEST: usize = 256;
+/// What a buffer has beyond a power of two: room for a header, and for aligning what follows it.
+const SLACK: usize = MAX_MESSAGE - config::MAX_PAYLOAD + LINE;
+const BLOCK: usize = size_of_class(CLASSES - 1);
+
+static_assertions::const_assert_eq!(BLOCK, MAX_MESSAGE + LINE);
+
+const fn size_of_class(class: usize) -> usize {
+    (SMALLEST << class) + SLACK
+}
+
+/// What to ask a pool for.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    class: u8,
+    lead: u8,
+}
+
+impl Shape {
+    /// For a message of `len` bytes in which what follows the first `head` starts on a cache line.
+    /// Short messages start on one themselves, so as to touch the fewest.
+    #[inline(always)]
+    pub fn new(head: usize, len: usize) -> Self {
+        assert!(len <= MAX_MESSAGE, "the message is no longer than MAX_MESSAGE");
+        let lead = if len > 4 * SMALLEST { head.wrapping_neg() % LINE } else { 0 };
+        let units = (lead + len).saturating_sub(SLACK).div_ceil(SMALLEST);
+        Self { class: units.next_power_of_two().ilog2() as u8, lead: lead as u8 }
+    }
+
+    #[inline(always)]
+    pub fn size(self) -> usize {
+        size_of_class(self.class.into())
+    }
+}
+
+/// A buffer that is out of its pool.
+#[must_use]
+pub struct Buffer {
+    start: u32,
+    shape: Shape,
+}
+
+impl Buffer {
+    /// Where in the pool the message starts.
+    #[inline(always)]
+    pub(super) fn offset(&self) -> usize {
+        self.start as usize + usize::from(self.shape.lead)
+    }
+
+    #[inline(always)]
+    pub(super) fn size(&self) -> usize {
+        self.shape.size()
+    }
+}
+
+#[derive(Default)]
+struct Class {
+    /// Free buffers that have been used, the latest last.
+    warm: Vec<u32>,
+    /// The part of the newest block that has not been cut yet.
+    uncut: Range<usize>,
+    cut: usize,
+}
+
+pub struct Pool {
+    region: Region,
+    classes: [Class; CLASSES],
+    /// The class of each block that has been used.
+    blocks: Vec<u8>,
+}
+
+impl Pool {
+    pub fn new(region: Region) -> Self {
+        Self { region, classes: Default::default(), blocks: Vec::new() }
+    }
+
+    /// The first `len` bytes of the message in `buffer`.
+    #[inline(always)]
+    pub fn sink(&self, buffer: &Buffer, len: usize) -> Sink<'_> {
+        assert!(usize::from(buffer.shape.lead) + len <= buffer.size());
+        self.region.sink(buffer.offset(), len)
+    }
+
+    /// A buffer that costs next to no new memory. A class may grow to a few buffers unasked, because
+    /// finding out which have come back costs a cache miss that is better shared among them.
+    #[inline(always)]
+    pub fn take_cheap(&mut self, shape: Shape) -> Option<Buffer> {
+        let class = &mut self.classes[usize::from(shape.class)];
+        match class.warm.pop() {
+            Some(start) => Some(Buffer { start, shape }),
+            None if class.cut < (16 * 1024 / shape.size()).clamp(2, 16) => self.take(shape),
+            None => None,
+        }
+    }
+
+    /// A buffer, unless every block is in use.
+    #[inline(never)]
+    pub fn take(&mut self, shape: Shape) -> Option<Buffer> {
+        let index = usize::from(shape.class);
+        if let Some(start) = self.classes[index].warm.pop() {
+            return Some(Buffer { start, shape });
+        }
+        if self.classes[index].uncut.len() < shape.size() {
+            let block = self.unused_block().or_else(|| self.vacate_block())?;
+            self.blocks[block] = shape.class;
+            self.classes[index].uncut = block * BLOCK..(block + 1) * BLOCK;
+        }
+        let class = &mut self.classes[index];
+        let start = class.uncut.start as u32;
+        class.uncut.start += shape.size();
+        class.cut += 1;
+        Some(Buffer { start, shape })
+    }
+
+    #[inline(always)]
+    pub fn put(&mut self, buffer: Buffer) {
+        self.classes[usize::from(buffer.shape.class)].warm.push(buffer.start);
+    }
+
+    fn unused_block(&mut self) -> Option<usize> {
+        (self.blocks.len() < self.region.len() / BLOCK).then(|| {
+            self.blocks.push(0);
+            self.blocks.len() - 1
+        })
+    }
+
+    /// Takes a block whose buffers are all free away from its class.
+    fn vacate_block(&mut self) -> Option<usize> {
+        let mut free = vec![0; self.blocks.len()];
+        for (index, class) in self.classes.iter().enumerate() {
+            class.warm.iter().for_each(|start| free[*start as usize / BLOCK] += 1);
+            if !class.uncut.is_empty() {
+                free[class.uncut.start / BLOCK] += class.uncut.len() / size_of_class(index);
+            }
+        }
+        let capacity = |block: usize| BLOCK / size_of_class(self.blocks[block].into());
+        let block = (0..free.len()).find(|block| free[*block] == capacity(*block))?;
+        let class = &mut self.classes[usize::from(self.blocks[block])];
+        let before = class.warm.len();
+        class.warm.retain(|start| *start as usize / BLOCK != block);
+        class.cut -= before - class.warm.len();
+        if class.uncut.start / BLOCK == block {
+            class.uncut = 0..0;
+        }
+        Some(block)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pool(blocks: usize) -> Pool {
+        Pool::new(Region::create(blocks * BLOCK).unwrap().0)
+    }
+
+    #[test]
+    fn buffers_that_are_out_never_overlap() {
+        let (mut pool, mut out) = (pool(3), Vec::<Buffer>::new());
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            if random.bool() && !out.is_empty() {
+                pool.put(out.swap_remove(random.usize(..out.len())));
+                continue;
+            }
+            let len = random.usize(..=MAX_MESSAGE) >> random.u32(..9);
+            let Some(new) = pool.take(Shape::new(random.usize(..64), len)) else { continue };
+            assert_eq!(pool.sink(&new, len).len(), len);
+            let ends_before =
+                |a: &Buffer, b: &Buffer| a.start as usize + a.size() <= b.start as usize;
+            assert!(out.iter().all(|old| ends_before(old, &new) || ends_before(&new, old)));
+            out.push(new);
+        }
+    }
+
+    #[test]
+    fn memory_that_small_buffers_had_goes_to_large_ones() {
+        let mut pool = pool(2);
+        let small: Vec<_> = std::iter::from_fn(|| pool.take(Shape::new(0, 100))).collect();
+        assert!(pool.take(Shape::new(0, MAX_MESSAGE)).is_none());
+        small.into_iter().for_each(|buffer| pool.put(buffer));
+        assert_eq!(std::iter::from_fn(|| pool.take(Shape::new(0, MAX_MESSAGE))).count(), 2);
+    }
+}

@@ -1,0 +1,31 @@
+//! Ordered active messages between the processes of one node.
+//!
+//! [`Node::open`] gives a process an [`Address`] and three [`Lane`]s. Each lane has one [`Sender`]
+//! and one [`Receiver`] that serve all peers. The six ends share nothing that needs a lock, so their
+//! owner decides which threads use which.
+//!
+//! This crate is internal to rsamsh, and its interface may change in any release.
+
+mod address;
+mod connect;
+mod error;
+mod lane;
+mod layout;
+mod link;
+mod node;
+mod os;
+mod peers;
+mod sync;
+
+pub use address::{Address, Unreachable};
+pub use error::Error;
+pub use lane::{
+    Buffer, Ends, Fate, INLINE, Lane, MAX_MESSAGE, Message, Parcel, Queue, Receiver, Refusal,
+    Reservation, Sender,
+};
+pub use link::Link;
+pub use node::{Event, Lanes, Node};
+pub use os::bytes::{Sink, Source};
+pub use os::copier::{Copier, Direction, Refused};
+pub use peers::PeerId;
+pub use sync::claims::Share;

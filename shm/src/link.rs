@@ -1,0 +1,60 @@
+//! Everything that a connected pair shares.
+
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use crate::connect::socket;
+use crate::layout::{Home, Inbox};
+use crate::os::region::Region;
+use crate::sync::claims::Claims;
+use crate::{Copier, Share};
+
+/// What a peer's greeting brought.
+pub(crate) struct Remote {
+    pub home: Home,
+    /// The peer's inbox for us.
+    pub outbox: Inbox,
+    /// Our bit in its doorbell.
+    pub bell_bit: u64,
+    pub copier: Copier,
+    /// Loopback has none.
+    pub socket: Option<Arc<OwnedFd>>,
+}
+
+/// The connection to one peer.
+pub struct Link {
+    pub(crate) inbox: Inbox,
+    pub(crate) remote: Remote,
+    own_claims: Claims<Region>,
+    peer_claims: Claims<Region>,
+}
+
+impl Link {
+    pub(crate) fn new(inbox: Inbox, remote: Remote) -> Self {
+        Self { own_claims: remote.outbox.claims(), peer_claims: inbox.claims(), inbox, remote }
+    }
+
+    /// The kernel's way into the peer's memory.
+    #[inline]
+    pub fn copier(&self) -> &Copier {
+        &self.remote.copier
+    }
+
+    /// Claims up to `most` bytes of a transfer that this process offered to share.
+    pub fn claim_own(&self, share: Share, most: usize) -> Option<Range<usize>> {
+        self.own_claims.claim(share, most)
+    }
+
+    /// Claims up to `most` bytes of a transfer that the peer offered to share.
+    pub fn claim_offered(&self, share: Share, most: usize) -> Option<Range<usize>> {
+        self.peer_claims.claim(share, most)
+    }
+
+    /// Makes the peer's service thread run what was given to [`Node::on_nudge`](crate::Node::on_nudge).
+    pub fn nudge(&self) {
+        if let Some(socket) = &self.remote.socket {
+            socket::nudge(socket);
+        }
+    }
+}

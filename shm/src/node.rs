@@ -1,0 +1,167 @@
+//! A process's presence among its peers.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use config::{Settings, SingleCopy};
+use crossbeam_channel::unbounded;
+
+use crate::connect::{Hook, Local, Orders, Service};
+use crate::error::Context;
+use crate::layout::{Home, Inbox};
+use crate::link::Remote;
+use crate::os::copier::{self, Tally};
+use crate::os::region::Region;
+use crate::os::thread::spawn_deaf;
+use crate::peers::Peers;
+use crate::sync::doorbell::Doorbell;
+use crate::{Address, Copier, Ends, Error, Lane, Link, PeerId, Receiver, Sender, Unreachable};
+
+/// Something that the owner of a node must act on.
+#[derive(Debug)]
+pub enum Event {
+    /// The peer closed its node in order. What it sent before can still be received.
+    Left(PeerId),
+    /// The peer died, never answered, or broke the protocol.
+    Lost(PeerId, Error),
+    /// No more peers can connect to this node.
+    Broken(Error),
+}
+
+/// The ends of a node's three lanes.
+pub struct Lanes {
+    /// Two-sided messages.
+    pub messages: Ends,
+    /// One-sided requests.
+    pub requests: Ends,
+    /// Their replies.
+    pub replies: Ends,
+}
+
+/// An address, a table of peers and the service thread that connects them. Dropping the node
+/// disconnects from all peers in order.
+pub struct Node {
+    address: Address,
+    home: Home,
+    doorbell: Doorbell<Region>,
+    peers: Arc<Peers>,
+    tally: Arc<Tally>,
+    hook: Arc<OnceLock<Hook>>,
+    orders: Orders,
+    service: Option<JoinHandle<()>>,
+}
+
+impl Node {
+    /// Opens a node. `label` is the caller's own name for this process, which peers can read.
+    pub fn open(settings: &Settings, label: u64) -> Result<(Self, Lanes), Error> {
+        let address = Address::new(label)?;
+        let (home, home_file) = Home::create(settings.bulk_size).trying_to("make shared memory")?;
+        let (orders, order_book) = Orders::new()?;
+        let news = Lane::ALL.map(|_| unbounded());
+        let heralds = news.each_ref().map(|(herald, _)| herald.clone());
+        let peers = Arc::new(Peers::new(orders.clone(), home.doorbell(), heralds));
+        let tally = Arc::<Tally>::default();
+        peers.set_linked(peers.insert(&address), loopback(settings, &home, &tally)?);
+        if settings.single_copy != SingleCopy::Off {
+            copier::admit_peers();
+        }
+
+        let hook = Arc::default();
+        let local = Local { address, home_file, settings: settings.clone(), tally: tally.clone() };
+        let service = Service::new(local, Arc::clone(&peers), order_book, Arc::clone(&hook))?;
+        let service = spawn_deaf("rsamsh", || service.run()).trying_to("start a thread")?;
+
+        let [messages, requests, replies] = Lane::ALL.map(|lane| Ends {
+            sender: Sender::new(lane, settings, home.pool(lane), Arc::clone(&peers)),
+            receiver: Receiver::new(
+                lane,
+                settings,
+                home.doorbell(),
+                Arc::clone(&peers),
+                news[lane as usize].1.clone(),
+            ),
+        });
+        let (doorbell, service) = (home.doorbell(), Some(service));
+        let node = Self { address, home, doorbell, peers, tally, hook, orders, service };
+        Ok((node, Lanes { messages, requests, replies }))
+    }
+
+    /// What to publish.
+    pub fn address(&self) -> &Address {
+        &self.address
+    }
+
+    /// Numbers the peer at `address`, if the two can talk. They connect on first use.
+    pub fn add_peer(&self, address: &Address) -> Result<PeerId, Unreachable> {
+        self.address.reaches(address).map(|()| self.peers.insert(address))
+    }
+
+    /// The label in the address of `peer`, which may have connected without being added.
+    pub fn label_of(&self, peer: PeerId) -> u64 {
+        self.peers.address(peer).label()
+    }
+
+    /// Whether [`Self::take_events`] is worth calling.
+    #[inline(always)]
+    pub fn has_events(&self) -> bool {
+        self.peers.has_events()
+    }
+
+    /// What has happened since the last call.
+    pub fn take_events(&self) -> Vec<Event> {
+        self.peers.take_events()
+    }
+
+    /// Whether anyone has rung for `lane` since its receiver last looked.
+    #[inline(always)]
+    pub fn is_rung(&self, lane: Lane) -> bool {
+        self.doorbell.is_rung(lane)
+    }
+
+    /// Sleeps until a message comes or `timeout` has passed. Only senders that no receiver watches
+    /// wake the sleeper: see [`Receiver::is_quiet`].
+    pub fn sleep(&self, timeout: Duration) {
+        self.doorbell.sleep(timeout);
+    }
+
+    /// Has the service thread call `hook` after a [`Link::nudge`], and again for as long as it
+    /// returns true. Only the first hook counts.
+    pub fn on_nudge(&self, hook: impl Fn() -> bool + Send + Sync + 'static) {
+        self.hook.get_or_init(|| Box::new(hook));
+    }
+
+    /// Counters, by name.
+    pub fn counters(&self) -> [(&'static str, u64); 3] {
+        [
+            ("single_copies", self.tally.copies.load(Relaxed)),
+            ("single_copy_refusals", self.tally.refusals.load(Relaxed)),
+            ("connections", self.peers.connections()),
+        ]
+    }
+}
+
+/// A link whose two inboxes are one.
+fn loopback(settings: &Settings, home: &Home, tally: &Arc<Tally>) -> Result<Link, Error> {
+    let (inbox, _) = Inbox::create(settings.ring_slots).trying_to("make shared memory")?;
+    let remote = Remote {
+        home: home.clone(),
+        outbox: inbox.clone(),
+        bell_bit: PeerId::OWN.bell_bit(),
+        copier: Copier::new(None, SingleCopy::Off, Arc::clone(tally)),
+        socket: None,
+    };
+    Ok(Link::new(inbox, remote))
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.home.mark_closed();
+        self.orders.stop();
+        if let Some(service) = self.service.take() {
+            // A panic there has been printed already.
+            let _ = service.join();
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! Bytes that someone else may write at any time. They are copied in and out, never borrowed.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::ptr;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// Bytes that can be read for `'a`.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    start: *const u8,
+    len: usize,
+    life: PhantomData<&'a [u8]>,
+}
+
+/// Bytes that can be written for `'a`.
+pub struct Sink<'a> {
+    start: *mut u8,
+    len: usize,
+    life: PhantomData<&'a mut [u8]>,
+}
+
+// SAFETY: it stands for a `&[u8]`, or for memory whose maker vouched for it in any thread.
+unsafe impl Send for Source<'_> {}
+// SAFETY: it stands for a `&mut [u8]`, or for memory whose maker vouched for it in any thread.
+unsafe impl Send for Sink<'_> {}
+
+impl<'a> Source<'a> {
+    /// No bytes.
+    pub const EMPTY: Self = Self { start: ptr::dangling(), len: 0, life: PhantomData };
+
+    /// # Safety
+    /// The `len` bytes at `start` must stay readable, from any thread, for as long as this is used.
+    #[inline(always)]
+    pub unsafe fn from_raw(start: *const u8, len: usize) -> Self {
+        Self { start, len, life: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn as_ptr(self) -> *const u8 {
+        self.start
+    }
+
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        self.len
+    }
+
+    #[inline(always)]
+    pub fn is_empty(self) -> bool {
+        self.len == 0
+    }
+
+    /// The bytes in `range`, if it lies inside.
+    #[inline(always)]
+    pub fn get(self, range: Range<usize>) -> Option<Self> {
+        (range.start <= range.end && range.end <= self.len).then(|| Self {
+            start: self.start.wrapping_add(range.start),
+            len: range.end - range.start,
+            ..self
+        })
+    }
+
+    /// Like [`Self::get`], for a range that is known to lie inside.
+    #[inline(always)]
+    pub fn slice(self, range: Range<usize>) -> Self {
+        self.get(range).expect("the range lies inside the source")
+    }
+
+    /// Copies a `T` from the front and moves past it, so that no checked value is fetched again.
+    #[inline(always)]
+    pub fn take<T: FromBytes>(&mut self) -> Option<T> {
+        let start = self.start.cast::<T>();
+        *self = self.get(size_of::<T>()..self.len)?;
+        // SAFETY: `get` showed that a whole `T` is readable, and any bytes make a valid `T`.
+        Some(unsafe { start.read_unaligned() })
+    }
+
+    /// Copies the bytes to the end of `vec`.
+    pub fn append_to(self, vec: &mut Vec<u8>) {
+        let old = vec.len();
+        vec.resize(old + self.len, 0);
+        Sink::from(&mut vec[old..]).put(self);
+    }
+}
+
+impl<'a> From<&'a [u8]> for Source<'a> {
+    #[inline(always)]
+    fn from(bytes: &'a [u8]) -> Self {
+        Self { start: bytes.as_ptr(), len: bytes.len(), life: PhantomData }
+    }
+}
+
+impl<'a> Sink<'a> {
+    /// # Safety
+    /// The `len` bytes at `start` must stay readable and writable, from any thread, for as long as
+    /// this is used, and no Rust reference may cover them meanwhile, atomics aside.
+    #[inline(always)]
+    pub unsafe fn from_raw(start: *mut u8, len: usize) -> Self {
+        Self { start, len, life: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn as_ptr(&self) -> *mut u8 {
+        self.start
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The bytes in `range`, if it lies inside.
+    #[inline(always)]
+    pub fn get(&mut self, range: Range<usize>) -> Option<Sink<'_>> {
+        let part = Source { start: self.start, len: self.len, life: PhantomData }.get(range)?;
+        Some(Sink { start: part.start.cast_mut(), len: part.len, life: PhantomData })
+    }
+
+    /// Like [`Self::get`], for a range that is known to lie inside.
+    #[inline(always)]
+    pub fn slice(&mut self, range: Range<usize>) -> Sink<'_> {
+        self.get(range).expect("the range lies inside the sink")
+    }
+
+    /// Copies `source`, which must fit, to the front and moves past it.
+    #[inline(always)]
+    pub fn put(&mut self, source: Source<'_>) {
+        assert!(source.len <= self.len, "the source fits the sink");
+        // SAFETY: both sides are valid for `source.len` bytes.
+        unsafe { copy(source.start, self.start, source.len) };
+        self.start = self.start.wrapping_add(source.len);
+        self.len -= source.len;
+    }
+
+    /// Like [`Self::put`], for the bytes of a value.
+    #[inline(always)]
+    pub fn put_value<T: IntoBytes + Immutable>(&mut self, value: &T) {
+        self.put(value.as_bytes().into());
+    }
+
+    /// The bytes as an atomic, if they are four and aligned.
+    #[inline]
+    pub fn as_atomic_u32(&mut self) -> Option<&AtomicU32> {
+        // SAFETY: `exactly` checked size and alignment, and the borrow keeps the sink alive.
+        self.exactly::<AtomicU32>().map(|word| unsafe { &*word })
+    }
+
+    /// The bytes as an atomic, if they are eight and aligned.
+    #[inline]
+    pub fn as_atomic_u64(&mut self) -> Option<&AtomicU64> {
+        // SAFETY: `exactly` checked size and alignment, and the borrow keeps the sink alive.
+        self.exactly::<AtomicU64>().map(|word| unsafe { &*word })
+    }
+
+    fn exactly<T>(&self) -> Option<*mut T> {
+        Some(self.start.cast::<T>()).filter(|at| self.len == size_of::<T>() && at.is_aligned())
+    }
+}
+
+impl<'a> From<&'a mut [u8]> for Sink<'a> {
+    #[inline(always)]
+    fn from(bytes: &'a mut [u8]) -> Self {
+        Self { start: bytes.as_mut_ptr(), len: bytes.len(), life: PhantomData }
+    }
+}
+
+/// `memmove`, without the call for what fits a slot. A reader polls the slot's cache line, and takes
+/// it away from a writer that pauses between its stores.
+///
+/// # Safety
+/// `from` must be readable and `to` writable for `len` bytes.
+#[inline(always)]
+unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    /// Moves between one and two times the size of `T` as a first and a last `T`.
+    #[inline(always)]
+    unsafe fn ends<T>(from: *const u8, to: *mut u8, len: usize) {
+        let last = len - size_of::<T>();
+        // SAFETY: both words lie within the first `len` bytes.
+        unsafe {
+            let words = [from, from.add(last)].map(|at| at.cast::<T>().read_unaligned());
+            let [head, tail] = words;
+            to.cast::<T>().write_unaligned(head);
+            to.add(last).cast::<T>().write_unaligned(tail);
+        }
+    }
+    type Raw<const N: usize> = std::mem::MaybeUninit<[u8; N]>;
+    // SAFETY: each arm stays within `len` bytes, which the caller vouches for.
+    unsafe {
+        match len {
+            8..=16 => ends::<Raw<8>>(from, to, len),
+            17..=32 => ends::<Raw<16>>(from, to, len),
+            33..=64 => ends::<Raw<32>>(from, to, len),
+            4..=7 => ends::<Raw<4>>(from, to, len),
+            0 => {}
+            _ => ptr::copy(from, to, len),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_short_length_is_copied_exactly() {
+        let from: Vec<u8> = (1..=130).collect();
+        for len in 0..=128 {
+            let mut to = [0; 130];
+            Sink::from(&mut to[1..]).put(from[1..=len].into());
+            assert_eq!(to[1..=len], from[1..=len]);
+            assert!(to[0] == 0 && to[len + 1..].iter().all(|byte| *byte == 0), "{len}");
+        }
+    }
+
+    #[test]
+    fn reading_past_the_end_yields_nothing() {
+        let mut source = Source::from(&[1, 0, 0, 0, 2, 0][..]);
+        assert_eq!(source.take::<[u8; 4]>(), Some([1, 0, 0, 0]));
+        assert_eq!(source.take::<u32>(), None);
+        assert!(source.get(1..3).is_none());
+    }
+}

@@ -1,0 +1,109 @@
+//! Copies by the kernel, straight between the memories of two processes.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use config::SingleCopy;
+use libc::{iovec, pid_t};
+use rustix::process::{PTracer, set_ptracer};
+
+use super::bytes::{Sink, Source};
+
+/// Which way bytes move, as the process that calls the kernel sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// From the peer, by `process_vm_readv`.
+    Read,
+    /// To the peer, by `process_vm_writev`.
+    Write,
+}
+
+/// The kernel did not copy everything. Any part of the bytes may have moved.
+#[derive(Debug)]
+pub struct Refused;
+
+/// What all copiers of a process have done.
+#[derive(Default)]
+pub struct Tally {
+    pub copies: AtomicU64,
+    pub refusals: AtomicU64,
+}
+
+/// Reaches into one other process.
+pub struct Copier {
+    pid: pid_t,
+    allowed: [AtomicBool; 2],
+    tally: Arc<Tally>,
+}
+
+/// Lets this user's other processes reach into this one where Yama would admit only ancestors.
+pub fn admit_peers() {
+    // Without Yama the call fails, and is not needed.
+    let _ = set_ptracer(PTracer::Any);
+}
+
+impl Copier {
+    /// `pid` is `None` for a process that has no id in our namespace, and for this process itself.
+    pub(crate) fn new(pid: Option<pid_t>, mode: SingleCopy, tally: Arc<Tally>) -> Self {
+        let allowed = [SingleCopy::Get, SingleCopy::Put]
+            .map(|only| AtomicBool::new(pid.is_some() && [SingleCopy::Auto, only].contains(&mode)));
+        Self { pid: pid.unwrap_or(0), allowed, tally }
+    }
+
+    /// Whether a copy is worth trying.
+    #[inline]
+    pub fn can(&self, direction: Direction) -> bool {
+        self.allowed[direction as usize].load(Relaxed)
+    }
+
+    /// Fills `local` from the peer's address `remote`.
+    pub fn read(&self, remote: u64, local: Sink<'_>) -> Result<(), Refused> {
+        self.copy(Direction::Read, local.as_ptr(), remote, local.len())
+    }
+
+    /// Copies `local` to the peer's address `remote`.
+    pub fn write(&self, remote: u64, local: Source<'_>) -> Result<(), Refused> {
+        self.copy(Direction::Write, local.as_ptr().cast_mut(), remote, local.len())
+    }
+
+    /// Stops all copying, since the id may soon be another process's.
+    pub(crate) fn disable(&self) {
+        self.allowed.iter().for_each(|allowed| allowed.store(false, Relaxed));
+    }
+
+    fn copy(&self, way: Direction, local: *mut u8, remote: u64, len: usize) -> Result<(), Refused> {
+        let call = match way {
+            Direction::Read => libc::process_vm_readv,
+            Direction::Write => libc::process_vm_writev,
+        };
+        // One call stops just short of 2 GiB.
+        let mut done = 0;
+        while done < len {
+            if !self.can(way) {
+                return Err(Refused);
+            }
+            let [here, there] = [local, remote as *mut u8].map(|base| iovec {
+                iov_base: base.wrapping_add(done).cast(),
+                iov_len: len - done,
+            });
+            // SAFETY: `here` lies in the caller's sink or source, and `there` in another process.
+            match unsafe { call(self.pid, &here, 1, &there, 1, 0) } {
+                moved @ 1.. => done += moved as usize,
+                _ => return Err(self.note_refusal(way, &io::Error::last_os_error())),
+            }
+        }
+        self.tally.copies.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
+    /// Memory that the kernel cannot pin, such as a device's, says nothing about the next buffer.
+    fn note_refusal(&self, way: Direction, error: &io::Error) -> Refused {
+        if !matches!(error.raw_os_error(), Some(libc::EFAULT | libc::ENOMEM | libc::EINTR)) {
+            self.allowed[way as usize].store(false, Relaxed);
+        }
+        self.tally.refusals.fetch_add(1, Relaxed);
+        Refused
+    }
+}

@@ -1,0 +1,158 @@
+//! Nameless shared memory, and bounds-checked windows on it.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::{self, AtomicU32, AtomicU64, Ordering};
+use std::time::Duration;
+
+use rustix::fs::{self, MemfdFlags, SealFlags};
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::thread::futex;
+
+use super::bytes::{Sink, Source};
+use crate::sync::Memory;
+
+const WORD: usize = size_of::<u64>();
+
+struct Mapping {
+    start: *mut u8,
+    len: usize,
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: this is a whole mapping, and the last `Region` on it has gone.
+        let _ = unsafe { mm::munmap(self.start.cast(), self.len) };
+    }
+}
+
+/// A part of a mapped segment that starts on a word. It keeps the mapping alive.
+#[derive(Clone)]
+pub struct Region {
+    start: *mut u8,
+    len: usize,
+    _mapping: Arc<Mapping>,
+}
+
+// SAFETY: a mapping belongs to no thread, and only `Drop` uses the pointer.
+unsafe impl Send for Mapping {}
+// SAFETY: as above.
+unsafe impl Sync for Mapping {}
+// SAFETY: the bytes are shared with other processes anyway, and are reached only by atomics and
+// raw copies.
+unsafe impl Send for Region {}
+// SAFETY: as above.
+unsafe impl Sync for Region {}
+
+impl Region {
+    /// Makes a segment of zeros, and the descriptor by which a peer can map it.
+    pub fn create(len: usize) -> io::Result<(Self, OwnedFd)> {
+        let file = fs::memfd_create("rsamsh", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+        fs::ftruncate(&file, len as u64)?;
+        fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+        Ok((Self::map(&file)?, file))
+    }
+
+    /// Maps a whole segment, unless its maker could shrink it under us.
+    pub fn map(file: impl AsFd) -> io::Result<Self> {
+        if !fs::fcntl_get_seals(&file)?.contains(SealFlags::SHRINK) {
+            return Err(io::Error::other("the segment is not sealed"));
+        }
+        let len = fs::fstat(&file)?.st_size as usize;
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the kernel picks the address, so nothing is replaced.
+        let start = unsafe { mm::mmap(ptr::null_mut(), len, access, MapFlags::SHARED, file, 0)? };
+        let mapping = Arc::new(Mapping { start: start.cast(), len });
+        // SAFETY: the advice covers the new mapping, and changes nothing in this process.
+        unsafe { mm::madvise(start, len, Advice::LinuxDontFork)? };
+        Ok(Self { start: start.cast(), len, _mapping: mapping })
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// The `len` bytes from `at`, which must lie inside and start on a word.
+    pub fn part(&self, at: usize, len: usize) -> Self {
+        assert!(at.is_multiple_of(WORD));
+        Self { start: self.sink(at, len).as_ptr(), len, ..self.clone() }
+    }
+
+    /// The `len` bytes from `at`, if they lie inside.
+    #[inline(always)]
+    pub fn source(&self, at: usize, len: usize) -> Option<Source<'_>> {
+        // SAFETY: the region is mapped for as long as it is borrowed.
+        unsafe { Source::from_raw(self.start, self.len) }.get(at..at.checked_add(len)?)
+    }
+
+    /// The `len` bytes from `at`, which must lie inside.
+    #[inline(always)]
+    pub fn sink(&self, at: usize, len: usize) -> Sink<'_> {
+        let inside = self.source(at, len).expect("the bytes lie inside the region");
+        // SAFETY: the bytes are mapped writable while borrowed, and only atomics refer to them.
+        unsafe { Sink::from_raw(inside.as_ptr().cast_mut(), len) }
+    }
+
+    #[inline(always)]
+    fn word(&self, at: usize) -> &AtomicU64 {
+        assert!(at.is_multiple_of(WORD));
+        // SAFETY: the word is inside, aligned as the region is, and mapped while borrowed.
+        unsafe { AtomicU64::from_ptr(self.sink(at, WORD).as_ptr().cast()) }
+    }
+
+    /// The low half of a word, for the kernel alone to read.
+    fn futex(&self, at: usize) -> &AtomicU32 {
+        let low = usize::from(cfg!(target_endian = "big"));
+        // SAFETY: either half of a valid word is valid and aligned.
+        unsafe { AtomicU32::from_ptr(self.word(at).as_ptr().cast::<u32>().add(low)) }
+    }
+}
+
+impl Memory for Region {
+    #[inline(always)]
+    fn load(&self, at: usize, order: Ordering) -> u64 {
+        self.word(at).load(order)
+    }
+
+    #[inline(always)]
+    fn store(&self, at: usize, value: u64, order: Ordering) {
+        self.word(at).store(value, order);
+    }
+
+    #[inline]
+    fn swap(&self, at: usize, value: u64, order: Ordering) -> u64 {
+        self.word(at).swap(value, order)
+    }
+
+    #[inline]
+    fn fetch_or(&self, at: usize, bits: u64, order: Ordering) {
+        self.word(at).fetch_or(bits, order);
+    }
+
+    #[inline]
+    fn compare_exchange(&self, at: usize, old: u64, new: u64) -> Result<u64, u64> {
+        self.word(at).compare_exchange(old, new, Ordering::Relaxed, Ordering::Relaxed)
+    }
+
+    #[inline]
+    fn fence(&self) {
+        atomic::fence(Ordering::SeqCst);
+    }
+
+    #[inline(always)]
+    fn light_fence(&self) {
+        atomic::compiler_fence(Ordering::SeqCst);
+    }
+
+    fn wait(&self, at: usize, timeout: Duration) {
+        // A timeout, a signal and a changed word all mean "look again".
+        let timeout = timeout.try_into().ok();
+        let _ = futex::wait(self.futex(at), futex::Flags::empty(), 1, timeout.as_ref());
+    }
+
+    fn wake(&self, at: usize) {
+        let _ = futex::wake(self.futex(at), futex::Flags::empty(), i32::MAX as u32);
+    }
+}

@@ -1,0 +1,80 @@
+//! How a reader learns which of many rings to look at, and how it sleeps until there is one.
+//!
+//! A process has one [`Doorbell`] with a word of bits for each lane. A writer sets its bit after
+//! each record, unless the reader has said through a [`Watch`] that it polls that ring anyway.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
+
+use super::Memory;
+use crate::Lane;
+
+const ASLEEP: usize = Lane::ALL.len() * size_of::<u64>();
+
+/// The bytes that a doorbell takes.
+pub const SIZE: usize = ASLEEP + size_of::<u64>();
+
+fn word(lane: Lane) -> usize {
+    lane as usize * size_of::<u64>()
+}
+
+#[derive(Clone)]
+pub struct Doorbell<M>(pub M);
+
+impl<M: Memory> Doorbell<M> {
+    /// Sets `bits`, and wakes the owner if it sleeps.
+    pub fn ring(&self, lane: Lane, bits: u64) {
+        self.0.fetch_or(word(lane), bits, Release);
+        self.0.fence();
+        if self.0.load(ASLEEP, Relaxed) != 0 && self.0.swap(ASLEEP, 0, Relaxed) != 0 {
+            self.0.wake(ASLEEP);
+        }
+    }
+
+    #[inline(always)]
+    pub fn is_rung(&self, lane: Lane) -> bool {
+        self.0.load(word(lane), Relaxed) != 0
+    }
+
+    /// Clears the bits and returns them. What their setters wrote before is visible afterwards.
+    #[inline]
+    pub fn take(&self, lane: Lane) -> u64 {
+        if self.is_rung(lane) { self.0.swap(word(lane), 0, Acquire) } else { 0 }
+    }
+
+    /// Sleeps until any bit is set or `timeout` has passed. May return early.
+    pub fn sleep(&self, timeout: Duration) {
+        self.0.swap(ASLEEP, 1, Relaxed);
+        self.0.fence();
+        if !Lane::ALL.into_iter().any(|lane| self.is_rung(lane)) {
+            self.0.wait(ASLEEP, timeout);
+        }
+        self.0.swap(ASLEEP, 0, Relaxed);
+    }
+}
+
+/// A word in the writer's memory that is set while the reader polls its ring.
+///
+/// The writer reads it without a real fence, which would stall every send until its record had
+/// reached the cache. So a record may be on its way, unannounced, just as the watch ends. The reader
+/// makes up for that: it goes on polling for far longer than a store takes to drain, and it keeps
+/// visiting rings that it no longer watches, so that even a later record is only delayed.
+pub struct Watch<M>(pub M);
+
+impl<M: Memory> Watch<M> {
+    /// Whether the writer, which has just committed a record, must ring the doorbell.
+    #[inline(always)]
+    pub fn must_ring(&self) -> bool {
+        self.0.light_fence();
+        self.0.load(0, Relaxed) == 0
+    }
+
+    pub fn begin(&self) {
+        self.0.store(0, 1, Relaxed);
+    }
+
+    pub fn end(&self) {
+        self.0.store(0, 0, Relaxed);
+        self.0.fence();
+    }
+}

@@ -1,0 +1,134 @@
+//! A ring of cache-line slots with one writer and one reader.
+//!
+//! The slots lie in the reader's memory and the credit word in the writer's, so each side polls only
+//! its own. A slot is a header word and then payload. Payload never lies where a header will, so no
+//! message can imitate one.
+
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use super::Memory;
+
+/// The size of a slot in bytes.
+pub const SLOT: usize = 64;
+/// The bytes of a slot that follow its header.
+pub const PAYLOAD: usize = SLOT - HEADER;
+/// The most slots for which a stamp differs from the one of the lap before.
+pub const MAX_SLOTS: usize = 1 << (STAMP_BITS - 1);
+
+const HEADER: usize = size_of::<u64>();
+/// A header is a label of the caller's above a stamp: the record's number, counted from 1.
+const STAMP_BITS: u32 = u16::BITS;
+
+/// A place in the endless sequence of records.
+struct Cursor {
+    count: u64,
+    mask: u64,
+}
+
+impl Cursor {
+    fn new(slots: usize) -> Self {
+        assert!(slots.is_power_of_two() && slots <= MAX_SLOTS);
+        Self { count: 0, mask: slots as u64 - 1 }
+    }
+
+    #[inline(always)]
+    fn slot(&self) -> usize {
+        (self.count & self.mask) as usize * SLOT
+    }
+
+    #[inline(always)]
+    fn stamp(&self) -> u16 {
+        (self.count as u16).wrapping_add(1)
+    }
+}
+
+/// The writing end.
+pub struct Producer<M> {
+    slots: M,
+    credit: M,
+    next: Cursor,
+    released: u64,
+}
+
+impl<M: Memory> Producer<M> {
+    pub fn new(slots: M, count: usize, credit: M) -> Self {
+        Self { slots, credit, next: Cursor::new(count), released: 0 }
+    }
+
+    #[inline(always)]
+    pub fn slots(&self) -> &M {
+        &self.slots
+    }
+
+    /// Where in [`Self::slots`] the next record's payload goes, unless the ring is full.
+    #[inline(always)]
+    pub fn reserve(&mut self) -> Option<usize> {
+        let Cursor { count, mask } = self.next;
+        (count - self.released <= mask || count - self.released() <= mask)
+            .then(|| self.next.slot() + HEADER)
+    }
+
+    /// Publishes the reserved slot under a 48-bit label.
+    #[inline(always)]
+    pub fn commit(&mut self, label: u64) {
+        debug_assert!(self.next.count - self.released <= self.next.mask);
+        let header = label << STAMP_BITS | u64::from(self.next.stamp());
+        self.slots.store(self.next.slot(), header, Release);
+        self.next.count += 1;
+    }
+
+    /// How many records have been committed.
+    #[inline(always)]
+    pub fn committed(&self) -> u64 {
+        self.next.count
+    }
+
+    /// Looks up how many records the reader has finished with. This costs a cache miss.
+    #[inline]
+    pub fn released(&mut self) -> u64 {
+        self.released = self.credit.load(0, Acquire).max(self.released).min(self.next.count);
+        self.released
+    }
+}
+
+/// A record that waits to be read.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub label: u64,
+    /// Where in [`Consumer::slots`] the payload lies.
+    pub payload: usize,
+}
+
+/// The reading end.
+pub struct Consumer<M> {
+    slots: M,
+    credit: M,
+    next: Cursor,
+}
+
+impl<M: Memory> Consumer<M> {
+    pub fn new(slots: M, count: usize, credit: M) -> Self {
+        Self { slots, credit, next: Cursor::new(count) }
+    }
+
+    #[inline(always)]
+    pub fn slots(&self) -> &M {
+        &self.slots
+    }
+
+    /// The oldest record that has not been released.
+    #[inline(always)]
+    pub fn peek(&self) -> Option<Entry> {
+        let slot = self.next.slot();
+        let header = self.slots.load(slot, Acquire);
+        (header as u16 == self.next.stamp())
+            .then_some(Entry { label: header >> STAMP_BITS, payload: slot + HEADER })
+    }
+
+    /// Gives the record that [`Self::peek`] showed back to the writer.
+    #[inline(always)]
+    pub fn release(&mut self) {
+        self.next.count += 1;
+        self.credit.store(0, self.next.count, Release);
+    }
+}
