@@ -14,9 +14,6 @@ mod regions;
 mod target;
 mod wire;
 
-#[cfg(test)]
-mod tests;
-
 pub use atomic::{Atomic, Operation, Width};
 pub use channel::{Inlet, Outlet, Shortcut};
 pub use origin::{Origin, Work};

@@ -1,1 +1,155 @@
+//! Handshakes with a peer that the test plays by hand.
 
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use config::Settings;
+use rustix::io::Errno;
+use zerocopy::IntoBytes;
+
+use super::Local;
+use super::socket::{self, Packet};
+use crate::layout::{Home, Inbox, VERSION};
+use crate::os::region::Region;
+use crate::{Address, Error, Event, Lane, Lanes, Node, PeerId, Unreachable};
+
+fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(30);
+    loop {
+        match attempt() {
+            Some(value) => return value,
+            None => assert!(Instant::now() < deadline, "it never happened"),
+        }
+        std::thread::yield_now();
+    }
+}
+
+fn loss(node: &Node) -> Error {
+    match eventually(|| node.take_events().pop()) {
+        Event::Lost(_, error) => error,
+        other => panic!("{other:?}"),
+    }
+}
+
+fn packet(socket: &OwnedFd) -> Packet {
+    eventually(|| match socket::receive(socket) {
+        Err(Errno::AGAIN | Errno::CONNRESET) => None,
+        other => Some(other.unwrap()),
+    })
+}
+
+fn open() -> (Node, Lanes) {
+    Node::open(&Settings::default(), 0).unwrap()
+}
+
+/// Greets the node at `address`. Returns the socket, and the inbox that went with the greeting.
+fn greet(address: &Address) -> (OwnedFd, Inbox) {
+    let (socket, (inbox, inbox_file)) =
+        (socket::connect(&address.name).unwrap(), Inbox::create(4).unwrap());
+    let (own, home_file) = (Address::new(1).unwrap(), Home::create(0).unwrap().1);
+    let local =
+        Local { address: own, home_file, settings: Settings::default(), tally: Arc::default() };
+    local.greet(&socket, (PeerId(1), address), &inbox_file).unwrap();
+    (socket, inbox)
+}
+
+/// The node's inbox for us, from its answer to a greeting.
+fn outbox(socket: &OwnedFd) -> Inbox {
+    Inbox::new(Region::map(&packet(socket).files[1]).unwrap()).unwrap()
+}
+
+/// Has a node send to a listener that has no service thread.
+fn contact(settings: &Settings) -> (Node, OwnedFd) {
+    let (address, (node, mut lanes)) = (Address::new(1).unwrap(), Node::open(settings, 0).unwrap());
+    let listener = socket::listen(&address.name).unwrap();
+    assert!(lanes.messages.sender.link(node.add_peer(&address).unwrap()).is_err());
+    (node, listener)
+}
+
+#[test]
+fn a_silent_peer_times_out() {
+    let connect_timeout = Duration::from_millis(100);
+    let (node, _listener) = contact(&Settings { connect_timeout, ..Settings::default() });
+    assert!(matches!(loss(&node), Error::TimedOut(after) if after == connect_timeout));
+}
+
+#[test]
+fn a_peer_that_answers_with_another_version_is_refused() {
+    let (node, listener) = contact(&Settings::default());
+    let socket = eventually(|| socket::accept(&listener).ok());
+    socket::send(&socket, (VERSION + 1).as_bytes(), &[]).unwrap();
+    assert!(matches!(loss(&node), Error::Unreachable(Unreachable::Version(v)) if v == VERSION + 1));
+}
+
+#[test]
+fn a_greeting_of_another_version_is_told_ours_and_gets_no_memory() {
+    let (node, _lanes) = open();
+    let socket = socket::connect(&node.address().name).unwrap();
+    socket::send(&socket, (VERSION + 1).as_bytes(), &[]).unwrap();
+    let answer = packet(&socket);
+    assert_eq!((answer.bytes.as_slice(), answer.files.len()), (VERSION.as_bytes(), 0));
+}
+
+#[test]
+fn a_greeting_without_the_token_gets_nothing() {
+    let (node, _lanes) = open();
+    let mut guess = *node.address();
+    guess.token[0] ^= 1;
+    let answer = packet(&greet(&guess).0);
+    assert!(answer.bytes.is_empty() && answer.files.is_empty() && !node.has_events());
+}
+
+#[test]
+fn a_caller_that_says_nothing_holds_nobody_up() {
+    let (node, _lanes) = open();
+    let _mute = socket::connect(&node.address().name).unwrap();
+    assert_eq!(packet(&greet(node.address()).0).files.len(), 2);
+}
+
+#[test]
+fn a_peer_that_hangs_up_without_closing_has_died() {
+    let (node, _lanes) = open();
+    let (socket, _) = greet(node.address());
+    outbox(&socket);
+    drop(socket);
+    assert!(matches!(loss(&node), Error::Died));
+}
+
+#[test]
+fn a_record_that_points_outside_its_slot_or_pool_is_a_protocol_error() {
+    for label in [57 << 16, 100 << 16 | 1 << 8] {
+        let (node, mut lanes) = open();
+        let (socket, inbox) = greet(node.address());
+        let answer = packet(&socket);
+        let [home, outbox] = [0, 1].map(|at| Region::map(&answer.files[at]).unwrap());
+        Inbox::new(outbox).unwrap().producer(Lane::Messages, &inbox).commit(label);
+        Home::new(home).unwrap().doorbell().ring(Lane::Messages, PeerId(1).bell_bit());
+        eventually(|| {
+            lanes.messages.receiver.poll(|_| panic!("it was delivered"));
+            node.has_events().then_some(())
+        });
+        assert!(matches!(loss(&node), Error::Protocol(_)));
+    }
+}
+
+#[test]
+fn a_record_that_was_not_rung_for_is_still_found() {
+    let (node, mut lanes) = open();
+    let (socket, inbox) = greet(node.address());
+    let answer = packet(&socket);
+    let [home, outbox] = [0, 1].map(|at| Region::map(&answer.files[at]).unwrap());
+    let mut producer = Inbox::new(outbox).unwrap().producer(Lane::Messages, &inbox);
+    let receiver = &mut lanes.messages.receiver;
+    producer.commit(0);
+    Home::new(home).unwrap().doorbell().ring(Lane::Messages, PeerId(1).bell_bit());
+    eventually(|| (receiver.poll(|_| {}) == 1).then_some(()));
+    assert!(!inbox.watch(Lane::Messages).must_ring());
+
+    while !receiver.is_quiet() {
+        receiver.poll(|_| {});
+    }
+    assert!(inbox.watch(Lane::Messages).must_ring());
+    producer.commit(0);
+    assert_eq!((0..2000).map(|_| receiver.poll(|_| {})).sum::<usize>(), 1);
+}

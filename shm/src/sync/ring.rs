@@ -132,3 +132,73 @@ impl<M: Memory> Consumer<M> {
         self.credit.store(0, self.next.count, Release);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::VecDeque;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+    use crate::os::region::Region;
+
+    fn ring(slots: usize) -> (Producer<Region>, Consumer<Region>) {
+        let [memory, credit] = [slots * SLOT, 8].map(|len| Region::create(len).unwrap().0);
+        (Producer::new(memory.clone(), slots, credit.clone()), Consumer::new(memory, slots, credit))
+    }
+
+    proptest! {
+        #![proptest_config(Config {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Config::default()
+        })]
+
+        /// Every word of every payload is the header of one of the next few records.
+        #[test]
+        fn it_is_a_bounded_queue_whatever_the_payloads_imitate(
+            slots in (0..4u32).prop_map(|power| 1usize << power),
+            steps in prop::collection::vec(prop::option::of(0..1u64 << 48), 0..300),
+        ) {
+            let ((mut producer, mut consumer), mut model) = (ring(slots), VecDeque::new());
+            for step in steps {
+                if let Some(label) = step {
+                    let room = producer.reserve();
+                    prop_assert_eq!(room.is_some(), model.len() < slots);
+                    let Some(at) = room else { continue };
+                    let payload: [u64; 7] = std::array::from_fn(|n| producer.committed() + 2 + n as u64);
+                    producer.slots().sink(at, PAYLOAD).put_value(&payload);
+                    producer.commit(label);
+                    model.push_back((label, payload));
+                } else {
+                    let read = consumer.peek().map(|Entry { label, payload }| {
+                        (label, consumer.slots().source(payload, PAYLOAD).unwrap().take().unwrap())
+                    });
+                    prop_assert_eq!(read, model.pop_front());
+                    read.inspect(|_| consumer.release());
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn stamps_may_wrap_round_in_the_largest_ring() {
+        let (mut producer, mut consumer) = ring(MAX_SLOTS);
+        for number in 0..5 * MAX_SLOTS as u64 {
+            assert!(consumer.peek().is_none());
+            producer.reserve().unwrap();
+            producer.commit(number);
+            assert_eq!(consumer.peek().unwrap().label, number);
+            consumer.release();
+        }
+    }
+
+    #[test]
+    fn a_wild_credit_frees_no_more_than_was_sent() {
+        let (mut producer, consumer) = ring(2);
+        producer.commit(0);
+        consumer.credit.store(0, u64::MAX, Release);
+        assert_eq!(producer.released(), 1);
+    }
+}

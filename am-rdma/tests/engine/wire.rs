@@ -1,0 +1,146 @@
+//! An in-process channel between two peers that can refuse any send, and any direct copy.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::rc::Rc;
+
+use am_rdma::{Inlet, Outlet, Shortcut};
+use shm::{Direction, Message, PeerId, Refusal, Refused, Share, Sink, Source};
+use zerocopy::{Immutable, IntoBytes};
+
+use crate::support::at;
+
+pub const PEER: PeerId = PeerId(1);
+
+/// One direction of the channel, and the direct copies of the side that writes it.
+#[derive(Default)]
+pub struct State {
+    pub messages: RefCell<VecDeque<(u8, Vec<u8>)>>,
+    pub sent: Cell<usize>,
+    pub refused_percent: Cell<u32>,
+    pub random: RefCell<fastrand::Rng>,
+    /// How many more direct copies succeed. The next one scribbles on its bytes and fails.
+    pub copies_left: Cell<usize>,
+    pub has_failed: Cell<bool>,
+    pub copies: Cell<usize>,
+    pub nudges: Cell<usize>,
+    pub rejections: Cell<usize>,
+    pub claims: Rc<Cell<u64>>,
+}
+
+#[derive(Clone)]
+pub struct Wire(pub Rc<State>);
+
+impl std::ops::Deref for Wire {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        &self.0
+    }
+}
+
+impl Wire {
+    pub fn pair(seed: u64) -> [Self; 2] {
+        let claims = Rc::<Cell<u64>>::default();
+        [seed, !seed].map(|seed| {
+            let (random, copies_left) = (fastrand::Rng::with_seed(seed).into(), usize::MAX.into());
+            Self(Rc::new(State { random, copies_left, claims: claims.clone(), ..State::default() }))
+        })
+    }
+
+    fn refuses(&self) -> bool {
+        self.random.borrow_mut().u32(..100) < self.refused_percent.get()
+    }
+
+    fn copy(&self, mut to: Sink<'_>, from: Source<'_>) -> Result<(), Refused> {
+        if self.copies_left.get() == 0 {
+            self.has_failed.set(true);
+            to.put(vec![0xee; from.len()].as_slice().into());
+            return Err(Refused);
+        }
+        self.copies_left.update(|left| left - 1);
+        self.copies.update(|copies| copies + 1);
+        to.put(from);
+        Ok(())
+    }
+}
+
+impl Outlet for Wire {
+    type Shortcut = Self;
+
+    fn try_send<H: IntoBytes + Immutable>(
+        &mut self,
+        _: PeerId,
+        kind: u8,
+        head: &H,
+        body: Source<'_>,
+    ) -> Result<(), Refusal> {
+        if self.refuses() {
+            return Err(Refusal::Full);
+        }
+        let mut bytes = head.as_bytes().to_vec();
+        body.append_to(&mut bytes);
+        self.messages.borrow_mut().push_back((kind, bytes));
+        self.sent.update(|sent| sent + 1);
+        Ok(())
+    }
+
+    fn has_room(&mut self, _: PeerId, _: usize, _: usize) -> bool {
+        !self.refuses()
+    }
+
+    fn flush(&mut self) -> bool {
+        false
+    }
+
+    fn shortcut(&mut self, _: PeerId) -> Result<&Self, Refusal> {
+        Ok(self)
+    }
+
+    fn nudge(&mut self, _: PeerId) {
+        self.nudges.update(|nudges| nudges + 1);
+    }
+
+    fn forget(&mut self, _: PeerId) {}
+}
+
+impl Inlet for Wire {
+    fn poll(&mut self, mut deliver: impl FnMut(Message<'_>)) -> usize {
+        let messages = self.messages.take();
+        for (tag, bytes) in &messages {
+            deliver(Message { from: PEER, tag: *tag, bytes: bytes.as_slice().into() });
+        }
+        messages.len()
+    }
+
+    fn reject(&mut self, _: PeerId, _: &'static str) {
+        self.rejections.update(|rejections| rejections + 1);
+    }
+}
+
+impl Shortcut for Wire {
+    fn can(&self, _: Direction) -> bool {
+        !self.has_failed.get()
+    }
+
+    fn read(&self, remote: u64, local: Sink<'_>) -> Result<(), Refused> {
+        let from = at(remote, local.len());
+        self.copy(local, from.source())
+    }
+
+    fn write(&self, remote: u64, local: Source<'_>) -> Result<(), Refused> {
+        self.copy(at(remote, local.len()).sink(), local)
+    }
+
+    fn claim_own(&self, share: Share, most: usize) -> Option<Range<usize>> {
+        let from = self.claims.get().checked_sub(share.start)? as usize;
+        let len = share.len.checked_sub(from).filter(|left| *left > 0)?.min(most);
+        self.claims.update(|claimed| claimed + len as u64);
+        Some(from..from + len)
+    }
+
+    fn claim_offered(&self, share: Share, most: usize) -> Option<Range<usize>> {
+        self.claim_own(share, most)
+    }
+}

@@ -1,0 +1,30 @@
+//! What a message costs in one thread, through the loopback ring. Time between cores is MPI's to tell.
+
+use std::hint::black_box;
+
+use config::Settings;
+use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
+use rsamsh_shm::{Ends, Node, PeerId, Sink};
+
+fn ring(criterion: &mut Criterion) {
+    let (_node, lanes) = Node::open(&Settings::default(), 0).expect("a node opens");
+    let Ends { mut sender, mut receiver } = lanes.messages;
+    let mut group = criterion.benchmark_group("send and receive");
+    for len in [8, 256, 4096, 65536] {
+        let (out, mut back) = (vec![1; len], vec![0; len]);
+        group.throughput(Throughput::Bytes(len as u64));
+        group.bench_function(BenchmarkId::from_parameter(len), |bencher| {
+            bencher.iter(|| {
+                let mut room = sender.reserve(PeerId::OWN, 0, len).expect("the ring is empty");
+                room.sink().put(black_box(&out[..]).into());
+                room.commit(0);
+                receiver.poll(|message| Sink::from(&mut back[..]).put(message.bytes))
+            });
+        });
+    }
+    group.finish();
+    criterion.bench_function("empty poll", |bencher| bencher.iter(|| receiver.poll(|_| {})));
+}
+
+criterion_group!(benches, ring);
+criterion_main!(benches);
