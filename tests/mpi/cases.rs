@@ -1,0 +1,44 @@
+//! The programs in `tests/cases/core`, with single copy on and off.
+
+use crate::job::Job;
+
+macro_rules! cases {
+    ($($name:ident: $($counter:ident >= $least:expr),+ $(=> $kernel:ident)?;)*) => {$(
+        mod $name {
+            use super::*;
+
+            fn run(single_copy: &str) -> crate::job::Outcome {
+                let job = Job::new(concat!("cases/core/", stringify!($name)));
+                let outcome = job.set("single_copy", single_copy).pass();
+                outcome.shows(&[$((stringify!($counter), $least)),+]);
+                outcome
+            }
+
+            #[test]
+            fn with_single_copy() {
+                run("auto").shows(&[$((stringify!($kernel), 1))?]);
+            }
+
+            #[test]
+            fn without_single_copy() {
+                let outcome = run("off");
+                assert_eq!(outcome.total("single_copies") + outcome.total("single_copy_refusals"), 0);
+            }
+        }
+    )*};
+}
+
+cases! {
+    atomic_hinted: atomics >= 12_000, gets >= 24_000;
+    atomic_values: atomics >= 28, gets >= 60;
+    burst_backlog: sends >= 200_000, queued_sends >= 1;
+    burst_order: sends >= 300_000;
+    cas_counter: puts >= 360, gets >= 360;
+    cma_denied: sends >= 80, gets >= 56 => single_copy_refusals;
+    flood_memory: sends >= 1_300_000;
+    huge_message: puts >= 1, gets >= 2 => single_copies;
+    no_leftovers: connections >= 12;
+    shm_budget: connections >= 30, gets >= 30;
+    strided: puts >= 50_000, gets >= 50_000, atomics >= 50_000;
+    threads: sends >= 3200, gets >= 800, atomics >= 400;
+}

@@ -1,0 +1,180 @@
+//! Compiling and launching a job, and reading what it printed.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::sync::{Mutex, PoisonError};
+use std::{env, fs};
+
+use tempfile::TempDir;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+const PLUGIN: &str = "mca_btl_rsamsh.so";
+
+/// Jobs spin, so they get the machine one at a time.
+static MACHINE: Mutex<()> = Mutex::new(());
+
+pub fn build_folder(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).map(|folder| Path::new(ROOT).join(folder))
+}
+
+fn build() -> PathBuf {
+    build_folder("RSAMSH_BUILD").unwrap_or_else(|| Path::new(ROOT).join("build"))
+}
+
+pub fn plugin() -> PathBuf {
+    build().join(PLUGIN)
+}
+
+/// A command of the Open MPI that the plugin was built for.
+pub fn tool(name: &str) -> PathBuf {
+    let prefix = fs::read_to_string(build().join("openmpi-prefix"));
+    Path::new(&prefix.expect("the plugin is not built; run scripts/test")).join("bin").join(name)
+}
+
+pub fn search_path(folder: &Path) -> String {
+    format!("{}:SYSTEM_DEFAULT", folder.display())
+}
+
+pub fn stdout_of(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+pub fn is_series_5() -> bool {
+    stdout_of(Command::new(tool("mpirun")).arg("--version")).contains(" 5.")
+}
+
+pub fn stock_btl() -> &'static str {
+    if is_series_5() { "sm" } else { "vader" }
+}
+
+pub struct Job {
+    /// The job's working folder, which holds its program and a copy of the plugin.
+    pub folder: TempDir,
+    pub ranks: usize,
+    /// What `mpirun` starts.
+    pub command: Vec<String>,
+    /// What starts `mpirun`.
+    pub wrapper: Vec<String>,
+    pub mca: BTreeMap<String, String>,
+    pub has_search_path: bool,
+    name: String,
+}
+
+impl Job {
+    pub fn of(command: &[&str], ranks: usize) -> Self {
+        let folder = TempDir::new().unwrap();
+        let (name, command) =
+            (command[0].to_owned(), command.iter().map(ToString::to_string).collect());
+        let (wrapper, mca) = Default::default();
+        Self { folder, ranks, command, wrapper, mca, has_search_path: true, name }
+            .plugin(&plugin())
+            .mca("pml", "ob1")
+            .mca("osc", "rdma,sm")
+            .mca("btl", "rsamsh,self")
+            .set("stats", "1")
+    }
+
+    /// Compiles `tests/<path>.c`, and follows its `ranks:` and `mca:` comments.
+    pub fn new(path: &str) -> Self {
+        let source = Path::new(ROOT).join(format!("tests/{path}.c"));
+        let name = source.file_stem().and_then(OsStr::to_str).unwrap();
+        let mut job = Self { name: name.to_owned(), ..Self::of(&[&format!("./{name}")], 2) };
+        for line in fs::read_to_string(&source).unwrap().lines() {
+            match line.split_whitespace().collect::<Vec<_>>()[..] {
+                ["//", "ranks:", ranks] => job.ranks = ranks.parse().unwrap(),
+                ["//", "mca:", key, value] => job = job.mca(key, value),
+                _ => {}
+            }
+        }
+        let mut mpicc = Command::new(tool("mpicc"));
+        mpicc.args("-std=gnu11 -O2 -Wall -Wextra -Werror -pthread -Wl,--as-needed".split(' '));
+        mpicc.arg(format!("-I{ROOT}/tests/cases")).arg(&source).arg("-o");
+        stdout_of(mpicc.arg(job.folder.path().join(name)));
+        job
+    }
+
+    pub fn plugin(self, file: &Path) -> Self {
+        fs::copy(file, self.folder.path().join(PLUGIN))
+            .expect("the plugin is not built; run scripts/test");
+        self
+    }
+
+    pub fn mca(mut self, key: &str, value: &str) -> Self {
+        self.mca.insert(key.to_owned(), value.to_owned());
+        self
+    }
+
+    /// Sets one of rsamsh's own parameters.
+    pub fn set(self, name: &str, value: &str) -> Self {
+        self.mca(&format!("btl_rsamsh_{name}"), value)
+    }
+
+    pub fn run(&self) -> Outcome {
+        let mut command = Command::new("timeout");
+        command.args(["--kill-after=5", "180"]).args(&self.wrapper).arg(tool("mpirun"));
+        command.args(["--allow-run-as-root", "--oversubscribe", "-n", &self.ranks.to_string()]);
+        for (key, value) in &self.mca {
+            command.args(["--mca", key, value]);
+        }
+        if self.has_search_path {
+            let path = search_path(self.folder.path());
+            command.args(["-x", &format!("OMPI_MCA_mca_base_component_path={path}")]);
+        }
+        command.args(&self.command).current_dir(&self.folder).env("HOME", self.folder.path());
+        let _alone = MACHINE.lock().unwrap_or_else(PoisonError::into_inner);
+        let Output { status, stdout, stderr } = command.stdin(Stdio::null()).output().unwrap();
+        let [stdout, stderr] =
+            [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        println!("{command:?}\n{status}\n{stdout}{stderr}");
+        assert!(!matches!(status.code(), Some(124 | 137)), "the job hung");
+        assert!(!stderr.contains("Segmentation fault"), "the job crashed");
+        Outcome { succeeded: status.success(), stdout, stderr }
+    }
+
+    /// Runs a self-checking program. It must pass with every rank on rsamsh, and without a complaint.
+    pub fn pass(&self) -> Outcome {
+        let outcome = self.run();
+        assert!(outcome.succeeded && outcome.stdout.ends_with(&format!("ok {}\n", self.name)));
+        assert_eq!(outcome.counters().len(), self.ranks, "not every rank used rsamsh");
+        assert_eq!(outcome.stderr.lines().count(), self.ranks, "something else was printed");
+        outcome
+    }
+}
+
+pub struct Outcome {
+    pub succeeded: bool,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    /// The statistics lines, by rank.
+    pub fn counters(&self) -> BTreeMap<usize, HashMap<&str, u64>> {
+        let lines = self.stderr.lines().filter_map(|line| {
+            let (rank, pairs) = line.strip_prefix("rsamsh: rank ")?.split_once(' ')?;
+            let pairs = pairs.split(' ').map(|pair| {
+                let (key, count) = pair.split_once('=')?;
+                Some((key, count.parse().ok()?))
+            });
+            Some((rank.parse().ok()?, pairs.collect::<Option<_>>()?))
+        });
+        lines.collect()
+    }
+
+    pub fn total(&self, counter: &str) -> u64 {
+        self.counters().values().map(|counters| counters[counter]).sum()
+    }
+
+    /// Checks that each counter, summed over the ranks, is at least as large as given.
+    #[track_caller]
+    pub fn shows(&self, minimums: &[(&str, u64)]) -> &Self {
+        for (counter, least) in minimums {
+            assert!(self.total(counter) >= *least, "{counter} is below {least}");
+        }
+        self
+    }
+}

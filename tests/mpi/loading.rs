@@ -1,0 +1,73 @@
+//! How Open MPI finds, chooses and refuses the plugin.
+
+use std::fs;
+use std::process::Command;
+
+use crate::job::{Job, build_folder, plugin, stdout_of, stock_btl};
+
+/// With the stock BTL beside it, the job must still pass, and rsamsh say once a rank why it is unused.
+fn assert_declines(job: Job, reason: &str) {
+    let outcome = job.mca("btl", "^tcp,ofi,uct,openib").run();
+    assert!(outcome.succeeded && outcome.counters().is_empty());
+    let complaints = outcome.stderr.lines().filter(|line| line.starts_with("rsamsh: not used: "));
+    assert_eq!(complaints.filter(|line| line.contains(reason)).count(), 2);
+}
+
+#[test]
+fn the_plugin_exports_only_its_component() {
+    let symbols = stdout_of(Command::new("nm").args(["-D", "--defined-only", "-j"]).arg(plugin()));
+    assert_eq!(symbols, "mca_btl_rsamsh_component\n");
+}
+
+#[test]
+fn once_installed_it_is_chosen_with_no_flag() {
+    let mut job = Job::new("cases/core/strided");
+    let installed = job.folder.path().join(".openmpi/components");
+    fs::create_dir_all(&installed).unwrap();
+    fs::copy(plugin(), installed.join("mca_btl_rsamsh.so")).unwrap();
+    job.has_search_path = false;
+    job.mca.retain(|key, _| key == "btl_rsamsh_stats");
+    job.pass().shows(&[("sends", 8), ("puts", 50_000), ("gets", 50_000), ("atomics", 50_000)]);
+}
+
+#[test]
+fn it_stands_aside_for_a_btl_of_equal_rank() {
+    let stock = stock_btl();
+    let job = Job::new("cases/core/strided").mca("btl", &format!("rsamsh,{stock},self"));
+    let outcome = job.mca(&format!("btl_{stock}_exclusivity"), "65537").pass();
+    assert_eq!(outcome.total("sends"), 0);
+}
+
+#[test]
+fn it_loads_into_an_open_mpi_that_was_loaded_privately() {
+    Job::new("programs/private_library").pass().shows(&[("sends", 2)]);
+}
+
+#[test]
+fn a_single_rank_needs_no_peer() {
+    let mut job = Job::new("cases/core/shm_budget");
+    job.ranks = 1;
+    assert_eq!(job.pass().total("connections"), 0);
+}
+
+#[test]
+fn a_debug_build_is_declined_with_a_message() {
+    assert_declines(Job::new("programs/debug_host"), "is a debug build");
+}
+
+#[test]
+fn a_bad_parameter_is_declined_with_its_range() {
+    let job = Job::new("cases/core/strided").set("ring_slots", "100");
+    assert_declines(
+        job,
+        "btl_rsamsh_ring_slots is \"100\", but must be a power of two from 2 to 16384",
+    );
+}
+
+#[test]
+#[ignore = "needs a build for the other series in RSAMSH_OTHER_BUILD"]
+fn the_other_series_is_declined_with_a_message() {
+    let other = build_folder("RSAMSH_OTHER_BUILD").expect("RSAMSH_OTHER_BUILD is set");
+    let job = Job::new("cases/core/strided").plugin(&other.join("mca_btl_rsamsh.so"));
+    assert_declines(job, "is of another series");
+}

@@ -1,0 +1,10 @@
+//! MPI programs under a real `mpirun`, with the plugin from the build folder in `RSAMSH_BUILD`
+//! (default: `build`). Open MPI falls back silently, so each test also reads rsamsh's counters.
+
+mod cases;
+mod job;
+mod loading;
+mod outside;
+mod parameters;
+mod progress;
+mod traffic;

@@ -1,0 +1,106 @@
+//! Every path through the transport, under the settings that force it.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+
+use crate::job::Job;
+
+fn every_size() -> Job {
+    Job::new("programs/every_size")
+}
+
+#[test]
+fn every_size_arrives_in_each_single_copy_mode() {
+    for mode in ["auto", "get", "put"] {
+        let outcome = every_size().set("single_copy", mode).pass();
+        outcome.shows(&[("sends", 3000), ("puts", 500), ("gets", 500), ("single_copies", 1)]);
+    }
+}
+
+#[test]
+fn get_and_put_modes_make_only_their_own_system_call() {
+    for (mode, made, spared) in [("get", "readv(", "writev("), ("put", "writev(", "readv(")] {
+        let mut job = every_size().set("single_copy", mode);
+        let strace =
+            "strace -f --seccomp-bpf -A -o calls -e trace=process_vm_readv,process_vm_writev";
+        job.command.splice(..0, strace.split(' ').map(String::from));
+        job.pass();
+        let calls = fs::read_to_string(job.folder.path().join("calls")).unwrap();
+        assert!(calls.contains(made) && !calls.contains(spared));
+    }
+}
+
+#[test]
+fn every_size_arrives_through_the_rings_alone() {
+    let job =
+        every_size().set("single_copy", "off").set("bulk_size", "0").set("ring_slots", "4096");
+    assert_eq!(job.pass().shows(&[("puts", 500), ("gets", 500)]).total("single_copies"), 0);
+}
+
+#[test]
+fn every_size_arrives_when_everything_is_always_full() {
+    let job = every_size().set("single_copy", "off").set("ring_slots", "2").set("bulk_quota", "1k");
+    let job = job.set("max_operations", "1").set("watched_peers", "0").set("eager_limit", "256");
+    job.pass().shows(&[("puts", 500), ("gets", 500)]);
+}
+
+#[test]
+fn every_size_arrives_with_the_largest_messages_and_without_btl_self() {
+    let job = every_size().set("eager_limit", "64k").set("chunk_size", "64k").mca("btl", "rsamsh");
+    job.pass().shows(&[("sends", 3000)]);
+}
+
+#[test]
+fn a_transpose_takes_one_operation_a_piece_and_bounded_memory() {
+    let outcome = Job::new("programs/transpose").pass();
+    assert_eq!([outcome.total("puts"), outcome.total("gets")], [2_000_000; 2]);
+}
+
+#[test]
+fn odd_atomics_are_right_or_declined() {
+    let outcome = Job::new("programs/odd_atomics").pass();
+    outcome.shows(&[("atomics", 240), ("gets", 26)]);
+}
+
+#[test]
+fn atomics_are_right_by_compare_and_swap_too() {
+    let job = Job::new("cases/core/atomic_hinted").mca("osc_rdma_acc_use_amo", "0");
+    job.pass().shows(&[("atomics", 36_000)]);
+}
+
+#[test]
+fn a_refusal_in_mid_run_is_silent_and_not_repeated() {
+    let outcome = Job::new("programs/refused_midway").pass();
+    outcome.shows(&[("single_copies", 1), ("single_copy_refusals", 2)]);
+    assert!(outcome.total("single_copy_refusals") <= 4);
+}
+
+#[test]
+fn small_traffic_makes_no_allocation_and_no_system_call() {
+    let mut job = Job::new("programs/small_traffic").set("yield_after", "1h").set("patience", "1h");
+    // The event loop of Open MPI polls its descriptors now and then.
+    let strace =
+        "exec strace -o calls-$OMPI_COMM_WORLD_RANK -e trace='!poll,epoll_wait' ./small_traffic";
+    job.command = ["sh", "-c", strace].map(String::from).into();
+    let job = job.set("sleep", "0");
+    job.pass().shows(&[("sends", 40_000), ("atomics", 40_000)]);
+    for rank in 0..2 {
+        let calls = fs::read_to_string(job.folder.path().join(format!("calls-{rank}"))).unwrap();
+        let between = calls.split("\"mark\"").nth(1).unwrap().lines().count();
+        assert!(between < 20, "40000 operations made {between} system calls");
+    }
+}
+
+#[test]
+fn sixty_four_ranks_of_an_ordinary_user_all_talk_within_1024_files() {
+    let mut job = Job::new("programs/all_to_all");
+    let mut wrapper = String::from("prlimit --nofile=1024");
+    if fs::metadata(job.folder.path()).unwrap().uid() == 0 {
+        // Open MPI may lie in root's home, so the user keeps the right to read, and no other.
+        wrapper += " setpriv --reuid=65534 --regid=65534 --clear-groups --securebits=+no_setuid_fixup \
+                    --inh-caps=+dac_read_search --ambient-caps=+dac_read_search";
+        fs::set_permissions(job.folder.path(), Permissions::from_mode(0o777)).unwrap();
+    }
+    job.wrapper = wrapper.split_whitespace().map(String::from).collect();
+    assert_eq!(job.pass().total("connections"), 64 * 63);
+}
