@@ -25,6 +25,9 @@ pub trait Outlet {
     /// Moves on messages that were taken but are not yet with their peers. Returns whether any remain.
     fn flush(&mut self) -> bool;
 
+    /// Says that there is a moment to spare.
+    fn idle(&mut self) {}
+
     /// The shortcut to `peer`, once it is connected.
     fn shortcut(&mut self, peer: PeerId) -> Result<&Self::Shortcut, Refusal>;
 

@@ -57,9 +57,7 @@ impl Outlet for ShmOutlet {
     ) -> Result<(), Refusal> {
         let sent =
             self.0.reserve(to, size_of::<H>(), size_of::<H>() + body.len()).map(|mut room| {
-                let mut sink = room.sink();
-                sink.put_value(head);
-                sink.put(body);
+                room.fill(head.as_bytes().into(), body);
                 room.commit(kind);
             });
         if sent == Err(Refusal::Starved) {
@@ -79,6 +77,11 @@ impl Outlet for ShmOutlet {
             self.0.flush(|_, _| {});
         }
         !self.0.is_empty()
+    }
+
+    #[inline(always)]
+    fn idle(&mut self) {
+        self.0.prepare();
     }
 
     fn shortcut(&mut self, peer: PeerId) -> Result<&Link, Refusal> {

@@ -84,6 +84,7 @@ impl<O: Outlet, I: Inlet, R: Regions> Target<O, I, R> {
             events += server.work();
         }
         server.flushing = server.outlet.flush();
+if events == 0 { server.outlet.idle(); }
         events
     }
 

@@ -102,14 +102,20 @@ table! {
         "Which kernel calls may copy large transfers straight between ranks: both where they pay \
          (auto), only process_vm_readv (get), only process_vm_writev (put), or none (off). Where \
          the kernel refuses, that peer falls back to messages.";
-    single_copy_min: usize = "64k", Size(KIB..=1024 * GIB),
+    single_copy_min: usize = "32k", Size(KIB..=1024 * GIB),
         "The smallest transfer that the kernel may copy.";
+    overlap_max: usize = "1024g", Size(0..=1024 * GIB),
+        "With single_copy auto, transfers from single_copy_min up to this size go by the kernel or \
+         through shared memory, whichever has lately been faster. Longer ones go by the kernel.";
     single_copy_chunk: usize = "512k", Size(4 * KIB..=GIB),
         "The most that one rank claims at a time of a kernel copy that both ranks share.";
     eager_limit: usize = "32k", Size(256..=MAX_PAYLOAD),
         "The largest message that is sent without waiting for its receive.";
     chunk_size: usize = "16k", Size(256..=MAX_PAYLOAD),
         "The size of the pieces in which larger transfers pass through shared memory.";
+    far_latency: Duration = "80ns", Time(Duration::ZERO..=DAY),
+        "A peer whose cache lines take longer than this to arrive counts as distant, and is sent \
+         long messages through memory instead of through the caches.";
     ring_slots: usize = "128", PowerOfTwo(2..=16384),
         "How many messages each of a peer's three rings holds. A slot takes 64 bytes.";
     bulk_size: usize = "4m", Size(0..=GIB),

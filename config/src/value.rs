@@ -24,8 +24,9 @@ type Units = [(&'static str, u64)];
 
 const PLAIN: &Units = &[("", 1)];
 const BYTES: &Units = &[("", 1), ("k", 1 << 10), ("m", 1 << 20), ("g", 1 << 30)];
-const MICROSECONDS: &Units =
-    &[("us", 1), ("ms", 1000), ("s", 1_000_000), ("min", 60_000_000), ("h", 3_600_000_000)];
+const NANOSECONDS: &Units =
+    &[("ns", 1), ("us", 1000), ("ms", 1_000_000), ("s", SECOND), ("min", 60 * SECOND), ("h", 3600 * SECOND)];
+const SECOND: u64 = 1_000_000_000;
 
 fn number(text: &str, units: &Units) -> Option<u64> {
     let (text, radix) = text.strip_prefix("0x").map_or((text, 10), |digits| (digits, 16));
@@ -132,12 +133,12 @@ impl Kind for Time {
     type Value = Duration;
 
     fn parse(&self, text: &str) -> Option<Duration> {
-        number(text, MICROSECONDS).map(Duration::from_micros).filter(|time| self.0.contains(time))
+        number(text, NANOSECONDS).map(Duration::from_nanos).filter(|time| self.0.contains(time))
     }
 
     fn allowed(&self) -> String {
         let [from, to] =
-            [self.0.start(), self.0.end()].map(|time| shown(time.as_micros() as u64, MICROSECONDS));
-        format!("a time from {from} to {to}, with its unit (us, ms, s, min or h)")
+            [self.0.start(), self.0.end()].map(|time| shown(time.as_nanos() as u64, NANOSECONDS));
+        format!("a time from {from} to {to}, with its unit (ns, us, ms, s, min or h)")
     }
 }

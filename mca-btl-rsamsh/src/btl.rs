@@ -66,7 +66,7 @@ impl Btl {
         }
         events += self.messages.receive();
         if self.messages.is_busy() {
-            events += self.messages.flush(self);
+            events += self.messages.flush(self, events == 0);
         }
         if self.node.has_events() {
             self.handle_events();

@@ -56,14 +56,19 @@ impl Messages {
         let (in_place, len) = (data.in_place(), header.len() + data.len());
         let outgoing = &mut *self.outgoing.enter();
         let Ok(mut room) = outgoing.queue.reserve(to, header.len(), len) else { return false };
-        let mut sink = room.sink();
-        sink.put(header);
         match in_place {
-            Some(bytes) => sink.put(bytes),
-            None => assert_eq!(data.pack(sink), len - header.len(), "a whole message packs whole"),
+            Some(bytes) => room.fill(header, bytes),
+            None => {
+                let mut sink = room.sink();
+                sink.put(header);
+                assert_eq!(data.pack(sink), len - header.len(), "a whole message packs whole");
+            }
         }
         room.commit(tag);
         outgoing.sends += 1;
+        if len > INLINE {
+            self.is_busy.store(true, Relaxed);
+        }
         true
     }
 
@@ -124,8 +129,9 @@ impl Messages {
 
     /// Sends what was queued and runs the callbacks that are due. Returns how many there were.
     #[inline(never)]
-    pub fn flush(&self, btl: &Btl) -> usize {
+    pub fn flush(&self, btl: &Btl, is_idle: bool) -> usize {
         let mut outgoing = self.outgoing.enter();
+        if is_idle { outgoing.queue.prepare(); }
         let Outgoing { queue, finished, .. } = &mut *outgoing;
         queue.flush(|descriptor, fate| finished.push_back((descriptor, fate)));
         // Callbacks send more, so only those that are due now are run.
@@ -139,7 +145,8 @@ impl Messages {
             outgoing = self.outgoing.enter();
             spent.into_iter().for_each(|descriptor| outgoing.recycle(descriptor));
         }
-        self.is_busy.store(!outgoing.queue.is_empty() || !outgoing.finished.is_empty(), Relaxed);
+        let Outgoing { queue, finished, .. } = &*outgoing;
+self.is_busy.store(!queue.is_empty() || queue.would_prepare() || !finished.is_empty(), Relaxed);
         due
     }
 

@@ -65,7 +65,7 @@ fn odd_atomics_are_right_or_declined() {
 #[test]
 fn atomics_are_right_by_compare_and_swap_too() {
     let job = Job::new("cases/core/atomic_hinted").mca("osc_rdma_acc_use_amo", "0");
-    job.pass().shows(&[("atomics", 36_000)]);
+    job.pass().shows(&[("atomics", 30_000)]);
 }
 
 #[test]

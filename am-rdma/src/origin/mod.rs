@@ -2,6 +2,7 @@
 
 mod operations;
 mod plan;
+mod race;
 mod replies;
 mod requests;
 mod waiting;
@@ -139,6 +140,7 @@ impl<O: Outlet, I: Inlet, T> Origin<O, I, T> {
             at += 1;
         }
         state.outlet.flush();
+if events == 0 { state.outlet.idle(); }
         events
     }
 
@@ -176,7 +178,9 @@ impl<O, T> State<O, T> {
     #[inline(always)]
     fn complete(&mut self, ticket: Ticket, outcome: Result<(), Error>) {
         let operation = self.operations.remove(ticket);
-        self.peers[operation.to.index()].under_way -= 1;
+        let peer = &mut self.peers[operation.to.index()];
+peer.under_way -= 1;
+peer.knowledge.note_completion(ticket);
         self.completed.push_back((operation.token, outcome));
     }
 }

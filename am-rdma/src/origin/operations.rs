@@ -12,6 +12,8 @@ use crate::wire::Ticket;
 pub enum Stage {
     /// Nothing has been sent or decided.
     New,
+    /// It is to be offered, and the offer has not gone yet.
+    Offering(Method),
     /// It goes as plain messages, and this many of a put's bytes have gone.
     Sending(usize),
     /// All that is left is to read replies.

@@ -89,7 +89,8 @@ impl<O: Outlet, T> State<O, T> {
             len >= self.policy.direct_min && operation.remote.key == AddressSpace::KEY;
         let sent = match operation.stage {
             Stage::New if may_go_direct => return self.plan(ticket),
-            Stage::Sending(sent) => sent,
+            Stage::Offering(method) => return self.offer(ticket, method),
+Stage::Sending(sent) => sent,
             _ => 0,
         };
         match operation.work {
@@ -114,28 +115,31 @@ impl<O: Outlet, T> State<O, T> {
     /// Picks the method for a large transfer, and takes its first step.
     fn plan(&mut self, ticket: Ticket) -> Result<bool, Refusal> {
         let Some(operation) = self.operations.get(ticket) else { return Ok(true) };
-        let (to, len, direction) =
-            (operation.to, operation.work.bytes(), operation.work.direction());
-        let (peer, shortcut) = (&mut self.peers[to.index()], self.outlet.shortcut(to)?);
-        let method = self.policy.choose(&peer.knowledge, direction, shortcut.can(direction));
-        let (kind, origin) = match (method, &operation.work) {
-            (Method::Split, Work::Put(source)) => (request::SHARE_PUT, source.as_ptr() as u64),
-            (Method::Split, Work::Get(sink)) => (request::SHARE_GET, sink.as_ptr() as u64),
-            (Method::Stream, Work::Get(sink)) => (request::SHARE_STREAM, sink.as_ptr() as u64),
-            _ => {
-                if method == Method::Alone && operation.copy(shortcut, 0..len).is_ok() {
-                    self.complete(ticket, Ok(()));
-                    return Ok(true);
-                }
-                operation.stage = Stage::Sending(0);
-                return self.step(ticket);
+        let (to, len, direction) = (operation.to, operation.work.bytes(), operation.work.direction());
+        let (knowledge, shortcut) = (&mut self.peers[to.index()].knowledge, self.outlet.shortcut(to)?);
+        operation.stage = match self.policy.choose(knowledge, ticket, direction, len, shortcut.can(direction)) {
+            Method::Alone if operation.copy(shortcut, 0..len).is_ok() => {
+                self.complete(ticket, Ok(()));
+                return Ok(true);
             }
+            Method::Alone | Method::Messages => Stage::Sending(0),
+            shared => Stage::Offering(shared),
         };
-        let (share, chunk) =
-            (Share { start: peer.offered_bytes, len }, self.policy.direct_chunk(len));
+        self.step(ticket)
+    }
+
+    fn offer(&mut self, ticket: Ticket, method: Method) -> Result<bool, Refusal> {
+        let Some(operation) = self.operations.get(ticket) else { return Ok(true) };
+        let (kind, origin) = match &operation.work {
+            Work::Put(source) => (request::SHARE_PUT, source.as_ptr() as u64),
+            Work::Get(sink) if method == Method::Split => (request::SHARE_GET, sink.as_ptr() as u64),
+            _ => (request::SHARE_STREAM, 0),
+        };
+        let (peer, len) = (&mut self.peers[operation.to.index()], operation.work.bytes());
+        let (share, chunk) = (Share { start: peer.offered_bytes, len }, self.policy.direct_chunk(len));
         let span = Span { place: Place::new(ticket, operation.remote), len: len as u64 };
         let offer = Offer { span, start: share.start, origin, chunk: chunk as u64 };
-        self.outlet.try_send(to, kind, &offer, Source::EMPTY)?;
+        self.outlet.try_send(operation.to, kind, &offer, Source::EMPTY)?;
         operation.stage = Stage::Offered { method, share, chunk, spoiled: false };
         peer.offered_bytes += len as u64;
         peer.offered.push_back(ticket);

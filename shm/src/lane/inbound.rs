@@ -2,6 +2,7 @@
 
 use super::record::Record;
 use super::{INLINE, Lane, MAX_MESSAGE, Message};
+use crate::os::cache;
 use crate::os::region::Region;
 use crate::sync::doorbell::Watch;
 use crate::sync::ring::{Consumer, Entry};
@@ -10,6 +11,11 @@ use crate::{Link, PeerId, Source};
 /// The most records that one visit reads, so that a busy sender neither starves the others nor
 /// piles up messages that nobody has asked for yet.
 const BATCH: usize = 32;
+
+/// How many slots ahead the reader fetches.
+const READ_AHEAD: u64 = 4;
+/// How much of a bulk message is fetched at once, while its header is still being looked at.
+const FETCHED_AT_ONCE: usize = 1024;
 
 /// A record that no sender writes.
 pub struct Malformed;
@@ -48,13 +54,21 @@ impl Inbound {
             && let Some(entry) = self.ring.peek()
         {
             let (record, mut bytes) = decode(&self.ring, &self.pool, entry).ok_or(Malformed)?;
-            let in_parts = record.more || !self.parts.is_empty();
-            if in_parts {
-                bytes = append(&mut self.parts, bytes)?;
+            if record.bulk {
+                let soon = if record.preview { bytes.len() } else { bytes.len().min(FETCHED_AT_ONCE) };
+                cache::for_lines(bytes.slice(0..soon), cache::prefetch);
+                // The sender looks at the credit to get its buffers back.
+                cache::prefetch_to_write(self.ring.credit().address(0));
             }
-            if !record.more {
-                deliver(Message { from: self.from, tag: record.tag, bytes });
-                self.parts.clear();
+            cache::prefetch(self.ring.slots().address(self.ring.slot_ahead(READ_AHEAD)));
+            if !record.preview {
+                if record.more || !self.parts.is_empty() {
+                    bytes = append(&mut self.parts, bytes)?;
+                }
+                if !record.more {
+                    deliver(Message { from: self.from, tag: record.tag, bytes });
+                    self.parts.clear();
+                }
             }
             self.ring.release();
             count += 1;

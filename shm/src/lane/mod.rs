@@ -1,6 +1,8 @@
 //! Messages of any size, in order, to and from all peers.
 
+mod distance;
 mod inbound;
+mod outbound;
 mod pool;
 mod queue;
 mod receiver;
@@ -10,7 +12,8 @@ mod sender;
 pub use pool::Buffer;
 pub use queue::{Fate, Parcel, Queue};
 pub use receiver::Receiver;
-pub use sender::{Reservation, Sender};
+pub use outbound::Reservation;
+pub use sender::Sender;
 
 use crate::sync::ring;
 use crate::{PeerId, Source};

@@ -6,10 +6,11 @@
 use std::ops::Range;
 
 use super::MAX_MESSAGE;
-use crate::Sink;
+use crate::{Sink, Source};
+use crate::os::cache::{self, LINE};
 use crate::os::region::Region;
 
-const LINE: usize = 64;
+
 const CLASSES: usize = 9;
 const SMALLEST: usize = 256;
 /// What a buffer has beyond a power of two: room for a header, and for aligning what follows it.
@@ -51,9 +52,15 @@ impl Shape {
 pub struct Buffer {
     start: u32,
     shape: Shape,
+    is_prepared: bool,
 }
 
 impl Buffer {
+    /// Whether its lines are probably in this core's cache alone.
+    pub(super) fn is_prepared(&self) -> bool {
+        self.is_prepared
+    }
+
     /// Where in the pool the message starts.
     #[inline(always)]
     pub(super) fn offset(&self) -> usize {
@@ -80,11 +87,13 @@ pub struct Pool {
     classes: [Class; CLASSES],
     /// The class of each block that has been used.
     blocks: Vec<u8>,
+    /// The part of a free buffer whose lines this core has taken.
+    prepared: Range<usize>,
 }
 
 impl Pool {
     pub fn new(region: Region) -> Self {
-        Self { region, classes: Default::default(), blocks: Vec::new() }
+        Self { region, classes: Default::default(), blocks: Vec::new(), prepared: 0..0 }
     }
 
     /// The first `len` bytes of the message in `buffer`.
@@ -100,7 +109,7 @@ impl Pool {
     pub fn take_cheap(&mut self, shape: Shape) -> Option<Buffer> {
         let class = &mut self.classes[usize::from(shape.class)];
         match class.warm.pop() {
-            Some(start) => Some(Buffer { start, shape }),
+            Some(start) => Some(self.hand_out(start, shape)),
             None if class.cut < (16 * 1024 / shape.size()).clamp(2, 16) => self.take(shape),
             None => None,
         }
@@ -111,7 +120,7 @@ impl Pool {
     pub fn take(&mut self, shape: Shape) -> Option<Buffer> {
         let index = usize::from(shape.class);
         if let Some(start) = self.classes[index].warm.pop() {
-            return Some(Buffer { start, shape });
+            return Some(self.hand_out(start, shape));
         }
         if self.classes[index].uncut.len() < shape.size() {
             let block = self.unused_block().or_else(|| self.vacate_block())?;
@@ -122,7 +131,29 @@ impl Pool {
         let start = class.uncut.start as u32;
         class.uncut.start += shape.size();
         class.cut += 1;
-        Some(Buffer { start, shape })
+        Some(self.hand_out(start, shape))
+    }
+
+    #[inline(always)]
+    fn hand_out(&mut self, start: u32, shape: Shape) -> Buffer {
+        let prepared = std::mem::take(&mut self.prepared);
+        Buffer { start, shape, is_prepared: prepared.contains(&(start as usize + shape.size() / 2)) && prepared.start == start as usize }
+    }
+
+    pub fn has_warm(&self, shape: Shape) -> bool {
+        !self.classes[usize::from(shape.class)].warm.is_empty()
+    }
+
+    /// Takes a few more lines of the buffer that a message of `len` bytes would get next. Returns
+    /// whether any are left.
+    pub fn prepare_some(&mut self, shape: Shape, len: usize) -> bool {
+        let Some(&start) = self.classes[usize::from(shape.class)].warm.last() else { return false };
+        let (start, end) = (start as usize, start as usize + usize::from(shape.lead) + len);
+        let from = if self.prepared.start == start { self.prepared.end.min(end) } else { start };
+        self.prepared = start..end.min(from + 16 * LINE);
+        let lines = self.region.source(from, self.prepared.end - from).unwrap_or(Source::EMPTY);
+        cache::for_lines(lines, cache::prefetch_to_write);
+        self.prepared.end < end
     }
 
     #[inline(always)]

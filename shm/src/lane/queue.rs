@@ -73,6 +73,20 @@ impl<P: Parcel> Queue<P> {
         self.sender.reserve(to, head, len)
     }
 
+    /// As [`Sender::would_prepare`].
+    #[inline(always)]
+    pub fn would_prepare(&self) -> bool {
+        self.sender.would_prepare()
+    }
+
+    /// As [`Sender::prepare`].
+    #[inline(always)]
+    pub fn prepare(&mut self) {
+        if self.would_prepare() {
+            self.sender.prepare();
+        }
+    }
+
     /// As [`Sender::link`].
     #[inline]
     pub fn link(&mut self, to: PeerId) -> Result<&Link, Refusal> {

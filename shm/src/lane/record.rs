@@ -9,22 +9,29 @@ pub struct Record {
     pub bulk: bool,
     /// The next record continues this message.
     pub more: bool,
+    /// These bytes are no message, but will be part of the next one.
+    pub preview: bool,
 }
 
 const BULK: u64 = 1 << 8;
 const MORE: u64 = 1 << 9;
+const PREVIEW: u64 = 1 << 10;
 const LEN_SHIFT: u32 = 16;
 
 impl Record {
+    pub fn preview(len: usize) -> Self {
+        Self { tag: 0, len, bulk: true, more: false, preview: true }
+    }
+
     #[inline(always)]
     pub fn label(self) -> u64 {
-        let flags = u64::from(self.bulk) * BULK + u64::from(self.more) * MORE;
+        let flags = u64::from(self.bulk) * BULK + u64::from(self.more) * MORE + u64::from(self.preview) * PREVIEW;
         (self.len as u64) << LEN_SHIFT | flags | u64::from(self.tag)
     }
 
     #[inline(always)]
     pub fn from_label(label: u64) -> Self {
-        let len = (label >> LEN_SHIFT) as usize;
-        Self { tag: label as u8, len, bulk: label & BULK != 0, more: label & MORE != 0 }
+        let [bulk, more, preview] = [BULK, MORE, PREVIEW].map(|flag| label & flag != 0);
+        Self { tag: label as u8, len: (label >> LEN_SHIFT) as usize, bulk, more, preview }
     }
 }

@@ -1,57 +1,20 @@
 //! The writing end of a lane. It never waits and never queues: it sends or it refuses.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use config::Settings;
 
+use super::distance::Distance;
+use super::outbound::{Outbound, Reservation};
 use super::pool::{Buffer, Pool, Shape};
-use super::record::Record;
 use super::{INLINE, Lane, Refusal};
 use crate::os::region::Region;
 use crate::peers::Peers;
-use crate::sync::doorbell::{Doorbell, Watch};
-use crate::sync::ring::Producer;
 use crate::{Link, PeerId, Sink, Source};
 
-/// The ring to one peer.
-struct Outbound {
-    ring: Producer<Region>,
-    watch: Watch<Region>,
-    doorbell: Doorbell<Region>,
-    link: Arc<Link>,
-    lane: Lane,
-    /// Buffers that the peer has yet to let go of, each with the count of records up to its own.
-    loans: VecDeque<(u64, Buffer)>,
-    /// The bytes in `loans`, and in buffers that are being filled for this peer.
-    held: usize,
-    is_borrower: bool,
-}
-
-impl Outbound {
-    #[inline(always)]
-    fn commit(&mut self, record: Record) {
-        self.ring.commit(record.label());
-        if self.watch.must_ring() {
-            self.ring_doorbell();
-        }
-    }
-
-    #[cold]
-    fn ring_doorbell(&self) {
-        self.doorbell.ring(self.lane, self.link.remote.bell_bit);
-    }
-
-    fn reclaim(&mut self, pool: &mut Pool) {
-        let released = self.ring.released();
-        while self.loans.front().is_some_and(|(until, _)| *until <= released)
-            && let Some((_, buffer)) = self.loans.pop_front()
-        {
-            self.held -= buffer.size();
-            pool.put(buffer);
-        }
-    }
-}
+/// The longest message for whose like a buffer is prepared.
+const PREPARED_MAX: usize = 8 * 1024 + 128;
 
 /// Sends to all peers on one lane.
 pub struct Sender {
@@ -59,54 +22,12 @@ pub struct Sender {
     outbound: Vec<Option<Box<Outbound>>>,
     pool: Pool,
     quota: usize,
+    far_latency: Duration,
+    /// The last bulk message, until a buffer has been prepared for another like it.
+    to_prepare: Option<(PeerId, Shape, usize)>,
     /// The peers that may hold buffers.
     borrowers: Vec<PeerId>,
     peers: Arc<Peers>,
-}
-
-/// Room for one message in shared memory. Dropping it sends nothing.
-pub struct Reservation<'a> {
-    to: &'a mut Outbound,
-    pool: &'a mut Pool,
-    slot: usize,
-    buffer: Option<Buffer>,
-    len: usize,
-}
-
-impl Reservation<'_> {
-    /// Where to write the message.
-    #[inline(always)]
-    pub fn sink(&mut self) -> Sink<'_> {
-        match &self.buffer {
-            Some(buffer) => self.pool.sink(buffer, self.len),
-            None => self.to.ring.slots().sink(self.slot, self.len),
-        }
-    }
-
-    /// Sends the message.
-    #[inline(always)]
-    pub fn commit(self, tag: u8) {
-        self.commit_part(tag, false);
-    }
-
-    #[inline(always)]
-    fn commit_part(mut self, tag: u8, more: bool) {
-        let record = Record { tag, len: self.len, bulk: self.buffer.is_some(), more };
-        let Some(buffer) = self.buffer.take() else { return self.to.commit(record) };
-        self.to.ring.slots().sink(self.slot, INLINE).put_value(&(buffer.offset() as u64));
-        self.to.commit(record);
-        self.to.loans.push_back((self.to.ring.committed(), buffer));
-    }
-}
-
-impl Drop for Reservation<'_> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        if let Some(buffer) = self.buffer.take() {
-            self.to.held -= buffer.size();
-            self.pool.put(buffer);
-        }
-    }
 }
 
 /// The ring to a peer that is known to be attached.
@@ -118,7 +39,8 @@ fn attached(outbound: &mut [Option<Box<Outbound>>], to: PeerId) -> &mut Outbound
 impl Sender {
     pub(crate) fn new(lane: Lane, settings: &Settings, pool: Region, peers: Arc<Peers>) -> Self {
         let (pool, quota) = (Pool::new(pool), settings.bulk_quota);
-        Self { lane, outbound: Vec::new(), pool, quota, borrowers: Vec::new(), peers }
+        let (outbound, to_prepare, borrowers) = Default::default();
+Self { lane, outbound, pool, quota, far_latency: settings.far_latency, to_prepare, borrowers, peers }
     }
 
     /// Reserves room for a message of `len` bytes, at most [`MAX_MESSAGE`](super::MAX_MESSAGE),
@@ -164,16 +86,8 @@ impl Sender {
     fn attach_new(&mut self, to: PeerId) -> Result<(), Refusal> {
         let (link, lane) = (self.peers.link(to)?, self.lane);
         self.outbound.resize_with(self.outbound.len().max(to.index() + 1), || None);
-        self.outbound[to.index()] = Some(Box::new(Outbound {
-            ring: link.remote.outbox.producer(lane, &link.inbox),
-            watch: link.inbox.watch(lane),
-            doorbell: link.remote.home.doorbell(),
-            link,
-            lane,
-            loans: VecDeque::new(),
-            held: 0,
-            is_borrower: false,
-        }));
+        let outbound = Outbound::new(lane, link, Distance::new(self.far_latency));
+        self.outbound[to.index()] = Some(Box::new(outbound));
         Ok(())
     }
 
@@ -186,7 +100,8 @@ impl Sender {
             Some(buffer) => buffer,
             None => self.lend_reclaimed(to, shape)?,
         };
-        let outbound = attached(&mut self.outbound, to);
+        self.to_prepare = (len <= PREPARED_MAX).then_some((to, shape, len));
+let outbound = attached(&mut self.outbound, to);
         outbound.held += buffer.size();
         if !std::mem::replace(&mut outbound.is_borrower, true) {
             self.borrowers.push(to);
@@ -214,6 +129,25 @@ impl Sender {
             other.is_borrower
         });
         self.pool.take(shape).ok_or(refusal)
+    }
+
+    /// Whether [`Self::prepare`] has anything to do.
+    #[inline(always)]
+    pub fn would_prepare(&self) -> bool {
+        self.to_prepare.is_some()
+    }
+
+    /// Spends a moment of idleness on taking the lines of the buffer that the next message will
+    /// probably use away from the core that last read them.
+    #[inline(never)]
+    pub fn prepare(&mut self) {
+        let Some((to, shape, len)) = self.to_prepare else { return };
+        if !self.pool.has_warm(shape) && let Some(Some(outbound)) = self.outbound.get_mut(to.index()) {
+            outbound.reclaim(&mut self.pool);
+        }
+        if !self.pool.prepare_some(shape, len) {
+            self.to_prepare = None;
+        }
     }
 
     pub(super) fn sink(&self, buffer: &Buffer, len: usize) -> Sink<'_> {
@@ -251,7 +185,7 @@ impl Sender {
     ) -> Result<usize, Refusal> {
         let mut send = |len: usize| {
             let mut room = self.reserve(to, 0, len)?;
-            room.sink().put(rest.slice(0..len));
+            room.fill(Source::EMPTY, rest.slice(0..len));
             room.commit_part(tag, len < rest.len());
             Ok(len)
         };

@@ -133,11 +133,18 @@ impl<'a> Sink<'a> {
     /// Copies `source`, which must fit, to the front and moves past it.
     #[inline(always)]
     pub fn put(&mut self, source: Source<'_>) {
-        assert!(source.len <= self.len, "the source fits the sink");
+        let front = self.skip(source.len);
         // SAFETY: both sides are valid for `source.len` bytes.
-        unsafe { copy(source.start, self.start, source.len) };
-        self.start = self.start.wrapping_add(source.len);
-        self.len -= source.len;
+        unsafe { copy(source.start, front.start, source.len) };
+    }
+
+    /// Moves past the first `len` bytes, which must exist, and returns them.
+    #[inline(always)]
+    pub fn skip(&mut self, len: usize) -> Self {
+        assert!(len <= self.len, "the bytes fit the sink");
+        let front = Self { start: self.start, len, life: PhantomData };
+        (self.start, self.len) = (self.start.wrapping_add(len), self.len - len);
+        front
     }
 
     /// Like [`Self::put`], for the bytes of a value.

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 pub mod bytes;
+pub mod cache;
 pub mod copier;
 pub mod credentials;
 pub mod region;

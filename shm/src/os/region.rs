@@ -80,6 +80,12 @@ impl Region {
         Self { start: self.sink(at, len).as_ptr(), len, ..self.clone() }
     }
 
+    /// The address of a byte, for a hint to the cache.
+    #[inline(always)]
+    pub fn address(&self, at: usize) -> *const u8 {
+        self.start.wrapping_add(at)
+    }
+
     /// The `len` bytes from `at`, if they lie inside.
     #[inline(always)]
     pub fn source(&self, at: usize, len: usize) -> Option<Source<'_>> {

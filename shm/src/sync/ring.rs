@@ -33,7 +33,12 @@ impl Cursor {
 
     #[inline(always)]
     fn slot(&self) -> usize {
-        (self.count & self.mask) as usize * SLOT
+        self.slot_ahead(0)
+    }
+
+    #[inline(always)]
+    fn slot_ahead(&self, records: u64) -> usize {
+        ((self.count + records) & self.mask) as usize * SLOT
     }
 
     #[inline(always)]
@@ -77,6 +82,18 @@ impl<M: Memory> Producer<M> {
         self.next.count += 1;
     }
 
+    /// Where the slot lies that comes this many after the next.
+    #[inline(always)]
+    pub fn slot_ahead(&self, records: u64) -> usize {
+        self.next.slot_ahead(records)
+    }
+
+    /// How many slots were free when the credit was last looked up.
+    #[inline(always)]
+    pub fn known_room(&self) -> u64 {
+        self.next.mask + 1 - (self.next.count - self.released)
+    }
+
     /// How many records have been committed.
     #[inline(always)]
     pub fn committed(&self) -> u64 {
@@ -114,6 +131,17 @@ impl<M: Memory> Consumer<M> {
     #[inline(always)]
     pub fn slots(&self) -> &M {
         &self.slots
+    }
+
+    #[inline(always)]
+    pub fn credit(&self) -> &M {
+        &self.credit
+    }
+
+    /// Where the slot lies that comes this many after the next.
+    #[inline(always)]
+    pub fn slot_ahead(&self, records: u64) -> usize {
+        self.next.slot_ahead(records)
     }
 
     /// The oldest record that has not been released.

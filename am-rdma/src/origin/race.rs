@@ -1,0 +1,144 @@
+//! Finding the faster of two ways to move transfers of one size, by timing the transfers themselves.
+//!
+//! Which is faster depends on the distance between the cores, on whose cache holds the data and on
+//! whether the target is busy, and all of that changes as a program runs. So transfers go in laps of
+//! one way. The leader runs most laps, and the other gets one now and then, more rarely the more
+//! often and the more clearly it has lost.
+
+use std::time::Duration;
+
+/// A lap counts at least this many bytes and transfers.
+const LAP_BYTES: usize = 1 << 20;
+const LAP_TRANSFERS: u32 = 3;
+/// The first transfers of a lap pay for moving the data between caches, and are not counted.
+const UNCOUNTED: u32 = 2;
+/// A challenger that is twice as slow waits this many laps, twice.
+const LAPS_PER_SLOWNESS: f32 = 48.0;
+/// A leader whose speed changes by this factor is challenged at once.
+const SHIFT: f32 = 1.4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    /// Copying in and out of shared memory at the same time.
+    Overlapped,
+    /// Copying by the kernel.
+    Direct,
+}
+
+/// A transfer's place in a race.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub way: Way,
+    /// The lap for which it counts.
+    lap: Option<u32>,
+}
+
+#[derive(Default)]
+struct Lap {
+    number: u32,
+    entries: u32,
+    counted: u32,
+    bytes: usize,
+    time: Duration,
+}
+
+pub struct Race {
+    leader: Way,
+    lap: Lap,
+    /// The leader's laps before the next challenge. The challenger runs when this is zero.
+    laps_left: u32,
+    /// How many laps the leader was given after the last challenge.
+    term: u32,
+    /// Seconds per byte in the leader's last two laps, and when it was last challenged.
+    recent: [f32; 2],
+    when_challenged: Option<f32>,
+}
+
+impl Race {
+    pub fn new(leader: Way) -> Self {
+        Self { leader, lap: Lap::default(), laps_left: 2, term: 1, recent: [f32::MAX; 2], when_challenged: None }
+    }
+
+    fn runner(&self) -> Way {
+        match (self.leader, self.laps_left) {
+            (Way::Overlapped, 0) => Way::Direct,
+            (Way::Direct, 0) => Way::Overlapped,
+            (leader, _) => leader,
+        }
+    }
+
+    pub fn enter(&mut self) -> Entry {
+        self.lap.entries = self.lap.entries.saturating_add(1);
+        Entry { way: self.runner(), lap: (self.lap.entries > UNCOUNTED).then_some(self.lap.number) }
+    }
+
+    pub fn finish(&mut self, entry: Entry, bytes: usize, time: Duration) {
+        let lap = &mut self.lap;
+        if entry.lap != Some(lap.number) {
+            return;
+        }
+        (lap.counted, lap.bytes, lap.time) = (lap.counted + 1, lap.bytes + bytes, lap.time + time);
+        if lap.counted >= LAP_TRANSFERS && lap.bytes >= LAP_BYTES {
+            let cost = lap.time.as_secs_f32() / lap.bytes as f32;
+            *lap = Lap { number: lap.number.wrapping_add(1), ..Lap::default() };
+            if self.laps_left == 0 { self.end_challenge(cost) } else { self.end_leaders_lap(cost) }
+        }
+    }
+
+    /// The better of two laps, since a lap is only ever slow by accident.
+    fn leaders_cost(&self) -> f32 {
+        self.recent[0].min(self.recent[1])
+    }
+
+    fn end_leaders_lap(&mut self, cost: f32) {
+        self.recent = [self.recent[1], cost];
+        self.laps_left -= 1;
+        let now = self.leaders_cost();
+        if self.when_challenged.is_some_and(|then| now > then * SHIFT || then > now * SHIFT) {
+            (self.laps_left, self.term) = (0, 1);
+        }
+    }
+
+    fn end_challenge(&mut self, cost: f32) {
+        let slowness = cost / self.leaders_cost();
+        if slowness < 1.0 {
+            (self.leader, self.recent, self.term) = (self.runner(), [cost; 2], 1);
+        }
+        self.term = (self.term * 4).min((LAPS_PER_SLOWNESS * slowness.clamp(1.0, 4.0)) as u32);
+        self.laps_left = self.term;
+        self.when_challenged = Some(self.leaders_cost());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The share of `count` transfers that go directly, if the two ways take these microseconds.
+    fn direct_share(race: &mut Race, count: u32, [overlapped, direct]: [u64; 2]) -> f32 {
+        let ways = (0..count).map(|number| {
+            let entry = race.enter();
+            let hiccup = if number % 397 == 0 { 5000 } else { 0 };
+            let micros = if entry.way == Way::Direct { direct } else { overlapped };
+            race.finish(entry, 1 << 20, Duration::from_micros(micros + hiccup));
+            entry.way
+        });
+        ways.filter(|way| *way == Way::Direct).count() as f32 / count as f32
+    }
+
+    #[test]
+    fn the_faster_way_gets_nearly_everything_as_conditions_change() {
+        let mut race = Race::new(Way::Overlapped);
+        assert!(direct_share(&mut race, 2000, [170, 55]) > 0.95);
+        assert!(direct_share(&mut race, 2000, [110, 240]) < 0.05);
+        assert!(direct_share(&mut race, 5000, [110, 90]) > 0.85);
+    }
+
+    #[test]
+    fn transfers_that_began_in_an_earlier_lap_are_not_counted() {
+        let mut race = Race::new(Way::Direct);
+        let entries: Vec<_> = (0..100).map(|_| race.enter()).collect();
+        entries.into_iter().for_each(|entry| race.finish(entry, 1 << 20, Duration::from_micros(1)));
+        assert_eq!(race.lap.number, 1);
+    }
+}

@@ -1,0 +1,163 @@
+//! The ring to one peer, and a reservation in it.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::distance::Distance;
+use super::pool::{Buffer, Pool};
+use super::record::Record;
+use super::{INLINE, Lane};
+use crate::os::cache;
+use crate::os::region::Region;
+use crate::sync::doorbell::{Doorbell, Watch};
+use crate::sync::ring::Producer;
+use crate::{Link, Sink, Source};
+
+/// How many slots ahead the writer takes their lines, so that a burst does not wait for each. It is
+/// more than the reader looks ahead, which has them back in time when traffic is slow.
+const WRITE_AHEAD: u64 = 12;
+/// The shortest body that is worth writing past the caches for a distant reader.
+const UNCACHED_MIN: usize = 2048;
+/// The shortest body whose reader is told of each piece, and the size of those pieces.
+const PREVIEW_MIN: usize = 16 * 1024 + 1;
+const PREVIEW_PIECE: usize = 8 * 1024;
+
+pub struct Outbound {
+    pub ring: Producer<Region>,
+    watch: Watch<Region>,
+    doorbell: Doorbell<Region>,
+    pub link: Arc<Link>,
+    lane: Lane,
+    pub distance: Distance,
+    /// Buffers that the peer has yet to let go of, each with the count of records up to its own.
+    pub loans: VecDeque<(u64, Buffer)>,
+    /// The bytes in `loans`, and in buffers that are being filled for this peer.
+    pub held: usize,
+    pub is_borrower: bool,
+}
+
+impl Outbound {
+    pub fn new(lane: Lane, link: Arc<Link>, distance: Distance) -> Self {
+        Self {
+            ring: link.remote.outbox.producer(lane, &link.inbox),
+            watch: link.inbox.watch(lane),
+            doorbell: link.remote.home.doorbell(),
+            link,
+            lane,
+            distance,
+            loans: VecDeque::new(),
+            held: 0,
+            is_borrower: false,
+        }
+    }
+
+    #[inline(always)]
+    fn commit(&mut self, record: Record) {
+        self.ring.commit(record.label());
+        if self.watch.must_ring() {
+            self.ring_doorbell();
+        }
+        cache::prefetch_to_write(self.ring.slots().address(self.ring.slot_ahead(WRITE_AHEAD)));
+    }
+
+    /// Commits a record whose slot names bytes in the pool.
+    #[inline(always)]
+    fn commit_bulk(&mut self, slot: usize, offset: usize, record: Record) {
+        self.ring.slots().sink(slot, INLINE).put_value(&(offset as u64));
+        self.commit(record);
+    }
+
+    #[cold]
+    fn ring_doorbell(&self) {
+        self.doorbell.ring(self.lane, self.link.remote.bell_bit);
+    }
+
+    /// Puts back the buffers that the peer has finished with.
+    pub fn reclaim(&mut self, pool: &mut Pool) {
+        let (ring, mut released) = (&mut self.ring, 0);
+self.distance.observe(|| { let room = ring.known_room(); released = ring.released(); ring.known_room() != room });
+        while self.loans.front().is_some_and(|(until, _)| *until <= released)
+            && let Some((_, buffer)) = self.loans.pop_front()
+        {
+            self.held -= buffer.size();
+            pool.put(buffer);
+        }
+    }
+}
+
+/// Room for one message in shared memory. Dropping it sends nothing.
+pub struct Reservation<'a> {
+    pub(super) to: &'a mut Outbound,
+    pub(super) pool: &'a mut Pool,
+    pub(super) slot: usize,
+    pub(super) buffer: Option<Buffer>,
+    pub(super) len: usize,
+}
+
+impl Reservation<'_> {
+    /// Where to write the message.
+    #[inline(always)]
+    pub fn sink(&mut self) -> Sink<'_> {
+        match &self.buffer {
+            Some(buffer) => self.pool.sink(buffer, self.len),
+            None => self.to.ring.slots().sink(self.slot, self.len),
+        }
+    }
+
+    /// Writes the message in whichever way gets it to its reader soonest.
+    #[inline(always)]
+    pub fn fill(&mut self, head: Source<'_>, body: Source<'_>) {
+        let mut sink = self.sink();
+        sink.put(head);
+        if body.len() < UNCACHED_MIN {
+            sink.put(body);
+        } else {
+            self.fill_long(head.len(), body);
+        }
+    }
+
+    #[inline(never)]
+    fn fill_long(&mut self, head: usize, body: Source<'_>) {
+        let Some(buffer) = &self.buffer else { unreachable!("a long message has a buffer") };
+        let is_uncached = self.to.distance.is_far() && !buffer.is_prepared();
+        let (mut sink, mut done) = (self.pool.sink(buffer, self.len), 0);
+        sink.skip(head);
+        loop {
+            // The reader fetches one piece into its cache while the next is written.
+            let previews = body.len() >= PREVIEW_MIN && self.to.lane == Lane::Messages && self.to.ring.known_room() > 1;
+            let end = if previews { body.len().min(done + PREVIEW_PIECE) } else { body.len() };
+            let piece = body.slice(done..end);
+            if is_uncached { cache::put_uncached(&mut sink, piece) } else { sink.put(piece) }
+            if end == body.len() {
+                return;
+            }
+            self.to.commit_bulk(self.slot, buffer.offset() + head + done, Record::preview(piece.len()));
+            self.slot = self.to.ring.reserve().expect("there was room for two records");
+            done = end;
+        }
+    }
+
+    /// Sends the message.
+    #[inline(always)]
+    pub fn commit(self, tag: u8) {
+        self.commit_part(tag, false);
+    }
+
+    #[inline(always)]
+    pub(super) fn commit_part(mut self, tag: u8, more: bool) {
+        let record = Record { tag, len: self.len, bulk: self.buffer.is_some(), more, preview: false };
+        let Some(buffer) = self.buffer.take() else { return self.to.commit(record) };
+        self.to.commit_bulk(self.slot, buffer.offset(), record);
+        self.to.loans.push_back((self.to.ring.committed(), buffer));
+    }
+}
+
+impl Drop for Reservation<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(buffer) = self.buffer.take() {
+            self.to.held -= buffer.size();
+            self.pool.put(buffer);
+        }
+    }
+}
