@@ -3,22 +3,27 @@
 
 use std::time::{Duration, Instant};
 
-/// One in this many chances is taken, since the clock costs about as much as the line.
-const SAMPLE_EVERY: u8 = 8;
-/// The verdict changes only after this many samples in a row have spoken against it.
-const CONVINCING: u8 = 3;
+use crate::os::cache;
+
+/// This many chances pass between two samples, since the clock costs about as much as the line.
+const SAMPLE_GAP: u8 = 7;
+/// A fast sample proves little, as the processor may have fetched the line ahead. So the peer is far
+/// once this many of the last 16 samples were slow, and near again once at most `FEW` were.
+const MANY: u32 = 4;
+const FEW: u32 = 1;
 
 pub struct Distance {
     /// A line that takes longer than this comes from afar.
     threshold: Duration,
     is_far: bool,
     until_sample: u8,
-    dissent: u8,
+    /// The latest samples, a bit each.
+    were_slow: u16,
 }
 
 impl Distance {
     pub fn new(threshold: Duration) -> Self {
-        Self { threshold, is_far: threshold.is_zero(), until_sample: 0, dissent: 0 }
+        Self { threshold, is_far: threshold.is_zero(), until_sample: 0, were_slow: 0 }
     }
 
     #[inline(always)]
@@ -34,22 +39,23 @@ impl Distance {
             load();
             return;
         }
-        let (idle, before) = (Instant::now(), Instant::now());
+        let [idle, before] = [(); 2].map(|()| {
+let now = Instant::now();
+cache::hold_loads();
+now
+});
         let was_written = load();
         let took = before.elapsed().saturating_sub(before - idle);
-        self.until_sample = SAMPLE_EVERY;
+        self.until_sample = SAMPLE_GAP;
         if was_written {
             self.note(took);
         }
     }
 
     fn note(&mut self, took: Duration) {
-        self.dissent = if (took >= self.threshold) == self.is_far { 0 } else { self.dissent + 1 };
-        if self.dissent == CONVINCING {
-            (self.is_far, self.dissent) = (!self.is_far, 0);
-        } else if self.dissent > 0 {
-            self.until_sample = 0;
-        }
+        self.were_slow = self.were_slow << 1 | u16::from(took >= self.threshold);
+        let slow = self.were_slow.count_ones();
+        self.is_far = self.threshold.is_zero() || if self.is_far { slow > FEW } else { slow >= MANY };
     }
 }
 
@@ -60,10 +66,13 @@ mod tests {
     #[test]
     fn the_verdict_follows_a_move_and_ignores_an_outlier() {
         let mut distance = Distance::new(Duration::from_nanos(80));
-        let verdicts = [30, 900, 30, 120, 130, 125, 20, 120, 30, 40, 35].map(|nanos| {
-            distance.note(Duration::from_nanos(nanos));
-            u8::from(distance.is_far())
-        });
-        assert_eq!(verdicts, [0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 0]);
+        let mut is_far_after = |samples: &[u64]| {
+            samples.iter().for_each(|nanos| distance.note(Duration::from_nanos(*nanos)));
+            distance.is_far()
+        };
+        assert!(!is_far_after(&[30, 900, 30, 10, 120, 20]));
+        assert!(is_far_after(&[130, 0, 140, 10, 0, 120]));
+        assert!(is_far_after(&[0, 10, 0, 20, 130, 0]));
+        assert!(!is_far_after(&[30; 14]));
     }
 }

@@ -27,6 +27,17 @@ pub fn prefetch_to_write(address: *const u8) {
     let _ = address;
 }
 
+/// Keeps later loads from starting before earlier instructions have finished.
+#[inline(always)]
+pub fn hold_loads() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it only delays.
+    unsafe {
+        std::arch::x86_64::_mm_lfence();
+    }
+    std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+}
+
 /// Calls `hint` for every line that holds some of `bytes`.
 #[inline(always)]
 pub fn for_lines(bytes: Source<'_>, hint: impl Fn(*const u8)) {
