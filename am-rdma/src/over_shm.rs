@@ -36,11 +36,25 @@ impl From<Sender> for ShmOutlet {
 }
 
 impl ShmOutlet {
-    #[cold]
-    fn send_copy(&mut self, to: PeerId, kind: u8, head: &[u8], body: Source<'_>) {
+    #[inline(never)]
+    fn send_any(
+        &mut self,
+        to: PeerId,
+        kind: u8,
+        head: &[u8],
+        body: Source<'_>,
+    ) -> Result<(), Refusal> {
+        let sent = self.0.reserve(to, head.len(), head.len() + body.len()).map(|mut room| {
+            room.fill(head.into(), body);
+            room.commit(kind);
+        });
+        if sent != Err(Refusal::Starved) {
+            return sent;
+        }
         let mut bytes = head.to_vec();
         body.append_to(&mut bytes);
         self.0.send(to, Copied { kind, bytes });
+        Ok(())
     }
 }
 
@@ -55,16 +69,10 @@ impl Outlet for ShmOutlet {
         head: &H,
         body: Source<'_>,
     ) -> Result<(), Refusal> {
-        let sent =
-            self.0.reserve(to, size_of::<H>(), size_of::<H>() + body.len()).map(|mut room| {
-                room.fill(head.as_bytes().into(), body);
-                room.commit(kind);
-            });
-        if sent == Err(Refusal::Starved) {
-            self.send_copy(to, kind, head.as_bytes(), body);
+        if self.0.send_short(to, kind, head.as_bytes().into(), body) {
             return Ok(());
         }
-        sent
+        self.send_any(to, kind, head.as_bytes(), body)
     }
 
     fn has_room(&mut self, to: PeerId, head: usize, body: usize) -> bool {

@@ -72,11 +72,14 @@ impl<O: Outlet, I: Inlet, R: Regions> Target<O, I, R> {
     #[inline]
     pub fn progress(&mut self) -> usize {
         let (server, mut culprit) = (&mut self.server, None);
-        let mut events = self.inlet.poll(|message| {
-            if server.serve(message).is_err() {
-                culprit = Some(message.from);
-            }
-        });
+        let mut events = self.inlet.poll(
+            #[inline(always)]
+            |message| {
+                if server.serve(message).is_err() {
+                    culprit = Some(message.from);
+                }
+            },
+        );
         if let Some(peer) = culprit {
             self.inlet.reject(peer, "a malformed one-sided request");
         }
@@ -84,7 +87,9 @@ impl<O: Outlet, I: Inlet, R: Regions> Target<O, I, R> {
             events += server.work();
         }
         server.flushing = server.outlet.flush();
-if events == 0 { server.outlet.idle(); }
+        if events == 0 {
+            server.outlet.idle();
+        }
         events
     }
 

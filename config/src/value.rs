@@ -24,8 +24,14 @@ type Units = [(&'static str, u64)];
 
 const PLAIN: &Units = &[("", 1)];
 const BYTES: &Units = &[("", 1), ("k", 1 << 10), ("m", 1 << 20), ("g", 1 << 30)];
-const NANOSECONDS: &Units =
-    &[("ns", 1), ("us", 1000), ("ms", 1_000_000), ("s", SECOND), ("min", 60 * SECOND), ("h", 3600 * SECOND)];
+const NANOSECONDS: &Units = &[
+    ("ns", 1),
+    ("us", 1000),
+    ("ms", 1_000_000),
+    ("s", SECOND),
+    ("min", 60 * SECOND),
+    ("h", 3600 * SECOND),
+];
 const SECOND: u64 = 1_000_000_000;
 
 fn number(text: &str, units: &Units) -> Option<u64> {

@@ -49,9 +49,24 @@ impl Messages {
         }
     }
 
+    /// The fast path of [`Self::send_now`], for a message that is one cache line. It calls nothing.
+    #[inline(always)]
+    pub fn send_short(
+        &self,
+        to: PeerId,
+        tag: u8,
+        header: Source<'_>,
+        data: &Convertor<'_>,
+    ) -> bool {
+        let Some(bytes) = data.in_place() else { return false };
+        let Some(mut outgoing) = self.outgoing.try_enter() else { return false };
+        let is_sent = outgoing.queue.send_short(to, tag, header, bytes);
+        outgoing.sends += u64::from(is_sent);
+        is_sent
+    }
+
     /// Packs a message straight into shared memory. Returns false, and leaves the convertor as it
     /// was, if there is no room.
-    #[inline(always)]
     pub fn send_now(&self, to: PeerId, tag: u8, header: Source<'_>, data: Convertor<'_>) -> bool {
         let (in_place, len) = (data.in_place(), header.len() + data.len());
         let outgoing = &mut *self.outgoing.enter();
@@ -131,7 +146,9 @@ impl Messages {
     #[inline(never)]
     pub fn flush(&self, btl: &Btl, is_idle: bool) -> usize {
         let mut outgoing = self.outgoing.enter();
-        if is_idle { outgoing.queue.prepare(); }
+        if is_idle {
+            outgoing.queue.prepare();
+        }
         let Outgoing { queue, finished, .. } = &mut *outgoing;
         queue.flush(|descriptor, fate| finished.push_back((descriptor, fate)));
         // Callbacks send more, so only those that are due now are run.
@@ -146,7 +163,8 @@ impl Messages {
             spent.into_iter().for_each(|descriptor| outgoing.recycle(descriptor));
         }
         let Outgoing { queue, finished, .. } = &*outgoing;
-self.is_busy.store(!queue.is_empty() || queue.would_prepare() || !finished.is_empty(), Relaxed);
+        self.is_busy
+            .store(!queue.is_empty() || queue.would_prepare() || !finished.is_empty(), Relaxed);
         due
     }
 
@@ -155,12 +173,15 @@ self.is_busy.store(!queue.is_empty() || queue.would_prepare() || !finished.is_em
     pub fn receive(&self) -> usize {
         let Some(mut incoming) = self.incoming.try_enter() else { return 0 };
         let (Incoming { receiver, receives }, mut culprit) = (&mut *incoming, None);
-        let events = receiver.poll(|message| {
-            *receives += 1;
-            if !module::deliver(message) {
-                culprit = Some(message.from);
-            }
-        });
+        let events = receiver.poll(
+            #[inline(always)]
+            |message| {
+                *receives += 1;
+                if !module::deliver(message) {
+                    culprit = Some(message.from);
+                }
+            },
+        );
         if let Some(peer) = culprit {
             receiver.reject(peer, "a message that nothing in Open MPI handles");
         }

@@ -5,13 +5,11 @@
 #define GLOBAL_SCOPE PMIX_GLOBAL
 #define JOB_SIZE PMIX_JOB_SIZE
 #define JOB_SIZE_TYPE PMIX_UINT32
-#define ON_DEVICE(convertor) opal_convertor_on_device(convertor)
 #else
 #include "opal/mca/pmix/pmix.h"
 #define GLOBAL_SCOPE OPAL_PMIX_GLOBAL
 #define JOB_SIZE OPAL_PMIX_JOB_SIZE
 #define JOB_SIZE_TYPE OPAL_UINT32
-#define ON_DEVICE(convertor) ((convertor)->flags & CONVERTOR_CUDA)
 /* 5.0 lacks these, and must get far enough with this plugin to be told that it is the wrong one. */
 #pragma weak opal_pmix
 #pragma weak opal_value_t_class
@@ -93,14 +91,6 @@ mca_btl_base_module_t *rsamsh_selected_module(size_t index)
 void rsamsh_construct_descriptor(mca_btl_base_descriptor_t *descriptor)
 {
     OBJ_CONSTRUCT(descriptor, mca_btl_base_descriptor_t);
-}
-
-const void *rsamsh_convertor_bytes(const opal_convertor_t *convertor)
-{
-    void *bytes = NULL;
-    if ((convertor->flags & CONVERTOR_NO_OP) && !ON_DEVICE(convertor))
-        opal_convertor_get_current_pointer(convertor, &bytes);
-    return bytes;
 }
 
 bool rsamsh_deliver(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t *endpoint,

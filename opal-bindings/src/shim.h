@@ -18,6 +18,11 @@ enum {
 #else
     RSAMSH_FLAGS_REMOTE_COMPLETION = 0,
 #endif
+#ifdef CONVERTOR_ACCELERATOR
+    RSAMSH_CONVERTOR_ON_DEVICE = CONVERTOR_ACCELERATOR,
+#else
+    RSAMSH_CONVERTOR_ON_DEVICE = CONVERTOR_CUDA,
+#endif
 };
 
 /* The sizes of three classes, in the running Open MPI or in the headers. */
@@ -44,8 +49,6 @@ bool rsamsh_job_is_on_one_node(void);
 mca_btl_base_module_t *rsamsh_selected_module(size_t index);
 
 void rsamsh_construct_descriptor(mca_btl_base_descriptor_t *descriptor);
-/* The convertor's next bytes, or NULL if they must be packed. */
-const void *rsamsh_convertor_bytes(const opal_convertor_t *convertor);
 /* Returns false if nothing handles the tag. */
 bool rsamsh_deliver(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t *endpoint,
                     mca_btl_base_tag_t tag, const void *data, size_t size);

@@ -1,18 +1,19 @@
 //! Where things lie in the two kinds of segment. Change [`VERSION`] with anything that two processes
 //! share: this file, the handshake, the records, and the messages that the layers above send.
 
+use std::io;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
 use static_assertions::const_assert;
 
 use crate::Lane;
-use crate::os::region::Region;
+use crate::os::cache::LINE;
+use crate::os::region::{Region, Words};
 use crate::sync::Memory;
 use crate::sync::claims::Claims;
 use crate::sync::doorbell::{self, Doorbell, Watch};
 use crate::sync::ring::{self, Consumer, Producer};
-
-use std::io;
-use std::os::fd::OwnedFd;
-use std::sync::atomic::Ordering::{Acquire, Release};
 
 pub const VERSION: u32 = 1;
 
@@ -21,13 +22,17 @@ const WORD: usize = size_of::<u64>();
 /// Words with different writers lie this far apart, since processors fetch lines in pairs.
 const APART: usize = 128;
 
+fn line(region: &Region, at: usize) -> Words {
+    region.part(at, LINE).into_words()
+}
+
 /// A process's own segment, which all its peers map: a page with its doorbell and the mark that it
 /// closed in order, and then a pool of bulk buffers for each lane.
 #[derive(Clone)]
 pub struct Home(Region);
 
 const CLOSED: usize = APART;
-const_assert!(doorbell::SIZE <= CLOSED);
+const_assert!(doorbell::SIZE <= LINE);
 
 impl Home {
     pub fn create(pool_len: usize) -> io::Result<(Self, OwnedFd)> {
@@ -41,8 +46,8 @@ impl Home {
         pools.is_multiple_of(Lane::ALL.len() * PAGE).then_some(Self(region))
     }
 
-    pub fn doorbell(&self) -> Doorbell<Region> {
-        Doorbell(self.0.part(0, doorbell::SIZE))
+    pub fn doorbell(&self) -> Doorbell<Words> {
+        Doorbell(line(&self.0, 0))
     }
 
     pub fn pool(&self, lane: Lane) -> Region {
@@ -51,11 +56,11 @@ impl Home {
     }
 
     pub fn mark_closed(&self) {
-        self.0.store(CLOSED, 1, Release);
+        line(&self.0, CLOSED).store(0, 1, Release);
     }
 
     pub fn is_closed(&self) -> bool {
-        self.0.load(CLOSED, Acquire) != 0
+        line(&self.0, CLOSED).load(0, Acquire) != 0
     }
 }
 
@@ -88,31 +93,31 @@ impl Inbox {
         RINGS + Lane::ALL.len() * slots * ring::SLOT
     }
 
-    fn ring(&self, lane: Lane) -> Region {
+    fn ring(&self, lane: Lane) -> Words {
         let len = self.slots * ring::SLOT;
-        self.region.part(RINGS + lane as usize * len, len)
+        self.region.part(RINGS + lane as usize * len, len).into_words()
     }
 
-    fn credit(&self, lane: Lane) -> Region {
-        self.region.part(CREDITS + lane as usize * APART, WORD)
+    fn credit(&self, lane: Lane) -> Words {
+        line(&self.region, CREDITS + lane as usize * APART)
     }
 
     /// The writing end of a ring in this inbox, for the process that owns `writers`.
-    pub fn producer(&self, lane: Lane, writers: &Self) -> Producer<Region> {
+    pub fn producer(&self, lane: Lane, writers: &Self) -> Producer<Words> {
         Producer::new(self.ring(lane), self.slots, writers.credit(lane))
     }
 
     /// The reading end of a ring in this inbox, whose writer owns `writers`.
-    pub fn consumer(&self, lane: Lane, writers: &Self) -> Consumer<Region> {
+    pub fn consumer(&self, lane: Lane, writers: &Self) -> Consumer<Words> {
         Consumer::new(self.ring(lane), self.slots, writers.credit(lane))
     }
 
     /// Whether the peer polls the ring that this inbox's owner writes.
-    pub fn watch(&self, lane: Lane) -> Watch<Region> {
-        Watch(self.region.part(WATCHES + lane as usize * WORD, WORD))
+    pub fn watch(&self, lane: Lane) -> Watch<Words> {
+        Watch(line(&self.region, WATCHES + lane as usize * WORD))
     }
 
-    pub fn claims(&self) -> Claims<Region> {
-        Claims(self.region.part(CLAIMS, WORD))
+    pub fn claims(&self) -> Claims<Words> {
+        Claims(line(&self.region, CLAIMS))
     }
 }

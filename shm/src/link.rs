@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::connect::socket;
 use crate::layout::{Home, Inbox};
-use crate::os::region::Region;
+use crate::os::region::Words;
 use crate::sync::claims::Claims;
 use crate::{Copier, Share};
 
@@ -26,8 +26,8 @@ pub(crate) struct Remote {
 pub struct Link {
     pub(crate) inbox: Inbox,
     pub(crate) remote: Remote,
-    own_claims: Claims<Region>,
-    peer_claims: Claims<Region>,
+    own_claims: Claims<Words>,
+    peer_claims: Claims<Words>,
 }
 
 impl Link {

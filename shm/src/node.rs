@@ -13,7 +13,7 @@ use crate::error::Context;
 use crate::layout::{Home, Inbox};
 use crate::link::Remote;
 use crate::os::copier::{self, Tally};
-use crate::os::region::Region;
+use crate::os::region::Words;
 use crate::os::thread::spawn_deaf;
 use crate::peers::Peers;
 use crate::sync::doorbell::Doorbell;
@@ -45,7 +45,7 @@ pub struct Lanes {
 pub struct Node {
     address: Address,
     home: Home,
-    doorbell: Doorbell<Region>,
+    doorbell: Doorbell<Words>,
     peers: Arc<Peers>,
     tally: Arc<Tally>,
     hook: Arc<OnceLock<Hook>>,

@@ -10,7 +10,7 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 
 use crate::address::Nonce;
 use crate::connect::Orders;
-use crate::os::region::Region;
+use crate::os::region::Words;
 use crate::sync::doorbell::Doorbell;
 use crate::{Address, Error, Event, Lane, Link, Refusal};
 
@@ -67,14 +67,14 @@ pub struct Peers {
     table: Mutex<Table>,
     changed: Condvar,
     orders: Orders,
-    doorbell: Doorbell<Region>,
+    doorbell: Doorbell<Words>,
     news: [Sender<News>; Lane::ALL.len()],
     events: (Sender<Event>, Receiver<Event>),
     has_events: AtomicBool,
 }
 
 impl Peers {
-    pub fn new(orders: Orders, doorbell: Doorbell<Region>, news: [Sender<News>; 3]) -> Self {
+    pub fn new(orders: Orders, doorbell: Doorbell<Words>, news: [Sender<News>; 3]) -> Self {
         let (table, changed, has_events) = Default::default();
         Self { table, changed, orders, doorbell, news, events: unbounded(), has_events }
     }

@@ -12,9 +12,9 @@ use std::collections::VecDeque;
 use config::Settings;
 use shm::{PeerId, Sink, Source};
 
-use crate::wire::Ticket;
+use crate::wire::{Place, Ticket};
 use crate::{Atomic, Error, Inlet, Outlet, Remote, entry};
-use operations::{Operation, Operations};
+use operations::{Operation, Operations, Stage};
 use plan::{Knowledge, Policy};
 use waiting::Patience;
 
@@ -100,14 +100,24 @@ impl<O: Outlet, I: Inlet, T> Origin<O, I, T> {
     #[inline(always)]
     pub fn start(&mut self, to: PeerId, remote: Remote, work: Work, token: T) {
         let state = &mut self.state;
-        let ticket = state.operations.insert(Operation::new(to, remote, work, token));
-        let peer = entry(&mut state.peers, to);
+        // The request goes first, and the books are kept while it travels.
+        let ticket = state.operations.next_ticket();
+        let is_next = entry(&mut state.peers, to).unsent.is_empty();
+        let is_sent = is_next
+            && state.policy.is_short(work.bytes())
+            && work.ask(to, Place::new(ticket, remote), &mut state.outlet).is_ok();
+        let stage = if is_sent { Stage::Asked } else { Stage::New };
+        state.operations.insert(Operation { to, remote, work, token, stage, settled: 0 });
+        let peer = &mut state.peers[to.index()];
+        if peer.under_way == 0 {
+            peer.patience.reset();
+        }
         peer.under_way += 1;
         if !std::mem::replace(&mut peer.is_active, true) {
             state.active.push(to);
         }
-        if !(peer.unsent.is_empty() && state.send_short(ticket)) {
-            state.peers[to.index()].unsent.push_back(ticket);
+        if !is_sent {
+            peer.unsent.push_back(ticket);
             state.send_unsent(to);
         }
     }
@@ -116,31 +126,24 @@ impl<O: Outlet, I: Inlet, T> Origin<O, I, T> {
     #[inline]
     pub fn progress(&mut self) -> usize {
         let (state, mut culprit) = (&mut self.state, None);
-        let mut events = self.inlet.poll(|message| {
-            if state.read_reply(message).is_err() {
-                culprit = Some(message.from);
-            }
-        });
+        let mut events = self.inlet.poll(
+            #[inline(always)]
+            |message| {
+                if state.read_reply(message).is_err() {
+                    culprit = Some(message.from);
+                }
+            },
+        );
         if let Some(peer) = culprit {
             self.inlet.reject(peer, "a malformed one-sided reply");
         }
-        let mut at = 0;
-        while let Some(&to) = state.active.get(at) {
-            let peer = &mut state.peers[to.index()];
-            if peer.under_way == 0 {
-                (peer.is_active, peer.patience) = Default::default();
-                peer.offered.clear();
-                state.active.swap_remove(at);
-                continue;
+        if state.operations.len() > 0 {
+            events += state.attend_to_peers();
+            state.outlet.flush();
+            if events == 0 {
+                state.outlet.idle();
             }
-            if !peer.unsent.is_empty() {
-                events += state.send_unsent(to);
-            }
-            events += state.wait_for(to);
-            at += 1;
         }
-        state.outlet.flush();
-if events == 0 { state.outlet.idle(); }
         events
     }
 
@@ -153,7 +156,7 @@ if events == 0 { state.outlet.idle(); }
     /// Whether every token has come back.
     #[inline]
     pub fn is_idle(&self) -> bool {
-        self.state.active.is_empty() && self.state.completed.is_empty()
+        self.state.operations.len() == 0 && self.state.completed.is_empty()
     }
 
     /// Where the replies come from.
@@ -174,13 +177,37 @@ if events == 0 { state.outlet.idle(); }
     }
 }
 
+impl<O: Outlet, T> State<O, T> {
+    #[inline(always)]
+    fn attend_to_peers(&mut self) -> usize {
+        let (mut at, mut events) = (0, 0);
+        while let Some(&to) = self.active.get(at) {
+            let peer = &mut self.peers[to.index()];
+            if peer.under_way == 0 {
+                peer.is_active = false;
+                self.active.swap_remove(at);
+                continue;
+            }
+            if !peer.unsent.is_empty() {
+                events += self.send_unsent(to);
+            }
+            events += self.wait_for(to);
+            at += 1;
+        }
+        events
+    }
+}
+
 impl<O, T> State<O, T> {
     #[inline(always)]
     fn complete(&mut self, ticket: Ticket, outcome: Result<(), Error>) {
-        let operation = self.operations.remove(ticket);
-        let peer = &mut self.peers[operation.to.index()];
-peer.under_way -= 1;
-peer.knowledge.note_completion(ticket);
-        self.completed.push_back((operation.token, outcome));
+        let Operation { to, token, .. } = self.operations.remove(ticket);
+        self.completed.push_back((token, outcome));
+        let peer = &mut self.peers[to.index()];
+        peer.under_way -= 1;
+        if peer.under_way == 0 {
+            peer.offered.clear();
+        }
+        peer.knowledge.note_completion(ticket);
     }
 }

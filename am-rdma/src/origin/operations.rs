@@ -38,13 +38,6 @@ pub struct Operation<T> {
     pub settled: usize,
 }
 
-impl<T> Operation<T> {
-    #[inline(always)]
-    pub fn new(to: PeerId, remote: Remote, work: Work, token: T) -> Self {
-        Self { to, remote, work, token, stage: Stage::New, settled: 0 }
-    }
-}
-
 struct Slot<T> {
     generation: u32,
     operation: Option<Operation<T>>,
@@ -67,15 +60,25 @@ impl<T> Operations<T> {
         self.slots.len() - self.free.len()
     }
 
+    /// The ticket that the next operation to be inserted will have.
     #[inline(always)]
-    pub fn insert(&mut self, operation: Operation<T>) -> Ticket {
-        let index = self.free.pop().unwrap_or_else(|| {
-            self.slots.push(Slot { generation: 0, operation: None });
-            self.slots.len() as u32 - 1
-        });
-        let slot = &mut self.slots[index as usize];
-        slot.operation = Some(operation);
-        Ticket { slot: index, generation: slot.generation }
+    pub fn next_ticket(&mut self) -> Ticket {
+        let slot = self.free.last().copied().unwrap_or_else(|| self.grow());
+        Ticket { slot, generation: self.slots[slot as usize].generation }
+    }
+
+    #[cold]
+    fn grow(&mut self) -> u32 {
+        let slot = self.slots.len() as u32;
+        self.slots.push(Slot { generation: 0, operation: None });
+        self.free.push(slot);
+        slot
+    }
+
+    #[inline(always)]
+    pub fn insert(&mut self, operation: Operation<T>) {
+        let slot = self.free.pop().expect("a ticket was drawn");
+        self.slots[slot as usize].operation = Some(operation);
     }
 
     /// The operation, unless it has completed or the ticket is made up.

@@ -71,7 +71,6 @@ impl Knowledge {
         }
     }
 
-    
     #[inline(never)]
     fn stop_clock(&mut self, ticket: Ticket) {
         let at = self.timed.iter().position(|timed| timed.ticket == ticket);
@@ -104,13 +103,27 @@ impl Policy {
         }
     }
 
+    /// Whether an operation is one request and needs no planning.
+    #[inline(always)]
+    pub fn is_short(&self, len: usize) -> bool {
+        len <= self.chunk && len < self.direct_min
+    }
+
     /// The method for a transfer, given whether the origin itself can copy in `direction`.
-    pub fn choose(&self, target: &mut Knowledge, ticket: Ticket, direction: Direction, len: usize, can_copy: bool) -> Method {
+    pub fn choose(
+        &self,
+        target: &mut Knowledge,
+        ticket: Ticket,
+        direction: Direction,
+        len: usize,
+        can_copy: bool,
+    ) -> Method {
         let targets_call = match direction {
             Direction::Read => SingleCopy::Put,
             Direction::Write => SingleCopy::Get,
         };
-        let target_may = [SingleCopy::Auto, targets_call].contains(&self.mode) && !target.target_is_unable[direction as usize];
+        let target_may = [SingleCopy::Auto, targets_call].contains(&self.mode)
+            && !target.target_is_unable[direction as usize];
         let direct = match (can_copy, target_may) {
             (_, true) => Method::Split,
             (true, false) => Method::Alone,

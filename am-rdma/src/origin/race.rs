@@ -56,7 +56,14 @@ pub struct Race {
 
 impl Race {
     pub fn new(leader: Way) -> Self {
-        Self { leader, lap: Lap::default(), laps_left: 2, term: 1, recent: [f32::MAX; 2], when_challenged: None }
+        Self {
+            leader,
+            lap: Lap::default(),
+            laps_left: 2,
+            term: 1,
+            recent: [f32::MAX; 2],
+            when_challenged: None,
+        }
     }
 
     fn runner(&self) -> Way {

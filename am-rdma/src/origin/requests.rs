@@ -15,6 +15,31 @@ impl Work {
     pub(super) fn direction(&self) -> Direction {
         if matches!(self, Self::Put(_)) { Direction::Write } else { Direction::Read }
     }
+
+    /// Sends a request that is one message.
+    #[inline(always)]
+    pub(super) fn ask(
+        &self,
+        to: PeerId,
+        place: Place,
+        outlet: &mut impl Outlet,
+    ) -> Result<(), Refusal> {
+        match self {
+            Self::Put(source) => outlet.try_send(to, request::PUT, &place, *source),
+            Self::Get(sink) => outlet.try_send(
+                to,
+                request::GET,
+                &Span { place, len: sink.len() as u64 },
+                Source::EMPTY,
+            ),
+            Self::Atomic(atomic, _) => outlet.try_send(
+                to,
+                request::ATOMIC,
+                &AtomicAt { place, atomic: *atomic },
+                Source::EMPTY,
+            ),
+        }
+    }
 }
 
 impl<T> Operation<T> {
@@ -27,43 +52,9 @@ impl<T> Operation<T> {
             Work::Atomic(..) => Err(Refused),
         }
     }
-
-    /// Sends a request that is one message.
-    #[inline(always)]
-    fn ask(&mut self, ticket: Ticket, outlet: &mut impl Outlet) -> Result<(), Refusal> {
-        let (to, place) = (self.to, Place::new(ticket, self.remote));
-        match &self.work {
-            Work::Put(source) => outlet.try_send(to, request::PUT, &place, *source),
-            Work::Get(sink) => outlet.try_send(
-                to,
-                request::GET,
-                &Span { place, len: sink.len() as u64 },
-                Source::EMPTY,
-            ),
-            Work::Atomic(atomic, _) => outlet.try_send(
-                to,
-                request::ATOMIC,
-                &AtomicAt { place, atomic: *atomic },
-                Source::EMPTY,
-            ),
-        }?;
-        self.stage = Stage::Asked;
-        Ok(())
-    }
 }
 
 impl<O: Outlet, T> State<O, T> {
-    /// Sends an operation that needs no planning. Returns whether it did.
-    #[inline(always)]
-    pub(super) fn send_short(&mut self, ticket: Ticket) -> bool {
-        self.operations.get(ticket).is_some_and(|operation| {
-            let len = operation.work.bytes();
-            len <= self.policy.chunk
-                && len < self.policy.direct_min
-                && operation.ask(ticket, &mut self.outlet).is_ok()
-        })
-    }
-
     /// Sends what there is room for, but only one chunk of a long put. Returns how many steps it took.
     #[inline(never)]
     pub(super) fn send_unsent(&mut self, to: PeerId) -> usize {
@@ -90,7 +81,7 @@ impl<O: Outlet, T> State<O, T> {
         let sent = match operation.stage {
             Stage::New if may_go_direct => return self.plan(ticket),
             Stage::Offering(method) => return self.offer(ticket, method),
-Stage::Sending(sent) => sent,
+            Stage::Sending(sent) => sent,
             _ => 0,
         };
         match operation.work {
@@ -108,23 +99,34 @@ Stage::Sending(sent) => sent,
                 self.peers[operation.to.index()].patience.reset();
                 Ok(end == len)
             }
-            _ => operation.ask(ticket, &mut self.outlet).map(|()| true),
+            _ => {
+                operation.work.ask(
+                    operation.to,
+                    Place::new(ticket, operation.remote),
+                    &mut self.outlet,
+                )?;
+                operation.stage = Stage::Asked;
+                Ok(true)
+            }
         }
     }
 
     /// Picks the method for a large transfer, and takes its first step.
     fn plan(&mut self, ticket: Ticket) -> Result<bool, Refusal> {
         let Some(operation) = self.operations.get(ticket) else { return Ok(true) };
-        let (to, len, direction) = (operation.to, operation.work.bytes(), operation.work.direction());
-        let (knowledge, shortcut) = (&mut self.peers[to.index()].knowledge, self.outlet.shortcut(to)?);
-        operation.stage = match self.policy.choose(knowledge, ticket, direction, len, shortcut.can(direction)) {
-            Method::Alone if operation.copy(shortcut, 0..len).is_ok() => {
-                self.complete(ticket, Ok(()));
-                return Ok(true);
-            }
-            Method::Alone | Method::Messages => Stage::Sending(0),
-            shared => Stage::Offering(shared),
-        };
+        let (to, len, direction) =
+            (operation.to, operation.work.bytes(), operation.work.direction());
+        let (knowledge, shortcut) =
+            (&mut self.peers[to.index()].knowledge, self.outlet.shortcut(to)?);
+        operation.stage =
+            match self.policy.choose(knowledge, ticket, direction, len, shortcut.can(direction)) {
+                Method::Alone if operation.copy(shortcut, 0..len).is_ok() => {
+                    self.complete(ticket, Ok(()));
+                    return Ok(true);
+                }
+                Method::Alone | Method::Messages => Stage::Sending(0),
+                shared => Stage::Offering(shared),
+            };
         self.step(ticket)
     }
 
@@ -132,11 +134,14 @@ Stage::Sending(sent) => sent,
         let Some(operation) = self.operations.get(ticket) else { return Ok(true) };
         let (kind, origin) = match &operation.work {
             Work::Put(source) => (request::SHARE_PUT, source.as_ptr() as u64),
-            Work::Get(sink) if method == Method::Split => (request::SHARE_GET, sink.as_ptr() as u64),
+            Work::Get(sink) if method == Method::Split => {
+                (request::SHARE_GET, sink.as_ptr() as u64)
+            }
             _ => (request::SHARE_STREAM, 0),
         };
         let (peer, len) = (&mut self.peers[operation.to.index()], operation.work.bytes());
-        let (share, chunk) = (Share { start: peer.offered_bytes, len }, self.policy.direct_chunk(len));
+        let (share, chunk) =
+            (Share { start: peer.offered_bytes, len }, self.policy.direct_chunk(len));
         let span = Span { place: Place::new(ticket, operation.remote), len: len as u64 };
         let offer = Offer { span, start: share.start, origin, chunk: chunk as u64 };
         self.outlet.try_send(operation.to, kind, &offer, Source::EMPTY)?;

@@ -29,7 +29,7 @@ pub struct Patience {
 impl Patience {
     #[inline(always)]
     pub fn reset(&mut self) {
-        *self = Self::default();
+        (self.polls, self.is_spent) = (0, false);
     }
 
     /// Counts a poll, and returns true after `limit`, and again each time the silence has doubled.
@@ -42,6 +42,9 @@ impl Patience {
     #[inline(never)]
     fn look(&mut self, limit: Duration) -> bool {
         let now = Instant::now();
+        if self.polls == POLLS_PER_LOOK {
+            self.silence = None;
+        }
         let (since, nudged) = self.silence.get_or_insert((now, Duration::ZERO));
         let is_due = now - *since >= *nudged + limit.max(LONGEST_PAUSE.min(*nudged));
         if is_due {

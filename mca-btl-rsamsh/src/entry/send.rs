@@ -1,6 +1,7 @@
 //! The entry points for two-sided traffic.
 
 use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
 use std::ptr;
 
 use opal_sys::{
@@ -30,13 +31,30 @@ pub unsafe extern "C" fn sendi(
     let (header, data) = unsafe {
         (Source::from_raw(header.cast(), header_len), Convertor::new(convertor, payload_len))
     };
-    let len = header_len + payload_len;
+    if btl().messages.send_short(peer(endpoint), tag, header, &data) {
+        return OPAL_SUCCESS;
+    }
+    // SAFETY: the caller gave null or a place for a descriptor.
+    send_or_allocate(endpoint, tag, header, data, flags, unsafe {
+        fallback.cast::<MaybeUninit<_>>().as_mut()
+    })
+}
+
+#[inline(never)]
+fn send_or_allocate(
+    endpoint: *mut Endpoint,
+    tag: u8,
+    header: Source<'_>,
+    data: Convertor<'_>,
+    flags: u32,
+    fallback: Option<&mut MaybeUninit<*mut RawDescriptor>>,
+) -> c_int {
+    let len = header.len() + data.len();
     if len <= MAX_MESSAGE && btl().messages.send_now(peer(endpoint), tag, header, data) {
         return OPAL_SUCCESS;
     }
-    if !fallback.is_null() {
-        // SAFETY: the caller gave a place for a descriptor.
-        unsafe { fallback.write(alloc(ptr::null_mut(), endpoint, 0, len, flags)) };
+    if let Some(fallback) = fallback {
+        fallback.write(alloc(ptr::null_mut(), endpoint, 0, len, flags));
     }
     OPAL_ERR_OUT_OF_RESOURCE
 }

@@ -2,7 +2,9 @@
 
 use std::marker::PhantomData;
 
-use opal_sys::{iovec, opal_convertor_pack, opal_convertor_t, rsamsh_convertor_bytes};
+use opal_sys::{
+    CONVERTOR_NO_OP, RSAMSH_CONVERTOR_ON_DEVICE, iovec, opal_convertor_pack, opal_convertor_t,
+};
 use shm::{Sink, Source};
 
 /// The next `len` bytes of a message.
@@ -32,11 +34,16 @@ impl<'a> Convertor<'a> {
         if self.len == 0 {
             return Some(Source::EMPTY);
         }
-        // SAFETY: the convertor is valid, and where it shows bytes it has `len` of them.
-        unsafe {
-            let start = rsamsh_convertor_bytes(self.raw);
-            (!start.is_null()).then(|| Source::from_raw(start.cast(), self.len))
+        // SAFETY: the convertor is valid and ours.
+        let convertor = unsafe { &*self.raw };
+        if convertor.flags & (CONVERTOR_NO_OP | RSAMSH_CONVERTOR_ON_DEVICE) != CONVERTOR_NO_OP {
+            return None;
         }
+        let next = convertor.pBaseBuf.wrapping_add(convertor.bConverted);
+        // SAFETY: a prepared convertor has a datatype, and with these flags its `len` bytes lie here.
+        Some(unsafe {
+            Source::from_raw(next.wrapping_offset((*convertor.pDesc).true_lb), self.len)
+        })
     }
 
     /// Packs whole elements into `sink`, and returns how many bytes they took.

@@ -40,10 +40,10 @@ impl Distance {
             return;
         }
         let [idle, before] = [(); 2].map(|()| {
-let now = Instant::now();
-cache::hold_loads();
-now
-});
+            let now = Instant::now();
+            cache::hold_loads();
+            now
+        });
         let was_written = load();
         let took = before.elapsed().saturating_sub(before - idle);
         self.until_sample = SAMPLE_GAP;
@@ -55,7 +55,8 @@ now
     fn note(&mut self, took: Duration) {
         self.were_slow = self.were_slow << 1 | u16::from(took >= self.threshold);
         let slow = self.were_slow.count_ones();
-        self.is_far = self.threshold.is_zero() || if self.is_far { slow > FEW } else { slow >= MANY };
+        self.is_far =
+            self.threshold.is_zero() || if self.is_far { slow > FEW } else { slow >= MANY };
     }
 }
 

@@ -1,9 +1,9 @@
 //! The ring from one peer, and the checks on what it holds.
 
-use super::record::Record;
+use super::record::{BULK, LAST_PART, PART, PREVIEW, Record};
 use super::{INLINE, Lane, MAX_MESSAGE, Message};
 use crate::os::cache;
-use crate::os::region::Region;
+use crate::os::region::{Region, Words};
 use crate::sync::doorbell::Watch;
 use crate::sync::ring::{Consumer, Entry};
 use crate::{Link, PeerId, Source};
@@ -21,13 +21,10 @@ const FETCHED_AT_ONCE: usize = 1024;
 pub struct Malformed;
 
 pub struct Inbound {
-    ring: Consumer<Region>,
+    ring: Consumer<Words>,
     pub from: PeerId,
-    pub watch: Watch<Region>,
-    /// The peer's bulk buffers.
-    pool: Region,
-    /// The parts so far of a message that comes in several.
-    parts: Vec<u8>,
+    pub watch: Watch<Words>,
+    long: Long,
 }
 
 impl Inbound {
@@ -36,8 +33,7 @@ impl Inbound {
             ring: link.inbox.consumer(lane, &link.remote.outbox),
             from,
             watch: link.remote.outbox.watch(lane),
-            pool: link.remote.home.pool(lane),
-            parts: Vec::new(),
+            long: Long { pool: link.remote.home.pool(lane), parts: Vec::new(), is_whole: false },
         }
     }
 
@@ -47,57 +43,73 @@ impl Inbound {
     }
 
     /// Delivers a batch of messages, and returns how many records that took.
-    #[inline(always)]
+    #[inline(never)]
     pub fn drain(&mut self, deliver: &mut impl FnMut(Message<'_>)) -> Result<usize, Malformed> {
-        let mut count = 0;
-        while count < BATCH
-            && let Some(entry) = self.ring.peek()
-        {
-            let (record, mut bytes) = decode(&self.ring, &self.pool, entry).ok_or(Malformed)?;
-            if record.bulk {
-                let soon = if record.preview { bytes.len() } else { bytes.len().min(FETCHED_AT_ONCE) };
-                cache::for_lines(bytes.slice(0..soon), cache::prefetch);
-                // The sender looks at the credit to get its buffers back.
-                cache::prefetch_to_write(self.ring.credit().address(0));
-            }
-            cache::prefetch(self.ring.slots().address(self.ring.slot_ahead(READ_AHEAD)));
-            if !record.preview {
-                if record.more || !self.parts.is_empty() {
-                    bytes = append(&mut self.parts, bytes)?;
+        for count in 0..BATCH {
+            let Some(Entry { label, payload }) = self.ring.peek() else { return Ok(count) };
+            let (record, slots) = (Record::from_label(label), self.ring.slots());
+            cache::prefetch(slots.address(self.ring.slot_ahead(READ_AHEAD)));
+            let slot = slots.source(payload, INLINE).ok_or(Malformed)?;
+            let message = match slot.get(0..record.len) {
+                Some(bytes) if record.form == 0 => Some(bytes),
+                _ => {
+                    // The sender looks at the credit to get its buffers back.
+                    cache::prefetch_to_write(self.ring.credit().address(0));
+                    self.long.read(label, slot)?
                 }
-                if !record.more {
-                    deliver(Message { from: self.from, tag: record.tag, bytes });
-                    self.parts.clear();
-                }
+            };
+            if let Some(bytes) = message {
+                deliver(Message { from: self.from, tag: record.tag, bytes });
             }
             self.ring.release();
-            count += 1;
         }
-        Ok(count)
+        Ok(BATCH)
     }
 }
 
-#[inline(always)]
-fn decode<'a>(
-    ring: &'a Consumer<Region>,
-    pool: &'a Region,
-    entry: Entry,
-) -> Option<(Record, Source<'a>)> {
-    let record = Record::from_label(entry.label);
-    let mut slot = ring.slots().source(entry.payload, INLINE)?;
-    let bytes = if record.bulk {
-        pool.source(usize::try_from(slot.take::<u64>()?).ok()?, record.len)?
-    } else {
-        slot.get(0..record.len)?
-    };
-    Some((record, bytes))
+/// What it takes to read messages that do not fit a slot.
+struct Long {
+    /// The peer's bulk buffers.
+    pool: Region,
+    /// The parts so far of a message that comes in several.
+    parts: Vec<u8>,
+    is_whole: bool,
 }
 
-#[cold]
-fn append<'a>(parts: &'a mut Vec<u8>, part: Source<'_>) -> Result<Source<'a>, Malformed> {
-    if parts.len() + part.len() > MAX_MESSAGE {
-        return Err(Malformed);
+impl Long {
+    /// The message that this record completes, if any.
+    #[inline(never)]
+    fn read<'a>(
+        &'a mut self,
+        label: u64,
+        mut slot: Source<'a>,
+    ) -> Result<Option<Source<'a>>, Malformed> {
+        let Record { form, len, .. } = Record::from_label(label);
+        let bytes = match form & BULK {
+            0 => slot.get(0..len),
+            _ => slot.take::<u64>().and_then(|at| self.pool.source(at.try_into().ok()?, len)),
+        };
+        let bytes = bytes.ok_or(Malformed)?;
+        match form & !BULK {
+            0 => {
+                cache::for_lines(bytes.slice(0..len.min(FETCHED_AT_ONCE)), cache::prefetch);
+                Ok(Some(bytes))
+            }
+            PREVIEW => {
+                cache::for_lines(bytes, cache::prefetch);
+                Ok(None)
+            }
+            part @ (PART | LAST_PART) => {
+                if std::mem::replace(&mut self.is_whole, part == LAST_PART) {
+                    self.parts.clear();
+                }
+                if self.parts.len() + len > MAX_MESSAGE {
+                    return Err(Malformed);
+                }
+                bytes.append_to(&mut self.parts);
+                Ok(self.is_whole.then(|| self.parts.as_slice().into()))
+            }
+            _ => Err(Malformed),
+        }
     }
-    part.append_to(parts);
-    Ok(parts.as_slice().into())
 }

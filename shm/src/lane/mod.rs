@@ -9,10 +9,10 @@ mod receiver;
 mod record;
 mod sender;
 
+pub use outbound::Reservation;
 pub use pool::Buffer;
 pub use queue::{Fate, Parcel, Queue};
 pub use receiver::Receiver;
-pub use outbound::Reservation;
 pub use sender::Sender;
 
 use crate::sync::ring;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::distance::Distance;
 use super::pool::{Buffer, Pool};
-use super::record::Record;
+use super::record::{BULK, Form, PREVIEW, Record};
 use super::{INLINE, Lane};
 use crate::os::cache;
-use crate::os::region::Region;
+use crate::os::region::Words;
 use crate::sync::doorbell::{Doorbell, Watch};
 use crate::sync::ring::Producer;
 use crate::{Link, Sink, Source};
@@ -23,9 +23,9 @@ const PREVIEW_MIN: usize = 16 * 1024 + 1;
 const PREVIEW_PIECE: usize = 8 * 1024;
 
 pub struct Outbound {
-    pub ring: Producer<Region>,
-    watch: Watch<Region>,
-    doorbell: Doorbell<Region>,
+    pub ring: Producer<Words>,
+    watch: Watch<Words>,
+    doorbell: Doorbell<Words>,
     pub link: Arc<Link>,
     lane: Lane,
     pub distance: Distance,
@@ -51,13 +51,25 @@ impl Outbound {
         }
     }
 
+    /// Sends a message if it fits a slot and there is one.
+    #[inline(always)]
+    pub fn send_short(&mut self, tag: u8, head: Source<'_>, body: Source<'_>) -> bool {
+        let fits = head.len() <= INLINE && body.len() <= INLINE - head.len();
+        let Some(slot) = self.ring.reserve().filter(|_| fits) else { return false };
+        let mut sink = self.ring.slots().sink(slot, INLINE);
+        sink.put(head);
+        sink.put(body);
+        self.commit(Record { tag, form: 0, len: head.len() + body.len() });
+        true
+    }
+
     #[inline(always)]
     fn commit(&mut self, record: Record) {
         self.ring.commit(record.label());
+        cache::prefetch_to_write(self.ring.slots().address(self.ring.slot_ahead(WRITE_AHEAD)));
         if self.watch.must_ring() {
             self.ring_doorbell();
         }
-        cache::prefetch_to_write(self.ring.slots().address(self.ring.slot_ahead(WRITE_AHEAD)));
     }
 
     /// Commits a record whose slot names bytes in the pool.
@@ -68,6 +80,7 @@ impl Outbound {
     }
 
     #[cold]
+    #[inline(never)]
     fn ring_doorbell(&self) {
         self.doorbell.ring(self.lane, self.link.remote.bell_bit);
     }
@@ -75,7 +88,11 @@ impl Outbound {
     /// Puts back the buffers that the peer has finished with.
     pub fn reclaim(&mut self, pool: &mut Pool) {
         let (ring, mut released) = (&mut self.ring, 0);
-self.distance.observe(|| { let room = ring.known_room(); released = ring.released(); ring.known_room() != room });
+        self.distance.observe(|| {
+            let room = ring.known_room();
+            released = ring.released();
+            ring.known_room() != room
+        });
         while self.loans.front().is_some_and(|(until, _)| *until <= released)
             && let Some((_, buffer)) = self.loans.pop_front()
         {
@@ -124,14 +141,24 @@ impl Reservation<'_> {
         sink.skip(head);
         loop {
             // The reader fetches one piece into its cache while the next is written.
-            let previews = body.len() >= PREVIEW_MIN && self.to.lane == Lane::Messages && self.to.ring.known_room() > 1;
+            let previews = body.len() >= PREVIEW_MIN
+                && self.to.lane == Lane::Messages
+                && self.to.ring.known_room() > 1;
             let end = if previews { body.len().min(done + PREVIEW_PIECE) } else { body.len() };
             let piece = body.slice(done..end);
-            if is_uncached { cache::put_uncached(&mut sink, piece) } else { sink.put(piece) }
+            if is_uncached {
+                cache::put_uncached(&mut sink, piece)
+            } else {
+                sink.put(piece)
+            }
             if end == body.len() {
                 return;
             }
-            self.to.commit_bulk(self.slot, buffer.offset() + head + done, Record::preview(piece.len()));
+            self.to.commit_bulk(
+                self.slot,
+                buffer.offset() + head + done,
+                Record { tag: 0, form: BULK | PREVIEW, len: piece.len() },
+            );
             self.slot = self.to.ring.reserve().expect("there was room for two records");
             done = end;
         }
@@ -140,14 +167,14 @@ impl Reservation<'_> {
     /// Sends the message.
     #[inline(always)]
     pub fn commit(self, tag: u8) {
-        self.commit_part(tag, false);
+        self.commit_as(tag, 0);
     }
 
     #[inline(always)]
-    pub(super) fn commit_part(mut self, tag: u8, more: bool) {
-        let record = Record { tag, len: self.len, bulk: self.buffer.is_some(), more, preview: false };
+    pub(super) fn commit_as(mut self, tag: u8, form: Form) {
+        let record = Record { tag, form, len: self.len };
         let Some(buffer) = self.buffer.take() else { return self.to.commit(record) };
-        self.to.commit_bulk(self.slot, buffer.offset(), record);
+        self.to.commit_bulk(self.slot, buffer.offset(), Record { form: form | BULK, ..record });
         self.to.loans.push_back((self.to.ring.committed(), buffer));
     }
 }

@@ -6,10 +6,9 @@
 use std::ops::Range;
 
 use super::MAX_MESSAGE;
-use crate::{Sink, Source};
 use crate::os::cache::{self, LINE};
 use crate::os::region::Region;
-
+use crate::{Sink, Source};
 
 const CLASSES: usize = 9;
 const SMALLEST: usize = 256;
@@ -137,7 +136,12 @@ impl Pool {
     #[inline(always)]
     fn hand_out(&mut self, start: u32, shape: Shape) -> Buffer {
         let prepared = std::mem::take(&mut self.prepared);
-        Buffer { start, shape, is_prepared: prepared.contains(&(start as usize + shape.size() / 2)) && prepared.start == start as usize }
+        Buffer {
+            start,
+            shape,
+            is_prepared: prepared.contains(&(start as usize + shape.size() / 2))
+                && prepared.start == start as usize,
+        }
     }
 
     pub fn has_warm(&self, shape: Shape) -> bool {

@@ -59,6 +59,12 @@ impl<P: Parcel> Queue<P> {
         !self.is_empty() && self.lines.get(to.index()).is_some_and(|line| !line.parcels.is_empty())
     }
 
+    /// As [`Sender::send_short`], but only while no parcel waits.
+    #[inline(always)]
+    pub fn send_short(&mut self, to: PeerId, tag: u8, head: Source<'_>, body: Source<'_>) -> bool {
+        self.is_empty() && self.sender.send_short(to, tag, head, body)
+    }
+
     /// As [`Sender::reserve`], but never ahead of a parcel.
     #[inline(always)]
     pub fn reserve(
@@ -166,7 +172,7 @@ fn advance(
     let outcome = match parcel.buffer() {
         Some(buffer @ Some(_)) => sender.send_lent(to, tag, buffer, len),
         _ => loop {
-            match sender.send_part(to, tag, parcel.bytes().slice(*sent..len)) {
+            match sender.send_part(to, tag, parcel.bytes().slice(*sent..len), *sent == 0) {
                 Ok(part) if *sent + part < len => *sent += part,
                 outcome => break outcome.map(drop),
             }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use config::Settings;
 
-use super::inbound::{Inbound, Malformed};
+use super::inbound::Inbound;
 use super::{Lane, Message};
-use crate::os::region::Region;
+use crate::os::region::Words;
 use crate::peers::{BELL_BITS, NEWS_BIT, News, Peers};
 use crate::sync::doorbell::Doorbell;
 use crate::{Error, PeerId};
@@ -28,7 +28,7 @@ struct Watched {
 pub struct Receiver {
     lane: Lane,
     watched: Vec<Watched>,
-    doorbell: Doorbell<Region>,
+    doorbell: Doorbell<Words>,
     /// Doorbell bits whose rings are to be visited on the next poll.
     due: u64,
     until_tick: u32,
@@ -49,7 +49,7 @@ impl Receiver {
     pub(crate) fn new(
         lane: Lane,
         settings: &Settings,
-        doorbell: Doorbell<Region>,
+        doorbell: Doorbell<Words>,
         peers: Arc<Peers>,
         news: crossbeam_channel::Receiver<News>,
     ) -> Self {
@@ -73,19 +73,17 @@ impl Receiver {
     /// records it read, which is zero only if nothing happened.
     #[inline(always)]
     pub fn poll(&mut self, mut deliver: impl FnMut(Message<'_>)) -> usize {
-        let (mut count, mut culprit) = (0, None);
+        let mut count = 0;
         for ring in &mut self.watched {
-            match ring.inbound.drain(&mut deliver) {
-                Ok(0) => {}
-                Ok(records) => {
-                    count += records;
-                    ring.silent_ticks = 0;
-                }
-                Err(Malformed) => culprit = Some(ring.inbound.from),
+            if ring.inbound.has_records() {
+                ring.silent_ticks = 0;
+                let Ok(records) = ring.inbound.drain(&mut deliver) else {
+                    let peer = ring.inbound.from;
+                    self.reject(peer, "a malformed record");
+                    return 1;
+                };
+                count += records;
             }
-        }
-        if let Some(peer) = culprit {
-            self.reject(peer, "a malformed record");
         }
         self.until_tick -= 1;
         if self.until_tick == 0 || self.due != 0 || self.doorbell.is_rung(self.lane) {

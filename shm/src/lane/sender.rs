@@ -8,6 +8,7 @@ use config::Settings;
 use super::distance::Distance;
 use super::outbound::{Outbound, Reservation};
 use super::pool::{Buffer, Pool, Shape};
+use super::record::{LAST_PART, PART};
 use super::{INLINE, Lane, Refusal};
 use crate::os::region::Region;
 use crate::peers::Peers;
@@ -40,7 +41,24 @@ impl Sender {
     pub(crate) fn new(lane: Lane, settings: &Settings, pool: Region, peers: Arc<Peers>) -> Self {
         let (pool, quota) = (Pool::new(pool), settings.bulk_quota);
         let (outbound, to_prepare, borrowers) = Default::default();
-Self { lane, outbound, pool, quota, far_latency: settings.far_latency, to_prepare, borrowers, peers }
+        Self {
+            lane,
+            outbound,
+            pool,
+            quota,
+            far_latency: settings.far_latency,
+            to_prepare,
+            borrowers,
+            peers,
+        }
+    }
+
+    /// Sends a message if it fits a slot, and there is one, to a peer that has been sent to before.
+    /// This is the fast path: where it fails, [`Self::reserve`] may not.
+    #[inline(always)]
+    pub fn send_short(&mut self, to: PeerId, tag: u8, head: Source<'_>, body: Source<'_>) -> bool {
+        let Some(Some(outbound)) = self.outbound.get_mut(to.index()) else { return false };
+        outbound.send_short(tag, head, body)
     }
 
     /// Reserves room for a message of `len` bytes, at most [`MAX_MESSAGE`](super::MAX_MESSAGE),
@@ -101,7 +119,7 @@ Self { lane, outbound, pool, quota, far_latency: settings.far_latency, to_prepar
             None => self.lend_reclaimed(to, shape)?,
         };
         self.to_prepare = (len <= PREPARED_MAX).then_some((to, shape, len));
-let outbound = attached(&mut self.outbound, to);
+        let outbound = attached(&mut self.outbound, to);
         outbound.held += buffer.size();
         if !std::mem::replace(&mut outbound.is_borrower, true) {
             self.borrowers.push(to);
@@ -142,7 +160,9 @@ let outbound = attached(&mut self.outbound, to);
     #[inline(never)]
     pub fn prepare(&mut self) {
         let Some((to, shape, len)) = self.to_prepare else { return };
-        if !self.pool.has_warm(shape) && let Some(Some(outbound)) = self.outbound.get_mut(to.index()) {
+        if !self.pool.has_warm(shape)
+            && let Some(Some(outbound)) = self.outbound.get_mut(to.index())
+        {
             outbound.reclaim(&mut self.pool);
         }
         if !self.pool.prepare_some(shape, len) {
@@ -182,11 +202,13 @@ let outbound = attached(&mut self.outbound, to);
         to: PeerId,
         tag: u8,
         rest: Source<'_>,
+        is_first: bool,
     ) -> Result<usize, Refusal> {
         let mut send = |len: usize| {
             let mut room = self.reserve(to, 0, len)?;
             room.fill(Source::EMPTY, rest.slice(0..len));
-            room.commit_part(tag, len < rest.len());
+            let last = if is_first { 0 } else { LAST_PART };
+            room.commit_as(tag, if len < rest.len() { PART } else { last });
             Ok(len)
         };
         match send(rest.len()) {

@@ -201,11 +201,15 @@ unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     type Raw<const N: usize> = std::mem::MaybeUninit<[u8; N]>;
     // SAFETY: each arm stays within `len` bytes, which the caller vouches for.
     unsafe {
+        if (8..=16).contains(&len) {
+            return ends::<Raw<8>>(from, to, len);
+        }
         match len {
-            8..=16 => ends::<Raw<8>>(from, to, len),
             17..=32 => ends::<Raw<16>>(from, to, len),
             33..=64 => ends::<Raw<32>>(from, to, len),
             4..=7 => ends::<Raw<4>>(from, to, len),
+            2..=3 => ends::<Raw<2>>(from, to, len),
+            1 => ends::<Raw<1>>(from, to, len),
             0 => {}
             _ => ptr::copy(from, to, len),
         }

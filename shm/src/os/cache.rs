@@ -41,7 +41,8 @@ pub fn hold_loads() {
 /// Calls `hint` for every line that holds some of `bytes`.
 #[inline(always)]
 pub fn for_lines(bytes: Source<'_>, hint: impl Fn(*const u8)) {
-    let (mut line, end) = (bytes.as_ptr().map_addr(|at| at & !(LINE - 1)), bytes.as_ptr().wrapping_add(bytes.len()));
+    let (mut line, end) =
+        (bytes.as_ptr().map_addr(|at| at & !(LINE - 1)), bytes.as_ptr().wrapping_add(bytes.len()));
     while line < end {
         hint(line);
         line = line.wrapping_add(LINE);

@@ -1,6 +1,7 @@
 //! Nameless shared memory, and bounds-checked windows on it.
 
 use std::io;
+use std::ops::Deref;
 use std::os::fd::{AsFd, OwnedFd};
 use std::ptr;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use rustix::thread::futex;
 
 use super::bytes::{Sink, Source};
+use super::cache::LINE;
 use crate::sync::Memory;
 
 const WORD: usize = size_of::<u64>();
@@ -28,7 +30,7 @@ impl Drop for Mapping {
     }
 }
 
-/// A part of a mapped segment that starts on a word. It keeps the mapping alive.
+/// A part of a mapped segment. It keeps the mapping alive.
 #[derive(Clone)]
 pub struct Region {
     start: *mut u8,
@@ -101,11 +103,35 @@ impl Region {
         unsafe { Sink::from_raw(inside.as_ptr().cast_mut(), len) }
     }
 
+    /// The region as words, of which it must have at least a cache line.
+    pub fn into_words(self) -> Words {
+        assert!(self.len >= LINE && self.len.is_multiple_of(WORD));
+        Words(self)
+    }
+}
+
+/// A region that is a whole number of words and at least a cache line long. A word in the first line
+/// then costs no bounds check.
+#[derive(Clone)]
+pub struct Words(Region);
+
+impl Deref for Words {
+    type Target = Region;
+
+    #[inline(always)]
+    fn deref(&self) -> &Region {
+        &self.0
+    }
+}
+
+impl Words {
     #[inline(always)]
     fn word(&self, at: usize) -> &AtomicU64 {
-        assert!(at.is_multiple_of(WORD));
+        // SAFETY: `into_words` checked it.
+        unsafe { std::hint::assert_unchecked(self.len >= LINE) };
+        assert!(at.is_multiple_of(WORD) && at < self.len);
         // SAFETY: the word is inside, aligned as the region is, and mapped while borrowed.
-        unsafe { AtomicU64::from_ptr(self.sink(at, WORD).as_ptr().cast()) }
+        unsafe { AtomicU64::from_ptr(self.start.add(at).cast()) }
     }
 
     /// The low half of a word, for the kernel alone to read.
@@ -116,7 +142,7 @@ impl Region {
     }
 }
 
-impl Memory for Region {
+impl Memory for Words {
     #[inline(always)]
     fn load(&self, at: usize, order: Ordering) -> u64 {
         self.word(at).load(order)

@@ -169,10 +169,11 @@ mod tests {
     use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
-    use crate::os::region::Region;
+    use crate::os::region::{Region, Words};
 
-    fn ring(slots: usize) -> (Producer<Region>, Consumer<Region>) {
-        let [memory, credit] = [slots * SLOT, 8].map(|len| Region::create(len).unwrap().0);
+    fn ring(slots: usize) -> (Producer<Words>, Consumer<Words>) {
+        let [memory, credit] =
+            [slots * SLOT, SLOT].map(|len| Region::create(len).unwrap().0.into_words());
         (Producer::new(memory.clone(), slots, credit.clone()), Consumer::new(memory, slots, credit))
     }
 
