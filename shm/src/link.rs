@@ -5,10 +5,11 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use crate::connect::socket;
+use crate::lane::Turn;
 use crate::layout::{Home, Inbox};
 use crate::os::region::Words;
 use crate::sync::claims::Claims;
-use crate::{Copier, Share};
+use crate::{Copier, Lane, Share};
 
 /// What a peer's greeting brought.
 pub(crate) struct Remote {
@@ -26,13 +27,20 @@ pub(crate) struct Remote {
 pub struct Link {
     pub(crate) inbox: Inbox,
     pub(crate) remote: Remote,
+    pub(crate) turns: [Turn; Lane::ALL.len()],
     own_claims: Claims<Words>,
     peer_claims: Claims<Words>,
 }
 
 impl Link {
     pub(crate) fn new(inbox: Inbox, remote: Remote) -> Self {
-        Self { own_claims: remote.outbox.claims(), peer_claims: inbox.claims(), inbox, remote }
+        Self {
+            turns: Default::default(),
+            own_claims: remote.outbox.claims(),
+            peer_claims: inbox.claims(),
+            inbox,
+            remote,
+        }
     }
 
     /// The kernel's way into the peer's memory.

@@ -1,5 +1,7 @@
 //! The ring from one peer, and the checks on what it holds.
 
+use std::sync::Arc;
+
 use super::record::{BULK, LAST_PART, PART, PREVIEW, Record};
 use super::{INLINE, Lane, MAX_MESSAGE, Message};
 use crate::os::cache;
@@ -12,10 +14,8 @@ use crate::{Link, PeerId, Source};
 /// piles up messages that nobody has asked for yet.
 const BATCH: usize = 32;
 
-/// How many slots ahead the reader fetches.
-const READ_AHEAD: u64 = 4;
 /// How much of a bulk message is fetched at once, while its header is still being looked at.
-const FETCHED_AT_ONCE: usize = 1024;
+const FETCHED_AT_ONCE: usize = 4096 + 128;
 
 /// A record that no sender writes.
 pub struct Malformed;
@@ -25,15 +25,19 @@ pub struct Inbound {
     pub from: PeerId,
     pub watch: Watch<Words>,
     long: Long,
+    link: Arc<Link>,
+    lane: Lane,
 }
 
 impl Inbound {
-    pub fn new(from: PeerId, lane: Lane, link: &Link) -> Self {
+    pub fn new(from: PeerId, lane: Lane, link: Arc<Link>) -> Self {
         Self {
             ring: link.inbox.consumer(lane, &link.remote.outbox),
             from,
             watch: link.remote.outbox.watch(lane),
             long: Long { pool: link.remote.home.pool(lane), parts: Vec::new(), is_whole: false },
+            link,
+            lane,
         }
     }
 
@@ -42,13 +46,28 @@ impl Inbound {
         self.ring.peek().is_some()
     }
 
-    /// Delivers a batch of messages, and returns how many records that took.
+    /// Delivers a batch of a stream, or one message of a conversation, and returns how many records
+    /// that took. `is_busy` says whether the last poll found any.
     #[inline(never)]
-    pub fn drain(&mut self, deliver: &mut impl FnMut(Message<'_>)) -> Result<usize, Malformed> {
+    pub fn drain(
+        &mut self,
+        is_busy: bool,
+        deliver: &mut impl FnMut(Message<'_>),
+    ) -> Result<usize, Malformed> {
+        // Every request is answered, and at once, so there only their pace shows a stream.
+        let is_request = self.lane == Lane::Requests;
+        let answer = if is_request && is_busy {
+            None
+        } else {
+            self.link.turns[self.lane.answer() as usize].note_heard()
+        };
+        if is_request && let Some(slot) = answer {
+            cache::prefetch_to_write(slot);
+        }
         for count in 0..BATCH {
             let Some(Entry { label, payload }) = self.ring.peek() else { return Ok(count) };
             let (record, slots) = (Record::from_label(label), self.ring.slots());
-            cache::prefetch(slots.address(self.ring.slot_ahead(READ_AHEAD)));
+
             let slot = slots.source(payload, INLINE).ok_or(Malformed)?;
             let message = match slot.get(0..record.len) {
                 Some(bytes) if record.form == 0 => Some(bytes),
@@ -62,6 +81,12 @@ impl Inbound {
                 deliver(Message { from: self.from, tag: record.tag, bytes });
             }
             self.ring.release();
+            if let Some(slot) = answer {
+                if !is_request {
+                    cache::prefetch_to_write(slot);
+                }
+                return Ok(count + 1);
+            }
         }
         Ok(BATCH)
     }

@@ -8,12 +8,14 @@ mod queue;
 mod receiver;
 mod record;
 mod sender;
+mod turn;
 
 pub use outbound::Reservation;
 pub use pool::Buffer;
 pub use queue::{Fate, Parcel, Queue};
 pub use receiver::Receiver;
 pub use sender::Sender;
+pub(crate) use turn::Turn;
 
 use crate::sync::ring;
 use crate::{PeerId, Source};
@@ -37,6 +39,15 @@ pub enum Lane {
 
 impl Lane {
     pub(crate) const ALL: [Self; 3] = [Self::Messages, Self::Requests, Self::Replies];
+
+    /// The lane on which a message from this one is likely to be followed by one going back.
+    fn answer(self) -> Self {
+        match self {
+            Self::Messages => Self::Messages,
+            Self::Requests => Self::Replies,
+            Self::Replies => Self::Requests,
+        }
+    }
 }
 
 /// Both ends of one lane.

@@ -13,9 +13,8 @@ use crate::sync::doorbell::{Doorbell, Watch};
 use crate::sync::ring::Producer;
 use crate::{Link, Sink, Source};
 
-/// How many slots ahead the writer takes their lines, so that a burst does not wait for each. It is
-/// more than the reader looks ahead, which has them back in time when traffic is slow.
-const WRITE_AHEAD: u64 = 12;
+/// How many slots ahead the writer of a stream takes their lines.
+const WRITE_AHEAD: u64 = 4;
 /// The shortest body that is worth writing past the caches for a distant reader.
 const UNCACHED_MIN: usize = 2048;
 /// The shortest body whose reader is told of each piece, and the size of those pieces.
@@ -66,7 +65,10 @@ impl Outbound {
     #[inline(always)]
     fn commit(&mut self, record: Record) {
         self.ring.commit(record.label());
-        cache::prefetch_to_write(self.ring.slots().address(self.ring.slot_ahead(WRITE_AHEAD)));
+        let slot_ahead = |records| self.ring.slots().address(self.ring.slot_ahead(records));
+        if self.link.turns[self.lane as usize].note_sent(slot_ahead(0)) {
+            cache::prefetch_to_write(slot_ahead(WRITE_AHEAD));
+        }
         if self.watch.must_ring() {
             self.ring_doorbell();
         }
@@ -124,10 +126,12 @@ impl Reservation<'_> {
     /// Writes the message in whichever way gets it to its reader soonest.
     #[inline(always)]
     pub fn fill(&mut self, head: Source<'_>, body: Source<'_>) {
-        let mut sink = self.sink();
-        sink.put(head);
+        self.sink().put(head);
         if body.len() < UNCACHED_MIN {
-            sink.put(body);
+            // The slot's line then comes at the same time as the buffer's, and not after them.
+            cache::prefetch_to_write(self.to.ring.slots().address(self.slot));
+            let len = self.len;
+            self.sink().slice(head.len()..len).put(body);
         } else {
             self.fill_long(head.len(), body);
         }

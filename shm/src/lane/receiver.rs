@@ -19,6 +19,8 @@ const SILENT_TICKS: u32 = 8;
 /// A ring that is read on every poll.
 struct Watched {
     inbound: Inbound,
+    /// The last poll found records.
+    is_busy: bool,
     silent_ticks: u32,
     /// The peer has been told to ring again.
     ending: bool,
@@ -75,9 +77,10 @@ impl Receiver {
     pub fn poll(&mut self, mut deliver: impl FnMut(Message<'_>)) -> usize {
         let mut count = 0;
         for ring in &mut self.watched {
-            if ring.inbound.has_records() {
+            let was_busy = std::mem::replace(&mut ring.is_busy, ring.inbound.has_records());
+            if ring.is_busy {
                 ring.silent_ticks = 0;
-                let Ok(records) = ring.inbound.drain(&mut deliver) else {
+                let Ok(records) = ring.inbound.drain(was_busy, &mut deliver) else {
                     let peer = ring.inbound.from;
                     self.reject(peer, "a malformed record");
                     return 1;
@@ -143,13 +146,14 @@ impl Receiver {
         let Some(inbound) = place.as_mut().filter(|inbound| inbound.has_records()) else {
             return 0;
         };
-        let Ok(count) = inbound.drain(deliver) else {
+        let Ok(count) = inbound.drain(true, deliver) else {
             self.reject(peer, "a malformed record");
             return 1;
         };
         if self.watched.len() < self.most_watched && !self.leaving.contains(&peer) {
             inbound.watch.begin();
-            let watched = |inbound| Watched { inbound, silent_ticks: 0, ending: false };
+            let watched =
+                |inbound| Watched { inbound, is_busy: true, silent_ticks: 0, ending: false };
             self.watched.extend(place.take().map(watched));
         } else if inbound.has_records() {
             self.due |= peer.bell_bit();
@@ -162,7 +166,7 @@ impl Receiver {
             match news {
                 News::Linked(peer, link) => {
                     self.others.resize_with(self.others.len().max(peer.index() + 1), || None);
-                    self.others[peer.index()] = Some(Inbound::new(peer, self.lane, &link));
+                    self.others[peer.index()] = Some(Inbound::new(peer, self.lane, link));
                     // The peer may have been linked, and have rung, before we were.
                     self.due |= self.heard & peer.bell_bit();
                 }

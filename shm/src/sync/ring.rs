@@ -138,12 +138,6 @@ impl<M: Memory> Consumer<M> {
         &self.credit
     }
 
-    /// Where the slot lies that comes this many after the next.
-    #[inline(always)]
-    pub fn slot_ahead(&self, records: u64) -> usize {
-        self.next.slot_ahead(records)
-    }
-
     /// The oldest record that has not been released.
     #[inline(always)]
     pub fn peek(&self) -> Option<Entry> {
