@@ -41,6 +41,13 @@ pub enum Error {
 /// A message that no engine sends.
 struct Malformed;
 
+/// How much of a transfer of `len` bytes goes in one message, given the `most` that may. Small chunks
+/// let the two sides overlap sooner, but each costs a fence and a hand-over.
+#[inline(always)]
+fn chunk_of(len: usize, most: usize) -> usize {
+    (len / 4).next_multiple_of(4096).max(16 * 1024).min(most)
+}
+
 /// The entry for `peer` in a table that grows on demand.
 #[inline(always)]
 fn entry<T: Default>(table: &mut Vec<T>, peer: shm::PeerId) -> &mut T {

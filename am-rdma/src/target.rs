@@ -8,7 +8,7 @@ use shm::{Message, PeerId, Refusal, Refused, Share, Source};
 use zerocopy::TryFromBytes;
 
 use crate::wire::{Offer, Part, Place, Reply, Span, Ticket, reply, request};
-use crate::{Atomic, Error, Inlet, Malformed, Outlet, Regions, Shortcut, entry};
+use crate::{Atomic, Error, Inlet, Malformed, Outlet, Regions, Shortcut, chunk_of, entry};
 
 /// What a target still owes one origin. Origins bound how many operations they have under way, and
 /// so the number of these.
@@ -254,7 +254,7 @@ impl<O: Outlet, R: Regions> Server<O, R> {
                 return self.send_reply(to, reply::FAILED, Reply { ticket, value: error as u64 });
             }
         };
-        let end = rest.start + rest.len().min(self.chunk);
+        let end = rest.start + rest.len().min(chunk_of(whole.len(), self.chunk));
         let head = Reply { ticket, value: rest.start as u64 };
         self.outlet.try_send(to, reply::DATA, &head, whole.slice(rest.start..end))?;
         rest.start = end;
@@ -268,15 +268,16 @@ impl<O: Outlet, R: Regions> Server<O, R> {
         rest: &mut Range<usize>,
     ) -> Result<Step, Refusal> {
         let len = offer.span.len as usize;
+        let chunk = chunk_of(len, self.chunk);
         if rest.start == rest.end {
             if self.regions.source(offer.span.place.remote(), len).is_err() {
                 return self.give_up(to, offer, 0);
             }
             // A chunk that is claimed and then waits here would keep the origin from finishing alone.
-            if !self.outlet.has_room(to, size_of::<Reply>(), self.chunk.min(len)) {
+            if !self.outlet.has_room(to, size_of::<Reply>(), chunk.min(len)) {
                 return Err(Refusal::Full);
             }
-            match self.outlet.shortcut(to)?.claim_offered(share(offer), self.chunk) {
+            match self.outlet.shortcut(to)?.claim_offered(share(offer), chunk) {
                 Some(claimed) => *rest = claimed,
                 None => return Ok(Step::Finished),
             }

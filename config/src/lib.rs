@@ -111,8 +111,8 @@ table! {
         "The most that one rank claims at a time of a kernel copy that both ranks share.";
     eager_limit: usize = "32k", Size(256..=MAX_PAYLOAD),
         "The largest message that is sent without waiting for its receive.";
-    chunk_size: usize = "16k", Size(256..=MAX_PAYLOAD),
-        "The size of the pieces in which larger transfers pass through shared memory.";
+    chunk_size: usize = "64k", Size(256..=MAX_PAYLOAD),
+        "The largest piece in which a longer transfer passes through shared memory.";
     far_latency: Duration = "80ns", Time(Duration::ZERO..=DAY),
         "A peer whose cache lines take longer than this to arrive counts as distant, and is sent \
          long messages through memory instead of through the caches.";

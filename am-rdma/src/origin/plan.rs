@@ -7,6 +7,7 @@ use config::{Settings, SingleCopy};
 use shm::Direction;
 
 use super::race::{Entry, Race, Way};
+use crate::chunk_of;
 use crate::wire::Ticket;
 
 const PAGE: usize = 4096;
@@ -106,7 +107,7 @@ impl Policy {
     /// Whether an operation is one request and needs no planning.
     #[inline(always)]
     pub fn is_short(&self, len: usize) -> bool {
-        len <= self.chunk && len < self.direct_min
+        len <= chunk_of(0, self.chunk) && len < self.direct_min
     }
 
     /// The method for a transfer, given whether the origin itself can copy in `direction`.

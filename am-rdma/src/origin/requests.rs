@@ -8,7 +8,7 @@ use super::operations::{Operation, Stage};
 use super::plan::Method;
 use super::{State, Work};
 use crate::wire::{AtomicAt, Offer, Part, Place, Span, Ticket, request};
-use crate::{AddressSpace, Error, Outlet, Shortcut};
+use crate::{AddressSpace, Error, Outlet, Shortcut, chunk_of};
 
 impl Work {
     /// The way in which the origin would copy it.
@@ -84,11 +84,11 @@ impl<O: Outlet, T> State<O, T> {
             Stage::Sending(sent) => sent,
             _ => 0,
         };
+        let chunk = chunk_of(len, self.policy.chunk);
         match operation.work {
-            Work::Put(source) if len > self.policy.chunk => {
+            Work::Put(source) if len > chunk => {
                 let whole = Span { place: Place::new(ticket, operation.remote), len: len as u64 };
-                let (part, end) =
-                    (Part { whole, offset: sent as u64 }, len.min(sent + self.policy.chunk));
+                let (part, end) = (Part { whole, offset: sent as u64 }, len.min(sent + chunk));
                 self.outlet.try_send(
                     operation.to,
                     request::PUT_PART,

@@ -113,12 +113,14 @@ unsafe extern "C" fn init(
 }
 
 fn describe(settings: &Settings) -> Module {
+    // ob1 has only three pieces of a message under way, and packs each before any of it is sent.
+    let piece = settings.chunk_size / 2;
     Module {
         btl_component: &raw mut mca_btl_rsamsh_component,
         btl_eager_limit: settings.eager_limit + EAGER_HEADER,
-        btl_rndv_eager_limit: settings.chunk_size.min(settings.eager_limit),
-        btl_max_send_size: settings.chunk_size + PIECE_HEADER,
-        btl_rdma_pipeline_send_length: settings.chunk_size,
+        btl_rndv_eager_limit: piece.min(settings.eager_limit),
+        btl_max_send_size: piece + PIECE_HEADER,
+        btl_rdma_pipeline_send_length: piece,
         btl_rdma_pipeline_frag_size: i32::MAX as usize,
         btl_min_rdma_pipeline_size: i32::MAX as usize,
         btl_exclusivity: module::EXCLUSIVITY,

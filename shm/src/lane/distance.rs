@@ -36,6 +36,8 @@ impl Distance {
     pub fn observe(&mut self, load: impl FnOnce() -> bool) {
         if self.until_sample > 0 {
             self.until_sample -= 1;
+            // Or the processor, guessing this branch, would fetch the line before it is timed.
+            cache::hold_loads();
             load();
             return;
         }
