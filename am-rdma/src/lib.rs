@@ -8,6 +8,7 @@
 
 mod atomic;
 mod channel;
+mod chunks;
 mod origin;
 mod over_shm;
 mod regions;
@@ -40,13 +41,6 @@ pub enum Error {
 
 /// A message that no engine sends.
 struct Malformed;
-
-/// How much of a transfer of `len` bytes goes in one message, given the `most` that may. Small chunks
-/// let the two sides overlap sooner, but each costs a fence and a hand-over.
-#[inline(always)]
-fn chunk_of(len: usize, most: usize) -> usize {
-    (len / 4).next_multiple_of(4096).max(16 * 1024).min(most)
-}
 
 /// The entry for `peer` in a table that grows on demand.
 #[inline(always)]

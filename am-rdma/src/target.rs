@@ -7,8 +7,9 @@ use config::Settings;
 use shm::{Message, PeerId, Refusal, Refused, Share, Source};
 use zerocopy::TryFromBytes;
 
+use crate::chunks::Chunks;
 use crate::wire::{Offer, Part, Place, Reply, Span, Ticket, reply, request};
-use crate::{Atomic, Error, Inlet, Malformed, Outlet, Regions, Shortcut, chunk_of, entry};
+use crate::{Atomic, Error, Inlet, Malformed, Outlet, Regions, Shortcut, entry};
 
 /// What a target still owes one origin. Origins bound how many operations they have under way, and
 /// so the number of these.
@@ -49,7 +50,7 @@ pub struct Target<O, I, R> {
 struct Server<O, R> {
     outlet: O,
     regions: R,
-    chunk: usize,
+    chunks: Chunks,
     jobs: Vec<VecDeque<Job>>,
     /// The peers that have jobs.
     owed: Vec<PeerId>,
@@ -60,10 +61,10 @@ impl<O: Outlet, I: Inlet, R: Regions> Target<O, I, R> {
     /// A target that reads `requests`, applies them to `regions`, and answers through `replies`.
     pub fn new(settings: &Settings, requests: I, replies: O, regions: R) -> Self {
         let (jobs, owed, flushing) = Default::default();
-        let chunk = settings.chunk_size;
+        let chunks = Chunks::new(settings);
         Self {
             inlet: requests,
-            server: Server { outlet: replies, regions, chunk, jobs, owed, flushing },
+            server: Server { outlet: replies, regions, chunks, jobs, owed, flushing },
         }
     }
 
@@ -150,11 +151,11 @@ impl<O: Outlet, R: Regions> Server<O, R> {
     ) -> Result<(), Malformed> {
         if tag == request::PUT_PART {
             let Part { whole, offset } = bytes.take().ok_or(Malformed)?;
-            let end = offset.checked_add(bytes.len() as u64).filter(|end| *end <= whole.len);
-            let range = offset as usize..end.ok_or(Malformed)? as usize;
-            let sink = self.regions.sink(whole.place.remote(), whole.len as usize);
-            let outcome = sink.map(|mut sink| sink.slice(range).put(bytes));
-            if end == Some(whole.len) {
+            let outcome = match self.regions.sink(whole.place.remote(), whole.len as usize) {
+                Ok(mut sink) => Ok(self.chunks.store(&mut sink, offset, bytes).ok_or(Malformed)?),
+                Err(error) => Err(error),
+            };
+            if offset.wrapping_add(bytes.len() as u64) == whole.len {
                 self.answer(from, whole.place.ticket, outcome.map(|()| 0));
             }
             return Ok(());
@@ -254,7 +255,7 @@ impl<O: Outlet, R: Regions> Server<O, R> {
                 return self.send_reply(to, reply::FAILED, Reply { ticket, value: error as u64 });
             }
         };
-        let end = rest.start + rest.len().min(chunk_of(whole.len(), self.chunk));
+        let end = rest.start + rest.len().min(self.chunks.size(whole.len()));
         let head = Reply { ticket, value: rest.start as u64 };
         self.outlet.try_send(to, reply::DATA, &head, whole.slice(rest.start..end))?;
         rest.start = end;
@@ -268,7 +269,7 @@ impl<O: Outlet, R: Regions> Server<O, R> {
         rest: &mut Range<usize>,
     ) -> Result<Step, Refusal> {
         let len = offer.span.len as usize;
-        let chunk = chunk_of(len, self.chunk);
+        let chunk = self.chunks.size(len);
         if rest.start == rest.end {
             if self.regions.source(offer.span.place.remote(), len).is_err() {
                 return self.give_up(to, offer, 0);

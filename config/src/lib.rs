@@ -109,10 +109,13 @@ table! {
          through shared memory, whichever has lately been faster. Longer ones go by the kernel.";
     single_copy_chunk: usize = "512k", Size(4 * KIB..=GIB),
         "The most that one rank claims at a time of a kernel copy that both ranks share.";
-    eager_limit: usize = "32k", Size(256..=MAX_PAYLOAD),
+    eager_limit: usize = "64k", Size(256..=MAX_PAYLOAD),
         "The largest message that is sent without waiting for its receive.";
     chunk_size: usize = "64k", Size(256..=MAX_PAYLOAD),
         "The largest piece in which a longer transfer passes through shared memory.";
+    uncached_min: usize = "0", Size(0..=1024 * GIB),
+        "The shortest transfer that is stored at its destination past the caches. 0 means a quarter \
+         of the last-level cache.";
     far_latency: Duration = "80ns", Time(Duration::ZERO..=DAY),
         "A peer whose cache lines take longer than this to arrive counts as distant, and is sent \
          long messages through memory instead of through the caches.";

@@ -26,6 +26,7 @@ pub use lane::{
 pub use link::Link;
 pub use node::{Event, Lanes, Node};
 pub use os::bytes::{Sink, Source};
+
 pub use os::copier::{Copier, Direction, Refused};
 pub use peers::PeerId;
 pub use sync::claims::Share;

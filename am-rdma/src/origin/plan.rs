@@ -7,7 +7,7 @@ use config::{Settings, SingleCopy};
 use shm::Direction;
 
 use super::race::{Entry, Race, Way};
-use crate::chunk_of;
+use crate::chunks::Chunks;
 use crate::wire::Ticket;
 
 const PAGE: usize = 4096;
@@ -57,7 +57,7 @@ impl Knowledge {
         let class = (direction, bytes.min(LAST_CLASS).ilog2());
         let race = self.races.iter().position(|(known, _)| *known == class).unwrap_or_else(|| {
             let guess = if bytes > FIRST_GUESS { Way::Direct } else { Way::Overlapped };
-            self.races.push((class, Race::new(guess)));
+            self.races.push((class, Race::new(guess, bytes)));
             self.races.len() - 1
         });
         let entry = self.races[race].1.enter();
@@ -88,7 +88,7 @@ pub struct Policy {
     pub direct_min: usize,
     overlap_max: usize,
     direct_chunk: usize,
-    pub chunk: usize,
+    pub chunks: Chunks,
     pub patience: Duration,
 }
 
@@ -99,7 +99,7 @@ impl Policy {
             direct_min: settings.single_copy_min,
             overlap_max: settings.overlap_max,
             direct_chunk: settings.single_copy_chunk,
-            chunk: settings.chunk_size,
+            chunks: Chunks::new(settings),
             patience: settings.patience,
         }
     }
@@ -107,7 +107,7 @@ impl Policy {
     /// Whether an operation is one request and needs no planning.
     #[inline(always)]
     pub fn is_short(&self, len: usize) -> bool {
-        len <= chunk_of(0, self.chunk) && len < self.direct_min
+        len <= self.chunks.size(0) && len < self.direct_min
     }
 
     /// The method for a transfer, given whether the origin itself can copy in `direction`.

@@ -7,11 +7,12 @@
 
 use std::time::Duration;
 
-/// A lap counts at least this many bytes and transfers.
+/// A lap counts at least this many bytes.
 const LAP_BYTES: usize = 1 << 20;
-const LAP_TRANSFERS: u32 = 3;
-/// The first transfers of a lap pay for moving the data between caches, and are not counted.
-const UNCOUNTED: u32 = 2;
+/// The first transfers of a lap pay for moving the data between caches, and are not counted. At least
+/// as many are counted after them. This many bytes stand for them where transfers are long.
+const RUN: u32 = 5;
+const RUN_BYTES: usize = 16 << 20;
 /// A challenger that is twice as slow waits this many laps, twice.
 const LAPS_PER_SLOWNESS: f32 = 48.0;
 /// A leader whose speed changes by this factor is challenged at once.
@@ -44,24 +45,27 @@ struct Lap {
 
 pub struct Race {
     leader: Way,
+    run: u32,
     lap: Lap,
     /// The leader's laps before the next challenge. The challenger runs when this is zero.
     laps_left: u32,
     /// How many laps the leader was given after the last challenge.
     term: u32,
-    /// Seconds per byte in the leader's last two laps, and when it was last challenged.
-    recent: [f32; 2],
+    /// Seconds per byte in the leader's last laps, and when it was last challenged.
+    recent: [f32; 4],
     when_challenged: Option<f32>,
 }
 
 impl Race {
-    pub fn new(leader: Way) -> Self {
+    /// A race for transfers of about `bytes`.
+    pub fn new(leader: Way, bytes: usize) -> Self {
         Self {
             leader,
+            run: (RUN_BYTES / bytes).clamp(1, RUN as usize) as u32,
             lap: Lap::default(),
             laps_left: 2,
             term: 1,
-            recent: [f32::MAX; 2],
+            recent: [f32::MAX; 4],
             when_challenged: None,
         }
     }
@@ -76,7 +80,7 @@ impl Race {
 
     pub fn enter(&mut self) -> Entry {
         self.lap.entries = self.lap.entries.saturating_add(1);
-        Entry { way: self.runner(), lap: (self.lap.entries > UNCOUNTED).then_some(self.lap.number) }
+        Entry { way: self.runner(), lap: (self.lap.entries > self.run).then_some(self.lap.number) }
     }
 
     pub fn finish(&mut self, entry: Entry, bytes: usize, time: Duration) {
@@ -85,20 +89,21 @@ impl Race {
             return;
         }
         (lap.counted, lap.bytes, lap.time) = (lap.counted + 1, lap.bytes + bytes, lap.time + time);
-        if lap.counted >= LAP_TRANSFERS && lap.bytes >= LAP_BYTES {
+        if lap.counted >= self.run && lap.bytes >= LAP_BYTES {
             let cost = lap.time.as_secs_f32() / lap.bytes as f32;
             *lap = Lap { number: lap.number.wrapping_add(1), ..Lap::default() };
             if self.laps_left == 0 { self.end_challenge(cost) } else { self.end_leaders_lap(cost) }
         }
     }
 
-    /// The better of two laps, since a lap is only ever slow by accident.
+    /// The best of several laps, since an interrupt or the peer's own challenge slows some down.
     fn leaders_cost(&self) -> f32 {
-        self.recent[0].min(self.recent[1])
+        self.recent.into_iter().fold(f32::MAX, f32::min)
     }
 
     fn end_leaders_lap(&mut self, cost: f32) {
-        self.recent = [self.recent[1], cost];
+        self.recent.rotate_right(1);
+        self.recent[0] = cost;
         self.laps_left -= 1;
         let now = self.leaders_cost();
         if self.when_challenged.is_some_and(|then| now > then * SHIFT || then > now * SHIFT) {
@@ -109,7 +114,7 @@ impl Race {
     fn end_challenge(&mut self, cost: f32) {
         let slowness = cost / self.leaders_cost();
         if slowness < 1.0 {
-            (self.leader, self.recent, self.term) = (self.runner(), [cost; 2], 1);
+            (self.leader, self.recent, self.term) = (self.runner(), [cost; 4], 1);
         }
         self.term = (self.term * 4).min((LAPS_PER_SLOWNESS * slowness.clamp(1.0, 4.0)) as u32);
         self.laps_left = self.term;
@@ -135,7 +140,7 @@ mod tests {
 
     #[test]
     fn the_faster_way_gets_nearly_everything_as_conditions_change() {
-        let mut race = Race::new(Way::Overlapped);
+        let mut race = Race::new(Way::Overlapped, 1 << 20);
         assert!(direct_share(&mut race, 2000, [170, 55]) > 0.95);
         assert!(direct_share(&mut race, 2000, [110, 240]) < 0.05);
         assert!(direct_share(&mut race, 5000, [110, 90]) > 0.85);
@@ -143,7 +148,7 @@ mod tests {
 
     #[test]
     fn transfers_that_began_in_an_earlier_lap_are_not_counted() {
-        let mut race = Race::new(Way::Direct);
+        let mut race = Race::new(Way::Direct, 1 << 20);
         let entries: Vec<_> = (0..100).map(|_| race.enter()).collect();
         entries.into_iter().for_each(|entry| race.finish(entry, 1 << 20, Duration::from_micros(1)));
         assert_eq!(race.lap.number, 1);

@@ -30,8 +30,7 @@ impl<O, T> State<O, T> {
             (reply::DATA, Work::Get(sink), Stage::Asked | Stage::Offered { .. })
                 if bytes.len() as u64 <= unsettled =>
             {
-                let range = value as usize..(value as usize).wrapping_add(bytes.len());
-                sink.get(range).ok_or(Malformed)?.put(bytes);
+                self.policy.chunks.store(sink, value, bytes).ok_or(Malformed)?;
                 self.settle(ticket, bytes.len(), true);
             }
             (reply::COPIED, _, Stage::Offered { .. }) if value <= unsettled => {

@@ -8,7 +8,7 @@ use super::operations::{Operation, Stage};
 use super::plan::Method;
 use super::{State, Work};
 use crate::wire::{AtomicAt, Offer, Part, Place, Span, Ticket, request};
-use crate::{AddressSpace, Error, Outlet, Shortcut, chunk_of};
+use crate::{AddressSpace, Error, Outlet, Shortcut};
 
 impl Work {
     /// The way in which the origin would copy it.
@@ -84,7 +84,7 @@ impl<O: Outlet, T> State<O, T> {
             Stage::Sending(sent) => sent,
             _ => 0,
         };
-        let chunk = chunk_of(len, self.policy.chunk);
+        let chunk = self.policy.chunks.size(len);
         match operation.work {
             Work::Put(source) if len > chunk => {
                 let whole = Span { place: Place::new(ticket, operation.remote), len: len as u64 };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::record::{BULK, LAST_PART, PART, PREVIEW, Record};
+use super::record::{BULK, LAST_PART, PART, Record};
 use super::{INLINE, Lane, MAX_MESSAGE, Message};
 use crate::os::cache;
 use crate::os::region::{Region, Words};
@@ -120,10 +120,7 @@ impl Long {
                 cache::for_lines(bytes.slice(0..len.min(FETCHED_AT_ONCE)), cache::prefetch);
                 Ok(Some(bytes))
             }
-            PREVIEW => {
-                cache::for_lines(bytes, cache::prefetch);
-                Ok(None)
-            }
+
             part @ (PART | LAST_PART) => {
                 if std::mem::replace(&mut self.is_whole, part == LAST_PART) {
                     self.parts.clear();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::distance::Distance;
 use super::pool::{Buffer, Pool};
-use super::record::{BULK, Form, PREVIEW, Record};
+use super::record::{BULK, Form, Record};
 use super::{INLINE, Lane};
 use crate::os::cache;
 use crate::os::region::Words;
@@ -17,9 +17,6 @@ use crate::{Link, Sink, Source};
 const WRITE_AHEAD: u64 = 4;
 /// The shortest body that is worth writing past the caches for a distant reader.
 const UNCACHED_MIN: usize = 2048;
-/// The shortest body whose reader is told of each piece, and the size of those pieces.
-const PREVIEW_MIN: usize = 16 * 1024 + 1;
-const PREVIEW_PIECE: usize = 8 * 1024;
 
 pub struct Outbound {
     pub ring: Producer<Words>,
@@ -74,13 +71,6 @@ impl Outbound {
         }
     }
 
-    /// Commits a record whose slot names bytes in the pool.
-    #[inline(always)]
-    fn commit_bulk(&mut self, slot: usize, offset: usize, record: Record) {
-        self.ring.slots().sink(slot, INLINE).put_value(&(offset as u64));
-        self.commit(record);
-    }
-
     #[cold]
     #[inline(never)]
     fn ring_doorbell(&self) {
@@ -126,46 +116,22 @@ impl Reservation<'_> {
     /// Writes the message in whichever way gets it to its reader soonest.
     #[inline(always)]
     pub fn fill(&mut self, head: Source<'_>, body: Source<'_>) {
-        self.sink().put(head);
-        if body.len() < UNCACHED_MIN {
-            // The slot's line then comes at the same time as the buffer's, and not after them.
-            cache::prefetch_to_write(self.to.ring.slots().address(self.slot));
-            let len = self.len;
-            self.sink().slice(head.len()..len).put(body);
+        let slot = self.to.ring.slots().address(self.slot);
+        let is_prepared = self.buffer.as_ref().is_some_and(Buffer::is_prepared);
+        let is_uncached = body.len() >= UNCACHED_MIN && self.to.distance.is_far() && !is_prepared;
+        let mut sink = self.sink();
+        let mut front = sink.skip(head.len());
+        // Stores leave in order, so the lines that later ones need are asked for ahead.
+        if is_uncached {
+            cache::prefetch_to_write(front.as_ptr());
+            sink.put_uncached_then(body, || cache::prefetch_to_write(slot));
         } else {
-            self.fill_long(head.len(), body);
-        }
-    }
-
-    #[inline(never)]
-    fn fill_long(&mut self, head: usize, body: Source<'_>) {
-        let Some(buffer) = &self.buffer else { unreachable!("a long message has a buffer") };
-        let is_uncached = self.to.distance.is_far() && !buffer.is_prepared();
-        let (mut sink, mut done) = (self.pool.sink(buffer, self.len), 0);
-        sink.skip(head);
-        loop {
-            // The reader fetches one piece into its cache while the next is written.
-            let previews = body.len() >= PREVIEW_MIN
-                && self.to.lane == Lane::Messages
-                && self.to.ring.known_room() > 1;
-            let end = if previews { body.len().min(done + PREVIEW_PIECE) } else { body.len() };
-            let piece = body.slice(done..end);
-            if is_uncached {
-                cache::put_uncached(&mut sink, piece)
-            } else {
-                sink.put(piece)
+            if body.len() < UNCACHED_MIN {
+                cache::prefetch_to_write(slot);
             }
-            if end == body.len() {
-                return;
-            }
-            self.to.commit_bulk(
-                self.slot,
-                buffer.offset() + head + done,
-                Record { tag: 0, form: BULK | PREVIEW, len: piece.len() },
-            );
-            self.slot = self.to.ring.reserve().expect("there was room for two records");
-            done = end;
+            sink.put(body);
         }
+        front.put(head);
     }
 
     /// Sends the message.
@@ -178,7 +144,8 @@ impl Reservation<'_> {
     pub(super) fn commit_as(mut self, tag: u8, form: Form) {
         let record = Record { tag, form, len: self.len };
         let Some(buffer) = self.buffer.take() else { return self.to.commit(record) };
-        self.to.commit_bulk(self.slot, buffer.offset(), Record { form: form | BULK, ..record });
+        self.to.ring.slots().sink(self.slot, INLINE).put_value(&(buffer.offset() as u64));
+        self.to.commit(Record { form: form | BULK, ..record });
         self.to.loans.push_back((self.to.ring.committed(), buffer));
     }
 }

@@ -9,8 +9,6 @@ pub const BULK: Form = 1;
 pub const PART: Form = 2;
 /// The bytes are the last part of a message.
 pub const LAST_PART: Form = 4;
-/// The bytes are only to be fetched into the cache. They will be in the next message.
-pub const PREVIEW: Form = 8;
 
 #[derive(Clone, Copy)]
 pub struct Record {

@@ -49,18 +49,31 @@ pub fn for_lines(bytes: Source<'_>, hint: impl Fn(*const u8)) {
     }
 }
 
-/// As [`Sink::put`] for bytes that do not overlap, but past the caches. A distant core reads from
-/// memory several times faster than from this core's cache.
-pub fn put_uncached(sink: &mut Sink<'_>, source: Source<'_>) {
-    let first = sink.as_ptr().align_offset(LINE).min(source.len());
-    let last = first + (source.len() - first) / LINE * LINE;
-    sink.put(source.slice(0..first));
-    stream_lines(sink.skip(last - first), source.slice(first..last));
-    sink.put(source.slice(last..source.len()));
+impl Sink<'_> {
+    /// As [`Sink::put`] for bytes that do not overlap, but past the caches. A distant core reads from
+    /// memory several times faster than from this core's cache, and what no cache could hold is
+    /// written without being read first.
+    pub fn put_uncached(&mut self, source: Source<'_>) {
+        self.put_uncached_then(source, || {});
+    }
+
+    /// Runs `meanwhile` while the last stores are on their way.
+    #[inline]
+    pub(crate) fn put_uncached_then(&mut self, source: Source<'_>, meanwhile: impl FnOnce()) {
+        let first = self.as_ptr().align_offset(LINE).min(source.len());
+        let last = first + (source.len() - first) / LINE * LINE;
+        let (mut ragged, lines) = (self.skip(first), self.skip(last - first));
+        if last < source.len() {
+            prefetch_to_write(self.as_ptr());
+        }
+        stream_lines(lines, source.slice(first..last), meanwhile);
+        ragged.put(source.slice(0..first));
+        self.put(source.slice(last..source.len()));
+    }
 }
 
 #[cfg(target_arch = "x86_64")]
-fn stream_lines(sink: Sink<'_>, source: Source<'_>) {
+fn stream_lines(sink: Sink<'_>, source: Source<'_>, meanwhile: impl FnOnce()) {
     use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
     let (from, to) = (source.as_ptr().cast::<__m128i>(), sink.as_ptr().cast::<__m128i>());
     for line in 0..sink.len().min(source.len()) / LINE {
@@ -69,13 +82,15 @@ fn stream_lines(sink: Sink<'_>, source: Source<'_>) {
             unsafe { _mm_stream_si128(to.add(at), _mm_loadu_si128(from.add(at))) };
         }
     }
+    meanwhile();
     // SAFETY: it only orders the stores above before later ones, as a release would not.
     unsafe { _mm_sfence() };
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-fn stream_lines(mut sink: Sink<'_>, source: Source<'_>) {
+fn stream_lines(mut sink: Sink<'_>, source: Source<'_>, meanwhile: impl FnOnce()) {
     sink.put(source);
+    meanwhile();
 }
 
 #[cfg(test)]
@@ -87,7 +102,7 @@ mod tests {
         let from: Vec<u8> = (1..=255).collect();
         for (start, len) in (0..LINE).flat_map(|start| (0..255).map(move |len| (start, len))) {
             let mut to = [0; 400];
-            put_uncached(&mut Sink::from(&mut to[start..]), from[..len].into());
+            Sink::from(&mut to[start..]).put_uncached(from[..len].into());
             assert_eq!(to[start..start + len], from[..len]);
             assert_eq!(to.iter().filter(|byte| **byte != 0).count(), len);
         }

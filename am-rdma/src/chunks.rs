@@ -1,0 +1,54 @@
+//! How a transfer that goes as messages is cut up and stored.
+
+use config::Settings;
+use shm::{Sink, Source};
+
+/// Small chunks let the two sides overlap sooner, but each costs a fence and a hand-over.
+const CHUNKS_PER_TRANSFER: usize = 4;
+const SMALLEST: usize = 16 * 1024;
+const PAGE: usize = 4096;
+
+/// Its size in bytes. The C library would give the sum over all dies.
+fn last_level_cache() -> Option<usize> {
+    let size = |level| {
+        std::fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index{level}/size"))
+    };
+    let text = size(3).or_else(|_| size(2)).ok()?;
+    text.trim().strip_suffix('K')?.parse::<usize>().ok()?.checked_mul(1024)
+}
+
+#[derive(Clone, Copy)]
+pub struct Chunks {
+    largest: usize,
+    uncached_min: usize,
+}
+
+impl Chunks {
+    pub fn new(settings: &Settings) -> Self {
+        let uncached_min = match settings.uncached_min {
+            0 => last_level_cache().map_or(usize::MAX, |cache| cache / 4),
+            given => given,
+        };
+        Self { largest: settings.chunk_size, uncached_min }
+    }
+
+    /// How much of a transfer of `len` bytes goes in one message.
+    #[inline(always)]
+    pub fn size(self, len: usize) -> usize {
+        (len / CHUNKS_PER_TRANSFER).next_multiple_of(PAGE).max(SMALLEST).min(self.largest)
+    }
+
+    /// Stores a chunk at `offset` of its `whole` destination, if it lies inside.
+    #[inline(always)]
+    pub fn store(self, whole: &mut Sink<'_>, offset: u64, chunk: Source<'_>) -> Option<()> {
+        let (is_uncached, start) =
+            (whole.len() >= self.uncached_min, usize::try_from(offset).ok()?);
+        let mut sink = whole.get(start..start.checked_add(chunk.len())?)?;
+        if is_uncached {
+            sink.put_uncached(chunk)
+        } else {
+            sink.put(chunk)
+        }
+        Some(())
+    }
+}
