@@ -72,6 +72,13 @@ impl<O: Outlet, I: Inlet, R: Regions> Target<O, I, R> {
     /// happened.
     #[inline]
     pub fn progress(&mut self) -> usize {
+        self.progress_if_free(true)
+    }
+
+    /// As [`Self::progress`], but joins in direct copies only if `is_free`. When two processes each have a
+    /// transfer of their own to copy, swapping halves gains nothing and moves data between caches.
+    #[inline]
+    pub fn progress_if_free(&mut self, is_free: bool) -> usize {
         let (server, mut culprit) = (&mut self.server, None);
         let mut events = self.inlet.poll(
             #[inline(always)]
@@ -85,7 +92,7 @@ impl<O: Outlet, I: Inlet, R: Regions> Target<O, I, R> {
             self.inlet.reject(peer, "a malformed one-sided request");
         }
         if !server.owed.is_empty() {
-            events += server.work();
+            events += server.work(is_free);
         }
         server.flushing = server.outlet.flush();
         if events == 0 {
@@ -197,11 +204,11 @@ impl<O: Outlet, R: Regions> Server<O, R> {
 
     /// Takes each origin's jobs a little further.
     #[inline(never)]
-    fn work(&mut self) -> usize {
+    fn work(&mut self, is_free: bool) -> usize {
         let (mut owed, mut steps) = (std::mem::take(&mut self.owed), 0);
         owed.retain(|to| {
             let mut jobs = std::mem::take(&mut self.jobs[to.index()]);
-            steps += self.work_for(*to, &mut jobs);
+            steps += self.work_for(*to, &mut jobs, is_free);
             self.jobs[to.index()] = jobs;
             !self.jobs[to.index()].is_empty()
         });
@@ -210,7 +217,7 @@ impl<O: Outlet, R: Regions> Server<O, R> {
     }
 
     /// Stops after one chunk of a long job, since this process may have data of its own to fetch.
-    fn work_for(&mut self, to: PeerId, jobs: &mut VecDeque<Job>) -> usize {
+    fn work_for(&mut self, to: PeerId, jobs: &mut VecDeque<Job>, is_free: bool) -> usize {
         let mut steps = 0;
         while let Some(job) = jobs.front_mut() {
             let (ticket, step) = match job {
@@ -219,6 +226,7 @@ impl<O: Outlet, R: Regions> Server<O, R> {
                 Job::Stream { offer, rest } => {
                     (offer.span.place.ticket, self.stream(to, offer, rest))
                 }
+                Job::Copy { .. } if !is_free => break,
                 Job::Copy { offer, is_put } => {
                     (offer.span.place.ticket, self.copy(to, offer, *is_put))
                 }

@@ -107,7 +107,7 @@ table! {
     overlap_max: usize = "1024g", Size(0..=1024 * GIB),
         "With single_copy auto, transfers from single_copy_min up to this size go by the kernel or \
          through shared memory, whichever has lately been faster. Longer ones go by the kernel.";
-    single_copy_chunk: usize = "512k", Size(4 * KIB..=GIB),
+    single_copy_chunk: usize = "1m", Size(4 * KIB..=GIB),
         "The most that one rank claims at a time of a kernel copy that both ranks share.";
     eager_limit: usize = "64k", Size(256..=MAX_PAYLOAD),
         "The largest message that is sent without waiting for its receive.";

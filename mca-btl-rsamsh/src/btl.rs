@@ -62,7 +62,7 @@ impl Btl {
             events += self.one_sided.progress(self);
         }
         if self.serving.is_busy() || self.node.is_rung(Lane::Requests) {
-            events += self.serving.progress();
+            events += self.serving.progress(events == 0);
         }
         events += self.messages.receive();
         if self.messages.is_busy() {

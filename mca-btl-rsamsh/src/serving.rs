@@ -45,24 +45,30 @@ impl Serving {
         self.is_busy.load(Relaxed)
     }
 
+    /// `is_free` says that the rank has just found nothing to do for operations of its own.
     #[inline(never)]
-    pub fn progress(&self) -> usize {
+    pub fn progress(&self, is_free: bool) -> usize {
         self.rank_is_back.store(true, Relaxed);
-        self.target.try_enter().map_or(0, |mut target| self.serve(&mut target))
+        self.target.try_enter().map_or(0, |mut target| self.serve(&mut target, is_free))
     }
 
     #[inline(always)]
-    fn serve(&self, target: &mut Server) -> usize {
-        let events = target.progress();
-        self.is_busy.store(!target.is_idle() || !target.inlet().is_quiet(), Relaxed);
+    fn serve(&self, target: &mut Server, is_free: bool) -> usize {
+        let events = target.progress_if_free(is_free);
+        self.note_state(target);
         events
+    }
+
+    #[inline(always)]
+    fn note_state(&self, target: &mut Server) {
+        self.is_busy.store(!target.is_idle() || !target.inlet().is_quiet(), Relaxed);
     }
 
     /// Has the next progress look for a request that slipped in unannounced.
     pub fn sweep(&self) {
         if let Some(mut target) = self.target.try_enter() {
             target.inlet().visit_all();
-            self.is_busy.store(!target.is_idle() || !target.inlet().is_quiet(), Relaxed);
+            self.note_state(&mut target);
         }
     }
 
@@ -73,7 +79,9 @@ impl Serving {
         self.sweep();
         let began = Instant::now();
         let mut last_event = began;
-        while let Some(events) = self.target.try_enter().map(|mut target| self.serve(&mut target)) {
+        while let Some(events) =
+            self.target.try_enter().map(|mut target| self.serve(&mut target, true))
+        {
             let now = Instant::now();
             if events > 0 {
                 self.by_thread.fetch_add(events as u64, Relaxed);
