@@ -12,5 +12,9 @@ fn main() {
     } else {
         format!("for Open MPI {version} in {prefix}")
     };
+    println!(
+        "cargo::rustc-env=RSAMSH_OPENMPI_PREFIX={}",
+        if prefix.is_empty() { "/usr" } else { &prefix }
+    );
     println!("cargo::rustc-env=RSAMSH_VERSION={} ({openmpi})", env!("CARGO_PKG_VERSION"));
 }

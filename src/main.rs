@@ -1,12 +1,26 @@
 //! The `rsamsh` command.
 
+mod bench;
+
+use std::process::ExitCode;
+
 use clap::Parser;
 
 /// The companion of the rsamsh BTL for Open MPI.
 #[derive(Parser)]
-#[command(version = env!("RSAMSH_VERSION"), arg_required_else_help = true)]
-struct Arguments {}
+#[command(version = env!("RSAMSH_VERSION"))]
+enum Command {
+    /// Time rsamsh beside the stock BTL and any other MPI, in interleaved rounds.
+    Bench(bench::Options),
+}
 
-fn main() {
-    Arguments::parse();
+fn main() -> ExitCode {
+    let Command::Bench(options) = Command::parse();
+    match bench::run(&options) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("rsamsh: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
 }

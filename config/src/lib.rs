@@ -138,7 +138,7 @@ table! {
     sleep: bool = "1", Switch,
         "Let a rank that has long been waiting in a blocking call sleep until a message comes. \
          Ranks that also use a network never do.";
-    sleep_after: Duration = "10ms", Time(Duration::from_micros(1)..=DAY),
+    sleep_after: Duration = "8ms", Time(Duration::from_micros(1)..=DAY),
         "How long a rank waits before it sleeps.";
     yield_after: Duration = "30us", Time(Duration::from_micros(1)..=DAY),
         "How long a rank waits before it offers its core to another process. While others take the \

@@ -8,7 +8,7 @@ use config::Settings;
 use shm::Node;
 
 use crate::gate::{Gate, Threading};
-use crate::opal::caller;
+use crate::opal::caller::Caller;
 
 /// Empty polls from one look at the clock to the next.
 const POLLS_PER_LOOK: u32 = 128;
@@ -30,6 +30,7 @@ struct Clock {
     yield_gap: Duration,
     /// The last yield was taken, so the core is shared.
     is_crowded: bool,
+    caller: Caller,
     yields: u64,
     sleeps: u64,
 }
@@ -51,6 +52,7 @@ impl Idle {
             next_yield: now,
             yield_gap: settings.yield_after,
             is_crowded: false,
+            caller: Caller::default(),
             yields: 0,
             sleeps: 0,
         };
@@ -85,7 +87,7 @@ impl Idle {
 
         let waited = now - clock.waiting_since;
         if self.sleep_after.is_some_and(|after| waited >= after) && is_quiet() {
-            if caller::is_blocking_call() {
+            if clock.caller.is_blocking() {
                 node.sleep(LONGEST_SLEEP.min(waited / SLEEP_FRACTION));
                 clock.sleeps += 1;
                 clock.last_look = Instant::now();

@@ -10,7 +10,7 @@ use crate::btl::Btl;
 use crate::gate::{Gate, Threading};
 use crate::opal::convertor::Convertor;
 use crate::opal::descriptor::{Descriptor, Flags};
-use crate::opal::module;
+use crate::opal::module::{self, Endpoint};
 
 /// How many descriptors are kept for reuse.
 const SPARES: usize = 256;
@@ -89,7 +89,7 @@ impl Messages {
 
     /// A descriptor of `len` bytes, of which the first `head` are a header. This never fails, since
     /// ob1 reorders or forgets what it cannot get a descriptor for.
-    pub fn allocate(&self, to: PeerId, head: usize, len: usize, flags: Flags) -> Descriptor {
+    pub fn allocate(&self, to: Endpoint, head: usize, len: usize, flags: Flags) -> Descriptor {
         let mut outgoing = self.outgoing.enter();
         outgoing
             .bulk_descriptor(to, head, len, flags)
@@ -100,7 +100,7 @@ impl Messages {
     /// and is retried, so it can be refused while the peer is behind.
     pub fn allocate_piece(
         &self,
-        to: PeerId,
+        to: Endpoint,
         head: usize,
         len: usize,
         flags: Flags,
@@ -213,7 +213,7 @@ impl Outgoing {
     /// descriptor that its owner may write again once it has been sent.
     fn bulk_descriptor(
         &mut self,
-        to: PeerId,
+        to: Endpoint,
         head: usize,
         len: usize,
         flags: Flags,
@@ -221,11 +221,11 @@ impl Outgoing {
         if len <= INLINE || !flags.is_ours() {
             return Err(None);
         }
-        let (buffer, bytes) = self.queue.lend(to, head, len)?;
+        let (buffer, bytes) = self.queue.lend(to.peer(), head, len)?;
         Ok(self.spares.pop().unwrap_or_else(Descriptor::new).in_bulk(to, flags, buffer, &bytes))
     }
 
-    fn private_descriptor(&mut self, to: PeerId, len: usize, flags: Flags) -> Descriptor {
+    fn private_descriptor(&mut self, to: Endpoint, len: usize, flags: Flags) -> Descriptor {
         self.spares.pop().unwrap_or_else(Descriptor::new).in_private(to, flags, len)
     }
 

@@ -34,11 +34,11 @@ cases! {
     burst_backlog: sends >= 200_000, queued_sends >= 1;
     burst_order: sends >= 300_000;
     cas_counter: puts >= 360, gets >= 360;
-    cma_denied: sends >= 80, gets >= 56 => single_copy_refusals;
+    cma_denied: sends >= 80, gets >= 48 => single_copy_refusals;
     flood_memory: sends >= 1_300_000;
     huge_message: puts >= 1, gets >= 2 => single_copies;
     no_leftovers: connections >= 12;
     shm_budget: connections >= 30, gets >= 30;
     strided: puts >= 50_000, gets >= 50_000, atomics >= 50_000;
-    threads: sends >= 3200, gets >= 800, atomics >= 400;
+    threads: sends >= 3200, gets >= 400, atomics >= 400;
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{env, fs};
 
 use tempfile::TempDir;
@@ -13,7 +13,10 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const PLUGIN: &str = "mca_btl_rsamsh.so";
 
 /// Jobs spin, so they get the machine one at a time.
-static MACHINE: Mutex<()> = Mutex::new(());
+pub fn alone() -> MutexGuard<'static, ()> {
+    static MACHINE: Mutex<()> = Mutex::new(());
+    MACHINE.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 pub fn build_folder(variable: &str) -> Option<PathBuf> {
     env::var_os(variable).map(|folder| Path::new(ROOT).join(folder))
@@ -125,7 +128,7 @@ impl Job {
             command.args(["-x", &format!("OMPI_MCA_mca_base_component_path={path}")]);
         }
         command.args(&self.command).current_dir(&self.folder).env("HOME", self.folder.path());
-        let _alone = MACHINE.lock().unwrap_or_else(PoisonError::into_inner);
+        let _alone = alone();
         let Output { status, stdout, stderr } = command.stdin(Stdio::null()).output().unwrap();
         let [stdout, stderr] =
             [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());

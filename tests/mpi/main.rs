@@ -2,6 +2,7 @@
 //! (default: `build`). Open MPI falls back silently, so each test also reads rsamsh's counters.
 
 mod cases;
+mod command;
 mod job;
 mod loading;
 mod outside;

@@ -12,7 +12,8 @@ use opal_sys::*;
 use super::{BTL, Module, procs, rdma, running, send};
 use crate::btl::Btl;
 use crate::gate::Threading;
-use crate::opal::{abi, module, parameters};
+use crate::opal::module::Role;
+use crate::opal::{abi, parameters};
 use crate::say;
 
 /// What ob1 takes off the eager limit: the size of its largest header.
@@ -90,10 +91,14 @@ unsafe extern "C" fn init(
     };
     // SAFETY: peers are ranks of this user's job, and name only addresses that Open MPI gave them.
     let memory = unsafe { AddressSpace::trusting_peers() };
-    let opened = parameters::read()
-        .map_err(|bad| format!("btl_rsamsh_{bad}"))
-        .and_then(|settings| Ok((describe(&settings), Btl::open(settings, threading, memory)?)));
-    let (description, btl) = match opened {
+    let opened =
+        parameters::read().map_err(|bad| format!("btl_rsamsh_{bad}")).and_then(|settings| {
+            Ok((
+                Role::ALL.map(|role| describe(role, &settings)),
+                Btl::open(settings, threading, memory)?,
+            ))
+        });
+    let (descriptions, btl) = match opened {
         Ok(opened) => opened,
         Err(why) => {
             say(format_args!("not used: {why}"));
@@ -101,18 +106,23 @@ unsafe extern "C" fn init(
         }
     };
     BTL.store(Box::into_raw(Box::new(btl)), Relaxed);
-    // SAFETY: nobody uses the module yet, `count` is Open MPI's, and it frees the list.
+    // SAFETY: nobody uses the modules yet, `count` is Open MPI's, and it frees the list.
     unsafe {
-        module::get().write(description);
-        let list = libc::malloc(size_of::<*mut Module>()).cast::<*mut Module>();
-        assert!(!list.is_null(), "there is memory for one pointer");
-        list.write(module::get());
-        count.write(1);
-        list
+        let list = libc::malloc(size_of::<[*mut Module; 2]>()).cast::<[*mut Module; 2]>();
+        assert!(!list.is_null(), "there is memory for two pointers");
+        Role::ALL.into_iter().zip(descriptions).for_each(|(role, it)| role.module().write(it));
+        list.write(Role::ALL.map(Role::module));
+        count.write(2);
+        list.cast()
     }
 }
 
-fn describe(settings: &Settings) -> Module {
+fn describe(role: Role, settings: &Settings) -> Module {
+    // With leave_pinned off, ob1 gets only from a BTL that has half of the total bandwidth, and vader says 40000.
+    let (bandwidth, atomics) = match role {
+        Role::Messages => (200_000, 0),
+        Role::Windows => (1, MCA_BTL_FLAGS_ATOMIC_OPS | MCA_BTL_FLAGS_ATOMIC_FOPS),
+    };
     // ob1 has only three pieces of a message under way, and packs each before any of it is sent.
     let piece = settings.chunk_size / 2;
     Module {
@@ -123,15 +133,13 @@ fn describe(settings: &Settings) -> Module {
         btl_rdma_pipeline_send_length: piece,
         btl_rdma_pipeline_frag_size: i32::MAX as usize,
         btl_min_rdma_pipeline_size: i32::MAX as usize,
-        btl_exclusivity: module::EXCLUSIVITY,
-        // osc/rdma takes the BTL with the lowest latency, and vader says 1. With leave_pinned off,
-        // ob1 gets only from a BTL that has half of the total bandwidth, and vader says 40000.
+        btl_exclusivity: role.exclusivity(),
+        // osc/rdma takes the BTL with the lowest latency, and vader says 1.
         btl_latency: 0,
-        btl_bandwidth: 200_000,
+        btl_bandwidth: bandwidth,
         btl_flags: MCA_BTL_FLAGS_SEND
             | MCA_BTL_FLAGS_RDMA
-            | MCA_BTL_FLAGS_ATOMIC_OPS
-            | MCA_BTL_FLAGS_ATOMIC_FOPS
+            | atomics
             | RSAMSH_FLAGS_REMOTE_COMPLETION,
         btl_atomic_flags: rdma::ATOMIC_FLAGS,
         btl_get_limit: usize::MAX,
@@ -162,6 +170,7 @@ extern "C" fn progress() -> c_int {
     running().map_or(0, |btl| btl.progress() as c_int)
 }
 
+/// Comes once for each module, and nothing comes in between.
 extern "C" fn finalize(_: *mut Module) -> c_int {
     let btl = BTL.swap(ptr::null_mut(), Relaxed);
     if !btl.is_null() {

@@ -13,7 +13,7 @@ use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
-use opal_sys::{mca_btl_base_endpoint_t as Endpoint, mca_btl_base_module_t as Module};
+use opal_sys::{mca_btl_base_endpoint_t as RawEndpoint, mca_btl_base_module_t as Module};
 
 use crate::btl::Btl;
 

@@ -7,25 +7,28 @@ use opal_sys::{
     OPAL_SUCCESS, mca_btl_base_module_error_cb_fn_t, opal_bitmap_set_bit, opal_bitmap_t,
     opal_proc_t,
 };
+use shm::PeerId;
 
-use super::{Endpoint, Module, btl, running};
-use crate::opal::module::{self, ErrorCallback};
+use super::{Module, RawEndpoint, btl, running};
+use crate::opal::module::{Endpoint, ErrorCallback, Role};
 use crate::opal::process::Proc;
 
 pub unsafe extern "C" fn add(
-    _: *mut Module,
+    module: *mut Module,
     count: usize,
     procs: *mut *mut opal_proc_t,
-    endpoints: *mut *mut Endpoint,
+    endpoints: *mut *mut RawEndpoint,
     reachable: *mut opal_bitmap_t,
 ) -> c_int {
-    let btl = btl();
+    let (btl, role) = (btl(), Role::of(module));
     for at in 0..count {
         // SAFETY: `procs` holds `count` live processes.
         let proc = unsafe { Proc::from_raw(procs.add(at).read()) };
         let peer = proc.and_then(|proc| btl.roster.claim(&btl.node, proc));
+        let peer = peer.filter(|peer| role == Role::Windows || *peer != PeerId::OWN);
+        let endpoint = peer.map_or(ptr::null_mut(), |peer| Endpoint::new(role, peer).as_raw());
         // SAFETY: `endpoints` has `count` places.
-        unsafe { endpoints.add(at).write(peer.map_or(ptr::null_mut(), module::endpoint)) };
+        unsafe { endpoints.add(at).write(endpoint) };
         if peer.is_some() && !reachable.is_null() {
             // SAFETY: the bitmap is Open MPI's, for this call.
             let status = unsafe { opal_bitmap_set_bit(reachable, at as c_int) };
@@ -42,12 +45,12 @@ pub unsafe extern "C" fn delete(
     _: *mut Module,
     count: usize,
     _: *mut *mut opal_proc_t,
-    endpoints: *mut *mut Endpoint,
+    endpoints: *mut *mut RawEndpoint,
 ) -> c_int {
     if let Some(btl) = running().filter(|_| count > 0) {
         // SAFETY: `endpoints` holds `count` pointers.
         let endpoints = unsafe { slice::from_raw_parts(endpoints, count) }.to_vec();
-        endpoints.into_iter().for_each(|endpoint| btl.drain(module::peer(endpoint)));
+        endpoints.into_iter().for_each(|endpoint| btl.drain(Endpoint::from_raw(endpoint).peer()));
     }
     OPAL_SUCCESS
 }

@@ -10,7 +10,7 @@ use opal_sys::{
 };
 use shm::{Sink, Source};
 
-use super::{Endpoint, Module, btl};
+use super::{Module, RawEndpoint, btl};
 use crate::opal::module::Completion;
 
 pub const ATOMIC_FLAGS: u32 = MCA_BTL_ATOMIC_SUPPORTS_ADD
@@ -52,7 +52,7 @@ fn width(flags: c_int, address: u64) -> Option<Width> {
 
 /// The arguments that every operation has.
 struct Call {
-    endpoint: *mut Endpoint,
+    endpoint: *mut RawEndpoint,
     local: *mut c_void,
     remote: u64,
     callback: Callback,
@@ -100,7 +100,7 @@ impl Call {
 
 pub unsafe extern "C" fn put(
     _: *mut Module,
-    endpoint: *mut Endpoint,
+    endpoint: *mut RawEndpoint,
     local: *mut c_void,
     remote: u64,
     _: *mut Handle,
@@ -119,7 +119,7 @@ pub unsafe extern "C" fn put(
 
 pub unsafe extern "C" fn get(
     _: *mut Module,
-    endpoint: *mut Endpoint,
+    endpoint: *mut RawEndpoint,
     local: *mut c_void,
     remote: u64,
     _: *mut Handle,
@@ -138,7 +138,7 @@ pub unsafe extern "C" fn get(
 
 pub unsafe extern "C" fn atomic_op(
     _: *mut Module,
-    endpoint: *mut Endpoint,
+    endpoint: *mut RawEndpoint,
     remote: u64,
     _: *mut Handle,
     op: mca_btl_base_atomic_op_t,
@@ -156,7 +156,7 @@ pub unsafe extern "C" fn atomic_op(
 
 pub unsafe extern "C" fn atomic_fop(
     _: *mut Module,
-    endpoint: *mut Endpoint,
+    endpoint: *mut RawEndpoint,
     local: *mut c_void,
     remote: u64,
     _: *mut Handle,
@@ -176,7 +176,7 @@ pub unsafe extern "C" fn atomic_fop(
 
 pub unsafe extern "C" fn atomic_cswap(
     _: *mut Module,
-    endpoint: *mut Endpoint,
+    endpoint: *mut RawEndpoint,
     local: *mut c_void,
     remote: u64,
     _: *mut Handle,

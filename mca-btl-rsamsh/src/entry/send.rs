@@ -10,14 +10,14 @@ use opal_sys::{
 };
 use shm::{MAX_MESSAGE, Source};
 
-use super::{Endpoint, Module, btl, running};
+use super::{Module, RawEndpoint, btl, running};
 use crate::opal::convertor::Convertor;
 use crate::opal::descriptor::{Descriptor, Flags};
-use crate::opal::module::peer;
+use crate::opal::module::Endpoint;
 
 pub unsafe extern "C" fn sendi(
     _: *mut Module,
-    endpoint: *mut Endpoint,
+    endpoint: *mut RawEndpoint,
     convertor: *mut opal_convertor_t,
     header: *mut c_void,
     header_len: usize,
@@ -31,7 +31,7 @@ pub unsafe extern "C" fn sendi(
     let (header, data) = unsafe {
         (Source::from_raw(header.cast(), header_len), Convertor::new(convertor, payload_len))
     };
-    if btl().messages.send_short(peer(endpoint), tag, header, &data) {
+    if btl().messages.send_short(Endpoint::from_raw(endpoint).peer(), tag, header, &data) {
         return OPAL_SUCCESS;
     }
     // SAFETY: the caller gave null or a place for a descriptor.
@@ -42,7 +42,7 @@ pub unsafe extern "C" fn sendi(
 
 #[inline(never)]
 fn send_or_allocate(
-    endpoint: *mut Endpoint,
+    endpoint: *mut RawEndpoint,
     tag: u8,
     header: Source<'_>,
     data: Convertor<'_>,
@@ -50,7 +50,9 @@ fn send_or_allocate(
     fallback: Option<&mut MaybeUninit<*mut RawDescriptor>>,
 ) -> c_int {
     let len = header.len() + data.len();
-    if len <= MAX_MESSAGE && btl().messages.send_now(peer(endpoint), tag, header, data) {
+    if len <= MAX_MESSAGE
+        && btl().messages.send_now(Endpoint::from_raw(endpoint).peer(), tag, header, data)
+    {
         return OPAL_SUCCESS;
     }
     if let Some(fallback) = fallback {
@@ -61,7 +63,7 @@ fn send_or_allocate(
 
 pub extern "C" fn alloc(
     _: *mut Module,
-    endpoint: *mut Endpoint,
+    endpoint: *mut RawEndpoint,
     _order: u8,
     len: usize,
     flags: u32,
@@ -69,12 +71,12 @@ pub extern "C" fn alloc(
     if len > MAX_MESSAGE {
         return ptr::null_mut();
     }
-    btl().messages.allocate(peer(endpoint), 0, len, Flags(flags)).into_raw()
+    btl().messages.allocate(Endpoint::from_raw(endpoint), 0, len, Flags(flags)).into_raw()
 }
 
 pub unsafe extern "C" fn prepare_src(
     _: *mut Module,
-    endpoint: *mut Endpoint,
+    endpoint: *mut RawEndpoint,
     convertor: *mut opal_convertor_t,
     _order: u8,
     head: usize,
@@ -85,7 +87,7 @@ pub unsafe extern "C" fn prepare_src(
     let data =
         unsafe { Convertor::new(convertor, len.read().min(MAX_MESSAGE.saturating_sub(head))) };
     let (messages, to, flags, whole) =
-        (&btl().messages, peer(endpoint), Flags(flags), head + data.len());
+        (&btl().messages, Endpoint::from_raw(endpoint), Flags(flags), head + data.len());
     let descriptor = if flags.has_priority() {
         Some(messages.allocate(to, head, whole, flags))
     } else {
@@ -102,13 +104,13 @@ pub unsafe extern "C" fn prepare_src(
 
 pub unsafe extern "C" fn send(
     _: *mut Module,
-    endpoint: *mut Endpoint,
+    endpoint: *mut RawEndpoint,
     descriptor: *mut RawDescriptor,
     tag: u8,
 ) -> c_int {
     // SAFETY: Open MPI hands back one of our descriptors.
     let descriptor = unsafe { Descriptor::from_raw(descriptor) };
-    btl().messages.send(peer(endpoint), tag, descriptor).into()
+    btl().messages.send(Endpoint::from_raw(endpoint).peer(), tag, descriptor).into()
 }
 
 pub unsafe extern "C" fn free(_: *mut Module, descriptor: *mut RawDescriptor) -> c_int {

@@ -14,12 +14,26 @@ const BLOCKING: [&str; 16] = [
 /// Deep enough for a collective that is built from others.
 const FRAMES: usize = 24;
 
-/// Takes some microseconds. A stack that cannot be read counts as not blocking.
-pub fn is_blocking_call() -> bool {
-    let mut frames = [ptr::null_mut(); FRAMES];
-    // SAFETY: there is room for that many frames.
-    let depth = unsafe { libc::backtrace(frames.as_mut_ptr(), FRAMES as i32) };
-    frames.into_iter().take(depth as usize).find_map(is_blocking).unwrap_or(false)
+/// Remembers its last answer, since naming the functions of a stack takes far longer than reading it.
+#[derive(Default)]
+pub struct Caller {
+    stack: [usize; FRAMES],
+    is_blocking: bool,
+}
+
+impl Caller {
+    /// A stack that cannot be read counts as not blocking.
+    pub fn is_blocking(&mut self) -> bool {
+        let mut frames = [ptr::null_mut(); FRAMES];
+        // SAFETY: there is room for that many frames.
+        let depth = unsafe { libc::backtrace(frames.as_mut_ptr(), FRAMES as i32) };
+        let stack = frames.map(<*mut c_void>::addr);
+        if std::mem::replace(&mut self.stack, stack) != stack {
+            self.is_blocking =
+                frames.into_iter().take(depth as usize).find_map(is_blocking) == Some(true);
+        }
+        self.is_blocking
+    }
 }
 
 /// `None` if `code` is in no MPI function.

@@ -10,7 +10,7 @@ use opal_sys::{
 };
 use shm::{Buffer, Parcel, PeerId, Sink, Source};
 
-use super::module;
+use super::module::{Endpoint, Role};
 
 /// The private buffer that a descriptor may keep however many spares there are.
 const SMALL: usize = 256;
@@ -38,7 +38,7 @@ impl Flags {
 struct Fragment {
     base: mca_btl_base_descriptor_t,
     segment: mca_btl_base_segment_t,
-    to: PeerId,
+    to: Endpoint,
     tag: u8,
     /// Where the segment lies, unless that is in the spare capacity of `private`.
     buffer: Option<Buffer>,
@@ -57,8 +57,14 @@ impl Descriptor {
     pub fn new() -> Self {
         // SAFETY: both are C structs for which zeros are valid.
         let (base, segment) = unsafe { MaybeUninit::zeroed().assume_init() };
-        let fragment =
-            Fragment { base, segment, to: PeerId::OWN, tag: 0, buffer: None, private: Vec::new() };
+        let fragment = Fragment {
+            base,
+            segment,
+            to: Endpoint::new(Role::Windows, PeerId::OWN),
+            tag: 0,
+            buffer: None,
+            private: Vec::new(),
+        };
         let fragment = NonNull::from(Box::leak(Box::new(fragment)));
         // SAFETY: the fragment starts with room for a descriptor.
         unsafe { rsamsh_construct_descriptor(fragment.as_ptr().cast()) };
@@ -93,13 +99,13 @@ impl Descriptor {
 
     /// Readies the descriptor for a message in `bytes`, which are those of `buffer`. The pool that
     /// lent it is mapped until the BTL is finalized, and no descriptor is used after that.
-    pub fn in_bulk(mut self, to: PeerId, flags: Flags, buffer: Buffer, bytes: &Sink<'_>) -> Self {
+    pub fn in_bulk(mut self, to: Endpoint, flags: Flags, buffer: Buffer, bytes: &Sink<'_>) -> Self {
         self.get_mut().buffer = Some(buffer);
         self.ready(to, flags, bytes.as_ptr(), bytes.len())
     }
 
     /// Readies the descriptor for a message in its own memory.
-    pub fn in_private(mut self, to: PeerId, flags: Flags, len: usize) -> Self {
+    pub fn in_private(mut self, to: Endpoint, flags: Flags, len: usize) -> Self {
         let private = &mut self.get_mut().private;
         if private.capacity() < len.max(1) {
             *private = Vec::with_capacity(len.max(shm::INLINE));
@@ -108,7 +114,7 @@ impl Descriptor {
         self.ready(to, flags, start, len)
     }
 
-    fn ready(mut self, to: PeerId, flags: Flags, start: *mut u8, len: usize) -> Self {
+    fn ready(mut self, to: Endpoint, flags: Flags, start: *mut u8, len: usize) -> Self {
         let segment = self.0.as_ptr().wrapping_byte_add(memoffset::offset_of!(Fragment, segment));
         let fragment = self.get_mut();
         fragment.to = to;
@@ -121,7 +127,7 @@ impl Descriptor {
     }
 
     pub fn peer(&self) -> PeerId {
-        self.get().to
+        self.get().to.peer()
     }
 
     pub fn flags(&self) -> Flags {
@@ -163,10 +169,12 @@ impl Descriptor {
     /// Tells Open MPI that the message has gone. Returns the descriptor if it is ours to free;
     /// otherwise the callback may have freed or sent it again.
     pub fn call_back(self) -> Option<Self> {
-        let (is_ours, endpoint) = (self.flags().is_ours(), module::endpoint(self.peer()));
+        let (is_ours, endpoint) = (self.flags().is_ours(), self.get().to);
         if let Some(callback) = self.get().base.des_cbfunc {
             // SAFETY: Open MPI set this callback for this descriptor.
-            unsafe { callback(module::get(), endpoint, self.0.as_ptr().cast(), OPAL_SUCCESS) };
+            unsafe {
+                callback(endpoint.module(), endpoint.as_raw(), self.0.as_ptr().cast(), OPAL_SUCCESS)
+            };
         }
         is_ours.then_some(self)
     }

@@ -1,4 +1,7 @@
-//! Our `mca_btl_base_module_t`, its endpoints, and the callbacks that take them.
+//! Our two `mca_btl_base_module_t`s, their endpoints, and the callbacks that take them.
+//!
+//! osc/rdma wants one module that reaches every rank, the own included. If that module also outranked
+//! sm, it would outrank btl/self, whose sends need no ring. So there are two over the same transport.
 
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
@@ -13,29 +16,71 @@ use shm::{Message, PeerId};
 
 use super::process::Proc;
 
-/// Just above sm, vader and self.
-pub const EXCLUSIVITY: u32 = MCA_BTL_EXCLUSIVITY_HIGH + 1;
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// Outranks sm, and carries ob1's traffic to other processes.
+    Messages,
+    /// Has the atomics and reaches the own process too. It sends only where btl/self is not loaded.
+    Windows,
+}
 
 /// A CUDA build of the same series has a longer struct, and must find zeros in the rest.
 #[repr(C)]
 struct Padded(mca_btl_base_module_t, [u64; 32]);
 
-static mut MODULE: MaybeUninit<Padded> = MaybeUninit::zeroed();
+static mut MODULES: MaybeUninit<[Padded; 2]> = MaybeUninit::zeroed();
 
-#[inline(always)]
-pub fn get() -> *mut mca_btl_base_module_t {
-    (&raw mut MODULE).cast()
+impl Role {
+    pub const ALL: [Self; 2] = [Self::Messages, Self::Windows];
+
+    pub fn of(module: *mut mca_btl_base_module_t) -> Self {
+        if module == Self::Messages.module() { Self::Messages } else { Self::Windows }
+    }
+
+    #[inline(always)]
+    pub fn module(self) -> *mut mca_btl_base_module_t {
+        (&raw mut MODULES).cast::<Padded>().wrapping_add(self as usize).cast()
+    }
+
+    /// Just above, or just below, sm, vader and self.
+    pub fn exclusivity(self) -> u32 {
+        match self {
+            Self::Messages => MCA_BTL_EXCLUSIVITY_HIGH + 1,
+            Self::Windows => MCA_BTL_EXCLUSIVITY_HIGH - 1,
+        }
+    }
 }
 
-/// Open MPI never looks behind an endpoint pointer, so ours is just the peer's number, plus one.
-#[inline(always)]
-pub fn endpoint(peer: PeerId) -> *mut mca_btl_base_endpoint_t {
-    ptr::without_provenance_mut(peer.index() + 1)
-}
+/// A peer as one module sees it. Open MPI tells modules apart by their endpoint pointers but never
+/// looks behind one, so ours are just these numbers.
+#[derive(Clone, Copy)]
+pub struct Endpoint(usize);
 
-#[inline(always)]
-pub fn peer(endpoint: *mut mca_btl_base_endpoint_t) -> PeerId {
-    PeerId((endpoint.addr() as u32).wrapping_sub(1))
+impl Endpoint {
+    #[inline(always)]
+    pub fn new(role: Role, peer: PeerId) -> Self {
+        Self((peer.index() + 1) << 1 | role as usize)
+    }
+
+    #[inline(always)]
+    pub fn from_raw(raw: *mut mca_btl_base_endpoint_t) -> Self {
+        Self(raw.addr())
+    }
+
+    #[inline(always)]
+    pub fn as_raw(self) -> *mut mca_btl_base_endpoint_t {
+        ptr::without_provenance_mut(self.0)
+    }
+
+    #[inline(always)]
+    pub fn peer(self) -> PeerId {
+        PeerId(((self.0 >> 1) as u32).wrapping_sub(1))
+    }
+
+    #[inline(always)]
+    pub fn module(self) -> *mut mca_btl_base_module_t {
+        Role::ALL[self.0 & 1].module()
+    }
 }
 
 /// Whether another BTL ranks as high as we do, as smcuda does in a job that uses GPUs. ob1 would
@@ -45,21 +90,32 @@ pub fn has_rival() -> bool {
     let modules = (0..).map(|index| unsafe { rsamsh_selected_module(index) });
     modules.take_while(|module| !module.is_null()).any(|module| {
         // SAFETY: a selected module is valid.
-        module != get() && unsafe { (*module).btl_exclusivity } == EXCLUSIVITY
+        module != Role::Messages.module()
+            && unsafe { (*module).btl_exclusivity } == Role::Messages.exclusivity()
     })
 }
 
 /// Hands a message to the layer that registered its tag. Returns false if none has.
 #[inline(always)]
 pub fn deliver(Message { from, tag, bytes }: Message<'_>) -> bool {
+    let endpoint =
+        Endpoint::new(if from == PeerId::OWN { Role::Windows } else { Role::Messages }, from);
     // SAFETY: the bytes are valid for the call, which is as long as Open MPI uses them.
-    unsafe { rsamsh_deliver(get(), endpoint(from), tag, bytes.as_ptr().cast(), bytes.len()) }
+    unsafe {
+        rsamsh_deliver(
+            endpoint.module(),
+            endpoint.as_raw(),
+            tag,
+            bytes.as_ptr().cast(),
+            bytes.len(),
+        )
+    }
 }
 
 /// Whom to tell that a one-sided operation has completed.
 pub struct Completion {
     callback: mca_btl_base_rdma_completion_fn_t,
-    peer: PeerId,
+    endpoint: Endpoint,
     /// The local address, the context and the data, which are only handed back.
     arguments: [*mut c_void; 3],
 }
@@ -76,12 +132,12 @@ impl Completion {
         endpoint: *mut mca_btl_base_endpoint_t,
         arguments: [*mut c_void; 3],
     ) -> Self {
-        Self { callback, peer: peer(endpoint), arguments }
+        Self { callback, endpoint: Endpoint::from_raw(endpoint), arguments }
     }
 
     #[inline(always)]
     pub fn peer(&self) -> PeerId {
-        self.peer
+        self.endpoint.peer()
     }
 
     #[inline(always)]
@@ -90,7 +146,15 @@ impl Completion {
         if let Some(callback) = self.callback {
             // SAFETY: `new` was promised that this call is expected, and it consumes `self`.
             unsafe {
-                callback(get(), endpoint(self.peer), local, handle, context, data, OPAL_SUCCESS)
+                callback(
+                    self.endpoint.module(),
+                    self.endpoint.as_raw(),
+                    local,
+                    handle,
+                    context,
+                    data,
+                    OPAL_SUCCESS,
+                )
             };
         }
     }
@@ -113,6 +177,6 @@ impl ErrorCallback {
         let proc = culprit.map_or(ptr::null_mut(), Proc::as_ptr);
         let place = c"the rsamsh BTL".as_ptr().cast_mut();
         // SAFETY: the process may be null, and the string is only read.
-        unsafe { self.0(get(), MCA_BTL_ERROR_FLAGS_FATAL as i32, proc, place) };
+        unsafe { self.0(Role::Messages.module(), MCA_BTL_ERROR_FLAGS_FATAL as i32, proc, place) };
     }
 }

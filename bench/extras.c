@@ -1,0 +1,114 @@
+// Further cases for `rsamsh bench`, timed by the yardstick's own code and printed in its format:
+//   pingpong-N, bandwidth-N, self-N    for N bytes
+//   ring-M, all-M                      M is shm, files or poll, after talking in that pattern
+#define main yardstick_main
+#include "mpibench.c"
+#undef main
+
+#include <dirent.h>
+#include <dlfcn.h>
+#include <stdbool.h>
+#include <unistd.h>
+
+static void to_self(Job *j) {
+    int n = (int)j->size;
+    MPI_Request request;
+    MPI_Isend(j->out, n, MPI_BYTE, rank, 0, MPI_COMM_WORLD, &request);
+    MPI_Recv(j->in, n, MPI_BYTE, rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static double self_send(size_t size) {
+    Job job = {.size = size, .out = buffer(size, 1), .in = buffer(size, 0)};
+    double seconds = measure(to_self, &job);
+    require(filled_with(job.in, size, 1), "message differs from what was sent");
+    free(job.out);
+    free(job.in);
+    return seconds;
+}
+
+// The traffic of the yardstick's footprint case, with the next `hops` ranks.
+static void talk(int hops) {
+    unsigned char *out = buffer(2 * KB, 1), *in = buffer(2 * KB, 0);
+    for (int hop = 1; hop <= hops; hop++)
+        for (int i = 0; i < 128; i++) {
+            int n = i % 8 == 0 ? 2 * KB : 64;
+            MPI_Sendrecv(out, n, MPI_BYTE, (rank + hop) % ranks, 0, in, n, MPI_BYTE,
+                         (rank + ranks - hop) % ranks, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        }
+    require(filled_with(in, 2 * KB, 1), "message differs from what was sent");
+}
+
+// Nanoseconds of processor time for one pass of Open MPI's progress loop, straight after traffic.
+static double empty_poll(void) {
+    enum { POLLS = 4000 };
+    void (*progress)(void) = dlsym(RTLD_DEFAULT, "opal_progress");
+    bool (*set_yielding)(bool) = dlsym(RTLD_DEFAULT, "opal_progress_set_yield_when_idle");
+    require(progress && set_yielding, "this case needs Open MPI");
+    bool was_yielding = set_yielding(false);
+    struct timespec from, to;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &from);
+    for (int i = 0; i < POLLS; i++) progress();
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &to);
+    set_yielding(was_yielding);
+    return (1e9 * (double)(to.tv_sec - from.tv_sec) + (double)(to.tv_nsec - from.tv_nsec)) / POLLS;
+}
+
+static double shared_kib(void) {
+    double kib = -1;
+    char line[128];
+    FILE *rollup = fopen("/proc/self/smaps_rollup", "r");
+    while (rollup && fgets(line, sizeof line, rollup)) sscanf(line, "Pss_Shmem: %lf", &kib);
+    require(kib >= 0, "cannot read Pss_Shmem");
+    fclose(rollup);
+    return kib;
+}
+
+static double open_files(void) {
+    int count = -3; // ".", ".." and the listing's own descriptor
+    DIR *listing = opendir("/proc/self/fd");
+    require(listing != NULL, "cannot list the descriptors");
+    while (readdir(listing)) count++;
+    closedir(listing);
+    return count;
+}
+
+// Prints the means over the ranks. All are taken before the collective, which makes connections.
+static void scale(const char *pattern, int hops) {
+    talk(hops);
+    double mine[3] = {empty_poll()}, sum[3];
+    usleep(500000);
+    mine[1] = shared_kib();
+    mine[2] = open_files();
+    usleep(500000);
+    MPI_Reduce(mine, sum, 3, MPI_DOUBLE, MPI_SUM, 0, MPI_COMM_WORLD);
+    if (rank == 0)
+        printf("%s-poll %.5g ns 0 0\n%s-shm %.5g KiB 0 0\n%s-files %.5g files 0 0\n", pattern,
+               sum[0] / ranks, pattern, sum[1] / ranks, pattern, sum[2] / ranks);
+}
+
+static void sized(const char *name) {
+    const char *dash = strchr(name, '-');
+    size_t size = dash ? strtoul(dash + 1, NULL, 10) : 0;
+    require(size > 0, "no such case");
+    int depth = size > MB ? 4 : size > 16 * KB ? 16 : WINDOW;
+    Unit unit = name[0] == 'p' ? ONE_WAY_US : name[0] == 'b' ? GB_PER_S : US;
+    double before = distance();
+    double raw = unit == ONE_WAY_US ? two_sided(pingpong, size, 1)
+                 : unit == GB_PER_S ? two_sided(stream, size, depth)
+                                    : self_send(size);
+    double after = distance();
+    if (rank != 0) return;
+    report(name, unit, raw, size, depth);
+    printf(" %.3f %.3f\n", before, after);
+}
+
+int main(int argc, char **argv) {
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    if (argc > 1 && strncmp(argv[1], "ring-", 5) == 0) scale("ring", 1);
+    else if (argc > 1 && strncmp(argv[1], "all-", 4) == 0) scale("all", ranks - 1);
+    else for (int a = 1; a < argc; a++) sized(argv[a]);
+    return MPI_Finalize();
+}

@@ -1,0 +1,194 @@
+//! The MPIs that are timed, and how each is compiled for and launched.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs, thread};
+
+use anyhow::{Context, Result, bail, ensure};
+use tempfile::TempDir;
+
+use super::Options;
+use super::results::{STOCK, SUBJECT, Sample};
+use super::rows::Launch;
+
+const PLUGIN: &str = "mca_btl_rsamsh.so";
+const SOURCES: [(&str, &str); 2] = [
+    ("mpibench", include_str!("../../bench/mpibench.c")),
+    ("extras", include_str!("../../bench/extras.c")),
+];
+const TIMEOUT_SECONDS: &str = "300";
+
+enum Family {
+    /// With the further arguments for its `mpirun`.
+    OpenMpi(Vec<String>),
+    Mpich,
+    Intel,
+}
+
+pub struct Contestant {
+    pub name: String,
+    prefix: PathBuf,
+    family: Family,
+    /// Holds its programs.
+    folder: TempDir,
+}
+
+fn words(text: &str) -> Vec<String> {
+    text.split_whitespace().map(String::from).collect()
+}
+
+/// Runs a command that must succeed, and returns its standard output and error.
+fn output_of(command: &mut Command) -> Result<[String; 2]> {
+    let output = command
+        .stdin(Stdio::null())
+        .output()
+        .with_context(|| format!("cannot run {:?}", command.get_program()))?;
+    let [stdout, stderr] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    ensure!(output.status.success(), "{command:?} ended with {}:\n{stderr}", output.status);
+    Ok([stdout, stderr])
+}
+
+fn components(prefix: &Path) -> Result<String> {
+    let [listing, _] =
+        output_of(&mut Command::new(prefix.join("bin/ompi_info"))).with_context(|| {
+            format!("there is no working Open MPI in '{}'; name its prefix", prefix.display())
+        })?;
+    Ok(listing)
+}
+
+/// rsamsh, the stock BTL of the same Open MPI, and the others that were named.
+pub fn all(options: &Options) -> Result<Vec<Contestant>> {
+    let prefix = options.openmpi.clone().unwrap_or_else(|| env!("RSAMSH_OPENMPI_PREFIX").into());
+    let stock = if components(&prefix)?.contains("MCA btl: vader") { "vader" } else { "sm" };
+    // Without these, UCX or the cm PML could take over unnoticed.
+    let through = |btl| words(&format!("--mca pml ob1 --mca osc rdma,sm --mca btl {btl},self"));
+    let mut ours = through("rsamsh");
+    ours.extend(words("--mca btl_rsamsh_stats 1"));
+    ours.extend(options.mca.chunks(2).flat_map(|pair| [&["--mca".to_owned()], pair].concat()));
+    if let Some(folder) = plugin_folder(options)? {
+        let path = format!("OMPI_MCA_mca_base_component_path={}:SYSTEM_DEFAULT", folder.display());
+        ours.extend(["-x".to_owned(), path]);
+    }
+    let mut all = vec![
+        Contestant::new(SUBJECT, &prefix, Family::OpenMpi(ours))?,
+        Contestant::new(STOCK, &prefix, Family::OpenMpi(through(stock)))?,
+    ];
+    for other in &options.mpi {
+        let Some((name, prefix)) = other.split_once('=').filter(|(name, _)| !name.is_empty())
+        else {
+            bail!("--mpi {other} lacks a name; write it as NAME=PREFIX");
+        };
+        ensure!(all.iter().all(|known| known.name != name), "'{name}' is taken; pick another name");
+        all.push(Contestant::new(name, prefix.as_ref(), family(prefix.as_ref())?)?);
+    }
+    Ok(all)
+}
+
+fn plugin_folder(options: &Options) -> Result<Option<PathBuf>> {
+    let Some(folder) = &options.plugin else {
+        let beside = env::current_exe()?.parent().map(Path::to_owned);
+        return Ok(beside.filter(|folder| folder.join(PLUGIN).exists()));
+    };
+    ensure!(
+        folder.join(PLUGIN).exists(),
+        "{} holds no {PLUGIN}; name a build folder",
+        folder.display()
+    );
+    Ok(Some(folder.canonicalize()?))
+}
+
+fn family(prefix: &Path) -> Result<Family> {
+    let has = |command| prefix.join("bin").join(command).exists();
+    Ok(if has("ompi_info") {
+        let ucx = "--mca pml ucx --mca osc ucx --mca opal_common_ucx_tls any \
+                   --mca opal_common_ucx_devices any -x UCX_TLS=sm,self";
+        Family::OpenMpi(words(if components(prefix)?.contains("MCA pml: ucx") { ucx } else { "" }))
+    } else if has("impi_info") {
+        Family::Intel
+    } else if has("mpiexec") && has("mpicc") {
+        Family::Mpich
+    } else {
+        bail!("there is no MPI in '{}'; name the folder that holds bin/mpiexec", prefix.display())
+    })
+}
+
+impl Contestant {
+    fn new(name: &str, prefix: &Path, family: Family) -> Result<Self> {
+        let folder = TempDir::new().context("cannot make a temporary folder; check TMPDIR")?;
+        let contestant =
+            Self { name: name.to_owned(), prefix: prefix.canonicalize()?, family, folder };
+        for (program, source) in SOURCES {
+            fs::write(contestant.folder.path().join(format!("{program}.c")), source)?;
+            contestant.compile(program).with_context(|| format!("cannot compile for {name}"))?;
+        }
+        Ok(contestant)
+    }
+
+    fn compile(&self, program: &str) -> Result<()> {
+        let flag = |flag: &str, folder| {
+            OsString::from_iter([flag.as_ref(), self.prefix.join(folder).as_os_str()])
+        };
+        let is_intel = matches!(self.family, Family::Intel);
+        let mut command =
+            Command::new(if is_intel { "cc".into() } else { self.prefix.join("bin/mpicc") });
+        command
+            .args(["-O2", &format!("{program}.c"), "-o", program, "-ldl"])
+            .arg(flag("-Wl,-rpath,", "lib"));
+        if is_intel {
+            // Its Python packages have no working compiler wrapper.
+            command.args([flag("-I", "include"), flag("-L", "lib"), "-l:libmpi.so.12".into()]);
+        }
+        output_of(command.envs([("OMPI_CC", "cc"), ("MPICH_CC", "cc")]).current_dir(&self.folder))
+            .map(drop)
+    }
+
+    /// Some MPIs only spin when ranks outnumber cores, so the others keep to two ranks.
+    pub fn can_run(&self, launch: &Launch) -> bool {
+        [SUBJECT, STOCK].contains(&self.name.as_str())
+            || launch.ranks == 2 && launch.pattern.is_none()
+    }
+
+    /// One sample for each of `cases`, from one job.
+    pub fn run(&self, launch: &Launch, cases: &[&str]) -> Result<Vec<Sample>> {
+        let is_crowded = launch.ranks > thread::available_parallelism()?.get();
+        let (launcher, flags) = match &self.family {
+            Family::OpenMpi(flags) => {
+                let binding = if is_crowded { "--oversubscribe" } else { "--bind-to core" };
+                ("mpirun", [words("--allow-run-as-root"), words(binding), flags.clone()].concat())
+            }
+            Family::Mpich => ("mpiexec", words(if is_crowded { "" } else { "-bind-to core" })),
+            Family::Intel => ("mpiexec.hydra", Vec::new()),
+        };
+        let mut command = Command::new("timeout");
+        command
+            .args(["--foreground", TIMEOUT_SECONDS])
+            .arg(self.prefix.join("bin").join(launcher))
+            .args(flags);
+        command
+            .args(["-n", &launch.ranks.to_string()])
+            .arg(self.folder.path().join(launch.program));
+        if matches!(self.family, Family::Intel) {
+            command.envs([("I_MPI_FABRICS", "shm"), ("I_MPI_HYDRA_BOOTSTRAP", "fork")]);
+            command.env("I_MPI_ROOT", &self.prefix).env("LD_LIBRARY_PATH", self.prefix.join("lib"));
+        }
+        let [stdout, stderr] =
+            output_of(command.args(cases)).with_context(|| format!("{} failed", self.name))?;
+        let carried =
+            |line: &str| line.starts_with("rsamsh: rank 0 sends=") && !line.contains(" sends=0 ");
+        ensure!(
+            self.name != SUBJECT || stderr.lines().any(carried),
+            "rsamsh did not carry the benchmark; name its build folder with --plugin\n{stderr}"
+        );
+        let sample = |case: &&str| {
+            let found = stdout
+                .lines()
+                .find_map(|line| Sample::parse(line.strip_prefix(case)?.strip_prefix(' ')?));
+            found.with_context(|| {
+                format!("{} printed no result for {case}:\n{stdout}{stderr}", self.name)
+            })
+        };
+        cases.iter().map(sample).collect()
+    }
+}

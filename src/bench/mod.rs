@@ -1,0 +1,108 @@
+//! `rsamsh bench`: all contestants run in turn, round after round, so that noise falls on them alike.
+
+mod contestant;
+mod plot;
+mod results;
+mod rows;
+
+use std::collections::BTreeMap;
+use std::fs::{self, OpenOptions};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use contestant::Contestant;
+use results::{Report, Samples};
+use rows::{Launch, Row};
+
+/// A row whose rounds saw the cores at different distances gets up to this many times the rounds.
+const MOST_EXTRA: u32 = 3;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Rows such as latency-8, or the groups standard, sizes, self and scale [default: standard]
+    rows: Vec<String>,
+    /// How often to run each row
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    rounds: u32,
+    /// Another MPI to time: MPICH, Intel MPI, or an Open MPI, which uses UCX if it has it
+    #[arg(long, value_name = "NAME=PREFIX")]
+    mpi: Vec<String>,
+    /// An MCA parameter for rsamsh's runs
+    #[arg(long, num_args = 2, value_names = ["KEY", "VALUE"])]
+    mca: Vec<String>,
+    /// The Open MPI that loads rsamsh [default: the one that it was built for]
+    #[arg(long, value_name = "PREFIX")]
+    openmpi: Option<PathBuf>,
+    /// The folder of mca_btl_rsamsh.so [default: this command's, or where Open MPI looks]
+    #[arg(long, value_name = "FOLDER")]
+    plugin: Option<PathBuf>,
+    /// Write the results as JSON
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Plot latency and bandwidth against message size. This adds the group sizes
+    #[arg(long, value_name = "FILE")]
+    svg: Option<PathBuf>,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let rows = rows::select(&options.rows, options.svg.is_some())?;
+    let contestants = contestant::all(options)?;
+    // Better to learn of a bad path now than after the runs.
+    for path in options.json.iter().chain(&options.svg) {
+        OpenOptions::new()
+            .append(true)
+            .create(true)
+            .open(path)
+            .with_context(|| cannot_write(path))?;
+    }
+    let samples = measure(&contestants, &rows, options.rounds)?;
+    let names = contestants.iter().map(|contestant| contestant.name.clone()).collect();
+    let report = Report::new(names, &rows, &samples, options.rounds);
+    let printed = write!(std::io::stdout(), "{report}");
+    if let Some(path) = &options.json {
+        fs::write(path, serde_json::to_string_pretty(&report)? + "\n")
+            .with_context(|| cannot_write(path))?;
+    }
+    if let Some(path) = &options.svg {
+        fs::write(path, plot::draw(&report)?).with_context(|| cannot_write(path))?;
+    }
+    printed.context("cannot print the table")
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}; name a file in a folder that you can write to", path.display())
+}
+
+fn measure(contestants: &[Contestant], rows: &[Row], rounds: u32) -> Result<Vec<Samples>> {
+    let style = ProgressStyle::with_template("{wide_bar} {percent:>3}% {eta:>4} left  {msg:24}")?;
+    let bar = ProgressBar::new(0).with_style(style);
+    let mut samples = vec![Samples::default(); rows.len()];
+    for round in 0..rounds * MOST_EXTRA {
+        let mut launches = BTreeMap::<Launch, Vec<usize>>::new();
+        for (at, row) in rows.iter().enumerate() {
+            if round < rounds || !samples[at].is_decided(rounds) {
+                launches.entry(row.launch).or_default().push(at);
+            }
+        }
+        let runs: Vec<_> = (launches.iter())
+            .flat_map(|job| contestants.iter().map(move |contestant| (job, contestant)))
+            .filter(|((launch, _), contestant)| contestant.can_run(launch))
+            .collect();
+        let per_round: usize = runs.iter().map(|((_, due), _)| due.len()).sum();
+        let rounds_left = rounds.saturating_sub(round).max(1);
+        bar.set_length(bar.position() + per_round as u64 * u64::from(rounds_left));
+        for ((launch, due), contestant) in runs {
+            bar.set_message(format!("round {}: {}", round + 1, contestant.name));
+            let cases: Vec<_> = due.iter().map(|at| rows[*at].case.as_str()).collect();
+            for (at, sample) in due.iter().zip(contestant.run(launch, &cases)?) {
+                samples[*at].add(&contestant.name, sample);
+            }
+            bar.inc(due.len() as u64);
+        }
+    }
+    bar.finish_and_clear();
+    Ok(samples)
+}

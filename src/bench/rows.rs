@@ -1,0 +1,86 @@
+//! What can be measured.
+
+use anyhow::{Result, bail};
+
+/// The cases of `bench/mpibench.c` that run on two ranks.
+const STANDARD: &str = "latency-8 latency-256 latency-4k latency-64k latency-1m touched-16k \
+    touched-1m rate-8 stream-4k stream-64k stream-16m exchange-1m late-reply work-and-test put-8 \
+    get-8 put-rate-8 put-1m get-1m fetch-add compare-swap accumulate-32k busy-target allreduce-8 \
+    idle-cpu";
+
+/// The prefixes of the rows that are plotted. The message size follows.
+pub const LATENCY: &str = "pingpong-";
+pub const BANDWIDTH: &str = "bandwidth-";
+
+/// Rows with equal launches share one job.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Launch {
+    pub program: &'static str,
+    pub ranks: usize,
+    /// Who talks to whom, for rows that need fresh processes. They also need Open MPI.
+    pub pattern: Option<&'static str>,
+}
+
+pub struct Row {
+    pub name: String,
+    pub case: String,
+    pub launch: Launch,
+    group: &'static str,
+}
+
+fn all() -> Vec<Row> {
+    let row = |group, name: &str, case: &str, program, ranks, pattern| Row {
+        name: name.to_owned(),
+        case: case.to_owned(),
+        launch: Launch { program, ranks, pattern },
+        group,
+    };
+    let standard = STANDARD.split_whitespace().map(|case| (case, case, 2));
+    let crowded = [("crowded-allreduce", "allreduce-8", 8), ("footprint-16", "footprint", 16)];
+    let mut rows: Vec<_> = (standard.chain(crowded))
+        .map(|(name, case, ranks)| row("standard", name, case, "mpibench", ranks, None))
+        .collect();
+    for (group, prefix, step) in
+        [("sizes", LATENCY, 2), ("sizes", BANDWIDTH, 2), ("self", "self-", 4)]
+    {
+        for power in (4..=24).step_by(step) {
+            let case = format!("{prefix}{}", 1 << power);
+            rows.push(row(group, &case, &case, "extras", 2, None));
+        }
+    }
+    for pattern in ["ring", "all"] {
+        for case in ["shm", "files", "poll"].map(|measure| format!("{pattern}-{measure}")) {
+            for ranks in [2, 8, 16, 64] {
+                rows.push(row(
+                    "scale",
+                    &format!("{case}-{ranks}"),
+                    &case,
+                    "extras",
+                    ranks,
+                    Some(pattern),
+                ));
+            }
+        }
+    }
+    rows
+}
+
+/// The rows that `names` stand for, in the table's order.
+pub fn select(names: &[String], with_sizes: bool) -> Result<Vec<Row>> {
+    let mut rows = all();
+    let means = |name: &str, row: &Row| name == row.name || name == row.group;
+    if let Some(unknown) = names.iter().find(|name| !rows.iter().any(|row| means(name, row))) {
+        let standard =
+            rows.iter().filter(|row| row.group == "standard").map(|row| row.name.as_str());
+        bail!(
+            "there is no row '{unknown}'; name a group (standard, sizes, self, scale) or one of: {}",
+            standard.collect::<Vec<_>>().join(" ")
+        );
+    }
+    rows.retain(|row| {
+        names.iter().any(|name| means(name, row))
+            || row.group == "standard" && names.is_empty()
+            || row.group == "sizes" && with_sizes
+    });
+    Ok(rows)
+}

@@ -1,0 +1,60 @@
+//! The `rsamsh` command, as the build folder holds it.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::job::{alone, plugin, stdout_of, tool};
+
+fn rsamsh(arguments: &str) -> Command {
+    let mut command = Command::new(plugin().with_file_name("rsamsh"));
+    command.args(arguments.split(' '));
+    command
+}
+
+#[test]
+fn the_version_names_its_open_mpi() {
+    let prefix = tool("mpirun").ancestors().nth(2).unwrap().to_owned();
+    assert!(stdout_of(&mut rsamsh("--version")).ends_with(&format!(" in {})\n", prefix.display())));
+}
+
+#[test]
+fn bench_prints_a_table_and_writes_json_and_a_plot() {
+    let (folder, _alone) = (TempDir::new().unwrap(), alone());
+    let mut bench =
+        rsamsh("bench put-8 self-16 ring-files-8 --rounds 1 --json out.json --svg out.svg");
+    let table = stdout_of(bench.current_dir(&folder));
+    let [json, svg] =
+        ["out.json", "out.svg"].map(|name| fs::read_to_string(folder.path().join(name)).unwrap());
+    let report: Value = serde_json::from_str(&json).unwrap();
+    let rows = report["rows"].as_array().unwrap();
+    assert_eq!(
+        (rows.len(), &rows[0]["row"], &rows[0]["unit"]),
+        (25, &"put-8".into(), &"us".into())
+    );
+    assert!(rows.iter().all(|row| table.contains(&format!("\n{} ", row["row"].as_str().unwrap()))));
+    assert!(rows[24]["values"]["rsamsh"].as_f64() > rows[24]["values"]["stock"].as_f64());
+    assert!(
+        ["<svg", "rsamsh", "stock", "16 MiB", "Bandwidth"].iter().all(|text| svg.contains(text))
+    );
+}
+
+#[test]
+fn bench_names_the_cause_of_bad_input() {
+    let _alone = alone();
+    for (arguments, message) in [
+        ("latency-9", "there is no row 'latency-9'; name a group"),
+        ("--mpi /opt", "write it as NAME=PREFIX"),
+        ("--mpi other=/nowhere", "there is no MPI in '/nowhere'"),
+        ("--openmpi /nowhere", "there is no working Open MPI in '/nowhere'"),
+        ("--plugin /", "holds no mca_btl_rsamsh.so"),
+        ("--json /nowhere/out.json", "cannot write /nowhere/out.json"),
+        ("put-8 --mca btl_rsamsh_ring_slots 3", "must be a power of two"),
+    ] {
+        let output = rsamsh(&format!("bench {arguments}")).output().unwrap();
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert!(!output.status.success() && stderr.contains(message), "{arguments}: {stderr}");
+    }
+}
