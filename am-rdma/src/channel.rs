@@ -58,9 +58,6 @@ pub trait Shortcut {
     /// Copies `local` to the peer's address `remote`.
     fn write(&self, remote: u64, local: Source<'_>) -> Result<(), Refused>;
 
-    /// Claims up to `most` bytes of a transfer that this side offered.
-    fn claim_own(&self, share: Share, most: usize) -> Option<Range<usize>>;
-
-    /// Claims up to `most` bytes of a transfer that the peer offered.
-    fn claim_offered(&self, share: Share, most: usize) -> Option<Range<usize>>;
+    /// Claims up to `most` bytes of a transfer that either side offered to share.
+    fn claim(&self, share: &mut Share, most: usize) -> Option<Range<usize>>;
 }

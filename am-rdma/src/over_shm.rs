@@ -131,11 +131,7 @@ impl Shortcut for Link {
         self.copier().write(remote, local)
     }
 
-    fn claim_own(&self, share: Share, most: usize) -> Option<Range<usize>> {
-        self.claim_own(share, most)
-    }
-
-    fn claim_offered(&self, share: Share, most: usize) -> Option<Range<usize>> {
-        self.claim_offered(share, most)
+    fn claim(&self, share: &mut Share, most: usize) -> Option<Range<usize>> {
+        self.claim(share, most)
     }
 }

@@ -22,12 +22,14 @@ enum Job {
     },
     /// Claim and send chunks of a get for as long as there are any. `rest` is claimed and unsent.
     Stream {
-        offer: Offer,
+        span: Span,
+        share: Share,
         rest: Range<usize>,
     },
     /// Claim and copy chunks for as long as there are any.
     Copy {
         offer: Offer,
+        share: Share,
         is_put: bool,
     },
 }
@@ -168,10 +170,11 @@ impl<O: Outlet, R: Regions> Server<O, R> {
             return Ok(());
         }
         let offer = bytes.take().filter(|offer: &Offer| offer.chunk > 0).ok_or(Malformed)?;
+        let share = Share::of_target(offer.start, offer.span.len as usize);
         let job = match tag {
-            request::SHARE_STREAM => Job::Stream { offer, rest: 0..0 },
-            request::SHARE_GET => Job::Copy { offer, is_put: false },
-            request::SHARE_PUT => Job::Copy { offer, is_put: true },
+            request::SHARE_STREAM => Job::Stream { span: offer.span, share, rest: 0..0 },
+            request::SHARE_GET => Job::Copy { offer, share, is_put: false },
+            request::SHARE_PUT => Job::Copy { offer, share, is_put: true },
             _ => return Err(Malformed),
         };
         self.owe(from, job);
@@ -223,12 +226,12 @@ impl<O: Outlet, R: Regions> Server<O, R> {
             let (ticket, step) = match job {
                 Job::Reply(kind, reply) => (reply.ticket, self.send_reply(to, *kind, *reply)),
                 Job::Get { span, rest } => (span.place.ticket, self.send_data(to, *span, rest)),
-                Job::Stream { offer, rest } => {
-                    (offer.span.place.ticket, self.stream(to, offer, rest))
+                Job::Stream { span, share, rest } => {
+                    (span.place.ticket, self.stream(to, *span, share, rest))
                 }
                 Job::Copy { .. } if !is_free => break,
-                Job::Copy { offer, is_put } => {
-                    (offer.span.place.ticket, self.copy(to, offer, *is_put))
+                Job::Copy { offer, share, is_put } => {
+                    (offer.span.place.ticket, self.copy(to, offer, share, *is_put))
                 }
             };
             match step {
@@ -273,31 +276,38 @@ impl<O: Outlet, R: Regions> Server<O, R> {
     fn stream(
         &mut self,
         to: PeerId,
-        offer: &Offer,
+        span: Span,
+        share: &mut Share,
         rest: &mut Range<usize>,
     ) -> Result<Step, Refusal> {
-        let len = offer.span.len as usize;
+        let len = span.len as usize;
         let chunk = self.chunks.size(len);
         if rest.start == rest.end {
-            if self.regions.source(offer.span.place.remote(), len).is_err() {
-                return self.give_up(to, offer, 0);
+            if self.regions.source(span.place.remote(), len).is_err() {
+                return self.give_up(to, share, 0);
             }
             // A chunk that is claimed and then waits here would keep the origin from finishing alone.
             if !self.outlet.has_room(to, size_of::<Reply>(), chunk.min(len)) {
                 return Err(Refusal::Full);
             }
-            match self.outlet.shortcut(to)?.claim_offered(share(offer), chunk) {
+            match self.outlet.shortcut(to)?.claim(share, chunk) {
                 Some(claimed) => *rest = claimed,
                 None => return Ok(Step::Finished),
             }
         }
-        self.send_data(to, offer.span, rest)?;
+        self.send_data(to, span, rest)?;
         Ok(if rest.start == len { Step::Finished } else { Step::Advanced })
     }
 
-    fn copy(&mut self, to: PeerId, offer: &Offer, is_put: bool) -> Result<Step, Refusal> {
+    fn copy(
+        &mut self,
+        to: PeerId,
+        offer: &Offer,
+        share: &mut Share,
+        is_put: bool,
+    ) -> Result<Step, Refusal> {
         let shortcut = self.outlet.shortcut(to)?;
-        let Some(range) = shortcut.claim_offered(share(offer), offer.chunk as usize) else {
+        let Some(range) = shortcut.claim(share, offer.chunk as usize) else {
             return Ok(Step::Finished);
         };
         let (place, len, claimed) =
@@ -310,20 +320,16 @@ impl<O: Outlet, R: Regions> Server<O, R> {
         };
         match copied {
             Ok(Ok(())) => Ok(Step::Settled(reply::COPIED, claimed as u64)),
-            Ok(Err(Refused)) | Err(_) => self.give_up(to, offer, claimed),
+            Ok(Err(Refused)) | Err(_) => self.give_up(to, share, claimed),
         }
     }
 
     /// Claims what is left of a transfer, so that the origin can start it afresh as plain messages.
-    fn give_up(&mut self, to: PeerId, offer: &Offer, claimed: usize) -> Result<Step, Refusal> {
-        let rest = self.outlet.shortcut(to)?.claim_offered(share(offer), usize::MAX);
+    fn give_up(&mut self, to: PeerId, share: &mut Share, claimed: usize) -> Result<Step, Refusal> {
+        let rest = self.outlet.shortcut(to)?.claim(share, usize::MAX);
         Ok(match claimed + rest.map_or(0, |rest| rest.len()) {
             0 => Step::Finished,
             bytes => Step::Settled(reply::UNABLE, bytes as u64),
         })
     }
-}
-
-fn share(offer: &Offer) -> Share {
-    Share { start: offer.start, len: offer.span.len as usize }
 }

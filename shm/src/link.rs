@@ -49,14 +49,9 @@ impl Link {
         &self.remote.copier
     }
 
-    /// Claims up to `most` bytes of a transfer that this process offered to share.
-    pub fn claim_own(&self, share: Share, most: usize) -> Option<Range<usize>> {
-        self.own_claims.claim(share, most)
-    }
-
-    /// Claims up to `most` bytes of a transfer that the peer offered to share.
-    pub fn claim_offered(&self, share: Share, most: usize) -> Option<Range<usize>> {
-        self.peer_claims.claim(share, most)
+    /// Claims up to `most` bytes of a transfer that either side offered to share.
+    pub fn claim(&self, share: &mut Share, most: usize) -> Option<Range<usize>> {
+        (if share.is_origin() { &self.own_claims } else { &self.peer_claims }).claim(share, most)
     }
 
     /// Makes the peer's service thread run what was given to [`Node::on_nudge`](crate::Node::on_nudge).

@@ -13,6 +13,7 @@ use crate::wire::Ticket;
 const PAGE: usize = 4096;
 /// Until both ways have been timed, longer transfers than this go directly.
 const FIRST_GUESS: usize = 2 << 20;
+const SLOW_BYTES_PER_NANOSECOND: usize = 4;
 /// Transfers from this length on share one race, as no cache holds them.
 const LAST_CLASS: usize = 32 << 20;
 
@@ -76,10 +77,14 @@ impl Knowledge {
     fn stop_clock(&mut self, ticket: Ticket) {
         let at = self.timed.iter().position(|timed| timed.ticket == ticket);
         let Some(timed) = at.and_then(|at| self.timed.remove(at)) else { return };
-        // The time that it spent behind another transfer is not its own.
+        // The time from one completion to the next leaves out a wait behind another transfer, and takes
+        // in what a way costs afterwards: helping the peer, or fetching data from its cache. Beyond
+        // what that can explain, a pause is the program's own.
         let now = Instant::now();
-        let began = self.last_finish.replace(now).map_or(timed.began, |last| last.max(timed.began));
-        self.races[timed.race].1.finish(timed.entry, timed.bytes, now - began);
+        let longest_pause = Duration::from_nanos((timed.bytes / SLOW_BYTES_PER_NANOSECOND) as u64);
+        let since_last = self.last_finish.replace(now).map_or(Duration::MAX, |last| now - last);
+        let time = since_last.min(now - timed.began + longest_pause);
+        self.races[timed.race].1.finish(timed.entry, timed.bytes, time);
     }
 }
 

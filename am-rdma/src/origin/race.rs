@@ -7,14 +7,12 @@
 
 use std::time::Duration;
 
-/// A lap counts at least this many bytes.
+/// A lap counts at least this many bytes and transfers, but fewer where `LONG_LAP` bytes are reached.
 const LAP_BYTES: usize = 1 << 20;
-/// The first transfers of a lap pay for moving the data between caches, and are not counted. At least
-/// as many are counted after them. This many bytes stand for them where transfers are long.
-const RUN: u32 = 5;
-const RUN_BYTES: usize = 16 << 20;
-/// A challenger that is twice as slow waits this many laps, twice.
-const LAPS_PER_SLOWNESS: f32 = 48.0;
+const LAP_TRANSFERS: usize = 8;
+const LONG_LAP: usize = 16 << 20;
+/// The most laps that a challenger waits, for each time that it was as slow as the leader.
+const LAPS_PER_SLOWNESS: f32 = 64.0;
 /// A leader whose speed changes by this factor is challenged at once.
 const SHIFT: f32 = 1.4;
 
@@ -37,16 +35,17 @@ pub struct Entry {
 #[derive(Default)]
 struct Lap {
     number: u32,
-    entries: u32,
-    counted: u32,
+    transfers: usize,
     bytes: usize,
     time: Duration,
 }
 
 pub struct Race {
     leader: Way,
-    run: u32,
     lap: Lap,
+    lap_transfers: usize,
+    /// After a change of way, this many transfers pay for moving data between caches and do not count.
+    warming: usize,
     /// The leader's laps before the next challenge. The challenger runs when this is zero.
     laps_left: u32,
     /// How many laps the leader was given after the last challenge.
@@ -59,14 +58,17 @@ pub struct Race {
 impl Race {
     /// A race for transfers of about `bytes`.
     pub fn new(leader: Way, bytes: usize) -> Self {
+        let lap_transfers = (LONG_LAP / bytes).clamp(2, LAP_TRANSFERS);
+        let (lap, recent, when_challenged) = (Lap::default(), [f32::MAX; 4], None);
         Self {
             leader,
-            run: (RUN_BYTES / bytes).clamp(1, RUN as usize) as u32,
-            lap: Lap::default(),
+            lap,
+            lap_transfers,
+            warming: 2,
             laps_left: 2,
             term: 1,
-            recent: [f32::MAX; 4],
-            when_challenged: None,
+            recent,
+            when_challenged,
         }
     }
 
@@ -79,8 +81,9 @@ impl Race {
     }
 
     pub fn enter(&mut self) -> Entry {
-        self.lap.entries = self.lap.entries.saturating_add(1);
-        Entry { way: self.runner(), lap: (self.lap.entries > self.run).then_some(self.lap.number) }
+        let lap = (self.warming == 0).then_some(self.lap.number);
+        self.warming = self.warming.saturating_sub(1);
+        Entry { way: self.runner(), lap }
     }
 
     pub fn finish(&mut self, entry: Entry, bytes: usize, time: Duration) {
@@ -88,11 +91,20 @@ impl Race {
         if entry.lap != Some(lap.number) {
             return;
         }
-        (lap.counted, lap.bytes, lap.time) = (lap.counted + 1, lap.bytes + bytes, lap.time + time);
-        if lap.counted >= self.run && lap.bytes >= LAP_BYTES {
-            let cost = lap.time.as_secs_f32() / lap.bytes as f32;
-            *lap = Lap { number: lap.number.wrapping_add(1), ..Lap::default() };
-            if self.laps_left == 0 { self.end_challenge(cost) } else { self.end_leaders_lap(cost) }
+        (lap.transfers, lap.bytes, lap.time) =
+            (lap.transfers + 1, lap.bytes + bytes, lap.time + time);
+        if lap.transfers < self.lap_transfers || lap.bytes < LAP_BYTES {
+            return;
+        }
+        let cost = lap.time.as_secs_f32() / lap.bytes as f32;
+        *lap = Lap { number: lap.number.wrapping_add(1), ..Lap::default() };
+        if self.laps_left == 0 {
+            self.end_challenge(cost)
+        } else {
+            self.end_leaders_lap(cost)
+        }
+        if self.runner() != entry.way {
+            self.warming = self.lap_transfers * 3 / 2;
         }
     }
 

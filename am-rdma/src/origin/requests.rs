@@ -141,9 +141,9 @@ impl<O: Outlet, T> State<O, T> {
         };
         let (peer, len) = (&mut self.peers[operation.to.index()], operation.work.bytes());
         let (share, chunk) =
-            (Share { start: peer.offered_bytes, len }, self.policy.direct_chunk(len));
+            (Share::of_origin(peer.offered_bytes, len), self.policy.direct_chunk(len));
         let span = Span { place: Place::new(ticket, operation.remote), len: len as u64 };
-        let offer = Offer { span, start: share.start, origin, chunk: chunk as u64 };
+        let offer = Offer { span, start: peer.offered_bytes, origin, chunk: chunk as u64 };
         self.outlet.try_send(operation.to, kind, &offer, Source::EMPTY)?;
         operation.stage = Stage::Offered { method, share, chunk, spoiled: false };
         peer.offered_bytes += len as u64;

@@ -78,21 +78,22 @@ impl<O: Outlet, T> State<O, T> {
                 peer.offered.pop_front();
                 continue;
             };
-            let Stage::Offered { method, share, chunk, .. } = operation.stage else {
+            let direction = operation.work.direction();
+            let Stage::Offered { method, ref mut share, chunk, .. } = operation.stage else {
                 peer.offered.pop_front();
                 continue;
             };
             if method == Method::Split {
                 limit = limit.max(Duration::from_micros((chunk / BYTES_PER_MICROSECOND) as u64));
             }
-            if !shortcut.can(operation.work.direction()) {
+            if !shortcut.can(direction) {
                 break;
             }
             if method == Method::Stream && !peer.patience.is_spent {
                 peer.patience.runs_out(limit);
                 return 0;
             }
-            let Some(range) = shortcut.claim_own(share, chunk) else {
+            let Some(range) = shortcut.claim(share, chunk) else {
                 // The last offer stays, to show that the target is busy copying.
                 if peer.offered.len() == 1 {
                     break;
@@ -100,10 +101,10 @@ impl<O: Outlet, T> State<O, T> {
                 peer.offered.pop_front();
                 continue;
             };
-            let mut bytes = range.len();
+            let (mut bytes, mut share) = (range.len(), *share);
             let copied = operation.copy(shortcut, range).is_ok();
             if !copied {
-                bytes += shortcut.claim_own(share, usize::MAX).map_or(0, |rest| rest.len());
+                bytes += shortcut.claim(&mut share, usize::MAX).map_or(0, |rest| rest.len());
             }
             self.settle(ticket, bytes, copied);
             return 1;

@@ -133,14 +133,7 @@ impl Shortcut for Wire {
         self.copy(at(remote, local.len()).sink(), local)
     }
 
-    fn claim_own(&self, share: Share, most: usize) -> Option<Range<usize>> {
-        let from = self.claims.get().checked_sub(share.start)? as usize;
-        let len = share.len.checked_sub(from).filter(|left| *left > 0)?.min(most);
-        self.claims.update(|claimed| claimed + len as u64);
-        Some(from..from + len)
-    }
-
-    fn claim_offered(&self, share: Share, most: usize) -> Option<Range<usize>> {
-        self.claim_own(share, most)
+    fn claim(&self, share: &mut Share, most: usize) -> Option<Range<usize>> {
+        share.claim(most, self.claims.get(), |_, new| Ok(self.claims.replace(new)))
     }
 }

@@ -216,32 +216,39 @@ fn a_store_that_lingers_past_the_end_of_a_watch_goes_unannounced() {
 /// its bytes are accounted for. A touch by the partner after that would race with the reuse.
 #[test]
 fn a_late_partner_never_touches_a_transfer_that_has_ended() {
-    const SHARES: [Share; 2] = [Share { start: 0, len: 2 }, Share { start: 2, len: 2 }];
-    fn copy_what_is_left(claims: &Claims<Model>, share: Share, bytes: &Plain) -> u64 {
-        let claimed = std::iter::from_fn(|| claims.claim(share, 1)).flatten();
-        let cells = claimed.map(|offset| share.start as usize + offset);
+    const STARTS: [usize; 2] = [0, 2];
+    fn copy_what_is_left(
+        claims: &Claims<Model>,
+        side: fn(u64, usize) -> Share,
+        start: usize,
+        bytes: &Plain,
+    ) -> u64 {
+        let mut share = side(start as u64, 2);
+        let cells =
+            std::iter::from_fn(|| claims.claim(&mut share, 1)).flatten().map(|at| start + at);
         cells.map(|at| bytes.set(at, bytes.get(at) + 1)).count() as u64
     }
     explore(|| {
         let (counter, bytes, (mut replies, mut answers)) = (Model::new(8), Plain::new(4), ring(2));
         let (claims, theirs) = (Claims(counter.clone()), bytes.clone());
         let partner = thread::spawn(move || {
-            for share in SHARES {
-                let copied = copy_what_is_left(&claims, share, &theirs);
+            for start in STARTS {
+                let copied = copy_what_is_left(&claims, Share::of_target, start, &theirs);
                 if copied > 0 {
                     replies.reserve().unwrap();
                     replies.commit(copied);
                 }
             }
         });
-        for share in SHARES {
-            let mut settled = copy_what_is_left(&Claims(counter.clone()), share, &bytes);
+        for start in STARTS {
+            let mut settled =
+                copy_what_is_left(&Claims(counter.clone()), Share::of_origin, start, &bytes);
             if settled < 2 {
                 settled += spin(|| answers.peek()).label;
                 answers.release();
             }
             assert_eq!(settled, 2);
-            for at in share.start as usize..share.start as usize + 2 {
+            for at in start..start + 2 {
                 assert_eq!(bytes.get(at), 1, "each byte is copied once");
                 bytes.set(at, 99);
             }
