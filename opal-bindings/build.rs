@@ -28,7 +28,7 @@ fn main() {
         .allowlist_item("rsamsh_.*|RSAMSH_.*")
         .allowlist_type("mca_btl_base_(component|module|descriptor)_t")
         .allowlist_type("mca_btl_base_atomic_op_t")
-        .allowlist_var("CONVERTOR_NO_OP|MCA_BTL_.*|MCA_BASE_VERSION_.*|OPAL_(SUCCESS|ERROR|ERR_.*)")
+        .allowlist_var("opal_uses_threads|CONVERTOR_NO_OP|MCA_BTL_.*|MCA_BASE_VERSION_.*|OPAL_(SUCCESS|ERROR|ERR_.*)")
         .allowlist_var("OPAL_(MAJOR|MINOR|RELEASE)_VERSION")
         .allowlist_function("mca_btl_base_dump|opal_bitmap_set_bit|opal_convertor_pack")
         .prepend_enum_name(false)

@@ -9,17 +9,23 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// Whether threads may contend for a gate.
 #[derive(Clone, Copy)]
-pub struct Threading {
-    contended: bool,
-}
+pub struct Threading(&'static AtomicBool);
+
+static ALWAYS: AtomicBool = AtomicBool::new(true);
 
 impl Threading {
-    pub const MULTIPLE: Self = Self { contended: true };
+    pub const MULTIPLE: Self = Self(&ALWAYS);
 
     /// # Safety
-    /// Something else must keep any two threads from using a gate made with this at the same time.
-    pub const unsafe fn serialized() -> Self {
-        Self { contended: false }
+    /// Until `flag` is set, which must be for good and between calls, something else must keep any two
+    /// threads from using a gate made with this at the same time.
+    pub unsafe fn while_set(flag: &'static AtomicBool) -> Self {
+        Self(flag)
+    }
+
+    #[inline(always)]
+    fn is_contended(self) -> bool {
+        self.0.load(Relaxed)
     }
 }
 
@@ -45,7 +51,7 @@ impl<T> Gate<T> {
         if self.shut.load(Relaxed) {
             return None;
         }
-        if !self.threading.contended {
+        if !self.threading.is_contended() {
             self.shut.store(true, Relaxed);
         } else if self.shut.swap(true, Acquire) {
             return None;
@@ -62,7 +68,7 @@ impl<T> Gate<T> {
     #[cold]
     fn wait(&self) -> Pass<'_, T> {
         assert!(
-            self.threading.contended,
+            self.threading.is_contended(),
             "MPI was called from two threads without MPI_THREAD_MULTIPLE"
         );
         loop {

@@ -3,6 +3,7 @@
 use std::ffi::{c_char, c_int};
 use std::mem::MaybeUninit;
 use std::ptr;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use am_rdma::AddressSpace;
@@ -86,8 +87,8 @@ unsafe extern "C" fn init(
     let threading = if progress_threads || mpi_threads {
         Threading::MULTIPLE
     } else {
-        // SAFETY: below MPI_THREAD_MULTIPLE the program makes one MPI call at a time.
-        unsafe { Threading::serialized() }
+        // SAFETY: Open MPI's own locks rest on this flag, which a session with threads sets later. It is only read.
+        unsafe { Threading::while_set(AtomicBool::from_ptr(&raw mut opal_uses_threads)) }
     };
     // SAFETY: peers are ranks of this user's job, and name only addresses that Open MPI gave them.
     let memory = unsafe { AddressSpace::trusting_peers() };
