@@ -6,7 +6,7 @@ use shm::{Sink, Source};
 /// Small chunks let the two sides overlap sooner, but each costs a fence and a hand-over.
 const CHUNKS_PER_TRANSFER: usize = 4;
 const SMALLEST: usize = 16 * 1024;
-const PAGE: usize = 4096;
+pub const PAGE: usize = 4096;
 
 /// Its size in bytes. The C library would give the sum over all dies.
 fn last_level_cache() -> Option<usize> {

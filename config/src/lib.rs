@@ -121,11 +121,12 @@ table! {
          long messages through memory instead of through the caches.";
     ring_slots: usize = "128", PowerOfTwo(2..=16384),
         "How many messages each of a peer's three rings holds. A slot takes 64 bytes.";
-    bulk_size: usize = "4m", Size(0..=GIB),
+    bulk_size: usize = "8m", Size(0..=GIB),
         "The size of each of a rank's three pools of buffers for messages that do not fit a slot. \
          Only the part in use takes memory.";
-    bulk_quota: usize = "256k", Size(KIB..=GIB),
-        "How much of a pool one peer may hold before further messages to it wait.";
+    bulk_quota: usize = "1m", Size(KIB..=GIB),
+        "How much of the pool one peer may hold before further messages to it wait. The one-sided \
+         lanes allow a quarter of this.";
     max_operations: usize = "256", Count(1..=MIB),
         "How many small one-sided operations may be under way before further ones wait.";
     watched_peers: usize = "16", Count(0..=1024),

@@ -4,12 +4,20 @@ use std::fs;
 
 use crate::job::Job;
 
+/// hpcc reads one value from each line. These ask for a 1200 by 1200 matrix in blocks of 64 on a 2 by 2
+/// grid, one variant of each algorithm, and no further sizes.
+fn hpcc_input() -> String {
+    let values =
+        "- - unused 8 1 1200 1 64 0 1 2 2 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8 - 0 0 0 0";
+    values.split(' ').flat_map(|value| [value, "\n"]).collect()
+}
+
 #[test]
 #[ignore = "needs Debian's hpcc"]
 fn hpc_challenge_reports_success() {
     let job = Job::of(&["hpcc"], 4);
     let folder = job.folder.path();
-    // With no input file, hpcc uses small defaults of its own.
+    fs::write(folder.join("hpccinf.txt"), hpcc_input()).unwrap();
     let outcome = job.run();
     assert!(outcome.succeeded && outcome.counters().len() == 4);
     outcome.shows(&[("sends", 10_000), ("gets", 100)]);

@@ -1,5 +1,5 @@
-/* Neither a first contact nor a large receive needs the other rank to be inside MPI. Each rank in
- * turn stays outside until a file shows that its peer has got on without it. */
+/* A first contact, a large receive and a large put do not need the other rank to be inside MPI.
+ * That rank stays outside until a file shows that its peer has got on without it. */
 // ranks: 2
 #include "check.h"
 
@@ -40,5 +40,20 @@ int main(void)
         meet(0, bytes);
         MPI_Wait(&request, MPI_STATUS_IGNORE);
     }
+
+    MPI_Win win;
+    MPI_Win_create(data, LARGEST, 1, MPI_INFO_NULL, WORLD, &win);
+    for (int bytes = 1 << 16; bytes <= LARGEST; bytes *= 2) {
+        MPI_Barrier(WORLD);
+        if (rank == 0) {
+            fill(data, bytes, -bytes);
+            MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, win);
+            MPI_Put(data, bytes, MPI_BYTE, 1, 0, bytes, MPI_BYTE, win);
+            MPI_Win_unlock(1, win);
+        }
+        meet(1, -bytes);
+        verify(data, bytes, -bytes, "put");
+    }
+    MPI_Win_free(&win);
     return finish("away");
 }

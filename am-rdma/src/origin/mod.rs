@@ -1,5 +1,6 @@
 //! Starting operations and seeing them through.
 
+mod knowledge;
 mod operations;
 mod plan;
 mod race;
@@ -14,8 +15,9 @@ use shm::{PeerId, Sink, Source};
 
 use crate::wire::{Place, Ticket};
 use crate::{Atomic, Error, Inlet, Outlet, Remote, entry};
+use knowledge::Knowledge;
 use operations::{Operation, Operations, Stage};
-use plan::{Knowledge, Policy};
+use plan::Policy;
 use waiting::Patience;
 
 /// What to do at a place in a peer's memory. Local bytes are in use until the operation completes.

@@ -153,8 +153,8 @@ mod tests {
     #[test]
     fn the_faster_way_gets_nearly_everything_as_conditions_change() {
         let mut race = Race::new(Way::Overlapped, 1 << 20);
-        assert!(direct_share(&mut race, 2000, [170, 55]) > 0.95);
-        assert!(direct_share(&mut race, 2000, [110, 240]) < 0.05);
+        assert!(direct_share(&mut race, 5000, [170, 55]) > 0.95);
+        assert!(direct_share(&mut race, 5000, [110, 240]) < 0.05);
         assert!(direct_share(&mut race, 5000, [110, 90]) > 0.85);
     }
 

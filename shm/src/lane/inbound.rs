@@ -67,7 +67,6 @@ impl Inbound {
         for count in 0..BATCH {
             let Some(Entry { label, payload }) = self.ring.peek() else { return Ok(count) };
             let (record, slots) = (Record::from_label(label), self.ring.slots());
-
             let slot = slots.source(payload, INLINE).ok_or(Malformed)?;
             let message = match slot.get(0..record.len) {
                 Some(bytes) if record.form == 0 => Some(bytes),
@@ -120,7 +119,6 @@ impl Long {
                 cache::for_lines(bytes.slice(0..len.min(FETCHED_AT_ONCE)), cache::prefetch);
                 Ok(Some(bytes))
             }
-
             part @ (PART | LAST_PART) => {
                 if std::mem::replace(&mut self.is_whole, part == LAST_PART) {
                     self.parts.clear();

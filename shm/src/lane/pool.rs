@@ -86,13 +86,20 @@ pub struct Pool {
     classes: [Class; CLASSES],
     /// The class of each block that has been used.
     blocks: Vec<u8>,
-    /// The part of a free buffer whose lines this core has taken.
+    /// The part of a free buffer whose lines this core has taken, and whether that is enough.
     prepared: Range<usize>,
+    is_ready: bool,
 }
 
 impl Pool {
     pub fn new(region: Region) -> Self {
-        Self { region, classes: Default::default(), blocks: Vec::new(), prepared: 0..0 }
+        Self {
+            region,
+            classes: Default::default(),
+            blocks: Vec::new(),
+            prepared: 0..0,
+            is_ready: false,
+        }
     }
 
     /// The first `len` bytes of the message in `buffer`.
@@ -136,12 +143,8 @@ impl Pool {
     #[inline(always)]
     fn hand_out(&mut self, start: u32, shape: Shape) -> Buffer {
         let prepared = std::mem::take(&mut self.prepared);
-        Buffer {
-            start,
-            shape,
-            is_prepared: prepared.contains(&(start as usize + shape.size() / 2))
-                && prepared.start == start as usize,
-        }
+        let is_prepared = std::mem::take(&mut self.is_ready) && prepared.start == start as usize;
+        Buffer { start, shape, is_prepared }
     }
 
     pub fn has_warm(&self, shape: Shape) -> bool {
@@ -157,7 +160,8 @@ impl Pool {
         self.prepared = start..end.min(from + 16 * LINE);
         let lines = self.region.source(from, self.prepared.end - from).unwrap_or(Source::EMPTY);
         cache::for_lines(lines, cache::prefetch_to_write);
-        self.prepared.end < end
+        self.is_ready = self.prepared.end == end;
+        !self.is_ready
     }
 
     #[inline(always)]

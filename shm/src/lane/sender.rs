@@ -39,7 +39,10 @@ fn attached(outbound: &mut [Option<Box<Outbound>>], to: PeerId) -> &mut Outbound
 
 impl Sender {
     pub(crate) fn new(lane: Lane, settings: &Settings, pool: Region, peers: Arc<Peers>) -> Self {
-        let (pool, quota) = (Pool::new(pool), settings.bulk_quota);
+        // A program may send much and then compute. One-sided chunks only need to keep two cores busy.
+        let quota =
+            if lane == Lane::Messages { settings.bulk_quota } else { settings.bulk_quota / 4 };
+        let pool = Pool::new(pool);
         let (outbound, to_prepare, borrowers) = Default::default();
         Self {
             lane,
