@@ -17,6 +17,10 @@ const BATCH: usize = 32;
 /// How much of a bulk message is fetched at once, while its header is still being looked at.
 const FETCHED_AT_ONCE: usize = 4096 + 128;
 
+/// Which later message of a stream is fetched ahead, and how much of it.
+const READ_AHEAD: u64 = 2;
+const FORESEEN: usize = 1024 + 128;
+
 /// A record that no sender writes.
 pub struct Malformed;
 
@@ -73,6 +77,14 @@ impl Inbound {
                 _ => {
                     // The sender looks at the credit to get its buffers back.
                     cache::prefetch_to_write(self.ring.credit().address(0));
+                    if answer.is_none()
+                        && let Some(later) = self.ring.peek_ahead(READ_AHEAD)
+                    {
+                        self.long.foresee(
+                            later.label,
+                            slots.source(later.payload, INLINE).ok_or(Malformed)?,
+                        );
+                    }
                     self.long.read(label, slot)?
                 }
             };
@@ -101,19 +113,32 @@ struct Long {
 }
 
 impl Long {
+    #[inline(always)]
+    fn bytes<'a>(pool: &'a Region, label: u64, mut slot: Source<'a>) -> Option<Source<'a>> {
+        let Record { form, len, .. } = Record::from_label(label);
+        match form & BULK {
+            0 => slot.get(0..len),
+            _ => pool.source(slot.take::<u64>()?.try_into().ok()?, len),
+        }
+    }
+
+    /// Starts to fetch a later message of a stream, which the processor cannot find by itself.
+    #[inline(never)]
+    fn foresee(&self, label: u64, slot: Source<'_>) {
+        if let Some(bytes) = Self::bytes(&self.pool, label, slot) {
+            cache::for_lines(bytes.slice(0..bytes.len().min(FORESEEN)), cache::prefetch);
+        }
+    }
+
     /// The message that this record completes, if any.
     #[inline(never)]
     fn read<'a>(
         &'a mut self,
         label: u64,
-        mut slot: Source<'a>,
+        slot: Source<'a>,
     ) -> Result<Option<Source<'a>>, Malformed> {
         let Record { form, len, .. } = Record::from_label(label);
-        let bytes = match form & BULK {
-            0 => slot.get(0..len),
-            _ => slot.take::<u64>().and_then(|at| self.pool.source(at.try_into().ok()?, len)),
-        };
-        let bytes = bytes.ok_or(Malformed)?;
+        let bytes = Self::bytes(&self.pool, label, slot).ok_or(Malformed)?;
         match form & !BULK {
             0 => {
                 cache::for_lines(bytes.slice(0..len.min(FETCHED_AT_ONCE)), cache::prefetch);

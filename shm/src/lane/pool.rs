@@ -147,6 +147,16 @@ impl Pool {
         Buffer { start, shape, is_prepared }
     }
 
+    /// Starts to take the lines of the buffer that the next but one message of a stream will get.
+    #[inline(always)]
+    pub fn write_ahead(&self, shape: Shape, len: usize) {
+        let warm = &self.classes[usize::from(shape.class)].warm;
+        if let Some(start) = warm.iter().nth_back(1) {
+            let lines = self.region.source(*start as usize, len).unwrap_or(Source::EMPTY);
+            cache::for_lines(lines, cache::prefetch_to_write);
+        }
+    }
+
     pub fn has_warm(&self, shape: Shape) -> bool {
         !self.classes[usize::from(shape.class)].warm.is_empty()
     }

@@ -15,6 +15,8 @@ use crate::peers::Peers;
 use crate::{Link, PeerId, Sink, Source};
 
 /// The longest message for whose like a buffer is prepared.
+/// The longest for which that is done without waiting for an idle moment.
+const WRITTEN_AHEAD_MAX: usize = 1024 + 128;
 const PREPARED_MAX: usize = 8 * 1024 + 128;
 
 /// Sends to all peers on one lane.
@@ -121,6 +123,10 @@ impl Sender {
             Some(buffer) => buffer,
             None => self.lend_reclaimed(to, shape)?,
         };
+        // With no idle moment since the last such message, this is a stream.
+        if self.to_prepare.is_some() && len <= WRITTEN_AHEAD_MAX {
+            self.pool.write_ahead(shape, len);
+        }
         self.to_prepare = (len <= PREPARED_MAX).then_some((to, shape, len));
         let outbound = attached(&mut self.outbound, to);
         outbound.held += buffer.size();

@@ -141,9 +141,20 @@ impl<M: Memory> Consumer<M> {
     /// The oldest record that has not been released.
     #[inline(always)]
     pub fn peek(&self) -> Option<Entry> {
-        let slot = self.next.slot();
+        self.peek_at(&self.next)
+    }
+
+    /// The record that comes this many after that one, if it is there yet.
+    #[inline(always)]
+    pub fn peek_ahead(&self, records: u64) -> Option<Entry> {
+        self.peek_at(&Cursor { count: self.next.count + records, ..self.next })
+    }
+
+    #[inline(always)]
+    fn peek_at(&self, cursor: &Cursor) -> Option<Entry> {
+        let slot = cursor.slot();
         let header = self.slots.load(slot, Acquire);
-        (header as u16 == self.next.stamp())
+        (header as u16 == cursor.stamp())
             .then_some(Entry { label: header >> STAMP_BITS, payload: slot + HEADER })
     }
 
