@@ -58,6 +58,9 @@ pub trait Shortcut {
     /// Copies `local` to the peer's address `remote`.
     fn write(&self, remote: u64, local: Source<'_>) -> Result<(), Refused>;
 
+    /// On one side of the pair, posts `own`. On the other, returns what was last posted, or 0.
+    fn trade_notice(&self, own: u64) -> Option<u64>;
+
     /// Claims up to `most` bytes of a transfer that either side offered to share.
     fn claim(&self, share: &mut Share, most: usize) -> Option<Range<usize>>;
 }

@@ -131,6 +131,10 @@ impl Shortcut for Link {
         self.copier().write(remote, local)
     }
 
+    fn trade_notice(&self, own: u64) -> Option<u64> {
+        self.trade_notice(own)
+    }
+
     fn claim(&self, share: &mut Share, most: usize) -> Option<Range<usize>> {
         self.claim(share, most)
     }

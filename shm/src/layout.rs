@@ -65,7 +65,7 @@ impl Home {
 }
 
 /// What one peer writes for the owner to read: credits and watches for the rings that go the other
-/// way, the counter for that peer's shared transfers, and its three rings.
+/// way, the counter for that peer's shared transfers, its notice, and its three rings.
 #[derive(Clone)]
 pub struct Inbox {
     region: Region,
@@ -75,7 +75,8 @@ pub struct Inbox {
 const CREDITS: usize = 0;
 const WATCHES: usize = CREDITS + Lane::ALL.len() * APART;
 const CLAIMS: usize = WATCHES + APART;
-const RINGS: usize = CLAIMS + APART;
+const NOTICE: usize = CLAIMS + APART;
+const RINGS: usize = NOTICE + APART;
 
 impl Inbox {
     pub fn create(slots: usize) -> io::Result<(Self, OwnedFd)> {
@@ -115,6 +116,10 @@ impl Inbox {
     /// Whether the peer polls the ring that this inbox's owner writes.
     pub fn watch(&self, lane: Lane) -> Watch<Words> {
         Watch(line(&self.region, WATCHES + lane as usize * WORD))
+    }
+
+    pub fn notice(&self) -> Words {
+        line(&self.region, NOTICE)
     }
 
     pub fn claims(&self) -> Claims<Words> {

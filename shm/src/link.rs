@@ -3,11 +3,13 @@
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::connect::socket;
 use crate::lane::Turn;
 use crate::layout::{Home, Inbox};
 use crate::os::region::Words;
+use crate::sync::Memory;
 use crate::sync::claims::Claims;
 use crate::{Copier, Lane, Share};
 
@@ -19,6 +21,8 @@ pub(crate) struct Remote {
     /// Our bit in its doorbell.
     pub bell_bit: u64,
     pub copier: Copier,
+    /// True on exactly one side of a pair.
+    pub is_senior: bool,
     /// Loopback has none.
     pub socket: Option<Arc<OwnedFd>>,
 }
@@ -30,12 +34,15 @@ pub struct Link {
     pub(crate) turns: [Turn; Lane::ALL.len()],
     own_claims: Claims<Words>,
     peer_claims: Claims<Words>,
+    /// The word that the senior side writes and the junior reads.
+    notice: Words,
 }
 
 impl Link {
     pub(crate) fn new(inbox: Inbox, remote: Remote) -> Self {
         Self {
             turns: Default::default(),
+            notice: if remote.is_senior { inbox.notice() } else { remote.outbox.notice() },
             own_claims: remote.outbox.claims(),
             peer_claims: inbox.claims(),
             inbox,
@@ -52,6 +59,16 @@ impl Link {
     /// Claims up to `most` bytes of a transfer that either side offered to share.
     pub fn claim(&self, share: &mut Share, most: usize) -> Option<Range<usize>> {
         (if share.is_origin() { &self.own_claims } else { &self.peer_claims }).claim(share, most)
+    }
+
+    /// Lets a pair act alike: on the senior side this posts `own`, and on the junior side it returns
+    /// what was last posted, or 0.
+    pub fn trade_notice(&self, own: u64) -> Option<u64> {
+        if self.remote.is_senior {
+            return Some(self.notice.load(0, Relaxed));
+        }
+        self.notice.store(0, own, Relaxed);
+        None
     }
 
     /// Makes the peer's service thread run what was given to [`Node::on_nudge`](crate::Node::on_nudge).

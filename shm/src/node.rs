@@ -150,6 +150,7 @@ fn loopback(settings: &Settings, home: &Home, tally: &Arc<Tally>) -> Result<Link
         outbox: inbox.clone(),
         bell_bit: PeerId::OWN.bell_bit(),
         copier: Copier::new(None, SingleCopy::Off, Arc::clone(tally)),
+        is_senior: false,
         socket: None,
     };
     Ok(Link::new(inbox, remote))

@@ -10,6 +10,11 @@ use crate::wire::Ticket;
 
 /// Until both ways have been timed, longer transfers than this go directly.
 const FIRST_GUESS: usize = 2 << 20;
+/// For how many of our transfers a notice from the peer holds.
+const NOTICE_LIFE: u64 = 16;
+/// After this many offers that nobody took up, so many transfers go without.
+const UNHELPED_OFFERS: u32 = 4;
+const UNOFFERED: u32 = 32;
 const SLOW_BYTES_PER_NANOSECOND: usize = 4;
 /// Transfers from this length on share one race, as no cache holds them.
 const LAST_CLASS: usize = 32 << 20;
@@ -31,6 +36,13 @@ pub struct Knowledge {
     races: Vec<((Direction, u32), Race)>,
     timed: VecDeque<Timed>,
     last_finish: Option<Instant>,
+    /// How many transfers have been raced.
+    raced: u64,
+    /// The last notice from the peer, and the value of `raced` when it was new.
+    notice: (u64, u64),
+    /// Offers in a row that the target has not taken up, and how many transfers now go without one.
+    unhelped: u32,
+    unoffered: u32,
 }
 
 impl Knowledge {
@@ -38,12 +50,34 @@ impl Knowledge {
         self.target_is_unable[direction as usize] = true;
     }
 
+    /// Notes whether the target joined in a direct copy that it was offered.
+    pub fn note_help(&mut self, was_helped: bool) {
+        self.unhelped = if was_helped { 0 } else { self.unhelped.saturating_add(1) };
+        self.unoffered = if self.unhelped >= UNHELPED_OFFERS { UNOFFERED } else { 0 };
+    }
+
+    /// Whether to offer the next direct copy. A target that is always busy is asked only now and then.
+    pub fn is_worth_offering(&mut self) -> bool {
+        let left = self.unoffered;
+        self.unoffered = left.saturating_sub(1);
+        left == 0
+    }
+
     pub fn is_unable(&self, direction: Direction) -> bool {
         self.target_is_unable[direction as usize]
     }
 
     /// Starts to time a transfer, and says which way it is to go.
-    pub fn enter_race(&mut self, ticket: Ticket, direction: Direction, bytes: usize) -> Way {
+    ///
+    /// When two ranks exchange data, a way can be slower for either alone and faster for both. So while
+    /// they move like transfers, one goes the way that the other has posted through `trade`.
+    pub fn enter_race(
+        &mut self,
+        ticket: Ticket,
+        direction: Direction,
+        bytes: usize,
+        trade: impl FnOnce(u64) -> Option<u64>,
+    ) -> Way {
         let class = (direction, bytes.min(LAST_CLASS).ilog2());
         let race = self.races.iter().position(|(known, _)| *known == class).unwrap_or_else(|| {
             let guess = if bytes > FIRST_GUESS { Way::Direct } else { Way::Overlapped };
@@ -51,6 +85,20 @@ impl Knowledge {
             self.races.len() - 1
         });
         let entry = self.races[race].1.enter();
+        self.raced += 1;
+        let subject = u64::from(class.1) << 1 | direction as u64;
+        if let Some(notice) = trade(self.raced << 8 | subject << 1 | entry.way as u64) {
+            if notice != self.notice.0 {
+                self.notice = (notice, self.raced);
+            }
+            if (notice & 0xff) >> 1 == subject && self.raced - self.notice.1 < NOTICE_LIFE {
+                return if notice & 1 == Way::Direct as u64 {
+                    Way::Direct
+                } else {
+                    Way::Overlapped
+                };
+            }
+        }
         self.timed.push_back(Timed { ticket, race, entry, bytes, began: Instant::now() });
         entry.way
     }
@@ -74,5 +122,45 @@ impl Knowledge {
         let since_last = self.last_finish.replace(now).map_or(Duration::MAX, |last| now - last);
         let time = since_last.min(now - timed.began + longest_pause);
         self.races[timed.race].1.finish(timed.entry, timed.bytes, time);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[test]
+    fn a_target_that_never_helps_is_asked_rarely_until_it_does() {
+        let mut target = Knowledge::default();
+        let mut offers = |helps| {
+            (0..330)
+                .filter(|_| {
+                    target.is_worth_offering() && {
+                        target.note_help(helps);
+                        true
+                    }
+                })
+                .count()
+        };
+        assert_eq!(offers(false), 13);
+        assert!(offers(true) > 297);
+    }
+
+    #[test]
+    fn a_junior_follows_its_senior_only_while_that_moves_like_transfers() {
+        let (ticket, notice) = (Ticket { slot: 0, generation: 0 }, Cell::new(0));
+        let (mut senior, mut junior) = (Knowledge::default(), Knowledge::default());
+        let post = |own| {
+            notice.set(own);
+            None
+        };
+        // The two lengths are in one class, and their first guesses differ.
+        assert_eq!(senior.enter_race(ticket, Direction::Read, FIRST_GUESS + 1, post), Way::Direct);
+        let mut way =
+            |direction| junior.enter_race(ticket, direction, FIRST_GUESS, |_| Some(notice.get()));
+        assert_eq!([way(Direction::Read), way(Direction::Write)], [Way::Direct, Way::Overlapped]);
+        assert_eq!((0..NOTICE_LIFE).map(|_| way(Direction::Read)).last(), Some(Way::Overlapped));
     }
 }

@@ -7,6 +7,7 @@ use shm::Direction;
 
 use super::knowledge::Knowledge;
 use super::race::Way;
+use crate::Shortcut;
 use crate::chunks::{Chunks, PAGE};
 use crate::wire::Ticket;
 
@@ -51,15 +52,16 @@ impl Policy {
         len <= self.chunks.size(0) && len < self.direct_min
     }
 
-    /// The method for a transfer, given whether the origin itself can copy in `direction`.
+    /// The method for a transfer that the origin would copy in `direction`.
     pub fn choose(
         &self,
         target: &mut Knowledge,
         ticket: Ticket,
         direction: Direction,
         len: usize,
-        can_copy: bool,
+        shortcut: &impl Shortcut,
     ) -> Method {
+        let can_copy = shortcut.can(direction);
         let targets_call = match direction {
             Direction::Read => SingleCopy::Put,
             Direction::Write => SingleCopy::Get,
@@ -74,8 +76,13 @@ impl Policy {
         // An overlapped put cannot be taken over, so at a busy target it needs the service thread.
         let would_finish = direction == Direction::Read || self.threads_serve;
         let is_open = self.mode == SingleCopy::Auto && len <= self.overlap_max && would_finish;
-        if !is_open || target.enter_race(ticket, direction, len) == Way::Direct {
-            direct
+        if !is_open
+            || target.enter_race(ticket, direction, len, |own| shortcut.trade_notice(own))
+                == Way::Direct
+        {
+            // Up to here, the second system call that sharing takes is a noticeable part of the time.
+            let is_short = len <= 2 * self.direct_chunk;
+            if can_copy && is_short && !target.is_worth_offering() { Method::Alone } else { direct }
         } else if direction == Direction::Read && can_copy {
             Method::Stream
         } else {

@@ -3,6 +3,7 @@
 use shm::Message;
 
 use super::operations::Stage;
+use super::plan::Method;
 use super::{State, Work};
 use crate::wire::{Reply, Ticket, reply};
 use crate::{Error, Malformed};
@@ -58,6 +59,9 @@ impl<O, T> State<O, T> {
         }
         if operation.settled < operation.work.bytes() {
             return;
+        }
+        if let Stage::Offered { method: Method::Split, share, .. } = operation.stage {
+            self.peers[operation.to.index()].knowledge.note_help(!share.is_all_taken());
         }
         if let Stage::Offered { spoiled: true, .. } = operation.stage {
             (operation.stage, operation.settled) = (Stage::Sending(0), 0);

@@ -118,15 +118,14 @@ impl<O: Outlet, T> State<O, T> {
             (operation.to, operation.work.bytes(), operation.work.direction());
         let (knowledge, shortcut) =
             (&mut self.peers[to.index()].knowledge, self.outlet.shortcut(to)?);
-        operation.stage =
-            match self.policy.choose(knowledge, ticket, direction, len, shortcut.can(direction)) {
-                Method::Alone if operation.copy(shortcut, 0..len).is_ok() => {
-                    self.complete(ticket, Ok(()));
-                    return Ok(true);
-                }
-                Method::Alone | Method::Messages => Stage::Sending(0),
-                shared => Stage::Offering(shared),
-            };
+        operation.stage = match self.policy.choose(knowledge, ticket, direction, len, shortcut) {
+            Method::Alone if operation.copy(shortcut, 0..len).is_ok() => {
+                self.complete(ticket, Ok(()));
+                return Ok(true);
+            }
+            Method::Alone | Method::Messages => Stage::Sending(0),
+            shared => Stage::Offering(shared),
+        };
         self.step(ticket)
     }
 

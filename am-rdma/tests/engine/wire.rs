@@ -133,6 +133,10 @@ impl Shortcut for Wire {
         self.copy(at(remote, local.len()).sink(), local)
     }
 
+    fn trade_notice(&self, _: u64) -> Option<u64> {
+        None
+    }
+
     fn claim(&self, share: &mut Share, most: usize) -> Option<Range<usize>> {
         share.claim(most, self.claims.get(), |_, new| Ok(self.claims.replace(new)))
     }

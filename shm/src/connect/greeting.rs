@@ -81,6 +81,7 @@ impl Local {
             home: Home::new(map(home)?).ok_or_else(malformed)?,
             outbox: Inbox::new(map(outbox)?).ok_or_else(malformed)?,
             bell_bit: greeting.bell_bit,
+            is_senior: greeting.from.name > self.address.name,
             copier: Copier::new(neighbour.pid, self.settings.single_copy, Arc::clone(&self.tally)),
             socket: Some(Arc::clone(socket)),
         })

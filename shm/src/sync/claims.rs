@@ -32,6 +32,11 @@ impl Share {
         Self { start, len, taken: 0, is_origin: false }
     }
 
+    /// Whether this side has won all of it.
+    pub fn is_all_taken(&self) -> bool {
+        self.taken == self.len
+    }
+
     pub(crate) fn is_origin(&self) -> bool {
         self.is_origin
     }
