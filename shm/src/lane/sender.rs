@@ -15,9 +15,9 @@ use crate::peers::Peers;
 use crate::{Link, PeerId, Sink, Source};
 
 /// The longest message for whose like a buffer is prepared.
+const PREPARED_MAX: usize = 8 * 1024 + 128;
 /// The longest for which that is done without waiting for an idle moment.
 const WRITTEN_AHEAD_MAX: usize = 1024 + 128;
-const PREPARED_MAX: usize = 8 * 1024 + 128;
 
 /// Sends to all peers on one lane.
 pub struct Sender {
