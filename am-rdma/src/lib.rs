@@ -1,52 +1,86 @@
-//! Put, get and atomics as active messages over any ordered channel.
+//! One-sided reads, writes and atomics, and active messages, between processes or over any ordered
+//! [`Channel`]. It needs no MPI.
 //!
-//! An [`Origin`] sends requests and reads replies; a [`Target`] reads requests and sends replies.
-//! They share nothing, so a process can serve its peers from one thread while it issues operations
-//! from another. Neither ever blocks, and neither allocates once its tables have grown.
+//! An [`Endpoint`] has an [`Address`], and lets peers reach [`Buffer`]s that it registers. Its
+//! [`Context`]s post [`Operation`]s to the [`Peer`]s in an [`AddressVector`], and report how they ended
+//! through [`Completion`]s and [`Counter`]s. Nothing happens between calls: an operation moves while
+//! the contexts at both of its ends are in [`Context::progress`], or in a wait.
 //!
-//! For now this crate is internal to rsamsh, and its interface may change in any release.
+//! ```
+//! use std::time::Duration;
+//!
+//! use am_rdma::{Access, AddressVector, Buffer, Counter, Datatype, Endpoint, Op, Operation, Remote, Rights};
+//!
+//! const PATIENCE: Duration = Duration::from_secs(60);
+//!
+//! // The target. Its address and the key would go to another process by a pipe or a file.
+//! let (target, mut serving) = Endpoint::open(&AddressVector::table())?;
+//! let (total, updates) = (Buffer::from_slice(&[40_u64]), Counter::new());
+//! let region = target.register(&total, Access::new(Rights::ReadWrite).count_writes(&updates));
+//! let server = std::thread::spawn(move || {
+//!     serving.wait_for(&updates, 1, PATIENCE)?;
+//!     serving.close(PATIENCE)
+//! });
+//!
+//! // The origin.
+//! let vector = AddressVector::table();
+//! let peer = vector.insert(target.address())?;
+//! let (_, mut context) = Endpoint::open(&vector)?;
+//! let (old, there) = (Buffer::zeroed(8), Remote::new(region.key(), 0));
+//! context.post(peer, &Operation::fetch_atomic(Op::Sum, Datatype::U64, [2_u64], &old, there))?;
+//! context.close(PATIENCE)?;
+//!
+//! server.join().unwrap()?;
+//! assert_eq!((old.get::<u64>(0)?, total.get::<u64>(0)?), (40, 42));
+//! # Ok::<(), am_rdma::Error>(())
+//! ```
+//!
+//! An operation shares the ownership of its buffers, and every access to a buffer holds a lock on the
+//! bytes concerned. So dropping or forgetting anything is safe, as is using a buffer early: that
+//! only gives old or mixed values.
+#![warn(missing_docs)]
 
+mod address;
 mod atomic;
-mod channel;
-mod chunks;
-mod origin;
-mod over_shm;
-mod regions;
-mod target;
-mod wire;
+mod buffer;
+mod context;
+mod counter;
+mod endpoint;
+mod error;
+mod memory;
+mod operation;
+mod region;
+mod transport;
+mod vector;
 
-pub use atomic::{Atomic, Operation, Width};
-pub use channel::{Inlet, Outlet, Shortcut};
-pub use origin::{Origin, Work};
-pub use over_shm::ShmOutlet;
-pub use regions::{AddressSpace, Key, Regions, Remote};
-pub use target::Target;
+#[cfg(feature = "internal")]
+#[doc(hidden)]
+pub mod engine;
+#[cfg(not(feature = "internal"))]
+#[allow(dead_code, unused_imports, reason = "some of the engine is for the BTL alone")]
+mod engine;
 
-/// Why an operation failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Error {
-    /// The target has no region with that key.
-    #[error("the target has no region with that key")]
-    Key = 1,
-    /// The bytes do not all lie in the region.
-    #[error("the bytes do not all lie in the region")]
-    Bounds,
-    /// An atomic's address is not a multiple of its width.
-    #[error("an atomic's address must be a multiple of its width")]
-    Misaligned,
-    /// The target left or was lost before it answered.
-    #[error("the target left or was lost before it answered")]
-    Gone,
+pub use address::Address;
+pub use atomic::{Datatype, Element, Form, LongDouble, Op};
+pub use buffer::Buffer;
+pub use context::{Completion, Context, Sender};
+pub use counter::Counter;
+pub use endpoint::{Builder, Endpoint};
+pub use error::Error;
+pub use operation::{Input, Operation, Output, Remote};
+pub use region::{Access, Key, Region, Rights};
+pub use transport::{Arrival, Channel, InProcess};
+pub use vector::{AddressVector, Peer};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// No lock here guards anything that a panic could leave half changed.
+#[inline]
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// A message that no engine sends.
-struct Malformed;
-
-/// The entry for `peer` in a table that grows on demand.
-#[inline(always)]
-fn entry<T: Default>(table: &mut Vec<T>, peer: shm::PeerId) -> &mut T {
-    if table.len() <= peer.index() {
-        table.resize_with(peer.index() + 1, T::default);
-    }
-    &mut table[peer.index()]
+/// A number that nobody can guess, and that is not zero.
+fn secret() -> u64 {
+    getrandom::u64().expect("the kernel gives random bytes").max(1)
 }

@@ -1,16 +1,14 @@
 //! Once the tables have grown, an operation allocates nothing, in am-rdma or in shm.
 #![allow(unsafe_code)]
 
-#[path = "support/loopback.rs"]
-mod loopback;
-mod support;
-
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use am_rdma::Work;
-use loopback::{Loopback, fetch_add};
-use support::Bytes;
+use std::time::Duration;
+
+use am_rdma::{
+    Access, AddressVector, Buffer, Counter, Datatype, Endpoint, Op, Operation, Remote, Rights,
+};
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
 
@@ -35,17 +33,32 @@ static ALLOCATOR: Counting = Counting;
 
 #[test]
 fn operations_do_not_allocate() {
-    let mut pair = Loopback::new();
-    let buffers = [8, 1000, 300_000].map(|len| [1, 2].map(|fill| Bytes::new(&vec![fill; len])));
+    let vector = AddressVector::table();
+    let ((_, mut origin), (endpoint, mut target)) =
+        (Endpoint::open(&vector).unwrap(), Endpoint::open(&vector).unwrap());
+    let peer = vector.insert(endpoint.address()).unwrap();
+    let region = endpoint.register(&Buffer::zeroed(300_000), Access::new(Rights::ReadWrite));
+    let (there, done) = (|| Remote::new(region.key(), 0), Counter::new());
+    let buffers = [8, 1000, 300_000].map(Buffer::zeroed);
     let mut allocations_in = |rounds| {
         let before = ALLOCATIONS.get();
-        for [local, remote] in buffers.iter().cycle().take(rounds).copied() {
-            pair.run(remote, Work::Put(local.source()));
-            pair.run(remote, fetch_add(local));
-            pair.run(remote, Work::Get(local.sink()));
+        for local in buffers.iter().cycle().take(rounds) {
+            for operation in [
+                Operation::write(local, there()),
+                Operation::inject(&[1_u64; 4], there()),
+                Operation::fetch_atomic(Op::Sum, Datatype::U64, local, local, there()),
+                Operation::read(local, there()),
+            ] {
+                let threshold = done.get() + 1;
+                origin.post(peer, &operation.count(&done).quiet()).unwrap();
+                while origin.wait_for(&done, threshold, Duration::ZERO).is_err() {
+                    assert_eq!(origin.take_completion(), None);
+                    while target.progress() {}
+                }
+            }
         }
         ALLOCATIONS.get() - before
     };
-    assert!(allocations_in(300) > 0);
-    assert_eq!(allocations_in(3000), 0);
+    assert!(allocations_in(600) > 0);
+    assert_eq!(allocations_in(1200), 0);
 }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use am_rdma::AddressSpace;
+use am_rdma::engine::AddressSpace;
 use config::Settings;
 use shm::{Event, Lane, Lanes, Node, PeerId};
 

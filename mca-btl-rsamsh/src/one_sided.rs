@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use am_rdma::{AddressSpace, Origin, Remote, ShmOutlet, Work};
+use am_rdma::engine::{Origin, ShmOutlet, Task, Trusted, Work};
 use config::Settings;
 use shm::{PeerId, Receiver, Sender};
 
@@ -12,7 +12,7 @@ use crate::gate::{Gate, Threading};
 use crate::opal::module::Completion;
 
 struct Issuer {
-    origin: Origin<ShmOutlet, Receiver, Completion>,
+    origin: Origin<ShmOutlet, Receiver, Trusted<Completion>>,
     puts: u64,
     gets: u64,
     atomics: u64,
@@ -44,21 +44,17 @@ impl OneSided {
     /// again, so a datatype of a million pieces takes no more memory than one of a thousand.
     #[inline(always)]
     pub fn start(&self, address: u64, work: Work, completion: Completion) -> bool {
-        let issuer = &mut *self.issuer.enter();
-        if issuer.origin.is_crowded() && work.bytes() <= self.longest_refused {
+        let (issuer, to) = (&mut *self.issuer.enter(), completion.peer());
+        let task = Trusted { address, work, token: completion };
+        if issuer.origin.is_crowded() && task.bytes() <= self.longest_refused {
             return false;
         }
-        *match work {
+        *match task.work {
             Work::Put(_) => &mut issuer.puts,
             Work::Get(_) => &mut issuer.gets,
             Work::Atomic(..) => &mut issuer.atomics,
         } += 1;
-        issuer.origin.start(
-            completion.peer(),
-            Remote { key: AddressSpace::KEY, address },
-            work,
-            completion,
-        );
+        issuer.origin.start(to, task);
         self.is_busy.store(true, Relaxed);
         true
     }
@@ -78,7 +74,11 @@ impl OneSided {
                 Ok(()) => completion.call(),
                 // osc/rdma ignores a failure status, and would go on with wrong data.
                 Err(_) if btl.has_lost(completion.peer()) => {}
-                Err(error) => btl.roster.report_loss(&btl.node, completion.peer(), &error),
+                Err(fault) => btl.roster.report_loss(
+                    &btl.node,
+                    completion.peer(),
+                    &am_rdma::Error::from(fault),
+                ),
             }
             events += 1;
             issuer = self.issuer.enter();

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
-use am_rdma::{AddressSpace, ShmOutlet, Target};
+use am_rdma::engine::{AddressSpace, ShmOutlet, Target};
 use config::Settings;
 use shm::{PeerId, Receiver, Sender};
 
@@ -54,7 +54,7 @@ impl Serving {
 
     #[inline(always)]
     fn serve(&self, target: &mut Server, is_free: bool) -> usize {
-        let events = target.progress_if_free(is_free);
+        let events = target.progress(is_free);
         self.note_state(target);
         events
     }

@@ -94,6 +94,10 @@ impl Address {
         self.label
     }
 
+    pub(crate) fn socket_name(&self) -> String {
+        format!("{:032x}", u128::from_be_bytes(self.name))
+    }
+
     pub(crate) fn reaches(&self, other: &Self) -> Result<(), Unreachable> {
         if self.boot != other.boot {
             Err(Unreachable::Host)

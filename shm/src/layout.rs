@@ -15,7 +15,7 @@ use crate::sync::claims::Claims;
 use crate::sync::doorbell::{self, Doorbell, Watch};
 use crate::sync::ring::{self, Consumer, Producer};
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 const PAGE: usize = 4096;
 const WORD: usize = size_of::<u64>();

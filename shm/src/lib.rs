@@ -18,6 +18,7 @@ mod peers;
 mod sync;
 
 pub use address::{Address, Unreachable};
+pub use connect::Bulletin;
 pub use error::Error;
 pub use lane::{
     Buffer, Ends, Fate, INLINE, Lane, MAX_MESSAGE, Message, Parcel, Queue, Receiver, Refusal,
@@ -26,7 +27,7 @@ pub use lane::{
 pub use link::Link;
 pub use node::{Event, Lanes, Node};
 pub use os::bytes::{Sink, Source};
-
 pub use os::copier::{Copier, Direction, Refused};
+pub use os::thread::spawn_deaf;
 pub use peers::PeerId;
 pub use sync::claims::Share;

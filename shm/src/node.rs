@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
+use std::task::{Wake, Waker};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use crate::link::Remote;
 use crate::os::copier::{self, Tally};
 use crate::os::region::Words;
 use crate::os::thread::spawn_deaf;
-use crate::peers::Peers;
+use crate::peers::{NEWS_BIT, Peers};
 use crate::sync::doorbell::Doorbell;
 use crate::{Address, Copier, Ends, Error, Lane, Link, PeerId, Receiver, Sender, Unreachable};
 
@@ -126,6 +127,11 @@ impl Node {
         self.doorbell.sleep(timeout);
     }
 
+    /// Ends a sleep, or prevents one until the receiver of `lane` has been polled.
+    pub fn waker(&self, lane: Lane) -> Waker {
+        Arc::new(Alarm(self.doorbell.clone(), lane)).into()
+    }
+
     /// Has the service thread call `hook` after a [`Link::nudge`], and again for as long as it
     /// returns true. Only the first hook counts.
     pub fn on_nudge(&self, hook: impl Fn() -> bool + Send + Sync + 'static) {
@@ -139,6 +145,14 @@ impl Node {
             ("single_copy_refusals", self.tally.refusals.load(Relaxed)),
             ("connections", self.peers.connections()),
         ]
+    }
+}
+
+struct Alarm(Doorbell<Words>, Lane);
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.0.ring(self.1, NEWS_BIT);
     }
 }
 

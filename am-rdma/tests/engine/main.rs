@@ -1,23 +1,23 @@
 //! The engine over an in-process channel.
 
-#[path = "../support/mod.rs"]
-mod support;
+mod bytes;
 mod wire;
 
 use std::time::{Duration, Instant};
 
-use am_rdma::{AddressSpace, Atomic, Error, Key, Operation, Origin, Remote, Target, Width, Work};
+use am_rdma::engine::{Action, AddressSpace, Fault, Origin, Target, Trusted, Word, Work};
+use am_rdma::{Datatype, Op};
+use bytes::{Bytes, address_space};
 use config::{Settings, SingleCopy};
-use support::{Bytes, address_space};
 use wire::{PEER, Wire};
 
 const CHUNK: usize = 256;
 const DIRECT: usize = 4096;
 
-type Outcomes = Vec<(usize, Result<(), Error>)>;
+type Outcomes = Vec<(usize, Result<(), Fault>)>;
 
 struct Pair {
-    origin: Origin<Wire, Wire, usize>,
+    origin: Origin<Wire, Wire, Trusted<usize>>,
     target: Target<Wire, Wire, AddressSpace>,
     requests: Wire,
     replies: Wire,
@@ -44,7 +44,7 @@ impl Pair {
         let (deadline, mut outcomes) = (Instant::now() + Duration::from_secs(30), Vec::new());
         while !self.origin.is_idle() {
             if target_runs() {
-                self.target.progress();
+                self.target.progress(true);
             }
             self.origin.progress();
             outcomes.extend(std::iter::from_fn(|| self.origin.take_completion()));
@@ -54,8 +54,12 @@ impl Pair {
         outcomes
     }
 
-    fn run(&mut self, remote: Remote, work: Work) -> Result<(), Error> {
-        self.origin.start(PEER, remote, work, 0);
+    fn start(&mut self, address: u64, work: Work, token: usize) {
+        self.origin.start(PEER, Trusted { address, work, token });
+    }
+
+    fn run(&mut self, remote: u64, work: Work) -> Result<(), Fault> {
+        self.start(remote, work, 0);
         let [(0, outcome)] = self.finish(|| true)[..] else { panic!("not one completion") };
         outcome
     }
@@ -66,15 +70,16 @@ impl Pair {
         let content: Vec<u8> = (0..len).map(|_| random.u8(..)).collect();
         let (from, to) = (Bytes::new(&content), Bytes::new(&vec![0; len]));
         match is_put {
-            true => self.origin.start(PEER, to.remote(0), Work::Put(from.source()), token),
-            false => self.origin.start(PEER, from.remote(0), Work::Get(to.sink()), token),
+            true => self.start(to.remote(0), Work::Put(from.source()), token),
+            false => self.start(from.remote(0), Work::Get(to.sink()), token),
         }
         [from, to]
     }
 }
 
-fn atomic(operation: Operation, width: Width, operand: u64, result: Option<Bytes>) -> Work {
-    Work::Atomic(Atomic { operation, width, operand, compare: 6 }, result.map(Bytes::sink))
+fn atomic(op: Op, datatype: Datatype, operand: u64, result: Option<Bytes>) -> Work {
+    let action = Action { op, datatype, fetches: result.is_some() };
+    Work::Atomic(Word { action, operand, compare: 6 }, result.unwrap_or(Bytes::new(&[])).sink())
 }
 
 #[test]
@@ -95,8 +100,8 @@ fn every_operation_completes_once_and_right_whatever_is_refused() {
                 random.bool(),
                 random.usize(..40_000) >> random.u32(..4).pow(2),
             ));
-            let add = atomic(Operation::Add, Width::Eight, 1, None);
-            pair.origin.start(PEER, counter.remote(0), add, 2 * token + 1);
+            let add = atomic(Op::Sum, Datatype::U64, 1, None);
+            pair.start(counter.remote(0), add, 2 * token + 1);
         }
         let presence = random.u32(1..100);
         let outcomes = pair.finish(|| random.u32(..100) < presence);
@@ -109,28 +114,27 @@ fn every_operation_completes_once_and_right_whatever_is_refused() {
 
 #[test]
 fn atomics_compute_and_fetch_the_right_values_and_spare_their_neighbours() {
-    use Operation::*;
+    use Op::*;
     let steps = [
-        (Add, 5, 7, 12),
-        (Add, u64::MAX, 2, 1),
-        (And, 6, 3, 2),
-        (Or, 6, 3, 7),
-        (Xor, 6, 3, 5),
+        (Sum, 5, 7, 12),
+        (Sum, u64::MAX, 2, 1),
+        (BitAnd, 6, 3, 2),
+        (BitOr, 6, 3, 7),
+        (BitXor, 6, 3, 5),
         (LogicalAnd, 4, 3, 1),
         (LogicalAnd, 4, 0, 0),
         (LogicalOr, 0, 6, 1),
         (LogicalOr, 0, 0, 0),
         (LogicalXor, 4, 3, 0),
         (LogicalXor, 0, 3, 1),
-        (Swap, 6, 3, 3),
-        (CompareSwap, 6, 3, 3),
-        (CompareSwap, 5, 3, 5),
+        (Write, 6, 3, 3),
+        (SwapIfEq, 6, 3, 3),
+        (SwapIfEq, 5, 3, 5),
     ];
     let mut pair = Pair::new(0, SingleCopy::Auto);
     for (operation, before, operand, after) in steps {
-        for (width, junk) in [(Width::Four, 0xbad << 32), (Width::Eight, 0)] {
-            let guarded =
-                |value: u64| [&value.to_le_bytes()[..width as usize], &[0xa5; 8]].concat();
+        for (width, junk) in [(Datatype::U32, 0xbad << 32), (Datatype::U64, 0)] {
+            let guarded = |value: u64| [&value.to_le_bytes()[..width.size()], &[0xa5; 8]].concat();
             let (cell, result) = (Bytes::new(&guarded(before)), Bytes::new(&guarded(0)));
             let work = atomic(operation, width, operand | junk, Some(result));
             assert_eq!(pair.run(cell.remote(0), work), Ok(()));
@@ -158,8 +162,8 @@ fn a_long_put_has_all_its_chunks_in_flight_and_one_acknowledgement() {
 fn a_reply_that_is_refused_waits_and_its_operation_is_not_repeated() {
     let (mut pair, cell) = (Pair::new(0, SingleCopy::Auto), Bytes::new(&[0; 8]));
     pair.replies.refused_percent.set(100);
-    pair.origin.start(PEER, cell.remote(0), atomic(Operation::Add, Width::Eight, 1, None), 0);
-    (0..10).for_each(|_| _ = pair.target.progress());
+    pair.start(cell.remote(0), atomic(Op::Sum, Datatype::U64, 1, None), 0);
+    (0..10).for_each(|_| _ = pair.target.progress(true));
     assert!(!pair.target.is_idle() && pair.origin.progress() == 0);
     pair.replies.refused_percent.set(0);
     assert_eq!(pair.finish(|| true), [(0, Ok(()))]);
@@ -175,7 +179,7 @@ fn an_origin_gets_alone_and_its_late_partner_touches_nothing() {
         assert!(from.to_vec() == to.to_vec());
         to.sink().put(vec![0; 10 * DIRECT].as_slice().into());
     }
-    while pair.target.progress() > 0 {}
+    while pair.target.progress(true) > 0 {}
     assert_eq!((pair.replies.copies.get(), pair.replies.sent.get()), (0, 0));
     assert!(transfers.iter().all(|[_, to]| to.to_vec() == [0; 10 * DIRECT]));
 }
@@ -221,22 +225,12 @@ fn an_origin_says_when_it_is_crowded() {
 #[test]
 fn a_bad_place_is_an_error_and_changes_nothing() {
     let (mut pair, cell) = (Pair::new(0, SingleCopy::Auto), Bytes::new(&[0; 2 * DIRECT]));
-    let (data, wrong_key) =
-        (Bytes::new(&[1; 2 * DIRECT]), Remote { key: Key(9), ..cell.remote(0) });
-    let add = || atomic(Operation::Add, Width::Four, 1, None);
-    for work in [
-        Work::Put(data.source()),
-        Work::Put(data.source().slice(0..8)),
-        Work::Get(data.sink()),
-        add(),
-    ] {
-        assert_eq!(pair.run(wrong_key, work), Err(Error::Key));
+    let data = Bytes::new(&[1; 2 * DIRECT]);
+    let add = || atomic(Op::Sum, Datatype::U32, 1, None);
+    assert_eq!(pair.run(cell.remote(2), add()), Err(Fault::Misaligned));
+    for work in [Work::Put(data.source().slice(0..8)), Work::Get(data.sink().skip(8)), add()] {
+        assert_eq!(pair.run(u64::MAX - 1, work), Err(Fault::Bounds));
     }
-    assert_eq!(pair.run(cell.remote(2), add()), Err(Error::Misaligned));
-    assert_eq!(
-        pair.run(Remote { address: u64::MAX - 1, ..cell.remote(0) }, add()),
-        Err(Error::Bounds)
-    );
     assert!(cell.to_vec() == [0; 2 * DIRECT] && data.to_vec() == [1; 2 * DIRECT]);
 }
 
@@ -244,10 +238,10 @@ fn a_bad_place_is_an_error_and_changes_nothing() {
 fn operations_on_a_peer_that_has_gone_fail_unless_it_answered_first() {
     let mut pair = Pair::new(0, SingleCopy::Auto);
     pair.transfer(0, true, 8);
-    pair.target.progress();
+    pair.target.progress(true);
     pair.transfer(1, false, 8);
     pair.origin.forget(PEER);
-    assert_eq!(pair.finish(|| false), [(0, Ok(())), (1, Err(Error::Gone))]);
+    assert_eq!(pair.finish(|| false), [(0, Ok(())), (1, Err(Fault::Gone))]);
 }
 
 #[test]
@@ -256,7 +250,7 @@ fn a_repeated_or_cut_message_is_rejected() {
     pair.transfer(0, false, 8);
     let (kind, request) = pair.requests.messages.borrow()[0].clone();
     pair.requests.messages.borrow_mut().push_back((kind, request[..20].to_vec()));
-    pair.target.progress();
+    pair.target.progress(true);
     let stale = pair.replies.messages.borrow()[0].clone();
     pair.finish(|| true);
 

@@ -5,11 +5,10 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::rc::Rc;
 
-use am_rdma::{Inlet, Outlet, Shortcut};
+use am_rdma::engine::{Inlet, Outlet, Shortcut};
 use shm::{Direction, Message, PeerId, Refusal, Refused, Share, Sink, Source};
-use zerocopy::{Immutable, IntoBytes};
 
-use crate::support::at;
+use crate::bytes::at;
 
 pub const PEER: PeerId = PeerId(1);
 
@@ -69,17 +68,17 @@ impl Wire {
 impl Outlet for Wire {
     type Shortcut = Self;
 
-    fn try_send<H: IntoBytes + Immutable>(
+    fn try_send(
         &mut self,
         _: PeerId,
         kind: u8,
-        head: &H,
+        head: &[u8],
         body: Source<'_>,
     ) -> Result<(), Refusal> {
         if self.refuses() {
             return Err(Refusal::Full);
         }
-        let mut bytes = head.as_bytes().to_vec();
+        let mut bytes = head.to_vec();
         body.append_to(&mut bytes);
         self.messages.borrow_mut().push_back((kind, bytes));
         self.sent.update(|sent| sent + 1);

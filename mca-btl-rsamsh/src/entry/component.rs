@@ -6,7 +6,7 @@ use std::ptr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use am_rdma::AddressSpace;
+use am_rdma::engine::AddressSpace;
 use config::Settings;
 use opal_sys::*;
 

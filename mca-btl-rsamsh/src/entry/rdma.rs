@@ -4,7 +4,8 @@
 use std::ffi::{c_int, c_void};
 use std::ptr;
 
-use am_rdma::{Atomic, Operation, Width, Work};
+use am_rdma::engine::{Action, Word, Work};
+use am_rdma::{Datatype, Op};
 use opal_sys::{
     mca_btl_base_rdma_completion_fn_t as Callback, mca_btl_base_registration_handle_t as Handle, *,
 };
@@ -26,16 +27,16 @@ pub const ATOMIC_FLAGS: u32 = MCA_BTL_ATOMIC_SUPPORTS_ADD
     | MCA_BTL_ATOMIC_SUPPORTS_GLOB;
 
 /// MIN and MAX are declined, since the interface does not say whether the integers are signed.
-fn operation(op: mca_btl_base_atomic_op_t) -> Option<Operation> {
+fn operation(op: mca_btl_base_atomic_op_t) -> Option<Op> {
     Some(match op {
-        MCA_BTL_ATOMIC_ADD => Operation::Add,
-        MCA_BTL_ATOMIC_AND => Operation::And,
-        MCA_BTL_ATOMIC_OR => Operation::Or,
-        MCA_BTL_ATOMIC_XOR => Operation::Xor,
-        MCA_BTL_ATOMIC_LAND => Operation::LogicalAnd,
-        MCA_BTL_ATOMIC_LOR => Operation::LogicalOr,
-        MCA_BTL_ATOMIC_LXOR => Operation::LogicalXor,
-        MCA_BTL_ATOMIC_SWAP => Operation::Swap,
+        MCA_BTL_ATOMIC_ADD => Op::Sum,
+        MCA_BTL_ATOMIC_AND => Op::BitAnd,
+        MCA_BTL_ATOMIC_OR => Op::BitOr,
+        MCA_BTL_ATOMIC_XOR => Op::BitXor,
+        MCA_BTL_ATOMIC_LAND => Op::LogicalAnd,
+        MCA_BTL_ATOMIC_LOR => Op::LogicalOr,
+        MCA_BTL_ATOMIC_LXOR => Op::LogicalXor,
+        MCA_BTL_ATOMIC_SWAP => Op::Write,
         _ => return None,
     })
 }
@@ -43,11 +44,12 @@ fn operation(op: mca_btl_base_atomic_op_t) -> Option<Operation> {
 /// Floats are declined, since 4.1 passes a complex number as one, and so are misaligned addresses.
 /// osc/rdma then redoes the whole array under a lock, which is right because every element of an
 /// array is declined alike.
-fn width(flags: c_int, address: u64) -> Option<Width> {
+fn datatype(flags: c_int, address: u64) -> Option<Datatype> {
     let flags = flags as u32;
-    let width = if flags & MCA_BTL_ATOMIC_FLAG_32BIT != 0 { Width::Four } else { Width::Eight };
-    (flags & MCA_BTL_ATOMIC_FLAG_FLOAT == 0 && address.is_multiple_of(width as u64))
-        .then_some(width)
+    let datatype =
+        if flags & MCA_BTL_ATOMIC_FLAG_32BIT != 0 { Datatype::U32 } else { Datatype::U64 };
+    (flags & MCA_BTL_ATOMIC_FLAG_FLOAT == 0 && address.is_multiple_of(datatype.size() as u64))
+        .then_some(datatype)
 }
 
 /// The arguments that every operation has.
@@ -81,19 +83,20 @@ impl Call {
     #[inline(always)]
     unsafe fn start_atomic(
         self,
-        operation: Option<Operation>,
+        operation: Option<Op>,
         operand: u64,
         compare: u64,
         flags: c_int,
     ) -> c_int {
-        let Some((operation, width)) = operation.zip(width(flags, self.remote)) else {
+        let Some((op, datatype)) = operation.zip(datatype(flags, self.remote)) else {
             return OPAL_ERR_NOT_SUPPORTED;
         };
+        let action = Action { op, datatype, fetches: !self.local.is_null() };
+        let fetched = if action.fetches { datatype.size() } else { 0 };
         // SAFETY: the caller's promises, passed on.
         unsafe {
-            let result =
-                (!self.local.is_null()).then(|| Sink::from_raw(self.local.cast(), width as usize));
-            self.start(Work::Atomic(Atomic { operation, width, operand, compare }, result))
+            let result = Sink::from_raw(self.local.cast(), fetched);
+            self.start(Work::Atomic(Word { action, operand, compare }, result))
         }
     }
 }
@@ -191,5 +194,5 @@ pub unsafe extern "C" fn atomic_cswap(
 ) -> c_int {
     let call = Call { endpoint, local, remote, callback, context, data };
     // SAFETY: these are Open MPI's arguments.
-    unsafe { call.start_atomic(Some(Operation::CompareSwap), value, compare, flags) }
+    unsafe { call.start_atomic(Some(Op::SwapIfEq), value, compare, flags) }
 }

@@ -1,5 +1,6 @@
-//! Connecting pairs, and noticing that they have parted. All of it runs on the service thread.
+//! Connecting pairs, and noticing that they have parted. That runs on the service thread.
 
+mod bulletin;
 mod greeting;
 mod service;
 pub mod socket;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use rustix::event::{EventfdFlags, eventfd};
 
+pub use bulletin::Bulletin;
 pub use greeting::Local;
 pub use service::Service;
 

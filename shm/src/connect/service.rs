@@ -69,7 +69,8 @@ impl Service {
         orders: OrderBook,
         hook: Arc<OnceLock<Hook>>,
     ) -> Result<Self, Error> {
-        let listener = socket::listen(&local.address.name).trying_to("listen on a socket")?;
+        let listener =
+            socket::listen(&local.address.socket_name()).trying_to("listen on a socket")?;
         let epoll = epoll::create(CreateFlags::CLOEXEC).trying_to("make an epoll set")?;
         poll_for(&epoll, &listener, LISTENER)?;
         poll_for(&epoll, &orders.alarm, ORDERS)?;
@@ -231,7 +232,7 @@ impl Service {
         let address = self.peers.address(peer);
         let socket = match &handshake.socket {
             Some(socket) => socket,
-            None => match socket::connect(&address.name) {
+            None => match socket::connect(&address.socket_name()) {
                 Ok(socket) => handshake
                     .socket
                     .insert(self.adopt(socket, Some(peer))?.ok_or(Unreachable::User)?),

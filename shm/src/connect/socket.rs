@@ -11,8 +11,6 @@ use rustix::net::{
     SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
 
-use crate::address::Nonce;
-
 /// The whole of a packet that asks the other side's thread to look at its requests.
 pub const NUDGE: &[u8] = b"!";
 
@@ -26,20 +24,20 @@ pub struct Packet {
     pub files: Vec<OwnedFd>,
 }
 
-fn open(name: &Nonce) -> Result<(OwnedFd, SocketAddrUnix)> {
-    let name = format!("rsamsh-{:032x}", u128::from_be_bytes(*name));
+fn open(name: &str) -> Result<(OwnedFd, SocketAddrUnix)> {
+    let name = format!("rsamsh-{name}");
     let socket = net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)?;
     Ok((socket, SocketAddrUnix::new_abstract_name(name.as_bytes())?))
 }
 
-pub fn listen(name: &Nonce) -> Result<OwnedFd> {
+pub fn listen(name: &str) -> Result<OwnedFd> {
     let (socket, address) = open(name)?;
     net::bind(&socket, &address)?;
     net::listen(&socket, BACKLOG)?;
     Ok(socket)
 }
 
-pub fn connect(name: &Nonce) -> Result<OwnedFd> {
+pub fn connect(name: &str) -> Result<OwnedFd> {
     let (socket, address) = open(name)?;
     net::connect(&socket, &address)?;
     Ok(socket)

@@ -46,7 +46,7 @@ fn open() -> (Node, Lanes) {
 /// Greets the node at `address`. Returns the socket, and the inbox that went with the greeting.
 fn greet(address: &Address) -> (OwnedFd, Inbox) {
     let (socket, (inbox, inbox_file)) =
-        (socket::connect(&address.name).unwrap(), Inbox::create(4).unwrap());
+        (socket::connect(&address.socket_name()).unwrap(), Inbox::create(4).unwrap());
     let (own, home_file) = (Address::new(1).unwrap(), Home::create(0).unwrap().1);
     let local =
         Local { address: own, home_file, settings: Settings::default(), tally: Arc::default() };
@@ -62,7 +62,7 @@ fn outbox(socket: &OwnedFd) -> Inbox {
 /// Has a node send to a listener that has no service thread.
 fn contact(settings: &Settings) -> (Node, OwnedFd) {
     let (address, (node, mut lanes)) = (Address::new(1).unwrap(), Node::open(settings, 0).unwrap());
-    let listener = socket::listen(&address.name).unwrap();
+    let listener = socket::listen(&address.socket_name()).unwrap();
     assert!(lanes.messages.sender.link(node.add_peer(&address).unwrap()).is_err());
     (node, listener)
 }
@@ -85,7 +85,7 @@ fn a_peer_that_answers_with_another_version_is_refused() {
 #[test]
 fn a_greeting_of_another_version_is_told_ours_and_gets_no_memory() {
     let (node, _lanes) = open();
-    let socket = socket::connect(&node.address().name).unwrap();
+    let socket = socket::connect(&node.address().socket_name()).unwrap();
     socket::send(&socket, (VERSION + 1).as_bytes(), &[]).unwrap();
     let answer = packet(&socket);
     assert_eq!((answer.bytes.as_slice(), answer.files.len()), (VERSION.as_bytes(), 0));
@@ -103,7 +103,7 @@ fn a_greeting_without_the_token_gets_nothing() {
 #[test]
 fn a_caller_that_says_nothing_holds_nobody_up() {
     let (node, _lanes) = open();
-    let _mute = socket::connect(&node.address().name).unwrap();
+    let _mute = socket::connect(&node.address().socket_name()).unwrap();
     assert_eq!(packet(&greet(node.address()).0).files.len(), 2);
 }
 

@@ -80,9 +80,12 @@ impl<'a> Source<'a> {
 
     /// Copies the bytes to the end of `vec`.
     pub fn append_to(self, vec: &mut Vec<u8>) {
-        let old = vec.len();
-        vec.resize(old + self.len, 0);
-        Sink::from(&mut vec[old..]).put(self);
+        vec.reserve(self.len);
+        // SAFETY: there is room for the bytes, and the copy initialises them.
+        unsafe {
+            copy(self.start, vec.as_mut_ptr().add(vec.len()), self.len);
+            vec.set_len(vec.len() + self.len);
+        }
     }
 }
 
@@ -120,7 +123,7 @@ impl<'a> Sink<'a> {
     /// The bytes in `range`, if it lies inside.
     #[inline(always)]
     pub fn get(&mut self, range: Range<usize>) -> Option<Sink<'_>> {
-        let part = Source { start: self.start, len: self.len, life: PhantomData }.get(range)?;
+        let part = self.as_source().get(range)?;
         Some(Sink { start: part.start.cast_mut(), len: part.len, life: PhantomData })
     }
 
@@ -128,6 +131,12 @@ impl<'a> Sink<'a> {
     #[inline(always)]
     pub fn slice(&mut self, range: Range<usize>) -> Sink<'_> {
         self.get(range).expect("the range lies inside the sink")
+    }
+
+    /// The same bytes, to be read.
+    #[inline(always)]
+    pub fn as_source(&self) -> Source<'_> {
+        Source { start: self.start, len: self.len, life: PhantomData }
     }
 
     /// Copies `source`, which must fit, to the front and moves past it.

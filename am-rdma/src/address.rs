@@ -1,0 +1,100 @@
+//! The name of an endpoint, as bytes and as text.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use zerocopy::little_endian::{U16, U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::Error;
+
+/// Raise this with any change to addresses, greetings, the named vector's log or the engine's messages.
+pub(crate) const VERSION: u32 = 1;
+
+const SCHEME: &str = "am-rdma:";
+
+/// The channel's own address follows it.
+#[derive(FromBytes, Immutable, IntoBytes)]
+#[repr(C)]
+struct Head {
+    /// Comes first in every version.
+    version: U32,
+    id: U64,
+    has_desk: u8,
+    route_len: U16,
+}
+
+/// Names one [`Endpoint`](crate::Endpoint) for as long as that is open. It admits whoever holds it.
+///
+/// It travels as bytes, by `as_ref` and [`Self::from_bytes`], or as text, by `to_string` and `parse`.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Address(Arc<[u8]>);
+
+impl Address {
+    pub(crate) fn new(id: u64, has_desk: bool, route: &[u8]) -> Self {
+        let (has_desk, route_len) = (has_desk.into(), U16::new(route.len() as u16));
+        let head = Head { version: VERSION.into(), id: id.into(), has_desk, route_len };
+        Self([head.as_bytes(), route].concat().into())
+    }
+
+    /// Reads the bytes of an address.
+    ///
+    /// # Errors
+    /// [`Error::BadAddress`], or [`Error::Version`] for one from a release that this cannot talk to.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        let (head, route) = Head::read_from_prefix(bytes).map_err(|_| Error::BadAddress)?;
+        match head.version.get() {
+            VERSION if route.len() == usize::from(head.route_len.get()) => Ok(Self(bytes.into())),
+            other @ 1..=0xff if other != VERSION => Err(Error::Version(other)),
+            _ => Err(Error::BadAddress),
+        }
+    }
+
+    fn head(&self) -> Head {
+        Head::read_from_prefix(&self.0).expect("an address has a head").0
+    }
+
+    /// The endpoint's random number.
+    pub(crate) fn id(&self) -> u64 {
+        self.head().id.get()
+    }
+
+    /// Whether the route leads to a desk that knows several contexts, and not to the only one.
+    pub(crate) fn has_desk(&self) -> bool {
+        self.head().has_desk != 0
+    }
+
+    /// The address of the channel to ask first.
+    pub(crate) fn route(&self) -> &[u8] {
+        &self.0[size_of::<Head>()..]
+    }
+}
+
+impl AsRef<[u8]> for Address {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{SCHEME}{}", hex::encode(self))
+    }
+}
+
+/// Shows too little to admit a reader of logs.
+impl fmt::Debug for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Address({:016x})", self.id())
+    }
+}
+
+impl FromStr for Address {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let digits = text.trim().strip_prefix(SCHEME).ok_or(Error::BadAddress)?;
+        Self::from_bytes(&hex::decode(digits).map_err(|_| Error::BadAddress)?)
+    }
+}

@@ -1,0 +1,43 @@
+//! The thread that answers at a scalable endpoint's address, and only tells peers of its contexts.
+
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use super::{Card, Context, Plan};
+use crate::engine::{Inlet, Outlet};
+use crate::transport::Wiring;
+use crate::{Counter, Error};
+
+/// Nothing here is urgent enough to spin for.
+const SPIN: Duration = Duration::from_micros(100);
+
+pub struct Desk {
+    stop: Counter,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Desk {
+    pub fn open<O: Outlet + Send + 'static, I: Inlet + Send + 'static>(
+        plan: &Plan,
+        mut wiring: Wiring<O, I>,
+    ) -> Result<Self, Error> {
+        (wiring.settings.sleep, wiring.settings.sleep_after) = (true, SPIN);
+        let without_regions = Plan { regions: Arc::default(), ..plan.clone() };
+        let mut context = Context::new(&without_regions, Card::MOST_CONTEXTS, wiring);
+        let stop = Counter::new();
+        let signal = stop.clone();
+        let serve = move || drop(context.wait_for(&signal, 1, Duration::MAX));
+        let thread = shm::spawn_deaf("am-rdma", serve)
+            .map_err(|error| Error::System(format!("cannot start a thread: {error}")))?;
+        Ok(Self { stop, thread: Some(thread) })
+    }
+}
+
+impl Drop for Desk {
+    fn drop(&mut self) {
+        self.stop.add(1);
+        // A panic there has been printed already.
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}

@@ -1,0 +1,127 @@
+//! What a context offers its peers: the endpoint's regions, and its own handlers.
+
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use shm::{PeerId, Sink, Source};
+
+use super::{GREETING, Plan, Sender};
+
+use crate::engine::{Action, Extent, Fault, Host, entry};
+use crate::region::{KnownRegions, Window};
+use crate::{Completion, Rights};
+
+pub type Handler = Box<dyn FnMut(&Sender, &[u8], &mut Vec<u8>) + Send>;
+
+pub struct Services {
+    pub regions: KnownRegions,
+    pub handlers: FxHashMap<u64, Handler>,
+    /// Entries for the context's queue.
+    pub arrivals: Vec<Completion>,
+    /// Who is at the other end of each link that has greeted.
+    senders: Vec<Option<Sender>>,
+    card: Arc<[u8]>,
+    largest_reply: usize,
+    request: Vec<u8>,
+}
+
+impl Services {
+    pub fn new(plan: &Plan, own: Sender, largest_reply: usize) -> Self {
+        let (handlers, arrivals, request) = Default::default();
+        Self {
+            regions: KnownRegions::new(Arc::clone(&plan.regions)),
+            handlers,
+            arrivals,
+            senders: vec![Some(own)],
+            card: Arc::clone(&plan.card),
+            largest_reply,
+            request,
+        }
+    }
+}
+
+#[inline]
+fn admit(
+    regions: &mut KnownRegions,
+    whole: Extent,
+    range: Range<usize>,
+    wanted: Rights,
+) -> Result<(&Window, Range<usize>), Fault> {
+    let window = regions.find(whole.start.key)?;
+    window.check_open()?;
+    Ok((window, window.admit(whole, range, wanted)?))
+}
+
+impl Host for Services {
+    #[inline]
+    fn read<T>(
+        &mut self,
+        whole: Extent,
+        range: Range<usize>,
+        with: impl FnOnce(Source<'_>) -> T,
+    ) -> Result<T, Fault> {
+        self.write(whole, range, Rights::Read, |sink| with(sink.as_source()))
+    }
+
+    #[inline]
+    fn write<T>(
+        &mut self,
+        whole: Extent,
+        range: Range<usize>,
+        rights: Rights,
+        with: impl FnOnce(Sink<'_>) -> T,
+    ) -> Result<T, Fault> {
+        let (window, range) = admit(&mut self.regions, whole, range, rights)?;
+        window.buffer.with_sink(range, |sink| window.check_open().map(|()| with(sink)))
+    }
+
+    fn combine(
+        &mut self,
+        whole: Extent,
+        range: Range<usize>,
+        action: Action,
+        input: Source<'_>,
+        old: &mut Vec<u8>,
+    ) -> Result<(), Fault> {
+        let (window, range) = admit(&mut self.regions, whole, range, action.rights())?;
+        window.buffer.with_bytes(range, |cells| {
+            window.check_open().and_then(|()| action.apply(cells, input, old))
+        })
+    }
+
+    fn call(
+        &mut self,
+        from: PeerId,
+        handler: u64,
+        request: Source<'_>,
+        reply: &mut Vec<u8>,
+    ) -> Result<(), Fault> {
+        self.request.clear();
+        request.append_to(&mut self.request);
+        let sender = entry(&mut self.senders, from);
+        if handler == GREETING {
+            *sender = Sender::from_question(&self.request);
+            reply.extend_from_slice(&self.card);
+            return Ok(());
+        }
+        let (handler, sender) =
+            self.handlers.get_mut(&handler).zip(sender.as_ref()).ok_or(Fault::NoHandler)?;
+        catch_unwind(AssertUnwindSafe(|| handler(sender, &self.request, reply)))
+            .map_err(|_| Fault::Panic)?;
+        if reply.len() > self.largest_reply { Err(Fault::LongReply) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn finished(&mut self, from: PeerId, whole: Extent, used: Rights, data: Option<u64>) {
+        if let Some(data) = data
+            && let Some(sender) = entry(&mut self.senders, from).clone()
+        {
+            self.arrivals.push(Completion::Arrived { sender, data });
+        }
+        if let Ok(window) = self.regions.find(whole.start.key) {
+            window.count(used);
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Starting operations and seeing them through.
+
+mod knowledge;
+mod operations;
+mod plan;
+mod race;
+mod replies;
+mod requests;
+mod sender;
+mod waiting;
+
+use std::collections::VecDeque;
+
+use config::Settings;
+use shm::PeerId;
+
+use super::wire::Ticket;
+use super::{Fault, Inlet, Outlet, Task, entry, poll_strictly};
+use knowledge::Knowledge;
+use operations::{Operation, Operations, Stage};
+use plan::Policy;
+use sender::Sender;
+use waiting::Patience;
+
+/// An origin's dealings with one target.
+#[derive(Default)]
+struct Peer {
+    /// Operations whose requests have not all been sent, oldest first.
+    unsent: VecDeque<Ticket>,
+    /// Transfers that were offered to the target and may have bytes unclaimed, oldest first.
+    offered: VecDeque<Ticket>,
+    /// The total length of all offers so far.
+    offered_bytes: u64,
+    under_way: usize,
+    is_active: bool,
+    knowledge: Knowledge,
+    patience: Patience,
+}
+
+/// Issues operations to all peers.
+///
+/// Operations are not ordered among themselves. One completes when it has taken effect.
+pub struct Origin<O, I, T: Task> {
+    inlet: I,
+    state: State<O, T>,
+}
+
+struct State<O, T: Task> {
+    sender: Sender<O>,
+    policy: Policy,
+    operations: Operations<T>,
+    peers: Vec<Peer>,
+    /// The peers that may have operations under way.
+    active: Vec<PeerId>,
+    completed: VecDeque<(T::Done, Result<(), Fault>)>,
+    most_under_way: usize,
+}
+
+impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
+    /// An origin that sends through `requests` and reads `replies`.
+    pub fn new(settings: &Settings, requests: O, replies: I) -> Self {
+        let state = State {
+            sender: Sender::new(requests),
+            policy: Policy::new(settings),
+            operations: Operations::default(),
+            peers: Vec::new(),
+            active: Vec::new(),
+            completed: VecDeque::new(),
+            most_under_way: settings.max_operations,
+        };
+        Self { inlet: replies, state }
+    }
+
+    /// Whether the caller should let some operations complete before it starts more. Heeding this
+    /// bounds the memory of both sides.
+    #[inline]
+    pub fn is_crowded(&self) -> bool {
+        self.state.operations.len() >= self.state.most_under_way
+    }
+
+    /// Starts an operation. It comes back from [`Self::take_completion`] exactly once.
+    #[inline(always)]
+    pub fn start(&mut self, to: PeerId, task: T) {
+        let state = &mut self.state;
+        // The request goes first, and the books are kept while it travels.
+        let ticket = state.operations.next_ticket();
+        let is_next = entry(&mut state.peers, to).unsent.is_empty();
+        let is_sent = is_next
+            && task.is_plain()
+            && state.policy.is_short(task.bytes())
+            && state.sender.ask(to, ticket, &task).is_ok();
+        let stage = if is_sent { Stage::Asked } else { Stage::New };
+        state.operations.insert(Operation { to, task, stage, settled: 0 });
+        let peer = &mut state.peers[to.index()];
+        if peer.under_way == 0 {
+            peer.patience.reset();
+        }
+        peer.under_way += 1;
+        if !std::mem::replace(&mut peer.is_active, true) {
+            state.active.push(to);
+        }
+        if !is_sent {
+            peer.unsent.push_back(ticket);
+            state.send_unsent(to);
+        }
+    }
+
+    /// Reads replies and sends what waits. Returns zero only if nothing happened.
+    #[inline]
+    pub fn progress(&mut self) -> usize {
+        let state = &mut self.state;
+        let mut events = poll_strictly(
+            &mut self.inlet,
+            "a malformed one-sided reply",
+            #[inline(always)]
+            |message| state.read_reply(message),
+        );
+        if state.operations.len() > 0 {
+            events += state.attend_to_peers();
+            state.sender.outlet.flush();
+            if events == 0 {
+                state.sender.outlet.idle();
+            }
+        }
+        events
+    }
+
+    /// An operation that awaits its sending, and whose input is not needed any more. One that has
+    /// completed meanwhile is passed over.
+    #[inline]
+    pub fn take_sent(&mut self) -> Option<&mut T> {
+        let State { sender, operations, .. } = &mut self.state;
+        let mut tickets = std::iter::from_fn(|| sender.sent.pop_front());
+        let ticket = tickets.find(|ticket| operations.get(*ticket).is_some())?;
+        operations.get(ticket).map(|operation| &mut operation.task)
+    }
+
+    /// An operation that has completed, and how it ended.
+    #[inline]
+    pub fn take_completion(&mut self) -> Option<(T::Done, Result<(), Fault>)> {
+        self.state.completed.pop_front()
+    }
+
+    /// Whether every operation has come back.
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.state.operations.len() == 0 && self.state.completed.is_empty()
+    }
+
+    /// Where the replies come from.
+    #[inline]
+    pub fn inlet(&mut self) -> &mut I {
+        &mut self.inlet
+    }
+
+    /// Fails the operations on a peer that has gone, once the replies that it left have been read.
+    pub fn forget(&mut self, peer: PeerId) {
+        let under_way = |origin: &mut Self| entry(&mut origin.state.peers, peer).under_way;
+        while under_way(self) > 0 && self.progress() > 0 {}
+        self.state.fail_all(peer);
+        self.state.sender.outlet.forget(peer);
+    }
+
+    /// Fails all operations, although their targets may be alive.
+    pub fn abort(&mut self) {
+        self.progress();
+        for peer in std::mem::take(&mut self.state.active) {
+            self.state.peers[peer.index()].is_active = false;
+            self.state.withdraw_offers(peer);
+            self.state.fail_all(peer);
+        }
+    }
+}
+
+impl<O: Outlet, T: Task> State<O, T> {
+    #[inline(always)]
+    fn attend_to_peers(&mut self) -> usize {
+        let (mut at, mut events) = (0, 0);
+        while let Some(&to) = self.active.get(at) {
+            let peer = &mut self.peers[to.index()];
+            if peer.under_way == 0 {
+                peer.is_active = false;
+                self.active.swap_remove(at);
+                continue;
+            }
+            if !peer.unsent.is_empty() {
+                events += self.send_unsent(to);
+            }
+            events += self.wait_for(to);
+            at += 1;
+        }
+        events
+    }
+}
+
+impl<O, T: Task> State<O, T> {
+    #[inline(always)]
+    fn complete(&mut self, ticket: Ticket, outcome: Result<(), Fault>) {
+        let Operation { to, task, .. } = self.operations.remove(ticket);
+        self.completed.push_back((task.finish(), outcome));
+        let peer = &mut self.peers[to.index()];
+        peer.under_way -= 1;
+        if peer.under_way == 0 {
+            peer.offered.clear();
+        }
+        peer.knowledge.note_completion(ticket);
+    }
+
+    fn fail_all(&mut self, peer: PeerId) {
+        for ticket in self.operations.tickets_for(peer) {
+            self.complete(ticket, Err(Fault::Gone));
+        }
+        self.peers[peer.index()].unsent.clear();
+    }
+}

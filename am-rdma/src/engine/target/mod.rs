@@ -1,0 +1,199 @@
+//! Serving requests.
+
+mod jobs;
+mod parts;
+
+use std::collections::VecDeque;
+
+use config::Settings;
+use shm::{Message, PeerId, Refusal, Share, Source};
+use zerocopy::IntoBytes;
+
+use super::chunks::Chunks;
+use super::wire::{Call, Offer, Place, Reply, Span, Ticket, WordAt, reply, request};
+use super::{Action, Fault, Host, Inlet, Malformed, Outlet, Word, entry, poll_strictly};
+use crate::Rights;
+use jobs::{Get, Job, Step};
+
+/// Answers the requests of all peers.
+pub struct Target<O, I, H> {
+    inlet: I,
+    server: Server<O, H>,
+}
+
+struct Server<O, H> {
+    outlet: O,
+    host: H,
+    chunks: Chunks,
+    jobs: Vec<VecDeque<Job>>,
+    /// The peers that have jobs.
+    owed: Vec<PeerId>,
+    flushing: bool,
+    /// What an atomic has just fetched, or a handler has just replied.
+    output: Vec<u8>,
+}
+
+impl<O: Outlet, I: Inlet, H: Host> Target<O, I, H> {
+    /// A target that reads `requests`, applies them to `host`, and answers through `replies`.
+    pub fn new(settings: &Settings, requests: I, replies: O, host: H) -> Self {
+        let (jobs, owed, flushing, output) = Default::default();
+        let chunks = Chunks::new(settings);
+        Self {
+            inlet: requests,
+            server: Server { outlet: replies, host, chunks, jobs, owed, flushing, output },
+        }
+    }
+
+    /// Serves what has arrived, and retries what could not be sent. Returns zero only if nothing
+    /// happened.
+    ///
+    /// It joins in direct copies only if `is_free`. When two processes each have a transfer of their own
+    /// to copy, swapping halves gains nothing and moves data between caches.
+    #[inline]
+    pub fn progress(&mut self, is_free: bool) -> usize {
+        let server = &mut self.server;
+        let events = poll_strictly(
+            &mut self.inlet,
+            "a malformed one-sided request",
+            #[inline(always)]
+            |message| server.serve(message),
+        ) + self.pay(is_free);
+        if events == 0 {
+            self.server.outlet.idle();
+        }
+        events
+    }
+
+    /// The half of [`Self::progress`] that takes no new requests.
+    #[inline(always)]
+    pub fn pay(&mut self, is_free: bool) -> usize {
+        let server = &mut self.server;
+        let events = if server.owed.is_empty() { 0 } else { server.work(is_free) };
+        server.flushing = server.outlet.flush();
+        events
+    }
+
+    /// Whether nothing is owed to any origin.
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.server.owed.is_empty() && !self.server.flushing
+    }
+
+    /// Where the requests come from.
+    #[inline]
+    pub fn inlet(&mut self) -> &mut I {
+        &mut self.inlet
+    }
+
+    /// What they are applied to.
+    #[inline]
+    pub fn host(&mut self) -> &mut H {
+        &mut self.server.host
+    }
+
+    /// Drops what is owed to a peer that has gone.
+    pub fn forget(&mut self, peer: PeerId) {
+        *entry(&mut self.server.jobs, peer) = VecDeque::new();
+        self.server.owed.retain(|owed| *owed != peer);
+        self.server.outlet.forget(peer);
+    }
+}
+
+impl<O: Outlet, H: Host> Server<O, H> {
+    #[inline(always)]
+    fn serve(&mut self, Message { from, tag, mut bytes }: Message<'_>) -> Result<(), Malformed> {
+        match tag {
+            request::PUT => {
+                let place: Place = bytes.take().ok_or(Malformed)?;
+                let whole = place.extent(bytes.len());
+                let outcome = self.host.write(
+                    whole,
+                    0..whole.len,
+                    Rights::Write,
+                    #[inline(always)]
+                    |mut sink| sink.put(bytes),
+                );
+                if outcome.is_ok() {
+                    self.host.finished(from, whole, Rights::Write, None);
+                }
+                self.answer(from, place.ticket, outcome.map(|()| 0));
+            }
+            request::WORD => {
+                let WordAt { place, action, operand, compare } = bytes.take().ok_or(Malformed)?;
+                let action = Action::from_code(action).ok_or(Malformed)?;
+                let word = Word { action, operand, compare };
+                let (whole, rights) = (place.extent(word.size()), action.rights());
+                let outcome = self.host.write(whole, 0..whole.len, rights, |sink| word.apply(sink));
+                let outcome = outcome.flatten();
+                if outcome.is_ok() {
+                    self.host.finished(from, whole, rights, None);
+                }
+                self.answer(from, place.ticket, outcome);
+            }
+            request::GET => {
+                let span: Span = bytes.take().ok_or(Malformed)?;
+                let mut get = Get { span, rest: 0..span.len, reply: reply::DATA, is_last: true };
+                if !matches!(self.send_data(from, &mut get), Ok(Step::Finished)) {
+                    self.owe(from, Job::Get(get));
+                }
+            }
+            _ => return self.serve_long(Message { from, tag, bytes }),
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn serve_long(&mut self, message: Message<'_>) -> Result<(), Malformed> {
+        let Message { from, tag, mut bytes } = message;
+        match tag {
+            request::CALL => {
+                let Call { ticket, handler } = bytes.take().ok_or(Malformed)?;
+                self.output.clear();
+                let outcome = self.host.call(from, handler, bytes, &mut self.output);
+                self.answer_in_turn(from, ticket, outcome);
+            }
+            request::SHARE_STREAM | request::SHARE_GET | request::SHARE_PUT => {
+                let offer =
+                    bytes.take().filter(|offer: &Offer| offer.chunk > 0).ok_or(Malformed)?;
+                let share = Share::of_target(offer.start, offer.span.len);
+                let get = Get { span: offer.span, rest: 0..0, reply: reply::DATA, is_last: false };
+                let job = match tag {
+                    request::SHARE_STREAM => Job::Stream(get, share),
+                    _ => Job::Copy { offer, share, is_put: tag == request::SHARE_PUT },
+                };
+                self.owe(from, job);
+            }
+            _ => return self.serve_part(message),
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn answer(&mut self, to: PeerId, ticket: Ticket, outcome: Result<u64, Fault>) {
+        let (kind, value) =
+            outcome.map_or_else(|fault| (reply::FAILED, fault as u64), |old| (reply::DONE, old));
+        let reply = Reply { ticket, value };
+        if self.send_reply(to, kind, reply).is_err() {
+            self.owe(to, Job::Reply(kind, reply));
+        }
+    }
+
+    /// Sends `self.output`, or the fault, but not ahead of anything that is owed.
+    fn answer_in_turn(&mut self, to: PeerId, ticket: Ticket, outcome: Result<(), Fault>) {
+        let reply = Reply { ticket, value: outcome.err().map_or(0, |fault| fault as u64) };
+        if outcome.is_err() {
+            return self.owe(to, Job::Reply(reply::FAILED, reply));
+        }
+        let output = self.output.as_slice().into();
+        if !entry(&mut self.jobs, to).is_empty()
+            || self.outlet.try_send(to, reply::NEXT, reply.as_bytes(), output).is_err()
+        {
+            self.owe(to, Job::Output(reply, self.output.clone()));
+        }
+    }
+
+    #[inline(always)]
+    fn send_reply(&mut self, to: PeerId, kind: u8, reply: Reply) -> Result<Step, Refusal> {
+        self.outlet.try_send(to, kind, reply.as_bytes(), Source::EMPTY).map(|()| Step::Finished)
+    }
+}

@@ -1,0 +1,96 @@
+//! A context over an `shm` node of its own.
+
+use std::task::Waker;
+use std::time::Duration;
+
+use config::{Settings, SingleCopy};
+use shm::{Address, Ends, Event, Lanes, Node, PeerId, Receiver};
+
+use super::{Pipes, Transport, Wiring};
+use crate::Error;
+use crate::engine::ShmOutlet;
+
+/// The node's own handshake never gives up, since a context has its own timeout and may try again.
+const FOR_EVER: Duration = Duration::from_secs(u32::MAX as u64);
+
+/// The transport between the processes of one user on one host.
+pub struct SharedMemory {
+    node: Node,
+    /// The lane that only the BTL uses. It gets news all the same, which would prevent sleep.
+    unused: Receiver,
+    /// Why no more connections can be made.
+    breakdown: Option<Error>,
+}
+
+impl SharedMemory {
+    /// Opens a node.
+    pub fn wire_up(settings: &Settings) -> Result<Wiring<ShmOutlet, Receiver>, Error> {
+        // A process may read from another, under its own locks, but never write to one.
+        let may_read = matches!(settings.single_copy, SingleCopy::Auto | SingleCopy::Get);
+        let single_copy = if may_read { SingleCopy::Get } else { SingleCopy::Off };
+        let for_node = Settings { single_copy, connect_timeout: FOR_EVER, ..settings.clone() };
+        let (node, Lanes { messages, requests, replies }) =
+            Node::open(&for_node, 0).map_err(|error| Error::System(plain(&error)))?;
+        let pipes = |Ends { sender, receiver }| Pipes {
+            outlet: ShmOutlet::from(sender).without_nudges(),
+            inlet: receiver,
+        };
+        Ok(Wiring {
+            transport: Box::new(Self { node, unused: messages.receiver, breakdown: None }),
+            requests: pipes(requests),
+            replies: pipes(replies),
+            largest_payload: config::MAX_PAYLOAD,
+            settings: settings.clone(),
+        })
+    }
+}
+
+/// The message, with settings named as the library names them.
+fn plain(error: &impl ToString) -> String {
+    error.to_string().replace("btl_rsamsh_", "")
+}
+
+impl Transport for SharedMemory {
+    fn address(&self) -> Vec<u8> {
+        self.node.address().to_bytes().to_vec()
+    }
+
+    fn connect(&mut self, address: &[u8]) -> Result<PeerId, Error> {
+        self.breakdown.clone().map_or(Ok(()), Err)?;
+        let link = Address::from_bytes(address).and_then(|address| self.node.add_peer(&address));
+        link.map_err(|why| Error::Unreachable(plain(&why)))
+    }
+
+    #[inline]
+    fn take_departures(&mut self, departures: &mut Vec<(PeerId, Error)>) {
+        if !self.node.has_events() {
+            return;
+        }
+        departures.extend(self.node.take_events().into_iter().filter_map(|event| match event {
+            Event::Left(link) => Some((link, Error::Gone("it closed its context".into()))),
+            Event::Lost(link, shm::Error::Died) => {
+                Some((link, Error::Gone("its process ended".into())))
+            }
+            Event::Lost(link, shm::Error::Absent) => {
+                Some((link, Error::Unreachable("it has closed, or its process has ended".into())))
+            }
+            Event::Lost(link, error @ shm::Error::Protocol(_)) => {
+                Some((link, Error::Gone(plain(&error))))
+            }
+            Event::Lost(link, error) => Some((link, Error::Unreachable(plain(&error)))),
+            Event::Broken(error) => {
+                self.breakdown = Some(Error::System(plain(&error)));
+                None
+            }
+        }));
+    }
+
+    fn sleep(&mut self, timeout: Duration) {
+        self.unused.poll(|_| {});
+        self.node.sleep(timeout);
+    }
+
+    fn waker(&self) -> Waker {
+        self.node.waker(shm::Lane::Replies)
+    }
+}

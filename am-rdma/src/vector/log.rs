@@ -1,0 +1,88 @@
+//! The changes to a named vector, in a nameless file that only grows. After the version, each record is
+//! a byte for the change, two for a length, and an address.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+
+use shm::Bulletin;
+
+use crate::address::VERSION;
+use crate::{Address, Error};
+
+#[derive(Clone, Copy)]
+pub enum Change {
+    Insert,
+    Remove,
+}
+
+pub enum Log {
+    /// With how much has been written.
+    Writer(Bulletin, u64),
+    /// With the start of a record that is still being written.
+    Reader(File, Vec<u8>),
+}
+
+fn refusal(action: &str, name: &str, error: &io::Error) -> Error {
+    let why = match error.kind() {
+        io::ErrorKind::AddrInUse => "the name is taken; choose another",
+        io::ErrorKind::ConnectionRefused => "no process of this user has it; create it first",
+        _ => &error.to_string(),
+    };
+    Error::System(format!("cannot {action} the address vector {name:?}: {why}"))
+}
+
+impl Log {
+    pub fn create(name: &str) -> Result<Self, Error> {
+        let version = VERSION.to_le_bytes();
+        let bulletin =
+            Bulletin::post(name, &version).map_err(|error| refusal("create", name, &error))?;
+        Ok(Self::Writer(bulletin, version.len() as u64))
+    }
+
+    pub fn open(name: &str) -> Result<Self, Error> {
+        let (mut version, refusal) = ([0; 4], |error| refusal("open", name, &error));
+        let mut file = Bulletin::fetch(name).map_err(refusal)?;
+        file.read_exact(&mut version).map_err(refusal)?;
+        match u32::from_le_bytes(version) {
+            VERSION => Ok(Self::Reader(file, Vec::new())),
+            other => Err(Error::Version(other)),
+        }
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        matches!(self, Self::Reader(..))
+    }
+
+    pub fn append(&mut self, change: Change, address: &Address) -> Result<(), Error> {
+        let Self::Writer(bulletin, written) = self else { return Err(Error::ReadOnly) };
+        let len = u16::try_from(address.as_ref().len()).map_err(|_| Error::BadAddress)?;
+        let record = [&[change as u8][..], &len.to_le_bytes(), address.as_ref()].concat();
+        if let Err(error) = bulletin.file().write_all_at(&record, *written) {
+            // Readers may hold a part of this record, so no other can follow it.
+            *written = u64::MAX;
+            return Err(Error::System(format!("cannot add to the address vector: {error}")));
+        }
+        *written += record.len() as u64;
+        Ok(())
+    }
+
+    /// The changes that a reader has not seen yet.
+    pub fn news(&mut self) -> Vec<(Change, Address)> {
+        let Self::Reader(file, unread) = self else { return Vec::new() };
+        // What a failed read leaves out, the next one brings.
+        let _ = file.read_to_end(unread);
+        let (mut news, mut rest) = (Vec::new(), unread.as_slice());
+        while let [change, low, high, after @ ..] = rest
+            && let Some((bytes, after)) =
+                after.split_at_checked(u16::from_le_bytes([*low, *high]).into())
+        {
+            let change =
+                if *change == Change::Insert as u8 { Change::Insert } else { Change::Remove };
+            news.extend(Address::from_bytes(bytes).map(|address| (change, address)));
+            rest = after;
+        }
+        *unread = rest.to_vec();
+        news
+    }
+}

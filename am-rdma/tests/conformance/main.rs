@@ -1,0 +1,34 @@
+//! What the library promises, checked through its public interface. Every scenario runs as threads over
+//! the in-process channel, and as processes over shared memory. Either way, sends are refused at random.
+
+mod addressing;
+mod atomics;
+mod closing;
+mod completion;
+mod messages;
+mod protection;
+mod reference;
+mod refusing;
+mod transfers;
+mod world;
+
+/// Makes a test of each scenario for each way of running it.
+#[macro_export]
+macro_rules! scenarios {
+    ($($name:ident: $shape:expr;)*) => {
+        $crate::scenarios!(@ in_process, InProcess; $($name: $shape;)*);
+        $crate::scenarios!(@ shared_memory, SharedMemory; $($name: $shape;)*);
+    };
+    (@ $module:ident, $way:ident; $($name:ident: $shape:expr;)*) => {
+        mod $module {
+            use $crate::world::{Shape, Way};
+            $(
+                #[test]
+                fn $name() {
+                    let shape: Shape = $shape;
+                    shape.run(Way::$way, concat!(module_path!(), "::", stringify!($name)), super::$name);
+                }
+            )*
+        }
+    };
+}

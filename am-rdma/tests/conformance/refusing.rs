@@ -1,0 +1,95 @@
+//! Channels that refuse sends at random.
+
+use std::io;
+use std::task::Waker;
+use std::time::Duration;
+
+use am_rdma::engine::Outlet;
+use am_rdma::{Arrival, Channel};
+use shm::{PeerId, Refusal, Source};
+
+pub struct Refusing<T> {
+    inner: T,
+    percent: u32,
+    random: fastrand::Rng,
+}
+
+impl<T> Refusing<T> {
+    pub fn new(inner: T, percent: u32, seed: u64) -> Self {
+        Self { inner, percent, random: fastrand::Rng::with_seed(seed) }
+    }
+
+    fn refuses(&mut self) -> bool {
+        self.random.u32(..100) < self.percent
+    }
+}
+
+impl<C: Channel> Channel for Refusing<C> {
+    fn address(&self) -> Vec<u8> {
+        self.inner.address()
+    }
+
+    /// No multiple of any element.
+    fn largest_message(&self) -> usize {
+        20_000
+    }
+
+    fn connect(&mut self, address: &[u8]) -> io::Result<u64> {
+        self.inner.connect(address)
+    }
+
+    fn send(&mut self, link: u64, message: &[u8]) -> io::Result<()> {
+        assert!(message.len() <= self.largest_message());
+        if self.refuses() {
+            Err(io::ErrorKind::WouldBlock.into())
+        } else {
+            self.inner.send(link, message)
+        }
+    }
+
+    fn receive(&mut self) -> Option<Arrival> {
+        self.inner.receive()
+    }
+
+    fn sleep(&mut self, timeout: Duration) {
+        self.inner.sleep(timeout);
+    }
+
+    fn waker(&self) -> Waker {
+        self.inner.waker()
+    }
+}
+
+impl<O: Outlet> Outlet for Refusing<O> {
+    type Shortcut = O::Shortcut;
+
+    fn try_send(
+        &mut self,
+        to: PeerId,
+        kind: u8,
+        head: &[u8],
+        body: Source<'_>,
+    ) -> Result<(), Refusal> {
+        if self.refuses() { Err(Refusal::Full) } else { self.inner.try_send(to, kind, head, body) }
+    }
+
+    fn has_room(&mut self, to: PeerId, head: usize, body: usize) -> bool {
+        self.inner.has_room(to, head, body)
+    }
+
+    fn flush(&mut self) -> bool {
+        self.inner.flush()
+    }
+
+    fn shortcut(&mut self, peer: PeerId) -> Result<&O::Shortcut, Refusal> {
+        self.inner.shortcut(peer)
+    }
+
+    fn nudge(&mut self, peer: PeerId) {
+        self.inner.nudge(peer);
+    }
+
+    fn forget(&mut self, peer: PeerId) {
+        self.inner.forget(peer);
+    }
+}

@@ -1,0 +1,300 @@
+//! Running a scenario on several ranks. They meet through files, so as not to lean on what is tested.
+
+use std::fmt::{Debug, Display};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::str::FromStr;
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use am_rdma::engine::{Pipes, SharedMemory, Wiring};
+use am_rdma::{
+    Access, AddressVector, Buffer, Completion, Context, Endpoint, Error, InProcess, Key, Operation,
+    Peer, Region,
+};
+
+use crate::refusing::Refusing;
+
+/// Nothing that is meant to finish takes this long.
+pub const PATIENCE: Duration = Duration::from_secs(120);
+/// For a wait that is meant to time out.
+pub const MOMENT: Duration = Duration::from_millis(30);
+
+const RANK: &str = "CONFORMANCE_RANK";
+const FOLDER: &str = "CONFORMANCE_FOLDER";
+/// Another seed for the refusals and the scenarios' own choices.
+const SEED: &str = "CONFORMANCE_SEED";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Way {
+    InProcess,
+    SharedMemory,
+}
+
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub ranks: usize,
+    pub contexts: usize,
+    pub queue_size: usize,
+    pub refused_percent: u32,
+    pub settings: &'static [(&'static str, &'static str)],
+}
+
+impl Shape {
+    pub const PAIR: Self =
+        Self { ranks: 2, contexts: 1, queue_size: 200, refused_percent: 30, settings: &[] };
+    /// Long writes go by single copy wherever there is one.
+    pub const DIRECT: Self =
+        Self { settings: &[("overlap_max", "0"), ("single_copy_chunk", "64k")], ..Self::PAIR };
+    /// Every lane is nearly always full.
+    pub const NARROW: Self = Self {
+        settings: &[
+            ("single_copy", "off"),
+            ("ring_slots", "2"),
+            ("chunk_size", "1000"),
+            ("bulk_quota", "1k"),
+        ],
+        ..Self::PAIR
+    };
+
+    pub fn run(self, way: Way, test: &str, scenario: fn(&mut Rank)) {
+        let play = |index, folder: &Path| {
+            let mut rank = Rank::new(self, way, index, folder);
+            scenario(&mut rank);
+            rank.meet();
+        };
+        if let (Ok(index), Ok(folder)) = (env::var(RANK), env::var(FOLDER)) {
+            return play(index.parse().unwrap(), folder.as_ref());
+        }
+        let folder = tempfile::tempdir().unwrap();
+        let folder = folder.path();
+        thread::scope(|scope| {
+            for index in 0..self.ranks {
+                scope.spawn(move || {
+                    let _alarm = Alarm(folder);
+                    match way {
+                        Way::InProcess => play(index, folder),
+                        _ => run_process(test, index, folder),
+                    }
+                });
+            }
+        });
+    }
+}
+
+fn run_process(test: &str, index: usize, folder: &Path) {
+    let output = Command::new(env::current_exe().unwrap())
+        .args(["--exact", test.split_once("::").unwrap().1, "--nocapture"])
+        .envs([(RANK, index.to_string().as_ref()), (FOLDER, folder.as_os_str())])
+        .stdin(Stdio::null())
+        .output()
+        .unwrap();
+    let passed = String::from_utf8_lossy(&output.stdout).contains(" 1 passed");
+    let has_quit = output.status.success() && folder.join(format!("quit-{index}")).exists();
+    assert!(
+        passed || has_quit,
+        "rank {index}: {}\n{}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr)
+    );
+}
+
+/// Tells the other ranks of a panic.
+struct Alarm<'a>(&'a Path);
+
+impl Drop for Alarm<'_> {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            fs::write(self.0.join("failed"), "").unwrap();
+        }
+    }
+}
+
+/// Its vector is a table of all ranks, in order.
+pub struct Rank {
+    pub index: usize,
+    pub shape: Shape,
+    pub way: Way,
+    pub vector: AddressVector,
+    pub endpoint: Endpoint,
+    pub contexts: Vec<Context>,
+    /// Gives the same numbers on every rank.
+    pub random: fastrand::Rng,
+    pub folder: PathBuf,
+    meetings: usize,
+    regions: Vec<Region>,
+}
+
+fn open(shape: Shape, way: Way, vector: &AddressVector, seed: u64) -> (Endpoint, Vec<Context>) {
+    let builder = Endpoint::builder(vector).contexts(shape.contexts).queue_size(shape.queue_size);
+    let builder = shape
+        .settings
+        .iter()
+        .fold(builder, |builder, (name, value)| builder.set(name, value).unwrap());
+    let (percent, mut seeds) = (shape.refused_percent, fastrand::Rng::with_seed(seed));
+    let opened = match way {
+        Way::InProcess => {
+            builder.open_over(|| Ok(Refusing::new(InProcess::new(), percent, seeds.u64(..))))
+        }
+        _ => builder.open_wired(|settings| {
+            let Wiring { transport, requests, replies, largest_payload, settings } =
+                SharedMemory::wire_up(settings)?;
+            let [requests, replies] = [requests, replies].map(|Pipes { outlet, inlet }| Pipes {
+                outlet: Refusing::new(outlet, percent, seeds.u64(..)),
+                inlet,
+            });
+            Ok(Wiring { transport, requests, replies, largest_payload, settings })
+        }),
+    };
+    opened.unwrap()
+}
+
+impl Rank {
+    fn new(shape: Shape, way: Way, index: usize, folder: &Path) -> Self {
+        let seed = env::var(SEED).map_or(1, |seed| seed.parse().unwrap());
+        let vector = AddressVector::table();
+        let (endpoint, contexts) = open(shape, way, &vector, seed * 100 + index as u64);
+        let (random, folder) = (fastrand::Rng::with_seed(seed), folder.to_owned());
+        let mut rank = Self {
+            index,
+            shape,
+            way,
+            vector,
+            endpoint,
+            contexts,
+            random,
+            folder,
+            meetings: 0,
+            regions: Vec::new(),
+        };
+        let addresses = rank.gather(rank.endpoint.address().clone());
+        assert!(
+            rank.vector
+                .insert_all(addresses)
+                .into_iter()
+                .eq((0..shape.ranks as u64).map(|at| Ok(Peer(at))))
+        );
+        rank
+    }
+
+    /// Another endpoint of the same kind.
+    pub fn open(&self, vector: &AddressVector) -> (Endpoint, Vec<Context>) {
+        open(self.shape, self.way, vector, 0)
+    }
+
+    pub fn own(&self) -> Peer {
+        Peer(self.index as u64)
+    }
+
+    pub fn next(&self) -> Peer {
+        Peer(((self.index + 1) % self.shape.ranks) as u64)
+    }
+
+    pub fn context(&mut self) -> &mut Context {
+        &mut self.contexts[0]
+    }
+
+    /// Every rank's value. The contexts serve their peers meanwhile.
+    pub fn gather<T: Display + FromStr<Err: Debug>>(&mut self, value: T) -> Vec<T> {
+        self.meetings += 1;
+        let (folder, began) = (self.folder.clone(), Instant::now());
+        let (meeting, ranks) = (self.meetings, self.shape.ranks);
+        let file = |index| folder.join(format!("{meeting}-{index}"));
+        let draft = file(self.index).with_extension("draft");
+        fs::write(&draft, value.to_string()).unwrap();
+        fs::rename(draft, file(self.index)).unwrap();
+        let mut read = |index| loop {
+            if let Ok(text) = fs::read_to_string(file(index)) {
+                return Some(text.parse().unwrap());
+            }
+            if folder.join(format!("quit-{index}")).exists() && !file(index).exists() {
+                return None;
+            }
+            assert!(
+                !folder.join("failed").exists() && began.elapsed() < PATIENCE,
+                "rank {index} never came"
+            );
+            while (0..20).flat_map(|_| self.serve()).count() > 0 {}
+            thread::yield_now();
+        };
+        (0..ranks).filter_map(&mut read).collect()
+    }
+
+    fn serve(&mut self) -> Option<()> {
+        self.contexts.iter_mut().filter_map(|context| context.progress().then_some(())).last()
+    }
+
+    pub fn meet(&mut self) {
+        self.gather(0);
+    }
+
+    /// Meets the others, but serves nobody meanwhile.
+    pub fn meet_idly(&mut self) {
+        let contexts = std::mem::take(&mut self.contexts);
+        self.meet();
+        self.contexts = contexts;
+    }
+
+    /// Ends this rank with no farewell to its peers, as far as a thread can.
+    pub fn quit(&mut self) {
+        fs::write(self.folder.join(format!("quit-{}", self.index)), "").unwrap();
+        match self.way {
+            Way::InProcess => self.contexts.clear(),
+            _ => std::process::exit(0),
+        }
+    }
+
+    /// Registers `buffer` on every rank until all have finished, and returns all their keys.
+    pub fn share(&mut self, buffer: &Buffer, access: Access) -> Vec<Key> {
+        let (region, keys) = self.share_for_now(buffer, access);
+        self.regions.push(region);
+        keys
+    }
+
+    pub fn share_for_now(&mut self, buffer: &Buffer, access: Access) -> (Region, Vec<Key>) {
+        let region = self.endpoint.register(buffer, access);
+        let keys = self.gather(region.key().to_bits());
+        (region, keys.into_iter().map(Key::from_bits).collect())
+    }
+
+    /// Posts as soon as there is room, which only quiet operations make.
+    pub fn post(&mut self, to: Peer, operation: &Operation) {
+        post(self.context(), to, operation);
+    }
+
+    /// Runs one operation, and returns its entry.
+    pub fn complete(&mut self, to: Peer, operation: Operation) -> Completion {
+        self.context().post(to, &operation).unwrap();
+        self.context().wait(PATIENCE).unwrap()
+    }
+
+    /// Runs one read, write or atomic.
+    pub fn run(&mut self, to: Peer, operation: Operation) -> Result<(), Error> {
+        self.context().post(to, &operation.tag(77))?;
+        match self.context().wait(PATIENCE).unwrap() {
+            Completion::Done { tag: 77 } => Ok(()),
+            Completion::Failed { tag: 77, error } => Err(error),
+            other => panic!("{other:?}"),
+        }
+    }
+
+    /// Waits for all operations, and returns the queue's entries.
+    pub fn drain(&mut self) -> Vec<Completion> {
+        self.context().flush(PATIENCE).unwrap();
+        std::iter::from_fn(|| self.context().take_completion()).collect()
+    }
+}
+
+pub fn post(context: &mut Context, to: Peer, operation: &Operation) {
+    while let Err(error) = context.post(to, operation) {
+        assert_eq!(error, Error::Busy);
+        context.flush(PATIENCE).unwrap();
+        assert_eq!(context.take_completion(), None);
+    }
+}
+
+pub fn noise(seed: usize, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed(seed as u64).fill(&mut bytes);
+    bytes
+}
