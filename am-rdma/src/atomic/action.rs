@@ -53,7 +53,10 @@ impl Action {
         old: &mut Vec<u8>,
     ) -> Result<(), Fault> {
         let kernel = self.datatype.kernel(self.op).ok_or(Fault::Unsupported)?;
-        if !cells.is_empty() && !cells.as_ptr().addr().is_multiple_of(self.datatype.alignment()) {
+        if cells.is_empty() {
+            return Ok(());
+        }
+        if !cells.as_ptr().addr().is_multiple_of(self.datatype.alignment()) {
             return Err(Fault::Misaligned);
         }
         if self.fetches {

@@ -136,6 +136,7 @@ impl Context {
 
     /// Has `handler` run for each [message](Operation::message) with this `number` that comes to this
     /// context, in place of any other. It gets the sender and the message, and appends its reply, if any.
+    /// If it panics and unwinds, that message fails.
     pub fn on_message(
         &mut self,
         number: u32,
