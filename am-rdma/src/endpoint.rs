@@ -20,11 +20,14 @@ const SETTINGS: &[&str] = &[
     "far_latency",
     "overlap_max",
     "ring_slots",
+    "scif_bulk_size",
+    "scif_library",
     "single_copy",
     "single_copy_chunk",
     "single_copy_min",
     "sleep",
     "sleep_after",
+    "transport",
     "uncached_min",
     "watched_peers",
     "yield_after",
@@ -114,7 +117,8 @@ impl Builder {
         Ok(self)
     }
 
-    /// Opens it over shared memory, which reaches this user's processes on this host.
+    /// Opens it over shared memory, which reaches this user's processes on this host, and over SCIF
+    /// if the machine has that.
     ///
     /// # Errors
     /// [`Error::Invalid`] for a count of zero, or [`Error::System`].

@@ -7,7 +7,7 @@ mod value;
 use std::fmt;
 use std::time::Duration;
 
-use value::{Count, Kind, Mode, PowerOfTwo, Size, Switch, Time};
+use value::{Count, FileName, Kind, Mode, PowerOfTwo, Size, Switch, Time, Transports};
 
 /// The most bytes that one message can carry, headers aside.
 pub const MAX_PAYLOAD: usize = 64 * KIB;
@@ -17,17 +17,28 @@ const MIB: usize = 1 << 20;
 const GIB: usize = 1 << 30;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// Which of the kernel's cross-memory calls a process may make.
+/// Which way a process may copy straight between two memories, by the kernel or by DMA.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SingleCopy {
     /// Both, where they pay.
     Auto,
-    /// Only `process_vm_readv`.
+    /// Only by reading from the peer.
     Get,
-    /// Only `process_vm_writev`.
+    /// Only by writing to the peer.
     Put,
     /// Neither.
     Off,
+}
+
+/// Which pairs talk over SCIF.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    /// Those on different SCIF nodes.
+    Auto,
+    /// None.
+    Shm,
+    /// All.
+    Scif,
 }
 
 /// One row of the table.
@@ -147,6 +158,21 @@ table! {
     connect_timeout: Duration = "600s", Time(Duration::from_millis(1)..=DAY),
         "How long a living peer may take to answer a first contact, or to take the last messages \
          at finalize. A peer that has died is noticed at once.";
+    transport: Transport = "auto", Transports,
+        "Shared memory within a SCIF node and SCIF between nodes (auto), only shared memory (shm), or \
+         only SCIF (scif).";
+    scif_library: String = "libscif.so.0", FileName,
+        "The SCIF library. If the default is missing or finds no device, transport auto goes without \
+         SCIF and says nothing.";
+    scif_dma: SingleCopy = "auto", Mode,
+        "Which DMA may move large transfers between SCIF nodes: whichever takes fewer messages (auto), \
+         only reads by the side that receives the bytes (get), only writes by the side that has them \
+         (put), or none (off).";
+    scif_dma_min: usize = "64k", Size(KIB..=1024 * GIB),
+        "The smallest transfer that goes by DMA.";
+    scif_bulk_size: usize = "272k", Size(0..=GIB),
+        "The size of each of the three pools of buffers that a rank pins for each peer on another SCIF \
+         node.";
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use crate::SingleCopy;
+use crate::{SingleCopy, Transport};
 
 pub trait Kind {
     type Value;
@@ -15,8 +15,12 @@ pub trait Kind {
     fn allowed(&self) -> String;
 
     fn read(&self, text: &str) -> Option<Self::Value> {
-        self.parse(text.trim().trim_matches(['"', '\'']).trim().to_ascii_lowercase().as_str())
+        self.parse(&bare(text).to_ascii_lowercase())
     }
+}
+
+fn bare(text: &str) -> &str {
+    text.trim().trim_matches(['"', '\'']).trim()
 }
 
 /// Suffixes and their factors, smallest first. The first of equals is the one shown.
@@ -86,6 +90,43 @@ impl Kind for Mode {
 
     fn allowed(&self) -> String {
         "auto, get, put or off".to_owned()
+    }
+}
+
+pub struct Transports;
+
+impl Kind for Transports {
+    type Value = Transport;
+
+    fn parse(&self, text: &str) -> Option<Transport> {
+        match text {
+            "auto" => Some(Transport::Auto),
+            "shm" => Some(Transport::Shm),
+            "scif" => Some(Transport::Scif),
+            _ => None,
+        }
+    }
+
+    fn allowed(&self) -> String {
+        "auto, shm or scif".to_owned()
+    }
+}
+
+pub struct FileName;
+
+impl Kind for FileName {
+    type Value = String;
+
+    fn parse(&self, text: &str) -> Option<String> {
+        (!text.is_empty()).then(|| text.to_owned())
+    }
+
+    fn allowed(&self) -> String {
+        "a file name or a path".to_owned()
+    }
+
+    fn read(&self, text: &str) -> Option<String> {
+        self.parse(bare(text))
     }
 }
 

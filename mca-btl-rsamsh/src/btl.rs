@@ -36,6 +36,11 @@ impl Btl {
     ) -> Result<Self, String> {
         let (node, Lanes { messages, requests, replies }) =
             Node::open(&settings, Proc::own().name().0).map_err(|error| error.to_string())?;
+        if let Some(Err(why)) = node.scif()
+            && settings.scif_library != Settings::default().scif_library
+        {
+            say(format_args!("{} {why}", Proc::own().name()));
+        }
         process::publish(node.address().to_bytes())?;
         let serving =
             Arc::new(Serving::new(&settings, threading, requests.receiver, replies.sender, memory));

@@ -1,6 +1,6 @@
 //! Which processes rsamsh carries traffic for, and telling Open MPI when it no longer can.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,6 +14,8 @@ use crate::say;
 
 pub struct Roster {
     on_error: OnceLock<ErrorCallback>,
+    /// Each module asks about each process, and finding out may take a fetch and a connect.
+    decided: Mutex<HashMap<Name, Option<PeerId>>>,
     lost: Mutex<HashSet<PeerId>>,
     /// Some process is reached through another BTL.
     shares_the_job: AtomicBool,
@@ -24,6 +26,7 @@ impl Default for Roster {
     fn default() -> Self {
         Self {
             on_error: OnceLock::new(),
+            decided: Mutex::default(),
             lost: Mutex::default(),
             shares_the_job: AtomicBool::new(!process::job_is_on_one_node()),
             complaint: Once::new(),
@@ -31,10 +34,18 @@ impl Default for Roster {
     }
 }
 
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl Roster {
     /// The peer for `proc`, if rsamsh is to carry its traffic. That process decides alike.
     pub fn claim(&self, node: &Node, proc: Proc) -> Option<PeerId> {
-        let peer = self.decide(node, proc);
+        let known = lock(&self.decided).get(&proc.name()).copied();
+        let peer = known.unwrap_or_else(|| {
+            let peer = self.decide(node, proc);
+            *lock(&self.decided).entry(proc.name()).or_insert(peer)
+        });
         self.shares_the_job.fetch_or(peer.is_none(), Relaxed);
         peer
     }
@@ -47,11 +58,14 @@ impl Roster {
         if theirs == own {
             return Some(PeerId::OWN);
         }
-        // Fetching an address from another node is slow. Only within a job is the flag reliable.
-        if theirs.job() == own.job() && !proc.is_on_node() {
+        // Only within a job is the flag reliable. Fetching an address from another host is slow, and of no
+        // use without SCIF.
+        let is_distant = theirs.job() == own.job() && !proc.is_on_node();
+        if is_distant && !matches!(node.scif(), Some(Ok(()))) {
             return None;
         }
-        match Address::from_bytes(&proc.published()?).and_then(|address| node.add_peer(&address)) {
+        let add = if is_distant { Node::add_distant_peer } else { Node::add_peer };
+        match Address::from_bytes(&proc.published()?).and_then(|address| add(node, &address)) {
             Ok(peer) => Some(peer),
             Err(Unreachable::Host) => None,
             Err(why) => {
@@ -72,17 +86,13 @@ impl Roster {
         self.on_error.get_or_init(|| callback);
     }
 
-    fn lost(&self) -> MutexGuard<'_, HashSet<PeerId>> {
-        self.lost.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn is_lost(&self, peer: PeerId) -> bool {
-        self.lost().contains(&peer)
+        lock(&self.lost).contains(&peer)
     }
 
     /// Ends the job, unless it was started to outlive the loss of a process.
     pub fn report_loss(&self, node: &Node, peer: PeerId, why: &dyn Display) {
-        if self.lost().insert(peer) {
+        if lock(&self.lost).insert(peer) {
             let name = Name(node.label_of(peer));
             say(format_args!("error: {} lost {name}: {why}", Proc::own().name()));
             self.raise(Proc::named(name));

@@ -10,12 +10,13 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use crate::error::{Context, Error};
 use crate::layout::VERSION;
+use crate::os::scif::Port;
 
 /// Sixteen random bytes.
 pub type Nonce = [u8; 16];
 
 /// Names one [`Node`](crate::Node), and holds the token that admits its bearer there.
-#[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
+#[derive(Clone, Copy, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub struct Address {
     /// Comes first in every version.
@@ -26,9 +27,20 @@ pub struct Address {
     boot: [u8; 40],
     pub(crate) name: Nonce,
     pub(crate) token: Nonce,
+    /// Its port is 0 if it has no SCIF.
+    pub(crate) scif: Port,
+    /// Not 0 if it takes no other way.
+    insists_on_scif: u32,
 }
 
-const_assert_eq!(size_of::<Address>(), 96);
+/// How a pair talks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    Memory,
+    Scif,
+}
+
+const_assert_eq!(size_of::<Address>(), 104);
 const_assert_eq!(memoffset::offset_of!(Address, version), 0);
 
 /// Why two processes cannot talk. Both come to the same answer.
@@ -52,6 +64,12 @@ pub enum Unreachable {
     /// Neither can see the other's socket.
     #[error("it is in another network namespace; let the ranks share one")]
     Namespace,
+    /// One insists on SCIF, and the other has none.
+    #[error("only one of the two has SCIF; give all ranks the same btl_rsamsh_transport")]
+    Transport,
+    /// Whoever has its SCIF port on this machine did not say who it is.
+    #[error("nothing answered in time at its SCIF node and port; check whether it is stopped")]
+    Unanswered,
 }
 
 impl Address {
@@ -67,6 +85,10 @@ impl Address {
         rustix::io::retry_on_intr(|| getrandom(&mut *secret, GetRandomFlags::empty()))
             .trying_to("get random bytes")?;
         Ok(address)
+    }
+
+    pub(crate) fn with_scif(self, scif: Port, insists: bool) -> Self {
+        Self { scif, insists_on_scif: insists.into(), ..self }
     }
 
     /// The form in which to publish the address.
@@ -98,15 +120,30 @@ impl Address {
         format!("{:032x}", u128::from_be_bytes(self.name))
     }
 
-    pub(crate) fn reaches(&self, other: &Self) -> Result<(), Unreachable> {
-        if self.boot != other.boot {
+    pub(crate) fn shares_kernel(&self, other: &Self) -> bool {
+        self.boot == other.boot
+    }
+
+    /// Both come to the same answer. SCIF's numbers do not tell whether the two are in one machine.
+    pub(crate) fn way_to(&self, other: &Self) -> Result<Way, Unreachable> {
+        let (both_have_scif, insists) = (
+            self.scif.port != 0 && other.scif.port != 0,
+            self.insists_on_scif | other.insists_on_scif != 0,
+        );
+        if both_have_scif
+            && (self.scif.node != other.scif.node || insists && self.shares_kernel(other))
+        {
+            Ok(Way::Scif)
+        } else if !self.shares_kernel(other) {
             Err(Unreachable::Host)
+        } else if insists {
+            Err(Unreachable::Transport)
         } else if self.network_namespace != other.network_namespace {
             Err(Unreachable::Namespace)
         } else if self.user != other.user {
             Err(Unreachable::User)
         } else {
-            Ok(())
+            Ok(Way::Memory)
         }
     }
 }
@@ -118,14 +155,32 @@ mod tests {
     #[test]
     fn both_ends_give_the_same_reason() {
         let here = Address::new(0).unwrap();
-        assert_eq!(here.reaches(&Address::new(1).unwrap()), Ok(()));
+        assert_eq!(here.way_to(&Address::new(1).unwrap()), Ok(Way::Memory));
         for (there, why) in [
             (Address { boot: [7; 40], ..here }, Unreachable::Host),
             (Address { network_namespace: 7, ..here }, Unreachable::Namespace),
             (Address { user: here.user + 1, ..here }, Unreachable::User),
         ] {
-            assert_eq!(here.reaches(&there), there.reaches(&here));
-            assert_eq!(here.reaches(&there), Err(why));
+            assert_eq!(here.way_to(&there), there.way_to(&here));
+            assert_eq!(here.way_to(&there), Err(why));
+        }
+    }
+
+    #[test]
+    fn scif_is_the_way_between_nodes_or_where_one_side_insists() {
+        let plain = Address::new(0).unwrap();
+        let on = |node, insists| plain.with_scif(Port { node, port: 1088 }, insists);
+        let elsewhere = |address| Address { boot: [7; 40], ..address };
+        for (here, there, way) in [
+            (on(0, false), on(0, false), Ok(Way::Memory)),
+            (on(0, false), plain, Ok(Way::Memory)),
+            (on(0, false), elsewhere(on(1, false)), Ok(Way::Scif)),
+            (on(0, true), on(0, false), Ok(Way::Scif)),
+            (on(0, true), elsewhere(on(0, true)), Err(Unreachable::Host)),
+            (on(1, false), elsewhere(plain), Err(Unreachable::Host)),
+            (on(0, true), plain, Err(Unreachable::Transport)),
+        ] {
+            assert!(here.way_to(&there) == way && there.way_to(&here) == way, "{way:?}");
         }
     }
 

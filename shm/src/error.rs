@@ -22,6 +22,19 @@ pub enum Error {
     /// Nobody listens at the peer's address.
     #[error("it had already finalized or ended when it was first contacted")]
     Absent,
+    /// libscif or its device is missing.
+    #[error(
+        "cannot use SCIF: {0}; check the driver and btl_rsamsh_scif_library, or set btl_rsamsh_transport to shm"
+    )]
+    NoScif(io::Error),
+    /// Every SCIF connect to the peer was refused.
+    #[error("it refused every SCIF connect; check whether it had already finalized or ended")]
+    Refused,
+    /// The driver would not register a pair's queues.
+    #[error(
+        "cannot register memory with SCIF: {0}; raise the limit on locked memory (ulimit -l), or lower btl_rsamsh_scif_bulk_size"
+    )]
+    Unregistered(io::Error),
     /// The peer did not answer the handshake.
     #[error(
         "it did not answer within {0:?}; if it is only stopped, raise btl_rsamsh_connect_timeout"
@@ -43,6 +56,7 @@ fn cure(cause: &io::Error) -> &'static str {
         }
         Some(libc::EFBIG) => "; raise the limit on file size (ulimit -f)",
         Some(libc::EAGAIN) => "; raise the limit on processes and threads (ulimit -u)",
+        Some(libc::ENODEV) => "; a SCIF node is lost, so check the cards",
         _ => "",
     }
 }

@@ -1,4 +1,4 @@
-//! Ordered active messages between the processes of one node.
+//! Ordered active messages between the processes of one machine, by shared memory or SCIF.
 //!
 //! [`Node::open`] gives a process an [`Address`] and three [`Lane`]s. Each lane has one [`Sender`]
 //! and one [`Receiver`] that serve all peers. The six ends share nothing that needs a lock, so their
@@ -15,6 +15,7 @@ mod link;
 mod node;
 mod os;
 mod peers;
+mod scif;
 mod sync;
 
 pub use address::{Address, Unreachable};
@@ -26,8 +27,10 @@ pub use lane::{
 };
 pub use link::Link;
 pub use node::{Event, Lanes, Node};
-pub use os::bytes::{Sink, Source};
+pub use os::bytes::{Exposed, Sink, Source};
 pub use os::copier::{Copier, Direction, Refused};
+pub use os::scif::Window;
 pub use os::thread::spawn_deaf;
 pub use peers::PeerId;
+pub use scif::{Dma, Transfer};
 pub use sync::claims::Share;

@@ -6,17 +6,20 @@ use std::task::{Wake, Waker};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use config::{Settings, SingleCopy};
+use config::{Settings, SingleCopy, Transport};
 use crossbeam_channel::unbounded;
 
+use crate::address::Way;
 use crate::connect::{Hook, Local, Orders, Service};
 use crate::error::Context;
-use crate::layout::{Home, Inbox};
-use crate::link::Remote;
+use crate::layout::{Home, Inbox, Outbox};
+use crate::link::{Nearby, Reach};
 use crate::os::copier::{self, Tally};
 use crate::os::region::Words;
+use crate::os::scif::Calls;
 use crate::os::thread::spawn_deaf;
 use crate::peers::{NEWS_BIT, Peers};
+use crate::scif::{self, Device};
 use crate::sync::doorbell::Doorbell;
 use crate::{Address, Copier, Ends, Error, Lane, Link, PeerId, Receiver, Sender, Unreachable};
 
@@ -50,19 +53,32 @@ pub struct Node {
     peers: Arc<Peers>,
     tally: Arc<Tally>,
     hook: Arc<OnceLock<Hook>>,
-    orders: Orders,
+    /// libscif, or why there is none, unless it was not looked for.
+    scif: Option<Result<Arc<Calls>, Error>>,
+    connect_timeout: Duration,
     service: Option<JoinHandle<()>>,
 }
 
 impl Node {
     /// Opens a node. `label` is the caller's own name for this process, which peers can read.
     pub fn open(settings: &Settings, label: u64) -> Result<(Self, Lanes), Error> {
-        let address = Address::new(label)?;
+        let insists = settings.transport == Transport::Scif;
+        let (device, scif) =
+            match (settings.transport != Transport::Shm).then(|| Device::open(settings)) {
+                Some(Ok(device)) => {
+                    let calls = Arc::clone(&device.calls);
+                    (Some(device), Some(Ok(calls)))
+                }
+                Some(Err(error)) if insists => return Err(error),
+                outcome => (None, outcome.and_then(Result::err).map(Err)),
+            };
+        let port = device.as_ref().map(|device| device.port).unwrap_or_default();
+        let address = Address::new(label)?.with_scif(port, insists);
         let (home, home_file) = Home::create(settings.bulk_size).trying_to("make shared memory")?;
         let (orders, order_book) = Orders::new()?;
         let news = Lane::ALL.map(|_| unbounded());
         let heralds = news.each_ref().map(|(herald, _)| herald.clone());
-        let peers = Arc::new(Peers::new(orders.clone(), home.doorbell(), heralds));
+        let peers = Arc::new(Peers::new(orders, home.doorbell(), heralds));
         let tally = Arc::<Tally>::default();
         peers.set_linked(peers.insert(&address), loopback(settings, &home, &tally)?);
         if settings.single_copy != SingleCopy::Off {
@@ -71,11 +87,18 @@ impl Node {
 
         let hook = Arc::default();
         let local = Local { address, home_file, settings: settings.clone(), tally: tally.clone() };
-        let service = Service::new(local, Arc::clone(&peers), order_book, Arc::clone(&hook))?;
+        let service =
+            Service::new(local, device, Arc::clone(&peers), order_book, Arc::clone(&hook))?;
         let service = spawn_deaf("rsamsh", || service.run()).trying_to("start a thread")?;
 
         let [messages, requests, replies] = Lane::ALL.map(|lane| Ends {
-            sender: Sender::new(lane, settings, home.pool(lane), Arc::clone(&peers)),
+            sender: Sender::new(
+                lane,
+                settings,
+                home.pool(lane),
+                Arc::clone(&peers),
+                Arc::clone(&tally),
+            ),
             receiver: Receiver::new(
                 lane,
                 settings,
@@ -85,7 +108,9 @@ impl Node {
             ),
         });
         let (doorbell, service) = (home.doorbell(), Some(service));
-        let node = Self { address, home, doorbell, peers, tally, hook, orders, service };
+        let connect_timeout = settings.connect_timeout;
+        let node =
+            Self { address, home, doorbell, peers, tally, hook, scif, connect_timeout, service };
         Ok((node, Lanes { messages, requests, replies }))
     }
 
@@ -96,7 +121,29 @@ impl Node {
 
     /// Numbers the peer at `address`, if the two can talk. They connect on first use.
     pub fn add_peer(&self, address: &Address) -> Result<PeerId, Unreachable> {
-        self.address.reaches(address).map(|()| self.peers.insert(address))
+        self.add(address, self.address.shares_kernel(address))
+    }
+
+    /// As [`Self::add_peer`], for a peer that is known to be on another host. Only SCIF can reach that, and
+    /// one connect shows whether it does.
+    pub fn add_distant_peer(&self, address: &Address) -> Result<PeerId, Unreachable> {
+        self.add(address, false)
+    }
+
+    fn add(&self, address: &Address, is_on_host: bool) -> Result<PeerId, Unreachable> {
+        match (self.address.way_to(address), &self.scif) {
+            (way, _) if is_on_host => way.map(drop),
+            (Ok(Way::Scif), Some(Ok(calls))) => {
+                scif::probe(calls, self.address, *address, self.connect_timeout)
+            }
+            _ => Err(Unreachable::Host),
+        }?;
+        Ok(self.peers.insert(address))
+    }
+
+    /// Whether it has SCIF, or why not. `None` means that the settings rule it out.
+    pub fn scif(&self) -> Option<Result<(), &Error>> {
+        self.scif.as_ref().map(|calls| calls.as_ref().map(drop))
     }
 
     /// The label in the address of `peer`, which may have connected without being added.
@@ -139,10 +186,12 @@ impl Node {
     }
 
     /// Counters, by name.
-    pub fn counters(&self) -> [(&'static str, u64); 3] {
+    pub fn counters(&self) -> [(&'static str, u64); 5] {
         [
             ("single_copies", self.tally.copies.load(Relaxed)),
             ("single_copy_refusals", self.tally.refusals.load(Relaxed)),
+            ("scif_sends", self.tally.scif_sends.load(Relaxed)),
+            ("scif_dmas", self.tally.dmas.load(Relaxed)),
             ("connections", self.peers.connections()),
         ]
     }
@@ -158,22 +207,23 @@ impl Wake for Alarm {
 
 /// A link whose two inboxes are one.
 fn loopback(settings: &Settings, home: &Home, tally: &Arc<Tally>) -> Result<Link, Error> {
-    let (inbox, _) = Inbox::create(settings.ring_slots).trying_to("make shared memory")?;
-    let remote = Remote {
+    let (inbox, _) = Inbox::create(settings.ring_slots, 0).trying_to("make shared memory")?;
+    let outbox =
+        Outbox::nearby(inbox.region().clone(), settings.ring_slots).expect("it is an inbox");
+    let nearby = Nearby {
         home: home.clone(),
-        outbox: inbox.clone(),
         bell_bit: PeerId::OWN.bell_bit(),
         copier: Copier::new(None, SingleCopy::Off, Arc::clone(tally)),
         is_senior: false,
         socket: None,
     };
-    Ok(Link::new(inbox, remote))
+    Ok(Link::new(inbox, outbox, Reach::Memory(nearby)))
 }
 
 impl Drop for Node {
     fn drop(&mut self) {
         self.home.mark_closed();
-        self.orders.stop();
+        self.peers.orders().stop();
         if let Some(service) = self.service.take() {
             // A panic there has been printed already.
             let _ = service.join();

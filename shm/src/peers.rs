@@ -96,6 +96,15 @@ impl Peers {
         self.table().rows[peer.index()].0
     }
 
+    pub fn orders(&self) -> &Orders {
+        &self.orders
+    }
+
+    /// Rings for a peer that cannot reach the doorbell itself.
+    pub fn ring_for(&self, peer: PeerId) {
+        Lane::ALL.into_iter().for_each(|lane| self.doorbell.ring(lane, peer.bell_bit()));
+    }
+
     /// How many other processes have been connected.
     pub fn connections(&self) -> u64 {
         self.table().connections
@@ -125,7 +134,7 @@ impl Peers {
 
     /// Whether `peer` was linked and has closed its node in order.
     pub fn has_closed(&self, peer: PeerId) -> bool {
-        matches!(&self.table().rows[peer.index()].1, State::Linked(link) if link.remote.home.is_closed())
+        matches!(&self.table().rows[peer.index()].1, State::Linked(link) if link.has_closed())
     }
 
     pub fn set_linked(&self, peer: PeerId, link: Link) {
@@ -138,8 +147,10 @@ impl Peers {
 
     /// Stops kernel copies to and from `peer`, whose process may have ended.
     pub fn distrust(&self, peer: PeerId) {
-        if let State::Linked(link) = &self.table().rows[peer.index()].1 {
-            link.copier().disable();
+        if let State::Linked(link) = &self.table().rows[peer.index()].1
+            && let Some(copier) = link.copier()
+        {
+            copier.disable();
         }
     }
 

@@ -2,14 +2,17 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::{env, fs};
+use std::time::{Duration, Instant};
+use std::{env, fs, io};
 
 use tempfile::TempDir;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+const TIMEOUT: Duration = Duration::from_secs(180);
 const PLUGIN: &str = "mca_btl_rsamsh.so";
 
 /// Jobs spin, so they get the machine one at a time.
@@ -64,6 +67,8 @@ pub struct Job {
     pub wrapper: Vec<String>,
     pub mca: BTreeMap<String, String>,
     pub has_search_path: bool,
+    /// More arguments for `mpirun`.
+    options: Vec<String>,
     name: String,
 }
 
@@ -72,8 +77,8 @@ impl Job {
         let folder = TempDir::new().unwrap();
         let (name, command) =
             (command[0].to_owned(), command.iter().map(ToString::to_string).collect());
-        let (wrapper, mca) = Default::default();
-        Self { folder, ranks, command, wrapper, mca, has_search_path: true, name }
+        let (wrapper, mca, options) = Default::default();
+        Self { folder, ranks, command, wrapper, mca, has_search_path: true, options, name }
             .plugin(&plugin())
             .mca("pml", "ob1")
             .mca("osc", "rdma,sm")
@@ -111,6 +116,33 @@ impl Job {
         self
     }
 
+    pub fn ranks(self, ranks: usize) -> Self {
+        Self { ranks, ..self }
+    }
+
+    /// Spreads the ranks in blocks over hosts that are made of namespaces. Without the right to make
+    /// those, it says that the test is skipped.
+    pub fn across_hosts(mut self, count: usize) -> Option<Self> {
+        let network = format!("{ROOT}/tests/hosts/network");
+        let trial = Command::new(&network).args(["1", "true"]).output().unwrap();
+        if !trial.status.success() {
+            // Straight to the terminal, past the harness that hides what a passing test prints.
+            let why = String::from_utf8_lossy(&trial.stderr);
+            io::stderr()
+                .write_all(format!("skipped, as no hosts can be made here: {why}").as_bytes())
+                .unwrap();
+            return None;
+        }
+        let hosts: Vec<_> =
+            (1..=count).map(|host| format!("host{host}:{}", self.ranks.div_ceil(count))).collect();
+        self.wrapper = vec![network, count.to_string()];
+        self.options = ["--host", &hosts.join(","), "--bind-to", "none"].map(str::to_owned).into();
+        let prefix = tool("mpirun").ancestors().nth(2).unwrap().to_owned();
+        self.options.extend(["--prefix".to_owned(), prefix.display().to_string()]);
+        let agent = if is_series_5() { "plm_ssh_agent" } else { "plm_rsh_agent" };
+        Some(self.mca(agent, &format!("{ROOT}/tests/hosts/agent")))
+    }
+
     /// Sets one of rsamsh's own parameters.
     pub fn set(self, name: &str, value: &str) -> Self {
         self.mca(&format!("btl_rsamsh_{name}"), value)
@@ -118,7 +150,10 @@ impl Job {
 
     pub fn run(&self) -> Outcome {
         let mut command = Command::new("timeout");
-        command.args(["--kill-after=5", "180"]).args(&self.wrapper).arg(tool("mpirun"));
+        command
+            .args(["--kill-after=5", &TIMEOUT.as_secs().to_string()])
+            .args(&self.wrapper)
+            .arg(tool("mpirun"));
         command.args(["--allow-run-as-root", "--oversubscribe", "-n", &self.ranks.to_string()]);
         for (key, value) in &self.mca {
             command.args(["--mca", key, value]);
@@ -127,13 +162,17 @@ impl Job {
             let path = search_path(self.folder.path());
             command.args(["-x", &format!("OMPI_MCA_mca_base_component_path={path}")]);
         }
-        command.args(&self.command).current_dir(&self.folder).env("HOME", self.folder.path());
-        let _alone = alone();
+        command
+            .args(&self.options)
+            .args(&self.command)
+            .current_dir(&self.folder)
+            .env("HOME", self.folder.path());
+        let (_alone, began) = (alone(), Instant::now());
         let Output { status, stdout, stderr } = command.stdin(Stdio::null()).output().unwrap();
         let [stdout, stderr] =
             [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         println!("{command:?}\n{status}\n{stdout}{stderr}");
-        assert!(!matches!(status.code(), Some(124 | 137)), "the job hung");
+        assert!(began.elapsed() < TIMEOUT, "the job hung");
         assert!(!stderr.contains("Segmentation fault"), "the job crashed");
         Outcome { succeeded: status.success(), stdout, stderr }
     }
@@ -143,7 +182,9 @@ impl Job {
         let outcome = self.run();
         assert!(outcome.succeeded && outcome.stdout.ends_with(&format!("ok {}\n", self.name)));
         assert_eq!(outcome.counters().len(), self.ranks, "not every rank used rsamsh");
-        assert_eq!(outcome.stderr.lines().count(), self.ranks, "something else was printed");
+        // The launcher races with the agents that it starts, to no harm.
+        let lines = outcome.stderr.lines().filter(|line| !line.contains("Warning: setpgid"));
+        assert_eq!(lines.count(), self.ranks, "something else was printed");
         outcome
     }
 }

@@ -8,4 +8,7 @@ mod loading;
 mod outside;
 mod parameters;
 mod progress;
+mod scif;
+#[path = "../scif/standin.rs"]
+mod standin;
 mod traffic;

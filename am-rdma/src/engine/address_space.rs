@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use shm::{Refused, Sink, Source};
+use shm::{Exposed, Refused, Sink, Source};
 
 use super::{Extent, Fault, Host, Kind, Location, Shortcut, Task, Word};
 use crate::{Key, Rights};
@@ -56,6 +56,17 @@ impl Host for AddressSpace {
         let start = Self::locate(whole, range.start)?;
         // SAFETY: whoever made this region vouched for the addresses that peers name.
         Ok(with(unsafe { Sink::from_raw(start, range.len()) }))
+    }
+
+    fn expose(&mut self, whole: Extent, is_put: bool) -> Option<Exposed> {
+        let start = Self::locate(whole, 0).ok()?;
+        // SAFETY: whoever made this region vouched for the addresses until the request has completed.
+        Some(unsafe {
+            match is_put {
+                true => Exposed::Incoming(Sink::from_raw(start, whole.len)),
+                false => Exposed::Outgoing(Source::from_raw(start, whole.len)),
+            }
+        })
     }
 }
 
@@ -129,7 +140,19 @@ impl<T> Task for Trusted<T> {
         Some(())
     }
 
-    fn exposed(&self) -> Option<u64> {
+    fn expose(&mut self) -> Option<Exposed> {
+        match &mut self.work {
+            Work::Put(source) => Some(Exposed::Outgoing(*source)),
+            Work::Get(sink) => {
+                // SAFETY: the bytes are valid until the operation completes, which waits for the device.
+
+                Some(Exposed::Incoming(unsafe { Sink::from_raw(sink.as_ptr(), sink.len()) }))
+            }
+            Work::Atomic(..) => None,
+        }
+    }
+
+    fn address(&self) -> Option<u64> {
         match &self.work {
             Work::Put(source) => Some(source.as_ptr() as u64),
             Work::Get(sink) => Some(sink.as_ptr() as u64),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use shm::{Direction, Message, PeerId, Refusal, Refused, Share, Sink, Source};
+use shm::{Direction, Dma, Message, PeerId, Refusal, Refused, Share, Sink, Source};
 
 /// Sends messages that reach each peer in order.
 pub trait Outlet {
@@ -64,6 +64,11 @@ pub trait Shortcut {
 
     /// Copies `local` to the peer's address `remote`.
     fn write(&self, remote: u64, local: Source<'_>) -> Result<(), Refused>;
+
+    /// The DMA engine of a pair that shares no memory. It then has none of the rest.
+    fn dma(&self) -> Option<&Dma> {
+        None
+    }
 
     /// On one side of the pair, posts `own`. On the other, returns what was last posted, or 0.
     fn trade_notice(&self, own: u64) -> Option<u64>;

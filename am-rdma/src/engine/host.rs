@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use shm::{PeerId, Sink, Source};
+use shm::{Exposed, PeerId, Sink, Source};
 
 use super::{Action, Fault};
 use crate::{Key, Rights};
@@ -45,6 +45,11 @@ pub trait Host {
         rights: Rights,
         with: impl FnOnce(Sink<'_>) -> T,
     ) -> Result<T, Fault>;
+
+    /// The bytes of a whole put or get, for a device to copy, if no check or lock needs to guard that.
+    fn expose(&mut self, _whole: Extent, _is_put: bool) -> Option<Exposed> {
+        None
+    }
 
     /// Applies an atomic to a run of elements, and appends what it fetches to `old`.
     fn combine(

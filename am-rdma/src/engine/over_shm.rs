@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use shm::{
-    Direction, Link, Message, Parcel, PeerId, Queue, Receiver, Refusal, Refused, Sender, Share,
-    Sink, Source,
+    Direction, Dma, Link, Message, Parcel, PeerId, Queue, Receiver, Refusal, Refused, Sender,
+    Share, Sink, Source,
 };
 
 use crate::engine::{Inlet, Outlet, Shortcut};
@@ -137,15 +137,19 @@ impl Inlet for Receiver {
 
 impl Shortcut for Link {
     fn can(&self, direction: Direction) -> bool {
-        self.copier().can(direction)
+        self.copier().is_some_and(|copier| copier.can(direction))
     }
 
     fn read(&self, remote: u64, local: Sink<'_>) -> Result<(), Refused> {
-        self.copier().read(remote, local)
+        self.copier().ok_or(Refused)?.read(remote, local)
     }
 
     fn write(&self, remote: u64, local: Source<'_>) -> Result<(), Refused> {
-        self.copier().write(remote, local)
+        self.copier().ok_or(Refused)?.write(remote, local)
+    }
+
+    fn dma(&self) -> Option<&Dma> {
+        self.dma()
     }
 
     fn trade_notice(&self, own: u64) -> Option<u64> {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use shm::{Refused, Sink, Source};
+use shm::{Exposed, Refused, Sink, Source};
 
 use super::{Action, Extent, Shortcut, Word};
 
@@ -80,14 +80,19 @@ pub trait Task {
     ) -> Option<()>;
 
     /// The address of the local bytes of a put or get, if the target may copy them directly.
-    fn exposed(&self) -> Option<u64>;
+    fn address(&self) -> Option<u64>;
+
+    /// Those bytes, for a device to copy, if no lock needs to guard that.
+    fn expose(&mut self) -> Option<Exposed> {
+        None
+    }
 
     /// Copies `range` directly.
     fn copy(&mut self, _by: &impl Shortcut, _range: Range<usize>) -> Result<(), Refused> {
         Err(Refused)
     }
 
-    /// Says that it is given up while the target may be copying its exposed bytes.
+    /// Says that it is given up while the target may be copying from its address.
     fn abandon(&mut self) {}
 
     /// Ends it.

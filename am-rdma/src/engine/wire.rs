@@ -30,6 +30,15 @@ pub mod request {
     /// Answered by `NEXT` if it fetches, and else like a put.
     pub const VECTOR_PART: u8 = 10;
 
+    /// A [`Loan`](super::Loan) of the origin's bytes, for the target to copy by DMA. Answered by `COPIED`
+    /// or `UNABLE`.
+    pub const LEND: u8 = 11;
+    /// A [`Loan`](super::Loan) that asks for the target's bytes instead. Answered by `WINDOW` or `UNABLE`.
+    pub const BORROW: u8 = 12;
+    /// A [`Reply`](super::Reply) that ends such a loan. Its value is 1 if the bytes were copied. Answered by
+    /// `COPIED` or `UNABLE`, once the window has gone.
+    pub const RETURN: u8 = 13;
+
     /// Marks the last part of an operation.
     pub const LAST: u8 = 0x10;
     /// Marks a part whose header ends in a word of completion data.
@@ -50,6 +59,8 @@ pub mod reply {
     pub const FAILED: u8 = 5;
     /// Data follows, which goes after what came before.
     pub const NEXT: u8 = 6;
+    /// The value is the offset of the bytes that the target lends.
+    pub const WINDOW: u8 = 7;
 }
 
 /// Stands for an operation at its origin, which trusts no pointer from the wire.
@@ -150,6 +161,15 @@ pub struct Offer {
 pub struct Reply {
     pub ticket: Ticket,
     pub value: u64,
+}
+
+#[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
+#[repr(C)]
+pub struct Loan {
+    pub span: Span,
+    /// The offset of the origin's bytes.
+    pub window: u64,
+    pub is_put: u64,
 }
 
 /// The longest header of any message.

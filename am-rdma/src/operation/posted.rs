@@ -174,7 +174,7 @@ impl Task for Posted {
     }
 
     /// Only for a put, where the target reads: a write from another process would take no lock.
-    fn exposed(&self) -> Option<u64> {
+    fn address(&self) -> Option<u64> {
         self.input.address().filter(|_| matches!(self.kind, Kind::Put) && self.is_plain())
     }
 

@@ -142,7 +142,12 @@ pub fn wire_up(channel: impl Channel, settings: &Settings) -> Result<Wiring<End,
         requests: pipes(false),
         replies: pipes(true),
         largest_payload,
-        settings: Settings { chunk_size, single_copy_min: usize::MAX, ..settings.clone() },
+        settings: Settings {
+            chunk_size,
+            single_copy_min: usize::MAX,
+            scif_dma_min: usize::MAX,
+            ..settings.clone()
+        },
     })
 }
 

@@ -25,10 +25,15 @@ pub struct SharedMemory {
 impl SharedMemory {
     /// Opens a node.
     pub fn wire_up(settings: &Settings) -> Result<Wiring<ShmOutlet, Receiver>, Error> {
-        // A process may read from another, under its own locks, but never write to one.
+        // A process may read from another, under its own locks, but never write to one. DMA would take no locks.
         let may_read = matches!(settings.single_copy, SingleCopy::Auto | SingleCopy::Get);
         let single_copy = if may_read { SingleCopy::Get } else { SingleCopy::Off };
-        let for_node = Settings { single_copy, connect_timeout: FOR_EVER, ..settings.clone() };
+        let for_node = Settings {
+            single_copy,
+            scif_dma: SingleCopy::Off,
+            connect_timeout: FOR_EVER,
+            ..settings.clone()
+        };
         let (node, Lanes { messages, requests, replies }) =
             Node::open(&for_node, 0).map_err(|error| Error::System(plain(&error)))?;
         let pipes = |Ends { sender, receiver }| Pipes {
@@ -71,7 +76,7 @@ impl Transport for SharedMemory {
             Event::Lost(link, shm::Error::Died) => {
                 Some((link, Error::Gone("its process ended".into())))
             }
-            Event::Lost(link, shm::Error::Absent) => {
+            Event::Lost(link, shm::Error::Absent | shm::Error::Refused) => {
                 Some((link, Error::Unreachable("it has closed, or its process has ended".into())))
             }
             Event::Lost(link, error @ shm::Error::Protocol(_)) => {

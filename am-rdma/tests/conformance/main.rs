@@ -1,5 +1,6 @@
 //! What the library promises, checked through its public interface. Every scenario runs as threads over
-//! the in-process channel, and as processes over shared memory. Either way, sends are refused at random.
+//! the in-process channel, and as processes over shared memory and over the SCIF stand-in. Each way,
+//! sends are refused at random.
 
 mod addressing;
 mod atomics;
@@ -9,6 +10,8 @@ mod messages;
 mod protection;
 mod reference;
 mod refusing;
+#[path = "../../../tests/scif/standin.rs"]
+mod standin;
 mod transfers;
 mod world;
 
@@ -18,6 +21,7 @@ macro_rules! scenarios {
     ($($name:ident: $shape:expr;)*) => {
         $crate::scenarios!(@ in_process, InProcess; $($name: $shape;)*);
         $crate::scenarios!(@ shared_memory, SharedMemory; $($name: $shape;)*);
+        $crate::scenarios!(@ scif, Scif; $($name: $shape;)*);
     };
     (@ $module:ident, $way:ident; $($name:ident: $shape:expr;)*) => {
         mod $module {

@@ -14,6 +14,7 @@ use am_rdma::{
 };
 
 use crate::refusing::Refusing;
+use crate::standin;
 
 /// Nothing that is meant to finish takes this long.
 pub const PATIENCE: Duration = Duration::from_secs(120);
@@ -29,6 +30,8 @@ const SEED: &str = "CONFORMANCE_SEED";
 pub enum Way {
     InProcess,
     SharedMemory,
+    /// Each rank is a node of its own.
+    Scif,
 }
 
 #[derive(Clone, Copy)]
@@ -68,6 +71,9 @@ impl Shape {
         }
         let folder = tempfile::tempdir().unwrap();
         let folder = folder.path();
+        if way == Way::Scif {
+            standin::install(folder);
+        }
         thread::scope(|scope| {
             for index in 0..self.ranks {
                 scope.spawn(move || {
@@ -86,6 +92,10 @@ fn run_process(test: &str, index: usize, folder: &Path) {
     let output = Command::new(env::current_exe().unwrap())
         .args(["--exact", test.split_once("::").unwrap().1, "--nocapture"])
         .envs([(RANK, index.to_string().as_ref()), (FOLDER, folder.as_os_str())])
+        .envs([
+            (standin::NODE, index.to_string().as_ref()),
+            ("LD_LIBRARY_PATH", folder.as_os_str()),
+        ])
         .stdin(Stdio::null())
         .output()
         .unwrap();
@@ -131,6 +141,7 @@ fn open(shape: Shape, way: Way, vector: &AddressVector, seed: u64) -> (Endpoint,
         .settings
         .iter()
         .fold(builder, |builder, (name, value)| builder.set(name, value).unwrap());
+    let builder = builder.set("transport", if way == Way::Scif { "scif" } else { "shm" }).unwrap();
     let (percent, mut seeds) = (shape.refused_percent, fastrand::Rng::with_seed(seed));
     let opened = match way {
         Way::InProcess => {

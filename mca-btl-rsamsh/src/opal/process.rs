@@ -13,7 +13,7 @@ use opal_sys::{
 const KEY: &CStr = c"btl.rsamsh.address";
 
 /// A job's number above a rank.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Name(pub u64);
 
 impl Name {

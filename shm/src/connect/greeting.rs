@@ -1,4 +1,4 @@
-//! The one packet that each side of a pair sends: who it is, and its two segments.
+//! The one packet that each side of a pair in shared memory sends: who it is, and its two segments.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
@@ -7,11 +7,12 @@ use config::Settings;
 use static_assertions::const_assert_eq;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use super::handshake::Remote;
 use super::socket::{self, Packet};
 use crate::address::Nonce;
 use crate::error::{Context, Error};
-use crate::layout::{Home, Inbox, VERSION};
-use crate::link::Remote;
+use crate::layout::{Home, Outbox, VERSION};
+use crate::link::Nearby;
 use crate::os::copier::Tally;
 use crate::os::credentials::Neighbour;
 use crate::os::region::Region;
@@ -26,9 +27,10 @@ pub struct Greeting {
     token: Nonce,
     /// The bit by which that process is to ring.
     bell_bit: u64,
+    slots: usize,
 }
 
-const_assert_eq!(size_of::<Greeting>(), 120);
+const_assert_eq!(size_of::<Greeting>(), 136);
 const_assert_eq!(memoffset::offset_of!(Greeting, from), 0);
 
 /// This process's side of every handshake.
@@ -46,8 +48,12 @@ impl Local {
         (peer, address): (PeerId, &Address),
         inbox_file: &OwnedFd,
     ) -> rustix::io::Result<()> {
-        let greeting =
-            Greeting { from: self.address, token: address.token, bell_bit: peer.bell_bit() };
+        let greeting = Greeting {
+            from: self.address,
+            token: address.token,
+            bell_bit: peer.bell_bit(),
+            slots: self.settings.ring_slots,
+        };
         socket::send(socket, greeting.as_bytes(), &[self.home_file.as_fd(), inbox_file.as_fd()])
     }
 
@@ -73,17 +79,19 @@ impl Local {
         packet: Packet,
         socket: &Arc<OwnedFd>,
         neighbour: Neighbour,
-    ) -> Result<Remote, Error> {
+    ) -> Result<(Outbox, Remote), Error> {
         let malformed = || Error::Protocol("malformed segments");
         let [home, outbox] = <[OwnedFd; 2]>::try_from(packet.files).map_err(|_| malformed())?;
         let map = |file| Region::map(file).trying_to("map its shared memory");
-        Ok(Remote {
+        let outbox = Outbox::nearby(map(outbox)?, greeting.slots).ok_or_else(malformed)?;
+        let nearby = Nearby {
             home: Home::new(map(home)?).ok_or_else(malformed)?,
-            outbox: Inbox::new(map(outbox)?).ok_or_else(malformed)?,
+
             bell_bit: greeting.bell_bit,
             is_senior: greeting.from.name > self.address.name,
             copier: Copier::new(neighbour.pid, self.settings.single_copy, Arc::clone(&self.tally)),
             socket: Some(Arc::clone(socket)),
-        })
+        };
+        Ok((outbox, Remote::Nearby(nearby)))
     }
 }

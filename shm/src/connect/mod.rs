@@ -2,6 +2,7 @@
 
 mod bulletin;
 mod greeting;
+mod handshake;
 mod service;
 pub mod socket;
 
@@ -20,12 +21,14 @@ pub use service::Service;
 
 use crate::PeerId;
 use crate::error::{Context, Error};
+use crate::os::scif::Endpoint;
 
 /// What the service thread runs when it is nudged. It returns whether to run it again.
 pub type Hook = Box<dyn Fn() -> bool + Send + Sync>;
 
 enum Order {
     Connect(PeerId),
+    Dialled(PeerId, Result<Endpoint, Error>),
     Stop,
 }
 
@@ -52,6 +55,10 @@ impl Orders {
 
     pub fn connect(&self, peer: PeerId) {
         self.give(Order::Connect(peer));
+    }
+
+    fn dialled(&self, peer: PeerId, outcome: Result<Endpoint, Error>) {
+        self.give(Order::Dialled(peer, outcome));
     }
 
     pub fn stop(&self) {

@@ -10,7 +10,7 @@ use zerocopy::IntoBytes;
 
 use super::Local;
 use super::socket::{self, Packet};
-use crate::layout::{Home, Inbox, VERSION};
+use crate::layout::{Home, Inbox, Outbox, VERSION};
 use crate::os::region::Region;
 use crate::{Address, Error, Event, Lane, Lanes, Node, PeerId, Unreachable};
 
@@ -45,8 +45,10 @@ fn open() -> (Node, Lanes) {
 
 /// Greets the node at `address`. Returns the socket, and the inbox that went with the greeting.
 fn greet(address: &Address) -> (OwnedFd, Inbox) {
-    let (socket, (inbox, inbox_file)) =
-        (socket::connect(&address.socket_name()).unwrap(), Inbox::create(4).unwrap());
+    let (socket, (inbox, inbox_file)) = (
+        socket::connect(&address.socket_name()).unwrap(),
+        Inbox::create(Settings::default().ring_slots, 0).unwrap(),
+    );
     let (own, home_file) = (Address::new(1).unwrap(), Home::create(0).unwrap().1);
     let local =
         Local { address: own, home_file, settings: Settings::default(), tally: Arc::default() };
@@ -55,8 +57,12 @@ fn greet(address: &Address) -> (OwnedFd, Inbox) {
 }
 
 /// The node's inbox for us, from its answer to a greeting.
-fn outbox(socket: &OwnedFd) -> Inbox {
-    Inbox::new(Region::map(&packet(socket).files[1]).unwrap()).unwrap()
+fn outbox(socket: &OwnedFd) -> Outbox {
+    nearby(Region::map(&packet(socket).files[1]).unwrap())
+}
+
+fn nearby(region: Region) -> Outbox {
+    Outbox::nearby(region, Settings::default().ring_slots).unwrap()
 }
 
 /// Has a node send to a listener that has no service thread.
@@ -123,7 +129,7 @@ fn a_record_that_points_outside_its_slot_or_pool_is_a_protocol_error() {
         let (socket, inbox) = greet(node.address());
         let answer = packet(&socket);
         let [home, outbox] = [0, 1].map(|at| Region::map(&answer.files[at]).unwrap());
-        Inbox::new(outbox).unwrap().producer(Lane::Messages, &inbox).commit(label);
+        nearby(outbox).producer(Lane::Messages, &inbox).commit(label);
         Home::new(home).unwrap().doorbell().ring(Lane::Messages, PeerId(1).bell_bit());
         eventually(|| {
             lanes.messages.receiver.poll(|_| panic!("it was delivered"));
@@ -139,7 +145,7 @@ fn a_record_that_was_not_rung_for_is_still_found() {
     let (socket, inbox) = greet(node.address());
     let answer = packet(&socket);
     let [home, outbox] = [0, 1].map(|at| Region::map(&answer.files[at]).unwrap());
-    let mut producer = Inbox::new(outbox).unwrap().producer(Lane::Messages, &inbox);
+    let mut producer = nearby(outbox).producer(Lane::Messages, &inbox);
     let receiver = &mut lanes.messages.receiver;
     producer.commit(0);
     Home::new(home).unwrap().doorbell().ring(Lane::Messages, PeerId(1).bell_bit());

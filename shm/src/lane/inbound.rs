@@ -6,7 +6,7 @@ use super::record::{BULK, LAST_PART, PART, Record};
 use super::{INLINE, Lane, MAX_MESSAGE, Message};
 use crate::os::cache;
 use crate::os::region::{Region, Words};
-use crate::sync::doorbell::Watch;
+use crate::sync::doorbell::Watcher;
 use crate::sync::ring::{Consumer, Entry};
 use crate::{Link, PeerId, Source};
 
@@ -27,7 +27,7 @@ pub struct Malformed;
 pub struct Inbound {
     ring: Consumer<Words>,
     pub from: PeerId,
-    pub watch: Watch<Words>,
+    pub watch: Watcher<Words>,
     long: Long,
     link: Arc<Link>,
     lane: Lane,
@@ -36,13 +36,18 @@ pub struct Inbound {
 impl Inbound {
     pub fn new(from: PeerId, lane: Lane, link: Arc<Link>) -> Self {
         Self {
-            ring: link.inbox.consumer(lane, &link.remote.outbox),
+            ring: link.inbox.consumer(lane, &link.outbox),
             from,
-            watch: link.remote.outbox.watch(lane),
-            long: Long { pool: link.remote.home.pool(lane), parts: Vec::new(), is_whole: false },
+            watch: link.outbox.watcher(lane),
+            long: Long { pool: link.bulk(lane), parts: Vec::new(), is_whole: false },
             link,
             lane,
         }
+    }
+
+    /// Whether the sender needs a system call to ring.
+    pub fn is_across(&self) -> bool {
+        self.ring.credit().is_across()
     }
 
     #[inline(always)]

@@ -2,14 +2,16 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::distance::Distance;
-use super::pool::{Buffer, Pool};
+use super::pool::{Buffer, Pool, Shape};
 use super::record::{BULK, Form, Record};
-use super::{INLINE, Lane};
+use super::{INLINE, Lane, Refusal};
 use crate::os::cache;
+use crate::os::copier::Tally;
 use crate::os::region::Words;
-use crate::sync::doorbell::{Doorbell, Watch};
+use crate::sync::doorbell::Watch;
 use crate::sync::ring::Producer;
 use crate::{Link, Sink, Source};
 
@@ -21,7 +23,7 @@ const UNCACHED_MIN: usize = 2048;
 pub struct Outbound {
     pub ring: Producer<Words>,
     watch: Watch<Words>,
-    doorbell: Doorbell<Words>,
+
     pub link: Arc<Link>,
     lane: Lane,
     pub distance: Distance,
@@ -30,21 +32,37 @@ pub struct Outbound {
     /// The bytes in `loans`, and in buffers that are being filled for this peer.
     pub held: usize,
     pub is_borrower: bool,
+    /// Which of the sender's pools they come from.
+    pub pool: usize,
+    tally: Arc<Tally>,
 }
 
 impl Outbound {
-    pub fn new(lane: Lane, link: Arc<Link>, distance: Distance) -> Self {
+    pub fn new(
+        lane: Lane,
+        link: Arc<Link>,
+        distance: Distance,
+        pool: usize,
+        tally: Arc<Tally>,
+    ) -> Self {
         Self {
-            ring: link.remote.outbox.producer(lane, &link.inbox),
+            ring: link.outbox.producer(lane, &link.inbox),
             watch: link.inbox.watch(lane),
-            doorbell: link.remote.home.doorbell(),
+
             link,
             lane,
             distance,
             loans: VecDeque::new(),
             held: 0,
             is_borrower: false,
+            pool,
+            tally,
         }
+    }
+
+    #[inline(always)]
+    pub fn is_across(&self) -> bool {
+        self.ring.slots().is_across()
     }
 
     /// Sends a message if it fits a slot and there is one.
@@ -62,6 +80,9 @@ impl Outbound {
     #[inline(always)]
     fn commit(&mut self, record: Record) {
         self.ring.commit(record.label());
+        if self.is_across() {
+            self.tally.scif_sends.fetch_add(1, Relaxed);
+        }
         let slot_ahead = |records| self.ring.slots().address(self.ring.slot_ahead(records));
         if self.link.turns[self.lane as usize].note_sent(slot_ahead(0)) {
             cache::prefetch_to_write(slot_ahead(WRITE_AHEAD));
@@ -74,7 +95,20 @@ impl Outbound {
     #[cold]
     #[inline(never)]
     fn ring_doorbell(&self) {
-        self.doorbell.ring(self.lane, self.link.remote.bell_bit);
+        self.link.ring(self.lane);
+    }
+
+    /// A buffer from a pool that is this peer's alone, and so needs no quota.
+    #[inline(never)]
+    pub fn take_own_buffer(&mut self, pool: &mut Pool, shape: Shape) -> Result<Buffer, Refusal> {
+        self.reclaim(pool);
+        let buffer = pool.take(shape).ok_or(if self.loans.is_empty() {
+            Refusal::Starved
+        } else {
+            Refusal::Full
+        })?;
+        self.held += buffer.size();
+        Ok(buffer)
     }
 
     /// Puts back the buffers that the peer has finished with.

@@ -102,6 +102,11 @@ impl Pool {
         }
     }
 
+    /// Lets go of the memory, of which no buffer may be out.
+    pub fn unmap(&mut self) {
+        *self = Self::new(Region::empty());
+    }
+
     /// The first `len` bytes of the message in `buffer`.
     #[inline(always)]
     pub fn sink(&self, buffer: &Buffer, len: usize) -> Sink<'_> {

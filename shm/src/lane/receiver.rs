@@ -150,7 +150,8 @@ impl Receiver {
             self.reject(peer, "a malformed record");
             return 1;
         };
-        if self.watched.len() < self.most_watched && !self.leaving.contains(&peer) {
+        let has_place = self.watched.len() < self.most_watched || inbound.is_across();
+        if has_place && !self.leaving.contains(&peer) {
             inbound.watch.begin();
             let watched =
                 |inbound| Watched { inbound, is_busy: true, silent_ticks: 0, ending: false };

@@ -10,6 +10,7 @@ use super::outbound::{Outbound, Reservation};
 use super::pool::{Buffer, Pool, Shape};
 use super::record::{LAST_PART, PART};
 use super::{INLINE, Lane, Refusal};
+use crate::os::copier::Tally;
 use crate::os::region::Region;
 use crate::peers::Peers;
 use crate::{Link, PeerId, Sink, Source};
@@ -19,18 +20,22 @@ const PREPARED_MAX: usize = 8 * 1024 + 128;
 /// The longest for which that is done without waiting for an idle moment.
 const WRITTEN_AHEAD_MAX: usize = 1024 + 128;
 
+const COMMON: usize = 0;
+
 /// Sends to all peers on one lane.
 pub struct Sender {
     lane: Lane,
     outbound: Vec<Option<Box<Outbound>>>,
-    pool: Pool,
+    /// The one that peers in shared memory have in common, and then one in the memory of each other peer.
+    pools: Vec<Pool>,
     quota: usize,
     far_latency: Duration,
     /// The last bulk message, until a buffer has been prepared for another like it.
     to_prepare: Option<(PeerId, Shape, usize)>,
-    /// The peers that may hold buffers.
+    /// The peers that may hold buffers of the common pool.
     borrowers: Vec<PeerId>,
     peers: Arc<Peers>,
+    tally: Arc<Tally>,
 }
 
 /// The ring to a peer that is known to be attached.
@@ -40,21 +45,28 @@ fn attached(outbound: &mut [Option<Box<Outbound>>], to: PeerId) -> &mut Outbound
 }
 
 impl Sender {
-    pub(crate) fn new(lane: Lane, settings: &Settings, pool: Region, peers: Arc<Peers>) -> Self {
+    pub(crate) fn new(
+        lane: Lane,
+        settings: &Settings,
+        pool: Region,
+        peers: Arc<Peers>,
+        tally: Arc<Tally>,
+    ) -> Self {
         // A program may send much and then compute. One-sided chunks only need to keep two cores busy.
         let quota =
             if lane == Lane::Messages { settings.bulk_quota } else { settings.bulk_quota / 4 };
-        let pool = Pool::new(pool);
+        let pools = vec![Pool::new(pool)];
         let (outbound, to_prepare, borrowers) = Default::default();
         Self {
             lane,
             outbound,
-            pool,
+            pools,
             quota,
             far_latency: settings.far_latency,
             to_prepare,
             borrowers,
             peers,
+            tally,
         }
     }
 
@@ -76,14 +88,9 @@ impl Sender {
         len: usize,
     ) -> Result<Reservation<'_>, Refusal> {
         let slot = self.free_slot(to)?;
-        let buffer = if len > INLINE { Some(self.lend(to, head, len)?) } else { None };
-        Ok(Reservation {
-            to: attached(&mut self.outbound, to),
-            pool: &mut self.pool,
-            slot,
-            buffer,
-            len,
-        })
+        let buffer = if len > INLINE { Some(self.take_buffer(to, head, len)?) } else { None };
+        let to = attached(&mut self.outbound, to);
+        Ok(Reservation { pool: &mut self.pools[to.pool], to, slot, buffer, len })
     }
 
     /// The link to `to`, once there is one. The first use of a peer starts the handshake.
@@ -109,23 +116,48 @@ impl Sender {
     fn attach_new(&mut self, to: PeerId) -> Result<(), Refusal> {
         let (link, lane) = (self.peers.link(to)?, self.lane);
         self.outbound.resize_with(self.outbound.len().max(to.index() + 1), || None);
-        let outbound = Outbound::new(lane, link, Distance::new(self.far_latency));
+        let pool = link.outbox.pool(lane).map_or(COMMON, |region| {
+            self.pools.push(Pool::new(region));
+            self.pools.len() - 1
+        });
+        let outbound = Outbound::new(
+            lane,
+            link,
+            Distance::new(self.far_latency),
+            pool,
+            Arc::clone(&self.tally),
+        );
         self.outbound[to.index()] = Some(Box::new(outbound));
         Ok(())
     }
 
-    /// A bulk buffer for a message to `to`, to be filled now and sent or given back later.
+    /// A bulk buffer for a message to `to`, to be filled now and sent or given back later. Its borrower
+    /// may read it, so it is never one across a bus.
     #[inline]
     pub(super) fn lend(&mut self, to: PeerId, head: usize, len: usize) -> Result<Buffer, Refusal> {
-        let (shape, quota) = (Shape::new(head, len), self.quota);
-        let within_quota = self.attach(to)?.held < quota;
-        let buffer = match within_quota.then(|| self.pool.take_cheap(shape)).flatten() {
+        if self.attach(to)?.is_across() {
+            Err(Refusal::Starved)
+        } else {
+            self.take_buffer(to, head, len)
+        }
+    }
+
+    #[inline]
+    fn take_buffer(&mut self, to: PeerId, head: usize, len: usize) -> Result<Buffer, Refusal> {
+        let (shape, outbound) = (Shape::new(head, len), attached(&mut self.outbound, to));
+        if outbound.is_across() {
+            return outbound.take_own_buffer(&mut self.pools[outbound.pool], shape);
+        }
+        let buffer = match (outbound.held < self.quota)
+            .then(|| self.pools[COMMON].take_cheap(shape))
+            .flatten()
+        {
             Some(buffer) => buffer,
             None => self.lend_reclaimed(to, shape)?,
         };
         // With no idle moment since the last such message, this is a stream.
         if self.to_prepare.is_some() && len <= WRITTEN_AHEAD_MAX {
-            self.pool.write_ahead(shape, len);
+            self.pools[COMMON].write_ahead(shape, len);
         }
         self.to_prepare = (len <= PREPARED_MAX).then_some((to, shape, len));
         let outbound = attached(&mut self.outbound, to);
@@ -139,23 +171,23 @@ impl Sender {
     #[inline(never)]
     fn lend_reclaimed(&mut self, to: PeerId, shape: Shape) -> Result<Buffer, Refusal> {
         let outbound = attached(&mut self.outbound, to);
-        outbound.reclaim(&mut self.pool);
+        outbound.reclaim(&mut self.pools[COMMON]);
         let refusal = if outbound.loans.is_empty() { Refusal::Starved } else { Refusal::Full };
         if outbound.held >= self.quota {
             return Err(refusal);
         }
-        if let Some(buffer) = self.pool.take_cheap(shape) {
+        if let Some(buffer) = self.pools[COMMON].take_cheap(shape) {
             return Ok(buffer);
         }
         self.borrowers.retain(|peer| {
             let other = attached(&mut self.outbound, *peer);
             if *peer != to {
-                other.reclaim(&mut self.pool);
+                other.reclaim(&mut self.pools[COMMON]);
             }
             other.is_borrower = other.held > 0;
             other.is_borrower
         });
-        self.pool.take(shape).ok_or(refusal)
+        self.pools[COMMON].take(shape).ok_or(refusal)
     }
 
     /// Whether [`Self::prepare`] has anything to do.
@@ -169,25 +201,25 @@ impl Sender {
     #[inline(never)]
     pub fn prepare(&mut self) {
         let Some((to, shape, len)) = self.to_prepare else { return };
-        if !self.pool.has_warm(shape)
+        if !self.pools[COMMON].has_warm(shape)
             && let Some(Some(outbound)) = self.outbound.get_mut(to.index())
         {
-            outbound.reclaim(&mut self.pool);
+            outbound.reclaim(&mut self.pools[COMMON]);
         }
-        if !self.pool.prepare_some(shape, len) {
+        if !self.pools[COMMON].prepare_some(shape, len) {
             self.to_prepare = None;
         }
     }
 
     pub(super) fn sink(&self, buffer: &Buffer, len: usize) -> Sink<'_> {
-        self.pool.sink(buffer, len)
+        self.pools[COMMON].sink(buffer, len)
     }
 
     pub(super) fn give_back(&mut self, to: PeerId, buffer: Buffer) {
         if let Some(Some(outbound)) = self.outbound.get_mut(to.index()) {
             outbound.held -= buffer.size();
         }
-        self.pool.put(buffer);
+        self.pools[COMMON].put(buffer);
     }
 
     /// Sends the first `len` bytes of the buffer that was lent for `to`, and takes it if it can.
@@ -200,7 +232,8 @@ impl Sender {
     ) -> Result<(), Refusal> {
         let slot = self.free_slot(to)?;
         let to = attached(&mut self.outbound, to);
-        Reservation { to, pool: &mut self.pool, slot, buffer: buffer.take(), len }.commit(tag);
+        Reservation { to, pool: &mut self.pools[COMMON], slot, buffer: buffer.take(), len }
+            .commit(tag);
         Ok(())
     }
 
@@ -229,7 +262,11 @@ impl Sender {
     /// Unmaps a peer that has gone, and takes back its buffers.
     pub fn forget(&mut self, peer: PeerId) {
         if let Some(outbound) = self.outbound.get_mut(peer.index()).and_then(Option::take) {
-            outbound.loans.into_iter().for_each(|(_, buffer)| self.pool.put(buffer));
+            let pool = &mut self.pools[outbound.pool];
+            outbound.loans.into_iter().for_each(|(_, buffer)| pool.put(buffer));
+            if outbound.pool != COMMON {
+                pool.unmap();
+            }
             self.borrowers.retain(|borrower| *borrower != peer);
         }
     }

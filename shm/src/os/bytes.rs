@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use crate::Direction;
+
 /// Bytes that can be read for `'a`.
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
@@ -185,6 +187,28 @@ impl<'a> From<&'a mut [u8]> for Sink<'a> {
     #[inline(always)]
     fn from(bytes: &'a mut [u8]) -> Self {
         Self { start: bytes.as_mut_ptr(), len: bytes.len(), life: PhantomData }
+    }
+}
+
+/// Bytes that a device or a peer may use on its own, for as long as a transfer lasts.
+pub enum Exposed {
+    /// They are sent.
+    Outgoing(Source<'static>),
+    /// They are filled.
+    Incoming(Sink<'static>),
+}
+
+impl Exposed {
+    /// The way in which this process would copy them.
+    pub fn direction(&self) -> Direction {
+        if matches!(self, Self::Outgoing(_)) { Direction::Write } else { Direction::Read }
+    }
+
+    pub(crate) fn as_source(&self) -> Source<'_> {
+        match self {
+            Self::Outgoing(source) => *source,
+            Self::Incoming(sink) => sink.as_source(),
+        }
     }
 }
 

@@ -38,6 +38,18 @@ pub fn hold_loads() {
     std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
 }
 
+/// Sends write-combining stores on their way, ahead of all later stores.
+#[inline(always)]
+pub fn drain_stores() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it only orders stores.
+    unsafe {
+        std::arch::x86_64::_mm_sfence();
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+}
+
 /// Calls `hint` for every line that holds some of `bytes`.
 #[inline(always)]
 pub fn for_lines(bytes: Source<'_>, hint: impl Fn(*const u8)) {
@@ -74,7 +86,7 @@ impl Sink<'_> {
 
 #[cfg(target_arch = "x86_64")]
 fn stream_lines(sink: Sink<'_>, source: Source<'_>, meanwhile: impl FnOnce()) {
-    use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+    use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_stream_si128};
     let (from, to) = (source.as_ptr().cast::<__m128i>(), sink.as_ptr().cast::<__m128i>());
     for line in 0..sink.len().min(source.len()) / LINE {
         for at in 4 * line..4 * line + 4 {
@@ -83,8 +95,7 @@ fn stream_lines(sink: Sink<'_>, source: Source<'_>, meanwhile: impl FnOnce()) {
         }
     }
     meanwhile();
-    // SAFETY: it only orders the stores above before later ones, as a release would not.
-    unsafe { _mm_sfence() };
+    drain_stores();
 }
 
 #[cfg(not(target_arch = "x86_64"))]

@@ -11,24 +11,38 @@ use rustix::process::{PTracer, set_ptracer};
 
 use super::bytes::{Sink, Source};
 
-/// Which way bytes move, as the process that calls the kernel sees it.
+/// Which way bytes move, as the process that copies them sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
-    /// From the peer, by `process_vm_readv`.
+    /// From the peer.
     Read,
-    /// To the peer, by `process_vm_writev`.
+    /// To the peer.
     Write,
 }
 
-/// The kernel did not copy everything. Any part of the bytes may have moved.
+impl Direction {
+    /// As the other process sees it.
+    pub fn reversed(self) -> Self {
+        if self == Self::Read { Self::Write } else { Self::Read }
+    }
+
+    pub(crate) fn is_allowed_by(self, mode: SingleCopy) -> bool {
+        [SingleCopy::Auto, if self == Self::Read { SingleCopy::Get } else { SingleCopy::Put }]
+            .contains(&mode)
+    }
+}
+
+/// The kernel or the device did not copy everything. Any part of the bytes may have moved.
 #[derive(Debug)]
 pub struct Refused;
 
-/// What all copiers of a process have done.
+/// What all links of a node have done.
 #[derive(Default)]
 pub struct Tally {
     pub copies: AtomicU64,
     pub refusals: AtomicU64,
+    pub scif_sends: AtomicU64,
+    pub dmas: AtomicU64,
 }
 
 /// Reaches into one other process.
@@ -47,8 +61,8 @@ pub fn admit_peers() {
 impl Copier {
     /// `pid` is `None` for a process that has no id in our namespace, and for this process itself.
     pub(crate) fn new(pid: Option<pid_t>, mode: SingleCopy, tally: Arc<Tally>) -> Self {
-        let allowed = [SingleCopy::Get, SingleCopy::Put]
-            .map(|only| AtomicBool::new(pid.is_some() && [SingleCopy::Auto, only].contains(&mode)));
+        let allowed = [Direction::Read, Direction::Write]
+            .map(|way| AtomicBool::new(pid.is_some() && way.is_allowed_by(mode)));
         Self { pid: pid.unwrap_or(0), allowed, tally }
     }
 

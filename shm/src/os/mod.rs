@@ -1,4 +1,4 @@
-//! All of the crate's `unsafe` code: raw bytes, mapped memory and a few system calls.
+//! All of the crate's `unsafe` code: raw bytes, mapped memory, a few system calls and libscif.
 #![allow(unsafe_code)]
 
 pub mod bytes;
@@ -6,4 +6,6 @@ pub mod cache;
 pub mod copier;
 pub mod credentials;
 pub mod region;
+#[allow(non_snake_case, reason = "the names are libscif's")]
+pub mod scif;
 pub mod thread;

@@ -18,6 +18,7 @@ use crate::sync::Memory;
 
 const WORD: usize = size_of::<u64>();
 
+/// Pages that this file mapped.
 struct Mapping {
     start: *mut u8,
     len: usize,
@@ -35,7 +36,7 @@ impl Drop for Mapping {
 pub struct Region {
     start: *mut u8,
     len: usize,
-    _mapping: Arc<Mapping>,
+    _owner: Arc<Box<dyn Send + Sync>>,
 }
 
 // SAFETY: a mapping belongs to no thread, and only `Drop` uses the pointer.
@@ -66,10 +67,24 @@ impl Region {
         let access = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: the kernel picks the address, so nothing is replaced.
         let start = unsafe { mm::mmap(ptr::null_mut(), len, access, MapFlags::SHARED, file, 0)? };
-        let mapping = Arc::new(Mapping { start: start.cast(), len });
-        // SAFETY: the advice covers the new mapping, and changes nothing in this process.
-        unsafe { mm::madvise(start, len, Advice::LinuxDontFork)? };
-        Ok(Self { start: start.cast(), len, _mapping: mapping })
+        // SAFETY: the pages stay until the `Mapping` is dropped.
+        unsafe { Self::from_raw(start.cast(), len, Box::new(Mapping { start: start.cast(), len })) }
+    }
+
+    /// # Safety
+    /// The `len` bytes at `start` must be whole pages that stay mapped writable until `owner` is dropped.
+    pub(super) unsafe fn from_raw(
+        start: *mut u8,
+        len: usize,
+        owner: Box<dyn Send + Sync>,
+    ) -> io::Result<Self> {
+        // SAFETY: the advice covers the pages, and changes nothing in this process.
+        unsafe { mm::madvise(start.cast(), len, Advice::LinuxDontFork)? };
+        Ok(Self { start, len, _owner: Arc::new(owner) })
+    }
+
+    pub fn empty() -> Self {
+        Self { start: ptr::dangling_mut(), len: 0, _owner: Arc::new(Box::new(())) }
     }
 
     pub fn len(&self) -> usize {
@@ -176,6 +191,11 @@ impl Memory for Words {
     #[inline(always)]
     fn light_fence(&self) {
         atomic::compiler_fence(Ordering::SeqCst);
+    }
+
+    #[inline(always)]
+    fn drain_stores(&self) {
+        super::cache::drain_stores();
     }
 
     fn wait(&self, at: usize, timeout: Duration) {

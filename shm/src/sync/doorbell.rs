@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 use super::Memory;
+use super::outward::Outward;
 use crate::Lane;
 
 const ASLEEP: usize = Lane::ALL.len() * size_of::<u64>();
@@ -68,13 +69,18 @@ impl<M: Memory> Watch<M> {
         self.0.light_fence();
         self.0.load(0, Relaxed) == 0
     }
+}
 
+/// The reader's end of a [`Watch`].
+pub struct Watcher<M>(pub Outward<M>);
+
+impl<M: Memory> Watcher<M> {
     pub fn begin(&self) {
-        self.0.store(0, 1, Relaxed);
+        self.0.publish(0, 1);
     }
 
     pub fn end(&self) {
-        self.0.store(0, 0, Relaxed);
+        self.0.publish(0, 0);
         self.0.fence();
     }
 }

@@ -3,8 +3,11 @@
 
 pub mod claims;
 pub mod doorbell;
+pub mod outward;
 pub mod ring;
 
+#[cfg(test)]
+mod bus_model;
 #[cfg(test)]
 mod models;
 
@@ -23,6 +26,8 @@ pub trait Memory {
     fn fence(&self);
     /// Keeps the compiler, but not the processor, from moving a load ahead of an earlier store.
     fn light_fence(&self);
+    /// Sends write-combining stores on their way, ahead of all later stores.
+    fn drain_stores(&self);
     /// Sleeps while the word is 1, until [`Memory::wake`] or the timeout. May return early.
     fn wait(&self, at: usize, timeout: Duration);
     fn wake(&self, at: usize);

@@ -11,7 +11,8 @@ use loom::thread;
 
 use super::Memory;
 use super::claims::{Claims, Share};
-use super::doorbell::{self, Doorbell, Watch};
+use super::doorbell::{self, Doorbell, Watch, Watcher};
+use super::outward::Outward;
 use super::ring::{Consumer, Producer, SLOT};
 use crate::Lane;
 
@@ -62,6 +63,10 @@ impl Memory for Model {
         }
     }
 
+    fn drain_stores(&self) {
+        unreachable!("this memory is coherent");
+    }
+
     fn wait(&self, at: usize, _: Duration) {
         let guard = self.futex.0.lock().unwrap();
         if self.load(at, Relaxed) == 1 {
@@ -104,7 +109,10 @@ fn explore(scenario: impl Fn() + Send + Sync + 'static) {
 
 fn ring(slots: usize) -> (Producer<Model>, Consumer<Model>) {
     let (memory, credit) = (Model::new(slots * SLOT), Model::new(8));
-    (Producer::new(memory.clone(), slots, credit.clone()), Consumer::new(memory, slots, credit))
+    (
+        Producer::new(Outward::new(memory.clone(), false), slots, credit.clone()),
+        Consumer::new(memory, slots, Outward::new(credit, false)),
+    )
 }
 
 fn spin<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
@@ -184,7 +192,7 @@ fn end_a_watch_during_a_send(stores_drain: bool) {
     explore(move || {
         let (mut producer, consumer) = ring(2);
         let (doorbell, word) = (Doorbell(Model::new(doorbell::SIZE)), Model::new(8));
-        let (watch, bell) = (Watch(word.clone()), doorbell.clone());
+        let (watch, bell) = (Watcher(Outward::new(word.clone(), false)), doorbell.clone());
         watch.begin();
         let writer = thread::spawn(move || {
             producer.reserve().unwrap();

@@ -4,9 +4,10 @@
 //! its own. A slot is a header word and then payload. Payload never lies where a header will, so no
 //! message can imitate one.
 
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::Acquire;
 
 use super::Memory;
+use super::outward::Outward;
 
 /// The size of a slot in bytes.
 pub const SLOT: usize = 64;
@@ -49,19 +50,19 @@ impl Cursor {
 
 /// The writing end.
 pub struct Producer<M> {
-    slots: M,
+    slots: Outward<M>,
     credit: M,
     next: Cursor,
     released: u64,
 }
 
 impl<M: Memory> Producer<M> {
-    pub fn new(slots: M, count: usize, credit: M) -> Self {
+    pub fn new(slots: Outward<M>, count: usize, credit: M) -> Self {
         Self { slots, credit, next: Cursor::new(count), released: 0 }
     }
 
     #[inline(always)]
-    pub fn slots(&self) -> &M {
+    pub fn slots(&self) -> &Outward<M> {
         &self.slots
     }
 
@@ -78,7 +79,7 @@ impl<M: Memory> Producer<M> {
     pub fn commit(&mut self, label: u64) {
         debug_assert!(self.next.count - self.released <= self.next.mask);
         let header = label << STAMP_BITS | u64::from(self.next.stamp());
-        self.slots.store(self.next.slot(), header, Release);
+        self.slots.publish(self.next.slot(), header);
         self.next.count += 1;
     }
 
@@ -119,12 +120,12 @@ pub struct Entry {
 /// The reading end.
 pub struct Consumer<M> {
     slots: M,
-    credit: M,
+    credit: Outward<M>,
     next: Cursor,
 }
 
 impl<M: Memory> Consumer<M> {
-    pub fn new(slots: M, count: usize, credit: M) -> Self {
+    pub fn new(slots: M, count: usize, credit: Outward<M>) -> Self {
         Self { slots, credit, next: Cursor::new(count) }
     }
 
@@ -134,7 +135,7 @@ impl<M: Memory> Consumer<M> {
     }
 
     #[inline(always)]
-    pub fn credit(&self) -> &M {
+    pub fn credit(&self) -> &Outward<M> {
         &self.credit
     }
 
@@ -162,7 +163,7 @@ impl<M: Memory> Consumer<M> {
     #[inline(always)]
     pub fn release(&mut self) {
         self.next.count += 1;
-        self.credit.store(0, self.next.count, Release);
+        self.credit.publish(0, self.next.count);
     }
 }
 
@@ -179,7 +180,10 @@ mod tests {
     fn ring(slots: usize) -> (Producer<Words>, Consumer<Words>) {
         let [memory, credit] =
             [slots * SLOT, SLOT].map(|len| Region::create(len).unwrap().0.into_words());
-        (Producer::new(memory.clone(), slots, credit.clone()), Consumer::new(memory, slots, credit))
+        (
+            Producer::new(Outward::new(memory.clone(), false), slots, credit.clone()),
+            Consumer::new(memory, slots, Outward::new(credit, false)),
+        )
     }
 
     proptest! {
@@ -232,7 +236,7 @@ mod tests {
     fn a_wild_credit_frees_no_more_than_was_sent() {
         let (mut producer, consumer) = ring(2);
         producer.commit(0);
-        consumer.credit.store(0, u64::MAX, Release);
+        consumer.credit.publish(0, u64::MAX);
         assert_eq!(producer.released(), 1);
     }
 }

@@ -1,5 +1,6 @@
 //! Starting operations and seeing them through.
 
+mod dma;
 mod knowledge;
 mod operations;
 mod plan;
@@ -16,6 +17,7 @@ use shm::PeerId;
 
 use super::wire::Ticket;
 use super::{Fault, Inlet, Outlet, Task, entry, poll_strictly};
+use dma::Flight;
 use knowledge::Knowledge;
 use operations::{Operation, Operations, Stage};
 use plan::Policy;
@@ -31,6 +33,7 @@ struct Peer {
     offered: VecDeque<Ticket>,
     /// The total length of all offers so far.
     offered_bytes: u64,
+    flights: Vec<(Ticket, Flight)>,
     under_way: usize,
     is_active: bool,
     knowledge: Knowledge,
@@ -186,6 +189,9 @@ impl<O: Outlet, T: Task> State<O, T> {
             if !peer.unsent.is_empty() {
                 events += self.send_unsent(to);
             }
+            if !self.peers[to.index()].flights.is_empty() {
+                events += self.fly(to);
+            }
             events += self.wait_for(to);
             at += 1;
         }
@@ -207,6 +213,7 @@ impl<O, T: Task> State<O, T> {
     }
 
     fn fail_all(&mut self, peer: PeerId) {
+        self.peers[peer.index()].flights.clear();
         for ticket in self.operations.tickets_for(peer) {
             self.complete(ticket, Err(Fault::Gone));
         }

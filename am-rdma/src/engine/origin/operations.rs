@@ -17,6 +17,8 @@ pub enum Stage {
     Sending(usize),
     /// All that is left is to read replies.
     Asked,
+    /// It goes by DMA, and has a flight that says how far it is.
+    Dma,
     /// Both sides may claim its bytes.
     Offered {
         method: Method,

@@ -26,7 +26,10 @@ pub enum Method {
 
 pub struct Policy {
     mode: SingleCopy,
-    pub direct_min: usize,
+    direct_min: usize,
+    pub dma_min: usize,
+    /// Shorter transfers go as messages over any link.
+    pub planned_min: usize,
     overlap_max: usize,
     threads_serve: bool,
     direct_chunk: usize,
@@ -39,6 +42,8 @@ impl Policy {
         Self {
             mode: settings.single_copy,
             direct_min: settings.single_copy_min,
+            dma_min: settings.scif_dma_min,
+            planned_min: settings.single_copy_min.min(settings.scif_dma_min),
             overlap_max: settings.overlap_max,
             threads_serve: settings.serve_from_thread,
             direct_chunk: settings.single_copy_chunk,
@@ -50,7 +55,7 @@ impl Policy {
     /// Whether an operation is one request and needs no planning.
     #[inline(always)]
     pub fn is_short(&self, len: usize) -> bool {
-        len <= self.chunks.size(0) && len < self.direct_min
+        len <= self.chunks.size(0) && len < self.planned_min
     }
 
     /// The method for a put or get.
@@ -62,6 +67,9 @@ impl Policy {
         shortcut: &impl Shortcut,
     ) -> Method {
         let (direction, len) = (direction(task), task.bytes());
+        if len < self.direct_min {
+            return Method::Messages;
+        }
         let can_copy = T::COPIES && shortcut.can(direction);
         let targets_call = match direction {
             Direction::Read => SingleCopy::Put,

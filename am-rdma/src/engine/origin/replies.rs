@@ -8,7 +8,7 @@ use super::plan::Method;
 use super::requests::direction;
 use crate::engine::chunks::Chunks;
 use crate::engine::wire::{Reply, Ticket, reply};
-use crate::engine::{Action, Fault, Kind, Malformed, Task};
+use crate::engine::{Action, Fault, Kind, Malformed, Outlet, Task};
 
 impl<T: Task> Operation<T> {
     /// Stores bytes that came back, unless they are more than it waits for.
@@ -29,7 +29,7 @@ impl<T: Task> Operation<T> {
     }
 }
 
-impl<O, T: Task> State<O, T> {
+impl<O: Outlet, T: Task> State<O, T> {
     #[inline(always)]
     pub(super) fn read_reply(
         &mut self,
@@ -80,6 +80,7 @@ impl<O, T: Task> State<O, T> {
         let operation = self.operations.get(ticket).ok_or(Malformed)?;
         let unsettled = operation.task.bytes() - operation.settled;
         match (tag, operation.task.kind(), operation.stage) {
+            (_, _, Stage::Dma) => return self.read_dma_reply(tag, Reply { ticket, value }),
             (reply::NEXT, Kind::Call(_), Stage::Asked) => {
                 operation
                     .task

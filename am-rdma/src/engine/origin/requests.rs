@@ -4,10 +4,11 @@ use shm::{Direction, PeerId, Refusal, Share, Source};
 use zerocopy::IntoBytes;
 
 use super::State;
+use super::dma::Flight;
 use super::operations::Stage;
 use super::plan::Method;
 use crate::engine::wire::{Offer, Span, Ticket, request};
-use crate::engine::{Fault, Kind, Outlet, Task};
+use crate::engine::{Fault, Kind, Outlet, Shortcut, Task};
 
 /// The way in which the origin would copy a put or get.
 pub fn direction(task: &impl Task) -> Direction {
@@ -38,7 +39,7 @@ impl<O: Outlet, T: Task> State<O, T> {
         let (task, to) = (&operation.task, operation.to);
         let len = task.bytes();
         let sent = match operation.stage {
-            Stage::New if len >= self.policy.direct_min && task.exposed().is_some() => {
+            Stage::New if len >= self.policy.planned_min && task.address().is_some() => {
                 return self.plan(ticket);
             }
             Stage::Offering(method) => return self.offer(ticket, method),
@@ -61,9 +62,17 @@ impl<O: Outlet, T: Task> State<O, T> {
     fn plan(&mut self, ticket: Ticket) -> Result<bool, Refusal> {
         let Some(operation) = self.operations.get(ticket) else { return Ok(true) };
         let (to, task) = (operation.to, &mut operation.task);
-        let (knowledge, shortcut) =
-            (&mut self.peers[to.index()].knowledge, self.sender.outlet.shortcut(to)?);
-        operation.stage = match self.policy.choose(knowledge, ticket, task, shortcut) {
+        let (peer, shortcut) = (&mut self.peers[to.index()], self.sender.outlet.shortcut(to)?);
+        if let Some(dma) = shortcut.dma() {
+            let flight =
+                (task.bytes() >= self.policy.dma_min).then(|| Flight::new(dma, task)).flatten();
+            operation.stage = if flight.is_some() { Stage::Dma } else { Stage::Sending(0) };
+            let Some(flight) = flight else { return self.step(ticket) };
+            peer.flights.push((ticket, flight));
+            self.fly(to);
+            return Ok(true);
+        }
+        operation.stage = match self.policy.choose(&mut peer.knowledge, ticket, task, shortcut) {
             Method::Alone if task.copy(shortcut, 0..task.bytes()).is_ok() => {
                 self.complete(ticket, Ok(()));
                 return Ok(true);
@@ -85,7 +94,7 @@ impl<O: Outlet, T: Task> State<O, T> {
         let (peer, len) = (&mut self.peers[operation.to.index()], task.bytes());
         let (share, chunk) =
             (Share::of_origin(peer.offered_bytes, len), self.policy.direct_chunk(len));
-        let (span, origin) = (Span::new(ticket, task.whole()), task.exposed().unwrap_or(0));
+        let (span, origin) = (Span::new(ticket, task.whole()), task.address().unwrap_or(0));
         let offer = Offer { span, start: peer.offered_bytes, origin, chunk };
         self.sender.outlet.try_send(operation.to, kind, offer.as_bytes(), Source::EMPTY)?;
         operation.stage = Stage::Offered { method, share, chunk, spoiled: false };

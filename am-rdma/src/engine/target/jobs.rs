@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use shm::{PeerId, Refusal, Refused, Share, Sink};
+use shm::{PeerId, Refusal, Refused, Share, Sink, Transfer};
 
 use zerocopy::IntoBytes;
 
@@ -29,6 +29,8 @@ pub enum Job {
     /// Send what an atomic fetched or a handler replied.
     Output(Reply, Vec<u8>),
     Get(Get),
+    /// Send this `COPIED` once the transfer has finished.
+    Dma(Reply, Transfer),
     /// Claim and send chunks of a get for as long as there are any. Its rest is claimed and unsent.
     Stream(Get, Share),
     /// Claim and copy chunks for as long as there are any.
@@ -83,6 +85,8 @@ impl<O: Outlet, H: Host> Server<O, H> {
                     let sent = self.outlet.try_send(to, reply::NEXT, reply.as_bytes(), bytes);
                     (reply.ticket, sent.map(|()| Step::Finished))
                 }
+                Job::Dma(_, transfer) if !transfer.is_finished() => break,
+                Job::Dma(reply, _) => (reply.ticket, self.send_reply(to, reply::COPIED, *reply)),
                 Job::Get(get) => (get.span.place.ticket, self.send_data(to, get)),
                 Job::Stream(get, share) => (get.span.place.ticket, self.stream(to, get, share)),
                 Job::Copy { .. } if !is_free => break,

@@ -1,12 +1,13 @@
 //! Serving requests.
 
+mod dma;
 mod jobs;
 mod parts;
 
 use std::collections::VecDeque;
 
 use config::Settings;
-use shm::{Message, PeerId, Refusal, Share, Source};
+use shm::{Message, PeerId, Refusal, Share, Source, Window};
 use zerocopy::IntoBytes;
 
 use super::chunks::Chunks;
@@ -29,6 +30,8 @@ struct Server<O, H> {
     /// The peers that have jobs.
     owed: Vec<PeerId>,
     flushing: bool,
+    /// Bytes that origins are copying by DMA.
+    loans: Vec<(PeerId, Ticket, Window)>,
     /// What an atomic has just fetched, or a handler has just replied.
     output: Vec<u8>,
 }
@@ -36,11 +39,11 @@ struct Server<O, H> {
 impl<O: Outlet, I: Inlet, H: Host> Target<O, I, H> {
     /// A target that reads `requests`, applies them to `host`, and answers through `replies`.
     pub fn new(settings: &Settings, requests: I, replies: O, host: H) -> Self {
-        let (jobs, owed, flushing, output) = Default::default();
+        let (jobs, owed, flushing, loans, output) = Default::default();
         let chunks = Chunks::new(settings);
         Self {
             inlet: requests,
-            server: Server { outlet: replies, host, chunks, jobs, owed, flushing, output },
+            server: Server { outlet: replies, host, chunks, jobs, owed, flushing, loans, output },
         }
     }
 
@@ -95,6 +98,7 @@ impl<O: Outlet, I: Inlet, H: Host> Target<O, I, H> {
     pub fn forget(&mut self, peer: PeerId) {
         *entry(&mut self.server.jobs, peer) = VecDeque::new();
         self.server.owed.retain(|owed| *owed != peer);
+        self.server.loans.retain(|(to, ..)| *to != peer);
         self.server.outlet.forget(peer);
     }
 }
@@ -163,6 +167,10 @@ impl<O: Outlet, H: Host> Server<O, H> {
                 };
                 self.owe(from, job);
             }
+            request::LEND | request::BORROW => {
+                self.serve_loan(from, tag, bytes.take().ok_or(Malformed)?)
+            }
+            request::RETURN => return self.end_loan(from, bytes.take().ok_or(Malformed)?),
             _ => return self.serve_part(message),
         }
         Ok(())

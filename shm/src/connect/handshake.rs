@@ -1,0 +1,133 @@
+//! One pair's way from first use to a link.
+//!
+//! Each side sends one greeting and receives one. It does not matter over which connection, so two sides
+//! that start at once need no tie-break: they just keep both. Over SCIF a side then says that it has
+//! mapped the other's inbox, since that can be done only while the other lives.
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::Instant;
+
+use rustix::io::Errno;
+use zerocopy::IntoBytes;
+
+use super::Local;
+use crate::address::Way;
+use crate::error::{Context, Error};
+use crate::layout::{Inbox, Outbox};
+use crate::link::{Nearby, Reach};
+use crate::os::scif::{Endpoint, Window};
+use crate::scif::{self, Bridge, Signal};
+use crate::{Address, Dma, Link, PeerId};
+
+/// A connection, to send over.
+pub enum Wire {
+    Unix(Arc<OwnedFd>),
+    Scif(Arc<Endpoint>),
+}
+
+/// What came with a greeting beside the peer's inbox.
+pub enum Remote {
+    Nearby(Nearby),
+    /// The connection on which that is mapped.
+    Across(Arc<Endpoint>),
+}
+
+pub struct Handshake {
+    pub way: Way,
+    pub wire: Option<Wire>,
+    pub is_dialling: bool,
+    pub heard: Option<(Outbox, Remote)>,
+    /// The peer has mapped our inbox, or is sure to be able to.
+    pub is_mapped: bool,
+    pub deadline: Instant,
+    inbox: Inbox,
+    /// Closed once our greeting has gone.
+    inbox_file: Option<OwnedFd>,
+    window: Option<Window>,
+    has_said_ready: bool,
+}
+
+impl Handshake {
+    pub fn new(local: &Local, way: Way) -> Result<Self, Error> {
+        let settings = &local.settings;
+        // Registering pins memory, so a pair's buffers are only what keeps a stream going.
+        let pool_len = if way == Way::Scif { settings.scif_bulk_size } else { 0 };
+        let (inbox, file) =
+            Inbox::create(settings.ring_slots, pool_len).trying_to("make shared memory")?;
+        let (wire, is_dialling, heard, window, has_said_ready) = Default::default();
+        Ok(Self {
+            way,
+            wire,
+            is_dialling,
+            heard,
+            is_mapped: way == Way::Memory,
+            deadline: Instant::now() + settings.connect_timeout,
+            inbox,
+            inbox_file: Some(file),
+            window,
+            has_said_ready,
+        })
+    }
+
+    /// Whether it waits for nothing but another try.
+    pub fn must_retry(&self) -> bool {
+        self.inbox_file.is_some() && !self.is_dialling
+    }
+
+    /// Sends what is due, if it has a connection.
+    pub fn speak(&mut self, local: &Local, to: (PeerId, &Address)) -> Result<(), Error> {
+        match (&self.wire, &self.inbox_file) {
+            (Some(Wire::Unix(socket)), Some(file)) => match local.greet(socket, to, file) {
+                Ok(()) => self.inbox_file = None,
+                // The last two mean a hang-up, which reading the socket deals with.
+                Err(
+                    Errno::TOOMANYREFS
+                    | Errno::AGAIN
+                    | Errno::INTR
+                    | Errno::PIPE
+                    | Errno::CONNRESET,
+                ) => {}
+                Err(error) => return Err(error).trying_to("send it our shared memory"),
+            },
+            (Some(Wire::Scif(endpoint)), Some(_)) => {
+                let window = scif::persist(|| endpoint.share(self.inbox.region()))
+                    .map_err(Error::Unregistered)?;
+                let (slots, pool_len) = self.inbox.shape();
+                let greeting = scif::Greeting {
+                    from: local.address,
+                    token: to.1.token,
+                    offset: window.offset(),
+                    slots,
+                    pool_len,
+                };
+                endpoint.send_all(greeting.as_bytes()).trying_to("greet it over SCIF")?;
+                (self.window, self.inbox_file) = (Some(window), None);
+            }
+            _ => {}
+        }
+        if let (Some(window), Some(_), false) = (&self.window, &self.heard, self.has_said_ready) {
+            window.endpoint().send_all(&[Signal::Ready as u8]).trying_to("greet it over SCIF")?;
+            self.has_said_ready = true;
+        }
+        Ok(())
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.inbox_file.is_none() && self.heard.is_some() && self.is_mapped
+    }
+
+    pub fn into_link(self, local: &Local) -> Link {
+        let (outbox, remote) = self.heard.expect("the handshake is complete");
+        let reach = match remote {
+            Remote::Nearby(nearby) => Reach::Memory(nearby),
+            Remote::Across(theirs) => {
+                let inbox = self.window.expect("both greetings went the same way");
+                let connections = [Arc::clone(inbox.endpoint()), theirs];
+                let dma = Dma::new(connections, local.settings.scif_dma, Arc::clone(&local.tally));
+                Reach::Scif(Bridge { inbox, dma })
+            }
+        };
+        Link::new(self.inbox, outbox, reach)
+    }
+}

@@ -1,0 +1,283 @@
+//! The service thread's loop: its connections, and the handshakes and partings that they lead to.
+
+mod over_scif;
+mod over_unix;
+
+use std::collections::HashMap;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use rustix::buffer::spare_capacity;
+use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use rustix::io::Errno;
+
+use super::handshake::{Handshake, Remote, Wire};
+use super::{Hook, Local, Order, OrderBook, socket};
+use crate::address::Way;
+use crate::error::{Context, Error};
+use crate::layout::Outbox;
+use crate::os::credentials::Neighbour;
+use crate::peers::Peers;
+use crate::scif::{Device, Line};
+use crate::{Address, Event, PeerId};
+
+const LISTENER: u64 = 0;
+const SCIF_LISTENER: u64 = 1;
+const ORDERS: u64 = 2;
+
+/// The pause before another try, when the peer's backlog or the user's allowance of descriptors in
+/// flight is used up.
+const RETRY: Duration = Duration::from_millis(2);
+/// How long a hang-up goes unreported. A greeting may yet be read from the pair's other connection, and
+/// a launcher that ends the job should get to name the process that failed first.
+const GRACE: Duration = Duration::from_millis(250);
+
+enum Medium {
+    Unix(Arc<OwnedFd>, Neighbour),
+    /// With the peer's inbox, once it is mapped here.
+    Scif(Line, Option<Outbox>),
+}
+
+impl AsFd for Medium {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        match self {
+            Self::Unix(socket, _) => socket.as_fd(),
+            Self::Scif(line, _) => line.endpoint.as_fd(),
+        }
+    }
+}
+
+struct Connection {
+    medium: Medium,
+    /// Unknown for an accepted connection until it has greeted.
+    peer: Option<PeerId>,
+}
+
+pub struct Service {
+    local: Local,
+    peers: Arc<Peers>,
+    orders: OrderBook,
+    hook: Arc<OnceLock<Hook>>,
+    epoll: OwnedFd,
+    listener: OwnedFd,
+    device: Option<Device>,
+    connections: HashMap<u64, Connection>,
+    last_key: u64,
+    handshakes: HashMap<PeerId, Handshake>,
+    /// When to report each peer that hung up without closing in order.
+    hung_up: Vec<(Instant, PeerId)>,
+    nudged: bool,
+}
+
+impl Service {
+    pub fn new(
+        local: Local,
+        device: Option<Device>,
+        peers: Arc<Peers>,
+        orders: OrderBook,
+        hook: Arc<OnceLock<Hook>>,
+    ) -> Result<Self, Error> {
+        let listener =
+            socket::listen(&local.address.socket_name()).trying_to("listen on a socket")?;
+        let epoll = epoll::create(CreateFlags::CLOEXEC).trying_to("make an epoll set")?;
+        poll_for(&epoll, &listener, LISTENER)?;
+        poll_for(&epoll, &orders.alarm, ORDERS)?;
+        device.iter().try_for_each(|device| poll_for(&epoll, &device.listener, SCIF_LISTENER))?;
+        let (connections, handshakes, hung_up, nudged) = Default::default();
+        let last_key = ORDERS;
+        Ok(Self {
+            local,
+            peers,
+            orders,
+            hook,
+            epoll,
+            listener,
+            device,
+            connections,
+            last_key,
+            handshakes,
+            hung_up,
+            nudged,
+        })
+    }
+
+    pub fn run(mut self) {
+        let outcome = self.serve();
+        // Links and forked children may hold the sockets open, so closing them would not be enough.
+        for connection in self.connections.values() {
+            match &connection.medium {
+                Medium::Unix(socket, _) => {
+                    _ = rustix::net::shutdown(socket, rustix::net::Shutdown::Both)
+                }
+                Medium::Scif(_, Some(outbox)) if outcome.is_ok() => outbox.bid_farewell(),
+                Medium::Scif(..) => {}
+            }
+        }
+        if let Err(error) = outcome {
+            self.peers.report(Event::Broken(error));
+        }
+    }
+
+    fn serve(&mut self) -> Result<(), Error> {
+        let mut ready = Vec::with_capacity(64);
+        loop {
+            let timeout = self.next_pause().and_then(|pause| pause.try_into().ok());
+            match epoll::wait(&self.epoll, spare_capacity(&mut ready), timeout.as_ref()) {
+                Ok(_) | Err(Errno::INTR) => {}
+                Err(error) => return Err(error).trying_to("wait for peers"),
+            }
+            for key in ready.drain(..).map(|event| event.data.u64()) {
+                match key {
+                    LISTENER => self.accept_unix()?,
+                    SCIF_LISTENER => self.accept_scif()?,
+                    ORDERS => {
+                        for order in self.orders.take() {
+                            match order {
+                                Order::Connect(peer) => _ = self.begin(peer),
+                                Order::Dialled(peer, outcome) => self.take_dialled(peer, outcome),
+                                Order::Stop => return Ok(()),
+                            }
+                        }
+                    }
+                    _ => self.read(key)?,
+                }
+            }
+            self.nudged = self.nudged && self.hook.get().is_some_and(|hook| hook());
+            self.advance_handshakes();
+            let now = Instant::now();
+            let due: Vec<_> = self.hung_up.extract_if(.., |(when, _)| *when <= now).collect();
+            due.into_iter().for_each(|(_, peer)| self.part(peer, Error::Died));
+        }
+    }
+
+    /// How long the thread may sleep: for ever unless something is under way.
+    fn next_pause(&self) -> Option<Duration> {
+        let now = Instant::now();
+        let next_step = |handshake: &Handshake| {
+            if handshake.must_retry() { now + RETRY } else { handshake.deadline }
+        };
+        let times = self
+            .handshakes
+            .values()
+            .map(next_step)
+            .chain(self.hung_up.iter().map(|(when, _)| *when));
+        times.chain(self.nudged.then_some(now)).min().map(|when| when.duration_since(now))
+    }
+
+    /// Starts to listen to a new connection.
+    fn adopt(&mut self, medium: Medium, peer: Option<PeerId>) -> Result<(), Error> {
+        self.last_key += 1;
+        poll_for(&self.epoll, &medium, self.last_key)?;
+        self.connections.insert(self.last_key, Connection { medium, peer });
+        Ok(())
+    }
+
+    fn read(&mut self, key: u64) -> Result<(), Error> {
+        let outcome = match self.connections.get(&key).map(|connection| &connection.medium) {
+            Some(Medium::Unix(socket, neighbour)) => {
+                self.read_unix(key, &Arc::clone(socket), *neighbour)?
+            }
+            Some(Medium::Scif(..)) => self.read_scif(key),
+            None => Ok(()),
+        };
+        if let Err(error) = outcome
+            && let Some(peer) = self.close(key)
+        {
+            self.part(peer, error);
+        }
+        Ok(())
+    }
+
+    /// Takes a greeting that bore our token. `map` opens what came with it.
+    fn hear_greeting(
+        &mut self,
+        key: u64,
+        (from, wire): (&Address, Wire),
+        map: impl FnOnce(&Local) -> Result<(Outbox, Remote), Error>,
+    ) -> Result<(), Error> {
+        let connection = self.connections.get_mut(&key).expect("the greeting came over it");
+        let (peer, way) = (self.peers.insert(from), self.local.address.way_to(from)?);
+        if *connection.peer.get_or_insert(peer) != peer
+            || !self.peers.needs_handshake(peer)
+            || self.peers.address(peer) != *from
+            || (way == Way::Scif) != matches!(wire, Wire::Scif(_))
+        {
+            return Err(Error::Protocol("a greeting out of turn"));
+        }
+        let (outbox, remote) = map(&self.local)?;
+        if let Medium::Scif(_, mapped) = &mut connection.medium {
+            *mapped = Some(outbox.clone());
+        }
+        if let Some(handshake) = self.begin(peer) {
+            handshake.wire.get_or_insert(wire);
+            handshake.heard = Some((outbox, remote));
+        }
+        Ok(())
+    }
+
+    /// The handshake with `peer`, which starts now unless it has done so before.
+    fn begin(&mut self, peer: PeerId) -> Option<&mut Handshake> {
+        if self.peers.needs_handshake(peer) && !self.handshakes.contains_key(&peer) {
+            let way = self.local.address.way_to(&self.peers.address(peer));
+            match way.map_err(Error::from).and_then(|way| Handshake::new(&self.local, way)) {
+                Ok(handshake) => drop(self.handshakes.insert(peer, handshake)),
+                Err(error) => self.part(peer, error),
+            }
+        }
+        self.handshakes.get_mut(&peer)
+    }
+
+    fn advance_handshakes(&mut self) {
+        for (peer, mut handshake) in std::mem::take(&mut self.handshakes) {
+            let address = self.peers.address(peer);
+            let called = match handshake.way {
+                _ if handshake.wire.is_some() || handshake.is_dialling => Ok(()),
+                Way::Memory => self.call_unix(peer, &address).map(|wire| handshake.wire = wire),
+                Way::Scif => self.call_scif(peer, address).map(|()| handshake.is_dialling = true),
+            };
+            match called.and_then(|()| handshake.speak(&self.local, (peer, &address))) {
+                Err(error) => self.part(peer, error),
+                Ok(()) if handshake.is_complete() => {
+                    self.peers.set_linked(peer, handshake.into_link(&self.local))
+                }
+                Ok(()) if handshake.deadline <= Instant::now() => {
+                    self.part(peer, Error::TimedOut(self.local.settings.connect_timeout));
+                }
+                Ok(()) => drop(self.handshakes.insert(peer, handshake)),
+            }
+        }
+    }
+
+    fn hang_up(&mut self, key: u64) {
+        let Some(peer) = self.close(key) else { return };
+        self.peers.distrust(peer);
+        if self.peers.has_closed(peer) {
+            self.part(peer, Error::Died);
+        } else {
+            self.hung_up.push((Instant::now() + GRACE, peer));
+        }
+    }
+
+    /// Stops listening to a connection, which a link may keep open, and tells whose it was.
+    fn close(&mut self, key: u64) -> Option<PeerId> {
+        let connection = self.connections.remove(&key)?;
+        let _ = epoll::delete(&self.epoll, &connection.medium);
+        connection.peer
+    }
+
+    /// Gives `peer` up. The `error` is reported unless the peer closed in order.
+    fn part(&mut self, peer: PeerId, error: Error) {
+        self.handshakes.remove(&peer);
+        let theirs =
+            self.connections.iter().filter(|(_, connection)| connection.peer == Some(peer));
+        for key in theirs.map(|(key, _)| *key).collect::<Vec<_>>() {
+            self.close(key);
+        }
+        self.peers.set_gone(peer, (!self.peers.has_closed(peer)).then_some(error));
+    }
+}
+
+fn poll_for(epoll: &OwnedFd, file: impl AsFd, key: u64) -> Result<(), Error> {
+    epoll::add(epoll, file, EventData::new_u64(key), EventFlags::IN).trying_to("poll a socket")
+}

@@ -1,0 +1,92 @@
+//! The service thread's dealings with peers on other SCIF nodes.
+
+use std::sync::Arc;
+
+use super::{Medium, Service};
+use crate::connect::handshake::{Remote, Wire};
+use crate::error::{Context, Error};
+use crate::layout::{Inbox, Outbox};
+use crate::os::scif::Endpoint;
+use crate::scif::{self, Device, Heard, Line, Signal};
+use crate::{Address, PeerId};
+
+impl Service {
+    fn device(&self) -> &Device {
+        self.device.as_ref().expect("only a node with a device goes by SCIF")
+    }
+
+    pub(super) fn accept_scif(&mut self) -> Result<(), Error> {
+        match Line::accept(&self.device().listener, &self.local.address) {
+            Ok(line) => self.adopt(Medium::Scif(line, None), None),
+            Err(error)
+                if matches!(error.raw_os_error(), None | Some(libc::EAGAIN | libc::ECONNRESET)) =>
+            {
+                Ok(())
+            }
+            Err(error) => Err(error).trying_to("accept a peer's SCIF connection"),
+        }
+    }
+
+    pub(super) fn call_scif(&self, peer: PeerId, address: Address) -> Result<(), Error> {
+        let (orders, timeout) = (self.peers.orders().clone(), self.local.settings.connect_timeout);
+        scif::dial(&self.device().calls, address, timeout, move |outcome| {
+            orders.dialled(peer, outcome)
+        })
+    }
+
+    /// The connection is not needed if the peer has called meanwhile.
+    pub(super) fn take_dialled(&mut self, peer: PeerId, outcome: Result<Endpoint, Error>) {
+        if self.handshakes.get(&peer).is_none_or(|handshake| handshake.wire.is_some()) {
+            return;
+        }
+        let adopted = outcome.map(Line::new).and_then(|line| {
+            let wire = Wire::Scif(Arc::clone(&line.endpoint));
+            self.adopt(Medium::Scif(line, None), Some(peer)).map(|()| wire)
+        });
+        match adopted {
+            Ok(wire) => {
+                _ = self.handshakes.entry(peer).and_modify(|handshake| handshake.wire = Some(wire))
+            }
+            Err(error) => self.part(peer, error),
+        }
+    }
+
+    /// An error ends only this connection.
+    pub(super) fn read_scif(&mut self, key: u64) -> Result<(), Error> {
+        let Some(super::Connection { medium: Medium::Scif(line, _), peer }) =
+            self.connections.get_mut(&key)
+        else {
+            return Ok(());
+        };
+        let endpoint = Arc::clone(&line.endpoint);
+        match (line.hear(&self.local.address)?, *peer) {
+            (Heard::HangUp, _) => self.hang_up(key),
+            // A probe, whose sender hangs up once it has the answer.
+            (Heard::Greeting(greeting), None) if greeting.slots == 0 => {
+                endpoint.send_all(&[Signal::Ready as u8]).trying_to("answer a probe")?;
+            }
+            (Heard::Greeting(greeting), _) => {
+                self.hear_greeting(
+                    key,
+                    (&greeting.from, Wire::Scif(Arc::clone(&endpoint))),
+                    |_| {
+                        let len = Inbox::len(greeting.slots, greeting.pool_len)
+                            .ok_or(Error::Protocol("a malformed greeting"))?;
+                        let region = scif::persist(|| endpoint.map(greeting.offset, len))
+                            .trying_to("map its memory over SCIF")?;
+                        Ok((Outbox::across(region, greeting.slots), Remote::Across(endpoint)))
+                    },
+                )?;
+            }
+            (Heard::Signals([is_ready, has_rung, has_nudged]), Some(peer)) => {
+                self.handshakes.entry(peer).and_modify(|handshake| handshake.is_mapped |= is_ready);
+                if has_rung {
+                    self.peers.ring_for(peer);
+                }
+                self.nudged |= has_nudged;
+            }
+            (Heard::Nothing | Heard::Signals(_), _) => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,99 @@
+//! Making a connection. That blocks until the other side's service thread accepts, so it runs on a
+//! thread of its own: two service threads that dialled each other would wait for ever.
+
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use zerocopy::{FromZeros, IntoBytes};
+
+use super::line::{Greeting, Hello, Signal};
+use crate::error::{Context, Error};
+use crate::os::scif::{Calls, Endpoint};
+use crate::os::thread::spawn_deaf;
+use crate::{Address, Unreachable};
+
+/// A full backlog and a port that nobody listens on give the same refusal. These tries take 1.3 s.
+const TRIES: u32 = 20;
+const FIRST_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+/// Whoever holds that port on our machine may never answer.
+const LONGEST_PROBE: Duration = Duration::from_secs(5);
+
+/// Connects to the process at `to`, and hands the outcome to `done`.
+pub fn dial(
+    calls: &Arc<Calls>,
+    to: Address,
+    timeout: Duration,
+    done: impl FnOnce(Result<Endpoint, Error>) + Send + 'static,
+) -> Result<(), Error> {
+    let (calls, deadline) = (Arc::clone(calls), Instant::now() + timeout);
+    let work = move || {
+        let mut pauses = (0..TRIES - 1).map(|tried| LONGEST_PAUSE.min(FIRST_PAUSE * (1 << tried)));
+        loop {
+            match (reach(&calls, &to, deadline), pauses.next()) {
+                (Err(Error::Refused), Some(pause)) => std::thread::sleep(pause),
+                (outcome, _) => return done(outcome),
+            }
+        }
+    };
+    spawn_deaf("rsamsh-dial", work).map(drop).trying_to("start a thread")
+}
+
+/// Finds out with one connect whether `to` is on this machine: another may use the same node and port.
+pub fn probe(
+    calls: &Arc<Calls>,
+    from: Address,
+    to: Address,
+    timeout: Duration,
+) -> Result<(), Unreachable> {
+    let (calls, timeout) = (Arc::clone(calls), timeout.min(LONGEST_PROBE));
+    let (deadline, (verdict, verdicts)) = (Instant::now() + timeout, crossbeam_channel::bounded(1));
+    let ask = move || {
+        let (endpoint, mut answer) = (reach(&calls, &to, deadline).ok()?, [0]);
+        endpoint
+            .send_all(Greeting { from, token: to.token, ..Greeting::new_zeroed() }.as_bytes())
+            .ok()?;
+        receive_all(&endpoint, &mut answer, deadline)
+            .ok()
+            .filter(|()| answer == [Signal::Ready as u8])
+    };
+    // If the thread cannot start, the channel closes.
+    let _ = spawn_deaf("rsamsh-dial", move || _ = verdict.send(ask()));
+    match verdicts.recv_timeout(timeout) {
+        Ok(Some(())) => Ok(()),
+        Ok(None) if Instant::now() < deadline => Err(Unreachable::Host),
+        _ => Err(Unreachable::Unanswered),
+    }
+}
+
+/// A connection whose other end has shown itself to be `to`.
+fn reach(calls: &Arc<Calls>, to: &Address, deadline: Instant) -> Result<Endpoint, Error> {
+    let (endpoint, mut hello) =
+        (Endpoint::open(calls).trying_to("open a SCIF endpoint")?, Hello::new_zeroed());
+    match endpoint
+        .connect(to.scif)
+        .and_then(|()| receive_all(&endpoint, hello.as_mut_bytes(), deadline))
+    {
+        Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => {
+            return Err(Error::Refused);
+        }
+        Err(error) if error.kind() == io::ErrorKind::ConnectionReset => return Err(Error::Absent),
+        outcome => outcome.trying_to("connect to it over SCIF")?,
+    }
+    Address::check_version(hello.as_bytes())?;
+    if hello.name == to.name { Ok(endpoint) } else { Err(Error::Absent) }
+}
+
+fn receive_all(endpoint: &Endpoint, mut bytes: &mut [u8], deadline: Instant) -> io::Result<()> {
+    while !bytes.is_empty() {
+        let left =
+            deadline.checked_duration_since(Instant::now()).ok_or(io::ErrorKind::TimedOut)?;
+        // Whatever ends the wait, receiving tells what it means.
+        let _ = poll(&mut [PollFd::new(endpoint, PollFlags::IN)], left.try_into().ok().as_ref());
+        let received = endpoint.receive(bytes)?;
+        bytes = &mut bytes[received..];
+    }
+    Ok(())
+}

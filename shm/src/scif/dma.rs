@@ -1,0 +1,112 @@
+//! Copies by SCIF's DMA engine. One side lends its bytes as a window, for one transfer, and the other
+//! copies and polls a word that a fence sets. No window is cached, so none can outlive its memory.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use config::SingleCopy;
+
+use crate::os::copier::Tally;
+use crate::os::region::{Region, Words};
+use crate::os::scif::{Endpoint, Window};
+use crate::sync::Memory;
+use crate::{Direction, Exposed, Refused};
+
+const WORD: usize = size_of::<u64>();
+
+/// A page of words for fences to set. Each transfer has its own, as signals may come in any order.
+struct Signals {
+    words: Words,
+    window: Window,
+    /// Where each unused word lies, and the value that it was last set to.
+    free: Mutex<Vec<(usize, u64)>>,
+}
+
+impl Signals {
+    fn new(endpoint: &Arc<Endpoint>) -> std::io::Result<Self> {
+        let (page, _) = Region::create(rustix::param::page_size())?;
+        let free = Mutex::new((0..page.len()).step_by(WORD).map(|at| (at, 0)).collect());
+        Ok(Self { window: endpoint.share(&page)?, words: page.into_words(), free })
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// DMA with one peer. The two connections may be one.
+pub struct Dma {
+    /// Where the peer reaches our windows, and where we reach its.
+    ours: Arc<Endpoint>,
+    theirs: Arc<Endpoint>,
+    mode: SingleCopy,
+    signals: Mutex<Option<Arc<Signals>>>,
+    tally: Arc<Tally>,
+}
+
+impl Dma {
+    pub(crate) fn new(
+        [ours, theirs]: [Arc<Endpoint>; 2],
+        mode: SingleCopy,
+        tally: Arc<Tally>,
+    ) -> Self {
+        Self { ours, theirs, mode, signals: Mutex::new(None), tally }
+    }
+
+    /// Whether this process's settings allow a transfer that either side makes in this direction.
+    pub fn allows(&self, direction: Direction) -> bool {
+        direction.is_allowed_by(self.mode)
+    }
+
+    /// Lets the peer copy `bytes` until the window is dropped.
+    pub fn lend(&self, bytes: &Exposed) -> Result<Window, Refused> {
+        let theirs = bytes.direction().reversed();
+        self.allows(theirs).then(|| self.ours.lend(bytes).ok()).flatten().ok_or(Refused)
+    }
+
+    /// Starts to copy `bytes` to or from the window that the peer has lent at `offset`.
+    pub fn start(&self, bytes: &Exposed, offset: u64) -> Result<Transfer, Refused> {
+        if !self.allows(bytes.direction()) {
+            return Err(Refused);
+        }
+        let signals = self.signals().map_err(|_| Refused)?;
+        let (at, last) = lock(&signals.free).pop().ok_or(Refused)?;
+        let transfer = Transfer { signals, at, value: last + 1 };
+        self.theirs.transfer(bytes, offset).map_err(|_| Refused)?;
+        let word = transfer.signals.window.offset() + at as u64;
+        self.theirs.signal(word, transfer.value).map_err(|_| Refused)?;
+        self.tally.dmas.fetch_add(1, Relaxed);
+        Ok(transfer)
+    }
+
+    fn signals(&self) -> std::io::Result<Arc<Signals>> {
+        let mut signals = lock(&self.signals);
+        Ok(Arc::clone(match &mut *signals {
+            Some(signals) => signals,
+            none => none.insert(Arc::new(Signals::new(&self.theirs)?)),
+        }))
+    }
+}
+
+/// A copy that is under way. Dropping one that has not finished waits for it.
+pub struct Transfer {
+    signals: Arc<Signals>,
+    at: usize,
+    value: u64,
+}
+
+impl Transfer {
+    /// Whether all bytes have moved. If the peer is lost they never will.
+    pub fn is_finished(&self) -> bool {
+        self.signals.words.load(self.at, Acquire) == self.value
+    }
+}
+
+impl Drop for Transfer {
+    fn drop(&mut self) {
+        if !self.is_finished() {
+            self.signals.window.endpoint().settle();
+        }
+        lock(&self.signals.free).push((self.at, self.value));
+    }
+}

@@ -1,0 +1,227 @@
+//! Jobs over the SCIF stand-in.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use crate::job::{Job, Outcome, stdout_of};
+use crate::standin::{self, FAULTS, NODE};
+
+impl Job {
+    fn machine(&self, number: usize) -> PathBuf {
+        self.folder.path().join(format!("machine{number}"))
+    }
+
+    /// Puts each rank on the node and machine that these shell expressions of `rank` give.
+    fn on_machines(mut self, node: &str, machine: &str) -> Self {
+        (0..2).for_each(|number| drop(standin::install(&self.machine(number))));
+        let library =
+            format!("{}/machine$(({machine}))/{}", self.folder.path().display(), standin::LIBRARY);
+        let script = format!(
+            "rank=$OMPI_COMM_WORLD_RANK; export {NODE}=$(({node})) OMPI_MCA_btl_rsamsh_scif_library={library}; exec \"$0\" \"$@\""
+        );
+        self.command.splice(0..0, ["bash".to_owned(), "-c".to_owned(), script]);
+        self
+    }
+
+    fn on_nodes(self, node: &str) -> Self {
+        self.on_machines(node, "0")
+    }
+
+    fn faults(mut self, list: &str) -> Self {
+        self.command.splice(0..0, ["env".to_owned(), format!("{FAULTS}={list}")]);
+        self
+    }
+
+    /// Passes, takes everything down in order, and never waits for a fence. Also returns the stand-in's counts.
+    fn pass_tidily(&self) -> (Outcome, HashMap<String, u64>) {
+        let (outcome, calls) = (self.pass(), standin::ledger(&self.machine(0)));
+        assert_eq!([calls["registers"], calls["maps"]], [calls["unregisters"], calls["unmaps"]]);
+        assert_eq!([calls["abandoned"], calls["waits"]], [0, 0]);
+        assert_eq!(calls["reads"] + calls["writes"], outcome.total("scif_dmas"));
+        (outcome, calls)
+    }
+}
+
+fn all_on_scif(case: &str, mode: &str, least_dmas: u64) {
+    let job = Job::new(&format!("cases/core/{case}")).on_nodes("rank").set("scif_dma", mode);
+    let (outcome, calls) = job.pass_tidily();
+    assert_eq!(outcome.total("single_copies") + outcome.total("single_copy_refusals"), 0);
+    // Each side of each pair maps the other's inbox.
+    assert_eq!(calls["maps"], outcome.total("connections"));
+    outcome.shows(&[("scif_sends", 1), ("scif_dmas", if mode == "off" { 0 } else { least_dmas })]);
+    assert!(calls["reads"] == 0 || ["auto", "get"].contains(&mode));
+    assert!(calls["writes"] == 0 || ["auto", "put"].contains(&mode));
+}
+
+fn two_ranks_on_each_of_two_nodes(case: &str) {
+    let job = Job::new(&format!("cases/core/{case}")).ranks(4).on_nodes("rank / 2");
+    let (outcome, calls) = job.pass_tidily();
+    outcome.shows(&[("scif_sends", 1)]);
+    assert!(0 < calls["maps"] && calls["maps"] < outcome.total("connections"));
+}
+
+/// As on a real card: osc/rdma cannot reach the other node's locks but through rsamsh.
+fn each_node_a_host(case: &str) {
+    let job = Job::new(&format!("cases/core/{case}"));
+    let per_host = job.ranks.div_ceil(2);
+    let Some(job) = job.on_nodes(&format!("rank / {per_host}")).across_hosts(2) else { return };
+    job.pass_tidily().0.shows(&[("scif_sends", 1), ("atomics", 1)]);
+}
+
+macro_rules! cases {
+    ($($name:ident: $dmas:literal $(, $more:ident)*;)*) => {$(
+        mod $name {
+            cases!(@modes $name $dmas: auto get put off);
+            $(
+                #[test]
+                fn $more() {
+                    super::$more(stringify!($name));
+                }
+            )*
+        }
+    )*};
+    (@modes $name:ident $dmas:literal: $($mode:ident)*) => {$(
+        #[test]
+        fn $mode() {
+            super::all_on_scif(stringify!($name), stringify!($mode), $dmas);
+        }
+    )*};
+}
+
+// The cases that are not run on four ranks are written for two.
+cases! {
+    atomic_hinted: 0, two_ranks_on_each_of_two_nodes, each_node_a_host;
+    atomic_values: 0, each_node_a_host;
+    burst_backlog: 0;
+    burst_order: 0;
+    cas_counter: 0, two_ranks_on_each_of_two_nodes, each_node_a_host;
+    cma_denied: 48;
+    flood_memory: 0;
+    huge_message: 3;
+    no_leftovers: 0, two_ranks_on_each_of_two_nodes;
+    shm_budget: 30, two_ranks_on_each_of_two_nodes;
+    strided: 0, each_node_a_host;
+    threads: 400, each_node_a_host;
+}
+
+fn every_size() -> Job {
+    Job::new("programs/every_size").on_nodes("rank")
+}
+
+#[test]
+fn the_standin_is_strict() {
+    let folder = tempfile::tempdir().unwrap();
+    let (library, program) = (standin::install(folder.path()), folder.path().join("self_test"));
+    stdout_of(standin::compiler().arg("self_test.c").arg(library).arg("-o").arg(&program));
+    let mut run = std::process::Command::new("timeout");
+    assert_eq!(
+        stdout_of(run.arg("60").arg(program).env("LD_LIBRARY_PATH", folder.path())),
+        "ok self_test\n"
+    );
+}
+
+#[test]
+fn each_pair_picks_its_own_way() {
+    // Each rank sends, puts and gets to the next and to itself, so the odd ones do so across the bus.
+    let job = Job::new("programs/every_size").ranks(4).on_nodes("rank / 2").set("overlap_max", "0");
+    let (outcome, calls) = job.pass_tidily();
+    assert!(0 < calls["maps"] && calls["maps"] < outcome.total("connections"));
+    outcome.shows(&[("single_copies", 1), ("scif_dmas", 1), ("scif_sends", 1)]);
+}
+
+#[test]
+fn the_transport_can_be_forced() {
+    let job = |node| Job::new("programs/every_size").on_nodes(node);
+    assert_eq!(job("0").pass_tidily().0.total("scif_sends"), 0);
+    job("0").set("transport", "scif").pass_tidily().0.shows(&[("scif_sends", 1), ("scif_dmas", 1)]);
+    let outcome = job("rank").set("transport", "shm").pass();
+    assert_eq!(outcome.shows(&[("sends", 1)]).total("scif_sends"), 0);
+}
+
+#[test]
+fn a_missing_library_or_device_is_mentioned_only_to_those_who_asked() {
+    let plain = || Job::new("programs/small_traffic");
+    let mut by_default = plain().faults("absent=1");
+    let library = standin::install(&by_default.machine(0));
+    by_default
+        .command
+        .insert(1, format!("LD_LIBRARY_PATH={}", library.parent().unwrap().display()));
+    assert_eq!(by_default.pass().total("scif_sends"), 0);
+    assert_eq!(standin::ledger(&by_default.machine(0))["connects"], 0, "it was loaded");
+
+    // The C library's folder is one that the plugin's own dlopen would skip.
+    for (library, complaint) in
+        [("/Nowhere/libscif.so", "/Nowhere/libscif.so"), ("libanl.so.1", "scif_get_nodeIDs")]
+    {
+        let outcome = plain().set("scif_library", library).run();
+        assert!(outcome.succeeded && outcome.total("sends") > 0);
+        assert!(outcome.stderr.contains("cannot use SCIF") && outcome.stderr.contains(complaint));
+    }
+    let outcome = plain().on_nodes("rank").faults("absent=1").set("transport", "scif").run();
+    assert!(
+        !outcome.succeeded
+            && outcome.stderr.contains("rsamsh: not used: cannot use SCIF: No such file")
+    );
+}
+
+#[test]
+fn two_machines_with_the_same_numbers_do_not_claim_each_other() {
+    let job = Job::new("cases/core/no_leftovers").on_machines("rank % 2", "rank / 2");
+    let Some(job) = job.mca("btl", "rsamsh,tcp,self").across_hosts(4) else { return };
+    let outcome = job.pass();
+    assert!(
+        outcome.counters().values().all(|rank| rank["connections"] == 1 && rank["scif_sends"] > 0)
+    );
+    // Each rank probes both ranks that claim the other node, once, and then one or both of a pair dial.
+    assert!(
+        [0, 1]
+            .iter()
+            .all(|machine| (5..=6).contains(&standin::ledger(&job.machine(*machine))["connects"]))
+    );
+}
+
+#[test]
+fn refusals_short_transfers_and_signals_are_got_over() {
+    for seed in 1..=3 {
+        let faults = format!("seed={seed},refuse=50,short=70,interrupt=40,register=30");
+        let (outcome, calls) =
+            Job::new("cases/core/shm_budget").on_nodes("rank").faults(&faults).pass_tidily();
+        assert!(calls["connects"] > 15 && (1..30).contains(&outcome.total("scif_dmas")));
+    }
+}
+
+#[test]
+fn what_cannot_be_registered_goes_as_messages() {
+    for mode in ["auto", "get", "put"] {
+        let job = Job::new("cases/core/cma_denied")
+            .on_nodes("rank")
+            .faults("pinned=1000000")
+            .set("scif_dma", mode);
+        // Of each rank's 40 messages, 24 are long enough for DMA, and half of those too long to register.
+        assert_eq!(job.pass_tidily().0.total("scif_dmas"), 24);
+    }
+}
+
+#[test]
+fn ranks_whose_dma_modes_differ_fall_back_to_messages() {
+    let mut job = every_size();
+    job.command[2].insert_str(
+        0,
+        "modes=(get put off); export OMPI_MCA_btl_rsamsh_scif_dma=${modes[OMPI_COMM_WORLD_RANK]}; ",
+    );
+    assert_eq!(job.pass_tidily().0.total("scif_dmas"), 0);
+}
+
+#[test]
+fn what_cannot_be_got_over_ends_the_job_with_its_cause() {
+    for (faults, message) in [
+        ("refuse=100", "it refused every SCIF connect"),
+        ("register=100", "cannot register memory with SCIF"),
+        ("lose=3", "a SCIF node is lost"),
+        ("die=3", "signal 9"),
+    ] {
+        let outcome = every_size().faults(faults).run();
+        let is_told = outcome.stderr.contains(message) || outcome.stdout.contains(message);
+        assert!(!outcome.succeeded && is_told, "{faults}");
+    }
+}

@@ -1,0 +1,53 @@
+//! Building the SCIF stand-in, for the tests of any crate.
+#![allow(dead_code, reason = "each crate's tests use a part")]
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+pub const NODE: &str = "SCIF_STANDIN_NODE";
+pub const FAULTS: &str = "SCIF_STANDIN_FAULTS";
+pub const LIBRARY: &str = "libscif.so.0";
+
+/// A C compiler that runs among the stand-in's sources.
+pub fn compiler() -> Command {
+    let folders =
+        Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().map(|folder| folder.join("tests/scif"));
+    let mut command = Command::new("cc");
+    command.current_dir({ folders }.find(|folder| folder.join("scif.h").exists()).unwrap());
+    command.args("-std=gnu11 -D_GNU_SOURCE -O2 -g -Wall -Wextra -Werror -pthread".split(' '));
+    command
+}
+
+static BUILT: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join(LIBRARY);
+    let mut compiler = compiler();
+    compiler.args(["-shared", "-fPIC", "-Wl,--version-script=exports.map,-soname,libscif.so.0"]);
+    compiler.args(["dma.c", "endpoint.c", "machine.c", "window.c", "-o"]).arg(&file);
+    assert!(compiler.status().unwrap().success());
+    fs::read(file).unwrap()
+});
+
+/// Makes `folder` a machine, and returns the path of its library.
+pub fn install(folder: &Path) -> PathBuf {
+    fs::create_dir_all(folder).unwrap();
+    fs::write(folder.join(LIBRARY), &*BUILT).unwrap();
+    folder.join(LIBRARY)
+}
+
+/// The calls of all processes that have exited on that machine, added up.
+pub fn ledger(folder: &Path) -> HashMap<String, u64> {
+    let mut totals = HashMap::new();
+    for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
+        if entry.file_name().to_string_lossy().starts_with("ledger-") {
+            for line in fs::read_to_string(entry.path()).unwrap().lines() {
+                let (name, count) = line.split_once('=').unwrap();
+                *totals.entry(name.to_owned()).or_default() += count.parse::<u64>().unwrap();
+            }
+        }
+    }
+    totals
+}
