@@ -1,26 +1,28 @@
-//! Generates the bindings from the headers of the Open MPI in `OPENMPI_PREFIX`, or else on `PATH`.
+//! Generates the bindings from the headers in `OPENMPI_INCLUDE_PATH`, which a build inside Open MPI sets, or
+//! else from those of the Open MPI in `OPENMPI_PREFIX`, or else on `PATH`.
 
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, exit};
 
 fn main() {
-    for file in ["src/shim.h", "src/shim.c"] {
-        println!("cargo::rerun-if-changed={file}");
-    }
+    println!("cargo::rerun-if-changed=src");
+    let parts: &[&str] =
+        if cfg!(feature = "emulation") { &["shim", "emulation"] } else { &["shim"] };
+    let files = |suffix| parts.iter().map(move |part| format!("src/{part}.{suffix}"));
     let folders = include_folders().unwrap_or_else(|message| {
         eprintln!("error: {message}");
         exit(1)
     });
 
     cc::Build::new()
-        .file("src/shim.c")
+        .files(files("c"))
         .flags(folders.iter().flat_map(|folder| ["-isystem".as_ref(), folder.as_os_str()]))
         .warnings_into_errors(true)
         .compile("opal_shim");
 
     bindgen::builder()
-        .header("src/shim.h")
+        .headers(files("h"))
         .clang_args(folders.iter().map(|folder| format!("-isystem{}", folder.display())))
         // Clang before 15 lacks this type on x86. Nothing that is bound contains one.
         .clang_arg("-D_Float16=short")
@@ -43,6 +45,10 @@ fn main() {
 }
 
 fn include_folders() -> Result<Vec<PathBuf>, String> {
+    println!("cargo::rerun-if-env-changed=OPENMPI_INCLUDE_PATH");
+    if let Some(path) = env::var_os("OPENMPI_INCLUDE_PATH") {
+        return Ok(env::split_paths(&path).collect());
+    }
     println!("cargo::rerun-if-env-changed=OPENMPI_PREFIX");
     let prefix = env::var_os("OPENMPI_PREFIX").filter(|prefix| !prefix.is_empty());
     let mpicc =

@@ -1,6 +1,5 @@
 //! The state of the BTL from `btl_init` to `btl_finalize`, and its progress loop.
 
-use std::fmt::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,8 +13,8 @@ use crate::messages::Messages;
 use crate::one_sided::OneSided;
 use crate::opal::process::{self, Proc};
 use crate::roster::Roster;
-use crate::say;
 use crate::serving::Serving;
+use crate::{say, say_counters};
 
 pub struct Btl {
     pub messages: Messages,
@@ -150,9 +149,6 @@ impl Btl {
             .chain(self.node.counters())
             .chain(self.serving.counters())
             .chain(self.idle.counters());
-        say(counters.fold(Proc::own().name().to_string(), |mut line, (name, count)| {
-            let _ = write!(line, " {name}={count}");
-            line
-        }));
+        say_counters(&Proc::own().name().to_string(), counters);
     }
 }

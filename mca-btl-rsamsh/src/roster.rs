@@ -4,13 +4,13 @@ use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
+use std::sync::{Mutex, Once, OnceLock};
 
 use shm::{Address, Node, PeerId, Unreachable};
 
 use crate::opal::module::{self, ErrorCallback};
 use crate::opal::process::{self, Name, Proc};
-use crate::say;
+use crate::{lock, say};
 
 pub struct Roster {
     on_error: OnceLock<ErrorCallback>,
@@ -32,10 +32,6 @@ impl Default for Roster {
             complaint: Once::new(),
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Roster {

@@ -47,3 +47,7 @@ need_packages() {
         apt-get install -y --no-install-recommends "${missing[@]}"
     rm -f "$log"
 }
+
+is_openmpi_5_0() {
+    [[ -f $1/opal/mca/btl/btl.h && $(grep -cxE 'major=5|minor=0' "$1/VERSION") == 2 ]]
+}

@@ -30,6 +30,8 @@ pub struct Contestant {
     pub name: String,
     prefix: PathBuf,
     family: Family,
+    /// The first counter of the line that shows that rsamsh did the work.
+    proof: &'static str,
     /// Holds its programs.
     folder: TempDir,
 }
@@ -64,9 +66,21 @@ pub fn all(options: &Options) -> Result<Vec<Contestant>> {
     let stock = if components(&prefix)?.contains("MCA btl: vader") { "vader" } else { "sm" };
     // Without these, UCX or the cm PML could take over unnoticed.
     let through = |btl| words(&format!("--mca pml ob1 --mca osc rdma,sm --mca btl {btl},self"));
-    let mut ours = through("rsamsh");
+    let over_loopback = [through("tcp"), words("--mca btl_tcp_if_include lo")].concat();
+    let mut ours =
+        if options.emulation.is_some() { over_loopback.clone() } else { through("rsamsh") };
     ours.extend(words("--mca btl_rsamsh_stats 1"));
     ours.extend(options.mca.chunks(2).flat_map(|pair| [&["--mca".to_owned()], pair].concat()));
+    if let Some(patched) = &options.emulation {
+        ensure!(
+            components(patched)?.contains("MCA btl: rsamsh"),
+            "the Open MPI in '{}' has no rsamsh inside; build one with ompi-patches",
+            patched.display()
+        );
+        let subject = Contestant::new(SUBJECT, patched, Family::OpenMpi(ours))?;
+        let subject = Contestant { proof: "emulated_puts", ..subject };
+        return Ok(vec![subject, Contestant::new(STOCK, &prefix, Family::OpenMpi(over_loopback))?]);
+    }
     if let Some(folder) = plugin_folder(options)? {
         let path = format!("OMPI_MCA_mca_base_component_path={}:SYSTEM_DEFAULT", folder.display());
         ours.extend(["-x".to_owned(), path]);
@@ -117,8 +131,13 @@ fn family(prefix: &Path) -> Result<Family> {
 impl Contestant {
     fn new(name: &str, prefix: &Path, family: Family) -> Result<Self> {
         let folder = TempDir::new().context("cannot make a temporary folder; check TMPDIR")?;
-        let contestant =
-            Self { name: name.to_owned(), prefix: prefix.canonicalize()?, family, folder };
+        let contestant = Self {
+            name: name.to_owned(),
+            prefix: prefix.canonicalize()?,
+            family,
+            proof: "sends",
+            folder,
+        };
         for (program, source) in SOURCES {
             fs::write(contestant.folder.path().join(format!("{program}.c")), source)?;
             contestant.compile(program).with_context(|| format!("cannot compile for {name}"))?;
@@ -175,8 +194,8 @@ impl Contestant {
         }
         let [stdout, stderr] =
             output_of(command.args(cases)).with_context(|| format!("{} failed", self.name))?;
-        let carried =
-            |line: &str| line.starts_with("rsamsh: rank 0 sends=") && !line.contains(" sends=0 ");
+        let start = format!("rsamsh: rank 0 {}=", self.proof);
+        let carried = |line: &str| line.starts_with(&start) && !line.contains(" sends=0 ");
         ensure!(
             self.name != SUBJECT || stderr.lines().any(carried),
             "rsamsh did not carry the benchmark; name its build folder with --plugin\n{stderr}"

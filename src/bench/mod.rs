@@ -39,6 +39,9 @@ pub struct Options {
     /// The folder of mca_btl_rsamsh.so [default: this command's, or where Open MPI looks]
     #[arg(long, value_name = "FOLDER")]
     plugin: Option<PathBuf>,
+    /// Time the emulation of an Open MPI with ompi-patches instead, against the stock one, both over btl/tcp
+    #[arg(long, value_name = "PREFIX", conflicts_with_all = ["mpi", "plugin"])]
+    emulation: Option<PathBuf>,
     /// Write the results as JSON
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,

@@ -49,6 +49,7 @@ fn bench_names_the_cause_of_bad_input() {
         ("--mpi /opt", "write it as NAME=PREFIX"),
         ("--mpi other=/nowhere", "there is no MPI in '/nowhere'"),
         ("--openmpi /nowhere", "there is no working Open MPI in '/nowhere'"),
+        ("--emulation /nowhere", "there is no working Open MPI in '/nowhere'"),
         ("--plugin /", "holds no mca_btl_rsamsh.so"),
         ("--json /nowhere/out.json", "cannot write /nowhere/out.json"),
         ("put-8 --mca btl_rsamsh_ring_slots 3", "must be a power of two"),

@@ -33,6 +33,11 @@ pub fn plugin() -> PathBuf {
     build().join(PLUGIN)
 }
 
+/// Whether the Open MPI under test has rsamsh inside, so that there is no plugin.
+pub fn is_built_in() -> bool {
+    build().join("built-in").exists()
+}
+
 /// A command of the Open MPI that the plugin was built for.
 pub fn tool(name: &str) -> PathBuf {
     let prefix = fs::read_to_string(build().join("openmpi-prefix"));
@@ -78,8 +83,17 @@ impl Job {
         let (name, command) =
             (command[0].to_owned(), command.iter().map(ToString::to_string).collect());
         let (wrapper, mca, options) = Default::default();
-        Self { folder, ranks, command, wrapper, mca, has_search_path: true, options, name }
-            .plugin(&plugin())
+        let job = Self {
+            folder,
+            ranks,
+            command,
+            wrapper,
+            mca,
+            has_search_path: !is_built_in(),
+            options,
+            name,
+        };
+        (if is_built_in() { job } else { job.plugin(&plugin()) })
             .mca("pml", "ob1")
             .mca("osc", "rdma,sm")
             .mca("btl", "rsamsh,self")
@@ -184,7 +198,10 @@ impl Job {
         assert_eq!(outcome.counters().len(), self.ranks, "not every rank used rsamsh");
         // The launcher races with the agents that it starts, to no harm.
         let lines = outcome.stderr.lines().filter(|line| !line.contains("Warning: setpgid"));
-        assert_eq!(lines.count(), self.ranks, "something else was printed");
+        let lines = lines.filter(|line| !line.contains(" emulated_puts="));
+        let lines_each =
+            usize::from(self.mca.get("btl").is_none_or(|list| list.contains("rsamsh")));
+        assert_eq!(lines.count(), lines_each * self.ranks, "something else was printed");
         outcome
     }
 }
@@ -204,9 +221,11 @@ impl Outcome {
                 let (key, count) = pair.split_once('=')?;
                 Some((key, count.parse().ok()?))
             });
-            Some((rank.parse().ok()?, pairs.collect::<Option<_>>()?))
+            Some((rank.parse().ok()?, pairs.collect::<Option<Vec<_>>>()?))
         });
-        lines.collect()
+        let mut ranks = BTreeMap::<usize, HashMap<_, _>>::new();
+        lines.for_each(|(rank, counters)| ranks.entry(rank).or_default().extend(counters));
+        ranks
     }
 
     pub fn total(&self, counter: &str) -> u64 {

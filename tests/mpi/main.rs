@@ -3,6 +3,8 @@
 
 mod cases;
 mod command;
+mod hosts;
+mod in_tree;
 mod job;
 mod loading;
 mod outside;

@@ -18,6 +18,12 @@ pub trait Outlet {
         body: Source<'_>,
     ) -> Result<(), Refusal>;
 
+    /// How much data to put in each message to `to`, if the channel knows better than the settings.
+    #[inline(always)]
+    fn chunk(&self, _to: PeerId) -> Option<usize> {
+        None
+    }
+
     /// Whether a message of this size would probably be taken now.
     fn has_room(&mut self, to: PeerId, head: usize, body: usize) -> bool;
 
@@ -52,6 +58,15 @@ pub trait Inlet {
 
     /// Has the next poll look for messages that slipped in unannounced.
     fn sweep(&mut self) {}
+}
+
+/// For an owner that hands over each message as it comes.
+impl Inlet for () {
+    fn poll(&mut self, _: impl FnMut(Message<'_>)) -> usize {
+        0
+    }
+
+    fn reject(&mut self, _: PeerId, _: &'static str) {}
 }
 
 /// Direct copies to and from one peer's memory, and the counters by which the pair shares them out.

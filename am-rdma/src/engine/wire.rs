@@ -45,6 +45,28 @@ pub mod request {
     pub const WITH_DATA: u8 = 0x20;
 }
 
+/// A request's place in its operation, for a channel that has to restore some order.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Position {
+    /// It is all of it.
+    Alone,
+    /// More follow. The parts of a put may be served in any order.
+    Part,
+    /// It must be served after the others.
+    Last,
+}
+
+impl Position {
+    /// Replies count as alone.
+    pub fn of_request(kind: u8) -> Self {
+        match kind & !(request::LAST | request::WITH_DATA) {
+            request::PUT_PART..=request::VECTOR_PART if kind & request::LAST != 0 => Self::Last,
+            request::PUT_PART..=request::VECTOR_PART => Self::Part,
+            _ => Self::Alone,
+        }
+    }
+}
+
 /// The kinds of [`Reply`], by what its value means.
 pub mod reply {
     /// The operation has taken effect. The value is what an atomic found.

@@ -14,7 +14,7 @@ use super::{BTL, Module, procs, rdma, running, send};
 use crate::btl::Btl;
 use crate::gate::Threading;
 use crate::opal::module::Role;
-use crate::opal::{abi, parameters};
+use crate::opal::{abi, atomic, parameters};
 use crate::say;
 
 /// What ob1 takes off the eager limit: the size of its largest header.
@@ -70,7 +70,9 @@ pub static mut mca_btl_rsamsh_component: mca_btl_base_component_t = mca_btl_base
 };
 
 extern "C" fn register() -> c_int {
-    if let Err(why) = abi::check() {
+    if !cfg!(feature = "in-tree")
+        && let Err(why) = abi::check()
+    {
         say(format_args!("not used: {why}"));
         return OPAL_ERR_NOT_AVAILABLE;
     }
@@ -142,7 +144,7 @@ fn describe(role: Role, settings: &Settings) -> Module {
             | MCA_BTL_FLAGS_RDMA
             | atomics
             | RSAMSH_FLAGS_REMOTE_COMPLETION,
-        btl_atomic_flags: rdma::ATOMIC_FLAGS,
+        btl_atomic_flags: atomic::FLAGS,
         btl_get_limit: usize::MAX,
         btl_get_alignment: 1,
         btl_put_limit: usize::MAX,

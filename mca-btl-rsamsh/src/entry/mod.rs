@@ -5,6 +5,8 @@
 #![allow(unsafe_code)]
 
 mod component;
+#[cfg(feature = "in-tree")]
+mod emulation;
 mod procs;
 mod rdma;
 mod send;

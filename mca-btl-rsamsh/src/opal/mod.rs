@@ -2,9 +2,12 @@
 #![allow(unsafe_code)]
 
 pub mod abi;
+pub mod atomic;
 pub mod caller;
 pub mod convertor;
 pub mod descriptor;
 pub mod module;
 pub mod parameters;
 pub mod process;
+#[cfg(feature = "in-tree")]
+pub mod route;

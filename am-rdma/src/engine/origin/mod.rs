@@ -13,7 +13,7 @@ mod waiting;
 use std::collections::VecDeque;
 
 use config::Settings;
-use shm::PeerId;
+use shm::{Message, PeerId};
 
 use super::wire::Ticket;
 use super::{Fault, Inlet, Outlet, Task, entry, poll_strictly};
@@ -90,7 +90,11 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
         let is_next = entry(&mut state.peers, to).unsent.is_empty();
         let is_sent = is_next
             && task.is_plain()
-            && state.policy.is_short(task.bytes())
+            && state
+                .sender
+                .outlet
+                .chunk(to)
+                .map_or(state.policy.is_short(task.bytes()), |most| task.bytes() <= most)
             && state.sender.ask(to, ticket, &task).is_ok();
         let stage = if is_sent { Stage::Asked } else { Stage::New };
         state.operations.insert(Operation { to, task, stage, settled: 0 });
@@ -106,6 +110,11 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
             peer.unsent.push_back(ticket);
             state.send_unsent(to);
         }
+    }
+
+    /// Reads a reply that did not come through the inlet. Returns whether it made sense.
+    pub fn deliver(&mut self, message: Message<'_>) -> bool {
+        self.state.read_reply(message).is_ok()
     }
 
     /// Reads replies and sends what waits. Returns zero only if nothing happened.
@@ -148,6 +157,11 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
     #[inline]
     pub fn is_idle(&self) -> bool {
         self.state.operations.len() == 0 && self.state.completed.is_empty()
+    }
+
+    /// Where the requests go.
+    pub fn outlet(&mut self) -> &mut O {
+        &mut self.state.sender.outlet
     }
 
     /// Where the replies come from.

@@ -46,7 +46,7 @@ impl<O: Outlet, T: Task> State<O, T> {
             Stage::Sending(sent) => sent,
             _ => 0,
         };
-        let chunk = self.policy.chunks.size(len);
+        let chunk = self.sender.outlet.chunk(to).unwrap_or(self.policy.chunks.size(len));
         let end = if task.is_plain() && (len <= chunk || !matches!(task.kind(), Kind::Put)) {
             self.sender.ask(to, ticket, task).map(|()| len)?
         } else {

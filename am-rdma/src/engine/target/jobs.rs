@@ -115,7 +115,8 @@ impl<O: Outlet, H: Host> Server<O, H> {
     #[inline(always)]
     pub(super) fn send_data(&mut self, to: PeerId, get: &mut Get) -> Result<Step, Refusal> {
         let (ticket, whole, rest) = (get.span.place.ticket, get.span.extent(), &mut get.rest);
-        let end = rest.start + rest.len().min(self.chunks.size(whole.len));
+        let end = rest.start
+            + rest.len().min(self.outlet.chunk(to).unwrap_or(self.chunks.size(whole.len)));
         let head = Reply { ticket, value: rest.start as u64 };
         match self.host.read(
             whole,

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 
 use config::Settings;
 use shm::{Message, PeerId, Refusal, Share, Source, Window};
-use zerocopy::IntoBytes;
+use zerocopy::{FromZeros, IntoBytes};
 
 use super::chunks::Chunks;
 use super::wire::{Call, Offer, Place, Reply, Span, Ticket, WordAt, reply, request};
@@ -67,6 +67,16 @@ impl<O: Outlet, I: Inlet, H: Host> Target<O, I, H> {
         events
     }
 
+    /// Serves a request that did not come through the inlet. Returns whether it made sense.
+    pub fn deliver(&mut self, message: Message<'_>) -> bool {
+        self.server.serve(message).is_ok()
+    }
+
+    /// Sends, as soon as there is room, a reply of a `kind` that the owner of the origin takes out itself.
+    pub fn notify(&mut self, to: PeerId, kind: u8) {
+        self.server.owe(to, Job::Reply(kind, Reply::new_zeroed()));
+    }
+
     /// The half of [`Self::progress`] that takes no new requests.
     #[inline(always)]
     pub fn pay(&mut self, is_free: bool) -> usize {
@@ -80,6 +90,11 @@ impl<O: Outlet, I: Inlet, H: Host> Target<O, I, H> {
     #[inline]
     pub fn is_idle(&self) -> bool {
         self.server.owed.is_empty() && !self.server.flushing
+    }
+
+    /// Where the replies go.
+    pub fn outlet(&mut self) -> &mut O {
+        &mut self.server.outlet
     }
 
     /// Where the requests come from.

@@ -1,0 +1,237 @@
+//! Put, get and atomics over any BTL that can send, for an Open MPI that has rsamsh built in.
+//!
+//! Open MPI may call in from several threads, and a BTL may deliver a message from inside a send. So
+//! nothing waits for a lock: what finds one taken is queued for progress. Completions are called only from
+//! there, since they may spin on progress, which a BTL's own callback must not do.
+
+mod channel;
+
+use std::collections::VecDeque;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Mutex, Once};
+
+use am_rdma::engine::{AddressSpace, Fault, Origin, Target, Task, Trusted, Work};
+use config::Settings;
+use opal_sys::{MCA_BTL_BASE_TAG_RDMA, MCA_BTL_BASE_TAG_RDMA_RESP};
+use shm::{Message, Source};
+
+use crate::opal::route::{Completion, Route};
+use crate::{lock, say};
+use channel::{Header, Links, Puts, REFUSAL};
+
+/// Longer transfers are never refused, as not every caller would retry them.
+const LONGEST_REFUSED: usize = 64 * 1024;
+
+type Issuer = Origin<Links, (), Trusted<Completion>>;
+type Server = (Target<Links, (), AddressSpace>, Puts);
+
+enum Queued {
+    Operation(Trusted<Completion>),
+    Message(Route, u8, Vec<u8>),
+}
+
+pub struct Emulation {
+    origin: Mutex<Issuer>,
+    target: Mutex<Server>,
+    queued: Mutex<VecDeque<Queued>>,
+    is_busy: AtomicBool,
+    /// Puts, gets and atomics that were issued as messages, requests that were served, and operations
+    /// that were left to a BTL.
+    counts: [AtomicU64; 5],
+    complaint: Once,
+}
+
+const SERVED: usize = 3;
+const NATIVE: usize = 4;
+
+impl Emulation {
+    pub fn new(memory: AddressSpace) -> Self {
+        let never = usize::MAX;
+        let settings =
+            Settings { single_copy_min: never, scif_dma_min: never, ..Settings::default() };
+        let target = Target::new(&settings, (), Links::new(MCA_BTL_BASE_TAG_RDMA_RESP), memory);
+        Self {
+            origin: Mutex::new(Origin::new(&settings, Links::new(MCA_BTL_BASE_TAG_RDMA), ())),
+            target: Mutex::new((target, Puts::default())),
+            queued: Mutex::default(),
+            is_busy: AtomicBool::new(false),
+            counts: Default::default(),
+            complaint: Once::new(),
+        }
+    }
+
+    /// Whether operations can go over `route` as messages.
+    pub fn can_use(route: Route) -> bool {
+        channel::chunk(route).is_some()
+    }
+
+    /// Starts an operation, unless too many are under way.
+    pub fn start(&self, task: Trusted<Completion>) -> bool {
+        let count = match task.work {
+            Work::Put(_) => &self.counts[0],
+            Work::Get(_) => &self.counts[1],
+            Work::Atomic(..) => &self.counts[2],
+        };
+        match self.origin.try_lock() {
+            Ok(origin) if origin.is_crowded() && task.bytes() <= LONGEST_REFUSED => return false,
+            Ok(mut origin) => issue(&mut origin, task),
+            Err(_) => lock(&self.queued).push_back(Queued::Operation(task)),
+        }
+        count.fetch_add(1, Relaxed);
+        self.is_busy.store(true, SeqCst);
+        true
+    }
+
+    pub fn note_native(&self) {
+        self.counts[NATIVE].fetch_add(1, Relaxed);
+    }
+
+    pub fn receive(&self, route: Route, tag: u8, bytes: Source<'_>) {
+        if !self.try_receive(route, tag, bytes) {
+            let mut copy = Vec::new();
+            bytes.append_to(&mut copy);
+            lock(&self.queued).push_back(Queued::Message(route, tag, copy));
+        }
+        self.is_busy.store(true, SeqCst);
+    }
+
+    fn try_receive(&self, route: Route, tag: u8, mut bytes: Source<'_>) -> bool {
+        let is_sound = match Header::take(&mut bytes) {
+            None => Ok(false),
+            Some(header) if u32::from(tag) == MCA_BTL_BASE_TAG_RDMA_RESP => self
+                .origin
+                .try_lock()
+                .map(|mut origin| read_reply(&mut origin, header, bytes))
+                .map_err(drop),
+            Some(header) => self.target.try_lock().map_err(drop).map(|mut target| {
+                self.counts[SERVED].fetch_add(1, Relaxed);
+                serve(&mut target, route, header, bytes)
+            }),
+        };
+        if is_sound == Ok(false) {
+            self.complaint.call_once(|| {
+                say(format_args!(
+                    "error: a one-sided message over btl/{} made no sense to one of its ends; give all ranks the \
+                     same build of Open MPI",
+                    route.btl_name().to_string_lossy()
+                ));
+            });
+        }
+        is_sound.is_ok()
+    }
+
+    /// Returns how much happened.
+    #[inline]
+    pub fn progress(&self) -> usize {
+        if !self.is_busy.load(Relaxed) || !self.is_busy.swap(false, SeqCst) {
+            return 0;
+        }
+        let (mut events, mut is_idle) = (self.retry(), true);
+        match self.target.try_lock() {
+            Ok(mut server) => {
+                events += server.0.pay(true);
+                is_idle &= server.0.is_idle();
+            }
+            Err(_) => is_idle = false,
+        }
+        if let Ok(mut origin) = self.origin.try_lock() {
+            events += origin.progress();
+            if events == 0
+                && let Some(link) = origin.outlet().take_failed()
+            {
+                origin.forget(link);
+            }
+        }
+        // A completion may call progress, which must then find the rest.
+        while let Some((completion, outcome)) =
+            self.origin.try_lock().ok().and_then(|mut origin| origin.take_completion())
+        {
+            self.is_busy.store(true, SeqCst);
+            if let Err(fault) = outcome {
+                let why = match fault {
+                    Fault::Gone => {
+                        "a message was lost or made no sense; check the network".to_owned()
+                    }
+                    _ => am_rdma::Error::from(fault).to_string(),
+                };
+                let btl = completion.route.btl_name().to_string_lossy();
+                say(format_args!("error: a one-sided operation over btl/{btl} failed: {why}"));
+            }
+            completion.call(outcome.is_ok());
+            events += 1;
+        }
+        if !is_idle
+            || !self.origin.try_lock().is_ok_and(|origin| origin.is_idle())
+            || !lock(&self.queued).is_empty()
+        {
+            self.is_busy.store(true, SeqCst);
+        }
+        events
+    }
+
+    fn retry(&self) -> usize {
+        let due = lock(&self.queued).len();
+        for done in 0..due {
+            let Some(next) = lock(&self.queued).pop_front() else { return done };
+            let left = match next {
+                Queued::Operation(task) => match self.origin.try_lock() {
+                    Ok(mut origin) => {
+                        issue(&mut origin, task);
+                        continue;
+                    }
+                    Err(_) => Queued::Operation(task),
+                },
+                Queued::Message(route, tag, bytes)
+                    if self.try_receive(route, tag, bytes.as_slice().into()) =>
+                {
+                    continue;
+                }
+                message => message,
+            };
+            lock(&self.queued).push_front(left);
+            return done;
+        }
+        due
+    }
+
+    pub fn counters(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        let names = [
+            "emulated_puts",
+            "emulated_gets",
+            "emulated_atomics",
+            "emulation_served",
+            "emulation_passed_on",
+        ];
+        names.into_iter().zip(self.counts.each_ref().map(|count| count.load(Relaxed)))
+    }
+}
+
+fn issue(origin: &mut Issuer, task: Trusted<Completion>) {
+    let link = origin.outlet().find(task.token.route, None);
+    origin.start(link, task);
+}
+
+/// Returns whether the reply made sense. If not, the link's operations fail, since one of them may never
+/// get another.
+fn read_reply(origin: &mut Issuer, header: Header, bytes: Source<'_>) -> bool {
+    let Some(from) = origin.outlet().numbered(header.link) else { return false };
+    let is_sound =
+        header.kind != REFUSAL && origin.deliver(Message { from, tag: header.kind, bytes });
+    if !is_sound {
+        origin.forget(from);
+    }
+    is_sound
+}
+
+/// Returns whether the request made sense. If not, its origin is told.
+fn serve((target, puts): &mut Server, route: Route, header: Header, bytes: Source<'_>) -> bool {
+    let (from, mut is_sound) = (target.outlet().find(route, Some(header.link)), true);
+    puts.admit(from, header, bytes, |tag, bytes| {
+        is_sound &= target.deliver(Message { from, tag, bytes })
+    });
+    if !is_sound {
+        target.notify(from, REFUSAL);
+    }
+    is_sound
+}

@@ -1,0 +1,273 @@
+//! The interface of `btl_base_am_rdma.h`, in place of Open MPI's own `btl_base_am_rdma.c`.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::ptr::{self, null_mut};
+use std::sync::Mutex;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use am_rdma::engine::{AddressSpace, Trusted, Work};
+use config::{PARAMETERS, Settings};
+use opal_sys::{
+    mca_btl_base_am_rdma_module_t as Emulator, mca_btl_base_rdma_completion_fn_t as Callback,
+    mca_btl_base_registration_handle_t as Handle, *,
+};
+use shm::{Sink, Source};
+
+use super::{Module, RawEndpoint};
+use crate::emulation::Emulation;
+use crate::opal::atomic::{self, Atomic};
+use crate::opal::process::Proc;
+use crate::opal::route::{Completion, Route};
+use crate::{lock, say_counters};
+
+static EMULATION: AtomicPtr<Emulation> = AtomicPtr::new(null_mut());
+/// Held while the emulation starts or ends. It has this process's name, if statistics are wanted.
+static LIFE: Mutex<Option<String>> = Mutex::new(None);
+
+/// The emulation, for the length of one call from Open MPI.
+fn running<'a>() -> Option<&'a Emulation> {
+    // SAFETY: only `finalize` frees it, and that runs beside no other call.
+    unsafe { EMULATION.load(Acquire).as_ref() }
+}
+
+fn wants_statistics() -> bool {
+    let (mut settings, stats) =
+        (Settings::default(), PARAMETERS.iter().find(|known| known.name == "stats"));
+    // SAFETY: the result is null or a C string, which is read at once.
+    let text = unsafe {
+        rsamsh_stats_setting().as_ref().map(|text| CStr::from_ptr(text).to_string_lossy())
+    };
+    stats.zip(text).is_some_and(|(stats, text)| stats.set(&mut settings, &text).is_ok())
+        && settings.stats
+}
+
+fn start_once() -> c_int {
+    let mut name = lock(&LIFE);
+    if running().is_some() {
+        return OPAL_SUCCESS;
+    }
+    // SAFETY: the three functions have the types that Open MPI expects.
+    let status = unsafe { rsamsh_attach_emulation(Some(receive), Some(progress), Some(finalize)) };
+    if status == OPAL_SUCCESS {
+        *name = wants_statistics().then(|| Proc::own().name().to_string());
+        // SAFETY: this interface has no handles, so the addresses that ranks of the job name must be trusted.
+        let memory = unsafe { AddressSpace::trusting_peers() };
+        EMULATION.store(Box::into_raw(Box::new(Emulation::new(memory))), Release);
+    }
+    status
+}
+
+extern "C" fn finalize(_: *mut c_void) {
+    let name = lock(&LIFE).take();
+    // SAFETY: `start_once` registered the function and made the box, and no other call is using it.
+    let emulation = unsafe {
+        rsamsh_detach_emulation(Some(progress));
+        Box::from_raw(EMULATION.swap(null_mut(), Acquire))
+    };
+    name.inspect(|name| say_counters(name, emulation.counters()));
+}
+
+extern "C" fn progress() -> c_int {
+    running().map_or(0, |emulation| emulation.progress() as c_int)
+}
+
+unsafe extern "C" fn receive(
+    btl: *mut Module,
+    descriptor: *const mca_btl_base_receive_descriptor_t,
+) {
+    let Some(emulation) = running() else { return };
+    // SAFETY: the descriptor and its segments are valid for this call, and its endpoint leads to the sender.
+    let (route, tag, mut segments) = unsafe {
+        let descriptor = &*descriptor;
+        let segments =
+            std::slice::from_raw_parts(descriptor.des_segments, descriptor.des_segment_count)
+                .iter();
+        let segments = segments.map(|segment| {
+            Source::from_raw(segment.seg_addr.pval.cast(), segment.seg_len as usize)
+        });
+        (Route::new(btl, descriptor.endpoint), descriptor.tag, segments)
+    };
+    if segments.len() == 1
+        && let Some(whole) = segments.next()
+    {
+        return emulation.receive(route, tag, whole);
+    }
+    let mut joined = Vec::new();
+    segments.for_each(|segment| segment.append_to(&mut joined));
+    emulation.receive(route, tag, joined.as_slice().into());
+}
+
+/// Whether a BTL's own put or get is sound here: it takes no handles, and has taken effect when it calls back.
+fn has_native(btl: &Module, flags: u32) -> bool {
+    btl.btl_register_mem.is_none() && btl.btl_flags & flags == flags
+}
+
+const NATIVE_PUT: u32 = MCA_BTL_FLAGS_PUT | MCA_BTL_FLAGS_RDMA_REMOTE_COMPLETION;
+
+/// The arguments that every operation has.
+struct Call {
+    route: Route,
+    local: *mut c_void,
+    remote: u64,
+    callback: Callback,
+    context: [*mut c_void; 2],
+}
+
+impl Call {
+    /// rsamsh does everything better itself, and also while the target is outside MPI.
+    fn is_ours(&self) -> bool {
+        self.route.btl_name() == c"rsamsh"
+    }
+
+    /// Whether to try the BTL's own put or get, which has this limit and alignment.
+    fn suits(&self, len: usize, limit: usize, alignment: usize) -> bool {
+        let is_aligned =
+            (self.local.addr() | self.remote as usize | len).is_multiple_of(alignment.max(1));
+        self.is_ours() || self.route.btl().btl_eager_limit < len && len <= limit && is_aligned
+    }
+
+    /// Takes the status of the BTL's own operation, if that was tried, and else emulates `work`.
+    ///
+    /// # Safety
+    /// The fields must be the arguments of one call from Open MPI.
+    unsafe fn finish(self, native: Option<c_int>, work: Option<Work>) -> c_int {
+        let Some(emulation) = running() else { return OPAL_ERR_NOT_INITIALIZED };
+        match (native, work) {
+            (Some(OPAL_SUCCESS), _) => {
+                emulation.note_native();
+                OPAL_SUCCESS
+            }
+            (Some(status), _) if self.is_ours() => status,
+            (_, Some(work)) if Emulation::can_use(self.route) => {
+                let [context, data] = self.context;
+                // SAFETY: the callback came with these arguments.
+                let token = unsafe {
+                    Completion::new(self.route, self.callback, [self.local, context, data])
+                };
+                let is_started = emulation.start(Trusted { address: self.remote, work, token });
+                if is_started { OPAL_SUCCESS } else { OPAL_ERR_OUT_OF_RESOURCE }
+            }
+            _ => OPAL_ERR_NOT_SUPPORTED,
+        }
+    }
+}
+
+/// Defines an operation twice: for a BTL that has been given it, and for an emulator. `$native` says whether to
+/// try the BTL's own `$field` first.
+macro_rules! operations {
+    ($($on_btl:ident, $on_emulator:ident, $field:ident ($($name:ident: $type:ty),*) |$call:ident, $btl:ident| $native:expr, $work:expr;)*) => {$(
+        unsafe extern "C" fn $on_btl(
+            btl: *mut Module, endpoint: *mut RawEndpoint, local: *mut c_void, remote: u64, _: *mut Handle,
+            _: *mut Handle, $($name: $type,)* order: c_int, callback: Callback, context: *mut c_void,
+            data: *mut c_void,
+        ) -> c_int {
+            // SAFETY: these are Open MPI's arguments, and the local bytes are valid until the callback.
+            unsafe {
+                let $call = Call { route: Route::new(btl, endpoint), local, remote, callback, context: [context, data] };
+                let $btl = $call.route.btl();
+                let native = $btl.$field.filter(|_| $native).map(|native| {
+                    native(btl, endpoint, local, remote, null_mut(), null_mut(), $($name,)* order, callback, context, data)
+                });
+                let work = $work;
+                $call.finish(native, work)
+            }
+        }
+
+        unsafe extern "C" fn $on_emulator(
+            emulator: *mut Emulator, endpoint: *mut RawEndpoint, local: *mut c_void, remote: u64,
+            _: *mut Handle, _: *mut Handle, $($name: $type,)* order: c_int, callback: Callback,
+            context: *mut c_void, data: *mut c_void,
+        ) -> c_int {
+            let none = null_mut();
+            // SAFETY: the emulator is one of ours, and the rest is passed on.
+            unsafe { $on_btl((*emulator).btl, endpoint, local, remote, none, none, $($name,)* order, callback, context, data) }
+        }
+    )*};
+}
+
+operations! {
+    put, emulator_put, btl_put(len: usize, flags: c_int) |call, btl|
+        has_native(btl, NATIVE_PUT) && call.suits(len, btl.btl_put_limit, btl.btl_put_alignment),
+        Some(Work::Put(Source::from_raw(call.local.cast(), len)));
+    get, emulator_get, btl_get(len: usize, flags: c_int) |call, btl|
+        has_native(btl, MCA_BTL_FLAGS_GET) && call.suits(len, btl.btl_get_limit, btl.btl_get_alignment),
+        Some(Work::Get(Sink::from_raw(call.local.cast(), len)));
+    fetch_op, emulator_fetch_op, btl_atomic_fop(op: mca_btl_base_atomic_op_t, operand: u64, flags: c_int) |call, btl|
+        call.is_ours(),
+        Atomic::new(op, operand, flags).into_work(call.remote, call.local);
+    swap, emulator_swap, btl_atomic_cswap(compare: u64, value: u64, flags: c_int) |call, btl|
+        call.is_ours(),
+        Atomic::compare_and_swap(compare, value, flags).into_work(call.remote, call.local);
+}
+
+/// Every emulated operation completes remotely and needs no registration, whatever is asked for.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn opal_btl_base_am_rdma_create(
+    btl: *mut Module,
+    _: u32,
+    _: bool,
+    result: *mut *mut Emulator,
+) -> c_int {
+    let status = start_once();
+    if status != OPAL_SUCCESS {
+        return status;
+    }
+    // SAFETY: the new object is ours alone, and `btl` is a module.
+    let Some((emulator, module)) = (unsafe { rsamsh_new_emulator().as_mut().zip(btl.as_ref()) })
+    else {
+        return OPAL_ERR_TEMP_OUT_OF_RESOURCE;
+    };
+    emulator.btl = btl;
+    (emulator.use_rdma_put, emulator.use_rdma_get) =
+        (has_native(module, NATIVE_PUT), has_native(module, MCA_BTL_FLAGS_GET));
+    (emulator.am_btl_put_limit, emulator.am_btl_put_alignment) = (usize::MAX, 1);
+    (emulator.am_btl_get_limit, emulator.am_btl_get_alignment) = (usize::MAX, 1);
+    emulator.am_btl_put = Some(emulator_put);
+    emulator.am_btl_get = Some(emulator_get);
+    emulator.am_btl_atomic_fop = Some(emulator_fetch_op);
+    emulator.am_btl_atomic_cswap = Some(emulator_swap);
+    // SAFETY: the caller has a place for it.
+    unsafe { result.write(ptr::from_mut(emulator)) };
+    OPAL_SUCCESS
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn opal_btl_base_am_rdma_destroy(emulator: *mut Emulator) -> c_int {
+    // SAFETY: the caller gives up its reference.
+    unsafe { rsamsh_release_emulator(emulator) };
+    OPAL_SUCCESS
+}
+
+/// Gives a BTL those of put, get and the atomics that it lacks.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mca_btl_base_am_rdma_init(btl: *mut Module) -> c_int {
+    // SAFETY: this is called while a module is being set up, when nothing else uses it.
+    let btl = unsafe { &mut *btl };
+    let missing = !btl.btl_flags & (MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_ATOMIC_FOPS);
+    let status = if missing == 0 { OPAL_SUCCESS } else { start_once() };
+    if missing == 0 || status != OPAL_SUCCESS {
+        return status;
+    }
+    // It would not wait for what is emulated.
+    btl.btl_flush = None;
+    if missing & MCA_BTL_FLAGS_PUT != 0 {
+        btl.btl_flags |= MCA_BTL_FLAGS_PUT_AM;
+        btl.btl_put = Some(put);
+        btl.btl_put_limit = usize::MAX;
+        btl.btl_put_alignment = 1;
+    }
+    if missing & MCA_BTL_FLAGS_GET != 0 {
+        btl.btl_flags |= MCA_BTL_FLAGS_GET_AM;
+        btl.btl_get = Some(get);
+        btl.btl_get_limit = usize::MAX;
+        btl.btl_get_alignment = 1;
+    }
+    if missing & MCA_BTL_FLAGS_ATOMIC_FOPS != 0 {
+        btl.btl_flags |= MCA_BTL_FLAGS_ATOMIC_AM_FOP;
+        btl.btl_atomic_fop = Some(fetch_op);
+        btl.btl_atomic_cswap = Some(swap);
+        btl.btl_atomic_flags = atomic::FLAGS;
+    }
+    OPAL_SUCCESS
+}
