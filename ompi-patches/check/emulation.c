@@ -21,8 +21,8 @@ typedef struct mca_btl_base_endpoint_t endpoint_t;
 typedef struct mca_btl_base_registration_handle_t handle_t;
 
 enum { LONGEST = 1000, HELD = 8, ROOM = 200000, ROUNDS = 2000, PENDING = 1 };
-/* Where a message has its kind, and where its request begins. */
-enum { KIND = 3, REQUEST = 16 };
+/* Where a message has its kind and its length, and where its request begins. */
+enum { KIND = 3, LENGTH = 16, REQUEST = 20 };
 
 struct message {
     mca_btl_base_descriptor_t descriptor;
@@ -145,6 +145,30 @@ static void check_transfers(void)
     }
 }
 
+static void count_down(UNUSED mca_btl_base_module_t *module, UNUSED endpoint_t *endpoint, UNUSED void *address,
+                       UNUSED handle_t *handle, void *context, UNUSED void *data, int outcome)
+{
+    CHECK(outcome == OPAL_SUCCESS && --*(int *)context >= 0);
+}
+
+static void check_bursts(void)
+{
+    for (int gets = 0; gets < 2; gets++) {
+        int left = ROUNDS;
+        for (int at = 0; at < 8 * ROUNDS; at++)
+            local[at] = gets ? 0 : at % 251;
+        for (int at = 0; at < 8 * ROUNDS; at += 8)
+            while ((gets ? emulator->am_btl_get : emulator->am_btl_put)(
+                       emulator, peer, local + at, (uintptr_t)window + at, NULL, NULL, 8, 0, MCA_BTL_NO_ORDER,
+                       count_down, &left, NULL) == OPAL_ERR_OUT_OF_RESOURCE)
+                opal_progress();
+        while (left > 0)
+            opal_progress();
+    }
+    for (int at = 0; at < 8 * ROUNDS; at++)
+        CHECK(local[at] == at % 251);
+}
+
 static void check_atomics(void)
 {
     uint64_t old;
@@ -166,6 +190,7 @@ static void check_atomics(void)
 static void cut(struct message *message)
 {
     message->segment.seg_len = REQUEST + 9;
+    message->bytes[1 + LENGTH] = 9;
 }
 
 static void change_kind(struct message *message)
@@ -235,6 +260,7 @@ int main(int count, char **arguments)
     opal_progress_set_yield_when_idle(true);
 
     check_transfers();
+    check_bursts();
     check_atomics();
     check_bad_messages();
     check_native_gets();

@@ -1,5 +1,7 @@
 //! Jobs that span hosts, which are made of namespaces. Local pairs use rsamsh, and the others TCP.
 
+use std::collections::HashMap;
+
 use crate::job::{Job, Outcome, is_built_in, is_series_5};
 
 fn across(job: Job, hosts: usize) -> Option<Job> {
@@ -10,11 +12,13 @@ fn across(job: Job, hosts: usize) -> Option<Job> {
 
 /// Each rank was connected to just the others of its host.
 fn assert_only_neighbours(outcome: &Outcome, neighbours: u64) {
+    let has_talked =
+        |rank: &HashMap<_, u64>| rank["sends"] + rank["receives"] + rank["atomics"] > 0;
     assert!(
         outcome
             .counters()
             .values()
-            .all(|rank| rank["connections"] == neighbours && rank["sends"] > 0)
+            .all(|rank| rank["connections"] == neighbours && has_talked(rank))
     );
 }
 

@@ -26,7 +26,7 @@ pub use origin::Origin;
 pub use over_shm::ShmOutlet;
 pub use target::Target;
 pub use task::{Kind, Task};
-pub use wire::{LONGEST_HEAD, Position};
+pub use wire::{LONGEST_HEAD, Position, is_plain_transfer};
 pub use word::Word;
 
 pub use crate::atomic::Action;

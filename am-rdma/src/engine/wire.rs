@@ -67,6 +67,11 @@ impl Position {
     }
 }
 
+/// Whether a request is a whole put or get, which its origin must wait for before it can tell anyone of it.
+pub fn is_plain_transfer(kind: u8) -> bool {
+    matches!(kind, request::PUT | request::GET)
+}
+
 /// The kinds of [`Reply`], by what its value means.
 pub mod reply {
     /// The operation has taken effect. The value is what an atomic found.

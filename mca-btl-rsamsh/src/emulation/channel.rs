@@ -3,11 +3,14 @@
 //! A BTL need not keep messages in order, and may give a freed endpoint's address to another peer. So no
 //! state lasts from one operation to the next: each message says whose link it is on, and the last part
 //! of a put says how many came before it.
+//!
+//! A send may cost a system call, so the short messages of a burst go together, after its first.
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::SeqCst;
 
-use am_rdma::engine::{LONGEST_HEAD, NoShortcut, Outlet, Position};
+use am_rdma::engine::{LONGEST_HEAD, NoShortcut, Outlet, Position, is_plain_transfer};
+use opal_sys::MCA_BTL_BASE_TAG_RDMA_RESP;
 use shm::{PeerId, Refusal, Source};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -20,6 +23,8 @@ pub const REFUSAL: u8 = 0xff;
 /// How many messages a BTL may hold for one link. btl/tcp would take any number.
 const MOST_HELD: usize = 32;
 const SMALLEST_CHUNK: usize = 64;
+const LONGEST_BATCHED: usize = 512;
+const LONGEST_BATCH: usize = 16 * 1024;
 
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
@@ -31,17 +36,25 @@ pub struct Header {
     /// For the parts of a put: which one it is on its link, and how many parts have gone before.
     put: u32,
     parts_before: u32,
+    /// The bytes that follow, up to the next header.
+    len: u32,
 }
 
 impl Header {
-    pub fn take(bytes: &mut Source<'_>) -> Option<Self> {
-        bytes.take().filter(|header: &Self| header.mark == MARK)
+    /// Takes one message off the front.
+    pub fn take<'a>(bytes: &mut Source<'a>) -> Option<(Self, Source<'a>)> {
+        let header = bytes.take().filter(|header: &Self| header.mark == MARK)?;
+        let message = bytes.get(0..header.len as usize)?;
+        *bytes = bytes.slice(message.len()..bytes.len());
+        Some((header, message))
     }
 }
 
 /// How much data one message over `route` can carry, if that is enough.
 pub fn chunk(route: Route) -> Option<usize> {
-    let room = route.longest_message().checked_sub(size_of::<Header>() + LONGEST_HEAD)?;
+    // Limits are powers of two, and so are the packets below. Filling one to the brim spills into another.
+    let longest = route.longest_message() - route.longest_message() / 128;
+    let room = longest.checked_sub(size_of::<Header>() + LONGEST_HEAD)?;
     (room >= SMALLEST_CHUNK).then_some(room / SMALLEST_CHUNK * SMALLEST_CHUNK)
 }
 
@@ -51,27 +64,64 @@ struct Link {
     header: Header,
     /// A BTL may call back at any time, so this is never freed.
     flow: &'static Flow,
+    /// It has been used since the last flush.
+    is_in_burst: bool,
+    batch: Vec<u8>,
+}
+
+impl Link {
+    fn send(&self, tag: u8, heads: [&[u8]; 2], body: Source<'_>) -> Result<(), Refusal> {
+        if self.flow.held.load(SeqCst) >= MOST_HELD {
+            return Err(Refusal::Full);
+        }
+        self.route.send(tag, heads, body, self.flow)
+    }
+
+    /// Returns whether the batch is empty now.
+    fn send_batch(&mut self, tag: u8) -> bool {
+        let outcome = if self.batch.is_empty() {
+            Ok(())
+        } else {
+            self.send(tag, [&self.batch, &[]], Source::EMPTY)
+        };
+        if outcome == Err(Refusal::Gone) {
+            self.flow.has_failed.store(true, SeqCst);
+        }
+        if outcome != Err(Refusal::Full) {
+            self.batch.clear();
+        }
+        self.batch.is_empty()
+    }
 }
 
 /// The links of an origin, or of a target.
 pub struct Links {
     tag: u8,
     links: Vec<Link>,
+    /// The links that are in a burst.
+    bursting: Vec<PeerId>,
     ids: HashMap<(Route, Option<u32>), PeerId>,
 }
 
 impl Links {
     pub fn new(tag: u32) -> Self {
-        Self { tag: tag as u8, links: Vec::new(), ids: HashMap::new() }
+        Self { tag: tag as u8, links: Vec::new(), bursting: Vec::new(), ids: HashMap::new() }
     }
 
     /// The link over `route`. A target gives the origin's `number` for it.
     pub fn find(&mut self, route: Route, number: Option<u32>) -> PeerId {
         *self.ids.entry((route, number)).or_insert_with(|| {
             let id = self.links.len() as u32;
-            let header =
-                Header { mark: MARK, kind: 0, link: number.unwrap_or(id), put: 0, parts_before: 0 };
-            self.links.push(Link { route, header, flow: Box::leak(Box::default()) });
+            let header = Header {
+                mark: MARK,
+                kind: 0,
+                link: number.unwrap_or(id),
+                put: 0,
+                parts_before: 0,
+                len: 0,
+            };
+            let flow = Box::leak(Box::default());
+            self.links.push(Link { route, header, flow, is_in_burst: false, batch: Vec::new() });
             PeerId(id)
         })
     }
@@ -100,11 +150,25 @@ impl Outlet for Links {
         head: &[u8],
         body: Source<'_>,
     ) -> Result<(), Refusal> {
-        let Link { route, header, flow } = &mut self.links[to.index()];
-        if flow.held.load(SeqCst) >= MOST_HELD {
-            return Err(Refusal::Full);
+        let (link, len) = (&mut self.links[to.index()], head.len() + body.len());
+        let header = Header { kind, len: len as u32, ..link.header };
+        // An atomic may be a signal, after which its origin makes no progress for a long time.
+        let may_wait = is_plain_transfer(kind) || u32::from(self.tag) == MCA_BTL_BASE_TAG_RDMA_RESP;
+        if link.is_in_burst && may_wait && len <= LONGEST_BATCHED {
+            let room = LONGEST_BATCH.min(link.route.longest_message());
+            if link.batch.len() + size_of::<Header>() + len > room && !link.send_batch(self.tag) {
+                return Err(Refusal::Full);
+            }
+            [header.as_bytes().into(), head.into(), body]
+                .into_iter()
+                .for_each(|part| part.append_to(&mut link.batch));
+        } else {
+            link.send(self.tag, [header.as_bytes(), head], body)?;
         }
-        route.send(self.tag, [Header { kind, ..*header }.as_bytes(), head], body, flow)?;
+        if !std::mem::replace(&mut link.is_in_burst, true) {
+            self.bursting.push(to);
+        }
+        let header = &mut link.header;
         match Position::of_request(kind) {
             Position::Alone => {}
             Position::Part => header.parts_before += 1,
@@ -122,7 +186,12 @@ impl Outlet for Links {
     }
 
     fn flush(&mut self) -> bool {
-        false
+        self.bursting.retain(|to| {
+            let link = &mut self.links[to.index()];
+            link.is_in_burst = !link.send_batch(self.tag);
+            link.is_in_burst
+        });
+        !self.bursting.is_empty()
     }
 
     fn shortcut(&mut self, _: PeerId) -> Result<&NoShortcut, Refusal> {
@@ -132,7 +201,8 @@ impl Outlet for Links {
     fn nudge(&mut self, _: PeerId) {}
 
     fn forget(&mut self, peer: PeerId) {
-        let header = &mut self.links[peer.index()].header;
+        let Link { header, batch, .. } = &mut self.links[peer.index()];
+        batch.clear();
         (header.put, header.parts_before) = (header.put.wrapping_add(1), 0);
     }
 }

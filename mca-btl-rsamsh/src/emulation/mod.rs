@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, Once};
 
-use am_rdma::engine::{AddressSpace, Fault, Origin, Target, Task, Trusted, Work};
+use am_rdma::engine::{AddressSpace, Fault, Origin, Outlet, Target, Task, Trusted, Work};
 use config::Settings;
 use opal_sys::{MCA_BTL_BASE_TAG_RDMA, MCA_BTL_BASE_TAG_RDMA_RESP};
 use shm::{Message, Source};
@@ -96,20 +96,21 @@ impl Emulation {
         self.is_busy.store(true, SeqCst);
     }
 
-    fn try_receive(&self, route: Route, tag: u8, mut bytes: Source<'_>) -> bool {
-        let is_sound = match Header::take(&mut bytes) {
-            None => Ok(false),
-            Some(header) if u32::from(tag) == MCA_BTL_BASE_TAG_RDMA_RESP => self
-                .origin
-                .try_lock()
-                .map(|mut origin| read_reply(&mut origin, header, bytes))
-                .map_err(drop),
-            Some(header) => self.target.try_lock().map_err(drop).map(|mut target| {
+    fn try_receive(&self, route: Route, tag: u8, bytes: Source<'_>) -> bool {
+        let is_sound = if u32::from(tag) == MCA_BTL_BASE_TAG_RDMA_RESP {
+            let Ok(mut origin) = self.origin.try_lock() else { return false };
+            for_messages(bytes, |header, bytes| read_reply(&mut origin, header, bytes))
+        } else {
+            let Ok(mut server) = self.target.try_lock() else { return false };
+            let is_sound = for_messages(bytes, |header, bytes| {
                 self.counts[SERVED].fetch_add(1, Relaxed);
-                serve(&mut target, route, header, bytes)
-            }),
+                serve(&mut server, route, header, bytes)
+            });
+            // This may be the last progress before the rank goes back to its own work.
+            server.0.outlet().flush();
+            is_sound
         };
-        if is_sound == Ok(false) {
+        if !is_sound {
             self.complaint.call_once(|| {
                 say(format_args!(
                     "error: a one-sided message over btl/{} made no sense to one of its ends; give all ranks the \
@@ -118,7 +119,7 @@ impl Emulation {
                 ));
             });
         }
-        is_sound.is_ok()
+        true
     }
 
     /// Returns how much happened.
@@ -205,6 +206,16 @@ impl Emulation {
         ];
         names.into_iter().zip(self.counts.each_ref().map(|count| count.load(Relaxed)))
     }
+}
+
+/// Hands each message in `bytes` to `read`, and returns whether all made sense.
+fn for_messages(mut bytes: Source<'_>, mut read: impl FnMut(Header, Source<'_>) -> bool) -> bool {
+    let mut is_sound = true;
+    while !bytes.is_empty() {
+        let Some((header, message)) = Header::take(&mut bytes) else { return false };
+        is_sound &= read(header, message);
+    }
+    is_sound
 }
 
 fn issue(origin: &mut Issuer, task: Trusted<Completion>) {
