@@ -1,6 +1,7 @@
 // Further cases for `rsamsh bench`, timed by the yardstick's own code and printed in its format:
 //   pingpong-N, bandwidth-N, self-N    for N bytes
 //   ring-M, all-M                      M is shm, files or poll, after talking in that pattern
+//   after-silence                      a round trip to a rank that has waited for 30 ms
 #define main yardstick_main
 #include "mpibench.c"
 #undef main
@@ -103,12 +104,28 @@ static void sized(const char *name) {
     printf(" %.3f %.3f\n", before, after);
 }
 
+static void after_silence(void) {
+    enum { TRIPS = 31 };
+    Job job = {.size = 8, .out = buffer(8, 1), .in = buffer(8, 0)};
+    double trip[TRIPS];
+    for (int i = 0; i < TRIPS; i++) {
+        if (rank == 0) compute(0.03);
+        trip[i] = now();
+        if (rank < 2) pingpong(&job);
+        trip[i] = now() - trip[i];
+    }
+    require(rank >= 2 || filled_with(job.in, job.size, 1), "message differs from what was sent");
+    qsort(trip, TRIPS, sizeof *trip, by_value);
+    if (rank == 0) printf("after-silence %.5g us 0 0\n", 1e6 * trip[TRIPS / 2]);
+}
+
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     if (argc > 1 && strncmp(argv[1], "ring-", 5) == 0) scale("ring", 1);
     else if (argc > 1 && strncmp(argv[1], "all-", 4) == 0) scale("all", ranks - 1);
+    else if (argc > 1 && strcmp(argv[1], "after-silence") == 0) after_silence();
     else for (int a = 1; a < argc; a++) sized(argv[a]);
     return MPI_Finalize();
 }
