@@ -54,6 +54,8 @@ fn cure(cause: &io::Error) -> &'static str {
         Some(libc::ENOMEM) => {
             "; raise the limit on memory (ulimit -v), or lower btl_rsamsh_bulk_size"
         }
+        Some(libc::ENOSPC) => "; free some memory, or lower btl_rsamsh_bulk_size",
+        Some(libc::ENOENT) => "; if this is a container, mount /proc in it",
         Some(libc::EFBIG) => "; raise the limit on file size (ulimit -f)",
         Some(libc::EAGAIN) => "; raise the limit on processes and threads (ulimit -u)",
         Some(libc::ENODEV) => "; a SCIF node is lost, so check the cards",

@@ -2,13 +2,13 @@
 //! share: this file, the handshake, the records, and the messages that the layers above send.
 
 use std::io;
-use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use static_assertions::const_assert;
 
 use crate::Lane;
 use crate::os::cache::LINE;
+use crate::os::fork::PrivateFd;
 use crate::os::region::{Region, Words};
 use crate::sync::Memory;
 use crate::sync::claims::Claims;
@@ -36,7 +36,7 @@ const CLOSED: usize = APART;
 const_assert!(doorbell::SIZE <= LINE);
 
 impl Home {
-    pub fn create(pool_len: usize) -> io::Result<(Self, OwnedFd)> {
+    pub fn create(pool_len: usize) -> io::Result<(Self, PrivateFd)> {
         let len = PAGE + Lane::ALL.len() * pool_len.next_multiple_of(PAGE);
         Region::create(len).map(|(region, file)| (Self(region), file))
     }
@@ -87,7 +87,7 @@ fn end_of_rings(slots: usize) -> usize {
 }
 
 impl Inbox {
-    pub fn create(slots: usize, pool_len: usize) -> io::Result<(Self, OwnedFd)> {
+    pub fn create(slots: usize, pool_len: usize) -> io::Result<(Self, PrivateFd)> {
         let len =
             Self::len(slots, pool_len.next_multiple_of(PAGE)).ok_or(io::ErrorKind::InvalidInput)?;
         Region::create(len).map(|(region, file)| (Self { region, slots }, file))

@@ -9,6 +9,8 @@
 mod address;
 mod connect;
 mod error;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod lane;
 mod layout;
 mod link;

@@ -1,13 +1,13 @@
 //! Everything that a connected pair shares.
 
 use std::ops::Range;
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::connect::socket;
 use crate::lane::Turn;
 use crate::layout::{Home, Inbox, Outbox};
+use crate::os::fork::PrivateFd;
 use crate::os::region::Region;
 use crate::scif::{Bridge, Signal};
 use crate::sync::Memory;
@@ -22,7 +22,7 @@ pub(crate) struct Nearby {
     /// True on exactly one side of a pair.
     pub is_senior: bool,
     /// Loopback has none.
-    pub socket: Option<Arc<OwnedFd>>,
+    pub socket: Option<Arc<PrivateFd>>,
 }
 
 pub(crate) enum Reach {

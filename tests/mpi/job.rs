@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -12,7 +13,7 @@ use std::{env, fs, io};
 use tempfile::TempDir;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-const TIMEOUT: Duration = Duration::from_secs(180);
+
 const PLUGIN: &str = "mca_btl_rsamsh.so";
 
 /// Jobs spin, so they get the machine one at a time.
@@ -62,6 +63,20 @@ pub fn stock_btl() -> &'static str {
     if is_series_5() { "sm" } else { "vader" }
 }
 
+/// Says that the test is skipped, if `wrapper` lacks the right to make its namespaces.
+fn can_run(wrapper: &[String]) -> Option<()> {
+    let trial = Command::new(&wrapper[0]).args(&wrapper[1..]).arg("true").output().unwrap();
+    if !trial.status.success() {
+        // Straight to the terminal, past the harness that hides what a passing test prints.
+        io::stderr()
+            .write_all(
+                &[b"skipped, as no namespaces can be made here: ", &trial.stderr[..]].concat(),
+            )
+            .unwrap();
+    }
+    trial.status.success().then_some(())
+}
+
 pub struct Job {
     /// The job's working folder, which holds its program and a copy of the plugin.
     pub folder: TempDir,
@@ -74,6 +89,9 @@ pub struct Job {
     pub has_search_path: bool,
     /// More arguments for `mpirun`.
     options: Vec<String>,
+    pub timeout: Duration,
+    /// It may run beside other jobs.
+    is_in_company: bool,
     name: String,
 }
 
@@ -91,6 +109,8 @@ impl Job {
             mca,
             has_search_path: !is_built_in(),
             options,
+            timeout: Duration::from_secs(180),
+            is_in_company: false,
             name,
         };
         (if is_built_in() { job } else { job.plugin(&plugin()) })
@@ -102,6 +122,11 @@ impl Job {
 
     /// Compiles `tests/<path>.c`, and follows its `ranks:` and `mca:` comments.
     pub fn new(path: &str) -> Self {
+        Self::linked(path, &[])
+    }
+
+    /// Like [`Self::new`], with more files, whose functions stand in for those of any library.
+    pub fn linked(path: &str, others: &[&str]) -> Self {
         let source = Path::new(ROOT).join(format!("tests/{path}.c"));
         let name = source.file_stem().and_then(OsStr::to_str).unwrap();
         let mut job = Self { name: name.to_owned(), ..Self::of(&[&format!("./{name}")], 2) };
@@ -113,7 +138,10 @@ impl Job {
             }
         }
         let mut mpicc = Command::new(tool("mpicc"));
-        mpicc.args("-std=gnu11 -O2 -Wall -Wextra -Werror -pthread -Wl,--as-needed".split(' '));
+        mpicc.args(
+            "-std=gnu11 -O2 -Wall -Wextra -Werror -pthread -rdynamic -Wl,--as-needed".split(' '),
+        );
+        mpicc.args(others.iter().map(|other| format!("{ROOT}/tests/{other}.c")));
         mpicc.arg(format!("-I{ROOT}/tests/cases")).arg(&source).arg("-o");
         stdout_of(mpicc.arg(job.folder.path().join(name)));
         job
@@ -134,22 +162,40 @@ impl Job {
         Self { ranks, ..self }
     }
 
-    /// Spreads the ranks in blocks over hosts that are made of namespaces. Without the right to make
-    /// those, it says that the test is skipped.
+    /// For a job that mostly sleeps, or whose caller holds [`alone`].
+    pub fn in_company(self) -> Self {
+        Self { is_in_company: true, ..self }
+    }
+
+    /// Has each rank run the shell code `start`, with its command appended.
+    pub fn through(mut self, start: &str) -> Self {
+        self.command
+            .splice(0..0, ["bash".to_owned(), "-c".to_owned(), format!("{start} \"$0\" \"$@\"")]);
+        self
+    }
+
+    /// Runs the launcher as root of a mount namespace of its own, after the shell code `set_up`.
+    pub fn in_namespaces(mut self, set_up: &str) -> Option<Self> {
+        let is_root = fs::metadata(self.folder.path()).unwrap().uid() == 0;
+        let unshare =
+            if is_root { "unshare --mount" } else { "unshare --user --map-root-user --mount" };
+        self.wrapper = unshare.split(' ').map(String::from).collect();
+        can_run(&self.wrapper)?;
+        self.wrapper.extend([
+            "sh".to_owned(),
+            "-c".to_owned(),
+            format!("{set_up} && exec \"$0\" \"$@\""),
+        ]);
+        Some(self)
+    }
+
+    /// Spreads the ranks in blocks over hosts that are made of namespaces.
     pub fn across_hosts(mut self, count: usize) -> Option<Self> {
-        let network = format!("{ROOT}/tests/hosts/network");
-        let trial = Command::new(&network).args(["1", "true"]).output().unwrap();
-        if !trial.status.success() {
-            // Straight to the terminal, past the harness that hides what a passing test prints.
-            let why = String::from_utf8_lossy(&trial.stderr);
-            io::stderr()
-                .write_all(format!("skipped, as no hosts can be made here: {why}").as_bytes())
-                .unwrap();
-            return None;
-        }
+        self.wrapper = vec![format!("{ROOT}/tests/hosts/network"), count.to_string()];
+        can_run(&self.wrapper)?;
         let hosts: Vec<_> =
             (1..=count).map(|host| format!("host{host}:{}", self.ranks.div_ceil(count))).collect();
-        self.wrapper = vec![network, count.to_string()];
+
         self.options = ["--host", &hosts.join(","), "--bind-to", "none"].map(str::to_owned).into();
         let prefix = tool("mpirun").ancestors().nth(2).unwrap().to_owned();
         self.options.extend(["--prefix".to_owned(), prefix.display().to_string()]);
@@ -165,7 +211,7 @@ impl Job {
     pub fn run(&self) -> Outcome {
         let mut command = Command::new("timeout");
         command
-            .args(["--kill-after=5", &TIMEOUT.as_secs().to_string()])
+            .args(["--kill-after=5", &self.timeout.as_secs().to_string()])
             .args(&self.wrapper)
             .arg(tool("mpirun"));
         command.args(["--allow-run-as-root", "--oversubscribe", "-n", &self.ranks.to_string()]);
@@ -181,12 +227,12 @@ impl Job {
             .args(&self.command)
             .current_dir(&self.folder)
             .env("HOME", self.folder.path());
-        let (_alone, began) = (alone(), Instant::now());
+        let (_alone, began) = ((!self.is_in_company).then(alone), Instant::now());
         let Output { status, stdout, stderr } = command.stdin(Stdio::null()).output().unwrap();
         let [stdout, stderr] =
             [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         println!("{command:?}\n{status}\n{stdout}{stderr}");
-        assert!(began.elapsed() < TIMEOUT, "the job hung");
+        assert!(began.elapsed() < self.timeout, "the job hung");
         assert!(!stderr.contains("Segmentation fault"), "the job crashed");
         Outcome { succeeded: status.success(), stdout, stderr }
     }

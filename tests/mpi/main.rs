@@ -3,6 +3,7 @@
 
 mod cases;
 mod command;
+mod faults;
 mod hosts;
 mod in_tree;
 mod job;

@@ -12,15 +12,13 @@ impl Job {
     }
 
     /// Puts each rank on the node and machine that these shell expressions of `rank` give.
-    fn on_machines(mut self, node: &str, machine: &str) -> Self {
+    fn on_machines(self, node: &str, machine: &str) -> Self {
         (0..2).for_each(|number| drop(standin::install(&self.machine(number))));
         let library =
             format!("{}/machine$(({machine}))/{}", self.folder.path().display(), standin::LIBRARY);
-        let script = format!(
-            "rank=$OMPI_COMM_WORLD_RANK; export {NODE}=$(({node})) OMPI_MCA_btl_rsamsh_scif_library={library}; exec \"$0\" \"$@\""
-        );
-        self.command.splice(0..0, ["bash".to_owned(), "-c".to_owned(), script]);
-        self
+        self.through(&format!(
+            "rank=$OMPI_COMM_WORLD_RANK; export {NODE}=$(({node})) OMPI_MCA_btl_rsamsh_scif_library={library}; exec"
+        ))
     }
 
     fn on_nodes(self, node: &str) -> Self {

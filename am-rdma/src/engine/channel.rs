@@ -25,22 +25,28 @@ pub trait Outlet {
     }
 
     /// Whether a message of this size would probably be taken now.
-    fn has_room(&mut self, to: PeerId, head: usize, body: usize) -> bool;
+    fn has_room(&mut self, _to: PeerId, _head: usize, _body: usize) -> bool {
+        true
+    }
 
     /// Moves on messages that were taken but are not yet with their peers. Returns whether any remain.
-    fn flush(&mut self) -> bool;
+    fn flush(&mut self) -> bool {
+        false
+    }
 
     /// Says that there is a moment to spare.
     fn idle(&mut self) {}
 
-    /// The shortcut to `peer`, once it is connected.
-    fn shortcut(&mut self, peer: PeerId) -> Result<&Self::Shortcut, Refusal>;
+    /// The shortcut to a peer, once it is connected.
+    fn shortcut(&mut self, _peer: PeerId) -> Result<&Self::Shortcut, Refusal> {
+        Err(Refusal::Gone)
+    }
 
     /// Asks a peer that has long been silent to look at its requests.
-    fn nudge(&mut self, peer: PeerId);
+    fn nudge(&mut self, _peer: PeerId) {}
 
     /// Frees what is held for a peer that has gone.
-    fn forget(&mut self, peer: PeerId);
+    fn forget(&mut self, _peer: PeerId) {}
 }
 
 /// Receives messages.

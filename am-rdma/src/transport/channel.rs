@@ -202,22 +202,6 @@ impl Outlet for End {
             }
         }
     }
-
-    fn has_room(&mut self, _: PeerId, _: usize, _: usize) -> bool {
-        true
-    }
-
-    fn flush(&mut self) -> bool {
-        false
-    }
-
-    fn shortcut(&mut self, _: PeerId) -> Result<&NoShortcut, Refusal> {
-        Err(Refusal::Gone)
-    }
-
-    fn nudge(&mut self, _: PeerId) {}
-
-    fn forget(&mut self, _: PeerId) {}
 }
 
 impl Inlet for End {

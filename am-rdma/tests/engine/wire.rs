@@ -89,10 +89,6 @@ impl Outlet for Wire {
         !self.refuses()
     }
 
-    fn flush(&mut self) -> bool {
-        false
-    }
-
     fn shortcut(&mut self, _: PeerId) -> Result<&Self, Refusal> {
         Ok(self)
     }
@@ -100,8 +96,6 @@ impl Outlet for Wire {
     fn nudge(&mut self, _: PeerId) {
         self.nudges.update(|nudges| nudges + 1);
     }
-
-    fn forget(&mut self, _: PeerId) {}
 }
 
 impl Inlet for Wire {

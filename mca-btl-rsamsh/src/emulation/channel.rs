@@ -181,10 +181,6 @@ impl Outlet for Links {
         chunk(self.links[to.index()].route).or(Some(SMALLEST_CHUNK))
     }
 
-    fn has_room(&mut self, _: PeerId, _: usize, _: usize) -> bool {
-        true
-    }
-
     fn flush(&mut self) -> bool {
         self.bursting.retain(|to| {
             let link = &mut self.links[to.index()];
@@ -193,12 +189,6 @@ impl Outlet for Links {
         });
         !self.bursting.is_empty()
     }
-
-    fn shortcut(&mut self, _: PeerId) -> Result<&NoShortcut, Refusal> {
-        Err(Refusal::Gone)
-    }
-
-    fn nudge(&mut self, _: PeerId) {}
 
     fn forget(&mut self, peer: PeerId) {
         let Link { header, batch, .. } = &mut self.links[peer.index()];

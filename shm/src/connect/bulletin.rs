@@ -13,6 +13,7 @@ use rustix::io::{Errno, retry_on_intr};
 
 use super::socket;
 use crate::os::credentials::same_user;
+use crate::os::fork::PrivateFd;
 use crate::os::thread::spawn_deaf;
 
 const LONGEST_NAME: usize = 64;
@@ -23,7 +24,7 @@ const RETRY: Duration = Duration::from_millis(2);
 /// The writer's end. The name is free again once this is dropped or its process has ended.
 pub struct Bulletin {
     file: File,
-    listener: Arc<OwnedFd>,
+    listener: Arc<PrivateFd>,
     clerk: Option<JoinHandle<()>>,
 }
 

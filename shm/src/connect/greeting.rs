@@ -15,6 +15,7 @@ use crate::layout::{Home, Outbox, VERSION};
 use crate::link::Nearby;
 use crate::os::copier::Tally;
 use crate::os::credentials::Neighbour;
+use crate::os::fork::PrivateFd;
 use crate::os::region::Region;
 use crate::peers::NEWS_BIT;
 use crate::{Address, Copier, PeerId, Unreachable};
@@ -36,7 +37,7 @@ const_assert_eq!(memoffset::offset_of!(Greeting, from), 0);
 /// This process's side of every handshake.
 pub struct Local {
     pub address: Address,
-    pub home_file: OwnedFd,
+    pub home_file: PrivateFd,
     pub settings: Settings,
     pub tally: Arc<Tally>,
 }
@@ -44,9 +45,9 @@ pub struct Local {
 impl Local {
     pub fn greet(
         &self,
-        socket: &OwnedFd,
+        socket: &PrivateFd,
         (peer, address): (PeerId, &Address),
-        inbox_file: &OwnedFd,
+        inbox_file: &PrivateFd,
     ) -> rustix::io::Result<()> {
         let greeting = Greeting {
             from: self.address,
@@ -59,7 +60,7 @@ impl Local {
 
     /// Reads a greeting that bears our token. One of another version is answered with ours, so that
     /// its sender can say what is wrong.
-    pub fn check(&self, socket: &OwnedFd, bytes: &[u8]) -> Result<Greeting, Error> {
+    pub fn check(&self, socket: &PrivateFd, bytes: &[u8]) -> Result<Greeting, Error> {
         Address::check_version(bytes).inspect_err(|why| {
             if matches!(why, Unreachable::Version(_)) {
                 let _ = socket::send(socket, VERSION.as_bytes(), &[]);
@@ -77,7 +78,7 @@ impl Local {
         &self,
         greeting: &Greeting,
         packet: Packet,
-        socket: &Arc<OwnedFd>,
+        socket: &Arc<PrivateFd>,
         neighbour: Neighbour,
     ) -> Result<(Outbox, Remote), Error> {
         let malformed = || Error::Protocol("malformed segments");

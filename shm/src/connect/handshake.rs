@@ -4,7 +4,6 @@
 //! that start at once need no tie-break: they just keep both. Over SCIF a side then says that it has
 //! mapped the other's inbox, since that can be done only while the other lives.
 
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -16,13 +15,14 @@ use crate::address::Way;
 use crate::error::{Context, Error};
 use crate::layout::{Inbox, Outbox};
 use crate::link::{Nearby, Reach};
+use crate::os::fork::PrivateFd;
 use crate::os::scif::{Endpoint, Window};
 use crate::scif::{self, Bridge, Signal};
 use crate::{Address, Dma, Link, PeerId};
 
 /// A connection, to send over.
 pub enum Wire {
-    Unix(Arc<OwnedFd>),
+    Unix(Arc<PrivateFd>),
     Scif(Arc<Endpoint>),
 }
 
@@ -43,7 +43,7 @@ pub struct Handshake {
     pub deadline: Instant,
     inbox: Inbox,
     /// Closed once our greeting has gone.
-    inbox_file: Option<OwnedFd>,
+    inbox_file: Option<PrivateFd>,
     window: Option<Window>,
     has_said_ready: bool,
 }
@@ -73,6 +73,11 @@ impl Handshake {
     /// Whether it waits for nothing but another try.
     pub fn must_retry(&self) -> bool {
         self.inbox_file.is_some() && !self.is_dialling
+    }
+
+    /// Whether neither side has greeted.
+    pub fn has_said_nothing(&self) -> bool {
+        self.inbox_file.is_some() && self.heard.is_none()
     }
 
     /// Sends what is due, if it has a connection.

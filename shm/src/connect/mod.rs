@@ -9,7 +9,6 @@ pub mod socket;
 #[cfg(test)]
 mod tests;
 
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
@@ -21,6 +20,7 @@ pub use service::Service;
 
 use crate::PeerId;
 use crate::error::{Context, Error};
+use crate::os::fork::PrivateFd;
 use crate::os::scif::Endpoint;
 
 /// What the service thread runs when it is nudged. It returns whether to run it again.
@@ -36,19 +36,19 @@ enum Order {
 #[derive(Clone)]
 pub struct Orders {
     queue: Sender<Order>,
-    alarm: Arc<OwnedFd>,
+    alarm: Arc<PrivateFd>,
 }
 
 /// The service thread's end of [`Orders`].
 pub struct OrderBook {
     queue: Receiver<Order>,
-    alarm: Arc<OwnedFd>,
+    alarm: Arc<PrivateFd>,
 }
 
 impl Orders {
     pub fn new() -> Result<(Self, OrderBook), Error> {
         let alarm = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
-        let alarm = Arc::new(alarm.trying_to("make an eventfd")?);
+        let alarm: Arc<PrivateFd> = Arc::new(alarm.trying_to("make an eventfd")?.into());
         let (sender, receiver) = unbounded();
         Ok((Self { queue: sender, alarm: alarm.clone() }, OrderBook { queue: receiver, alarm }))
     }

@@ -11,6 +11,8 @@ use rustix::net::{
     SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
 
+use crate::os::fork::PrivateFd;
+
 /// The whole of a packet that asks the other side's thread to look at its requests.
 pub const NUDGE: &[u8] = b"!";
 
@@ -24,27 +26,27 @@ pub struct Packet {
     pub files: Vec<OwnedFd>,
 }
 
-fn open(name: &str) -> Result<(OwnedFd, SocketAddrUnix)> {
+fn open(name: &str) -> Result<(PrivateFd, SocketAddrUnix)> {
     let name = format!("rsamsh-{name}");
     let socket = net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)?;
-    Ok((socket, SocketAddrUnix::new_abstract_name(name.as_bytes())?))
+    Ok((socket.into(), SocketAddrUnix::new_abstract_name(name.as_bytes())?))
 }
 
-pub fn listen(name: &str) -> Result<OwnedFd> {
+pub fn listen(name: &str) -> Result<PrivateFd> {
     let (socket, address) = open(name)?;
     net::bind(&socket, &address)?;
     net::listen(&socket, BACKLOG)?;
     Ok(socket)
 }
 
-pub fn connect(name: &str) -> Result<OwnedFd> {
+pub fn connect(name: &str) -> Result<PrivateFd> {
     let (socket, address) = open(name)?;
     net::connect(&socket, &address)?;
     Ok(socket)
 }
 
-pub fn accept(listener: &OwnedFd) -> Result<OwnedFd> {
-    net::accept_with(listener, FLAGS)
+pub fn accept(listener: &OwnedFd) -> Result<PrivateFd> {
+    net::accept_with(listener, FLAGS).map(PrivateFd::from)
 }
 
 pub fn send(socket: &OwnedFd, bytes: &[u8], files: &[BorrowedFd<'_>]) -> Result<()> {

@@ -1,6 +1,5 @@
 //! Handshakes with a peer that the test plays by hand.
 
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,6 +10,7 @@ use zerocopy::IntoBytes;
 use super::Local;
 use super::socket::{self, Packet};
 use crate::layout::{Home, Inbox, Outbox, VERSION};
+use crate::os::fork::PrivateFd;
 use crate::os::region::Region;
 use crate::{Address, Error, Event, Lane, Lanes, Node, PeerId, Unreachable};
 
@@ -32,7 +32,7 @@ fn loss(node: &Node) -> Error {
     }
 }
 
-fn packet(socket: &OwnedFd) -> Packet {
+fn packet(socket: &PrivateFd) -> Packet {
     eventually(|| match socket::receive(socket) {
         Err(Errno::AGAIN | Errno::CONNRESET) => None,
         other => Some(other.unwrap()),
@@ -44,7 +44,7 @@ fn open() -> (Node, Lanes) {
 }
 
 /// Greets the node at `address`. Returns the socket, and the inbox that went with the greeting.
-fn greet(address: &Address) -> (OwnedFd, Inbox) {
+fn greet(address: &Address) -> (PrivateFd, Inbox) {
     let (socket, (inbox, inbox_file)) = (
         socket::connect(&address.socket_name()).unwrap(),
         Inbox::create(Settings::default().ring_slots, 0).unwrap(),
@@ -57,7 +57,7 @@ fn greet(address: &Address) -> (OwnedFd, Inbox) {
 }
 
 /// The node's inbox for us, from its answer to a greeting.
-fn outbox(socket: &OwnedFd) -> Outbox {
+fn outbox(socket: &PrivateFd) -> Outbox {
     nearby(Region::map(&packet(socket).files[1]).unwrap())
 }
 
@@ -66,7 +66,7 @@ fn nearby(region: Region) -> Outbox {
 }
 
 /// Has a node send to a listener that has no service thread.
-fn contact(settings: &Settings) -> (Node, OwnedFd) {
+fn contact(settings: &Settings) -> (Node, PrivateFd) {
     let (address, (node, mut lanes)) = (Address::new(1).unwrap(), Node::open(settings, 0).unwrap());
     let listener = socket::listen(&address.socket_name()).unwrap();
     assert!(lanes.messages.sender.link(node.add_peer(&address).unwrap()).is_err());

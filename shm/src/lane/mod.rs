@@ -10,6 +10,8 @@ mod record;
 mod sender;
 mod turn;
 
+#[cfg(any(test, fuzzing))]
+pub(crate) use inbound::Inbound;
 pub use outbound::Reservation;
 pub use pool::Buffer;
 pub use queue::{Fate, Parcel, Queue};

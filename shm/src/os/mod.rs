@@ -5,6 +5,7 @@ pub mod bytes;
 pub mod cache;
 pub mod copier;
 pub mod credentials;
+pub mod fork;
 pub mod region;
 #[allow(non_snake_case, reason = "the names are libscif's")]
 pub mod scif;

@@ -2,21 +2,30 @@
 
 use std::io;
 use std::ops::Deref;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::ptr;
-use std::sync::Arc;
 use std::sync::atomic::{self, AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use rustix::fs::{self, MemfdFlags, SealFlags};
+use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags};
+use rustix::io::{Errno, retry_on_intr};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::process::{Resource, getrlimit};
 use rustix::thread::futex;
 
 use super::bytes::{Sink, Source};
 use super::cache::LINE;
+use super::fork::PrivateFd;
 use crate::sync::Memory;
 
 const WORD: usize = size_of::<u64>();
+
+/// Such a kernel answers a page fault that it has no memory for with SIGBUS, so there a segment gets all its
+/// pages at once. Any other kills some process instead, and pages can wait until they are used.
+static NEVER_OVERCOMMITS: LazyLock<bool> = LazyLock::new(|| {
+    std::fs::read("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| mode.starts_with(b"2"))
+});
 
 /// Pages that this file mapped.
 struct Mapping {
@@ -51,11 +60,18 @@ unsafe impl Sync for Region {}
 
 impl Region {
     /// Makes a segment of zeros, and the descriptor by which a peer can map it.
-    pub fn create(len: usize) -> io::Result<(Self, OwnedFd)> {
+    pub fn create(len: usize) -> io::Result<(Self, PrivateFd)> {
+        // Growing a file past the limit would raise SIGXFSZ.
+        if getrlimit(Resource::Fsize).current.is_some_and(|most| len as u64 > most) {
+            return Err(Errno::FBIG.into());
+        }
         let file = fs::memfd_create("rsamsh", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
         fs::ftruncate(&file, len as u64)?;
+        if *NEVER_OVERCOMMITS {
+            retry_on_intr(|| fs::fallocate(&file, FallocateFlags::empty(), 0, len as u64))?;
+        }
         fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
-        Ok((Self::map(&file)?, file))
+        Ok((Self::map(&file)?, file.into()))
     }
 
     /// Maps a whole segment, unless its maker could shrink it under us.

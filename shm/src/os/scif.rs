@@ -10,6 +10,7 @@ use libc::off_t;
 use libloading::Library;
 
 use super::bytes::Exposed;
+use super::fork::Mark;
 use super::region::Region;
 
 const PROT_READ: c_int = 1;
@@ -115,6 +116,7 @@ impl Calls {
 pub struct Endpoint {
     calls: Arc<Calls>,
     epd: c_int,
+    mark: Option<Mark>,
 }
 
 impl AsFd for Endpoint {
@@ -126,6 +128,7 @@ impl AsFd for Endpoint {
 
 impl Drop for Endpoint {
     fn drop(&mut self) {
+        self.mark = None;
         // SAFETY: the endpoint is ours, and is not used again.
         unsafe { (self.calls.scif_close)(self.epd) };
     }
@@ -133,7 +136,8 @@ impl Drop for Endpoint {
 
 impl Endpoint {
     fn adopt(calls: &Arc<Calls>, epd: c_int) -> io::Result<Self> {
-        let endpoint = Self { calls: Arc::clone(calls), epd };
+        let mut endpoint = Self { calls: Arc::clone(calls), epd, mark: None };
+        endpoint.mark = Some(Mark::new(endpoint.as_fd()));
         rustix::io::fcntl_setfd(&endpoint, rustix::io::FdFlags::CLOEXEC)?;
         Ok(endpoint)
     }
@@ -290,7 +294,7 @@ impl Window {
 
 impl Drop for Window {
     fn drop(&mut self) {
-        let Endpoint { calls, epd } = &*self.endpoint;
+        let Endpoint { calls, epd, .. } = &*self.endpoint;
         // SAFETY: this is a whole window. A failure means that the connection took it along.
         let _ = checked(|| unsafe { (calls.scif_unregister)(*epd, self.offset, self.len) });
     }

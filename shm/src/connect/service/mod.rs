@@ -4,7 +4,7 @@ mod over_scif;
 mod over_unix;
 
 use std::collections::HashMap;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -18,6 +18,7 @@ use crate::address::Way;
 use crate::error::{Context, Error};
 use crate::layout::Outbox;
 use crate::os::credentials::Neighbour;
+use crate::os::fork::PrivateFd;
 use crate::peers::Peers;
 use crate::scif::{Device, Line};
 use crate::{Address, Event, PeerId};
@@ -33,8 +34,11 @@ const RETRY: Duration = Duration::from_millis(2);
 /// a launcher that ends the job should get to name the process that failed first.
 const GRACE: Duration = Duration::from_millis(250);
 
+/// How many callers may be waiting to greet. A real one does so at once, so beyond this the oldest goes.
+const MOST_SILENT: usize = 128;
+
 enum Medium {
-    Unix(Arc<OwnedFd>, Neighbour),
+    Unix(Arc<PrivateFd>, Neighbour),
     /// With the peer's inbox, once it is mapped here.
     Scif(Line, Option<Outbox>),
 }
@@ -59,8 +63,8 @@ pub struct Service {
     peers: Arc<Peers>,
     orders: OrderBook,
     hook: Arc<OnceLock<Hook>>,
-    epoll: OwnedFd,
-    listener: OwnedFd,
+    epoll: PrivateFd,
+    listener: PrivateFd,
     device: Option<Device>,
     connections: HashMap<u64, Connection>,
     last_key: u64,
@@ -80,7 +84,7 @@ impl Service {
     ) -> Result<Self, Error> {
         let listener =
             socket::listen(&local.address.socket_name()).trying_to("listen on a socket")?;
-        let epoll = epoll::create(CreateFlags::CLOEXEC).trying_to("make an epoll set")?;
+        let epoll = epoll::create(CreateFlags::CLOEXEC).trying_to("make an epoll set")?.into();
         poll_for(&epoll, &listener, LISTENER)?;
         poll_for(&epoll, &orders.alarm, ORDERS)?;
         device.iter().try_for_each(|device| poll_for(&epoll, &device.listener, SCIF_LISTENER))?;
@@ -170,6 +174,16 @@ impl Service {
         self.last_key += 1;
         poll_for(&self.epoll, &medium, self.last_key)?;
         self.connections.insert(self.last_key, Connection { medium, peer });
+        let silent = || self.connections.iter().filter(|(_, connection)| connection.peer.is_none());
+        if peer.is_none()
+            && silent().count() > MOST_SILENT
+            && let Some(oldest) = silent().map(|(key, _)| *key).min()
+        {
+            self.read(oldest)?;
+            if self.connections.get(&oldest).is_some_and(|connection| connection.peer.is_none()) {
+                self.close(oldest);
+            }
+        }
         Ok(())
     }
 
@@ -251,6 +265,13 @@ impl Service {
 
     fn hang_up(&mut self, key: u64) {
         let Some(peer) = self.close(key) else { return };
+        if let Some(handshake) = self.handshakes.get_mut(&peer)
+            && handshake.has_said_nothing()
+        {
+            // We were taken for a silent caller. If the peer has ended instead, the next call shows that.
+            (handshake.wire, handshake.is_dialling) = (None, false);
+            return;
+        }
         self.peers.distrust(peer);
         if self.peers.has_closed(peer) {
             self.part(peer, Error::Died);
@@ -278,6 +299,6 @@ impl Service {
     }
 }
 
-fn poll_for(epoll: &OwnedFd, file: impl AsFd, key: u64) -> Result<(), Error> {
+fn poll_for(epoll: &PrivateFd, file: impl AsFd, key: u64) -> Result<(), Error> {
     epoll::add(epoll, file, EventData::new_u64(key), EventFlags::IN).trying_to("poll a socket")
 }

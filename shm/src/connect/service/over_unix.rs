@@ -1,6 +1,5 @@
 //! The service thread's dealings with peers that share its memory.
 
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use rustix::io::Errno;
@@ -10,6 +9,7 @@ use crate::connect::handshake::Wire;
 use crate::connect::socket::{self, NUDGE};
 use crate::error::{Context, Error};
 use crate::os::credentials::{Neighbour, same_user};
+use crate::os::fork::PrivateFd;
 use crate::{Address, PeerId, Unreachable};
 
 impl Service {
@@ -44,7 +44,7 @@ impl Service {
     pub(super) fn read_unix(
         &mut self,
         key: u64,
-        socket: &Arc<OwnedFd>,
+        socket: &Arc<PrivateFd>,
         neighbour: Neighbour,
     ) -> Result<Result<(), Error>, Error> {
         match socket::receive(socket) {

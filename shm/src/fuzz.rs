@@ -1,0 +1,119 @@
+//! Feeds any bytes to what reads a peer's rings and greetings. A panic or a stray access is a fault.
+
+use std::sync::Arc;
+
+use config::{Settings, SingleCopy};
+use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
+use zerocopy::{FromBytes, IntoBytes};
+
+use crate::connect::Local;
+use crate::lane::Inbound;
+use crate::layout::{Home, Inbox, Outbox, VERSION};
+use crate::link::{Nearby, Reach};
+use crate::os::region::Region;
+use crate::sync::ring::{PAYLOAD, SLOT};
+use crate::{Address, Copier, Lane, Link, MAX_MESSAGE, PeerId, Share, scif};
+
+const SLOTS: usize = 8;
+const POOL: usize = 2 * MAX_MESSAGE;
+
+/// The first bytes are the inbox's own words, such as its credits. The rest are slots, and get the stamps
+/// that they need to be read. Returns how many messages were delivered.
+pub fn rings(bytes: &[u8]) -> usize {
+    let inbox = || Inbox::create(SLOTS, 0).expect("there is memory").0;
+    let outbox =
+        |inbox: &Inbox| Outbox::nearby(inbox.region().clone(), SLOTS).expect("it is an inbox");
+    let (ours, theirs, home) = (inbox(), inbox(), Home::create(POOL).expect("there is memory").0);
+    let copier = Copier::new(None, SingleCopy::Off, Arc::default());
+    let nearby = Nearby { home, bell_bit: 1, copier, is_senior: true, socket: None };
+    let link = Arc::new(Link::new(ours.clone(), outbox(&theirs), Reach::Memory(nearby)));
+    let (words, slots) = bytes.split_at(bytes.len().min(SLOT));
+    for at in (0..768).step_by(SLOT) {
+        ours.region().sink(at, SLOT).put(words.into());
+    }
+    assert!(link.outbox.producer(Lane::Messages, &ours).released() == 0, "nothing was sent");
+    let claimed = link.claim(&mut Share::of_target(0, 1000), 300);
+    assert!(claimed.is_none_or(|range| range.end <= 1000), "a claim lies inside its transfer");
+
+    let mut writer = outbox(&ours).producer(Lane::Messages, &theirs);
+    let (mut reader, mut delivered) = (Inbound::new(PeerId(1), Lane::Messages, link), 0);
+    for burst in slots.chunks(SLOTS * SLOT) {
+        for (label, payload) in
+            burst.chunks(SLOT).filter_map(|slot| u64::read_from_prefix(slot).ok())
+        {
+            let at = writer.reserve().expect("the last burst was read");
+            writer.slots().sink(at, PAYLOAD).put(payload.into());
+            writer.commit(label);
+        }
+        let mut read = |message: crate::Message<'_>| {
+            message.bytes.append_to(&mut Vec::new());
+            delivered += 1;
+        };
+        while reader.has_records() {
+            if reader.drain(true, &mut read).is_err() {
+                return delivered;
+            }
+        }
+    }
+    delivered
+}
+
+/// Reads the bytes as a greeting of each kind, as they are and with the right version and token. Returns
+/// whether the second was accepted.
+pub fn greetings(bytes: &[u8]) -> bool {
+    let (address, home_file) =
+        (Address::new(0).expect("it has /proc"), Home::create(0).expect("there is memory").1);
+    let local = Local { address, home_file, settings: Settings::default(), tally: Arc::default() };
+    let (socket, _other) =
+        socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::NONBLOCK, None)
+            .expect("there are files");
+    let socket = socket.into();
+    assert!(local.check(&socket, bytes).is_err(), "the token cannot be guessed");
+    if let Ok(other) = Address::from_bytes(bytes) {
+        assert_eq!(address.way_to(&other), other.way_to(&address));
+    }
+    if let Ok((scif::Greeting { slots, pool_len, .. }, _)) = FromBytes::read_from_prefix(bytes)
+        && let Some(len) = Inbox::len(slots, pool_len).filter(|len| *len < 1 << 24)
+    {
+        let outbox = Outbox::across(Region::create(len).expect("there is memory").0, slots);
+        outbox
+            .producer(Lane::Replies, &Inbox::create(SLOTS, 0).expect("there is memory").0)
+            .commit(0);
+        assert_eq!(outbox.pool(Lane::Replies).map(|pool| pool.len()), Some(pool_len));
+    }
+
+    let mut admitted = bytes.to_vec();
+    for (at, part) in [(0, VERSION.as_bytes()), (size_of::<Address>(), &address.token)] {
+        admitted.iter_mut().skip(at).zip(part).for_each(|(byte, right)| *byte = *right);
+    }
+    local.check(&socket, &admitted).is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    /// Words that are mostly small or a single bit, as a peer's would be.
+    fn words(random: &mut fastrand::Rng, count: usize) -> Vec<u8> {
+        let mut word = || match random.u8(..8) {
+            0 => random.u64(..),
+            1 => 1 << random.u32(..64),
+            2 => random.u64(..400_000),
+            _ => random.u64(..70_000) >> random.u32(..16) << 16 | random.u64(..8) << 8,
+        };
+        (0..count).flat_map(|_| word().to_ne_bytes()).collect()
+    }
+
+    #[test]
+    fn a_fuzzed_ring_is_read_in_bounds_or_refused() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let delivered: usize = (0..5000).map(|_| super::rings(&words(&mut random, 200))).sum();
+        assert!((200..50_000).contains(&delivered), "{delivered}");
+    }
+
+    #[test]
+    fn a_fuzzed_greeting_is_accepted_only_whole_and_with_the_token() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let accepted =
+            (0..5000).filter(|round| super::greetings(&words(&mut random, 15 + round % 5))).count();
+        assert!((20..1000).contains(&accepted), "{accepted}");
+    }
+}

@@ -1,0 +1,75 @@
+//! Descriptors that a forked child does not keep, even if it never calls `exec`. One that held a rank's
+//! sockets open would hide the rank's death from its peers.
+
+use std::ops::Deref;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::Once;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+
+const BITS: usize = u64::BITS as usize;
+
+/// A bit for each descriptor, up to the kernel's usual limit. Only pages in use take memory.
+static MARKS: [AtomicU64; (1 << 20) / BITS] = [const { AtomicU64::new(0) }; _];
+
+/// Runs in the child, where only async-signal-safe calls may be made. The numbers stay taken, by something
+/// harmless, in case the child drops their owners.
+extern "C" fn replace_marked() {
+    // SAFETY: each descriptor that is replaced is rsamsh's own, and of no use in this process.
+    unsafe {
+        let blank = libc::eventfd(0, libc::EFD_CLOEXEC);
+        for (word, marks) in MARKS.iter().enumerate().filter(|(_, marks)| marks.load(SeqCst) != 0) {
+            let marks = marks.swap(0, SeqCst);
+            for bit in (0..BITS).filter(|bit| marks >> bit & 1 != 0) {
+                libc::dup3(blank, (word * BITS + bit) as i32, libc::O_CLOEXEC);
+            }
+        }
+        libc::close(blank);
+    }
+}
+
+/// Keeps a descriptor from children. It must be dropped before that is closed.
+pub struct Mark(usize);
+
+impl Mark {
+    pub fn new(file: BorrowedFd<'_>) -> Self {
+        static HANDLER: Once = Once::new();
+        // SAFETY: the handler's code is never unloaded.
+        HANDLER.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(replace_marked)) });
+        let number = file.as_raw_fd() as usize;
+        MARKS.get(number / BITS).map(|marks| marks.fetch_or(1 << (number % BITS), SeqCst));
+        Self(number)
+    }
+}
+
+impl Drop for Mark {
+    fn drop(&mut self) {
+        MARKS.get(self.0 / BITS).map(|marks| marks.fetch_and(!(1 << (self.0 % BITS)), SeqCst));
+    }
+}
+
+/// A descriptor with its mark.
+pub struct PrivateFd {
+    _mark: Mark,
+    file: OwnedFd,
+}
+
+impl From<OwnedFd> for PrivateFd {
+    fn from(file: OwnedFd) -> Self {
+        Self { _mark: Mark::new(file.as_fd()), file }
+    }
+}
+
+impl Deref for PrivateFd {
+    type Target = OwnedFd;
+
+    fn deref(&self) -> &OwnedFd {
+        &self.file
+    }
+}
+
+impl AsFd for PrivateFd {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+}

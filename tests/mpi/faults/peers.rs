@@ -1,0 +1,83 @@
+//! Peers that die, stop, leave or run wild.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::{fs, thread};
+
+use crate::job::{Job, alone, is_series_5};
+
+/// The milliseconds after which the survivor reported a death.
+fn kill(job: &mut Job, seed: usize) -> u32 {
+    job.command = vec!["./killed".to_owned(), seed.to_string()];
+    ["death", "noticed"]
+        .iter()
+        .for_each(|note| drop(fs::remove_file(job.folder.path().join(note))));
+    let outcome = job.run();
+    assert_eq!(
+        outcome.stderr.matches("rsamsh: error: rank 0 lost rank 1: ").count(),
+        1,
+        "seed {seed}"
+    );
+    let report = outcome
+        .stdout
+        .lines()
+        .find_map(|line| line.strip_prefix("noticed by the rsamsh BTL after "));
+    report.expect("the error callback ran").trim_end_matches(" ms").parse().unwrap()
+}
+
+fn shared_files() -> BTreeSet<PathBuf> {
+    fs::read_dir("/dev/shm").unwrap().map(|file| file.unwrap().path()).collect()
+}
+
+#[test]
+fn two_hundred_kills_are_reported_and_leave_nothing() {
+    const AT_ONCE: usize = 4;
+    let job = || Job::new("programs/killed").mca("odls_base_sigkill_timeout", "0").in_company();
+    let (mut jobs, _alone, before) = ([(); AT_ONCE].map(|()| job()), alone(), shared_files());
+    let mut delays: Vec<_> = thread::scope(|scope| {
+        let lines = jobs.iter_mut().enumerate().map(|(line, job)| {
+            scope.spawn(move || {
+                (50 * line..50 * line + 50).map(|seed| kill(job, seed)).collect::<Vec<_>>()
+            })
+        });
+        lines.collect::<Vec<_>>().into_iter().flat_map(|line| line.join().unwrap()).collect()
+    });
+    delays.sort_unstable();
+    println!("noticed after a median of {} ms, and at most {}", delays[100], delays[199]);
+    // This only tells a stall from a busy machine.
+    assert!(delays[199] < 5000);
+    assert_eq!(shared_files().difference(&before).next(), None);
+    // The program, the plugin and the two notes.
+    assert!(jobs.iter().all(|job| fs::read_dir(&job.folder).unwrap().count() == 4));
+}
+
+#[test]
+fn under_ulfm_survivors_get_errors_and_carry_on() {
+    for bytes in ["8", "30000", "4194304"].into_iter().filter(|_| is_series_5()) {
+        let mut job = Job::new("programs/survivors");
+        job.command = ["--with-ft", "ulfm", "./survivors", bytes].map(String::from).into();
+        let outcome = job.run();
+        assert!(
+            outcome.stdout.contains("rank 0 survived")
+                && outcome.stdout.contains("rank 1 survived")
+        );
+        outcome.shows(&[("sends", 20)]);
+    }
+}
+
+#[test]
+fn a_rank_that_is_stopped_for_a_minute_is_not_taken_for_dead() {
+    Job::new("programs/paused").in_company().pass().shows(&[("queued_sends", 2), ("sends", 2000)]);
+}
+
+#[test]
+fn a_rank_that_finalizes_early_loses_nothing_that_it_sent() {
+    Job::new("programs/leaves_early").pass().shows(&[("receives", 1000)]);
+}
+
+#[test]
+fn nonsense_in_a_ring_is_a_protocol_error() {
+    Job::new("programs/stray_writes")
+        .run()
+        .assert_ended_by(&["it sent a malformed record", "stray writes"]);
+}

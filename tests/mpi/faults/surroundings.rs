@@ -1,0 +1,202 @@
+//! Containers, limits, and other things around a job.
+
+use std::process::Command;
+use std::{fs, thread};
+
+use super::troubled;
+use crate::job::{Job, is_series_5, search_path, stdout_of};
+
+#[test]
+fn single_copy_may_be_refused_to_one_rank_or_all_early_or_late() {
+    for cause in ["seccomp", "yama", "undumpable"] {
+        for (when, rank) in [("early-", None), ("early-", Some(1)), ("", None), ("", Some(1))] {
+            let job = troubled("programs/every_size", &format!("{when}{cause}"), rank).ranks(2);
+            let outcome = job.set("overlap_max", "0").pass();
+            assert!(
+                (1..=4).contains(&outcome.total("single_copy_refusals")),
+                "{when}{cause} {rank:?}"
+            );
+            assert_eq!(outcome.total("single_copies") > 0, rank.is_some());
+        }
+    }
+}
+
+#[test]
+fn ranks_in_their_own_pid_namespaces_never_use_each_others_ids() {
+    // Each is process 1 of its namespace, so a copy by that id would be from itself.
+    let job = Job::new("cases/core/shm_budget")
+        .set("overlap_max", "0")
+        .through("exec unshare --pid --fork --mount-proc");
+    let Some(job) = job.in_namespaces("true") else { return };
+    let outcome = job.pass();
+    assert_eq!(
+        outcome.shows(&[("gets", 30)]).total("single_copies")
+            + outcome.total("single_copy_refusals"),
+        0
+    );
+}
+
+#[test]
+fn ranks_in_their_own_mount_and_ipc_namespaces_need_no_common_files() {
+    let job = Job::new("cases/core/shm_budget").set("overlap_max", "0");
+    let job = job
+        .through("exec unshare --mount --ipc sh -c 'mount -t tmpfs none /dev/shm && exec \"$0\"'");
+    let Some(job) = job.in_namespaces("true") else { return };
+    job.pass().shows(&[("connections", 30), ("single_copies", 1)]);
+}
+
+#[test]
+fn ranks_in_different_network_namespaces_say_so_and_leave_the_pair_to_another_btl() {
+    // Rank 2 keeps its host's name and kernel, and reaches the launcher over the network.
+    let job = Job::new("cases/core/no_leftovers")
+        .ranks(3)
+        .mca("btl", "rsamsh,tcp,self")
+        .mca("btl_tcp_if_include", "eth0");
+    let job = job.through("exec nsenter --net=/run/netns/host$((1 + OMPI_COMM_WORLD_RANK / 2))");
+    let Some(mut job) = job.across_hosts(1) else { return };
+    job.wrapper[1] = "2".to_owned();
+    let settings = ["ptl_base", "ptl_tcp"].map(|part| format!("PMIX_MCA_{part}_if_include=eth0"));
+    job.wrapper.extend(
+        ["env".to_owned(), "PMIX_MCA_ptl_tcp_remote_connections=1".to_owned()]
+            .into_iter()
+            .chain(settings),
+    );
+    let outcome = job.run();
+    assert!(
+        outcome.succeeded
+            && outcome.counters().values().map(|rank| rank["connections"]).eq([1, 1, 0])
+    );
+    assert_eq!(
+        outcome.stderr.matches("to another BTL: it is in another network namespace").count(),
+        3
+    );
+}
+
+#[test]
+fn dev_shm_may_be_tiny_full_or_read_only() {
+    for set_up in [
+        "mount -t tmpfs -o size=4k none /dev/shm",
+        "mount -t tmpfs -o size=4k none /dev/shm && echo full >/dev/shm/full",
+        "mount -t tmpfs -o ro none /dev/shm",
+    ] {
+        let Some(job) = Job::new("cases/core/shm_budget").in_namespaces(set_up) else { return };
+        job.pass().shows(&[("connections", 30)]);
+    }
+}
+
+#[test]
+fn tmpdir_may_be_long_and_odd() {
+    let mut job = Job::new("cases/core/shm_budget");
+    let folder = job.folder.path().join(format!("ü '$x' {}", "long".repeat(40)));
+    fs::create_dir(&folder).unwrap();
+    job.wrapper = vec!["env".to_owned(), format!("TMPDIR={}", folder.display())];
+    job.pass().shows(&[("connections", 30)]);
+}
+
+#[test]
+fn a_limit_that_is_met_at_start_up_is_named_and_another_btl_may_take_over() {
+    let outcome =
+        troubled("cases/core/no_leftovers", "early-threads", Some(1)).mca("btl", "rsamsh,tcp,self");
+    let outcome = outcome.mca("btl_tcp_if_include", "lo").run();
+    assert!(outcome.succeeded && outcome.counters().len() == 3);
+    assert!(
+        outcome.stderr.contains("not used: cannot start a thread")
+            && outcome.stderr.contains("ulimit -u")
+    );
+    troubled("cases/core/no_leftovers", "early-file-size", None)
+        .run()
+        .assert_ended_by(&["not used", "ulimit -f"]);
+}
+
+#[test]
+fn a_limit_that_is_met_later_ends_the_job_with_its_name() {
+    for (limit, cure) in
+        [("files", "ulimit -n"), ("file-size", "ulimit -f"), ("address-space", "ulimit -v")]
+    {
+        for rank in [None, Some(1)] {
+            troubled("cases/core/no_leftovers", limit, rank)
+                .ranks(2)
+                .run()
+                .assert_ended_by(&["error", cure]);
+        }
+    }
+}
+
+/// Only a kernel that never overcommits can fail a page fault, and so raise SIGBUS.
+#[test]
+fn without_overcommit_memory_is_reserved_and_its_lack_is_a_message() {
+    let strict = "echo 2 >strict && mount --bind strict /proc/sys/vm/overcommit_memory";
+    for (trouble, word) in [("early-memory", "not used"), ("memory", "error")] {
+        let Some(job) = troubled("cases/core/no_leftovers", trouble, None).in_namespaces(strict)
+        else {
+            return;
+        };
+        job.run().assert_ended_by(&[word, "cannot make shared memory", "free some memory"]);
+    }
+    let Some(job) = Job::new("cases/core/no_leftovers").in_namespaces(strict) else { return };
+    job.pass().shows(&[("connections", 12)]);
+}
+
+#[test]
+fn children_inherit_nothing() {
+    Job::new("programs/children").pass().shows(&[("connections", 2)]);
+}
+
+#[test]
+fn signals_may_interrupt_everything() {
+    troubled("programs/every_size", "signals", None)
+        .set("overlap_max", "0")
+        .pass()
+        .shows(&[("puts", 500), ("single_copies", 1)]);
+}
+
+#[test]
+fn spawned_jobs_reach_their_parents() {
+    let outcome = Job::new("cases/faults/spawn").run();
+    assert!(outcome.succeeded && outcome.stdout.contains("ok spawn"));
+    assert_eq!(outcome.stderr.matches(" connections=3 ").count(), 4);
+}
+
+#[test]
+fn sessions_open_and_close_repeatedly() {
+    if is_series_5() {
+        let outcome = Job::new("cases/faults/reinit").run();
+        assert!(outcome.succeeded && outcome.stdout.contains("ok reinit"));
+        assert_eq!(outcome.stderr.matches(" connections=1 ").count(), 12);
+    }
+}
+
+#[test]
+fn a_singleton_needs_no_launcher() {
+    let job = Job::new("programs/every_size").mca("btl", "rsamsh");
+    let mut command = Command::new("timeout");
+    command
+        .args(["60", "sh", "-c", "./every_size 2>&1"])
+        .current_dir(&job.folder)
+        .env("HOME", job.folder.path());
+    command.envs(job.mca.iter().map(|(key, value)| (format!("OMPI_MCA_{key}"), value)));
+    let output =
+        stdout_of(command.env("OMPI_MCA_mca_base_component_path", search_path(job.folder.path())));
+    assert!(
+        output.contains("ok every_size")
+            && output.contains("rsamsh: rank 0 sends=")
+            && !output.contains(" sends=0 ")
+    );
+}
+
+#[test]
+fn two_jobs_at_once_keep_apart() {
+    let (jobs, _alone) = (
+        [(); 2].map(|()| Job::new("programs/every_size").ranks(2).in_company()),
+        crate::job::alone(),
+    );
+    thread::scope(|scope| {
+        jobs.iter()
+            .for_each(|job| _ = scope.spawn(|| assert_eq!(job.pass().total("connections"), 2)));
+    });
+}
+
+#[test]
+fn strangers_get_nothing_and_hold_nobody_up() {
+    assert_eq!(Job::new("programs/strangers").pass().total("connections"), 2);
+}
