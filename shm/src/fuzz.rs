@@ -25,7 +25,14 @@ pub fn rings(bytes: &[u8]) -> usize {
         |inbox: &Inbox| Outbox::nearby(inbox.region().clone(), SLOTS).expect("it is an inbox");
     let (ours, theirs, home) = (inbox(), inbox(), Home::create(POOL).expect("there is memory").0);
     let copier = Copier::new(None, SingleCopy::Off, Arc::default());
-    let nearby = Nearby { home, bell_bit: 1, copier, is_senior: true, socket: None };
+    let nearby = Nearby {
+        doorbell: home.doorbell(),
+        home,
+        bell_bit: 1,
+        copier,
+        is_senior: true,
+        socket: None,
+    };
     let link = Arc::new(Link::new(ours.clone(), outbox(&theirs), Reach::Memory(nearby)));
     let (words, slots) = bytes.split_at(bytes.len().min(SLOT));
     for at in (0..768).step_by(SLOT) {

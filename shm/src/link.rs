@@ -8,14 +8,16 @@ use crate::connect::socket;
 use crate::lane::Turn;
 use crate::layout::{Home, Inbox, Outbox};
 use crate::os::fork::PrivateFd;
-use crate::os::region::Region;
+use crate::os::region::{Region, Words};
 use crate::scif::{Bridge, Signal};
 use crate::sync::Memory;
+use crate::sync::doorbell::Doorbell;
 use crate::{Copier, Dma, Lane, Share};
 
 /// A peer that shares our memory.
 pub(crate) struct Nearby {
     pub home: Home,
+    pub doorbell: Doorbell<Words>,
     /// Our bit in its doorbell.
     pub bell_bit: u64,
     pub copier: Copier,
@@ -82,7 +84,7 @@ impl Link {
     /// Tells the peer that a ring which it does not watch has a record.
     pub(crate) fn ring(&self, lane: Lane) {
         match &self.reach {
-            Reach::Memory(nearby) => nearby.home.doorbell().ring(lane, nearby.bell_bit),
+            Reach::Memory(nearby) => nearby.doorbell.ring(lane, nearby.bell_bit),
             Reach::Scif(bridge) => bridge.signal(Signal::Ring),
         }
     }

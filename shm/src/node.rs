@@ -212,6 +212,7 @@ fn loopback(settings: &Settings, home: &Home, tally: &Arc<Tally>) -> Result<Link
         Outbox::nearby(inbox.region().clone(), settings.ring_slots).expect("it is an inbox");
     let nearby = Nearby {
         home: home.clone(),
+        doorbell: home.doorbell(),
         bell_bit: PeerId::OWN.bell_bit(),
         copier: Copier::new(None, SingleCopy::Off, Arc::clone(tally)),
         is_senior: false,

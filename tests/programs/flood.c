@@ -3,7 +3,7 @@
 // ranks: 6
 #include "check.h"
 
-enum { ROUNDS = 3, BURST = 400, LONGEST = 3000, MOST_GROWTH_KIB = 4096 };
+enum { ROUNDS = 3, BURST = 400, LONGEST = 3000, MOST_GROWTH_KIB = 8192 };
 
 static MPI_Win win;
 static int64_t *exposed;

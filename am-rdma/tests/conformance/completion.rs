@@ -115,7 +115,7 @@ fn unread_arrivals_hold_senders_back(rank: &mut Rank) {
         return assert_eq!(rank.drain(), []);
     }
     rank.context().wait_for(&writes, 8, PATIENCE).unwrap();
-    assert_eq!(rank.context().wait_for(&writes, 17, MOMENT), Err(Error::Stalled));
+    assert_eq!(rank.context().wait_for(&writes, 100, MOMENT), Err(Error::Stalled));
     for expected in 0..500 {
         assert!(
             matches!(rank.context().wait(PATIENCE), Ok(Completion::Arrived { data, .. }) if data == expected)

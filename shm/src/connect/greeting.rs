@@ -85,8 +85,10 @@ impl Local {
         let [home, outbox] = <[OwnedFd; 2]>::try_from(packet.files).map_err(|_| malformed())?;
         let map = |file| Region::map(file).trying_to("map its shared memory");
         let outbox = Outbox::nearby(map(outbox)?, greeting.slots).ok_or_else(malformed)?;
+        let home = Home::new(map(home)?).ok_or_else(malformed)?;
         let nearby = Nearby {
-            home: Home::new(map(home)?).ok_or_else(malformed)?,
+            doorbell: home.doorbell(),
+            home,
 
             bell_bit: greeting.bell_bit,
             is_senior: greeting.from.name > self.address.name,

@@ -21,7 +21,10 @@ extern "C" fn replace_marked() {
         for (word, marks) in MARKS.iter().enumerate().filter(|(_, marks)| marks.load(SeqCst) != 0) {
             let marks = marks.swap(0, SeqCst);
             for bit in (0..BITS).filter(|bit| marks >> bit & 1 != 0) {
-                libc::dup3(blank, (word * BITS + bit) as i32, libc::O_CLOEXEC);
+                let file = (word * BITS + bit) as i32;
+                if libc::dup3(blank, file, libc::O_CLOEXEC) < 0 {
+                    libc::close(file);
+                }
             }
         }
         libc::close(blank);

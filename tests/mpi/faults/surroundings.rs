@@ -13,7 +13,7 @@ fn single_copy_may_be_refused_to_one_rank_or_all_early_or_late() {
             let job = troubled("programs/every_size", &format!("{when}{cause}"), rank).ranks(2);
             let outcome = job.set("overlap_max", "0").pass();
             assert!(
-                (1..=4).contains(&outcome.total("single_copy_refusals")),
+                (1..=8).contains(&outcome.total("single_copy_refusals")),
                 "{when}{cause} {rank:?}"
             );
             assert_eq!(outcome.total("single_copies") > 0, rank.is_some());

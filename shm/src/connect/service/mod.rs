@@ -108,7 +108,7 @@ impl Service {
 
     pub fn run(mut self) {
         let outcome = self.serve();
-        // Links and forked children may hold the sockets open, so closing them would not be enough.
+        // Links may hold the sockets open, so closing them would not be enough.
         for connection in self.connections.values() {
             match &connection.medium {
                 Medium::Unix(socket, _) => {
