@@ -24,7 +24,7 @@ build_plugin() {
 # Makes $1 a git repository of the project's files as they are now, committed or not.
 copy_as_repository() {
     mkdir -p "$1"
-    tar -C "$root" -c --exclude=./.git --exclude=target --exclude='./build*/*' . | tar -C "$1" -x --no-same-owner
+    tar -C "$root" -c --exclude=./.git --exclude=./target --exclude=./fuzz/target --exclude='./build*/*' . | tar -C "$1" -x --no-same-owner
     git -C "$1" init --quiet
     git -C "$1" add --all
     git -C "$1" -c user.name=rsamsh -c user.email= commit --quiet --message 'The files under test'
