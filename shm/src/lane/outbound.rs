@@ -65,10 +65,11 @@ impl Outbound {
         self.ring.slots().is_across()
     }
 
-    /// Sends a message if it fits a slot and there is one.
+    /// Sends a message through shared memory, if it fits a slot and there is one.
     #[inline(always)]
     pub fn send_short(&mut self, tag: u8, head: Source<'_>, body: Source<'_>) -> bool {
-        let fits = head.len() <= INLINE && body.len() <= INLINE - head.len();
+        // Leaving links across a bus to the general path keeps any test from coming between the stores.
+        let fits = !self.is_across() && head.len() <= INLINE && body.len() <= INLINE - head.len();
         let Some(slot) = self.ring.reserve().filter(|_| fits) else { return false };
         let mut sink = self.ring.slots().sink(slot, INLINE);
         sink.put(head);
