@@ -2,28 +2,9 @@
  * to both, large messages, puts and gets still arrive intact. */
 // ranks: 2
 #include "check.h"
-
-#include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <stddef.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
+#include "refuse.h"
 
 enum { BYTES = 8 << 20, ROUNDS = 12 };
-
-static void refuse(unsigned call)
-{
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-    CHECK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC,
-                  &(struct sock_fprog){COUNT(rules), rules}) == 0, "seccomp: %m");
-}
 
 int main(void)
 {
@@ -34,9 +15,9 @@ int main(void)
     MPI_Win_create(exposed, BYTES, 1, MPI_INFO_NULL, WORLD, &win);
     for (int round = 0, seed = 0; round < ROUNDS; round++, seed += 4) {
         if (round == 2 + 4 * rank)
-            refuse(SYS_process_vm_readv);
+            refuse(SYS_process_vm_readv, EPERM);
         if (round == 4 + 4 * rank)
-            refuse(SYS_process_vm_writev);
+            refuse(SYS_process_vm_writev, EPERM);
         fill(local, BYTES, seed + rank);
         MPI_Sendrecv(local, BYTES, MPI_BYTE, peer, 0, exposed, BYTES, MPI_BYTE, peer, 0, WORLD,
                      MPI_STATUS_IGNORE);

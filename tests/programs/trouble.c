@@ -1,35 +1,20 @@
 /* Linked into another program, this makes the trouble that TROUBLE names: before MPI_Init if that starts
  * with "early-", and else after it. If TROUBLED_RANK is set, the other ranks are spared. */
 #include "check.h"
+#include "refuse.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/capability.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stddef.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <time.h>
 
 static const char *trouble = "";
-
-static void refuse(unsigned call, unsigned error)
-{
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-    CHECK(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC,
-                  &(struct sock_fprog){COUNT(rules), rules}) == 0, "seccomp: %m");
-}
 
 static void limit(int resource, rlim_t most)
 {

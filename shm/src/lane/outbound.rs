@@ -23,7 +23,6 @@ const UNCACHED_MIN: usize = 2048;
 pub struct Outbound {
     pub ring: Producer<Words>,
     watch: Watch<Words>,
-
     pub link: Arc<Link>,
     lane: Lane,
     pub distance: Distance,
@@ -48,7 +47,6 @@ impl Outbound {
         Self {
             ring: link.outbox.producer(lane, &link.inbox),
             watch: link.inbox.watch(lane),
-
             link,
             lane,
             distance,
