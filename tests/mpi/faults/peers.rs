@@ -54,7 +54,8 @@ fn two_hundred_kills_are_reported_and_leave_nothing() {
 #[test]
 fn under_ulfm_survivors_get_errors_and_carry_on() {
     for bytes in ["8", "30000", "4194304"].into_iter().filter(|_| is_series_5()) {
-        let mut job = Job::new("programs/survivors");
+        // After a death, Open MPI's closing fence may never end, whatever the BTL.
+        let mut job = Job::new("programs/survivors").mca("async_mpi_finalize", "1");
         job.command = ["--with-ft", "ulfm", "./survivors", bytes].map(String::from).into();
         let outcome = job.run();
         assert!(
