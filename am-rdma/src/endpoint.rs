@@ -3,9 +3,9 @@
 use std::io;
 use std::sync::Arc;
 
-use config::{PARAMETERS, Settings};
+use config::{Parameter, Settings};
 
-use crate::context::{Card, Desk, Plan};
+use crate::context::{Card, Common, Desk};
 use crate::engine::{Inlet, Outlet};
 use crate::region::Regions;
 use crate::transport::{self, SharedMemory, Wiring};
@@ -105,8 +105,7 @@ impl Builder {
     /// # Errors
     /// [`Error::Invalid`], which says what is allowed.
     pub fn set(mut self, name: &str, value: &str) -> Result<Self, Error> {
-        let parameter =
-            PARAMETERS.iter().find(|known| known.name == name && SETTINGS.contains(&name));
+        let parameter = Parameter::named(name).filter(|_| SETTINGS.contains(&name));
         let parameter = parameter.ok_or_else(|| {
             Error::Invalid(format!(
                 "there is no setting {name:?}; there are {}",
@@ -170,7 +169,7 @@ impl Builder {
         let routes = wirings.iter().map(|wiring| wiring.transport.address()).collect();
         let card = Card { id: address.id(), routes }.to_bytes(first.largest_payload)?;
         let regions = Arc::<Regions>::default();
-        let mut plan = Plan {
+        let mut common = Common {
             address: address.clone(),
             card,
             regions: Arc::clone(&regions),
@@ -179,12 +178,12 @@ impl Builder {
             desk: None,
         };
         if let Some(wiring) = desk {
-            plan.desk = Some(Arc::new(Desk::open(&plan, wiring)?));
+            common.desk = Some(Arc::new(Desk::open(&common, wiring)?));
         }
         let contexts = wirings.into_iter().enumerate();
         Ok((
             Endpoint { address, regions },
-            contexts.map(|(index, wiring)| Context::new(&plan, index, wiring)).collect(),
+            contexts.map(|(index, wiring)| Context::new(&common, index, wiring)).collect(),
         ))
     }
 }

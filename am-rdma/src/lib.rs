@@ -72,13 +72,7 @@ pub use region::{Access, Key, Region, Rights};
 pub use transport::{Arrival, Channel, InProcess};
 pub use vector::{AddressVector, Peer};
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// No lock here guards anything that a panic could leave half changed.
-#[inline]
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use shm::lock;
 
 /// A number that nobody can guess, and that is not zero.
 fn secret() -> u64 {

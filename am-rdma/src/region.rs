@@ -79,7 +79,7 @@ impl Access {
 #[must_use = "dropping a region closes it"]
 pub struct Region {
     key: Key,
-    window: Arc<Window>,
+    registration: Arc<Registration>,
     regions: Arc<Regions>,
 }
 
@@ -91,35 +91,38 @@ impl Region {
 
     /// The address by which peers name its first byte: 0, or a virtual address.
     pub fn address(&self) -> u64 {
-        self.window.base
+        self.registration.base
     }
 }
 
 impl Drop for Region {
     fn drop(&mut self) {
         // The buffer's locks order this before every access that comes after the wait.
-        self.window.is_closed.store(true, Relaxed);
+        self.registration.is_closed.store(true, Relaxed);
         lock(&self.regions.open).remove(&self.key);
         self.regions.closings.fetch_add(1, Release);
-        self.window.buffer.wait_for_accesses();
+        self.registration.buffer.wait_for_accesses();
     }
 }
 
 impl std::fmt::Debug for Region {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Region").field(&self.window.buffer).field(&self.window.access).finish()
+        f.debug_tuple("Region")
+            .field(&self.registration.buffer)
+            .field(&self.registration.access)
+            .finish()
     }
 }
 
 /// A region as its targets see it.
-pub(crate) struct Window {
+pub(crate) struct Registration {
     pub buffer: Buffer,
     base: u64,
     access: Access,
     is_closed: AtomicBool,
 }
 
-impl Window {
+impl Registration {
     /// Where in the buffer `range` of `whole` lies, if all of `whole` may be used so.
     #[inline]
     pub fn admit(
@@ -157,7 +160,7 @@ impl Window {
 /// The regions of an endpoint.
 #[derive(Default)]
 pub(crate) struct Regions {
-    open: Mutex<FxHashMap<Key, Arc<Window>>>,
+    open: Mutex<FxHashMap<Key, Arc<Registration>>>,
     closings: AtomicU64,
 }
 
@@ -165,12 +168,13 @@ impl Regions {
     pub fn register(self: &Arc<Self>, buffer: &Buffer, access: Access) -> Region {
         let base = if access.is_virtual { buffer.as_ptr().addr() as u64 } else { 0 };
         let is_closed = AtomicBool::new(false);
-        let window = Arc::new(Window { buffer: buffer.clone(), base, access, is_closed });
+        let registration =
+            Arc::new(Registration { buffer: buffer.clone(), base, access, is_closed });
         loop {
             let key = Key(secret());
             if let Entry::Vacant(place) = lock(&self.open).entry(key) {
-                place.insert(Arc::clone(&window));
-                return Region { key, window, regions: Arc::clone(self) };
+                place.insert(Arc::clone(&registration));
+                return Region { key, registration, regions: Arc::clone(self) };
             }
         }
     }
@@ -179,7 +183,7 @@ impl Regions {
 /// The regions that one context has served, so that it does not contend with the others to find them.
 pub(crate) struct KnownRegions {
     all: Arc<Regions>,
-    known: FxHashMap<Key, Arc<Window>>,
+    known: FxHashMap<Key, Arc<Registration>>,
     closings: u64,
 }
 
@@ -190,7 +194,7 @@ impl KnownRegions {
 
     /// The region may have been closed.
     #[inline]
-    pub fn find(&mut self, key: Key) -> Result<&Window, Fault> {
+    pub fn find(&mut self, key: Key) -> Result<&Registration, Fault> {
         Ok(match self.known.entry(key) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => {
@@ -204,7 +208,7 @@ impl KnownRegions {
     pub fn tidy(&mut self) {
         let closings = self.all.closings.load(Acquire);
         if std::mem::replace(&mut self.closings, closings) != closings {
-            self.known.retain(|_, window| window.check_open().is_ok());
+            self.known.retain(|_, registration| registration.check_open().is_ok());
         }
     }
 }

@@ -4,17 +4,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use am_rdma::engine::AddressSpace;
-use config::Settings;
+use config::{Counter, Settings};
 use shm::{Event, Lane, Lanes, Node, PeerId};
 
 use crate::gate::Threading;
 use crate::idle::Idle;
 use crate::messages::Messages;
 use crate::one_sided::OneSided;
-use crate::opal::process::{self, Proc};
+use crate::opal::process::{self, Name, Proc};
+use crate::opal::verbose::explain;
 use crate::roster::Roster;
+use crate::say;
 use crate::serving::Serving;
-use crate::{say, say_counters};
+use crate::statistics::{COUNTS, Statistics};
 
 pub struct Btl {
     pub messages: Messages,
@@ -23,7 +25,8 @@ pub struct Btl {
     idle: Idle,
     pub roster: Roster,
     pub node: Node,
-    settings: Settings,
+    connect_timeout: Duration,
+    statistics: Option<Statistics>,
 }
 
 impl Btl {
@@ -33,8 +36,10 @@ impl Btl {
         threading: Threading,
         memory: AddressSpace,
     ) -> Result<Self, String> {
+        let statistics = settings.stats.then(|| Statistics::start(Counter::OF_BTL));
         let (node, Lanes { messages, requests, replies }) =
-            Node::open(&settings, Proc::own().name().0).map_err(|error| error.to_string())?;
+            Node::open(&settings, Proc::own().name().0, &COUNTS)
+                .map_err(|error| error.to_string())?;
         if let Some(Err(why)) = node.scif()
             && settings.scif_library != Settings::default().scif_library
         {
@@ -52,9 +57,10 @@ impl Btl {
             one_sided: OneSided::new(&settings, threading, requests.sender, replies.receiver),
             serving,
             idle: Idle::new(&settings, threading),
-            roster: Roster::default(),
+            roster: Roster::new(&settings),
             node,
-            settings,
+            connect_timeout: settings.connect_timeout,
+            statistics,
         })
     }
 
@@ -104,6 +110,9 @@ impl Btl {
                     self.forget(peer);
                 }
                 Event::Broken(error) => self.roster.report_failure(&error),
+                Event::NoSingleCopy(name, why) => {
+                    explain(format_args!("goes without single copy for {}: {why}", Name(name)));
+                }
             }
         }
     }
@@ -123,14 +132,14 @@ impl Btl {
 
     /// Gets what is queued for `peer` into its ring, where it outlives this process.
     pub fn drain(&self, peer: PeerId) {
-        let deadline = Instant::now() + self.settings.connect_timeout;
+        let deadline = Instant::now() + self.connect_timeout;
         while self.messages.has_waiting(peer) {
             if Instant::now() > deadline {
                 return say(format_args!(
                     "{} gives up on messages that nobody took within {:?}; receive every message \
                      before finalizing, or raise btl_rsamsh_connect_timeout",
                     Proc::own().name(),
-                    self.settings.connect_timeout
+                    self.connect_timeout
                 ));
             }
             if self.progress() == 0 {
@@ -141,14 +150,6 @@ impl Btl {
 
     /// Prints the statistics if they were asked for, and disconnects.
     pub fn close(self) {
-        if !self.settings.stats {
-            return;
-        }
-        let counters = (self.messages.counters().into_iter())
-            .chain(self.one_sided.counters())
-            .chain(self.node.counters())
-            .chain(self.serving.counters())
-            .chain(self.idle.counters());
-        say_counters(&Proc::own().name().to_string(), counters);
+        self.statistics.into_iter().for_each(Statistics::print);
     }
 }

@@ -4,11 +4,12 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use config::Settings;
+use config::{Counter, Settings};
 use shm::Node;
 
 use crate::gate::{Gate, Threading};
 use crate::opal::caller::Caller;
+use crate::statistics::COUNTS;
 
 /// Empty polls from one look at the clock to the next.
 const POLLS_PER_LOOK: u32 = 128;
@@ -31,8 +32,6 @@ struct Clock {
     /// The last yield was taken, so the core is shared.
     is_crowded: bool,
     caller: Caller,
-    yields: u64,
-    sleeps: u64,
 }
 
 pub struct Idle {
@@ -53,8 +52,6 @@ impl Idle {
             yield_gap: settings.yield_after,
             is_crowded: false,
             caller: Caller::default(),
-            yields: 0,
-            sleeps: 0,
         };
         Self {
             polls: AtomicU32::new(0),
@@ -89,7 +86,7 @@ impl Idle {
         if self.sleep_after.is_some_and(|after| waited >= after) && is_quiet() {
             if clock.caller.is_blocking() {
                 node.sleep(LONGEST_SLEEP.min(waited / SLEEP_FRACTION));
-                clock.sleeps += 1;
+                COUNTS.raise_alone(Counter::Sleeps);
                 clock.last_look = Instant::now();
                 return true;
             }
@@ -98,17 +95,12 @@ impl Idle {
         let is_due = clock.is_crowded || now >= clock.next_yield;
         if is_due {
             std::thread::yield_now();
-            clock.yields += 1;
+            COUNTS.raise_alone(Counter::Yields);
             clock.last_look = Instant::now();
             clock.is_crowded = clock.last_look - now > TAKEN_YIELD;
             clock.yield_gap = (clock.yield_gap * 2).min(RAREST_YIELD.max(self.yield_after));
             clock.next_yield = clock.last_look + clock.yield_gap;
         }
         is_due
-    }
-
-    pub fn counters(&self) -> [(&'static str, u64); 2] {
-        let clock = self.clock.enter();
-        [("yields", clock.yields), ("sleeps", clock.sleeps)]
     }
 }

@@ -17,18 +17,7 @@ mod one_sided;
 mod opal;
 mod roster;
 mod serving;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Prints a line of statistics for the process `name`.
-fn say_counters(name: &str, counters: impl Iterator<Item = (&'static str, u64)>) {
-    say(counters
-        .fold(name.to_owned(), |line, (counter, count)| format!("{line} {counter}={count}")));
-}
+mod statistics;
 
 /// Prints one line on standard error, in one write so that ranks do not mix theirs.
 fn say(message: impl std::fmt::Display) {

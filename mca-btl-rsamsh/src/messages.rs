@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use am_rdma::engine::Inlet;
+use config::Counter;
 use shm::{Ends, Fate, INLINE, PeerId, Queue, Receiver, Refusal, Source};
 
 use crate::btl::Btl;
@@ -11,6 +13,7 @@ use crate::gate::{Gate, Threading};
 use crate::opal::convertor::Convertor;
 use crate::opal::descriptor::{Descriptor, Flags};
 use crate::opal::module::{self, Endpoint};
+use crate::statistics::COUNTS;
 
 /// How many descriptors are kept for reuse.
 const SPARES: usize = 256;
@@ -22,29 +25,22 @@ struct Outgoing {
     /// Descriptors whose callbacks are due.
     finished: VecDeque<(Descriptor, Fate)>,
     spares: Vec<Descriptor>,
-    sends: u64,
-    queued: u64,
-}
-
-struct Incoming {
-    receiver: Receiver,
-    receives: u64,
 }
 
 pub struct Messages {
     outgoing: Gate<Outgoing>,
     /// Held while messages are delivered, which keeps them in order.
-    incoming: Gate<Incoming>,
+    incoming: Gate<Receiver>,
     is_busy: AtomicBool,
 }
 
 impl Messages {
     pub fn new(threading: Threading, Ends { sender, receiver }: Ends) -> Self {
-        let (finished, spares, sends, queued) = Default::default();
-        let outgoing = Outgoing { queue: Queue::new(sender), finished, spares, sends, queued };
+        let (finished, spares) = Default::default();
+        let outgoing = Outgoing { queue: Queue::new(sender), finished, spares };
         Self {
             outgoing: Gate::new(threading, outgoing),
-            incoming: Gate::new(threading, Incoming { receiver, receives: 0 }),
+            incoming: Gate::new(threading, receiver),
             is_busy: AtomicBool::new(false),
         }
     }
@@ -61,7 +57,9 @@ impl Messages {
         let Some(bytes) = data.in_place() else { return false };
         let Some(mut outgoing) = self.outgoing.try_enter() else { return false };
         let is_sent = outgoing.queue.send_short(to, tag, header, bytes);
-        outgoing.sends += u64::from(is_sent);
+        if is_sent {
+            COUNTS.raise_alone(Counter::Sends);
+        }
         is_sent
     }
 
@@ -80,7 +78,7 @@ impl Messages {
             }
         }
         room.commit(tag);
-        outgoing.sends += 1;
+        COUNTS.raise_alone(Counter::Sends);
         if len > INLINE {
             self.is_busy.store(true, Relaxed);
         }
@@ -121,7 +119,7 @@ impl Messages {
     pub fn send(&self, to: PeerId, tag: u8, mut descriptor: Descriptor) -> bool {
         descriptor.set_tag(tag);
         let outgoing = &mut *self.outgoing.enter();
-        outgoing.sends += 1;
+        COUNTS.raise_alone(Counter::Sends);
         match outgoing.queue.send(to, descriptor) {
             Some((descriptor, Fate::Sent)) if !descriptor.flags().always_calls_back() => {
                 if descriptor.flags().is_ours() {
@@ -130,7 +128,7 @@ impl Messages {
                 return true;
             }
             Some(finished) => outgoing.finished.push_back(finished),
-            None => outgoing.queued += 1,
+            None => COUNTS.raise_alone(Counter::QueuedSends),
         }
         self.is_busy.store(true, Relaxed);
         false
@@ -172,25 +170,19 @@ impl Messages {
     #[inline(always)]
     pub fn receive(&self) -> usize {
         let Some(mut incoming) = self.incoming.try_enter() else { return 0 };
-        let (Incoming { receiver, receives }, mut culprit) = (&mut *incoming, None);
-        let events = receiver.poll(
+        incoming.poll_strictly(
+            "a message that nothing in Open MPI handles",
             #[inline(always)]
             |message| {
-                *receives += 1;
-                if !module::deliver(message) {
-                    culprit = Some(message.from);
-                }
+                COUNTS.raise_alone(Counter::Receives);
+                module::deliver(message)
             },
-        );
-        if let Some(peer) = culprit {
-            receiver.reject(peer, "a message that nothing in Open MPI handles");
-        }
-        events
+        )
     }
 
     /// Whether the next message will ring the doorbell.
     pub fn is_quiet(&self) -> bool {
-        self.incoming.try_enter().is_some_and(|incoming| incoming.receiver.is_quiet())
+        self.incoming.try_enter().is_some_and(|incoming| incoming.is_quiet())
     }
 
     pub fn has_waiting(&self, to: PeerId) -> bool {
@@ -199,12 +191,6 @@ impl Messages {
 
     pub fn forget(&self, peer: PeerId) {
         self.outgoing.enter().queue.forget(peer);
-    }
-
-    pub fn counters(&self) -> [(&'static str, u64); 3] {
-        let outgoing = self.outgoing.enter();
-        let receives = self.incoming.enter().receives;
-        [("sends", outgoing.sends), ("queued_sends", outgoing.queued), ("receives", receives)]
     }
 }
 

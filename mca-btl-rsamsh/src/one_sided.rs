@@ -4,22 +4,17 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use am_rdma::engine::{Origin, ShmOutlet, Task, Trusted, Work};
-use config::Settings;
+use config::{Counter, Settings};
 use shm::{PeerId, Receiver, Sender};
 
 use crate::btl::Btl;
 use crate::gate::{Gate, Threading};
-use crate::opal::module::Completion;
-
-struct Issuer {
-    origin: Origin<ShmOutlet, Receiver, Trusted<Completion>>,
-    puts: u64,
-    gets: u64,
-    atomics: u64,
-}
+use crate::opal::completion::Completion;
+use crate::opal::module::Endpoint;
+use crate::statistics::COUNTS;
 
 pub struct OneSided {
-    issuer: Gate<Issuer>,
+    origin: Gate<Origin<ShmOutlet, Receiver, Trusted<Completion<Endpoint>>>>,
     is_busy: AtomicBool,
     /// Longer transfers are never refused. They may be ob1's, which retries only by luck.
     longest_refused: usize,
@@ -34,7 +29,7 @@ impl OneSided {
     ) -> Self {
         let origin = Origin::new(settings, requests.into(), replies);
         Self {
-            issuer: Gate::new(threading, Issuer { origin, puts: 0, gets: 0, atomics: 0 }),
+            origin: Gate::new(threading, origin),
             is_busy: AtomicBool::new(false),
             longest_refused: settings.eager_limit,
         }
@@ -43,18 +38,18 @@ impl OneSided {
     /// Starts an operation, unless too many are under way. osc/rdma then calls progress and tries
     /// again, so a datatype of a million pieces takes no more memory than one of a thousand.
     #[inline(always)]
-    pub fn start(&self, address: u64, work: Work, completion: Completion) -> bool {
-        let (issuer, to) = (&mut *self.issuer.enter(), completion.peer());
+    pub fn start(&self, address: u64, work: Work, completion: Completion<Endpoint>) -> bool {
+        let (origin, to) = (&mut *self.origin.enter(), completion.to.peer());
         let task = Trusted { address, work, token: completion };
-        if issuer.origin.is_crowded() && task.bytes() <= self.longest_refused {
+        if origin.is_crowded() && task.bytes() <= self.longest_refused {
             return false;
         }
-        *match task.work {
-            Work::Put(_) => &mut issuer.puts,
-            Work::Get(_) => &mut issuer.gets,
-            Work::Atomic(..) => &mut issuer.atomics,
-        } += 1;
-        issuer.origin.start(to, task);
+        COUNTS.raise_alone(match task.work {
+            Work::Put(_) => Counter::Puts,
+            Work::Get(_) => Counter::Gets,
+            Work::Atomic(..) => Counter::Atomics,
+        });
+        origin.start(to, task);
         self.is_busy.store(true, Relaxed);
         true
     }
@@ -66,38 +61,33 @@ impl OneSided {
 
     #[inline(never)]
     pub fn progress(&self, btl: &Btl) -> usize {
-        let Some(mut issuer) = self.issuer.try_enter() else { return 0 };
-        let mut events = issuer.origin.progress();
-        while let Some((completion, outcome)) = issuer.origin.take_completion() {
-            drop(issuer);
+        let Some(mut origin) = self.origin.try_enter() else { return 0 };
+        let mut events = origin.progress();
+        while let Some((completion, outcome)) = origin.take_completion() {
+            drop(origin);
             match outcome {
-                Ok(()) => completion.call(),
+                Ok(()) => completion.call(true),
                 // osc/rdma ignores a failure status, and would go on with wrong data.
-                Err(_) if btl.has_lost(completion.peer()) => {}
+                Err(_) if btl.has_lost(completion.to.peer()) => {}
                 Err(fault) => btl.roster.report_loss(
                     &btl.node,
-                    completion.peer(),
+                    completion.to.peer(),
                     &am_rdma::Error::from(fault),
                 ),
             }
             events += 1;
-            issuer = self.issuer.enter();
+            origin = self.origin.enter();
         }
-        self.is_busy.store(!issuer.origin.is_idle(), Relaxed);
+        self.is_busy.store(!origin.is_idle(), Relaxed);
         events
     }
 
     /// Whether no reply is awaited, or the next will ring the doorbell.
     pub fn is_quiet(&self) -> bool {
-        !self.is_busy() || self.issuer.enter().origin.inlet().is_quiet()
+        !self.is_busy() || self.origin.enter().inlet().is_quiet()
     }
 
     pub fn forget(&self, peer: PeerId) {
-        self.issuer.enter().origin.forget(peer);
-    }
-
-    pub fn counters(&self) -> [(&'static str, u64); 3] {
-        let issuer = self.issuer.enter();
-        [("puts", issuer.puts), ("gets", issuer.gets), ("atomics", issuer.atomics)]
+        self.origin.enter().forget(peer);
     }
 }

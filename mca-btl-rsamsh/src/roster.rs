@@ -6,11 +6,13 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, Once, OnceLock};
 
-use shm::{Address, Node, PeerId, Unreachable};
+use config::{Settings, SingleCopy};
+use shm::{Address, Node, PeerId, Unreachable, Way, lock};
 
 use crate::opal::module::{self, ErrorCallback};
 use crate::opal::process::{self, Name, Proc};
-use crate::{lock, say};
+use crate::opal::verbose::explain;
+use crate::say;
 
 pub struct Roster {
     on_error: OnceLock<ErrorCallback>,
@@ -20,21 +22,21 @@ pub struct Roster {
     /// Some process is reached through another BTL.
     shares_the_job: AtomicBool,
     complaint: Once,
+    single_copy: SingleCopy,
 }
 
-impl Default for Roster {
-    fn default() -> Self {
+impl Roster {
+    pub fn new(settings: &Settings) -> Self {
         Self {
             on_error: OnceLock::new(),
             decided: Mutex::default(),
             lost: Mutex::default(),
             shares_the_job: AtomicBool::new(!process::job_is_on_one_node()),
             complaint: Once::new(),
+            single_copy: settings.single_copy,
         }
     }
-}
 
-impl Roster {
     /// The peer for `proc`, if rsamsh is to carry its traffic. That process decides alike.
     pub fn claim(&self, node: &Node, proc: Proc) -> Option<PeerId> {
         let known = lock(&self.decided).get(&proc.name()).copied();
@@ -48,8 +50,12 @@ impl Roster {
 
     fn decide(&self, node: &Node, proc: Proc) -> Option<PeerId> {
         let (own, theirs) = (Proc::own().name(), proc.name());
+        let leave = |why: &dyn Display| {
+            explain(format_args!("leaves {theirs} to another BTL: {why}"));
+            None
+        };
         if module::has_rival() {
-            return None;
+            return leave(&"that one ranks as high, as smcuda does in a job that uses GPUs");
         }
         if theirs == own {
             return Some(PeerId::OWN);
@@ -57,18 +63,40 @@ impl Roster {
         // Only within a job is the flag reliable. Fetching an address from another host is slow, and of no
         // use without SCIF.
         let is_distant = theirs.job() == own.job() && !proc.is_on_node();
-        if is_distant && !matches!(node.scif(), Some(Ok(()))) {
-            return None;
+        if is_distant && node.address().scif_node().is_none() {
+            return leave(&Unreachable::Host);
         }
+        let Some(published) = proc.published() else { return leave(&"it does not run rsamsh") };
         let add = if is_distant { Node::add_distant_peer } else { Node::add_peer };
-        match Address::from_bytes(&proc.published()?).and_then(|address| add(node, &address)) {
-            Ok(peer) => Some(peer),
-            Err(Unreachable::Host) => None,
-            Err(why) => {
-                self.complaint
-                    .call_once(|| say(format_args!("{own} leaves {theirs} to another BTL: {why}")));
-                None
+        match Address::from_bytes(&published)
+            .and_then(|address| Ok((add(node, &address)?, address)))
+        {
+            Ok((peer, address)) => {
+                explain(format_args!("reaches {theirs} {}", self.path(node.address(), &address)));
+                Some(peer)
             }
+            Err(why) => {
+                if why != Unreachable::Host {
+                    self.complaint.call_once(|| {
+                        say(format_args!("{own} leaves {theirs} to another BTL: {why}"))
+                    });
+                }
+                leave(&why)
+            }
+        }
+    }
+
+    /// How a pair talks, and why.
+    fn path(&self, own: &Address, theirs: &Address) -> &'static str {
+        match own.way_to(theirs) {
+            Ok(Way::Scif) if own.scif_node() == theirs.scif_node() => {
+                "over SCIF: btl_rsamsh_transport is scif"
+            }
+            Ok(Way::Scif) => "over SCIF: it is on another SCIF node",
+            _ if self.single_copy == SingleCopy::Off => {
+                "through shared memory alone: it is on this host, and btl_rsamsh_single_copy is off"
+            }
+            _ => "through shared memory, with single copy where that pays: it is on this host",
         }
     }
 

@@ -1,15 +1,16 @@
 //! Answering the peers' one-sided requests: from progress, or from the service thread while the
 //! rank is outside MPI. Nothing here calls Open MPI.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
 use am_rdma::engine::{AddressSpace, ShmOutlet, Target};
-use config::Settings;
+use config::{Counter, Settings};
 use shm::{PeerId, Receiver, Sender};
 
 use crate::gate::{Gate, Threading};
+use crate::statistics::COUNTS;
 
 /// How long the service thread serves before it looks at its sockets again.
 const SHIFT: Duration = Duration::from_millis(1);
@@ -22,7 +23,6 @@ pub struct Serving {
     /// The rank has served since the thread began to.
     rank_is_back: AtomicBool,
     linger: Duration,
-    by_thread: AtomicU64,
 }
 
 impl Serving {
@@ -35,8 +35,8 @@ impl Serving {
     ) -> Self {
         let threading = if settings.serve_from_thread { Threading::MULTIPLE } else { threading };
         let target = Gate::new(threading, Target::new(settings, requests, replies.into(), memory));
-        let (is_busy, rank_is_back, by_thread) = Default::default();
-        Self { target, is_busy, rank_is_back, linger: settings.patience.min(SHIFT), by_thread }
+        let (is_busy, rank_is_back) = Default::default();
+        Self { target, is_busy, rank_is_back, linger: settings.patience.min(SHIFT) }
     }
 
     /// Whether to call [`Self::progress`] although nobody has rung.
@@ -84,7 +84,7 @@ impl Serving {
         {
             let now = Instant::now();
             if events > 0 {
-                self.by_thread.fetch_add(events as u64, Relaxed);
+                COUNTS.add(Counter::ServedByThread, events as u64);
                 last_event = now;
             }
             if self.rank_is_back.load(Relaxed) || now - last_event > self.linger {
@@ -99,9 +99,5 @@ impl Serving {
 
     pub fn forget(&self, peer: PeerId) {
         self.target.enter().forget(peer);
-    }
-
-    pub fn counters(&self) -> [(&'static str, u64); 1] {
-        [("served_by_thread", self.by_thread.load(Relaxed))]
     }
 }

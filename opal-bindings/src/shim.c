@@ -15,17 +15,38 @@
 #pragma weak opal_value_t_class
 #endif
 
-struct rsamsh_sizes rsamsh_running_sizes(void)
+struct rsamsh_layout rsamsh_running_layout(void)
 {
-    return (struct rsamsh_sizes){OBJ_CLASS(opal_object_t)->cls_sizeof,
-                                 OBJ_CLASS(mca_btl_base_descriptor_t)->cls_sizeof,
-                                 OBJ_CLASS(opal_convertor_t)->cls_sizeof};
+    return (struct rsamsh_layout){
+        OBJ_CLASS(opal_object_t)->cls_sizeof, OBJ_CLASS(mca_btl_base_descriptor_t)->cls_sizeof,
+        OBJ_CLASS(opal_convertor_t)->cls_sizeof, OBJ_CLASS(opal_proc_t)->cls_sizeof,
+        opal_datatype_int4.true_lb == 0 ? opal_datatype_int4.true_ub : 0};
 }
 
-struct rsamsh_sizes rsamsh_header_sizes(void)
+struct rsamsh_layout rsamsh_header_layout(void)
 {
-    return (struct rsamsh_sizes){sizeof(opal_object_t), sizeof(mca_btl_base_descriptor_t),
-                                 sizeof(opal_convertor_t)};
+    return (struct rsamsh_layout){sizeof(opal_object_t), sizeof(mca_btl_base_descriptor_t),
+                                  sizeof(opal_convertor_t), sizeof(opal_proc_t), sizeof(int32_t)};
+}
+
+bool rsamsh_is_verbose(void)
+{
+    return opal_output_get_verbosity(opal_btl_base_framework.framework_output) > 0;
+}
+
+void rsamsh_print_verbose(const char *line)
+{
+    opal_output(opal_btl_base_framework.framework_output, "%s", line);
+}
+
+void rsamsh_register_counter(const char *name, const char *help, mca_base_get_value_fn_t read,
+                             void *context)
+{
+    mca_base_pvar_register("opal", "btl", "rsamsh", name, help, OPAL_INFO_LVL_4,
+                           MCA_BASE_PVAR_CLASS_COUNTER, MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG, NULL,
+                           MCA_BASE_VAR_BIND_NO_OBJECT,
+                           MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS | MCA_BASE_PVAR_FLAG_IWG,
+                           read, NULL, NULL, context);
 }
 
 void rsamsh_register_string(const mca_base_component_t *component, const char *name,

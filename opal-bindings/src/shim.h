@@ -6,6 +6,7 @@
 #error "rsamsh supports Open MPI 4.1 and 5.0; set OPENMPI_PREFIX to one of those"
 #endif
 
+#include "opal/mca/base/mca_base_pvar.h"
 #include "opal/mca/btl/base/base.h"
 #include "opal/mca/btl/btl.h"
 #include "opal/util/proc.h"
@@ -25,13 +26,23 @@ enum {
 #endif
 };
 
-/* The sizes of three classes, in the running Open MPI or in the headers. */
-struct rsamsh_sizes {
-    size_t object, descriptor, convertor;
+/* What shows whether the running Open MPI is laid out as the headers say. */
+struct rsamsh_layout {
+    /* The sizes of classes. */
+    size_t object, descriptor, convertor, proc;
+    /* Where a four-byte integer ends. Of a datatype only the bounds are read, and its size may differ. */
+    size_t int_end;
 };
-struct rsamsh_sizes rsamsh_running_sizes(void);
-struct rsamsh_sizes rsamsh_header_sizes(void);
+struct rsamsh_layout rsamsh_running_layout(void);
+struct rsamsh_layout rsamsh_header_layout(void);
 
+/* Whether btl_base_verbose is above 0, and a line for its stream. */
+bool rsamsh_is_verbose(void);
+void rsamsh_print_verbose(const char *line);
+
+/* An MPI_T variable of 64 bits that only grows. `read` finds `context` in the variable. */
+void rsamsh_register_counter(const char *name, const char *help, mca_base_get_value_fn_t read,
+                             void *context);
 void rsamsh_register_string(const mca_base_component_t *component, const char *name,
                             const char *help, char **storage);
 int rsamsh_modex_send(const char *key, const void *data, size_t size);

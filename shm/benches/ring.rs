@@ -7,7 +7,8 @@ use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_m
 use rsamsh_shm::{Ends, Node, PeerId, Sink};
 
 fn ring(criterion: &mut Criterion) {
-    let (_node, lanes) = Node::open(&Settings::default(), 0).expect("a node opens");
+    let (_node, lanes) =
+        Node::open(&Settings::default(), 0, Box::leak(Box::default())).expect("a node opens");
     let Ends { mut sender, mut receiver } = lanes.messages;
     let mut group = criterion.benchmark_group("send and receive");
     for len in [8, 256, 4096, 65536] {

@@ -36,7 +36,9 @@ pub struct Address {
 /// How a pair talks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Way {
+    /// Through shared memory.
     Memory,
+    /// Over SCIF.
     Scif,
 }
 
@@ -116,6 +118,11 @@ impl Address {
         self.label
     }
 
+    /// The SCIF node that it is on, if it has SCIF.
+    pub fn scif_node(&self) -> Option<u16> {
+        (self.scif.port != 0).then_some(self.scif.node)
+    }
+
     pub(crate) fn socket_name(&self) -> String {
         format!("{:032x}", u128::from_be_bytes(self.name))
     }
@@ -125,13 +132,10 @@ impl Address {
     }
 
     /// Both come to the same answer. SCIF's numbers do not tell whether the two are in one machine.
-    pub(crate) fn way_to(&self, other: &Self) -> Result<Way, Unreachable> {
-        let (both_have_scif, insists) = (
-            self.scif.port != 0 && other.scif.port != 0,
-            self.insists_on_scif | other.insists_on_scif != 0,
-        );
-        if both_have_scif
-            && (self.scif.node != other.scif.node || insists && self.shares_kernel(other))
+    pub fn way_to(&self, other: &Self) -> Result<Way, Unreachable> {
+        let insists = self.insists_on_scif | other.insists_on_scif != 0;
+        if let Some((ours, theirs)) = self.scif_node().zip(other.scif_node())
+            && (ours != theirs || insists && self.shares_kernel(other))
         {
             Ok(Way::Scif)
         } else if !self.shares_kernel(other) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use config::{Settings, SingleCopy};
+use config::Settings;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -12,7 +12,7 @@ use crate::layout::{Home, Inbox, Outbox, VERSION};
 use crate::link::{Nearby, Reach};
 use crate::os::region::Region;
 use crate::sync::ring::{PAYLOAD, SLOT};
-use crate::{Address, Copier, Lane, Link, MAX_MESSAGE, PeerId, Share, scif};
+use crate::{Address, Lane, Link, MAX_MESSAGE, PeerId, Share, scif};
 
 const SLOTS: usize = 8;
 const POOL: usize = 2 * MAX_MESSAGE;
@@ -24,12 +24,11 @@ pub fn rings(bytes: &[u8]) -> usize {
     let outbox =
         |inbox: &Inbox| Outbox::nearby(inbox.region().clone(), SLOTS).expect("it is an inbox");
     let (ours, theirs, home) = (inbox(), inbox(), Home::create(POOL).expect("there is memory").0);
-    let copier = Copier::new(None, SingleCopy::Off, Arc::default());
     let nearby = Nearby {
         doorbell: home.doorbell(),
         home,
         bell_bit: 1,
-        copier,
+        copier: None,
         is_senior: true,
         socket: None,
     };
@@ -70,7 +69,8 @@ pub fn rings(bytes: &[u8]) -> usize {
 pub fn greetings(bytes: &[u8]) -> bool {
     let (address, home_file) =
         (Address::new(0).expect("it has /proc"), Home::create(0).expect("there is memory").1);
-    let local = Local { address, home_file, settings: Settings::default(), tally: Arc::default() };
+    let local =
+        Local { address, home_file, settings: Settings::default(), journal: Arc::default() };
     let (socket, _other) =
         socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::NONBLOCK, None)
             .expect("there are files");

@@ -4,6 +4,7 @@
 use std::io;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+use config::Settings;
 use static_assertions::const_assert;
 
 use crate::Lane;
@@ -23,6 +24,15 @@ const WORD: usize = size_of::<u64>();
 /// Words with different writers lie this far apart, since processors fetch lines in pairs.
 const APART: usize = 128;
 
+/// The bytes of a node's home, of an inbox in shared memory, and of one over SCIF.
+pub fn segment_sizes(settings: &Settings) -> [usize; 3] {
+    let inbox = |pool_len: usize| {
+        Inbox::len(settings.ring_slots, pool_len.next_multiple_of(PAGE))
+            .expect("the settings are in range")
+    };
+    [Home::len(settings.bulk_size), inbox(0), inbox(settings.scif_bulk_size)]
+}
+
 fn line(region: &Region, at: usize) -> Words {
     region.part(at, LINE).into_words()
 }
@@ -37,8 +47,11 @@ const_assert!(doorbell::SIZE <= LINE);
 
 impl Home {
     pub fn create(pool_len: usize) -> io::Result<(Self, PrivateFd)> {
-        let len = PAGE + Lane::ALL.len() * pool_len.next_multiple_of(PAGE);
-        Region::create(len).map(|(region, file)| (Self(region), file))
+        Region::create(Self::len(pool_len)).map(|(region, file)| (Self(region), file))
+    }
+
+    fn len(pool_len: usize) -> usize {
+        PAGE + Lane::ALL.len() * pool_len.next_multiple_of(PAGE)
     }
 
     /// Accepts a peer's segment, if it has the size of a home.

@@ -11,6 +11,7 @@ mod connect;
 mod error;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod journal;
 mod lane;
 mod layout;
 mod link;
@@ -20,15 +21,17 @@ mod peers;
 mod scif;
 mod sync;
 
-pub use address::{Address, Unreachable};
+pub use address::{Address, Unreachable, Way};
 pub use connect::Bulletin;
 pub use error::Error;
+pub use journal::{Event, NoSingleCopy};
 pub use lane::{
     Buffer, Ends, Fate, INLINE, Lane, MAX_MESSAGE, Message, Parcel, Queue, Receiver, Refusal,
     Reservation, Sender,
 };
+pub use layout::segment_sizes;
 pub use link::Link;
-pub use node::{Event, Lanes, Node};
+pub use node::{Lanes, Node};
 pub use os::bytes::{Exposed, Sink, Source};
 pub use os::copier::{Copier, Direction, Refused};
 pub use os::scif::Window;
@@ -36,3 +39,11 @@ pub use os::thread::spawn_deaf;
 pub use peers::PeerId;
 pub use scif::{Dma, Transfer};
 pub use sync::claims::Share;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks a mutex, poisoned or not. No lock in rsamsh guards anything that a panic could leave half changed.
+#[inline]
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -20,7 +20,8 @@ pub(crate) struct Nearby {
     pub doorbell: Doorbell<Words>,
     /// Our bit in its doorbell.
     pub bell_bit: u64,
-    pub copier: Copier,
+    /// Loopback has none, and nor has a peer without an id in our PID namespace.
+    pub copier: Option<Copier>,
     /// True on exactly one side of a pair.
     pub is_senior: bool,
     /// Loopback has none.
@@ -48,7 +49,7 @@ impl Link {
     /// The kernel's way into the peer's memory. There is none between SCIF nodes.
     #[inline]
     pub fn copier(&self) -> Option<&Copier> {
-        if let Reach::Memory(nearby) = &self.reach { Some(&nearby.copier) } else { None }
+        if let Reach::Memory(nearby) = &self.reach { nearby.copier.as_ref() } else { None }
     }
 
     /// The DMA engine, if the link is over SCIF.

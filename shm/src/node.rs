@@ -1,38 +1,27 @@
 //! A process's presence among its peers.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::task::{Wake, Waker};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use config::{Settings, SingleCopy, Transport};
+use config::{Counts, Settings, SingleCopy, Transport};
 use crossbeam_channel::unbounded;
 
 use crate::address::Way;
 use crate::connect::{Hook, Local, Orders, Service};
 use crate::error::Context;
+use crate::journal::{Event, Journal};
 use crate::layout::{Home, Inbox, Outbox};
 use crate::link::{Nearby, Reach};
-use crate::os::copier::{self, Tally};
 use crate::os::region::Words;
 use crate::os::scif::Calls;
 use crate::os::thread::spawn_deaf;
+use crate::os::{cache, copier};
 use crate::peers::{NEWS_BIT, Peers};
 use crate::scif::{self, Device};
 use crate::sync::doorbell::Doorbell;
-use crate::{Address, Copier, Ends, Error, Lane, Link, PeerId, Receiver, Sender, Unreachable};
-
-/// Something that the owner of a node must act on.
-#[derive(Debug)]
-pub enum Event {
-    /// The peer closed its node in order. What it sent before can still be received.
-    Left(PeerId),
-    /// The peer died, never answered, or broke the protocol.
-    Lost(PeerId, Error),
-    /// No more peers can connect to this node.
-    Broken(Error),
-}
+use crate::{Address, Ends, Error, Lane, Link, PeerId, Receiver, Sender, Unreachable};
 
 /// The ends of a node's three lanes.
 pub struct Lanes {
@@ -51,7 +40,7 @@ pub struct Node {
     home: Home,
     doorbell: Doorbell<Words>,
     peers: Arc<Peers>,
-    tally: Arc<Tally>,
+    journal: Arc<Journal>,
     hook: Arc<OnceLock<Hook>>,
     /// libscif, or why there is none, unless it was not looked for.
     scif: Option<Result<Arc<Calls>, Error>>,
@@ -61,7 +50,13 @@ pub struct Node {
 
 impl Node {
     /// Opens a node. `label` is the caller's own name for this process, which peers can read.
-    pub fn open(settings: &Settings, label: u64) -> Result<(Self, Lanes), Error> {
+    /// The node adds its own part to `counts`.
+    pub fn open(
+        settings: &Settings,
+        label: u64,
+        counts: &'static Counts,
+    ) -> Result<(Self, Lanes), Error> {
+        cache::probe_processor();
         let insists = settings.transport == Transport::Scif;
         let (device, scif) =
             match (settings.transport != Transport::Shm).then(|| Device::open(settings)) {
@@ -78,27 +73,22 @@ impl Node {
         let (orders, order_book) = Orders::new()?;
         let news = Lane::ALL.map(|_| unbounded());
         let heralds = news.each_ref().map(|(herald, _)| herald.clone());
-        let peers = Arc::new(Peers::new(orders, home.doorbell(), heralds));
-        let tally = Arc::<Tally>::default();
-        peers.set_linked(peers.insert(&address), loopback(settings, &home, &tally)?);
+        let journal = Arc::new(Journal::new(counts));
+        let peers = Arc::new(Peers::new(orders, home.doorbell(), heralds, Arc::clone(&journal)));
+        peers.set_linked(peers.insert(&address), loopback(settings, &home)?);
         if settings.single_copy != SingleCopy::Off {
             copier::admit_peers();
         }
 
         let hook = Arc::default();
-        let local = Local { address, home_file, settings: settings.clone(), tally: tally.clone() };
+        let local =
+            Local { address, home_file, settings: settings.clone(), journal: journal.clone() };
         let service =
             Service::new(local, device, Arc::clone(&peers), order_book, Arc::clone(&hook))?;
         let service = spawn_deaf("rsamsh", || service.run()).trying_to("start a thread")?;
 
         let [messages, requests, replies] = Lane::ALL.map(|lane| Ends {
-            sender: Sender::new(
-                lane,
-                settings,
-                home.pool(lane),
-                Arc::clone(&peers),
-                Arc::clone(&tally),
-            ),
+            sender: Sender::new(lane, settings, home.pool(lane), Arc::clone(&peers), counts),
             receiver: Receiver::new(
                 lane,
                 settings,
@@ -110,7 +100,7 @@ impl Node {
         let (doorbell, service) = (home.doorbell(), Some(service));
         let connect_timeout = settings.connect_timeout;
         let node =
-            Self { address, home, doorbell, peers, tally, hook, scif, connect_timeout, service };
+            Self { address, home, doorbell, peers, journal, hook, scif, connect_timeout, service };
         Ok((node, Lanes { messages, requests, replies }))
     }
 
@@ -154,12 +144,12 @@ impl Node {
     /// Whether [`Self::take_events`] is worth calling.
     #[inline(always)]
     pub fn has_events(&self) -> bool {
-        self.peers.has_events()
+        self.journal.has_events()
     }
 
     /// What has happened since the last call.
     pub fn take_events(&self) -> Vec<Event> {
-        self.peers.take_events()
+        self.journal.take_events()
     }
 
     /// Whether anyone has rung for `lane` since its receiver last looked.
@@ -184,17 +174,6 @@ impl Node {
     pub fn on_nudge(&self, hook: impl Fn() -> bool + Send + Sync + 'static) {
         self.hook.get_or_init(|| Box::new(hook));
     }
-
-    /// Counters, by name.
-    pub fn counters(&self) -> [(&'static str, u64); 5] {
-        [
-            ("single_copies", self.tally.copies.load(Relaxed)),
-            ("single_copy_refusals", self.tally.refusals.load(Relaxed)),
-            ("scif_sends", self.tally.scif_sends.load(Relaxed)),
-            ("scif_dmas", self.tally.dmas.load(Relaxed)),
-            ("connections", self.peers.connections()),
-        ]
-    }
 }
 
 struct Alarm(Doorbell<Words>, Lane);
@@ -206,7 +185,7 @@ impl Wake for Alarm {
 }
 
 /// A link whose two inboxes are one.
-fn loopback(settings: &Settings, home: &Home, tally: &Arc<Tally>) -> Result<Link, Error> {
+fn loopback(settings: &Settings, home: &Home) -> Result<Link, Error> {
     let (inbox, _) = Inbox::create(settings.ring_slots, 0).trying_to("make shared memory")?;
     let outbox =
         Outbox::nearby(inbox.region().clone(), settings.ring_slots).expect("it is an inbox");
@@ -214,7 +193,7 @@ fn loopback(settings: &Settings, home: &Home, tally: &Arc<Tally>) -> Result<Link
         home: home.clone(),
         doorbell: home.doorbell(),
         bell_bit: PeerId::OWN.bell_bit(),
-        copier: Copier::new(None, SingleCopy::Off, Arc::clone(tally)),
+        copier: None,
         is_senior: false,
         socket: None,
     };

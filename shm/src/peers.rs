@@ -1,18 +1,18 @@
 //! The table of peers, which the service thread and the lanes share. No fast path comes here.
 
 use std::collections::HashMap;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crossbeam_channel::{Receiver, Sender, unbounded};
+use config::Counter;
+use crossbeam_channel::Sender;
 
 use crate::address::Nonce;
 use crate::connect::Orders;
+use crate::journal::Journal;
 use crate::os::region::Words;
 use crate::sync::doorbell::Doorbell;
-use crate::{Address, Error, Event, Lane, Link, Refusal};
+use crate::{Address, Error, Event, Lane, Link, Refusal, lock};
 
 /// How long the first message to a peer waits for the handshake before it is queued instead. So a
 /// program that sends and then computes is not late, and few handshakes are under way at once.
@@ -60,7 +60,6 @@ enum State {
 struct Table {
     rows: Vec<(Address, State)>,
     by_name: HashMap<Nonce, PeerId>,
-    connections: u64,
 }
 
 pub struct Peers {
@@ -69,23 +68,22 @@ pub struct Peers {
     orders: Orders,
     doorbell: Doorbell<Words>,
     news: [Sender<News>; Lane::ALL.len()],
-    events: (Sender<Event>, Receiver<Event>),
-    has_events: AtomicBool,
+    journal: Arc<Journal>,
 }
 
 impl Peers {
-    pub fn new(orders: Orders, doorbell: Doorbell<Words>, news: [Sender<News>; 3]) -> Self {
-        let (table, changed, has_events) = Default::default();
-        Self { table, changed, orders, doorbell, news, events: unbounded(), has_events }
-    }
-
-    fn table(&self) -> MutexGuard<'_, Table> {
-        self.table.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn new(
+        orders: Orders,
+        doorbell: Doorbell<Words>,
+        news: [Sender<News>; 3],
+        journal: Arc<Journal>,
+    ) -> Self {
+        Self { table: Mutex::default(), changed: Condvar::new(), orders, doorbell, news, journal }
     }
 
     /// The number of the peer at `address`, which is new unless the peer is known.
     pub fn insert(&self, address: &Address) -> PeerId {
-        let Table { rows, by_name, .. } = &mut *self.table();
+        let Table { rows, by_name } = &mut *lock(&self.table);
         *by_name.entry(address.name).or_insert_with(|| {
             rows.push((*address, State::Idle));
             PeerId(rows.len() as u32 - 1)
@@ -93,7 +91,7 @@ impl Peers {
     }
 
     pub fn address(&self, peer: PeerId) -> Address {
-        self.table().rows[peer.index()].0
+        lock(&self.table).rows[peer.index()].0
     }
 
     pub fn orders(&self) -> &Orders {
@@ -105,14 +103,9 @@ impl Peers {
         Lane::ALL.into_iter().for_each(|lane| self.doorbell.ring(lane, peer.bell_bit()));
     }
 
-    /// How many other processes have been connected.
-    pub fn connections(&self) -> u64 {
-        self.table().connections
-    }
-
     /// The link to `peer`. The first call starts the handshake.
     pub fn link(&self, peer: PeerId) -> Result<Arc<Link>, Refusal> {
-        let mut table = self.table();
+        let mut table = lock(&self.table);
         if let state @ State::Idle = &mut table.rows[peer.index()].1 {
             *state = State::Connecting;
             self.orders.connect(peer);
@@ -129,25 +122,25 @@ impl Peers {
 
     /// Whether `peer` is neither linked nor gone.
     pub fn needs_handshake(&self, peer: PeerId) -> bool {
-        matches!(self.table().rows[peer.index()].1, State::Idle | State::Connecting)
+        matches!(lock(&self.table).rows[peer.index()].1, State::Idle | State::Connecting)
     }
 
     /// Whether `peer` was linked and has closed its node in order.
     pub fn has_closed(&self, peer: PeerId) -> bool {
-        matches!(&self.table().rows[peer.index()].1, State::Linked(link) if link.has_closed())
+        matches!(&lock(&self.table).rows[peer.index()].1, State::Linked(link) if link.has_closed())
     }
 
     pub fn set_linked(&self, peer: PeerId, link: Link) {
         let link = Arc::new(link);
-        let mut table = self.table();
+        let mut table = lock(&self.table);
         table.rows[peer.index()].1 = State::Linked(Arc::clone(&link));
-        table.connections += u64::from(peer != PeerId::OWN);
+        self.journal.counts.add(Counter::Connections, u64::from(peer != PeerId::OWN));
         self.spread(table, &News::Linked(peer, link));
     }
 
     /// Stops kernel copies to and from `peer`, whose process may have ended.
     pub fn distrust(&self, peer: PeerId) {
-        if let State::Linked(link) = &self.table().rows[peer.index()].1
+        if let State::Linked(link) = &lock(&self.table).rows[peer.index()].1
             && let Some(copier) = link.copier()
         {
             copier.disable();
@@ -157,9 +150,9 @@ impl Peers {
     /// Ends the dealings with `peer`: in order if there is no `error`. Only the first call counts.
     pub fn set_gone(&self, peer: PeerId, error: Option<Error>) {
         self.distrust(peer);
-        let mut table = self.table();
+        let mut table = lock(&self.table);
         if !matches!(std::mem::replace(&mut table.rows[peer.index()].1, State::Gone), State::Gone) {
-            self.report(error.map_or(Event::Left(peer), |error| Event::Lost(peer, error)));
+            self.journal.report(error.map_or(Event::Left(peer), |error| Event::Lost(peer, error)));
             self.spread(table, &News::Gone(peer));
         }
     }
@@ -172,20 +165,5 @@ impl Peers {
         }
         drop(table);
         self.changed.notify_all();
-    }
-
-    pub fn report(&self, event: Event) {
-        self.events.0.send(event).expect("the receiving end is kept beside the sending one");
-        self.has_events.store(true, SeqCst);
-    }
-
-    #[inline(always)]
-    pub fn has_events(&self) -> bool {
-        self.has_events.load(SeqCst)
-    }
-
-    pub fn take_events(&self) -> Vec<Event> {
-        self.has_events.store(false, SeqCst);
-        self.events.1.try_iter().collect()
     }
 }

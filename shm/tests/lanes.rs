@@ -7,7 +7,7 @@ mod standin;
 use std::sync::Barrier;
 use std::time::{Duration, Instant};
 
-use config::{Settings, Transport};
+use config::{Counter, Counts, Settings, Transport};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use rsamsh_shm::{
@@ -37,6 +37,7 @@ impl Parcel for Letter {
 
 struct Rank {
     node: Node,
+    counts: &'static Counts,
     queue: Queue<Letter>,
     receiver: Receiver,
     replies: Sender,
@@ -45,9 +46,10 @@ struct Rank {
 
 impl Rank {
     fn new(settings: &Settings) -> Self {
-        let (node, lanes) = Node::open(settings, 0).unwrap();
+        let counts = Box::leak(Box::default());
+        let (node, lanes) = Node::open(settings, 0, counts).unwrap();
         let (queue, receiver) = (Queue::new(lanes.messages.sender), lanes.messages.receiver);
-        Self { node, queue, receiver, replies: lanes.replies.sender, received: Vec::new() }
+        Self { node, counts, queue, receiver, replies: lanes.replies.sender, received: Vec::new() }
     }
 
     fn connect(&mut self, other: &Self) -> PeerId {
@@ -166,7 +168,7 @@ fn a_lane_delivers_what_a_plain_queue_would(base: &Settings) {
             }
         }
         prop_assert!(b.receive(model.len(), &mut a) == model);
-        let is_counted = !a.node.counters().contains(&("scif_sends", 0));
+        let is_counted = a.counts.get(Counter::ScifSends) > 0;
         prop_assert_eq!(is_counted, base.transport == Transport::Scif && !model.is_empty());
     });
 }
@@ -210,7 +212,7 @@ fn two_ranks_that_start_at_once_get_one_link(base: &Settings) {
             }
         });
         assert_eq!(a.receive(1, &mut b), b.receive(1, &mut a));
-        assert!([a, b].iter().all(|rank| rank.node.counters().contains(&("connections", 1))));
+        assert!([a, b].iter().all(|rank| rank.counts.get(Counter::Connections) == 1));
     }
 }
 

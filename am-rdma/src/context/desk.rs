@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use super::{Card, Context, Plan};
+use super::{Card, Common, Context};
 use crate::engine::{Inlet, Outlet};
 use crate::transport::Wiring;
 use crate::{Counter, Error};
@@ -19,11 +19,11 @@ pub struct Desk {
 
 impl Desk {
     pub fn open<O: Outlet + Send + 'static, I: Inlet + Send + 'static>(
-        plan: &Plan,
+        common: &Common,
         mut wiring: Wiring<O, I>,
     ) -> Result<Self, Error> {
         (wiring.settings.sleep, wiring.settings.sleep_after) = (true, SPIN);
-        let without_regions = Plan { regions: Arc::default(), ..plan.clone() };
+        let without_regions = Common { regions: Arc::default(), ..common.clone() };
         let mut context = Context::new(&without_regions, Card::MOST_CONTEXTS, wiring);
         let stop = Counter::new();
         let signal = stop.clone();

@@ -29,13 +29,13 @@ use crate::transport::Wiring;
 use crate::{Address, AddressVector, Error, Input, Operation, Peer};
 use driver::{Drive, Driver, Greeted};
 use queue::Queue;
-use routes::{Route, WaitingList};
+use routes::{Route, WaitingList, route_key};
 use services::Services;
 use triggers::Triggers;
 
 /// What the contexts of one endpoint have in common.
 #[derive(Clone)]
-pub(crate) struct Plan {
+pub(crate) struct Common {
     pub address: Address,
     pub card: Arc<[u8]>,
     pub regions: Arc<Regions>,
@@ -67,16 +67,16 @@ pub struct Context {
 
 impl Context {
     pub(crate) fn new<O: Outlet + Send + 'static, I: Inlet + Send + 'static>(
-        plan: &Plan,
+        common: &Common,
         index: usize,
         wiring: Wiring<O, I>,
     ) -> Self {
-        let own = Sender { address: plan.address.clone(), context: index };
-        let services = Services::new(plan, own.clone(), wiring.largest_payload);
+        let own = Sender { address: common.address.clone(), context: index };
+        let services = Services::new(common, own.clone(), wiring.largest_payload);
         let (routes, waiting, greeted, triggers) = Default::default();
         Self {
-            queue: Queue::new(plan.queue_size),
-            vector: plan.vector.clone(),
+            queue: Queue::new(common.queue_size),
+            vector: common.vector.clone(),
             routes,
             waiting,
             greeted,
@@ -86,7 +86,7 @@ impl Context {
             largest_message: wiring.largest_payload,
             settings: wiring.settings.clone(),
             waker: wiring.transport.waker(),
-            _desk: plan.desk.clone(),
+            _desk: common.desk.clone(),
             driver: Box::new(Driver::new(wiring, services)),
         }
     }
@@ -100,15 +100,21 @@ impl Context {
     /// [`Completion::Failed`].
     pub fn post(&mut self, to: Peer, operation: &Operation) -> Result<(), Error> {
         operation.check(self.largest_message)?;
-        self.check_peer(to, operation.context)?;
+        let link = self.open_link(route_key(to, operation));
+        if link.is_none() && self.vector.lookup(to).is_none() {
+            return Err(Error::UnknownPeer);
+        }
         self.queue.check_room()?;
         self.queue.under_way += 1;
-        match &operation.trigger {
-            Some((counter, threshold)) => {
+        match (&operation.trigger, link) {
+            (Some((counter, threshold)), _) => {
                 self.triggers.add(counter, *threshold, to, operation);
                 self.start_triggered();
             }
-            None => self.start(to, operation),
+            (None, Some(link)) => {
+                self.driver.start(link, Posted::new(operation, &self.question), &mut self.queue);
+            }
+            (None, None) => self.start(to, operation),
         }
         Ok(())
     }

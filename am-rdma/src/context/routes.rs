@@ -16,6 +16,11 @@ use crate::{Address, Error, Operation, Peer};
 /// A peer, and one of its contexts or else whoever answers at its address.
 pub type RouteKey = (Peer, Option<usize>);
 
+#[inline]
+pub fn route_key(to: Peer, operation: &Operation) -> RouteKey {
+    (to, (!operation.is_query()).then_some(operation.context))
+}
+
 pub struct Route {
     address: Address,
     /// The vector's count of removals when it last held the peer.
@@ -39,9 +44,8 @@ pub type WaitingList = VecDeque<Waiting>;
 
 impl Context {
     /// Starts an operation that holds a place in the queue.
-    #[inline]
     pub(super) fn start(&mut self, to: Peer, operation: &Operation) {
-        let key = (to, (!operation.is_query()).then_some(operation.context));
+        let key = route_key(to, operation);
         let (link, task) = (self.link(key), Posted::new(operation, &self.question));
         match link {
             Ok(Some(link)) => self.driver.start(link, task, &mut self.queue),
@@ -53,32 +57,25 @@ impl Context {
         }
     }
 
-    /// Whether the vector holds `peer`, without asking it if a route knows.
+    /// The link, if it is open and the vector is sure to hold its peer still.
     #[inline]
-    pub(super) fn check_peer(&self, peer: Peer, context: usize) -> Result<(), Error> {
-        let route = self.routes.get(&(peer, Some(context)));
-        let is_known = route.is_some_and(|route| route.checked == self.vector.removals());
-        if is_known || self.vector.lookup(peer).is_some() {
-            Ok(())
-        } else {
-            Err(Error::UnknownPeer)
+    pub(super) fn open_link(&self, key: RouteKey) -> Option<PeerId> {
+        match self.routes.get(&key)? {
+            Route { state: State::Open(link), checked, .. }
+                if *checked == self.vector.removals() =>
+            {
+                Some(*link)
+            }
+            _ => None,
         }
     }
 
     /// The link, or `None` while it is being opened.
-    #[inline]
     fn link(&mut self, key: RouteKey) -> Result<Option<PeerId>, Error> {
-        let removals = self.vector.removals();
-        match self.routes.get(&key) {
-            Some(Route { state: State::Open(link), checked, .. }) if *checked == removals => {
-                Ok(Some(*link))
-            }
-            _ => self.find_link(key, removals),
+        if let Some(link) = self.open_link(key) {
+            return Ok(Some(link));
         }
-    }
-
-    #[cold]
-    fn find_link(&mut self, key: RouteKey, checked: u64) -> Result<Option<PeerId>, Error> {
+        let checked = self.vector.removals();
         let address = self.vector.lookup(key.0).ok_or(Error::UnknownPeer)?;
         let state = match (self.routes.remove(&key), key.1) {
             (Some(route), _) => route.state,

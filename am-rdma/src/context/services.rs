@@ -7,10 +7,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use shm::{PeerId, Sink, Source};
 
-use super::{GREETING, Plan, Sender};
-
+use super::{Common, GREETING, Sender};
 use crate::engine::{Action, Extent, Fault, Host, entry};
-use crate::region::{KnownRegions, Window};
+use crate::region::{KnownRegions, Registration};
 use crate::{Completion, Rights};
 
 pub type Handler = Box<dyn FnMut(&Sender, &[u8], &mut Vec<u8>) + Send>;
@@ -28,14 +27,14 @@ pub struct Services {
 }
 
 impl Services {
-    pub fn new(plan: &Plan, own: Sender, largest_reply: usize) -> Self {
+    pub fn new(common: &Common, own: Sender, largest_reply: usize) -> Self {
         let (handlers, arrivals, request) = Default::default();
         Self {
-            regions: KnownRegions::new(Arc::clone(&plan.regions)),
+            regions: KnownRegions::new(Arc::clone(&common.regions)),
             handlers,
             arrivals,
             senders: vec![Some(own)],
-            card: Arc::clone(&plan.card),
+            card: Arc::clone(&common.card),
             largest_reply,
             request,
         }
@@ -48,10 +47,10 @@ fn admit(
     whole: Extent,
     range: Range<usize>,
     wanted: Rights,
-) -> Result<(&Window, Range<usize>), Fault> {
-    let window = regions.find(whole.start.key)?;
-    window.check_open()?;
-    Ok((window, window.admit(whole, range, wanted)?))
+) -> Result<(&Registration, Range<usize>), Fault> {
+    let registration = regions.find(whole.start.key)?;
+    registration.check_open()?;
+    Ok((registration, registration.admit(whole, range, wanted)?))
 }
 
 impl Host for Services {
@@ -73,8 +72,8 @@ impl Host for Services {
         rights: Rights,
         with: impl FnOnce(Sink<'_>) -> T,
     ) -> Result<T, Fault> {
-        let (window, range) = admit(&mut self.regions, whole, range, rights)?;
-        window.buffer.with_sink(range, |sink| window.check_open().map(|()| with(sink)))
+        let (registration, range) = admit(&mut self.regions, whole, range, rights)?;
+        registration.buffer.with_sink(range, |sink| registration.check_open().map(|()| with(sink)))
     }
 
     fn combine(
@@ -85,9 +84,9 @@ impl Host for Services {
         input: Source<'_>,
         old: &mut Vec<u8>,
     ) -> Result<(), Fault> {
-        let (window, range) = admit(&mut self.regions, whole, range, action.rights())?;
-        window.buffer.with_bytes(range, |cells| {
-            window.check_open().and_then(|()| action.apply(cells, input, old))
+        let (registration, range) = admit(&mut self.regions, whole, range, action.rights())?;
+        registration.buffer.with_bytes(range, |cells| {
+            registration.check_open().and_then(|()| action.apply(cells, input, old))
         })
     }
 
@@ -120,8 +119,8 @@ impl Host for Services {
         {
             self.arrivals.push(Completion::Arrived { sender, data });
         }
-        if let Ok(window) = self.regions.find(whole.start.key) {
-            window.count(used);
+        if let Ok(registration) = self.regions.find(whole.start.key) {
+            registration.count(used);
         }
     }
 }

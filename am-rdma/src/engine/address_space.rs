@@ -145,7 +145,6 @@ impl<T> Task for Trusted<T> {
             Work::Put(source) => Some(Exposed::Outgoing(*source)),
             Work::Get(sink) => {
                 // SAFETY: the bytes are valid until the operation completes, which waits for the device.
-
                 Some(Exposed::Incoming(unsafe { Sink::from_raw(sink.as_ptr(), sink.len()) }))
             }
             Work::Atomic(..) => None,

@@ -57,6 +57,29 @@ pub trait Inlet {
     /// Gives up on a peer that sent `what`.
     fn reject(&mut self, peer: PeerId, what: &'static str);
 
+    /// Like [`Self::poll`], but gives up on the sender of a message that `read` calls unsound. `what` is
+    /// the name for such a message.
+    #[inline(always)]
+    fn poll_strictly(
+        &mut self,
+        what: &'static str,
+        mut read: impl FnMut(Message<'_>) -> bool,
+    ) -> usize {
+        let mut culprit = None;
+        let events = self.poll(
+            #[inline(always)]
+            |message| {
+                if !read(message) {
+                    culprit = Some(message.from);
+                }
+            },
+        );
+        if let Some(peer) = culprit {
+            self.reject(peer, what);
+        }
+        events
+    }
+
     /// Whether the next message would end a sleep on the channel.
     fn is_quiet(&self) -> bool {
         true
@@ -77,6 +100,9 @@ impl Inlet for () {
 
 /// Direct copies to and from one peer's memory, and the counters by which the pair shares them out.
 pub trait Shortcut {
+    /// Whether there can be one at all.
+    const EXISTS: bool = true;
+
     /// Whether a copy in this direction is worth trying.
     fn can(&self, direction: Direction) -> bool;
 
@@ -102,6 +128,8 @@ pub trait Shortcut {
 pub enum NoShortcut {}
 
 impl Shortcut for NoShortcut {
+    const EXISTS: bool = false;
+
     fn can(&self, _: Direction) -> bool {
         match *self {}
     }

@@ -67,25 +67,3 @@ pub(crate) fn entry<T: Default>(table: &mut Vec<T>, peer: shm::PeerId) -> &mut T
     }
     &mut table[peer.index()]
 }
-
-/// Hands some of what has arrived to `read`, and gives up on a peer that sent `what`: anything malformed.
-#[inline(always)]
-fn poll_strictly(
-    inlet: &mut impl Inlet,
-    what: &'static str,
-    mut read: impl FnMut(shm::Message<'_>) -> Result<(), Malformed>,
-) -> usize {
-    let mut culprit = None;
-    let events = inlet.poll(
-        #[inline(always)]
-        |message| {
-            if read(message).is_err() {
-                culprit = Some(message.from);
-            }
-        },
-    );
-    if let Some(peer) = culprit {
-        inlet.reject(peer, what);
-    }
-    events
-}

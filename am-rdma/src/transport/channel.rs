@@ -50,6 +50,7 @@ pub trait Channel: Send + 'static {
 
 /// What a [`Channel`] receives.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Arrival {
     /// A message came over this link.
     Message(u64, Vec<u8>),
@@ -142,12 +143,7 @@ pub fn wire_up(channel: impl Channel, settings: &Settings) -> Result<Wiring<End,
         requests: pipes(false),
         replies: pipes(true),
         largest_payload,
-        settings: Settings {
-            chunk_size,
-            single_copy_min: usize::MAX,
-            scif_dma_min: usize::MAX,
-            ..settings.clone()
-        },
+        settings: Settings { chunk_size, ..settings.clone() },
     })
 }
 

@@ -3,7 +3,7 @@
 use std::task::Waker;
 use std::time::Duration;
 
-use config::{Settings, SingleCopy};
+use config::{Counts, Settings, SingleCopy};
 use shm::{Address, Ends, Event, Lanes, Node, PeerId, Receiver};
 
 use super::{Pipes, Transport, Wiring};
@@ -12,6 +12,9 @@ use crate::engine::ShmOutlet;
 
 /// The node's own handshake never gives up, since a context has its own timeout and may try again.
 const FOR_EVER: Duration = Duration::from_secs(u32::MAX as u64);
+
+/// The library's users count with their own [`Counter`](crate::Counter)s.
+static UNREAD: Counts = Counts::new();
 
 /// The transport between the processes of one user on one host.
 pub struct SharedMemory {
@@ -35,7 +38,7 @@ impl SharedMemory {
             ..settings.clone()
         };
         let (node, Lanes { messages, requests, replies }) =
-            Node::open(&for_node, 0).map_err(|error| Error::System(plain(&error)))?;
+            Node::open(&for_node, 0, &UNREAD).map_err(|error| Error::System(plain(&error)))?;
         let pipes = |Ends { sender, receiver }| Pipes {
             outlet: ShmOutlet::from(sender).without_nudges(),
             inlet: receiver,
@@ -87,6 +90,7 @@ impl Transport for SharedMemory {
                 self.breakdown = Some(Error::System(plain(&error)));
                 None
             }
+            Event::NoSingleCopy(..) => None,
         }));
     }
 

@@ -7,27 +7,30 @@
 mod channel;
 
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, Once};
 
 use am_rdma::engine::{AddressSpace, Fault, Origin, Outlet, Target, Task, Trusted, Work};
-use config::Settings;
+use config::{Counter, Settings};
 use opal_sys::{MCA_BTL_BASE_TAG_RDMA, MCA_BTL_BASE_TAG_RDMA_RESP};
-use shm::{Message, Source};
+use shm::{Message, Source, lock};
 
-use crate::opal::route::{Completion, Route};
-use crate::{lock, say};
+use crate::opal::completion::Completion;
+use crate::opal::route::Route;
+use crate::say;
+use crate::statistics::COUNTS;
 use channel::{Header, Links, Puts, REFUSAL};
 
 /// Longer transfers are never refused, as not every caller would retry them.
 const LONGEST_REFUSED: usize = 64 * 1024;
 
-type Issuer = Origin<Links, (), Trusted<Completion>>;
+type Operation = Trusted<Completion<Route>>;
+type Issuer = Origin<Links, (), Operation>;
 type Server = (Target<Links, (), AddressSpace>, Puts);
 
 enum Queued {
-    Operation(Trusted<Completion>),
+    Operation(Operation),
     Message(Route, u8, Vec<u8>),
 }
 
@@ -36,27 +39,18 @@ pub struct Emulation {
     target: Mutex<Server>,
     queued: Mutex<VecDeque<Queued>>,
     is_busy: AtomicBool,
-    /// Puts, gets and atomics that were issued as messages, requests that were served, and operations
-    /// that were left to a BTL.
-    counts: [AtomicU64; 5],
     complaint: Once,
 }
 
-const SERVED: usize = 3;
-const NATIVE: usize = 4;
-
 impl Emulation {
     pub fn new(memory: AddressSpace) -> Self {
-        let never = usize::MAX;
-        let settings =
-            Settings { single_copy_min: never, scif_dma_min: never, ..Settings::default() };
+        let settings = Settings::default();
         let target = Target::new(&settings, (), Links::new(MCA_BTL_BASE_TAG_RDMA_RESP), memory);
         Self {
             origin: Mutex::new(Origin::new(&settings, Links::new(MCA_BTL_BASE_TAG_RDMA), ())),
             target: Mutex::new((target, Puts::default())),
             queued: Mutex::default(),
             is_busy: AtomicBool::new(false),
-            counts: Default::default(),
             complaint: Once::new(),
         }
     }
@@ -67,24 +61,20 @@ impl Emulation {
     }
 
     /// Starts an operation, unless too many are under way.
-    pub fn start(&self, task: Trusted<Completion>) -> bool {
-        let count = match task.work {
-            Work::Put(_) => &self.counts[0],
-            Work::Get(_) => &self.counts[1],
-            Work::Atomic(..) => &self.counts[2],
+    pub fn start(&self, task: Operation) -> bool {
+        let counter = match task.work {
+            Work::Put(_) => Counter::EmulatedPuts,
+            Work::Get(_) => Counter::EmulatedGets,
+            Work::Atomic(..) => Counter::EmulatedAtomics,
         };
         match self.origin.try_lock() {
             Ok(origin) if origin.is_crowded() && task.bytes() <= LONGEST_REFUSED => return false,
             Ok(mut origin) => issue(&mut origin, task),
             Err(_) => lock(&self.queued).push_back(Queued::Operation(task)),
         }
-        count.fetch_add(1, Relaxed);
+        COUNTS.add(counter, 1);
         self.is_busy.store(true, SeqCst);
         true
-    }
-
-    pub fn note_native(&self) {
-        self.counts[NATIVE].fetch_add(1, Relaxed);
     }
 
     pub fn receive(&self, route: Route, tag: u8, bytes: Source<'_>) {
@@ -103,7 +93,7 @@ impl Emulation {
         } else {
             let Ok(mut server) = self.target.try_lock() else { return false };
             let is_sound = for_messages(bytes, |header, bytes| {
-                self.counts[SERVED].fetch_add(1, Relaxed);
+                COUNTS.raise_alone(Counter::EmulationServed);
                 serve(&mut server, route, header, bytes)
             });
             // This may be the last progress before the rank goes back to its own work.
@@ -156,7 +146,7 @@ impl Emulation {
                     }
                     _ => am_rdma::Error::from(fault).to_string(),
                 };
-                let btl = completion.route.btl_name().to_string_lossy();
+                let btl = completion.to.btl_name().to_string_lossy();
                 say(format_args!("error: a one-sided operation over btl/{btl} failed: {why}"));
             }
             completion.call(outcome.is_ok());
@@ -195,17 +185,6 @@ impl Emulation {
         }
         due
     }
-
-    pub fn counters(&self) -> impl Iterator<Item = (&'static str, u64)> {
-        let names = [
-            "emulated_puts",
-            "emulated_gets",
-            "emulated_atomics",
-            "emulation_served",
-            "emulation_passed_on",
-        ];
-        names.into_iter().zip(self.counts.each_ref().map(|count| count.load(Relaxed)))
-    }
 }
 
 /// Hands each message in `bytes` to `read`, and returns whether all made sense.
@@ -218,8 +197,8 @@ fn for_messages(mut bytes: Source<'_>, mut read: impl FnMut(Header, Source<'_>) 
     is_sound
 }
 
-fn issue(origin: &mut Issuer, task: Trusted<Completion>) {
-    let link = origin.outlet().find(task.token.route, None);
+fn issue(origin: &mut Issuer, task: Operation) {
+    let link = origin.outlet().find(task.token.to, None);
     origin.start(link, task);
 }
 

@@ -7,14 +7,14 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use am_rdma::engine::AddressSpace;
-use config::Settings;
+use config::{Counter, Settings};
 use opal_sys::*;
 
 use super::{BTL, Module, procs, rdma, running, send};
 use crate::btl::Btl;
 use crate::gate::Threading;
 use crate::opal::module::Role;
-use crate::opal::{abi, atomic, parameters};
+use crate::opal::{abi, atomic, counters, parameters};
 use crate::say;
 
 /// What ob1 takes off the eager limit: the size of its largest header.
@@ -77,7 +77,10 @@ extern "C" fn register() -> c_int {
         return OPAL_ERR_NOT_AVAILABLE;
     }
     // SAFETY: this is Open MPI's call to register, and the component starts with its version.
-    unsafe { parameters::register((&raw const mca_btl_rsamsh_component).cast()) };
+    unsafe {
+        parameters::register((&raw const mca_btl_rsamsh_component).cast());
+        counters::register(Counter::OF_BTL);
+    }
     OPAL_SUCCESS
 }
 

@@ -7,23 +7,24 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use am_rdma::engine::{AddressSpace, Trusted, Work};
-use config::{PARAMETERS, Settings};
+use config::{Counter, Parameter, Settings};
 use opal_sys::{
     mca_btl_base_am_rdma_module_t as Emulator, mca_btl_base_rdma_completion_fn_t as Callback,
     mca_btl_base_registration_handle_t as Handle, *,
 };
-use shm::{Sink, Source};
+use shm::{Sink, Source, lock};
 
 use super::{Module, RawEndpoint};
 use crate::emulation::Emulation;
 use crate::opal::atomic::{self, Atomic};
-use crate::opal::process::Proc;
-use crate::opal::route::{Completion, Route};
-use crate::{lock, say_counters};
+use crate::opal::completion::Completion;
+use crate::opal::counters;
+use crate::opal::route::Route;
+use crate::statistics::{COUNTS, Statistics};
 
 static EMULATION: AtomicPtr<Emulation> = AtomicPtr::new(null_mut());
-/// Held while the emulation starts or ends. It has this process's name, if statistics are wanted.
-static LIFE: Mutex<Option<String>> = Mutex::new(None);
+/// Held while the emulation starts or ends. It has the statistics, if those are wanted.
+static LIFE: Mutex<Option<Statistics>> = Mutex::new(None);
 
 /// The emulation, for the length of one call from Open MPI.
 fn running<'a>() -> Option<&'a Emulation> {
@@ -32,8 +33,7 @@ fn running<'a>() -> Option<&'a Emulation> {
 }
 
 fn wants_statistics() -> bool {
-    let (mut settings, stats) =
-        (Settings::default(), PARAMETERS.iter().find(|known| known.name == "stats"));
+    let (mut settings, stats) = (Settings::default(), Parameter::named("stats"));
     // SAFETY: the result is null or a C string, which is read at once.
     let text = unsafe {
         rsamsh_stats_setting().as_ref().map(|text| CStr::from_ptr(text).to_string_lossy())
@@ -43,14 +43,16 @@ fn wants_statistics() -> bool {
 }
 
 fn start_once() -> c_int {
-    let mut name = lock(&LIFE);
+    let mut statistics = lock(&LIFE);
     if running().is_some() {
         return OPAL_SUCCESS;
     }
     // SAFETY: the three functions have the types that Open MPI expects.
     let status = unsafe { rsamsh_attach_emulation(Some(receive), Some(progress), Some(finalize)) };
     if status == OPAL_SUCCESS {
-        *name = wants_statistics().then(|| Proc::own().name().to_string());
+        *statistics = wants_statistics().then(|| Statistics::start(Counter::OF_EMULATION));
+        // SAFETY: Open MPI is setting up a window or a BTL, when it also registers variables of its own.
+        unsafe { counters::register(Counter::OF_EMULATION) };
         // SAFETY: this interface has no handles, so the addresses that ranks of the job name must be trusted.
         let memory = unsafe { AddressSpace::trusting_peers() };
         EMULATION.store(Box::into_raw(Box::new(Emulation::new(memory))), Release);
@@ -59,13 +61,13 @@ fn start_once() -> c_int {
 }
 
 extern "C" fn finalize(_: *mut c_void) {
-    let name = lock(&LIFE).take();
+    let statistics = lock(&LIFE).take();
     // SAFETY: `start_once` registered the function and made the box, and no other call is using it.
-    let emulation = unsafe {
+    unsafe {
         rsamsh_detach_emulation(Some(progress));
-        Box::from_raw(EMULATION.swap(null_mut(), Acquire))
-    };
-    name.inspect(|name| say_counters(name, emulation.counters()));
+        drop(Box::from_raw(EMULATION.swap(null_mut(), Acquire)));
+    }
+    statistics.into_iter().for_each(Statistics::print);
 }
 
 extern "C" fn progress() -> c_int {
@@ -135,7 +137,7 @@ impl Call {
         let Some(emulation) = running() else { return OPAL_ERR_NOT_INITIALIZED };
         match (native, work) {
             (Some(OPAL_SUCCESS), _) => {
-                emulation.note_native();
+                COUNTS.add(Counter::EmulationPassedOn, 1);
                 OPAL_SUCCESS
             }
             (Some(status), _) if self.is_ours() => status,

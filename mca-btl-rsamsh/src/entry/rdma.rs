@@ -12,7 +12,8 @@ use shm::{Sink, Source};
 
 use super::{Module, RawEndpoint, btl};
 use crate::opal::atomic::Atomic;
-use crate::opal::module::Completion;
+use crate::opal::completion::Completion;
+use crate::opal::module::Endpoint;
 
 /// The arguments that every operation has.
 struct Call {
@@ -29,10 +30,10 @@ impl Call {
     /// The fields must be the arguments of one call from Open MPI.
     #[inline(always)]
     unsafe fn start(self, work: Work) -> c_int {
+        let to = Endpoint::from_raw(self.endpoint);
         // SAFETY: the callback came with these arguments.
-        let completion = unsafe {
-            Completion::new(self.callback, self.endpoint, [self.local, self.context, self.data])
-        };
+        let completion =
+            unsafe { Completion::new(to, self.callback, [self.local, self.context, self.data]) };
         if btl().one_sided.start(self.remote, work, completion) {
             OPAL_SUCCESS
         } else {

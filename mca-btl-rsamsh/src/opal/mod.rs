@@ -4,10 +4,13 @@
 pub mod abi;
 pub mod atomic;
 pub mod caller;
+pub mod completion;
 pub mod convertor;
+pub mod counters;
 pub mod descriptor;
 pub mod module;
 pub mod parameters;
 pub mod process;
 #[cfg(feature = "in-tree")]
 pub mod route;
+pub mod verbose;

@@ -3,17 +3,17 @@
 //! osc/rdma wants one module that reaches every rank, the own included. If that module also outranked
 //! sm, it would outrank btl/self, whose sends need no ring. So there are two over the same transport.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::c_char;
 use std::mem::MaybeUninit;
 use std::ptr;
 
 use opal_sys::{
-    MCA_BTL_ERROR_FLAGS_FATAL, MCA_BTL_EXCLUSIVITY_HIGH, OPAL_SUCCESS, mca_btl_base_endpoint_t,
-    mca_btl_base_module_t, mca_btl_base_rdma_completion_fn_t, opal_proc_t, rsamsh_deliver,
-    rsamsh_selected_module,
+    MCA_BTL_ERROR_FLAGS_FATAL, MCA_BTL_EXCLUSIVITY_HIGH, mca_btl_base_endpoint_t,
+    mca_btl_base_module_t, opal_proc_t, rsamsh_deliver, rsamsh_selected_module,
 };
 use shm::{Message, PeerId};
 
+use super::completion::Destination;
 use super::process::Proc;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -83,6 +83,13 @@ impl Endpoint {
     }
 }
 
+impl Destination for Endpoint {
+    #[inline(always)]
+    fn into_raw(self) -> (*mut mca_btl_base_module_t, *mut mca_btl_base_endpoint_t) {
+        (self.module(), self.as_raw())
+    }
+}
+
 /// Whether another BTL ranks as high as we do, as smcuda does in a job that uses GPUs. ob1 would
 /// spread each pair's messages over both.
 pub fn has_rival() -> bool {
@@ -109,54 +116,6 @@ pub fn deliver(Message { from, tag, bytes }: Message<'_>) -> bool {
             bytes.as_ptr().cast(),
             bytes.len(),
         )
-    }
-}
-
-/// Whom to tell that a one-sided operation has completed.
-pub struct Completion {
-    callback: mca_btl_base_rdma_completion_fn_t,
-    endpoint: Endpoint,
-    /// The local address, the context and the data, which are only handed back.
-    arguments: [*mut c_void; 3],
-}
-
-// SAFETY: Open MPI expects its callbacks in whichever thread runs progress.
-unsafe impl Send for Completion {}
-
-impl Completion {
-    /// # Safety
-    /// `callback` must expect one call with these arguments.
-    #[inline(always)]
-    pub unsafe fn new(
-        callback: mca_btl_base_rdma_completion_fn_t,
-        endpoint: *mut mca_btl_base_endpoint_t,
-        arguments: [*mut c_void; 3],
-    ) -> Self {
-        Self { callback, endpoint: Endpoint::from_raw(endpoint), arguments }
-    }
-
-    #[inline(always)]
-    pub fn peer(&self) -> PeerId {
-        self.endpoint.peer()
-    }
-
-    #[inline(always)]
-    pub fn call(self) {
-        let ([local, context, data], handle) = (self.arguments, ptr::null_mut());
-        if let Some(callback) = self.callback {
-            // SAFETY: `new` was promised that this call is expected, and it consumes `self`.
-            unsafe {
-                callback(
-                    self.endpoint.module(),
-                    self.endpoint.as_raw(),
-                    local,
-                    handle,
-                    context,
-                    data,
-                    OPAL_SUCCESS,
-                )
-            };
-        }
     }
 }
 

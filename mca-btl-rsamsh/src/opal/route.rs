@@ -1,12 +1,14 @@
 //! Another BTL, as the emulation uses it.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{CStr, c_int};
 use std::ptr;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use opal_sys::{mca_btl_base_endpoint_t as RawEndpoint, mca_btl_base_module_t as Module, *};
 use shm::{Refusal, Sink, Source};
+
+use super::completion::Destination;
 
 /// From this length on, it pays to let the BTL send data from where it lies.
 const IN_PLACE_MIN: usize = 8 * 1024;
@@ -119,34 +121,8 @@ impl Route {
     }
 }
 
-/// Whom to tell that an emulated operation has ended.
-pub struct Completion {
-    pub route: Route,
-    callback: mca_btl_base_rdma_completion_fn_t,
-    /// The local address, the context and the data, which are only handed back.
-    arguments: [*mut c_void; 3],
-}
-
-// SAFETY: Open MPI expects its callbacks in whichever thread runs progress.
-unsafe impl Send for Completion {}
-
-impl Completion {
-    /// # Safety
-    /// `callback` must expect one call with these arguments.
-    pub unsafe fn new(
-        route: Route,
-        callback: mca_btl_base_rdma_completion_fn_t,
-        arguments: [*mut c_void; 3],
-    ) -> Self {
-        Self { route, callback, arguments }
-    }
-
-    pub fn call(self, has_succeeded: bool) {
-        let (Route { btl, endpoint }, [local, context, data]) = (self.route, self.arguments);
-        let status = if has_succeeded { OPAL_SUCCESS } else { OPAL_ERROR };
-        if let Some(callback) = self.callback {
-            // SAFETY: `new` was promised that this call is expected, and it consumes `self`.
-            unsafe { callback(btl, endpoint, local, ptr::null_mut(), context, data, status) };
-        }
+impl Destination for Route {
+    fn into_raw(self) -> (*mut Module, *mut RawEndpoint) {
+        (self.btl, self.endpoint)
     }
 }

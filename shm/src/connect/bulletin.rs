@@ -13,7 +13,7 @@ use rustix::io::{Errno, retry_on_intr};
 
 use super::socket;
 use crate::os::credentials::same_user;
-use crate::os::fork::PrivateFd;
+use crate::os::fork::{Mark, PrivateFd};
 use crate::os::thread::spawn_deaf;
 
 const LONGEST_NAME: usize = 64;
@@ -23,6 +23,7 @@ const RETRY: Duration = Duration::from_millis(2);
 
 /// The writer's end. The name is free again once this is dropped or its process has ended.
 pub struct Bulletin {
+    _mark: Mark,
     file: File,
     listener: Arc<PrivateFd>,
     clerk: Option<JoinHandle<()>>,
@@ -56,7 +57,7 @@ impl Bulletin {
                 }
             }
         })?;
-        Ok(Self { file, listener, clerk: Some(clerk) })
+        Ok(Self { _mark: Mark::new(file.as_fd()), file, listener, clerk: Some(clerk) })
     }
 
     /// The file, to be written.

@@ -3,7 +3,7 @@
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
-use config::Settings;
+use config::{Settings, SingleCopy};
 use static_assertions::const_assert_eq;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -11,9 +11,9 @@ use super::handshake::Remote;
 use super::socket::{self, Packet};
 use crate::address::Nonce;
 use crate::error::{Context, Error};
+use crate::journal::{Event, Journal, NoSingleCopy};
 use crate::layout::{Home, Outbox, VERSION};
 use crate::link::Nearby;
-use crate::os::copier::Tally;
 use crate::os::credentials::Neighbour;
 use crate::os::fork::PrivateFd;
 use crate::os::region::Region;
@@ -39,7 +39,7 @@ pub struct Local {
     pub address: Address,
     pub home_file: PrivateFd,
     pub settings: Settings,
-    pub tally: Arc<Tally>,
+    pub journal: Arc<Journal>,
 }
 
 impl Local {
@@ -89,12 +89,19 @@ impl Local {
         let nearby = Nearby {
             doorbell: home.doorbell(),
             home,
-
             bell_bit: greeting.bell_bit,
             is_senior: greeting.from.name > self.address.name,
-            copier: Copier::new(neighbour.pid, self.settings.single_copy, Arc::clone(&self.tally)),
+            copier: self.copier(neighbour, greeting.from.label()),
             socket: Some(Arc::clone(socket)),
         };
         Ok((outbox, Remote::Nearby(nearby)))
+    }
+
+    fn copier(&self, neighbour: Neighbour, label: u64) -> Option<Copier> {
+        let mode = self.settings.single_copy;
+        if neighbour.pid.is_none() && mode != SingleCopy::Off {
+            self.journal.report(Event::NoSingleCopy(label, NoSingleCopy::Nameless));
+        }
+        Some(Copier::new(neighbour.pid?, label, mode, Arc::clone(&self.journal)))
     }
 }

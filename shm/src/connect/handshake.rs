@@ -129,7 +129,7 @@ impl Handshake {
             Remote::Across(theirs) => {
                 let inbox = self.window.expect("both greetings went the same way");
                 let connections = [Arc::clone(inbox.endpoint()), theirs];
-                let dma = Dma::new(connections, local.settings.scif_dma, Arc::clone(&local.tally));
+                let dma = Dma::new(connections, local.settings.scif_dma, local.journal.counts);
                 Reach::Scif(Bridge { inbox, dma })
             }
         };

@@ -40,7 +40,7 @@ fn packet(socket: &PrivateFd) -> Packet {
 }
 
 fn open() -> (Node, Lanes) {
-    Node::open(&Settings::default(), 0).unwrap()
+    Node::open(&Settings::default(), 0, Box::leak(Box::default())).unwrap()
 }
 
 /// Greets the node at `address`. Returns the socket, and the inbox that went with the greeting.
@@ -51,7 +51,7 @@ fn greet(address: &Address) -> (PrivateFd, Inbox) {
     );
     let (own, home_file) = (Address::new(1).unwrap(), Home::create(0).unwrap().1);
     let local =
-        Local { address: own, home_file, settings: Settings::default(), tally: Arc::default() };
+        Local { address: own, home_file, settings: Settings::default(), journal: Arc::default() };
     local.greet(&socket, (PeerId(1), address), &inbox_file).unwrap();
     (socket, inbox)
 }
@@ -67,7 +67,8 @@ fn nearby(region: Region) -> Outbox {
 
 /// Has a node send to a listener that has no service thread.
 fn contact(settings: &Settings) -> (Node, PrivateFd) {
-    let (address, (node, mut lanes)) = (Address::new(1).unwrap(), Node::open(settings, 0).unwrap());
+    let (address, (node, mut lanes)) =
+        (Address::new(1).unwrap(), Node::open(settings, 0, Box::leak(Box::default())).unwrap());
     let listener = socket::listen(&address.socket_name()).unwrap();
     assert!(lanes.messages.sender.link(node.add_peer(&address).unwrap()).is_err());
     (node, listener)

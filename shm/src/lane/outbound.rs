@@ -2,14 +2,14 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+
+use config::{Counter, Counts};
 
 use super::distance::Distance;
 use super::pool::{Buffer, Pool, Shape};
 use super::record::{BULK, Form, Record};
 use super::{INLINE, Lane, Refusal};
 use crate::os::cache;
-use crate::os::copier::Tally;
 use crate::os::region::Words;
 use crate::sync::doorbell::Watch;
 use crate::sync::ring::Producer;
@@ -33,7 +33,7 @@ pub struct Outbound {
     pub is_borrower: bool,
     /// Which of the sender's pools they come from.
     pub pool: usize,
-    tally: Arc<Tally>,
+    counts: &'static Counts,
 }
 
 impl Outbound {
@@ -42,7 +42,7 @@ impl Outbound {
         link: Arc<Link>,
         distance: Distance,
         pool: usize,
-        tally: Arc<Tally>,
+        counts: &'static Counts,
     ) -> Self {
         Self {
             ring: link.outbox.producer(lane, &link.inbox),
@@ -54,7 +54,7 @@ impl Outbound {
             held: 0,
             is_borrower: false,
             pool,
-            tally,
+            counts,
         }
     }
 
@@ -80,7 +80,7 @@ impl Outbound {
     fn commit(&mut self, record: Record) {
         self.ring.commit(record.label());
         if self.is_across() {
-            self.tally.scif_sends.fetch_add(1, Relaxed);
+            self.counts.add(Counter::ScifSends, 1);
         }
         let slot_ahead = |records| self.ring.slots().address(self.ring.slot_ahead(records));
         if self.link.turns[self.lane as usize].note_sent(slot_ahead(0)) {
@@ -101,13 +101,15 @@ impl Outbound {
     #[inline(never)]
     pub fn take_own_buffer(&mut self, pool: &mut Pool, shape: Shape) -> Result<Buffer, Refusal> {
         self.reclaim(pool);
-        let buffer = pool.take(shape).ok_or(if self.loans.is_empty() {
-            Refusal::Starved
-        } else {
-            Refusal::Full
-        })?;
+        let buffer = pool.take(shape).ok_or(self.lack_of_buffers())?;
         self.held += buffer.size();
         Ok(buffer)
+    }
+
+    /// What it means that no buffer is to be had. Waiting helps only if this peer has some to let go of.
+    #[inline]
+    pub fn lack_of_buffers(&self) -> Refusal {
+        if self.loans.is_empty() { Refusal::Starved } else { Refusal::Full }
     }
 
     /// Puts back the buffers that the peer has finished with.

@@ -3,14 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use config::Settings;
+use config::{Counts, Settings};
 
 use super::distance::Distance;
 use super::outbound::{Outbound, Reservation};
 use super::pool::{Buffer, Pool, Shape};
 use super::record::{LAST_PART, PART};
 use super::{INLINE, Lane, Refusal};
-use crate::os::copier::Tally;
 use crate::os::region::Region;
 use crate::peers::Peers;
 use crate::{Link, PeerId, Sink, Source};
@@ -35,7 +34,7 @@ pub struct Sender {
     /// The peers that may hold buffers of the common pool.
     borrowers: Vec<PeerId>,
     peers: Arc<Peers>,
-    tally: Arc<Tally>,
+    counts: &'static Counts,
 }
 
 /// The ring to a peer that is known to be attached.
@@ -50,7 +49,7 @@ impl Sender {
         settings: &Settings,
         pool: Region,
         peers: Arc<Peers>,
-        tally: Arc<Tally>,
+        counts: &'static Counts,
     ) -> Self {
         // A program may send much and then compute. One-sided chunks only need to keep two cores busy.
         let quota =
@@ -66,7 +65,7 @@ impl Sender {
             to_prepare,
             borrowers,
             peers,
-            tally,
+            counts,
         }
     }
 
@@ -120,13 +119,8 @@ impl Sender {
             self.pools.push(Pool::new(region));
             self.pools.len() - 1
         });
-        let outbound = Outbound::new(
-            lane,
-            link,
-            Distance::new(self.far_latency),
-            pool,
-            Arc::clone(&self.tally),
-        );
+        let outbound =
+            Outbound::new(lane, link, Distance::new(self.far_latency), pool, self.counts);
         self.outbound[to.index()] = Some(Box::new(outbound));
         Ok(())
     }
@@ -172,7 +166,7 @@ impl Sender {
     fn lend_reclaimed(&mut self, to: PeerId, shape: Shape) -> Result<Buffer, Refusal> {
         let outbound = attached(&mut self.outbound, to);
         outbound.reclaim(&mut self.pools[COMMON]);
-        let refusal = if outbound.loans.is_empty() { Refusal::Starved } else { Refusal::Full };
+        let refusal = outbound.lack_of_buffers();
         if outbound.held >= self.quota {
             return Err(refusal);
         }

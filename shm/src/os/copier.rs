@@ -2,14 +2,15 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, fence};
 
-use config::SingleCopy;
+use config::{Counter, SingleCopy};
 use libc::{iovec, pid_t};
 use rustix::process::{PTracer, set_ptracer};
 
 use super::bytes::{Sink, Source};
+use crate::journal::{Event, Journal, NoSingleCopy};
 
 /// Which way bytes move, as the process that copies them sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,20 +37,13 @@ impl Direction {
 #[derive(Debug)]
 pub struct Refused;
 
-/// What all links of a node have done.
-#[derive(Default)]
-pub struct Tally {
-    pub copies: AtomicU64,
-    pub refusals: AtomicU64,
-    pub scif_sends: AtomicU64,
-    pub dmas: AtomicU64,
-}
-
 /// Reaches into one other process.
 pub struct Copier {
     pid: pid_t,
+    /// The one in that process's address.
+    label: u64,
     allowed: [AtomicBool; 2],
-    tally: Arc<Tally>,
+    journal: Arc<Journal>,
 }
 
 /// Lets this user's other processes reach into this one where Yama would admit only ancestors.
@@ -59,11 +53,10 @@ pub fn admit_peers() {
 }
 
 impl Copier {
-    /// `pid` is `None` for a process that has no id in our namespace, and for this process itself.
-    pub(crate) fn new(pid: Option<pid_t>, mode: SingleCopy, tally: Arc<Tally>) -> Self {
-        let allowed = [Direction::Read, Direction::Write]
-            .map(|way| AtomicBool::new(pid.is_some() && way.is_allowed_by(mode)));
-        Self { pid: pid.unwrap_or(0), allowed, tally }
+    pub(crate) fn new(pid: pid_t, label: u64, mode: SingleCopy, journal: Arc<Journal>) -> Self {
+        let allowed =
+            [Direction::Read, Direction::Write].map(|way| AtomicBool::new(way.is_allowed_by(mode)));
+        Self { pid, label, allowed, journal }
     }
 
     /// Whether a copy is worth trying.
@@ -105,19 +98,25 @@ impl Copier {
             // SAFETY: `here` lies in the caller's sink or source, and `there` in another process.
             match unsafe { call(self.pid, &here, 1, &there, 1, 0) } {
                 moved @ 1.. => done += moved as usize,
-                _ => return Err(self.note_refusal(way, &io::Error::last_os_error())),
+                _ => return Err(self.note_refusal(way, io::Error::last_os_error())),
             }
         }
-        self.tally.copies.fetch_add(1, Relaxed);
+        // A copy may complete an operation with no message to order it before what the caller does next.
+        fence(SeqCst);
+        self.journal.counts.add(Counter::SingleCopies, 1);
         Ok(())
     }
 
     /// Memory that the kernel cannot pin, such as a device's, says nothing about the next buffer.
-    fn note_refusal(&self, way: Direction, error: &io::Error) -> Refused {
-        if !matches!(error.raw_os_error(), Some(libc::EFAULT | libc::ENOMEM | libc::EINTR)) {
-            self.allowed[way as usize].store(false, Relaxed);
+    fn note_refusal(&self, way: Direction, error: io::Error) -> Refused {
+        if !matches!(error.raw_os_error(), Some(libc::EFAULT | libc::ENOMEM | libc::EINTR))
+            && self.allowed[way as usize].swap(false, Relaxed)
+        {
+            let call = ["process_vm_readv", "process_vm_writev"][way as usize];
+            self.journal
+                .report(Event::NoSingleCopy(self.label, NoSingleCopy::Refused(call, error)));
         }
-        self.tally.refusals.fetch_add(1, Relaxed);
+        self.journal.counts.add(Counter::SingleCopyRefusals, 1);
         Refused
     }
 }

@@ -7,6 +7,5 @@ pub mod copier;
 pub mod credentials;
 pub mod fork;
 pub mod region;
-#[allow(non_snake_case, reason = "the names are libscif's")]
 pub mod scif;
 pub mod thread;

@@ -1,16 +1,15 @@
 //! Copies by SCIF's DMA engine. One side lends its bytes as a window, for one transfer, and the other
 //! copies and polls a word that a fence sets. No window is cached, so none can outlive its memory.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::Ordering::Acquire;
+use std::sync::{Arc, Mutex};
 
-use config::SingleCopy;
+use config::{Counter, Counts, SingleCopy};
 
-use crate::os::copier::Tally;
 use crate::os::region::{Region, Words};
 use crate::os::scif::{Endpoint, Window};
 use crate::sync::Memory;
-use crate::{Direction, Exposed, Refused};
+use crate::{Direction, Exposed, Refused, lock};
 
 const WORD: usize = size_of::<u64>();
 
@@ -30,10 +29,6 @@ impl Signals {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// DMA with one peer. The two connections may be one.
 pub struct Dma {
     /// Where the peer reaches our windows, and where we reach its.
@@ -41,16 +36,16 @@ pub struct Dma {
     theirs: Arc<Endpoint>,
     mode: SingleCopy,
     signals: Mutex<Option<Arc<Signals>>>,
-    tally: Arc<Tally>,
+    counts: &'static Counts,
 }
 
 impl Dma {
     pub(crate) fn new(
         [ours, theirs]: [Arc<Endpoint>; 2],
         mode: SingleCopy,
-        tally: Arc<Tally>,
+        counts: &'static Counts,
     ) -> Self {
-        Self { ours, theirs, mode, signals: Mutex::new(None), tally }
+        Self { ours, theirs, mode, signals: Mutex::new(None), counts }
     }
 
     /// Whether this process's settings allow a transfer that either side makes in this direction.
@@ -75,7 +70,7 @@ impl Dma {
         self.theirs.transfer(bytes, offset).map_err(|_| Refused)?;
         let word = transfer.signals.window.offset() + at as u64;
         self.theirs.signal(word, transfer.value).map_err(|_| Refused)?;
-        self.tally.dmas.fetch_add(1, Relaxed);
+        self.counts.add(Counter::ScifDmas, 1);
         Ok(transfer)
     }
 

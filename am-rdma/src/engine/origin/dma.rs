@@ -47,7 +47,7 @@ impl<O: Outlet, T: Task> State<O, T> {
             );
             let loan = |window| Loan { span, window, is_put: is_put.into() };
             let mut send = |kind, head: &[u8]| {
-                let is_sent = self.sender.outlet.try_send(to, kind, head, Source::EMPTY).is_ok();
+                let is_sent = self.encoder.outlet.try_send(to, kind, head, Source::EMPTY).is_ok();
                 sent += usize::from(is_sent);
                 is_sent
             };
@@ -83,7 +83,7 @@ impl<O: Outlet, T: Task> State<O, T> {
         let at = peer.flights.iter().position(|(flying, _)| *flying == ticket).ok_or(Malformed)?;
         match (tag, &mut peer.flights[at].1) {
             (reply::WINDOW, flight @ Flight::Borrowing(true)) => {
-                let dma = self.sender.outlet.shortcut(operation.to).ok().and_then(Shortcut::dma);
+                let dma = self.encoder.outlet.shortcut(operation.to).ok().and_then(Shortcut::dma);
                 let transfer = dma
                     .zip(operation.task.expose())
                     .and_then(|(dma, bytes)| dma.start(&bytes, value).ok());

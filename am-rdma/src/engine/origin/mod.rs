@@ -1,13 +1,15 @@
 //! Starting operations and seeing them through.
 
+mod agreement;
 mod dma;
-mod knowledge;
+mod encoder;
+mod helper;
 mod operations;
-mod plan;
+mod policy;
 mod race;
 mod replies;
 mod requests;
-mod sender;
+mod timekeeper;
 mod waiting;
 
 use std::collections::VecDeque;
@@ -16,12 +18,13 @@ use config::Settings;
 use shm::{Message, PeerId};
 
 use super::wire::Ticket;
-use super::{Fault, Inlet, Outlet, Task, entry, poll_strictly};
+use super::{Fault, Inlet, Outlet, Task, entry};
 use dma::Flight;
-use knowledge::Knowledge;
+use encoder::Encoder;
+use helper::Helper;
 use operations::{Operation, Operations, Stage};
-use plan::Policy;
-use sender::Sender;
+use policy::Policy;
+use timekeeper::Timekeeper;
 use waiting::Patience;
 
 /// An origin's dealings with one target.
@@ -36,7 +39,8 @@ struct Peer {
     flights: Vec<(Ticket, Flight)>,
     under_way: usize,
     is_active: bool,
-    knowledge: Knowledge,
+    helper: Helper,
+    timekeeper: Timekeeper,
     patience: Patience,
 }
 
@@ -49,7 +53,7 @@ pub struct Origin<O, I, T: Task> {
 }
 
 struct State<O, T: Task> {
-    sender: Sender<O>,
+    encoder: Encoder<O>,
     policy: Policy,
     operations: Operations<T>,
     peers: Vec<Peer>,
@@ -63,7 +67,7 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
     /// An origin that sends through `requests` and reads `replies`.
     pub fn new(settings: &Settings, requests: O, replies: I) -> Self {
         let state = State {
-            sender: Sender::new(requests),
+            encoder: Encoder::new(requests),
             policy: Policy::new(settings),
             operations: Operations::default(),
             peers: Vec::new(),
@@ -91,11 +95,11 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
         let is_sent = is_next
             && task.is_plain()
             && state
-                .sender
+                .encoder
                 .outlet
                 .chunk(to)
                 .map_or(state.policy.is_short(task.bytes()), |most| task.bytes() <= most)
-            && state.sender.ask(to, ticket, &task).is_ok();
+            && state.encoder.ask(to, ticket, &task).is_ok();
         let stage = if is_sent { Stage::Asked } else { Stage::New };
         state.operations.insert(Operation { to, task, stage, settled: 0 });
         let peer = &mut state.peers[to.index()];
@@ -121,17 +125,16 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
     #[inline]
     pub fn progress(&mut self) -> usize {
         let state = &mut self.state;
-        let mut events = poll_strictly(
-            &mut self.inlet,
+        let mut events = self.inlet.poll_strictly(
             "a malformed one-sided reply",
             #[inline(always)]
-            |message| state.read_reply(message),
+            |message| state.read_reply(message).is_ok(),
         );
         if state.operations.len() > 0 {
             events += state.attend_to_peers();
-            state.sender.outlet.flush();
+            state.encoder.outlet.flush();
             if events == 0 {
-                state.sender.outlet.idle();
+                state.encoder.outlet.idle();
             }
         }
         events
@@ -141,8 +144,8 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
     /// completed meanwhile is passed over.
     #[inline]
     pub fn take_sent(&mut self) -> Option<&mut T> {
-        let State { sender, operations, .. } = &mut self.state;
-        let mut tickets = std::iter::from_fn(|| sender.sent.pop_front());
+        let State { encoder, operations, .. } = &mut self.state;
+        let mut tickets = std::iter::from_fn(|| encoder.sent.pop_front());
         let ticket = tickets.find(|ticket| operations.get(*ticket).is_some())?;
         operations.get(ticket).map(|operation| &mut operation.task)
     }
@@ -161,7 +164,7 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
 
     /// Where the requests go.
     pub fn outlet(&mut self) -> &mut O {
-        &mut self.state.sender.outlet
+        &mut self.state.encoder.outlet
     }
 
     /// Where the replies come from.
@@ -175,7 +178,7 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
         let under_way = |origin: &mut Self| entry(&mut origin.state.peers, peer).under_way;
         while under_way(self) > 0 && self.progress() > 0 {}
         self.state.fail_all(peer);
-        self.state.sender.outlet.forget(peer);
+        self.state.encoder.outlet.forget(peer);
     }
 
     /// Fails all operations, although their targets may be alive.
@@ -223,7 +226,7 @@ impl<O, T: Task> State<O, T> {
         if peer.under_way == 0 {
             peer.offered.clear();
         }
-        peer.knowledge.note_completion(ticket);
+        peer.timekeeper.note_completion(ticket);
     }
 
     fn fail_all(&mut self, peer: PeerId) {

@@ -2,8 +2,7 @@
 
 use shm::{PeerId, Share};
 
-use super::plan::Method;
-
+use super::policy::Method;
 use crate::engine::wire::Ticket;
 
 /// How far an operation has come.

@@ -4,7 +4,7 @@ use shm::{Message, Source};
 
 use super::State;
 use super::operations::{Operation, Stage};
-use super::plan::Method;
+use super::policy::Method;
 use super::requests::direction;
 use crate::engine::chunks::Chunks;
 use crate::engine::wire::{Reply, Ticket, reply};
@@ -96,7 +96,7 @@ impl<O: Outlet, T: Task> State<O, T> {
                 self.settle(ticket, value as usize, true);
             }
             (reply::UNABLE, _, Stage::Offered { .. }) if value as usize <= unsettled => {
-                self.peers[operation.to.index()].knowledge.note_unable(direction(&operation.task));
+                self.peers[operation.to.index()].helper.note_unable(direction(&operation.task));
                 self.settle(ticket, value as usize, false);
             }
             (reply::FAILED, _, Stage::Sending(_) | Stage::Asked | Stage::Offered { .. }) => {
@@ -119,7 +119,7 @@ impl<O: Outlet, T: Task> State<O, T> {
             return;
         }
         if let Stage::Offered { method: Method::Split, share, .. } = operation.stage {
-            self.peers[operation.to.index()].knowledge.note_help(!share.is_all_taken());
+            self.peers[operation.to.index()].helper.note_help(!share.is_all_taken());
         }
         if let Stage::Offered { spoiled: true, .. } = operation.stage {
             (operation.stage, operation.settled) = (Stage::Sending(0), 0);

@@ -6,7 +6,7 @@ use zerocopy::IntoBytes;
 use super::State;
 use super::dma::Flight;
 use super::operations::Stage;
-use super::plan::Method;
+use super::policy::Method;
 use crate::engine::wire::{Offer, Span, Ticket, request};
 use crate::engine::{Fault, Kind, Outlet, Shortcut, Task};
 
@@ -39,18 +39,22 @@ impl<O: Outlet, T: Task> State<O, T> {
         let (task, to) = (&operation.task, operation.to);
         let len = task.bytes();
         let sent = match operation.stage {
-            Stage::New if len >= self.policy.planned_min && task.address().is_some() => {
+            Stage::New
+                if O::Shortcut::EXISTS
+                    && len >= self.policy.planned_min
+                    && task.address().is_some() =>
+            {
                 return self.plan(ticket);
             }
             Stage::Offering(method) => return self.offer(ticket, method),
             Stage::Sending(sent) => sent,
             _ => 0,
         };
-        let chunk = self.sender.outlet.chunk(to).unwrap_or(self.policy.chunks.size(len));
+        let chunk = self.encoder.outlet.chunk(to).unwrap_or(self.policy.chunks.size(len));
         let end = if task.is_plain() && (len <= chunk || !matches!(task.kind(), Kind::Put)) {
-            self.sender.ask(to, ticket, task).map(|()| len)?
+            self.encoder.ask(to, ticket, task).map(|()| len)?
         } else {
-            let end = self.sender.send_part(to, ticket, task, operation.settled..sent, chunk)?;
+            let end = self.encoder.send_part(to, ticket, task, operation.settled..sent, chunk)?;
             self.peers[to.index()].patience.reset();
             end
         };
@@ -62,7 +66,7 @@ impl<O: Outlet, T: Task> State<O, T> {
     fn plan(&mut self, ticket: Ticket) -> Result<bool, Refusal> {
         let Some(operation) = self.operations.get(ticket) else { return Ok(true) };
         let (to, task) = (operation.to, &mut operation.task);
-        let (peer, shortcut) = (&mut self.peers[to.index()], self.sender.outlet.shortcut(to)?);
+        let (peer, shortcut) = (&mut self.peers[to.index()], self.encoder.outlet.shortcut(to)?);
         if let Some(dma) = shortcut.dma() {
             let flight =
                 (task.bytes() >= self.policy.dma_min).then(|| Flight::new(dma, task)).flatten();
@@ -72,7 +76,7 @@ impl<O: Outlet, T: Task> State<O, T> {
             self.fly(to);
             return Ok(true);
         }
-        operation.stage = match self.policy.choose(&mut peer.knowledge, ticket, task, shortcut) {
+        operation.stage = match self.policy.choose(peer, ticket, task, shortcut) {
             Method::Alone if task.copy(shortcut, 0..task.bytes()).is_ok() => {
                 self.complete(ticket, Ok(()));
                 return Ok(true);
@@ -96,7 +100,7 @@ impl<O: Outlet, T: Task> State<O, T> {
             (Share::of_origin(peer.offered_bytes, len), self.policy.direct_chunk(len));
         let (span, origin) = (Span::new(ticket, task.whole()), task.address().unwrap_or(0));
         let offer = Offer { span, start: peer.offered_bytes, origin, chunk };
-        self.sender.outlet.try_send(operation.to, kind, offer.as_bytes(), Source::EMPTY)?;
+        self.encoder.outlet.try_send(operation.to, kind, offer.as_bytes(), Source::EMPTY)?;
         operation.stage = Stage::Offered { method, share, chunk, spoiled: false };
         peer.offered_bytes += len as u64;
         peer.offered.push_back(ticket);

@@ -7,7 +7,7 @@ use shm::PeerId;
 
 use super::State;
 use super::operations::Stage;
-use super::plan::Method;
+use super::policy::Method;
 use super::requests::direction;
 use crate::engine::{Outlet, Shortcut, Task};
 
@@ -63,7 +63,7 @@ impl<O: Outlet, T: Task> State<O, T> {
             return self.share_work(to);
         }
         if self.peers[to.index()].patience.runs_out(self.policy.patience) {
-            self.sender.outlet.nudge(to);
+            self.encoder.outlet.nudge(to);
         }
         0
     }
@@ -71,7 +71,7 @@ impl<O: Outlet, T: Task> State<O, T> {
     /// Takes back what the target has not claimed of the transfers that it was offered, and abandons
     /// those of which it has claimed more than it has accounted for.
     pub(super) fn withdraw_offers(&mut self, to: PeerId) {
-        let Ok(shortcut) = self.sender.outlet.shortcut(to) else { return };
+        let Ok(shortcut) = self.encoder.outlet.shortcut(to) else { return };
         for ticket in self.peers[to.index()].offered.drain(..) {
             let Some(operation) = self.operations.get(ticket) else { continue };
             let Stage::Offered { share, .. } = &mut operation.stage else { continue };
@@ -86,7 +86,7 @@ impl<O: Outlet, T: Task> State<O, T> {
     #[inline(never)]
     fn share_work(&mut self, to: PeerId) -> usize {
         let peer = &mut self.peers[to.index()];
-        let Ok(shortcut) = self.sender.outlet.shortcut(to) else { return 0 };
+        let Ok(shortcut) = self.encoder.outlet.shortcut(to) else { return 0 };
         let mut limit = self.policy.patience;
         while let Some(&ticket) = peer.offered.front() {
             let Some(operation) = self.operations.get(ticket) else {
@@ -125,7 +125,7 @@ impl<O: Outlet, T: Task> State<O, T> {
             return 1;
         }
         if peer.patience.runs_out(limit) {
-            self.sender.outlet.nudge(to);
+            self.encoder.outlet.nudge(to);
         }
         0
     }

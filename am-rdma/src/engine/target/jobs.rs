@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use shm::{PeerId, Refusal, Refused, Share, Sink, Transfer};
-
 use zerocopy::IntoBytes;
 
 use super::Server;

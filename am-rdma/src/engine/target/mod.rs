@@ -12,7 +12,7 @@ use zerocopy::{FromZeros, IntoBytes};
 
 use super::chunks::Chunks;
 use super::wire::{Call, Offer, Place, Reply, Span, Ticket, WordAt, reply, request};
-use super::{Action, Fault, Host, Inlet, Malformed, Outlet, Word, entry, poll_strictly};
+use super::{Action, Fault, Host, Inlet, Malformed, Outlet, Word, entry};
 use crate::Rights;
 use jobs::{Get, Job, Step};
 
@@ -55,11 +55,10 @@ impl<O: Outlet, I: Inlet, H: Host> Target<O, I, H> {
     #[inline]
     pub fn progress(&mut self, is_free: bool) -> usize {
         let server = &mut self.server;
-        let events = poll_strictly(
-            &mut self.inlet,
+        let events = self.inlet.poll_strictly(
             "a malformed one-sided request",
             #[inline(always)]
-            |message| server.serve(message),
+            |message| server.serve(message).is_ok(),
         ) + self.pay(is_free);
         if events == 0 {
             self.server.outlet.idle();

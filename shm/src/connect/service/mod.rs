@@ -119,7 +119,7 @@ impl Service {
             }
         }
         if let Err(error) = outcome {
-            self.peers.report(Event::Broken(error));
+            self.local.journal.report(Event::Broken(error));
         }
     }
 

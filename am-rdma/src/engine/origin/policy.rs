@@ -5,7 +5,7 @@ use std::time::Duration;
 use config::{Settings, SingleCopy};
 use shm::Direction;
 
-use super::knowledge::Knowledge;
+use super::Peer;
 use super::race::Way;
 use super::requests::direction;
 use crate::engine::chunks::{Chunks, PAGE};
@@ -59,9 +59,9 @@ impl Policy {
     }
 
     /// The method for a put or get.
-    pub fn choose<T: Task>(
+    pub(super) fn choose<T: Task>(
         &self,
-        target: &mut Knowledge,
+        target: &mut Peer,
         ticket: Ticket,
         task: &T,
         shortcut: &impl Shortcut,
@@ -75,8 +75,8 @@ impl Policy {
             Direction::Read => SingleCopy::Put,
             Direction::Write => SingleCopy::Get,
         };
-        let target_may =
-            [SingleCopy::Auto, targets_call].contains(&self.mode) && !target.is_unable(direction);
+        let target_may = [SingleCopy::Auto, targets_call].contains(&self.mode)
+            && !target.helper.is_unable(direction);
         let direct = match (can_copy, target_may) {
             (_, true) => Method::Split,
             (true, false) => Method::Alone,
@@ -86,12 +86,18 @@ impl Policy {
         let would_finish = direction == Direction::Read || self.threads_serve;
         let is_open = self.mode == SingleCopy::Auto && len <= self.overlap_max && would_finish;
         if !is_open
-            || target.enter_race(ticket, direction, len, |own| shortcut.trade_notice(own))
+            || target
+                .timekeeper
+                .enter_race(ticket, direction, len, |own| shortcut.trade_notice(own))
                 == Way::Direct
         {
             // Up to here, the second system call that sharing takes is a noticeable part of the time.
             let is_short = len <= 2 * self.direct_chunk;
-            if can_copy && is_short && !target.is_worth_offering() { Method::Alone } else { direct }
+            if can_copy && is_short && !target.helper.is_worth_offering() {
+                Method::Alone
+            } else {
+                direct
+            }
         } else if direction == Direction::Read && can_copy {
             Method::Stream
         } else {

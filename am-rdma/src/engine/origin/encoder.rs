@@ -16,14 +16,14 @@ use crate::engine::{Kind, Outlet, Task};
 const PARTS_AHEAD: usize = 64;
 const BYTES_AHEAD: usize = 256 * 1024;
 
-pub struct Sender<O> {
+pub struct Encoder<O> {
     pub outlet: O,
     scratch: Vec<u8>,
     /// Operations that await their sending, and have been sent.
     pub sent: VecDeque<Ticket>,
 }
 
-impl<O: Outlet> Sender<O> {
+impl<O: Outlet> Encoder<O> {
     pub fn new(outlet: O) -> Self {
         Self { outlet, scratch: Vec::new(), sent: VecDeque::new() }
     }

@@ -1,0 +1,87 @@
+//! The one table of rsamsh's counters. The statistics line, the MPI_T variables and the reference page are
+//! made from it.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+macro_rules! table {
+    ($($variant:ident: $name:literal, $help:literal;)*) => {
+        /// Something that is counted.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Counter {
+            $(#[doc = $help] $variant,)*
+        }
+
+        impl Counter {
+            const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// The name, without Open MPI's `btl_rsamsh_` prefix.
+            pub fn name(self) -> &'static str {
+                [$($name),*][self as usize]
+            }
+
+            /// What it counts.
+            pub fn help(self) -> &'static str {
+                [$($help),*][self as usize]
+            }
+        }
+    };
+}
+
+table! {
+    Sends: "sends", "Fragments of two-sided traffic that this rank sent, ob1's own control messages included.";
+    QueuedSends: "queued_sends", "Fragments that had to wait for a connection or for room.";
+    Receives: "receives", "Fragments that this rank received.";
+    Puts: "puts", "Puts that this rank issued.";
+    Gets: "gets", "Gets that this rank issued. A contiguous message above eager_limit is a get by its receiver.";
+    Atomics: "atomics", "Atomics that this rank issued.";
+    SingleCopies: "single_copies", "Chunks that the kernel copied for this rank.";
+    SingleCopyRefusals: "single_copy_refusals", "Chunks that the kernel refused to copy.";
+    ScifSends: "scif_sends", "Records of any kind that this rank wrote to peers on other SCIF nodes.";
+    ScifDmas: "scif_dmas", "Transfers that this rank started on SCIF's DMA engine.";
+    Connections: "connections", "Other processes that this rank has been connected to.";
+    ServedByThread: "served_by_thread", "Requests and chunks that the service thread handled in the rank's place.";
+    Yields: "yields", "Times that the waiting rank offered its core to others.";
+    Sleeps: "sleeps", "Times that the waiting rank slept.";
+    EmulatedPuts: "emulated_puts", "Puts that this rank sent as messages over another BTL.";
+    EmulatedGets: "emulated_gets", "Gets that this rank sent as messages over another BTL.";
+    EmulatedAtomics: "emulated_atomics", "Atomics that this rank sent as messages over another BTL.";
+    EmulationServed: "emulation_served", "Messages of the emulation that this rank served.";
+    EmulationPassedOn: "emulation_passed_on", "Operations that the emulation left to rsamsh's own BTL, or to another's put or get.";
+}
+
+impl Counter {
+    /// Those of the BTL, in the order of its statistics line.
+    pub const OF_BTL: &[Self] = Self::ALL.split_at(Self::EmulatedPuts as usize).0;
+    /// Those of the emulation, which only an Open MPI with rsamsh built in has.
+    pub const OF_EMULATION: &[Self] = Self::ALL.split_at(Self::EmulatedPuts as usize).1;
+}
+
+/// A value for every counter. Any thread may read them at any time.
+#[derive(Default)]
+pub struct Counts([AtomicU64; Counter::ALL.len()]);
+
+impl Counts {
+    /// All zeros.
+    pub const fn new() -> Self {
+        Self([const { AtomicU64::new(0) }; _])
+    }
+
+    /// The count so far.
+    pub fn get(&self, counter: Counter) -> u64 {
+        self.0[counter as usize].load(Relaxed)
+    }
+
+    /// Adds to a counter that several threads may be raising.
+    #[inline]
+    pub fn add(&self, counter: Counter, count: u64) {
+        self.0[counter as usize].fetch_add(count, Relaxed);
+    }
+
+    /// Adds 1 with no locked instruction, for a caller that keeps all others from raising this counter.
+    #[inline(always)]
+    pub fn raise_alone(&self, counter: Counter) {
+        let count = &self.0[counter as usize];
+        count.store(count.load(Relaxed).wrapping_add(1), Relaxed);
+    }
+}

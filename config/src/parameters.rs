@@ -1,0 +1,229 @@
+//! The one table of rsamsh's tunables. MCA parameters and the reference page are made from it.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::value::{Count, FileName, Kind, Mode, PowerOfTwo, Size, Switch, Time, Transports};
+
+/// The most bytes that one message can carry, headers aside.
+pub const MAX_PAYLOAD: usize = 64 * KIB;
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+const GIB: usize = 1 << 30;
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// Which way a process may copy straight between two memories, by the kernel or by DMA.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SingleCopy {
+    /// Both, where they pay.
+    Auto,
+    /// Only by reading from the peer.
+    Get,
+    /// Only by writing to the peer.
+    Put,
+    /// Neither.
+    Off,
+}
+
+/// Which pairs talk over SCIF.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    /// Those on different SCIF nodes.
+    Auto,
+    /// None.
+    Shm,
+    /// All.
+    Scif,
+}
+
+/// One row of the table.
+pub struct Parameter {
+    /// The name, without Open MPI's `btl_rsamsh_` prefix.
+    pub name: &'static str,
+    /// The default, as a user would write it.
+    pub default: &'static str,
+    /// What the parameter does.
+    pub help: &'static str,
+    /// Says in words which values are allowed.
+    pub allowed: fn() -> String,
+    assign: fn(&mut Settings, &str) -> Option<()>,
+}
+
+impl Parameter {
+    /// The row with this name.
+    pub fn named(name: &str) -> Option<&'static Self> {
+        PARAMETERS.iter().find(|parameter| parameter.name == name)
+    }
+
+    /// Parses `text` into this parameter's field of `settings`.
+    pub fn set(&self, settings: &mut Settings, text: &str) -> Result<(), BadValue> {
+        (self.assign)(settings, text).ok_or_else(|| BadValue {
+            name: self.name,
+            text: text.to_owned(),
+            allowed: (self.allowed)(),
+        })
+    }
+}
+
+/// A value that its parameter does not allow.
+#[derive(Debug)]
+pub struct BadValue {
+    name: &'static str,
+    text: String,
+    allowed: String,
+}
+
+impl fmt::Display for BadValue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} is {:?}, but must be {}", self.name, self.text, self.allowed)
+    }
+}
+
+impl std::error::Error for BadValue {}
+
+macro_rules! table {
+    ($($name:ident: $type:ty = $default:literal, $kind:expr, $help:literal;)*) => {
+        /// A value for every parameter.
+        #[derive(Clone, Debug)]
+        pub struct Settings {
+            $(#[doc = $help] pub $name: $type,)*
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($name: $kind.read($default).expect("defaults are allowed values"),)* }
+            }
+        }
+
+        /// Every parameter, in the order of the reference page.
+        pub const PARAMETERS: &[Parameter] = &[$(Parameter {
+            name: stringify!($name),
+            default: $default,
+            help: $help,
+            allowed: || $kind.allowed(),
+            assign: |settings, text| $kind.read(text).map(|value| settings.$name = value),
+        },)*];
+    };
+}
+
+table! {
+    stats: bool = "0", Switch,
+        "Print one line of counters per rank on standard error at finalize.";
+    single_copy: SingleCopy = "auto", Mode,
+        "Which kernel calls may copy large transfers straight between ranks: both where they pay \
+         (auto), only process_vm_readv (get), only process_vm_writev (put), or none (off). Where \
+         the kernel refuses, that peer falls back to messages.";
+    single_copy_min: usize = "32k", Size(KIB..=1024 * GIB),
+        "The smallest transfer that the kernel may copy.";
+    overlap_max: usize = "1024g", Size(0..=1024 * GIB),
+        "With single_copy auto, transfers from single_copy_min up to this size go by the kernel or \
+         through shared memory, whichever has lately been faster. Longer ones go by the kernel.";
+    single_copy_chunk: usize = "1m", Size(4 * KIB..=GIB),
+        "The most that one rank claims at a time of a kernel copy that both ranks share.";
+    eager_limit: usize = "64k", Size(256..=MAX_PAYLOAD),
+        "The largest message that is sent without waiting for its receive.";
+    chunk_size: usize = "64k", Size(256..=MAX_PAYLOAD),
+        "The largest piece in which a longer transfer passes through shared memory.";
+    uncached_min: usize = "0", Size(0..=1024 * GIB),
+        "The shortest transfer that is stored at its destination past the caches. 0 means a quarter \
+         of the last-level cache.";
+    far_latency: Duration = "80ns", Time(Duration::ZERO..=DAY),
+        "A peer whose cache lines take longer than this to arrive counts as distant, and is sent \
+         long messages through memory instead of through the caches.";
+    ring_slots: usize = "128", PowerOfTwo(2..=16384),
+        "How many messages each of a peer's three rings holds. A slot takes 64 bytes.";
+    bulk_size: usize = "8m", Size(0..=GIB),
+        "The size of each of a rank's three pools of buffers for messages that do not fit a slot. \
+         Only the part in use takes memory.";
+    bulk_quota: usize = "1m", Size(KIB..=GIB),
+        "How much of the pool one peer may hold before further messages to it wait. The one-sided \
+         lanes allow a quarter of this.";
+    max_operations: usize = "256", Count(1..=MIB),
+        "How many small one-sided operations may be under way before further ones wait.";
+    watched_peers: usize = "16", Count(0..=1024),
+        "How many recent senders are polled directly. The others ring a doorbell.";
+    serve_from_thread: bool = "1", Switch,
+        "Let the service thread answer one-sided requests while the rank is outside MPI.";
+    patience: Duration = "20us", Time(Duration::from_micros(1)..=DAY),
+        "How long a one-sided operation waits for a silent target before it copies alone or wakes \
+         the target's service thread.";
+    sleep: bool = "1", Switch,
+        "Let a rank that has long been waiting in a blocking call sleep until a message comes. \
+         Ranks that also use a network never do.";
+    sleep_after: Duration = "8ms", Time(Duration::from_micros(1)..=DAY),
+        "How long a rank waits before it sleeps.";
+    yield_after: Duration = "30us", Time(Duration::from_micros(1)..=DAY),
+        "How long a rank waits before it offers its core to another process. While others take the \
+         offer, it is made at once.";
+    connect_timeout: Duration = "600s", Time(Duration::from_millis(1)..=DAY),
+        "How long a living peer may take to answer a first contact, or to take the last messages \
+         at finalize. A peer that has died is noticed at once.";
+    transport: Transport = "auto", Transports,
+        "Shared memory within a SCIF node and SCIF between nodes (auto), only shared memory (shm), or \
+         only SCIF (scif).";
+    scif_library: String = "libscif.so.0", FileName,
+        "The SCIF library. If the default is missing or finds no device, transport auto goes without \
+         SCIF and says nothing.";
+    scif_dma: SingleCopy = "auto", Mode,
+        "Which DMA may move large transfers between SCIF nodes: whichever takes fewer messages (auto), \
+         only reads by the side that receives the bytes (get), only writes by the side that has them \
+         (put), or none (off).";
+    scif_dma_min: usize = "64k", Size(KIB..=1024 * GIB),
+        "The smallest transfer that goes by DMA.";
+    scif_bulk_size: usize = "272k", Size(0..=GIB),
+        "The size of each of the three pools of buffers that a rank pins for each peer on another SCIF \
+         node.";
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with(name: &str, text: &str) -> Result<Settings, BadValue> {
+        let mut settings = Settings::default();
+        Parameter::named(name).unwrap().set(&mut settings, text).map(|()| settings)
+    }
+
+    #[test]
+    fn sizes_mean_what_they_look_like() {
+        for text in ["65536", "64k", "64K", "64KiB", "64 kB", "0x10000", " 64k\r\n", "\"64k\""] {
+            assert_eq!(with("eager_limit", text).unwrap().eager_limit, 65536, "{text:?}");
+        }
+        assert_eq!(with("single_copy_min", "3G").unwrap().single_copy_min, 3 << 30);
+    }
+
+    #[test]
+    fn switches_and_modes_ignore_case() {
+        for (text, on) in [("1", true), ("Yes", true), ("TRUE", true), ("Off", false), ("0", false)]
+        {
+            assert_eq!(with("stats", text).unwrap().stats, on, "{text:?}");
+        }
+        for (text, mode) in
+            [("Put", SingleCopy::Put), ("get ", SingleCopy::Get), ("false", SingleCopy::Off)]
+        {
+            assert_eq!(with("single_copy", text).unwrap().single_copy, mode, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn times_need_a_unit() {
+        let timeout = |text| with("connect_timeout", text).map(|set| set.connect_timeout);
+        assert_eq!(timeout("250ms").unwrap(), Duration::from_millis(250));
+        assert_eq!(timeout("2 min").unwrap(), Duration::from_secs(120));
+        assert!(timeout("30").is_err());
+    }
+
+    #[test]
+    fn a_bad_value_is_told_with_its_name_and_range() {
+        assert_eq!(
+            with("eager_limit", "1m").unwrap_err().to_string(),
+            "eager_limit is \"1m\", but must be a size from 256 to 64k"
+        );
+        for text in ["", "k", "-1", "1.5k", "12q", "99999999999999999999", "17179869184g"] {
+            assert!(with("bulk_size", text).is_err(), "{text:?}");
+        }
+        assert!(with("ring_slots", "100").is_err());
+        assert!(with("single_copy", "cma").is_err());
+    }
+}

@@ -1,0 +1,62 @@
+//! Steering the processor's caches. The instructions for that are in `x86_64.rs`, the one file that knows
+//! a processor. On others the hints do nothing and the copies are plain.
+
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+#[cfg_attr(not(target_arch = "x86_64"), path = "portable.rs")]
+mod processor;
+
+pub use processor::{drain_stores, hold_loads, prefetch, prefetch_to_write, probe_processor};
+
+use crate::os::bytes::{Sink, Source};
+
+pub const LINE: usize = 64;
+
+/// Calls `hint` for every line that holds some of `bytes`.
+#[inline(always)]
+pub fn for_lines(bytes: Source<'_>, hint: impl Fn(*const u8)) {
+    let (mut line, end) =
+        (bytes.as_ptr().map_addr(|at| at & !(LINE - 1)), bytes.as_ptr().wrapping_add(bytes.len()));
+    while line < end {
+        hint(line);
+        line = line.wrapping_add(LINE);
+    }
+}
+
+impl Sink<'_> {
+    /// As [`Sink::put`] for bytes that do not overlap, but past the caches. A distant core reads from
+    /// memory several times faster than from this core's cache, and what no cache could hold is
+    /// written without being read first.
+    pub fn put_uncached(&mut self, source: Source<'_>) {
+        self.put_uncached_then(source, || {});
+    }
+
+    /// Runs `meanwhile` while the last stores are on their way.
+    #[inline]
+    pub(crate) fn put_uncached_then(&mut self, source: Source<'_>, meanwhile: impl FnOnce()) {
+        let first = self.as_ptr().align_offset(LINE).min(source.len());
+        let last = first + (source.len() - first) / LINE * LINE;
+        let (mut ragged, lines) = (self.skip(first), self.skip(last - first));
+        if last < source.len() {
+            prefetch_to_write(self.as_ptr());
+        }
+        processor::stream_lines(lines, source.slice(first..last), meanwhile);
+        ragged.put(source.slice(0..first));
+        self.put(source.slice(last..source.len()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_uncached_copy_is_exact_at_every_alignment() {
+        let from: Vec<u8> = (1..=255).collect();
+        for (start, len) in (0..LINE).flat_map(|start| (0..255).map(move |len| (start, len))) {
+            let mut to = [0; 400];
+            Sink::from(&mut to[start..]).put_uncached(from[..len].into());
+            assert_eq!(to[start..start + len], from[..len]);
+            assert_eq!(to.iter().filter(|byte| **byte != 0).count(), len);
+        }
+    }
+}

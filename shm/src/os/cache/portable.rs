@@ -1,0 +1,30 @@
+//! What stands in for `x86_64.rs` on other processors.
+
+use std::sync::atomic::Ordering::{Acquire, SeqCst};
+use std::sync::atomic::fence;
+
+use crate::os::bytes::{Sink, Source};
+
+pub fn probe_processor() {}
+
+#[inline(always)]
+pub fn prefetch(_: *const u8) {}
+
+#[inline(always)]
+pub fn prefetch_to_write(_: *const u8) {}
+
+#[inline(always)]
+pub fn hold_loads() {
+    fence(Acquire);
+}
+
+/// This orders stores among cores. A device may need more, but SCIF's driver exists for x86-64 only.
+#[inline(always)]
+pub fn drain_stores() {
+    fence(SeqCst);
+}
+
+pub fn stream_lines(mut sink: Sink<'_>, source: Source<'_>, meanwhile: impl FnOnce()) {
+    sink.put(source);
+    meanwhile();
+}

@@ -1,0 +1,90 @@
+//! The cache's instructions on x86-64. Any that not every such processor has is chosen at run time.
+
+use std::arch::x86_64::*;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, fence};
+
+use super::LINE;
+use crate::os::bytes::{Sink, Source};
+
+/// Intel's first 64-bit processors fault on `prefetchw`.
+static HAS_PREFETCHW: AtomicBool = AtomicBool::new(false);
+
+/// Finds out which hints the processor takes. Until then, only those that all take are given.
+#[allow(unused_unsafe, reason = "older compilers need it")]
+pub fn probe_processor() {
+    // SAFETY: every x86-64 processor has this leaf.
+    let features = unsafe { __cpuid(0x8000_0001) }.ecx;
+    HAS_PREFETCHW.store(features & 1 << 8 != 0, Relaxed);
+}
+
+/// Starts to fetch the line at `address`, which need not be valid.
+#[inline(always)]
+pub fn prefetch(address: *const u8) {
+    // SAFETY: a prefetch never faults and changes nothing.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) };
+}
+
+/// Starts to take the line at `address` away from other cores, so that a store will not have to.
+#[inline(always)]
+pub fn prefetch_to_write(address: *const u8) {
+    if HAS_PREFETCHW.load(Relaxed) {
+        // SAFETY: the processor has it, and a prefetch never faults and changes nothing.
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        }
+    }
+}
+
+/// Keeps later loads from starting before earlier instructions have finished.
+#[inline(always)]
+pub fn hold_loads() {
+    // SAFETY: it only delays.
+    unsafe { _mm_lfence() };
+    fence(Acquire);
+}
+
+/// Sends write-combining stores on their way, ahead of all later stores.
+#[inline(always)]
+pub fn drain_stores() {
+    // SAFETY: it only orders stores.
+    unsafe { _mm_sfence() };
+}
+
+/// Copies whole lines past the caches into a sink that starts on one.
+pub fn stream_lines(sink: Sink<'_>, source: Source<'_>, meanwhile: impl FnOnce()) {
+    assert!(sink.is_empty() || sink.as_ptr().addr().is_multiple_of(LINE));
+    let (from, to, lines) = (source.as_ptr(), sink.as_ptr(), sink.len().min(source.len()) / LINE);
+    // SAFETY: both sides have those lines, the sink is aligned, and AVX is used only where it exists.
+    unsafe {
+        if is_x86_feature_detected!("avx") {
+            stream_with_avx(from.cast(), to.cast(), lines);
+        } else {
+            stream_with_sse2(from.cast(), to.cast(), lines);
+        }
+    }
+    meanwhile();
+    drain_stores();
+}
+
+macro_rules! streams {
+    ($($name:ident: $feature:literal, $vector:ty, $load:ident, $store:ident;)*) => {$(
+        /// # Safety
+        /// Both sides must have that many lines, and `to` must start on one.
+        #[target_feature(enable = $feature)]
+        unsafe fn $name(from: *const $vector, to: *mut $vector, lines: usize) {
+            const PER_LINE: usize = LINE / size_of::<$vector>();
+            for line in 0..lines {
+                for at in PER_LINE * line..PER_LINE * (line + 1) {
+                    // SAFETY: the caller's promise.
+                    unsafe { $store(to.add(at), $load(from.add(at))) };
+                }
+            }
+        }
+    )*};
+}
+
+streams! {
+    stream_with_sse2: "sse2", __m128i, _mm_loadu_si128, _mm_stream_si128;
+    stream_with_avx: "avx", __m256i, _mm256_loadu_si256, _mm256_stream_si256;
+}

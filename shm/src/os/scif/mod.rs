@@ -1,0 +1,10 @@
+//! libscif. Nothing here blocks but `connect` and `settle`.
+
+mod endpoint;
+#[allow(non_snake_case, reason = "the names are libscif's")]
+mod library;
+mod window;
+
+pub use endpoint::Endpoint;
+pub use library::{Calls, Port};
+pub use window::Window;
