@@ -1,5 +1,5 @@
-//! Generates the bindings from the headers in `OPENMPI_INCLUDE_PATH`, which a build inside Open MPI sets, or
-//! else from those of the Open MPI in `OPENMPI_PREFIX`, or else on `PATH`.
+//! Generates the bindings from the headers in `OPENMPI_INCLUDE_PATH`, which CMake and a build inside
+//! Open MPI set. Under cargo alone they are those of the Open MPI in `OPENMPI_PREFIX`, or else on `PATH`.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -24,6 +24,7 @@ fn main() {
     bindgen::builder()
         .headers(files("h"))
         .clang_args(folders.iter().map(|folder| format!("-isystem{}", folder.display())))
+        .clang_args(compilers_headers().map(|folder| format!("-idirafter{folder}")))
         // Clang before 15 lacks this type on x86. Nothing that is bound contains one.
         .clang_arg("-D_Float16=short")
         .parse_callbacks(Box::new(bindgen::CargoCallbacks::new()))
@@ -42,6 +43,13 @@ fn main() {
             PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it")).join("opal.rs"),
         )
         .expect("the bindings can be written");
+}
+
+/// Where the C compiler has `stddef.h` and its like, for a libclang that comes without its own.
+fn compilers_headers() -> Option<String> {
+    let answer =
+        cc::Build::new().get_compiler().to_command().arg("-print-file-name=include").output();
+    Some(String::from_utf8(answer.ok()?.stdout).ok()?.trim().to_owned())
 }
 
 fn include_folders() -> Result<Vec<PathBuf>, String> {
@@ -68,8 +76,8 @@ fn include_folders() -> Result<Vec<PathBuf>, String> {
         .collect();
     if !folders.iter().any(|folder| folder.join("opal/mca/btl/btl.h").exists()) {
         return Err(format!(
-            "the Open MPI of {} lacks its internal headers; use one that was configured with \
-             --with-devel-headers, such as Debian 12's or the one that scripts/openmpi-5.0 builds",
+            "the Open MPI of {} lacks its internal headers; build with CMake or \
+             scripts/install, which can make them",
             mpicc.display()
         ));
     }

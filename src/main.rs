@@ -1,26 +1,38 @@
 //! The `rsamsh` command.
 
 mod bench;
+mod doctor;
+mod installation;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
 
 /// The companion of the rsamsh BTL for Open MPI.
 #[derive(Parser)]
-#[command(version = env!("RSAMSH_VERSION"))]
+#[command(version = env!("RSAMSH_VERSION"), propagate_version = true)]
 enum Command {
-    /// Time rsamsh beside the stock BTL and any other MPI, in interleaved rounds.
+    /// Find out whether a job would use rsamsh, and at full speed
+    ///
+    /// Run it where the job will run, and with the job's environment. It exits with 1 if rsamsh would not
+    /// be used, and with 0 if it would, even at less than full speed.
+    Doctor(doctor::Options),
+    /// Time rsamsh beside the stock BTL and any other MPI, in interleaved rounds
     Bench(bench::Options),
+    /// What the doctor has mpirun start
+    #[command(hide = true)]
+    DoctorRank { libdir: PathBuf },
 }
 
 fn main() -> ExitCode {
-    let Command::Bench(options) = Command::parse();
-    match bench::run(&options) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("rsamsh: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    let outcome = match Command::parse() {
+        Command::Doctor(options) => doctor::run(&options),
+        Command::Bench(options) => bench::run(&options).map(|()| ExitCode::SUCCESS),
+        Command::DoctorRank { libdir } => doctor::be_rank(&libdir).map(|()| ExitCode::SUCCESS),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("rsamsh: {error:#}");
+        ExitCode::FAILURE
+    })
 }

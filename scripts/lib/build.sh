@@ -1,23 +1,22 @@
 # shellcheck shell=bash
 # Building the plugin, with whatever that takes.
-# shellcheck source=scripts/lib/common.sh
-source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+# shellcheck source=scripts/lib/tools.sh
+source "$(dirname "${BASH_SOURCE[0]}")/tools.sh"
 
-# Checks for Rust, and installs the packages for a build and any others that are named.
+# Installs the system's Open MPI, what it takes to build for that, and any other packages that are named.
 set_up() {
-    command -v cargo >/dev/null || PATH=$PATH:$HOME/.cargo/bin
-    command -v cargo >/dev/null || die "cargo is not on PATH; install Rust 1.89 or later"
+    need_cargo
     need_packages build-essential cmake libclang-dev openmpi-bin libopenmpi-dev libhwloc-dev \
         libevent-dev "$@"
 }
 
-# Builds into the folder $1, for the Open MPI in $2 or else the one on PATH.
+# Builds into the folder $1, for the Open MPI in $2 or else the one on PATH. The rest is for CMake.
 build_plugin() {
     local folder=$root/$1
     mkdir -p "$folder" || die "cannot write to $root; use a checkout of your own"
     say "Building $1/mca_btl_rsamsh.so"
     : >"$folder/log"
-    logged "$folder/log" cmake -S "$root" -B "$folder" "-DOPENMPI_PREFIX=${2-}"
+    logged "$folder/log" cmake -S "$root" -B "$folder" "-DOPENMPI_PREFIX=${2-}" "${@:3}"
     logged "$folder/log" cmake --build "$folder"
 }
 

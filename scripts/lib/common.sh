@@ -21,6 +21,10 @@ logged() {
     die "'$*' failed; its whole output is in $log"
 }
 
+can_be_root() {
+    ((EUID == 0)) || sudo -n true 2>/dev/null
+}
+
 # Installs those of the named Debian packages that are missing, or says how to.
 need_packages() {
     local package missing=() as_root=()
@@ -34,7 +38,7 @@ need_packages() {
     done
     ((${#missing[@]})) || return 0
     if ((EUID != 0)); then
-        sudo -n true 2>/dev/null ||
+        can_be_root ||
             die "packages are missing, and only root can install them. Run this, then try again:
     sudo apt-get update && sudo apt-get install ${missing[*]}"
         as_root=(sudo -n)

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs, thread};
+use std::{fs, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
@@ -11,8 +11,8 @@ use tempfile::TempDir;
 use super::Options;
 use super::results::{STOCK, SUBJECT, Sample};
 use super::rows::Launch;
+use crate::installation::{OPENMPI_PREFIX, PLUGIN, own_plugin_folder};
 
-const PLUGIN: &str = "mca_btl_rsamsh.so";
 const SOURCES: [(&str, &str); 2] = [
     ("mpibench", include_str!("../../bench/mpibench.c")),
     ("extras", include_str!("../../bench/extras.c")),
@@ -62,7 +62,7 @@ fn components(prefix: &Path) -> Result<String> {
 
 /// rsamsh, the stock BTL of the same Open MPI, and the others that were named.
 pub fn all(options: &Options) -> Result<Vec<Contestant>> {
-    let prefix = options.openmpi.clone().unwrap_or_else(|| env!("RSAMSH_OPENMPI_PREFIX").into());
+    let prefix = options.openmpi.clone().unwrap_or_else(|| OPENMPI_PREFIX.into());
     let stock = if components(&prefix)?.contains("MCA btl: vader") { "vader" } else { "sm" };
     // Without these, UCX or the cm PML could take over unnoticed.
     let through = |btl| words(&format!("--mca pml ob1 --mca osc rdma,sm --mca btl {btl},self"));
@@ -102,8 +102,7 @@ pub fn all(options: &Options) -> Result<Vec<Contestant>> {
 
 fn plugin_folder(options: &Options) -> Result<Option<PathBuf>> {
     let Some(folder) = &options.plugin else {
-        let beside = env::current_exe()?.parent().map(Path::to_owned);
-        return Ok(beside.filter(|folder| folder.join(PLUGIN).exists()));
+        return Ok(own_plugin_folder());
     };
     ensure!(
         folder.join(PLUGIN).exists(),

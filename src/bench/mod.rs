@@ -36,7 +36,7 @@ pub struct Options {
     /// The Open MPI that loads rsamsh [default: the one that it was built for]
     #[arg(long, value_name = "PREFIX")]
     openmpi: Option<PathBuf>,
-    /// The folder of mca_btl_rsamsh.so [default: this command's, or where Open MPI looks]
+    /// The folder of mca_btl_rsamsh.so [default: the one that came with this command, or where Open MPI looks]
     #[arg(long, value_name = "FOLDER")]
     plugin: Option<PathBuf>,
     /// Time the emulation of an Open MPI with ompi-patches instead, against the stock one, both over btl/tcp

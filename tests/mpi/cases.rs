@@ -7,7 +7,7 @@ macro_rules! cases {
         mod $name {
             use super::*;
 
-            fn run(single_copy: &str) -> crate::job::Outcome {
+            fn run(single_copy: &str) -> crate::outcome::Outcome {
                 let job = Job::new(concat!("cases/core/", stringify!($name)));
                 let outcome = job.set("single_copy", single_copy).pass();
                 outcome.shows(&[$((stringify!($counter), $least)),+]);

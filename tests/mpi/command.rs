@@ -6,7 +6,8 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::job::{alone, plugin, stdout_of, tool};
+use crate::built::{plugin, prefix, stdout_of};
+use crate::job::alone;
 
 fn rsamsh(arguments: &str) -> Command {
     let mut command = Command::new(plugin().with_file_name("rsamsh"));
@@ -16,8 +17,9 @@ fn rsamsh(arguments: &str) -> Command {
 
 #[test]
 fn the_version_names_its_open_mpi() {
-    let prefix = tool("mpirun").ancestors().nth(2).unwrap().to_owned();
-    assert!(stdout_of(&mut rsamsh("--version")).ends_with(&format!(" in {})\n", prefix.display())));
+    assert!(
+        stdout_of(&mut rsamsh("--version")).ends_with(&format!(" in {})\n", prefix().display()))
+    );
 }
 
 #[test]

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use crate::job::{Job, Outcome, is_built_in, is_series_5};
+use crate::built::{is_built_in, is_series_5};
+use crate::job::Job;
+use crate::outcome::Outcome;
 
 fn across(job: Job, hosts: usize) -> Option<Job> {
     // On 4.1, osc/rdma needs one BTL that reaches every rank.
@@ -74,4 +76,14 @@ fn a_pair_on_two_hosts_is_left_to_tcp() {
 fn a_rank_that_also_uses_tcp_never_sleeps() {
     let Some(job) = across(Job::new("programs/long_wait"), 2) else { return };
     assert_eq!(job.pass().shows(&[("sends", 1)]).total("sleeps"), 0);
+}
+
+#[test]
+fn verbose_tells_neighbours_from_ranks_on_other_hosts() {
+    let Some(job) = across(Job::new("cases/core/no_leftovers").ranks(4).verbose(), 2) else {
+        return;
+    };
+    job.run()
+        .explains("rank 0 reaches rank 1 through shared memory, with single copy where that pays: it is on this host")
+        .explains("rank 0 leaves rank 2 to another BTL: it is on another host");
 }

@@ -2,7 +2,8 @@
 
 use std::process::Command;
 
-use crate::job::{Job, stdout_of, tool};
+use crate::built::{stdout_of, tool};
+use crate::job::Job;
 
 fn over(btl: &str, program: &str) -> Job {
     Job::new(program).mca("btl", btl).mca("btl_tcp_if_include", "lo")

@@ -3,7 +3,8 @@
 use std::fs;
 use std::process::Command;
 
-use crate::job::{Job, build_folder, plugin, stdout_of, stock_btl};
+use crate::built::{build_folder, plugin, stdout_of, stock_btl};
+use crate::job::Job;
 
 /// With the stock BTL beside it, the job must still pass, and rsamsh say once a rank why it is unused.
 fn assert_declines(job: Job, reason: &str) {

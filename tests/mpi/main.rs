@@ -1,13 +1,18 @@
 //! MPI programs under a real `mpirun`, with the plugin from the build folder in `RSAMSH_BUILD`
 //! (default: `build`). Open MPI falls back silently, so each test also reads rsamsh's counters.
 
+mod built;
 mod cases;
 mod command;
+mod doctor;
 mod faults;
 mod hosts;
 mod in_tree;
 mod job;
 mod loading;
+mod namespaces;
+mod observing;
+mod outcome;
 mod outside;
 mod parameters;
 mod progress;

@@ -1,7 +1,9 @@
 //! Programs that others wrote, as Debian packages them for its own Open MPI.
 
 use std::fs;
+use std::process::Command;
 
+use crate::built::{plugin, stdout_of};
 use crate::job::Job;
 
 /// hpcc reads one value from each line. These ask for a 1200 by 1200 matrix in blocks of 64 on a 2 by 2
@@ -32,4 +34,21 @@ fn netpipe_passes_its_integrity_check() {
     assert!(outcome.succeeded && !printed.contains("failed"));
     assert!(printed.matches("Integrity check passed").count() >= 40);
     outcome.shows(&[("sends", 1000), ("gets", 100)]);
+}
+
+#[test]
+#[ignore = "needs Debian's qemu-user"]
+fn the_plugin_and_the_command_run_on_the_first_x86_64_processor() {
+    let emulator = ["qemu-x86_64", "-cpu", "Opteron_G1"];
+    // These settings send data through the stores that pass the caches.
+    let job = Job::new("programs/every_size")
+        .ranks(2)
+        .set("far_latency", "0ns")
+        .set("uncached_min", "4k");
+    let outcome = job.through(&format!("exec {}", emulator.join(" "))).run();
+    assert!(outcome.succeeded && outcome.stdout.contains("ok every_size"));
+    outcome.shows(&[("sends", 100), ("puts", 100), ("gets", 100)]);
+    let mut command = Command::new(emulator[0]);
+    command.args(&emulator[1..]).arg(plugin().with_file_name("rsamsh"));
+    assert!(stdout_of(command.arg("--help")).contains("doctor"));
 }

@@ -1,12 +1,11 @@
-//! The table in `config`, as users see it.
+//! The tables in `config`, as users see it.
 
-use std::fmt::Write;
 use std::process::Command;
 use std::{env, fs};
 
-use config::PARAMETERS;
+use config::{Counter, PARAMETERS};
 
-use crate::job::{plugin, search_path, stdout_of, tool};
+use crate::built::{ROOT, plugin, search_path, stdout_of, tool};
 
 #[test]
 fn ompi_info_explains_every_parameter() {
@@ -26,18 +25,30 @@ fn ompi_info_explains_every_parameter() {
     }
 }
 
+/// The page with the rows of the table under `head` replaced.
+fn with_rows(page: &str, head: &str, rows: impl Iterator<Item = String>) -> String {
+    let (before, rest) = page.split_once(head).unwrap();
+    let after = rest.split_inclusive('\n').skip_while(|line| line.starts_with('|'));
+    [before, head, &rows.collect::<String>(), &after.collect::<String>()].concat()
+}
+
 #[test]
 fn the_reference_page_is_current() {
-    const HEAD: &str = "| Parameter | Default | Values | Meaning |\n|---|---|---|---|\n";
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/parameters.md");
-    let page = fs::read_to_string(path).unwrap();
-    let (before, rest) = page.split_once(HEAD).unwrap();
-    let mut current = format!("{before}{HEAD}");
-    for parameter in PARAMETERS {
+    let path = format!("{ROOT}/docs/parameters.md");
+    let page = fs::read_to_string(&path).unwrap();
+    let rows = PARAMETERS.iter().map(|parameter| {
         let (name, default, allowed) = (parameter.name, parameter.default, (parameter.allowed)());
-        writeln!(current, "| `{name}` | `{default}` | {allowed} | {} |", parameter.help).unwrap();
+        format!("| `{name}` | `{default}` | {allowed} | {} |\n", parameter.help)
+    });
+    let mut current =
+        with_rows(&page, "| Parameter | Default | Values | Meaning |\n|---|---|---|---|\n", rows);
+    for (title, table) in
+        [("Counter", Counter::OF_BTL), ("Counter of the emulation", Counter::OF_EMULATION)]
+    {
+        let rows =
+            table.iter().map(|counter| format!("| `{}` | {} |\n", counter.name(), counter.help()));
+        current = with_rows(&current, &format!("| {title} | Counts |\n|---|---|\n"), rows);
     }
-    current.extend(rest.split_inclusive('\n').skip_while(|line| line.starts_with('|')));
     if env::var_os("RSAMSH_REWRITE_DOCS").is_some() {
         return fs::write(path, current).unwrap();
     }

@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use crate::job::{Job, Outcome, stdout_of};
+use crate::built::stdout_of;
+use crate::job::Job;
+use crate::outcome::Outcome;
 use crate::standin::{self, FAULTS, NODE};
 
 impl Job {
@@ -222,4 +224,15 @@ fn what_cannot_be_got_over_ends_the_job_with_its_cause() {
         let is_told = outcome.stderr.contains(message) || outcome.stdout.contains(message);
         assert!(!outcome.succeeded && is_told, "{faults}");
     }
+}
+
+#[test]
+fn verbose_says_why_a_pair_is_on_scif() {
+    let job = || Job::new("cases/core/no_leftovers").ranks(2).verbose();
+    job()
+        .on_nodes("rank")
+        .run()
+        .explains("rank 0 reaches rank 1 over SCIF: it is on another SCIF node");
+    let outcome = job().on_nodes("0").set("transport", "scif").run();
+    outcome.explains("rank 0 reaches rank 1 over SCIF: btl_rsamsh_transport is scif");
 }

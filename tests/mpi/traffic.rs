@@ -3,7 +3,8 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
-use crate::job::{Job, is_series_5};
+use crate::built::is_series_5;
+use crate::job::Job;
 
 fn every_size() -> Job {
     Job::new("programs/every_size")

@@ -5,10 +5,11 @@ mod peers;
 mod settings;
 mod surroundings;
 
-use crate::job::{Job, Outcome};
+use crate::job::Job;
+use crate::outcome::Outcome;
 
 /// The program at `path`, with the trouble that `tests/programs/trouble.c` makes for one rank or for all.
-fn troubled(path: &str, trouble: &str, rank: Option<usize>) -> Job {
+pub fn troubled(path: &str, trouble: &str, rank: Option<usize>) -> Job {
     let only = rank.map_or(String::new(), |rank| format!("TROUBLED_RANK={rank}"));
     Job::linked(path, &["programs/trouble"]).through(&format!("TROUBLE={trouble} {only} exec"))
 }

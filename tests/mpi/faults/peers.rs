@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::{fs, thread};
 
-use crate::job::{Job, alone, is_series_5};
+use crate::built::is_series_5;
+use crate::job::{Job, alone};
 
 /// The milliseconds after which the survivor reported a death.
 fn kill(job: &mut Job, seed: usize) -> u32 {

@@ -4,7 +4,8 @@ use std::process::Command;
 use std::{fs, thread};
 
 use super::troubled;
-use crate::job::{Job, is_series_5, search_path, stdout_of};
+use crate::built::{is_series_5, search_path, stdout_of};
+use crate::job::Job;
 
 #[test]
 fn single_copy_may_be_refused_to_one_rank_or_all_early_or_late() {

@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# Finding the tools that a build takes, or getting them, with root or without.
+# shellcheck source=scripts/lib/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+borrowed=$cache/tools
+
+need_cargo() {
+    command -v cargo >/dev/null || PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
+    cargo --version >/dev/null 2>&1 ||
+        die "there is no working cargo on PATH. Install Rust 1.89 or later; https://rustup.rs needs no root"
+}
+
+has_cmake() {
+    local version
+    version=$(cmake --version 2>/dev/null | awk 'NR == 1 { print $3 }')
+    [[ $version ]] && printf '%s\n' 3.21 "$version" | sort --version-sort --check=quiet
+}
+
+# Also tells bindgen where it is.
+has_libclang() {
+    local folder folders
+    IFS=: read -ra folders <<<"${LIBCLANG_PATH-}:${CONDA_PREFIX:+$CONDA_PREFIX/lib}:${LD_LIBRARY_PATH-}"
+    for folder in "${folders[@]}" "$(llvm-config --libdir 2>/dev/null)" /usr/lib{,64,/*-linux-gnu,/llvm*/lib}; do
+        if compgen -G "$folder/libclang.so*" >/dev/null || compgen -G "$folder/libclang-[0-9]*.so*" >/dev/null; then
+            export LIBCLANG_PATH=$folder
+            return
+        fi
+    done
+    false
+}
+
+# Sets `missing` to the Debian packages of the tools that are not there.
+list_missing_tools() {
+    local libraries=("$borrowed"/usr/lib/*-linux-gnu)
+    if [[ -d $borrowed/usr ]]; then
+        export PATH=$borrowed/usr/bin:$PATH LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${libraries[0]}
+    fi
+    missing=()
+    command -v "${CC:-cc}" >/dev/null || missing+=(gcc libc6-dev)
+    command -v make >/dev/null || missing+=(make)
+    has_cmake || missing+=(cmake)
+    has_libclang || missing+=(libclang1)
+}
+
+# Unpacks Debian packages, and those that they need, in the cache. That takes no root.
+borrow_packages() {
+    local package state=$borrowed/apt
+    local apt=(apt-get "-oDir::State::Lists=$state/lists" "-oDir::Cache=$state" -oDebug::NoLocking=1)
+    say "Unpacking $* in $borrowed"
+    mkdir -p "$state"/{lists,archives}/partial || die "cannot create $cache; set RSAMSH_CACHE to a folder you can write"
+    logged "$borrowed/log" "${apt[@]}" update
+    logged "$borrowed/log" "${apt[@]}" install --download-only --reinstall -y --no-install-recommends "$@"
+    for package in "$state"/archives/*.deb; do
+        logged "$borrowed/log" dpkg-deb --extract "$package" "$borrowed"
+    done
+    rm -rf "$state"
+}
+
+need_build_tools() {
+    local missing
+    need_cargo
+    list_missing_tools
+    if ((${#missing[@]})) && command -v apt-get >/dev/null; then
+        if can_be_root; then
+            need_packages "${missing[@]}"
+        elif [[ ${missing[0]} != gcc ]]; then
+            borrow_packages "${missing[@]}"
+        fi
+        list_missing_tools
+    fi
+    ((${#missing[@]} == 0)) || die "the build takes a C compiler, make, CMake 3.21 or later and libclang, and these are missing: ${missing[*]}.
+Load or install them. Without root, this gets them all:
+    conda install -c conda-forge c-compiler make cmake libclang"
+}

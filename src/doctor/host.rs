@@ -1,0 +1,115 @@
+//! What the host allows: its limits, and SCIF.
+
+use std::num::NonZero;
+use std::thread;
+
+use config::{Counts, Settings, Transport};
+use rustix::process::{Resource, getrlimit};
+use shm::{Error, Node};
+
+use super::openmpi::OpenMpi;
+use super::report::{Report, Topic};
+
+const KIB: u64 = 1 << 10;
+const MIB: u64 = 1 << 20;
+
+/// What a rank needs of one resource.
+struct Need {
+    resource: Resource,
+    name: &'static str,
+    /// Its letter for `ulimit`, and its option for `prlimit`.
+    options: (char, &'static str),
+    amount: u64,
+}
+
+pub fn examine(openmpi: &OpenMpi, settings: &Settings, report: &mut Report) {
+    let has_scif = examine_scif(openmpi, settings, report);
+    let ranks = thread::available_parallelism().map_or(2, NonZero::get).max(2) as u64;
+    let mut is_enough = true;
+    for Need { resource, name, options: (letter, option), amount } in
+        needs(settings, ranks, has_scif)
+    {
+        let limit = getrlimit(resource);
+        let Some(current) = limit.current.filter(|current| *current < amount) else { continue };
+        let message = format!(
+            "The limit on {name} is {current}, and a job of {ranks} ranks may need {amount}"
+        );
+        let fix = if limit.maximum.is_none_or(|most| most >= amount) {
+            raising_limit(letter)
+        } else {
+            format!("sudo prlimit --pid $$ --{option}={amount}")
+        };
+        // No rank can make its segment, however few they are.
+        if resource == Resource::Fsize {
+            report.problem(Topic::Limits, message, fix);
+        } else {
+            report.warning(Topic::Limits, message, fix);
+        }
+        is_enough = false;
+    }
+    if is_enough {
+        report.ok(Topic::Limits, format!("Enough for {ranks} ranks, one on each core"));
+    }
+}
+
+/// The command that raises a limit as far as a user may.
+pub fn raising_limit(letter: char) -> String {
+    format!("ulimit -S -{letter} \"$(ulimit -H -{letter})\"")
+}
+
+/// What rsamsh takes when all ranks talk, and a margin for Open MPI.
+fn needs(settings: &Settings, ranks: u64, has_scif: bool) -> impl Iterator<Item = Need> {
+    let [home, inbox, pinned_inbox] = shm::segment_sizes(settings).map(|size| size as u64);
+    let need = |resource, name, options, amount| Need { resource, name, options, amount };
+    let pinned = need(
+        Resource::Memlock,
+        "locked memory",
+        ('l', "memlock"),
+        ranks * (pinned_inbox + 4 * KIB),
+    );
+    [
+        need(Resource::Nofile, "open files", ('n', "nofile"), 2 * ranks + 64),
+        need(Resource::Fsize, "file size", ('f', "fsize"), home.max(inbox)),
+        need(Resource::As, "address space", ('v', "as"), ranks * (home + 2 * inbox) + 512 * MIB),
+        need(Resource::Nproc, "threads", ('u', "nproc"), 4 * ranks + 64),
+    ]
+    .into_iter()
+    .chain(has_scif.then_some(pinned))
+}
+
+/// Returns whether ranks would have it.
+fn examine_scif(openmpi: &OpenMpi, settings: &Settings, report: &mut Report) -> bool {
+    let default = Settings::default();
+    let is_default_library = settings.scif_library == default.scif_library;
+    let insists = settings.transport == Transport::Scif;
+    if settings.transport == Transport::Shm {
+        report.ok(Topic::Scif, "Turned off by btl_rsamsh_transport");
+        return false;
+    }
+    static UNREAD: Counts = Counts::new();
+    let least = Settings { transport: Transport::Scif, bulk_size: 0, ..settings.clone() };
+    match Node::open(&least, 0, &UNREAD).map(|(node, _)| node.address().scif_node()) {
+        Ok(Some(node)) => {
+            report.ok(Topic::Scif, format!("This is SCIF node {node}"));
+            return true;
+        }
+        Err(Error::NoScif(why)) if insists => {
+            let message = format!("btl_rsamsh_transport is scif, which is not to be had: {why}");
+            report.problem(Topic::Scif, message, openmpi.setting("btl_rsamsh_transport", "auto"));
+        }
+        Err(Error::NoScif(why)) if !is_default_library => {
+            let fix = openmpi.setting("btl_rsamsh_scif_library", &default.scif_library);
+            report.warning(
+                Topic::Scif,
+                format!("The library that was named does not work: {why}"),
+                fix,
+            );
+        }
+        Err(Error::NoScif(why)) => {
+            report.ok(Topic::Scif, format!("None, and only coprocessor cards need it ({why})"))
+        }
+        // What keeps a node from opening here does so in the trial too, which reports it.
+        Ok(None) | Err(_) => {}
+    }
+    false
+}

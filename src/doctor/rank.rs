@@ -1,0 +1,78 @@
+//! The doctor's MPI program. It loads libmpi at run time, since a user may have no working compiler.
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_void};
+use std::mem::ManuallyDrop;
+use std::path::Path;
+use std::ptr::null_mut;
+
+use anyhow::{Context, Result, ensure};
+use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
+
+/// The first transfer of this length goes by single copy, if any does.
+pub const LONG_MESSAGE: usize = 4 << 20;
+
+/// Both series have this name, and the same interface behind it.
+const LIBMPI: &str = "libmpi.so.40";
+
+/// The two ranks swap a long message, and put a word in each other's window.
+pub fn be_rank(libdir: &Path) -> Result<()> {
+    // SAFETY: the user chose this Open MPI, and so vouches for its initialisers.
+    let open = |path: &Path| unsafe { Library::open(Some(path), RTLD_NOW | RTLD_GLOBAL) };
+    let mpi = open(&libdir.join(LIBMPI)).or_else(|_| open(LIBMPI.as_ref()));
+    let mpi = ManuallyDrop::new(mpi.context("cannot load Open MPI's library")?);
+    // Open MPI's predefined handles are the addresses of such symbols.
+    // SAFETY: the address is only passed on.
+    let handle = |name: &str| unsafe {
+        mpi.get::<*mut c_void>(name.as_bytes()).map(|symbol| symbol.into_raw())
+    };
+    macro_rules! succeeds {
+        ($name:ident($($value:expr => $type:ty),*)) => {{
+            type Function = unsafe extern "C" fn($($type),*) -> c_int;
+            // SAFETY: each call below has the types of mpi.h, and buffers that outlast their use.
+            unsafe { mpi.get::<Function>(stringify!($name).as_bytes())?($($value),*) == 0 }
+        }};
+    }
+    type Pointer = *mut c_void;
+    let (world, byte) = (handle("ompi_mpi_comm_world")?, handle("ompi_mpi_byte")?);
+    let (no_info, errors_return) =
+        (handle("ompi_mpi_info_null")?, handle("ompi_mpi_errors_return")?);
+
+    let mut rank = 0;
+    ensure!(
+        succeeds!(MPI_Init(null_mut() => Pointer, null_mut() => Pointer))
+            && succeeds!(MPI_Comm_rank(world => Pointer, &mut rank => *mut c_int))
+            && succeeds!(MPI_Comm_set_errhandler(world => Pointer, errors_return => Pointer)),
+        "MPI did not start"
+    );
+    let (other, len) = (1 - rank, LONG_MESSAGE as c_int);
+    let message = |rank| (0..len).map(|at| ((at + rank) % 251) as u8).collect::<Vec<_>>();
+    let (sent, mut received) = (message(rank), vec![0; LONG_MESSAGE]);
+    let is_swapped = succeeds!(MPI_Sendrecv(
+        sent.as_ptr() => *const u8, len => c_int, byte => Pointer, other => c_int, 0 => c_int,
+        received.as_mut_ptr() => *mut u8, len => c_int, byte => Pointer, other => c_int, 0 => c_int,
+        world => Pointer, null_mut() => Pointer
+    ));
+    ensure!(is_swapped && received == message(other), "a message did not arrive as it was sent");
+
+    // If no window can be made, the counters show that.
+    let mut window = null_mut();
+    if succeeds!(MPI_Win_create(
+        received.as_mut_ptr() => *mut u8, 16 => isize, 1 => c_int, no_info => Pointer, world => Pointer,
+        &mut window => *mut Pointer
+    )) {
+        let is_put = succeeds!(MPI_Win_fence(0 => c_int, window => Pointer))
+            && succeeds!(MPI_Put(
+                sent.as_ptr() => *const u8, 8 => c_int, byte => Pointer, other => c_int, 8 => isize,
+                8 => c_int, byte => Pointer, window => Pointer
+            ))
+            && succeeds!(MPI_Win_fence(0 => c_int, window => Pointer))
+            && succeeds!(MPI_Win_free(&mut window => *mut Pointer));
+        ensure!(is_put && received[8..16] == received[..8], "a put did not arrive as it was sent");
+    }
+    ensure!(
+        succeeds!(MPI_Barrier(world => Pointer)) && succeeds!(MPI_Finalize()),
+        "MPI did not end"
+    );
+    Ok(())
+}

@@ -1,0 +1,53 @@
+//! The build under test, and its Open MPI.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+pub const PLUGIN: &str = "mca_btl_rsamsh.so";
+
+pub fn build_folder(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).map(|folder| Path::new(ROOT).join(folder))
+}
+
+fn build() -> PathBuf {
+    build_folder("RSAMSH_BUILD").unwrap_or_else(|| Path::new(ROOT).join("build"))
+}
+
+pub fn plugin() -> PathBuf {
+    build().join(PLUGIN)
+}
+
+/// Whether the Open MPI under test has rsamsh inside, so that there is no plugin.
+pub fn is_built_in() -> bool {
+    build().join("built-in").exists()
+}
+
+/// That of the Open MPI that the plugin was built for.
+pub fn prefix() -> PathBuf {
+    let prefix = fs::read_to_string(build().join("openmpi-prefix"));
+    prefix.expect("the plugin is not built; run scripts/test").into()
+}
+
+pub fn tool(name: &str) -> PathBuf {
+    prefix().join("bin").join(name)
+}
+
+pub fn search_path(folder: &Path) -> String {
+    format!("{}:SYSTEM_DEFAULT", folder.display())
+}
+
+pub fn stdout_of(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+pub fn is_series_5() -> bool {
+    stdout_of(Command::new(tool("mpirun")).arg("--version")).contains(" 5.")
+}
+
+pub fn stock_btl() -> &'static str {
+    if is_series_5() { "sm" } else { "vader" }
+}

@@ -1,0 +1,47 @@
+//! What a job printed.
+
+use std::collections::{BTreeMap, HashMap};
+
+pub struct Outcome {
+    pub succeeded: bool,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    /// The statistics lines, by rank.
+    pub fn counters(&self) -> BTreeMap<usize, HashMap<&str, u64>> {
+        let lines = self.stderr.lines().filter_map(|line| {
+            let (rank, pairs) = line.strip_prefix("rsamsh: rank ")?.split_once(' ')?;
+            let pairs = pairs.split(' ').map(|pair| {
+                let (key, count) = pair.split_once('=')?;
+                Some((key, count.parse().ok()?))
+            });
+            Some((rank.parse().ok()?, pairs.collect::<Option<Vec<_>>>()?))
+        });
+        let mut ranks = BTreeMap::<usize, HashMap<_, _>>::new();
+        lines.for_each(|(rank, counters)| ranks.entry(rank).or_default().extend(counters));
+        ranks
+    }
+
+    pub fn total(&self, counter: &str) -> u64 {
+        self.counters().values().map(|counters| counters[counter]).sum()
+    }
+
+    /// Checks that each counter, summed over the ranks, is at least as large as given.
+    #[track_caller]
+    pub fn shows(&self, minimums: &[(&str, u64)]) -> &Self {
+        for (counter, least) in minimums {
+            assert!(self.total(counter) >= *least, "{counter} is below {least}");
+        }
+        self
+    }
+
+    /// Checks that the job passed, and that `btl_base_verbose` printed this sentence once.
+    #[track_caller]
+    pub fn explains(&self, sentence: &str) -> &Self {
+        let times = self.stderr.matches(&format!("] rsamsh: {sentence}\n")).count();
+        assert!(self.succeeded && times == 1, "{sentence}");
+        self
+    }
+}
