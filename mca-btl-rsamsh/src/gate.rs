@@ -11,10 +11,11 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 #[derive(Clone, Copy)]
 pub struct Threading(&'static AtomicBool);
 
-static ALWAYS: AtomicBool = AtomicBool::new(true);
-
 impl Threading {
-    pub const MULTIPLE: Self = Self(&ALWAYS);
+    pub fn multiple() -> Self {
+        static ALWAYS: AtomicBool = AtomicBool::new(true);
+        Self(&ALWAYS)
+    }
 
     /// # Safety
     /// Until `flag` is set, which must be for good and between calls, something else must keep any two

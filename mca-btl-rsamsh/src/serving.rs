@@ -33,7 +33,7 @@ impl Serving {
         replies: Sender,
         memory: AddressSpace,
     ) -> Self {
-        let threading = if settings.serve_from_thread { Threading::MULTIPLE } else { threading };
+        let threading = if settings.serve_from_thread { Threading::multiple() } else { threading };
         let target = Gate::new(threading, Target::new(settings, requests, replies.into(), memory));
         let (is_busy, rank_is_back) = Default::default();
         Self { target, is_busy, rank_is_back, linger: settings.patience.min(SHIFT) }

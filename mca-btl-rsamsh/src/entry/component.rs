@@ -90,7 +90,7 @@ unsafe extern "C" fn init(
     mpi_threads: bool,
 ) -> *mut *mut Module {
     let threading = if progress_threads || mpi_threads {
-        Threading::MULTIPLE
+        Threading::multiple()
     } else {
         // SAFETY: Open MPI's own locks rest on this flag, which a session with threads sets later. It is only read.
         unsafe { Threading::while_set(AtomicBool::from_ptr(&raw mut opal_uses_threads)) }
