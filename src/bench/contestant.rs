@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use super::Options;
 use super::results::{STOCK, SUBJECT, Sample};
 use super::rows::Launch;
-use crate::installation::{OPENMPI_PREFIX, PLUGIN, own_plugin_folder};
+use crate::installation::{OPENMPI_PREFIX, PLUGIN, SEARCH_PATH, own_plugin_folder};
 
 const SOURCES: [(&str, &str); 2] = [
     ("mpibench", include_str!("../../bench/mpibench.c")),
@@ -82,8 +82,10 @@ pub fn all(options: &Options) -> Result<Vec<Contestant>> {
         return Ok(vec![subject, Contestant::new(STOCK, &prefix, Family::OpenMpi(over_loopback))?]);
     }
     if let Some(folder) = plugin_folder(options)? {
-        let path = format!("OMPI_MCA_mca_base_component_path={}:SYSTEM_DEFAULT", folder.display());
-        ours.extend(["-x".to_owned(), path]);
+        ours.extend(
+            ["--mca", SEARCH_PATH, &format!("{}:SYSTEM_DEFAULT", folder.display())]
+                .map(String::from),
+        );
     }
     let mut all = vec![
         Contestant::new(SUBJECT, &prefix, Family::OpenMpi(ours))?,

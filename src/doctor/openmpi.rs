@@ -102,7 +102,7 @@ impl OpenMpi {
     }
 
     fn about_parameter(&self, name: &str, field: &str) -> Option<&str> {
-        let middle = format!(":param:{name}:{field}:");
+        let middle = format!(":param:{}:{field}:", name.trim_start_matches("opal_"));
         self.listing.lines().find_map(|line| Some(line.split_once(&middle)?.1.trim_matches('"')))
     }
 
@@ -120,7 +120,10 @@ impl OpenMpi {
         match self.about_parameter(name, "source").unwrap_or("default") {
             _ if self.is_given(name) => "--mca".to_owned(),
             "default" => "default".to_owned(),
-            "environment" => format!("OMPI_MCA_{name}"),
+            "environment" if env::var_os(format!("OMPI_MCA_{name}")).is_some() => {
+                format!("OMPI_MCA_{name}")
+            }
+            "environment" => "the environment".to_owned(),
             file => file.trim_start_matches("file (").trim_end_matches(')').to_owned(),
         }
     }

@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 use super::openmpi::{OpenMpi, SERIES};
 use super::quoted;
 use super::report::{Report, Topic};
-use crate::installation::{OPENMPI_VERSION, PLUGIN, own_plugin_folder};
+use crate::installation::{OPENMPI_VERSION, PLUGIN, SEARCH_PATH, own_plugin_folder};
 
-const SEARCH_PATH: &str = "mca_base_component_path";
 const NO_DLOPEN: &str = "mca_base_component_disable_dlopen";
 
 fn users_folder() -> PathBuf {

@@ -1,6 +1,7 @@
 //! The doctor's MPI program. It loads libmpi at run time, since a user may have no working compiler.
 #![allow(unsafe_code)]
 
+use std::env;
 use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::path::Path;
@@ -12,11 +13,17 @@ use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 /// The first transfer of this length goes by single copy, if any does.
 pub const LONG_MESSAGE: usize = 4 << 20;
 
+/// How the line starts that tells where the launcher has sent a rank for its plugins.
+pub const GIVEN_SEARCH_PATH: &str = "rsamsh: rank was given the search path ";
+
 /// Both series have this name, and the same interface behind it.
 const LIBMPI: &str = "libmpi.so.40";
 
 /// The two ranks swap a long message, and put a word in each other's window.
 pub fn be_rank(libdir: &Path) -> Result<()> {
+    if let Ok(path) = env::var("OMPI_MCA_mca_base_component_path") {
+        eprintln!("{GIVEN_SEARCH_PATH}{path}");
+    }
     // SAFETY: the user chose this Open MPI, and so vouches for its initialisers.
     let open = |path: &Path| unsafe { Library::open(Some(path), RTLD_NOW | RTLD_GLOBAL) };
     let mpi = open(&libdir.join(LIBMPI)).or_else(|_| open(LIBMPI.as_ref()));

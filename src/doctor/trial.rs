@@ -9,8 +9,10 @@ use config::Counter;
 use super::host::raising_limit;
 use super::openmpi::OpenMpi;
 use super::quoted;
+use super::rank::GIVEN_SEARCH_PATH;
 use super::report::{Report, Topic};
 use super::settings::admitting;
+use crate::installation::SEARCH_PATH;
 
 const TIMEOUT_SECONDS: &str = "60";
 /// How `timeout` exits then.
@@ -77,9 +79,27 @@ impl Trial {
         if self.was_carried() {
             report.ok(Topic::Messages, "rsamsh carried those of a job of two ranks");
             self.examine_windows(openmpi, report);
+        } else if let Some(path) = self.misleading_search_path(openmpi) {
+            let message =
+                format!("But mpirun has the ranks look in {path} instead, which is PMIx's setting");
+            let fix = format!(
+                "mkdir -p ~/.openmpi && printf '\\n{SEARCH_PATH} = SYSTEM_DEFAULT:USER_DEFAULT\\n' >>~/.openmpi/mca-params.conf"
+            );
+            report.problem(Topic::Plugin, message, fix);
         } else if report.is_used() {
             self.explain_failure(openmpi, report);
         }
+    }
+
+    /// The search path that the ranks were given, if it is not `ompi_info`'s and they did not find the plugin.
+    fn misleading_search_path(&self, openmpi: &OpenMpi) -> Option<&str> {
+        let is_admitted =
+            admitting(openmpi.parameter("btl").unwrap_or_default(), "rsamsh").is_none();
+        let was_loaded = self
+            .after("rsamsh: ")
+            .any(|line| line.starts_with("not used") || line.contains(" sends="));
+        let path = self.after(GIVEN_SEARCH_PATH).next()?;
+        (is_admitted && !was_loaded && openmpi.parameter(SEARCH_PATH) != Some(path)).then_some(path)
     }
 
     fn examine_pml(&self, openmpi: &OpenMpi, report: &mut Report) {

@@ -58,7 +58,7 @@ fn only_finding(script: &str, level: &str, topic: &str, words: &str) -> String {
 fn assert_found_and_fixed(harm: &str, level: &str, topic: &str, words: &str) {
     let fix = only_finding(&format!("{harm}\nrsamsh doctor"), level, topic, words);
     // The second home is another folder.
-    let fix = fix.replace('~', "$HOME").replace("'", "\"");
+    let fix = fix.replace('~', "$HOME").replace('\'', "\"");
     assert_eq!(report(&format!("{harm}\n{fix}\nrsamsh doctor"))["full_speed"], true);
 }
 
@@ -125,6 +125,17 @@ fn a_plugin_that_is_missing_damaged_or_passed_over_is_found() {
         ),
     ] {
         assert_found_and_fixed(&harm, level, "plugin", words);
+    }
+}
+
+#[test]
+fn a_launcher_that_gives_ranks_the_search_path_of_pmix_is_found() {
+    if is_series_5() {
+        let harm = format!(
+            "mkdir .pmix; echo mca_base_component_path = {}/lib/pmix >.pmix/mca-params.conf",
+            prefix().display()
+        );
+        assert_found_and_fixed(&harm, "problem", "plugin", "which is PMIx's setting");
     }
 }
 

@@ -136,8 +136,11 @@ impl Job {
             command.args(["--mca", key, value]);
         }
         if self.has_search_path {
-            let path = search_path(self.folder.path());
-            command.args(["-x", &format!("OMPI_MCA_mca_base_component_path={path}")]);
+            command.args([
+                "--mca",
+                "opal_mca_base_component_path",
+                &search_path(self.folder.path()),
+            ]);
         }
         command
             .args(&self.options)
