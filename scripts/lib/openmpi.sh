@@ -31,7 +31,8 @@ sets_search_path() {
 search_path_file() {
     local folder pmix
     pmix=$(pmix_prefix)
-    for folder in ${pmix:+"$pmix"/{etc,share}}; do
+    [[ $pmix ]] || return 0
+    for folder in "$pmix"/{etc,share}; do
         ! sets_search_path "$folder/pmix-mca-params.conf" || { echo "$folder/pmix-mca-params-override.conf" && return; }
     done
 }
