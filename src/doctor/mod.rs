@@ -7,6 +7,7 @@ mod rank;
 mod report;
 mod settings;
 mod single_copy;
+mod traffic;
 mod trial;
 
 use std::io::Write;
@@ -42,7 +43,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         // Without the plugin a job would show only that, or fail for lack of a BTL.
         if is_loaded {
             let trial = Trial::run(&openmpi)?;
-            trial.examine(&openmpi, &mut report);
+            traffic::examine(&openmpi, &trial, &mut report);
             single_copy::examine(&openmpi, &settings, &trial, &mut report);
         }
     }

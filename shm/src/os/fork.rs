@@ -76,3 +76,24 @@ impl AsFd for PrivateFd {
         self.file.as_fd()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_child_does_not_keep_the_file_of_a_bulletin() {
+        let name = format!("forked-{}", std::process::id());
+        let bulletin = crate::Bulletin::post(&name, b"text").unwrap();
+        let has_it = || rustix::fs::fstat(bulletin.file()).is_ok_and(|file| file.st_size == 4);
+        let mut status = -1;
+        // SAFETY: the child makes only system calls.
+        unsafe {
+            match libc::fork() {
+                0 => libc::_exit(has_it().into()),
+                child => libc::waitpid(child, &mut status, 0),
+            }
+        };
+        assert!(status == 0 && has_it());
+    }
+}

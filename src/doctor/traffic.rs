@@ -1,0 +1,116 @@
+//! What carried the trial's messages and puts, and if rsamsh did not, why.
+
+use config::Counter;
+
+use super::host::raising_limit;
+use super::openmpi::OpenMpi;
+use super::quoted;
+use super::rank::GIVEN_SEARCH_PATH;
+use super::report::{Report, Topic};
+use super::settings::admitting;
+use super::trial::Trial;
+use crate::installation::SEARCH_PATH;
+
+pub fn examine(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
+    examine_pml(openmpi, trial, report);
+    if trial.was_carried() {
+        report.ok(Topic::Messages, "rsamsh carried those of a job of two ranks");
+        examine_windows(openmpi, trial, report);
+    } else if let Some(path) = misleading_search_path(openmpi, trial) {
+        let message =
+            format!("But mpirun has the ranks look in {path} instead, which is PMIx's setting");
+        let fix = format!(
+            "mkdir -p ~/.openmpi && printf '\\n{SEARCH_PATH} = SYSTEM_DEFAULT:USER_DEFAULT\\n' >>~/.openmpi/mca-params.conf"
+        );
+        report.problem(Topic::Plugin, message, fix);
+    } else if report.is_used() {
+        explain_failure(openmpi, trial, report);
+    }
+}
+
+/// The search path that the ranks were given, if it is not `ompi_info`'s and they did not find the plugin.
+fn misleading_search_path<'a>(openmpi: &OpenMpi, trial: &'a Trial) -> Option<&'a str> {
+    let is_admitted = admitting(openmpi.parameter("btl").unwrap_or_default(), "rsamsh").is_none();
+    let was_loaded = trial
+        .after("rsamsh: ")
+        .any(|line| line.starts_with("not used") || line.contains(" sends="));
+    let path = trial.after(GIVEN_SEARCH_PATH).next()?;
+    (is_admitted && !was_loaded && openmpi.parameter(SEARCH_PATH) != Some(path)).then_some(path)
+}
+
+fn examine_pml(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
+    let rivals: Vec<_> = ["ucx", "cm"]
+        .into_iter()
+        .filter(|rival| {
+            trial.after("select: initializing pml component ").any(|tried| tried == *rival)
+        })
+        .collect();
+    let mut chosen =
+        trial.after("select: component ").filter_map(|rest| rest.strip_suffix(" selected"));
+    match chosen.find(|name| *name != "monitoring") {
+        Some("ob1") if rivals.is_empty() => report.ok(Topic::Pml, "ob1, which uses BTLs"),
+        Some("ob1") => {
+            let rivals = rivals.join(" or ");
+            let caveat = format!("On a host with a fast network, {rivals} may take its place");
+            report.ok(Topic::Pml, format!("ob1, which uses BTLs. {caveat}"));
+        }
+        Some(other) => {
+            let message = format!(
+                "{other} is chosen, and bypasses all BTLs. The fix also takes it out of traffic between hosts"
+            );
+            report.problem(Topic::Pml, message, openmpi.setting("pml", "ob1"));
+        }
+        None => {
+            let list = openmpi.parameter("pml").unwrap_or_default();
+            if admitting(list, "ob1").is_some() {
+                let message = format!(
+                    "pml is set to {list} by {}, and only ob1 uses BTLs",
+                    openmpi.source_of("pml")
+                );
+                report.problem(Topic::Pml, message, openmpi.setting("pml", "ob1"));
+            }
+        }
+    }
+}
+
+fn examine_windows(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
+    if trial.ranks_with(Counter::Puts) == 2 {
+        return report.ok(Topic::Windows, "rsamsh carried its puts, through osc/rdma");
+    }
+    let list = openmpi.parameter("osc").unwrap_or_default();
+    let (why, mended) = match admitting(list, "rdma") {
+        Some(mended) => (format!("osc is set to {list} by {}", openmpi.source_of("osc")), mended),
+        None => ("another component was preferred to osc/rdma".to_owned(), "^ucx".to_owned()),
+    };
+    let message = format!("rsamsh did not carry the job's puts: {why}");
+    report.warning(Topic::Windows, message, openmpi.setting("osc", &mended));
+}
+
+/// For a job that rsamsh did not carry, although nothing spoke against it.
+fn explain_failure(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
+    let own_words = ["rsamsh: not used: ", "rsamsh: error: ", " to another BTL: "];
+    let why = own_words.into_iter().find_map(|marker| trial.after(marker).next());
+    let limit = why.and_then(|why| why.split_once("(ulimit -")?.1.chars().next());
+    let fix = match (why, limit) {
+        (_, Some(letter)) => raising_limit(letter),
+        (Some(why), _) if why.contains("btl_rsamsh_bulk_size") => {
+            openmpi.setting("btl_rsamsh_bulk_size", "1m")
+        }
+        (Some(why), _) if why.contains("ranks as high") => {
+            openmpi.setting("btl", "rsamsh,tcp,self")
+        }
+        (None, _) if trial.failure.is_none() => openmpi.setting("btl", "rsamsh,tcp,self"),
+        _ => format!(
+            "{} --mca btl ^rsamsh -n 2 ./your-program  # shows whether Open MPI works without rsamsh",
+            quoted(openmpi.prefix.join("bin/mpirun"))
+        ),
+    };
+    let message = match (why, &trial.failure) {
+        (Some(why), _) => format!("rsamsh did not carry a job of two ranks: {why}"),
+        (None, Some(failure)) => {
+            format!("A job of two ranks {failure}:\n{}", trial.complaints())
+        }
+        (None, None) => "Another BTL carried a job of two ranks".to_owned(),
+    };
+    report.problem(Topic::Messages, message, fix);
+}
