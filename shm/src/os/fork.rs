@@ -79,8 +79,6 @@ impl AsFd for PrivateFd {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-
     #[test]
     fn a_child_does_not_keep_the_file_of_a_bulletin() {
         let name = format!("forked-{}", std::process::id());
