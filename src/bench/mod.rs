@@ -31,7 +31,7 @@ pub struct Options {
     #[arg(long, value_name = "NAME=PREFIX")]
     mpi: Vec<String>,
     /// An MCA parameter for rsamsh's runs
-    #[arg(long, num_args = 2, value_names = ["KEY", "VALUE"])]
+    #[arg(long, num_args = 2, allow_negative_numbers = true, value_names = ["KEY", "VALUE"])]
     mca: Vec<String>,
     /// The Open MPI that loads rsamsh [default: the one that it was built for]
     #[arg(long, value_name = "PREFIX")]

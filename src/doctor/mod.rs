@@ -27,7 +27,7 @@ pub struct Options {
     #[arg(long, value_name = "PREFIX")]
     openmpi: Option<PathBuf>,
     /// An MCA parameter from the job's mpirun line. Those in files and the environment count anyway
-    #[arg(long, num_args = 2, value_names = ["KEY", "VALUE"])]
+    #[arg(long, num_args = 2, allow_negative_numbers = true, value_names = ["KEY", "VALUE"])]
     mca: Vec<String>,
     /// Print the findings as JSON
     #[arg(long)]
