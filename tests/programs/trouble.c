@@ -11,6 +11,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
 
@@ -100,6 +101,21 @@ int PMIx_Put(uint8_t scope, const char *key, struct value *value)
     return real(scope, key, value);
 }
 
+/* Or a quick rank could connect to a slow one before that is in trouble. Folders take no descriptor to make. */
+static void meet_without_mpi(void)
+{
+    char name[32];
+    PMPI_Comm_rank(WORLD, &rank);
+    PMPI_Comm_size(WORLD, &ranks);
+    snprintf(name, sizeof name, "ready-%d", rank);
+    CHECK(mkdir(name, 0700) == 0, "mkdir: %m");
+    for (int other = 0; other < ranks; other++) {
+        snprintf(name, sizeof name, "ready-%d", other);
+        while (access(name, F_OK) != 0)
+            usleep(1000);
+    }
+}
+
 int MPI_Init(int *count, char ***arguments)
 {
     const char *only = getenv("TROUBLED_RANK");
@@ -116,5 +132,6 @@ int MPI_Init(int *count, char ***arguments)
         make(trouble + 6);
     int status = PMPI_Init(count, arguments);
     make(trouble);
+    meet_without_mpi();
     return status;
 }
