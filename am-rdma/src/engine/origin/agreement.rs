@@ -6,7 +6,7 @@ use shm::Direction;
 use super::race::Way;
 
 /// For how many of our transfers a notice from the peer holds.
-const NOTICE_LIFE: u64 = 16;
+pub const NOTICE_LIFE: u64 = 16;
 
 #[derive(Default)]
 pub struct Agreement {

@@ -78,3 +78,25 @@ impl Timekeeper {
         self.races[timed.race].1.finish(timed.entry, timed.bytes, time);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::agreement::NOTICE_LIFE;
+    use super::*;
+
+    #[test]
+    fn a_seniors_way_overrules_a_juniors_first_guess() {
+        let (ticket, mut notice) = (Ticket { slot: 0, generation: 0 }, 0);
+        let (mut senior, mut junior) = (Timekeeper::default(), Timekeeper::default());
+        let post = |own| {
+            notice = own;
+            None
+        };
+        // The two lengths are in one class, and their first guesses differ.
+        assert_eq!(senior.enter_race(ticket, Direction::Read, FIRST_GUESS + 1, post), Way::Direct);
+        let mut way =
+            |direction| junior.enter_race(ticket, direction, FIRST_GUESS, |_| Some(notice));
+        assert_eq!([way(Direction::Read), way(Direction::Write)], [Way::Direct, Way::Overlapped]);
+        assert_eq!((0..NOTICE_LIFE).map(|_| way(Direction::Read)).last(), Some(Way::Overlapped));
+    }
+}
