@@ -17,11 +17,13 @@ install(TARGETS mca_btl_rsamsh DESTINATION "${plugin_folder}" COMPONENT plugin)
 install(PROGRAMS "${command}" DESTINATION bin COMPONENT command)
 
 # scripts/lib/openmpi.sh says which installations need this file, and why.
-execute_process(
-    COMMAND bash -c "source \"$0\" && read_openmpi \"$1\" && search_path_file"
-        "${CMAKE_SOURCE_DIR}/scripts/lib/openmpi.sh" "${openmpi_prefix}"
-    OUTPUT_VARIABLE search_path_file OUTPUT_STRIP_TRAILING_WHITESPACE)
-if(search_path_file AND NOT RSAMSH_PLUGIN_DIR)
+if(NOT RSAMSH_PLUGIN_DIR)
+    execute_process(
+        COMMAND bash -c "source \"$0\" && read_openmpi \"$1\" && search_path_file"
+            "${CMAKE_SOURCE_DIR}/scripts/lib/openmpi.sh" "${openmpi_prefix}"
+        OUTPUT_VARIABLE search_path_file OUTPUT_STRIP_TRAILING_WHITESPACE)
+endif()
+if(search_path_file)
     set(ours "${CMAKE_CURRENT_LIST_DIR}/search-path.conf")
     execute_process(COMMAND "${CMAKE_COMMAND}" -E compare_files "${ours}" "${search_path_file}" RESULT_VARIABLE differs)
     if(differs AND EXISTS "${search_path_file}")

@@ -67,6 +67,12 @@ impl Counts {
         Self([const { AtomicU64::new(0) }; _])
     }
 
+    /// Counts for a node that has no reader for them. All such nodes share them.
+    pub fn unread() -> &'static Self {
+        static UNREAD: Counts = Counts::new();
+        &UNREAD
+    }
+
     /// The count so far.
     pub fn get(&self, counter: Counter) -> u64 {
         self.0[counter as usize].load(Relaxed)

@@ -40,7 +40,7 @@ impl Btl {
         let (node, Lanes { messages, requests, replies }) =
             Node::open(&settings, Proc::own().name().0, &COUNTS)
                 .map_err(|error| error.to_string())?;
-        if let Some(Err(why)) = node.scif()
+        if let Some(why) = node.scif_error()
             && settings.scif_library != Settings::default().scif_library
         {
             say(format_args!("{} {why}", Proc::own().name()));

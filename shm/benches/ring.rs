@@ -2,13 +2,13 @@
 
 use std::hint::black_box;
 
-use config::Settings;
+use config::{Counts, Settings};
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use rsamsh_shm::{Ends, Node, PeerId, Sink};
 
 fn ring(criterion: &mut Criterion) {
     let (_node, lanes) =
-        Node::open(&Settings::default(), 0, Box::leak(Box::default())).expect("a node opens");
+        Node::open(&Settings::default(), 0, Counts::unread()).expect("a node opens");
     let Ends { mut sender, mut receiver } = lanes.messages;
     let mut group = criterion.benchmark_group("send and receive");
     for len in [8, 256, 4096, 65536] {

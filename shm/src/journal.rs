@@ -63,7 +63,6 @@ impl Journal {
 #[cfg(any(test, fuzzing))]
 impl Default for Journal {
     fn default() -> Self {
-        static UNREAD: Counts = Counts::new();
-        Self::new(&UNREAD)
+        Self::new(Counts::unread())
     }
 }

@@ -131,9 +131,9 @@ impl Node {
         Ok(self.peers.insert(address))
     }
 
-    /// Whether it has SCIF, or why not. `None` means that the settings rule it out.
-    pub fn scif(&self) -> Option<Result<(), &Error>> {
-        self.scif.as_ref().map(|calls| calls.as_ref().map(drop))
+    /// Why it has no SCIF, unless it has, or the settings rule that out.
+    pub fn scif_error(&self) -> Option<&Error> {
+        self.scif.as_ref()?.as_ref().err()
     }
 
     /// The label in the address of `peer`, which may have connected without being added.

@@ -86,9 +86,8 @@ fn examine_scif(openmpi: &OpenMpi, settings: &Settings, report: &mut Report) -> 
         report.ok(Topic::Scif, "Turned off by btl_rsamsh_transport");
         return false;
     }
-    static UNREAD: Counts = Counts::new();
     let least = Settings { transport: Transport::Scif, bulk_size: 0, ..settings.clone() };
-    match Node::open(&least, 0, &UNREAD).map(|(node, _)| node.address().scif_node()) {
+    match Node::open(&least, 0, Counts::unread()).map(|(node, _)| node.address().scif_node()) {
         Ok(Some(node)) => {
             report.ok(Topic::Scif, format!("This is SCIF node {node}"));
             return true;

@@ -1,7 +1,7 @@
 //! Whether Open MPI finds the plugin, and whether the two fit.
 
-use std::env;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use super::openmpi::{OpenMpi, SERIES};
 use super::quoted;
@@ -32,6 +32,10 @@ fn has_plugin(folder: &Path) -> bool {
     folder.join(PLUGIN).exists()
 }
 
+fn differ(one: &Path, other: &Path) -> bool {
+    fs::read(one).ok() != fs::read(other).ok()
+}
+
 /// Returns whether Open MPI has loaded rsamsh.
 pub fn examine(openmpi: &OpenMpi, report: &mut Report) -> bool {
     let path = search_path(openmpi);
@@ -55,8 +59,7 @@ pub fn examine(openmpi: &OpenMpi, report: &mut Report) -> bool {
         (None, false) => report_absence(openmpi, searched, unsearched, report),
     }
     if let Some(first) = first {
-        let differs = |copy: &PathBuf| std::fs::read(copy).ok() != std::fs::read(&first).ok();
-        for hidden in copies.filter(differs) {
+        for hidden in copies.filter(|copy| differ(copy, &first)) {
             let message = format!("{} is another build, which that one hides", hidden.display());
             report.warning(Topic::Plugin, message, format!("rm {}", quoted(&hidden)));
         }
@@ -109,7 +112,7 @@ fn installing(openmpi: &OpenMpi, place: &Path) -> String {
         [OPENMPI_VERSION, openmpi.version()].iter().all(|version| version.starts_with(series))
     });
     let ready = own_plugin_folder().map(|folder| folder.join(PLUGIN));
-    match ready.filter(|file| is_for_it && std::fs::read(file).ok() != std::fs::read(place).ok()) {
+    match ready.filter(|file| is_for_it && differ(file, place)) {
         Some(file) => format!("install -D {} {}", quoted(file), quoted(place)),
         None => {
             let user = if place.starts_with(systems_folder(openmpi)) { "" } else { " --user" };

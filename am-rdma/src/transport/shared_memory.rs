@@ -13,9 +13,6 @@ use crate::engine::ShmOutlet;
 /// The node's own handshake never gives up, since a context has its own timeout and may try again.
 const FOR_EVER: Duration = Duration::from_secs(u32::MAX as u64);
 
-/// The library's users count with their own [`Counter`](crate::Counter)s.
-static UNREAD: Counts = Counts::new();
-
 /// The transport between the processes of one user on one host.
 pub struct SharedMemory {
     node: Node,
@@ -38,7 +35,8 @@ impl SharedMemory {
             ..settings.clone()
         };
         let (node, Lanes { messages, requests, replies }) =
-            Node::open(&for_node, 0, &UNREAD).map_err(|error| Error::System(plain(&error)))?;
+            Node::open(&for_node, 0, Counts::unread())
+                .map_err(|error| Error::System(plain(&error)))?;
         let pipes = |Ends { sender, receiver }| Pipes {
             outlet: ShmOutlet::from(sender).without_nudges(),
             inlet: receiver,

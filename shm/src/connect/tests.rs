@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use config::Settings;
+use config::{Counts, Settings};
 use rustix::io::Errno;
 use zerocopy::IntoBytes;
 
@@ -40,7 +40,7 @@ fn packet(socket: &PrivateFd) -> Packet {
 }
 
 fn open() -> (Node, Lanes) {
-    Node::open(&Settings::default(), 0, Box::leak(Box::default())).unwrap()
+    Node::open(&Settings::default(), 0, Counts::unread()).unwrap()
 }
 
 /// Greets the node at `address`. Returns the socket, and the inbox that went with the greeting.
@@ -68,7 +68,7 @@ fn nearby(region: Region) -> Outbox {
 /// Has a node send to a listener that has no service thread.
 fn contact(settings: &Settings) -> (Node, PrivateFd) {
     let (address, (node, mut lanes)) =
-        (Address::new(1).unwrap(), Node::open(settings, 0, Box::leak(Box::default())).unwrap());
+        (Address::new(1).unwrap(), Node::open(settings, 0, Counts::unread()).unwrap());
     let listener = socket::listen(&address.socket_name()).unwrap();
     assert!(lanes.messages.sender.link(node.add_peer(&address).unwrap()).is_err());
     (node, listener)
