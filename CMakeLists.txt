@@ -23,13 +23,13 @@ else()
     set(profile release)
     set(cargo_output "${CMAKE_BINARY_DIR}/cargo/release")
 endif()
-set(staticlib "${cargo_output}/libmca_btl_rsamsh.a")
+set(staticlib "${cargo_output}/librsamsh_plugin.a")
 set(command "${CMAKE_BINARY_DIR}/rsamsh")
 add_custom_target(rust ALL
     COMMAND "${CMAKE_COMMAND}" -E env "OPENMPI_PREFIX=${openmpi_prefix}" "OPENMPI_VERSION=${openmpi_version}"
         "OPENMPI_INCLUDE_PATH=${openmpi_include_path}"
         "${CARGO}" build --locked --profile ${profile} --target-dir "${CMAKE_BINARY_DIR}/cargo"
-        --package mca-btl-rsamsh --package rsamsh
+        --package rsamsh-plugin --package rsamsh
     COMMAND "${CMAKE_COMMAND}" -E copy_if_different "${cargo_output}/rsamsh" "${command}"
     BYPRODUCTS "${staticlib}" "${command}"
     WORKING_DIRECTORY "${CMAKE_SOURCE_DIR}"
@@ -40,7 +40,7 @@ add_custom_target(rust ALL
 file(CONFIGURE OUTPUT empty.c CONTENT "typedef int empty;\n")
 add_library(mca_btl_rsamsh MODULE "${CMAKE_BINARY_DIR}/empty.c")
 add_dependencies(mca_btl_rsamsh rust)
-set(exports "${CMAKE_SOURCE_DIR}/mca-btl-rsamsh/exports.map")
+set(exports "${CMAKE_SOURCE_DIR}/plugin/exports.map")
 set_target_properties(mca_btl_rsamsh PROPERTIES PREFIX "" LINK_DEPENDS "${exports}")
 target_link_libraries(mca_btl_rsamsh PRIVATE "${staticlib}" pthread dl)
 target_link_options(mca_btl_rsamsh PRIVATE
@@ -49,7 +49,7 @@ target_link_options(mca_btl_rsamsh PRIVATE
     "LINKER:-z,nodelete"
     # Use the Open MPI that is running, even if Python loaded it privately, and never load another.
     # Under the wrong series the plugin then still opens, far enough to say so.
-    "LINKER:--auxiliary=${opal_soname},-z,nodefaultlib,-z,lazy,--as-needed" -static-libgcc)
+    "LINKER:--auxiliary=${opal_soname},--auxiliary=libmpi.so.40,-z,nodefaultlib,-z,lazy,--as-needed" -static-libgcc)
 
 include(cmake/install.cmake)
 include(cmake/packages.cmake)

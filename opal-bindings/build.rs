@@ -7,8 +7,11 @@ use std::process::{Command, exit};
 
 fn main() {
     println!("cargo::rerun-if-changed=src");
-    let parts: &[&str] =
-        if cfg!(feature = "emulation") { &["shim", "emulation"] } else { &["shim"] };
+    let parts: &[&str] = if cfg!(feature = "emulation") {
+        &["shim", "hooks", "emulation"]
+    } else {
+        &["shim", "hooks"]
+    };
     let files = |suffix| parts.iter().map(move |part| format!("src/{part}.{suffix}"));
     let folders = include_folders().unwrap_or_else(|message| {
         eprintln!("error: {message}");
@@ -33,7 +36,7 @@ fn main() {
         .allowlist_type("mca_btl_base_atomic_op_t")
         .allowlist_var("opal_uses_threads|CONVERTOR_NO_OP|MCA_BTL_.*|MCA_BASE_VERSION_.*|OPAL_(SUCCESS|ERROR|ERR_.*)")
         .allowlist_var("OPAL_(MAJOR|MINOR|RELEASE)_VERSION")
-        .allowlist_function("mca_btl_base_dump|opal_bitmap_set_bit|opal_convertor_pack")
+        .allowlist_function("mca_btl_base_dump|opal_bitmap_set_bit|opal_convertor_pack|opal_progress_(un)?register")
         .prepend_enum_name(false)
         .derive_debug(false)
         .generate_comments(false)

@@ -21,7 +21,7 @@ struct Head {
     /// Comes first in every version.
     version: U32,
     id: U64,
-    has_desk: u8,
+    has_directory: u8,
     route_len: U16,
 }
 
@@ -32,9 +32,9 @@ struct Head {
 pub struct Address(Arc<[u8]>);
 
 impl Address {
-    pub(crate) fn new(id: u64, has_desk: bool, route: &[u8]) -> Self {
-        let (has_desk, route_len) = (has_desk.into(), U16::new(route.len() as u16));
-        let head = Head { version: VERSION.into(), id: id.into(), has_desk, route_len };
+    pub(crate) fn new(id: u64, has_directory: bool, route: &[u8]) -> Self {
+        let (has_directory, route_len) = (has_directory.into(), U16::new(route.len() as u16));
+        let head = Head { version: VERSION.into(), id: id.into(), has_directory, route_len };
         Self([head.as_bytes(), route].concat().into())
     }
 
@@ -60,9 +60,9 @@ impl Address {
         self.head().id.get()
     }
 
-    /// Whether the route leads to a desk that knows several contexts, and not to the only one.
-    pub(crate) fn has_desk(&self) -> bool {
-        self.head().has_desk != 0
+    /// Whether the route leads to a directory that knows several contexts, and not to the only one.
+    pub(crate) fn has_directory(&self) -> bool {
+        self.head().has_directory != 0
     }
 
     /// The address of the channel to ask first.

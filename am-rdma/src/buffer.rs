@@ -10,6 +10,8 @@ use zerocopy::IntoBytes;
 use crate::memory::Memory;
 use crate::{Element, Error};
 
+const ALIGNMENT: usize = 64;
+
 /// Bytes that operations read or fill, or that a [`Region`](crate::Region) lets peers reach. Clones and
 /// slices share them, and keep them alive.
 ///
@@ -22,8 +24,33 @@ pub struct Buffer {
 }
 
 impl Buffer {
-    pub(crate) fn whole(memory: Memory) -> Self {
-        Self { range: 0..memory.len(), memory: Arc::new(memory) }
+    /// Memory that the caller already has. `owner` is dropped once the library has no more use for it.
+    ///
+    /// # Safety
+    /// The `len` bytes at `start` must be initialised, and stay readable and writable from any thread
+    /// until `owner` is dropped. They may be in no other buffer but the clones and slices of this one.
+    /// Other accesses to them must keep to the rules at [`Self::as_ptr`].
+    #[allow(unsafe_code)]
+    pub unsafe fn from_raw_parts(
+        start: *mut u8,
+        len: usize,
+        owner: impl Send + Sync + 'static,
+    ) -> Self {
+        // SAFETY: the caller's promise.
+        Self {
+            memory: Arc::new(unsafe { Memory::new(start, len, Box::new(owner)) }),
+            range: 0..len,
+        }
+    }
+
+    /// `len` bytes of zeros that start on a cache line, and so suit every [`Datatype`](crate::Datatype).
+    #[allow(unsafe_code)]
+    pub fn zeroed(len: usize) -> Self {
+        let mut bytes = vec![0_u8; len.saturating_add(ALIGNMENT)];
+        let start = bytes.as_mut_ptr();
+        let start = start.wrapping_add(start.addr().wrapping_neg() % ALIGNMENT);
+        // SAFETY: the vector has `len` bytes from there, which stay in place and are not used again.
+        unsafe { Self::from_raw_parts(start, len, bytes) }
     }
 
     /// A copy of `values`, aligned like [`Self::zeroed`].
@@ -122,15 +149,6 @@ impl Buffer {
     #[inline(always)]
     pub(crate) fn with_sink<T>(&self, range: Range<usize>, with: impl FnOnce(Sink<'_>) -> T) -> T {
         self.memory.with_sink(self.in_memory(range), with)
-    }
-
-    #[inline]
-    pub(crate) fn with_bytes<T>(
-        &self,
-        range: Range<usize>,
-        with: impl FnOnce(&mut [u8]) -> T,
-    ) -> T {
-        self.memory.with_bytes(self.in_memory(range), with)
     }
 
     pub(crate) fn wait_for_accesses(&self) {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use config::{Parameter, Settings};
 
-use crate::context::{Card, Common, Desk};
-use crate::engine::{Inlet, Outlet};
+use crate::context::{Card, Common, Directory};
 use crate::region::Regions;
 use crate::transport::{self, SharedMemory, Wiring};
 use crate::{Access, Address, AddressVector, Buffer, Channel, Context, Error, Region, secret};
+use engine::{Inlet, Outlet};
 
 /// The parameters that mean something without Open MPI.
 const SETTINGS: &[&str] = &[
@@ -140,17 +140,7 @@ impl Builder {
         })
     }
 
-    /// Opens it over any transport.
-    #[cfg(feature = "internal")]
-    #[doc(hidden)]
-    pub fn open_wired<O: Outlet + Send + 'static, I: Inlet + Send + 'static>(
-        self,
-        wire_up: impl FnMut(&Settings) -> Result<Wiring<O, I>, Error>,
-    ) -> Result<(Endpoint, Vec<Context>), Error> {
-        self.assemble(wire_up)
-    }
-
-    fn assemble<O: Outlet + Send + 'static, I: Inlet + Send + 'static>(
+    pub(crate) fn assemble<O: Outlet + Send + 'static, I: Inlet + Send + 'static>(
         self,
         mut wire_up: impl FnMut(&Settings) -> Result<Wiring<O, I>, Error>,
     ) -> Result<(Endpoint, Vec<Context>), Error> {
@@ -162,10 +152,10 @@ impl Builder {
             )));
         }
         let wirings = (0..contexts).map(|_| wire_up(&settings)).collect::<Result<Vec<_>, _>>()?;
-        let desk = (contexts > 1).then(|| wire_up(&settings)).transpose()?;
+        let directory = (contexts > 1).then(|| wire_up(&settings)).transpose()?;
 
-        let first = desk.as_ref().unwrap_or(&wirings[0]);
-        let address = Address::new(secret(), desk.is_some(), &first.transport.address());
+        let first = directory.as_ref().unwrap_or(&wirings[0]);
+        let address = Address::new(secret(), directory.is_some(), &first.transport.address());
         let routes = wirings.iter().map(|wiring| wiring.transport.address()).collect();
         let card = Card { id: address.id(), routes }.to_bytes(first.largest_payload)?;
         let regions = Arc::<Regions>::default();
@@ -175,10 +165,10 @@ impl Builder {
             regions: Arc::clone(&regions),
             vector,
             queue_size,
-            desk: None,
+            directory: None,
         };
-        if let Some(wiring) = desk {
-            common.desk = Some(Arc::new(Desk::open(&common, wiring)?));
+        if let Some(wiring) = directory {
+            common.directory = Some(Arc::new(Directory::open(&common, wiring)?));
         }
         let contexts = wirings.into_iter().enumerate();
         Ok((

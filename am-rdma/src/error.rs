@@ -1,6 +1,7 @@
 //! What can go wrong, in words that name the cause and the cure.
 
-use crate::engine::Fault;
+use engine::Fault;
+
 use crate::{Datatype, Form, Op};
 
 /// Why a call or an operation failed.
@@ -77,9 +78,8 @@ pub enum Error {
     System(String),
 }
 
-#[doc(hidden)]
-impl From<Fault> for Error {
-    fn from(fault: Fault) -> Self {
+impl Error {
+    pub(crate) fn of(fault: Fault) -> Self {
         match fault {
             Fault::Key => Self::Key,
             Fault::Bounds => Self::Bounds,

@@ -41,34 +41,35 @@
 #![warn(missing_docs)]
 
 mod address;
-mod atomic;
 mod buffer;
 mod context;
 mod counter;
 mod endpoint;
 mod error;
+mod form;
 mod memory;
 mod operation;
 mod region;
 mod transport;
 mod vector;
 
-#[cfg(feature = "internal")]
-#[doc(hidden)]
-pub mod engine;
-#[cfg(not(feature = "internal"))]
-#[allow(dead_code, unused_imports, reason = "some of the engine is for the BTL alone")]
-mod engine;
+// The suite uses the public interface, but makes shared memory refuse sends through one that is not.
+#[cfg(test)]
+extern crate self as am_rdma;
+#[cfg(test)]
+#[path = "../tests/conformance/mod.rs"]
+mod conformance;
 
 pub use address::Address;
-pub use atomic::{Datatype, Element, Form, LongDouble, Op};
 pub use buffer::Buffer;
 pub use context::{Completion, Context, Sender};
 pub use counter::Counter;
 pub use endpoint::{Builder, Endpoint};
+pub use engine::{Datatype, Element, Key, LongDouble, Op, Rights};
 pub use error::Error;
+pub use form::Form;
 pub use operation::{Input, Operation, Output, Remote};
-pub use region::{Access, Key, Region, Rights};
+pub use region::{Access, Region};
 pub use transport::{Arrival, Channel, InProcess};
 pub use vector::{AddressVector, Peer};
 

@@ -8,11 +8,10 @@ use std::sync::{Mutex, MutexGuard};
 use crossbeam_utils::CachePadded;
 use shm::Sink;
 
-use crate::{Buffer, lock};
+use crate::lock;
 
 const STRIPES: usize = 32;
 const SMALLEST_STRIPE: usize = 4096;
-const ALIGNMENT: usize = 64;
 
 pub struct Memory {
     start: *mut u8,
@@ -28,40 +27,17 @@ unsafe impl Send for Memory {}
 // SAFETY: as above.
 unsafe impl Sync for Memory {}
 
-impl Buffer {
-    /// Memory that the caller already has. `owner` is dropped once the library has no more use for it.
-    ///
+impl Memory {
     /// # Safety
-    /// The `len` bytes at `start` must be initialised, and stay readable and writable from any thread
-    /// until `owner` is dropped. They may be in no other buffer but the clones and slices of this one.
-    /// Other accesses to them must keep to the rules at [`Self::as_ptr`].
-    pub unsafe fn from_raw_parts(
-        start: *mut u8,
-        len: usize,
-        owner: impl Send + Sync + 'static,
-    ) -> Self {
+    /// As for [`Buffer::from_raw_parts`](crate::Buffer::from_raw_parts).
+    pub unsafe fn new(start: *mut u8, len: usize, owner: Box<dyn Send + Sync>) -> Self {
         let stripe = len.div_ceil(STRIPES).next_power_of_two().max(SMALLEST_STRIPE);
         let locks = (0..len.div_ceil(stripe)).map(|_| CachePadded::default()).collect();
-        Self::whole(Memory { start, len, shift: stripe.ilog2(), locks, _owner: Box::new(owner) })
+        Self { start, len, shift: stripe.ilog2(), locks, _owner: owner }
     }
 
-    /// `len` bytes of zeros that start on a cache line, and so suit every [`Datatype`](crate::Datatype).
-    pub fn zeroed(len: usize) -> Self {
-        let mut bytes = vec![0_u8; len.saturating_add(ALIGNMENT)];
-        let start = bytes.as_mut_ptr();
-        let start = start.wrapping_add(start.addr().wrapping_neg() % ALIGNMENT);
-        // SAFETY: the vector has `len` bytes from there, which stay in place and are not used again.
-        unsafe { Self::from_raw_parts(start, len, bytes) }
-    }
-}
-
-impl Memory {
     pub fn start(&self) -> *mut u8 {
         self.start
-    }
-
-    pub fn len(&self) -> usize {
-        self.len
     }
 
     /// Runs `with` on `range`, which must lie inside. It must not reach for any other memory.
@@ -78,16 +54,6 @@ impl Memory {
         }
         // SAFETY: the bytes lie inside, and the locks keep everyone else from them.
         with(unsafe { Sink::from_raw(self.start.wrapping_add(range.start), range.len()) })
-    }
-
-    /// Like [`Self::with_sink`], for code that the compiler is to vectorise.
-    #[inline]
-    pub fn with_bytes<T>(&self, range: Range<usize>, with: impl FnOnce(&mut [u8]) -> T) -> T {
-        self.with_sink(range, |sink| match sink.len() {
-            0 => with(&mut []),
-            // SAFETY: the bytes are initialised, and are this thread's alone while the sink lives.
-            len => with(unsafe { std::slice::from_raw_parts_mut(sink.as_ptr(), len) }),
-        })
     }
 
     /// Everyone locks in ascending order.

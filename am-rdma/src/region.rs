@@ -6,39 +6,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 
+use engine::{Extent, Fault, Key, Rights};
 use rustc_hash::FxHashMap;
 
-use crate::engine::{Extent, Fault};
 use crate::{Buffer, Counter, lock, secret};
-
-/// Names a region at its endpoint. It is 64 random bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Key(u64);
-
-impl Key {
-    /// The key that [`Self::to_bits`] turned into this number.
-    #[inline]
-    pub const fn from_bits(bits: u64) -> Self {
-        Self(bits)
-    }
-
-    /// The form in which to send it to a peer.
-    #[inline]
-    pub const fn to_bits(self) -> u64 {
-        self.0
-    }
-}
-
-/// What peers may do to a region. An atomic that changes values and fetches them needs both rights.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Rights {
-    /// Learn its values.
-    Read = 1,
-    /// Change them.
-    Write = 2,
-    /// Both.
-    ReadWrite = 3,
-}
 
 /// How peers reach a region.
 #[derive(Clone, Debug)]
@@ -171,7 +142,7 @@ impl Regions {
         let registration =
             Arc::new(Registration { buffer: buffer.clone(), base, access, is_closed });
         loop {
-            let key = Key(secret());
+            let key = Key::from_bits(secret());
             if let Entry::Vacant(place) = lock(&self.open).entry(key) {
                 place.insert(Arc::clone(&registration));
                 return Region { key, registration, regions: Arc::clone(self) };

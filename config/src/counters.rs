@@ -73,6 +73,11 @@ impl Counts {
         &UNREAD
     }
 
+    /// Where a count is kept, for a reader that cannot call [`Self::get`].
+    pub fn cell(&self, counter: Counter) -> &AtomicU64 {
+        &self.0[counter as usize]
+    }
+
     /// The count so far.
     pub fn get(&self, counter: Counter) -> u64 {
         self.0[counter as usize].load(Relaxed)

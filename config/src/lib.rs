@@ -1,12 +1,14 @@
-//! The tables of what users can set and read: rsamsh's parameters and its counters.
+//! The tables of what users can set and read: rsamsh's parameters, its counters and its diagnoses.
 //!
 //! This crate is internal to rsamsh: the names in the tables are stable, its Rust interface is not.
 
 mod counters;
+mod diagnosis;
 mod parameters;
 mod value;
 
 pub use counters::{Counter, Counts};
+pub use diagnosis::{Cause, Diagnosis, RECORD, RECORDS};
 pub use parameters::{
-    BadValue, MAX_PAYLOAD, PARAMETERS, Parameter, Settings, SingleCopy, Transport,
+    BadValue, LANES, MAX_PAYLOAD, PARAMETERS, PREFIX, Parameter, Settings, SingleCopy, Transport,
 };

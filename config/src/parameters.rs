@@ -8,6 +8,12 @@ use crate::value::{Count, FileName, Kind, Mode, PowerOfTwo, Size, Switch, Time, 
 /// The most bytes that one message can carry, headers aside.
 pub const MAX_PAYLOAD: usize = 64 * KIB;
 
+/// How many lanes a rank has room for. The sizes of rings and pools are those of each.
+pub const LANES: usize = 3;
+
+/// What comes before the name of a parameter or a counter in Open MPI.
+pub const PREFIX: &str = "btl_rsamsh_";
+
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 const GIB: usize = 1 << 30;
@@ -158,13 +164,13 @@ table! {
          offer, it is made at once.";
     connect_timeout: Duration = "600s", Time(Duration::from_millis(1)..=DAY),
         "How long a living peer may take to answer a first contact, or to take the last messages \
-         at finalize. A peer that has died is noticed at once.";
+         at finalize. A death does not wait for this, and is reported after a quarter of a second.";
     transport: Transport = "auto", Transports,
         "Shared memory within a SCIF node and SCIF between nodes (auto), only shared memory (shm), or \
          only SCIF (scif).";
     scif_library: String = "libscif.so.0", FileName,
-        "The SCIF library. If the default is missing or finds no device, transport auto goes without \
-         SCIF and says nothing.";
+        "The SCIF library. With transport auto, the default is loaded only where a SCIF device exists, \
+         and a rank that cannot use it goes without SCIF and says nothing.";
     scif_dma: SingleCopy = "auto", Mode,
         "Which DMA may move large transfers between SCIF nodes: whichever takes fewer messages (auto), \
          only reads by the side that receives the bytes (get), only writes by the side that has them \
@@ -174,6 +180,13 @@ table! {
     scif_bulk_size: usize = "272k", Size(0..=GIB),
         "The size of each of the three pools of buffers that a rank pins for each peer on another SCIF \
          node.";
+}
+
+impl Settings {
+    /// Whether the user has named a SCIF library other than the default.
+    pub fn names_scif_library(&self) -> bool {
+        self.scif_library != Self::default().scif_library
+    }
 }
 
 #[cfg(test)]

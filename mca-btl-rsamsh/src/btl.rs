@@ -1,155 +1,112 @@
-//! The state of the BTL from `btl_init` to `btl_finalize`, and its progress loop.
+//! The BTL as a client of the runtime.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::OnceLock;
+use std::time::Instant;
 
-use am_rdma::engine::AddressSpace;
-use config::{Counter, Settings};
-use shm::{Event, Lane, Lanes, Node, PeerId};
+use config::{Cause, Counter, PREFIX};
+use engine::{AddressSpace, Task, Trusted};
+use opal::btl::callbacks::{self, ErrorCallback};
+use opal::btl::completion::Completion;
+use opal::btl::endpoint::BtlEndpoint;
+use opal::btl::module::Role;
+use opal::output::say;
+use opal::process::Proc;
+use runtime::{COUNTS, Client, Dispatcher, OneSided, Runtime};
+use shm::{Ends, Lane, PeerId, Usage};
 
-use crate::gate::Threading;
-use crate::idle::Idle;
-use crate::messages::Messages;
-use crate::one_sided::OneSided;
-use crate::opal::process::{self, Name, Proc};
-use crate::opal::verbose::explain;
-use crate::roster::Roster;
-use crate::say;
-use crate::serving::Serving;
-use crate::statistics::{COUNTS, Statistics};
+use crate::outgoing::Outgoing;
+
+/// The first lane's ring shares a page with the credits.
+const FRAGMENTS: Lane = Lane::new(0);
+const ONE_SIDED: [Lane; 2] = [Lane::new(1), Lane::new(2)];
 
 pub struct Btl {
-    pub messages: Messages,
-    pub one_sided: OneSided,
-    serving: Arc<Serving>,
-    idle: Idle,
-    pub roster: Roster,
-    pub node: Node,
-    connect_timeout: Duration,
-    statistics: Option<Statistics>,
+    pub outgoing: Outgoing,
+    incoming: Dispatcher,
+    one_sided: OneSided<Completion<BtlEndpoint>>,
+    pub on_error: OnceLock<ErrorCallback>,
 }
 
 impl Btl {
-    /// Opens the node and publishes its address.
-    pub fn open(
-        settings: Settings,
-        threading: Threading,
-        memory: AddressSpace,
-    ) -> Result<Self, String> {
-        let statistics = settings.stats.then(|| Statistics::start(Counter::OF_BTL));
-        let (node, Lanes { messages, requests, replies }) =
-            Node::open(&settings, Proc::own().name().0, &COUNTS)
-                .map_err(|error| error.to_string())?;
-        if let Some(why) = node.scif_error()
-            && settings.scif_library != Settings::default().scif_library
-        {
-            say(format_args!("{} {why}", Proc::own().name()));
+    pub fn new(Runtime { node, settings, threading, .. }: &Runtime, memory: AddressSpace) -> Self {
+        // A program may send much and then compute, so this lane has the whole quota.
+        let Ends { sender, receiver } =
+            node.open_lane(Usage::two_way(FRAGMENTS, settings.bulk_quota));
+        let mut incoming = Dispatcher::new(*threading, receiver);
+        // ULFM and Open MPI's emulation have tags of their own beside ob1's.
+        incoming.register(0..=u8::MAX, |message| {
+            COUNTS.raise_alone(Counter::Receives);
+            callbacks::deliver(message)
+        });
+        Self {
+            outgoing: Outgoing::new(*threading, sender),
+            incoming,
+            one_sided: OneSided::new(node, settings, *threading, ONE_SIDED, memory),
+            on_error: OnceLock::new(),
         }
-        process::publish(node.address().to_bytes())?;
-        let serving =
-            Arc::new(Serving::new(&settings, threading, requests.receiver, replies.sender, memory));
-        if settings.serve_from_thread {
-            let serving = Arc::clone(&serving);
-            node.on_nudge(move || serving.stand_in());
-        }
-        Ok(Self {
-            messages: Messages::new(threading, messages),
-            one_sided: OneSided::new(&settings, threading, requests.sender, replies.receiver),
-            serving,
-            idle: Idle::new(&settings, threading),
-            roster: Roster::new(&settings),
-            node,
-            connect_timeout: settings.connect_timeout,
-            statistics,
-        })
     }
 
-    /// Returns how much happened. Callbacks may call this again; what is busy is then passed over.
+    /// Starts an operation, unless too many are under way and it is osc/rdma's. That then calls progress and
+    /// tries again, so a datatype of a million pieces takes no more memory than one of a thousand.
     #[inline(always)]
-    pub fn progress(&self) -> usize {
-        let mut events = 0;
-        if self.one_sided.is_busy() || self.node.is_rung(Lane::Replies) {
-            events += self.one_sided.progress(self);
+    pub fn start(&self, runtime: &Runtime, task: Trusted<Completion<BtlEndpoint>>) -> bool {
+        let to = task.token.to;
+        let would_retry =
+            is_of_a_window(to.role(), task.request().len, runtime.settings.eager_limit);
+        self.one_sided.start(&runtime.node, to.peer(), task, would_retry)
+    }
+
+    /// Gets what is queued for `peer` into its ring, where it outlives this process.
+    pub fn drain(&self, runtime: &Runtime, peer: PeerId) {
+        let (began, timeout) = (Instant::now(), runtime.settings.connect_timeout);
+        runtime.wait_until(|| !self.outgoing.has_waiting(peer) || began.elapsed() > timeout);
+        if self.outgoing.has_waiting(peer) {
+            say(format_args!(
+                "{} gives up on messages that nobody took within {timeout:?}; receive every message \
+                 before finalizing, or raise {PREFIX}connect_timeout",
+                Proc::own().name(),
+            ));
         }
-        if self.serving.is_busy() || self.node.is_rung(Lane::Requests) {
-            events += self.serving.progress(events == 0);
-        }
-        events += self.messages.receive();
-        if self.messages.is_busy() {
-            events += self.messages.flush(self, events == 0);
-        }
-        if self.node.has_events() {
-            self.handle_events();
-        }
-        if self.idle.count(events) {
-            self.rest();
+    }
+}
+
+/// Whether an operation is sure to be osc/rdma's. ob1 uses the windows' module only for a rank's own long
+/// messages, where btl/self is not loaded.
+#[inline(always)]
+fn is_of_a_window(role: Role, len: usize, eager_limit: usize) -> bool {
+    role == Role::Windows && len <= eager_limit
+}
+
+impl Client for Btl {
+    fn progress(&self, runtime: &Runtime) -> usize {
+        let mut events =
+            self.one_sided.progress(&runtime.node, |completion, outcome| match outcome {
+                Ok(()) => completion.call(true),
+                // osc/rdma ignores a failure status, and would go on with wrong data.
+                Err(_) if runtime.has_lost(completion.to.peer()) => {}
+                Err(fault) => runtime.lose(completion.to.peer(), Cause::Other.of(fault)),
+            });
+        events += self.incoming.poll();
+        if self.outgoing.is_busy() {
+            events += self.outgoing.flush(events == 0, |peer| runtime.has_lost(peer));
         }
         events
     }
 
-    #[cold]
-    fn rest(&self) {
-        let is_quiet = || {
-            self.roster.carries_everything()
-                && self.messages.is_quiet()
-                && self.one_sided.is_quiet()
-                && !self.serving.is_busy()
-        };
-        if self.idle.rest(&self.node, is_quiet) {
-            self.serving.sweep();
-        }
+    fn is_quiet(&self) -> bool {
+        self.incoming.is_quiet() && self.one_sided.is_quiet()
     }
 
-    #[cold]
-    pub fn handle_events(&self) {
-        for event in self.node.take_events() {
-            match event {
-                Event::Left(peer) => self.forget(peer),
-                Event::Lost(peer, error) => {
-                    self.roster.report_loss(&self.node, peer, &error);
-                    self.forget(peer);
-                }
-                Event::Broken(error) => self.roster.report_failure(&error),
-                Event::NoSingleCopy(name, why) => {
-                    explain(format_args!("goes without single copy for {}: {why}", Name(name)));
-                }
-            }
-        }
+    fn after_pause(&self) {
+        self.one_sided.sweep();
     }
 
     fn forget(&self, peer: PeerId) {
-        self.messages.forget(peer);
+        self.outgoing.forget(peer);
         self.one_sided.forget(peer);
-        self.serving.forget(peer);
     }
 
-    /// Whether Open MPI has been told that `peer`, which has gone, is lost. It has then recycled the
-    /// requests that waited for that peer, and their callbacks must not run.
-    pub fn has_lost(&self, peer: PeerId) -> bool {
-        self.handle_events();
-        self.roster.is_lost(peer)
-    }
-
-    /// Gets what is queued for `peer` into its ring, where it outlives this process.
-    pub fn drain(&self, peer: PeerId) {
-        let deadline = Instant::now() + self.connect_timeout;
-        while self.messages.has_waiting(peer) {
-            if Instant::now() > deadline {
-                return say(format_args!(
-                    "{} gives up on messages that nobody took within {:?}; receive every message \
-                     before finalizing, or raise btl_rsamsh_connect_timeout",
-                    Proc::own().name(),
-                    self.connect_timeout
-                ));
-            }
-            if self.progress() == 0 {
-                std::thread::sleep(Duration::from_micros(50));
-            }
-        }
-    }
-
-    /// Prints the statistics if they were asked for, and disconnects.
-    pub fn close(self) {
-        self.statistics.into_iter().for_each(Statistics::print);
+    fn raise(&self, culprit: Option<Proc>) -> bool {
+        self.on_error.get().map(|callback| callback.call(culprit)).is_some()
     }
 }

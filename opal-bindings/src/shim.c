@@ -15,18 +15,22 @@
 #pragma weak opal_value_t_class
 #endif
 
+/* Came with 5.0, along with a new signature for receive callbacks. */
+extern char since_5_0 __asm__("opal_btl_base_am_rdma_create") __attribute__((weak));
+
 struct rsamsh_layout rsamsh_running_layout(void)
 {
     return (struct rsamsh_layout){
         OBJ_CLASS(opal_object_t)->cls_sizeof, OBJ_CLASS(mca_btl_base_descriptor_t)->cls_sizeof,
         OBJ_CLASS(opal_convertor_t)->cls_sizeof, OBJ_CLASS(opal_proc_t)->cls_sizeof,
-        opal_datatype_int4.true_lb == 0 ? opal_datatype_int4.true_ub : 0};
+        opal_datatype_int4.true_lb == 0 ? opal_datatype_int4.true_ub : 0, &since_5_0 != NULL};
 }
 
 struct rsamsh_layout rsamsh_header_layout(void)
 {
     return (struct rsamsh_layout){sizeof(opal_object_t), sizeof(mca_btl_base_descriptor_t),
-                                  sizeof(opal_convertor_t), sizeof(opal_proc_t), sizeof(int32_t)};
+                                  sizeof(opal_convertor_t), sizeof(opal_proc_t), sizeof(int32_t),
+                                  OPAL_MAJOR_VERSION >= 5};
 }
 
 bool rsamsh_is_verbose(void)
@@ -99,14 +103,23 @@ bool rsamsh_job_is_on_one_node(void)
     return status == OPAL_SUCCESS && size == (uint32_t)opal_process_info.num_local_peers + 1;
 }
 
-mca_btl_base_module_t *rsamsh_selected_module(size_t index)
+unsigned rsamsh_top_exclusivity(void)
 {
-    mca_btl_base_selected_module_t *item;
-    OPAL_LIST_FOREACH(item, &mca_btl_base_modules_initialized, mca_btl_base_selected_module_t) {
-        if (index-- == 0)
-            return item->btl_module;
+    mca_base_component_list_item_t *item;
+    const unsigned *value;
+    unsigned top = 0;
+    OPAL_LIST_FOREACH(item, &opal_btl_base_framework.framework_components, mca_base_component_list_item_t) {
+        int index = mca_base_var_find("opal", "btl", item->cli_component->mca_component_name, "exclusivity");
+        if (index >= 0 && mca_base_var_get_value(index, &value, NULL, NULL) == OPAL_SUCCESS && *value > top)
+            top = *value;
     }
-    return NULL;
+    return top;
+}
+
+char *rsamsh_error_place(void)
+{
+    /* 5.0 puts it in a sentence, and 4.1 would print it alone on a line. */
+    return OPAL_MAJOR_VERSION >= 5 ? "the rsamsh BTL" : NULL;
 }
 
 void rsamsh_construct_descriptor(mca_btl_base_descriptor_t *descriptor)

@@ -9,6 +9,7 @@
 #include "opal/mca/base/mca_base_pvar.h"
 #include "opal/mca/btl/base/base.h"
 #include "opal/mca/btl/btl.h"
+#include "opal/runtime/opal_progress.h"
 #include "opal/util/proc.h"
 
 enum {
@@ -32,6 +33,7 @@ struct rsamsh_layout {
     size_t object, descriptor, convertor, proc;
     /* Where a four-byte integer ends. Of a datatype only the bounds are read, and its size may differ. */
     size_t int_end;
+    bool is_since_5_0;
 };
 struct rsamsh_layout rsamsh_running_layout(void);
 struct rsamsh_layout rsamsh_header_layout(void);
@@ -56,8 +58,11 @@ opal_proc_t *rsamsh_own_proc(void);
 bool rsamsh_proc_is_on_node(const opal_proc_t *proc);
 bool rsamsh_job_is_on_one_node(void);
 
-/* The selected BTL modules one by one, and then NULL. */
-mca_btl_base_module_t *rsamsh_selected_module(size_t index);
+/* The highest exclusivity among the other BTLs that are open, whether or not they have started yet. */
+unsigned rsamsh_top_exclusivity(void);
+
+/* What to give an error callback as the place of the error. */
+char *rsamsh_error_place(void);
 
 void rsamsh_construct_descriptor(mca_btl_base_descriptor_t *descriptor);
 /* Returns false if nothing handles the tag. */

@@ -4,12 +4,13 @@ use std::hint::black_box;
 
 use config::{Counts, Settings};
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
-use rsamsh_shm::{Ends, Node, PeerId, Sink};
+use rsamsh_shm::{Ends, Lane, Node, PeerId, Sink, Usage};
 
 fn ring(criterion: &mut Criterion) {
-    let (_node, lanes) =
-        Node::open(&Settings::default(), 0, Counts::unread()).expect("a node opens");
-    let Ends { mut sender, mut receiver } = lanes.messages;
+    let settings = Settings::default();
+    let node = Node::open(&settings, 1, 0, Counts::unread()).expect("a node opens");
+    let Ends { mut sender, receiver } =
+        node.open_lane(Usage::two_way(Lane::new(0), settings.bulk_quota));
     let mut group = criterion.benchmark_group("send and receive");
     for len in [8, 256, 4096, 65536] {
         let (out, mut back) = (vec![1; len], vec![0; len]);
@@ -19,12 +20,15 @@ fn ring(criterion: &mut Criterion) {
                 let mut room = sender.reserve(PeerId::OWN, 0, len).expect("the ring is empty");
                 room.sink().put(black_box(&out[..]).into());
                 room.commit(0);
-                receiver.poll(|message| Sink::from(&mut back[..]).put(message.bytes))
+                receiver.poll(|message| {
+                    Sink::from(&mut back[..]).put(message.bytes);
+                    Ok(())
+                })
             });
         });
     }
     group.finish();
-    criterion.bench_function("empty poll", |bencher| bencher.iter(|| receiver.poll(|_| {})));
+    criterion.bench_function("empty poll", |bencher| bencher.iter(|| receiver.poll(|_| Ok(()))));
 }
 
 criterion_group!(benches, ring);

@@ -3,17 +3,23 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use memoffset::span_of;
 use rustix::rand::{GetRandomFlags, getrandom};
 use static_assertions::const_assert_eq;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
-use crate::error::{Context, Error};
+use crate::error::{Context, Error, Unreachable};
 use crate::layout::VERSION;
 use crate::os::scif::Port;
 
 /// Sixteen random bytes.
 pub type Nonce = [u8; 16];
+
+pub fn nonce() -> Result<Nonce, Error> {
+    let mut bytes = Nonce::default();
+    rustix::io::retry_on_intr(|| getrandom(&mut bytes, GetRandomFlags::empty()))
+        .trying_to("get random bytes")?;
+    Ok(bytes)
+}
 
 /// Names one [`Node`](crate::Node), and holds the token that admits its bearer there.
 #[derive(Clone, Copy, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
@@ -30,12 +36,13 @@ pub struct Address {
     /// Its port is 0 if it has no SCIF.
     pub(crate) scif: Port,
     /// Not 0 if it takes no other way.
-    insists_on_scif: u32,
+    insists_on_scif: u16,
+    lanes: u16,
 }
 
 /// How a pair talks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Way {
+pub enum Interconnect {
     /// Through shared memory.
     Memory,
     /// Over SCIF.
@@ -45,47 +52,17 @@ pub enum Way {
 const_assert_eq!(size_of::<Address>(), 104);
 const_assert_eq!(memoffset::offset_of!(Address, version), 0);
 
-/// Why two processes cannot talk. Both come to the same answer.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Unreachable {
-    /// The two run releases with different segment layouts.
-    #[error(
-        "it uses segment layout {0} and this process layout {VERSION}; give all ranks the same \
-         release of rsamsh"
-    )]
-    Version(u32),
-    /// The bytes are not an address.
-    #[error("its address is damaged")]
-    Damaged,
-    /// They run on different kernels.
-    #[error("it is on another host")]
-    Host,
-    /// They belong to different users.
-    #[error("it belongs to another user; run all ranks as one user")]
-    User,
-    /// Neither can see the other's socket.
-    #[error("it is in another network namespace; let the ranks share one")]
-    Namespace,
-    /// One insists on SCIF, and the other has none.
-    #[error("only one of the two has SCIF; give all ranks the same btl_rsamsh_transport")]
-    Transport,
-    /// Whoever has its SCIF port on this machine did not say who it is.
-    #[error("nothing answered in time at its SCIF node and port; check whether it is stopped")]
-    Unanswered,
-}
-
 impl Address {
-    pub(crate) fn new(label: u64) -> Result<Self, Error> {
-        let mut address = Self { version: VERSION, label, ..Self::new_zeroed() };
+    pub(crate) fn new(label: u64, lanes: usize) -> Result<Self, Error> {
+        let mut address =
+            Self { version: VERSION, label, lanes: lanes as u16, ..Self::new_zeroed() };
         address.user = rustix::process::geteuid().as_raw();
         address.network_namespace =
             fs::metadata("/proc/self/ns/net").trying_to("read /proc/self/ns/net")?.ino();
         let boot =
             fs::read("/proc/sys/kernel/random/boot_id").trying_to("read the boot id in /proc")?;
         address.boot.iter_mut().zip(boot).for_each(|(to, from)| *to = from);
-        let secret = &mut address.as_mut_bytes()[span_of!(Self, name..=token)];
-        rustix::io::retry_on_intr(|| getrandom(&mut *secret, GetRandomFlags::empty()))
-            .trying_to("get random bytes")?;
+        (address.name, address.token) = (nonce()?, nonce()?);
         Ok(address)
     }
 
@@ -98,10 +75,11 @@ impl Address {
         self.as_bytes()
     }
 
-    /// Reads an address that a peer published.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Unreachable> {
+    /// Reads an address that a peer published, and the `T` that it put after it.
+    pub fn from_bytes<T: FromBytes>(bytes: &[u8]) -> Result<(Self, T), Unreachable> {
         Self::check_version(bytes)?;
-        Self::read_from_bytes(bytes).map_err(|_| Unreachable::Damaged)
+        let (address, rest) = Self::read_from_prefix(bytes).map_err(|_| Unreachable::Damaged)?;
+        Ok((address, T::read_from_bytes(rest).map_err(|_| Unreachable::Damaged)?))
     }
 
     /// Checks the first word of anything that starts with an address.
@@ -123,6 +101,10 @@ impl Address {
         (self.scif.port != 0).then_some(self.scif.node)
     }
 
+    pub(crate) fn lanes(&self) -> usize {
+        self.lanes.into()
+    }
+
     pub(crate) fn socket_name(&self) -> String {
         format!("{:032x}", u128::from_be_bytes(self.name))
     }
@@ -132,12 +114,14 @@ impl Address {
     }
 
     /// Both come to the same answer. SCIF's numbers do not tell whether the two are in one machine.
-    pub fn way_to(&self, other: &Self) -> Result<Way, Unreachable> {
+    pub fn interconnect_to(&self, other: &Self) -> Result<Interconnect, Unreachable> {
         let insists = self.insists_on_scif | other.insists_on_scif != 0;
-        if let Some((ours, theirs)) = self.scif_node().zip(other.scif_node())
+        if self.lanes != other.lanes {
+            Err(Unreachable::Lanes)
+        } else if let Some((ours, theirs)) = self.scif_node().zip(other.scif_node())
             && (ours != theirs || insists && self.shares_kernel(other))
         {
-            Ok(Way::Scif)
+            Ok(Interconnect::Scif)
         } else if !self.shares_kernel(other) {
             Err(Unreachable::Host)
         } else if insists {
@@ -147,7 +131,7 @@ impl Address {
         } else if self.user != other.user {
             Err(Unreachable::User)
         } else {
-            Ok(Way::Memory)
+            Ok(Interconnect::Memory)
         }
     }
 }
@@ -158,41 +142,51 @@ mod tests {
 
     #[test]
     fn both_ends_give_the_same_reason() {
-        let here = Address::new(0).unwrap();
-        assert_eq!(here.way_to(&Address::new(1).unwrap()), Ok(Way::Memory));
+        let here = Address::new(0, 1).unwrap();
+        assert_eq!(here.interconnect_to(&Address::new(1, 1).unwrap()), Ok(Interconnect::Memory));
         for (there, why) in [
             (Address { boot: [7; 40], ..here }, Unreachable::Host),
             (Address { network_namespace: 7, ..here }, Unreachable::Namespace),
+            (Address { lanes: 2, ..here }, Unreachable::Lanes),
             (Address { user: here.user + 1, ..here }, Unreachable::User),
         ] {
-            assert_eq!(here.way_to(&there), there.way_to(&here));
-            assert_eq!(here.way_to(&there), Err(why));
+            assert_eq!(here.interconnect_to(&there), there.interconnect_to(&here));
+            assert_eq!(here.interconnect_to(&there), Err(why));
         }
     }
 
     #[test]
     fn scif_is_the_way_between_nodes_or_where_one_side_insists() {
-        let plain = Address::new(0).unwrap();
+        let plain = Address::new(0, 1).unwrap();
         let on = |node, insists| plain.with_scif(Port { node, port: 1088 }, insists);
         let elsewhere = |address| Address { boot: [7; 40], ..address };
         for (here, there, way) in [
-            (on(0, false), on(0, false), Ok(Way::Memory)),
-            (on(0, false), plain, Ok(Way::Memory)),
-            (on(0, false), elsewhere(on(1, false)), Ok(Way::Scif)),
-            (on(0, true), on(0, false), Ok(Way::Scif)),
+            (on(0, false), on(0, false), Ok(Interconnect::Memory)),
+            (on(0, false), plain, Ok(Interconnect::Memory)),
+            (on(0, false), elsewhere(on(1, false)), Ok(Interconnect::Scif)),
+            (on(0, true), on(0, false), Ok(Interconnect::Scif)),
             (on(0, true), elsewhere(on(0, true)), Err(Unreachable::Host)),
             (on(1, false), elsewhere(plain), Err(Unreachable::Host)),
             (on(0, true), plain, Err(Unreachable::Transport)),
         ] {
-            assert!(here.way_to(&there) == way && there.way_to(&here) == way, "{way:?}");
+            assert!(
+                here.interconnect_to(&there) == way && there.interconnect_to(&here) == way,
+                "{way:?}"
+            );
         }
     }
 
     #[test]
     fn another_version_is_named_whatever_its_length() {
         let later = [(VERSION + 1).as_bytes(), &[0; 200]].concat();
-        assert_eq!(Address::from_bytes(&later).err(), Some(Unreachable::Version(VERSION + 1)));
-        let cut = Address::new(0).unwrap();
-        assert_eq!(Address::from_bytes(&cut.to_bytes()[..95]).err(), Some(Unreachable::Damaged));
+        assert_eq!(
+            Address::from_bytes::<()>(&later).err(),
+            Some(Unreachable::Version(VERSION + 1))
+        );
+        let cut = Address::new(0, 1).unwrap();
+        assert_eq!(
+            Address::from_bytes::<()>(&cut.to_bytes()[..95]).err(),
+            Some(Unreachable::Damaged)
+        );
     }
 }

@@ -1,15 +1,17 @@
-//! What can go wrong, in words that name the cause and the cure.
+//! What can go wrong. A [`Diagnosis`] made from an error adds its cure.
 
 use std::io;
 use std::time::Duration;
 
-use crate::Unreachable;
+use config::{Cause, Diagnosis};
+
+use crate::layout::VERSION;
 
 /// Why a node could not open, or a peer was lost.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The system refused something.
-    #[error("cannot {action}: {cause}{}", cure(cause))]
+    #[error("cannot {action}: {cause}")]
     System {
         /// What was tried.
         action: &'static str,
@@ -23,43 +25,107 @@ pub enum Error {
     #[error("it had already finalized or ended when it was first contacted")]
     Absent,
     /// libscif or its device is missing.
-    #[error(
-        "cannot use SCIF: {0}; check the driver and btl_rsamsh_scif_library, or set btl_rsamsh_transport to shm"
-    )]
+    #[error("cannot use SCIF: {0}")]
     NoScif(io::Error),
     /// Every SCIF connect to the peer was refused.
     #[error("it refused every SCIF connect; check whether it had already finalized or ended")]
     Refused,
     /// The driver would not register a pair's queues.
-    #[error(
-        "cannot register memory with SCIF: {0}; raise the limit on locked memory (ulimit -l), or lower btl_rsamsh_scif_bulk_size"
-    )]
+    #[error("cannot register memory with SCIF: {0}")]
     Unregistered(io::Error),
     /// The peer did not answer the handshake.
-    #[error(
-        "it did not answer within {0:?}; if it is only stopped, raise btl_rsamsh_connect_timeout"
-    )]
+    #[error("it did not answer within {0:?}")]
     TimedOut(Duration),
     /// The handshake showed that the pair cannot talk.
     #[error(transparent)]
     Unreachable(#[from] Unreachable),
+    /// The peer shares no segment of that name.
+    #[error("it has no such segment, or shares no memory with this process")]
+    NoSegment,
     /// The peer wrote something that no rsamsh writes.
     #[error("it sent {0}; check that process for stray writes to memory")]
     Protocol(&'static str),
 }
 
-fn cure(cause: &io::Error) -> &'static str {
-    match cause.raw_os_error() {
-        Some(libc::EMFILE | libc::ETOOMANYREFS) => "; raise the limit on open files (ulimit -n)",
-        Some(libc::ENOMEM) => {
-            "; raise the limit on memory (ulimit -v), or lower btl_rsamsh_bulk_size"
-        }
-        Some(libc::ENOSPC) => "; free some memory, or lower btl_rsamsh_bulk_size",
-        Some(libc::ENOENT) => "; if this is a container, mount /proc in it",
-        Some(libc::EFBIG) => "; raise the limit on file size (ulimit -f)",
-        Some(libc::EAGAIN) => "; raise the limit on processes and threads (ulimit -u)",
-        Some(libc::ENODEV) => "; a SCIF node is lost, so check the cards",
-        _ => "",
+/// Why two processes cannot talk. Both come to the same answer.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unreachable {
+    /// The two run releases with different segment layouts.
+    #[error(
+        "it uses segment layout {0} and this process layout {VERSION}; give all ranks the same \
+         release of rsamsh"
+    )]
+    Version(u32),
+    /// The bytes are not an address.
+    #[error("its address is damaged")]
+    Damaged,
+    /// They have different numbers of lanes.
+    #[error("it uses rsamsh for another purpose")]
+    Lanes,
+    /// They run on different kernels.
+    #[error("it is on another host")]
+    Host,
+    /// They belong to different users.
+    #[error("it belongs to another user; run all ranks as one user")]
+    User,
+    /// Neither can see the other's socket.
+    #[error("it is in another network namespace; let the ranks share one")]
+    Namespace,
+    /// One insists on SCIF, and the other has none.
+    #[error("only one of the two has SCIF")]
+    Transport,
+    /// Whoever has its SCIF port on this machine did not say who it is.
+    #[error("nothing answered in time at its SCIF node and port; check whether it is stopped")]
+    Unanswered,
+}
+
+/// Why the kernel does not copy for a pair.
+#[derive(Debug, thiserror::Error)]
+pub enum NoSingleCopy {
+    /// There is no number to name the peer by.
+    #[error("it has no id in this PID namespace")]
+    Nameless,
+    /// The process with the peer's supposed id does not hold the peer's secret.
+    #[error("the id that the kernel gives for it is another process's")]
+    WrongId,
+    /// This call failed, and is not tried again.
+    #[error("the kernel refuses {0}: {1}")]
+    Refused(&'static str, io::Error),
+}
+
+impl From<&Error> for Diagnosis {
+    fn from(error: &Error) -> Self {
+        let cause = match error {
+            Error::System { cause, .. } => match cause.raw_os_error() {
+                Some(libc::EMFILE | libc::ETOOMANYREFS) => Cause::OpenFiles,
+                Some(libc::ENOMEM) => Cause::AddressSpace,
+                Some(libc::ENOSPC) => Cause::Memory,
+                Some(libc::ENOENT) => Cause::NoProc,
+                Some(libc::EFBIG) => Cause::FileSize,
+                Some(libc::EAGAIN) => Cause::Threads,
+                Some(libc::ENODEV) => Cause::ScifNode,
+                _ => Cause::Other,
+            },
+            Error::NoScif(_) => Cause::NoScif,
+            Error::Unregistered(_) => Cause::LockedMemory,
+            Error::TimedOut(_) => Cause::Timeout,
+            Error::Unreachable(Unreachable::Transport) => Cause::Transport,
+            _ => Cause::Other,
+        };
+        cause.of(error)
+    }
+}
+
+impl From<&NoSingleCopy> for Diagnosis {
+    fn from(why: &NoSingleCopy) -> Self {
+        let cause = match why {
+            NoSingleCopy::Nameless | NoSingleCopy::WrongId => Cause::NoProcessId,
+            NoSingleCopy::Refused(_, error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                Cause::CopyForbidden
+            }
+            NoSingleCopy::Refused(..) => Cause::CopyFailed,
+        };
+        cause.of(why)
     }
 }
 

@@ -8,28 +8,32 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use crate::connect::Local;
 use crate::lane::Inbound;
-use crate::layout::{Home, Inbox, Outbox, VERSION};
+use crate::layout::{Home, Inbox, Outbox, Shape, VERSION};
 use crate::link::{Nearby, Reach};
 use crate::os::region::Region;
 use crate::sync::ring::{PAYLOAD, SLOT};
-use crate::{Address, Lane, Link, MAX_MESSAGE, PeerId, Share, scif};
+use crate::{Address, Lane, Link, MAX_MESSAGE, PeerId, Share, Usage, scif};
 
 const SLOTS: usize = 8;
+const LANES: usize = 3;
+const LANE: Lane = Lane::new(0);
+const SHAPE: Shape = Shape { slots: SLOTS, lanes: LANES, pool_len: 0 };
 const POOL: usize = 2 * MAX_MESSAGE;
 
 /// The first bytes are the inbox's own words, such as its credits. The rest are slots, and get the stamps
 /// that they need to be read. Returns how many messages were delivered.
 pub fn rings(bytes: &[u8]) -> usize {
-    let inbox = || Inbox::create(SLOTS, 0).expect("there is memory").0;
+    let inbox = || Inbox::create(SHAPE).expect("there is memory").0;
     let outbox =
-        |inbox: &Inbox| Outbox::nearby(inbox.region().clone(), SLOTS).expect("it is an inbox");
-    let (ours, theirs, home) = (inbox(), inbox(), Home::create(POOL).expect("there is memory").0);
+        |inbox: &Inbox| Outbox::new(inbox.region().clone(), SHAPE, false).expect("it is an inbox");
+    let (ours, theirs, home) =
+        (inbox(), inbox(), Home::create(LANES, POOL).expect("there is memory").0);
     let nearby = Nearby {
         doorbell: home.doorbell(),
         home,
         bell_bit: 1,
         copier: None,
-        is_senior: true,
+        is_leader: false,
         socket: None,
     };
     let link = Arc::new(Link::new(ours.clone(), outbox(&theirs), Reach::Memory(nearby)));
@@ -37,12 +41,12 @@ pub fn rings(bytes: &[u8]) -> usize {
     for at in (0..768).step_by(SLOT) {
         ours.region().sink(at, SLOT).put(words.into());
     }
-    assert!(link.outbox.producer(Lane::Messages, &ours).released() == 0, "nothing was sent");
+    assert!(link.outbox.producer(LANE, &ours).released() == 0, "nothing was sent");
     let claimed = link.claim(&mut Share::of_target(0, 1000), 300);
     assert!(claimed.is_none_or(|range| range.end <= 1000), "a claim lies inside its transfer");
 
-    let mut writer = outbox(&ours).producer(Lane::Messages, &theirs);
-    let (mut reader, mut delivered) = (Inbound::new(PeerId(1), Lane::Messages, link), 0);
+    let mut writer = outbox(&ours).producer(LANE, &theirs);
+    let (reader, mut delivered) = (Inbound::new(PeerId(1), Usage::two_way(LANE, 0), link), 0);
     for burst in slots.chunks(SLOTS * SLOT) {
         for (label, payload) in
             burst.chunks(SLOT).filter_map(|slot| u64::read_from_prefix(slot).ok())
@@ -54,6 +58,7 @@ pub fn rings(bytes: &[u8]) -> usize {
         let mut read = |message: crate::Message<'_>| {
             message.bytes.append_to(&mut Vec::new());
             delivered += 1;
+            Ok(())
         };
         while reader.has_records() {
             if reader.drain(true, &mut read).is_err() {
@@ -67,26 +72,27 @@ pub fn rings(bytes: &[u8]) -> usize {
 /// Reads the bytes as a greeting of each kind, as they are and with the right version and token. Returns
 /// whether the second was accepted.
 pub fn greetings(bytes: &[u8]) -> bool {
-    let (address, home_file) =
-        (Address::new(0).expect("it has /proc"), Home::create(0).expect("there is memory").1);
-    let local =
-        Local { address, home_file, settings: Settings::default(), journal: Arc::default() };
+    let address = Address::new(0, LANES).expect("it has /proc");
+    let settings = Settings { bulk_size: 0, ..Settings::default() };
+    let (local, _) = Local::new(address, &settings, Arc::default()).expect("there is memory");
     let (socket, _other) =
         socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::NONBLOCK, None)
             .expect("there are files");
     let socket = socket.into();
     assert!(local.check(&socket, bytes).is_err(), "the token cannot be guessed");
-    if let Ok(other) = Address::from_bytes(bytes) {
-        assert_eq!(address.way_to(&other), other.way_to(&address));
+    if let Ok((other, ())) = Address::from_bytes(bytes) {
+        assert_eq!(address.interconnect_to(&other), other.interconnect_to(&address));
     }
     if let Ok((scif::Greeting { slots, pool_len, .. }, _)) = FromBytes::read_from_prefix(bytes)
-        && let Some(len) = Inbox::len(slots, pool_len).filter(|len| *len < 1 << 24)
+        && let shape = (Shape { slots, pool_len, ..SHAPE })
+        && let Some(len) = shape.len().filter(|len| *len < 1 << 24)
     {
-        let outbox = Outbox::across(Region::create(len).expect("there is memory").0, slots);
+        let outbox = Outbox::new(Region::create(len).expect("there is memory").0, shape, true)
+            .expect("it fits");
         outbox
-            .producer(Lane::Replies, &Inbox::create(SLOTS, 0).expect("there is memory").0)
+            .producer(Lane::new(LANES - 1), &Inbox::create(SHAPE).expect("there is memory").0)
             .commit(0);
-        assert_eq!(outbox.pool(Lane::Replies).map(|pool| pool.len()), Some(pool_len));
+        assert_eq!(outbox.pool(Lane::new(LANES - 1)).map(|pool| pool.len()), Some(pool_len));
     }
 
     let mut admitted = bytes.to_vec();
@@ -120,7 +126,7 @@ mod tests {
     fn a_fuzzed_greeting_is_accepted_only_whole_and_with_the_token() {
         let mut random = fastrand::Rng::with_seed(1);
         let accepted =
-            (0..5000).filter(|round| super::greetings(&words(&mut random, 15 + round % 5))).count();
+            (0..5000).filter(|round| super::greetings(&words(&mut random, 19 + round % 5))).count();
         assert!((20..1000).contains(&accepted), "{accepted}");
     }
 }

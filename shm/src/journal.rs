@@ -1,13 +1,13 @@
 //! What a node tells its owner: events to act on, and counts.
 
-use std::io;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 use config::Counts;
 use crossbeam_channel::{Receiver, Sender, unbounded};
 
-use crate::{Error, PeerId};
+use crate::error::{Error, NoSingleCopy};
+use crate::id::PeerId;
 
 /// Something that the owner of a node must act on, or may want to know.
 #[derive(Debug)]
@@ -20,17 +20,6 @@ pub enum Event {
     Broken(Error),
     /// The settings allow single copy, but it does not work with the peer that has this label.
     NoSingleCopy(u64, NoSingleCopy),
-}
-
-/// Why the kernel does not copy for a pair.
-#[derive(Debug, thiserror::Error)]
-pub enum NoSingleCopy {
-    /// There is no number to name the peer by.
-    #[error("it has no id in this PID namespace")]
-    Nameless,
-    /// This system call failed, and is not tried again.
-    #[error("the kernel refuses {0}: {1}")]
-    Refused(&'static str, io::Error),
 }
 
 pub struct Journal {

@@ -1,4 +1,4 @@
-//! Where things lie in the two kinds of segment. Change [`VERSION`] with anything that two processes
+//! Where things lie in a home and in an inbox. Change [`VERSION`] with anything that two processes
 //! share: this file, the handshake, the records, and the messages that the layers above send.
 
 use std::io;
@@ -7,17 +7,17 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use config::Settings;
 use static_assertions::const_assert;
 
-use crate::Lane;
+use crate::id::Lane;
 use crate::os::cache::LINE;
 use crate::os::fork::PrivateFd;
 use crate::os::region::{Region, Words};
 use crate::sync::Memory;
 use crate::sync::claims::Claims;
 use crate::sync::doorbell::{self, Doorbell, Watch, Watcher};
-use crate::sync::outward::Outward;
 use crate::sync::ring::{self, Consumer, Producer};
+use crate::sync::write_only::WriteOnly;
 
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 const PAGE: usize = 4096;
 const WORD: usize = size_of::<u64>();
@@ -25,12 +25,11 @@ const WORD: usize = size_of::<u64>();
 const APART: usize = 128;
 
 /// The bytes of a node's home, of an inbox in shared memory, and of one over SCIF.
-pub fn segment_sizes(settings: &Settings) -> [usize; 3] {
-    let inbox = |pool_len: usize| {
-        Inbox::len(settings.ring_slots, pool_len.next_multiple_of(PAGE))
-            .expect("the settings are in range")
+pub fn segment_sizes(settings: &Settings, lanes: usize) -> [usize; 3] {
+    let inbox = |pool_len| {
+        Shape::new(settings.ring_slots, lanes, pool_len).len().expect("the settings are in range")
     };
-    [Home::len(settings.bulk_size), inbox(0), inbox(settings.scif_bulk_size)]
+    [Home::len(lanes, settings.bulk_size), inbox(0), inbox(settings.scif_bulk_size)]
 }
 
 fn line(region: &Region, at: usize) -> Words {
@@ -40,82 +39,95 @@ fn line(region: &Region, at: usize) -> Words {
 /// A process's own segment, which all its peers map: a page with its doorbell and the mark that it
 /// closed in order, and then a pool of bulk buffers for each lane.
 #[derive(Clone)]
-pub struct Home(Region);
+pub struct Home {
+    region: Region,
+    pool_len: usize,
+}
 
 const CLOSED: usize = APART;
 const_assert!(doorbell::SIZE <= LINE);
 
 impl Home {
-    pub fn create(pool_len: usize) -> io::Result<(Self, PrivateFd)> {
-        Region::create(Self::len(pool_len)).map(|(region, file)| (Self(region), file))
+    pub fn create(lanes: usize, pool_len: usize) -> io::Result<(Self, PrivateFd)> {
+        let (region, file) = Region::create(Self::len(lanes, pool_len))?;
+        Ok((Self::new(region, lanes).expect("it has the size of a home"), file))
     }
 
-    fn len(pool_len: usize) -> usize {
-        PAGE + Lane::ALL.len() * pool_len.next_multiple_of(PAGE)
+    fn len(lanes: usize, pool_len: usize) -> usize {
+        PAGE + lanes * pool_len.next_multiple_of(PAGE)
     }
 
     /// Accepts a peer's segment, if it has the size of a home.
-    pub fn new(region: Region) -> Option<Self> {
+    pub fn new(region: Region, lanes: usize) -> Option<Self> {
         let pools = region.len().checked_sub(PAGE)?;
-        pools.is_multiple_of(Lane::ALL.len() * PAGE).then_some(Self(region))
+        pools.is_multiple_of(lanes * PAGE).then_some(Self { region, pool_len: pools / lanes })
     }
 
     pub fn doorbell(&self) -> Doorbell<Words> {
-        Doorbell(line(&self.0, 0))
+        Doorbell(line(&self.region, 0))
     }
 
     pub fn pool(&self, lane: Lane) -> Region {
-        let len = (self.0.len() - PAGE) / Lane::ALL.len();
-        self.0.part(PAGE + lane as usize * len, len)
+        self.region.part(PAGE + lane.index() * self.pool_len, self.pool_len)
     }
 
     pub fn mark_closed(&self) {
-        line(&self.0, CLOSED).store(0, 1, Release);
+        line(&self.region, CLOSED).store(0, 1, Release);
     }
 
     pub fn is_closed(&self) -> bool {
-        line(&self.0, CLOSED).load(0, Acquire) != 0
+        line(&self.region, CLOSED).load(0, Acquire) != 0
     }
 }
 
 /// What one peer writes for the owner to read: credits and watches for the rings that go the other way,
-/// the counter for that peer's shared transfers, its notice, and its three rings. Over SCIF, where the
+/// the counter for that peer's shared transfers, its notice, and a ring for each lane. Over SCIF, where the
 /// owner cannot read the peer's home, it also has the mark of an orderly close and a pool for each lane.
 #[derive(Clone)]
 pub struct Inbox {
     region: Region,
-    slots: usize,
+    pub shape: Shape,
 }
 
-const CREDITS: usize = 0;
-const WATCHES: usize = CREDITS + Lane::ALL.len() * APART;
+const WATCHES: usize = 0;
 const FAREWELL: usize = WATCHES + LINE;
 const CLAIMS: usize = WATCHES + APART;
 const NOTICE: usize = CLAIMS + APART;
-const RINGS: usize = NOTICE + APART;
+const CREDITS: usize = NOTICE + APART;
 
-/// Where the pools start.
-fn end_of_rings(slots: usize) -> usize {
-    (RINGS + Lane::ALL.len() * slots * ring::SLOT).next_multiple_of(PAGE)
+/// The dimensions of an inbox.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub slots: usize,
+    pub lanes: usize,
+    pub pool_len: usize,
 }
 
-impl Inbox {
-    pub fn create(slots: usize, pool_len: usize) -> io::Result<(Self, PrivateFd)> {
-        let len =
-            Self::len(slots, pool_len.next_multiple_of(PAGE)).ok_or(io::ErrorKind::InvalidInput)?;
-        Region::create(len).map(|(region, file)| (Self { region, slots }, file))
+impl Shape {
+    pub fn new(slots: usize, lanes: usize, pool_len: usize) -> Self {
+        Self { slots, lanes, pool_len: pool_len.next_multiple_of(PAGE) }
     }
 
     /// The size of an inbox, if there can be one of this shape.
-    pub fn len(slots: usize, pool_len: usize) -> Option<usize> {
-        let fits = slots <= ring::MAX_SLOTS && pool_len <= u32::MAX as usize;
-        (fits && slots.is_power_of_two() && pool_len.is_multiple_of(PAGE))
-            .then(|| end_of_rings(slots) + Lane::ALL.len() * pool_len)
+    pub fn len(self) -> Option<usize> {
+        let fits = self.slots <= ring::MAX_SLOTS && self.pool_len <= u32::MAX as usize;
+        (fits && self.slots.is_power_of_two() && self.pool_len.is_multiple_of(PAGE))
+            .then(|| self.pool_at(self.lanes))
     }
 
-    /// The slots of a ring, and the bytes of a pool.
-    pub fn shape(&self) -> (usize, usize) {
-        (self.slots, (self.region.len() - end_of_rings(self.slots)) / Lane::ALL.len())
+    fn ring_at(self, lane: usize) -> usize {
+        CREDITS + self.lanes * APART + lane * self.slots * ring::SLOT
+    }
+
+    fn pool_at(self, lane: usize) -> usize {
+        self.ring_at(self.lanes).next_multiple_of(PAGE) + lane * self.pool_len
+    }
+}
+
+impl Inbox {
+    pub fn create(shape: Shape) -> io::Result<(Self, PrivateFd)> {
+        let len = shape.len().ok_or(io::ErrorKind::InvalidInput)?;
+        Region::create(len).map(|(region, file)| (Self { region, shape }, file))
     }
 
     pub fn region(&self) -> &Region {
@@ -123,27 +135,31 @@ impl Inbox {
     }
 
     pub fn pool(&self, lane: Lane) -> Region {
-        let (slots, len) = self.shape();
-        self.region.part(end_of_rings(slots) + lane as usize * len, len)
+        self.region.part(self.shape.pool_at(lane.index()), self.shape.pool_len)
     }
 
     fn ring(&self, lane: Lane) -> Words {
-        let len = self.slots * ring::SLOT;
-        self.region.part(RINGS + lane as usize * len, len).into_words()
+        self.region
+            .part(self.shape.ring_at(lane.index()), self.shape.slots * ring::SLOT)
+            .into_words()
     }
 
     fn credit(&self, lane: Lane) -> Words {
-        line(&self.region, CREDITS + lane as usize * APART)
+        line(&self.region, CREDITS + lane.index() * APART)
     }
 
     /// The reading end of a ring in this inbox, whose writer owns `writers`.
     pub fn consumer(&self, lane: Lane, writers: &Outbox) -> Consumer<Words> {
-        Consumer::new(self.ring(lane), self.slots, writers.outward(|inbox| inbox.credit(lane)))
+        Consumer::new(
+            self.ring(lane),
+            self.shape.slots,
+            writers.write_only(|inbox| inbox.credit(lane)),
+        )
     }
 
     /// Whether the peer polls the ring that this inbox's owner writes.
     pub fn watch(&self, lane: Lane) -> Watch<Words> {
-        Watch(line(&self.region, WATCHES + lane as usize * WORD))
+        Watch(line(&self.region, WATCHES + lane.index() * WORD))
     }
 
     pub fn notice(&self) -> Words {
@@ -167,19 +183,14 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    /// Accepts a segment in shared memory, if it has the size of an inbox with that many slots.
-    pub fn nearby(region: Region, slots: usize) -> Option<Self> {
-        (Inbox::len(slots, 0) == Some(region.len()))
-            .then_some(Self { inbox: Inbox { region, slots }, is_across: false })
+    /// Accepts a segment, if it has the size of an inbox of that shape.
+    pub fn new(region: Region, shape: Shape, is_across: bool) -> Option<Self> {
+        (shape.len() == Some(region.len()))
+            .then_some(Self { inbox: Inbox { region, shape }, is_across })
     }
 
-    /// For a mapping whose size came from [`Inbox::len`].
-    pub fn across(region: Region, slots: usize) -> Self {
-        Self { inbox: Inbox { region, slots }, is_across: true }
-    }
-
-    fn outward(&self, part: impl FnOnce(&Inbox) -> Words) -> Outward<Words> {
-        Outward::new(part(&self.inbox), self.is_across)
+    fn write_only(&self, part: impl FnOnce(&Inbox) -> Words) -> WriteOnly<Words> {
+        WriteOnly::new(part(&self.inbox), self.is_across)
     }
 
     /// The inbox, if it can be read too.
@@ -190,14 +201,14 @@ impl Outbox {
     /// The writing end of one of its rings, for the process that owns `writers`.
     pub fn producer(&self, lane: Lane, writers: &Inbox) -> Producer<Words> {
         Producer::new(
-            self.outward(|inbox| inbox.ring(lane)),
-            self.inbox.slots,
+            self.write_only(|inbox| inbox.ring(lane)),
+            self.inbox.shape.slots,
             writers.credit(lane),
         )
     }
 
     pub fn watcher(&self, lane: Lane) -> Watcher<Words> {
-        Watcher(self.outward(|inbox| inbox.watch(lane).0))
+        Watcher(self.write_only(|inbox| inbox.watch(lane).0))
     }
 
     /// The bulk buffers to be filled for the peer, if the pair has its own.
@@ -206,6 +217,6 @@ impl Outbox {
     }
 
     pub fn bid_farewell(&self) {
-        self.outward(|inbox| line(&inbox.region, FAREWELL)).publish(0, 1);
+        self.write_only(|inbox| line(&inbox.region, FAREWELL)).publish(0, 1);
     }
 }

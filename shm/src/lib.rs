@@ -1,16 +1,18 @@
 //! Ordered active messages between the processes of one machine, by shared memory or SCIF.
 //!
-//! [`Node::open`] gives a process an [`Address`] and three [`Lane`]s. Each lane has one [`Sender`]
-//! and one [`Receiver`] that serve all peers. The six ends share nothing that needs a lock, so their
-//! owner decides which threads use which.
+//! [`Node::open`] gives a process an [`Address`] and room for some [`Lane`]s, which their users open. Each
+//! lane has one [`Sender`] and one [`Receiver`] that serve all peers. The ends share nothing that needs a
+//! lock, so their owner decides which threads use which.
 //!
 //! This crate is internal to rsamsh, and its interface may change in any release.
 
 mod address;
+mod backoff;
 mod connect;
 mod error;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod id;
 mod journal;
 mod lane;
 mod layout;
@@ -21,23 +23,26 @@ mod peers;
 mod scif;
 mod sync;
 
-pub use address::{Address, Unreachable, Way};
-pub use connect::Bulletin;
-pub use error::Error;
-pub use journal::{Event, NoSingleCopy};
+pub use address::{Address, Interconnect};
+pub use backoff::{Backoff, Pause};
+pub use connect::NamedFile;
+pub use connect::segments::{Segment, SegmentId};
+pub use error::{Error, NoSingleCopy, Unreachable};
+pub use id::{Lane, PeerId};
+pub use journal::Event;
 pub use lane::{
-    Buffer, Ends, Fate, INLINE, Lane, MAX_MESSAGE, Message, Parcel, Queue, Receiver, Refusal,
-    Reservation, Sender,
+    Buffer, Ends, Fate, INLINE, MAX_MESSAGE, Malformed, Message, Parcel, Queue, Receiver, Refusal,
+    Reservation, Sender, Usage,
 };
 pub use layout::segment_sizes;
 pub use link::Link;
-pub use node::{Lanes, Node};
-pub use os::bytes::{Exposed, Sink, Source};
-pub use os::copier::{Copier, Direction, Refused};
+pub use node::Node;
+pub use os::bytes::{Direction, Exposed, Sink, Source};
+pub use os::copier::{Copier, KernelCopy, Refused, RemoteSink, is_under_memcheck};
+pub use os::region::{Region, User};
 pub use os::scif::Window;
-pub use os::thread::spawn_deaf;
-pub use peers::PeerId;
-pub use scif::{Dma, Transfer};
+pub use os::thread::spawn_masked;
+pub use scif::{Dma, Transfer, is_scif_wanted};
 pub use sync::claims::Share;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

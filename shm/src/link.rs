@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::connect::socket;
-use crate::lane::Turn;
+use crate::id::Lane;
+use crate::lane::Pattern;
 use crate::layout::{Home, Inbox, Outbox};
 use crate::os::fork::PrivateFd;
 use crate::os::region::{Region, Words};
 use crate::scif::{Bridge, Signal};
 use crate::sync::Memory;
 use crate::sync::doorbell::Doorbell;
-use crate::{Copier, Dma, Lane, Share};
+use crate::{Copier, Dma, Share};
 
 /// A peer that shares our memory.
 pub(crate) struct Nearby {
@@ -22,8 +23,8 @@ pub(crate) struct Nearby {
     pub bell_bit: u64,
     /// Loopback has none, and nor has a peer without an id in our PID namespace.
     pub copier: Option<Copier>,
-    /// True on exactly one side of a pair.
-    pub is_senior: bool,
+    /// True on exactly one side of a pair: the one that posts notices.
+    pub is_leader: bool,
     /// Loopback has none.
     pub socket: Option<Arc<PrivateFd>>,
 }
@@ -38,12 +39,12 @@ pub struct Link {
     pub(crate) outbox: Outbox,
     pub(crate) reach: Reach,
     pub(crate) inbox: Inbox,
-    pub(crate) turns: [Turn; Lane::ALL.len()],
+    pub(crate) patterns: [Pattern; Lane::MOST + 1],
 }
 
 impl Link {
     pub(crate) fn new(inbox: Inbox, outbox: Outbox, reach: Reach) -> Self {
-        Self { outbox, reach, inbox, turns: Default::default() }
+        Self { outbox, reach, inbox, patterns: Default::default() }
     }
 
     /// The kernel's way into the peer's memory. There is none between SCIF nodes.
@@ -64,10 +65,9 @@ impl Link {
         (if share.is_origin() { peers } else { &self.inbox }).claims().claim(share, most)
     }
 
-    /// Lets a pair act alike: on the senior side this returns what was last posted, or 0, and on the
-    /// junior side it posts `own`.
+    /// Lets a pair act alike: the leader posts `own`, and the follower gets what was last posted, or 0.
     pub fn trade_notice(&self, own: u64) -> Option<u64> {
-        if matches!(self.reach, Reach::Memory(Nearby { is_senior: true, .. })) {
+        if matches!(self.reach, Reach::Memory(Nearby { is_leader: false, .. })) {
             return Some(self.inbox.notice().load(0, Relaxed));
         }
         self.outbox.shared()?.notice().store(0, own, Relaxed);
@@ -83,10 +83,10 @@ impl Link {
     }
 
     /// Tells the peer that a ring which it does not watch has a record.
-    pub(crate) fn ring(&self, lane: Lane) {
+    pub(crate) fn notify(&self, lane: Lane) {
         match &self.reach {
-            Reach::Memory(nearby) => nearby.doorbell.ring(lane, nearby.bell_bit),
-            Reach::Scif(bridge) => bridge.signal(Signal::Ring),
+            Reach::Memory(nearby) => nearby.doorbell.notify(lane, nearby.bell_bit),
+            Reach::Scif(bridge) => bridge.signal(Signal::Notify),
         }
     }
 

@@ -6,32 +6,23 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use config::{Counts, Settings, SingleCopy, Transport};
-use crossbeam_channel::unbounded;
 
-use crate::address::Way;
+use crate::address::{Address, Interconnect};
+use crate::connect::segments::{self, Exports, Segment, SegmentId};
 use crate::connect::{Hook, Local, Orders, Service};
-use crate::error::Context;
+use crate::error::{Context, Error, Unreachable};
+use crate::id::{Lane, NEWS_BIT, PeerId};
 use crate::journal::{Event, Journal};
+use crate::lane::{Ends, Receiver, Sender, Usage};
 use crate::layout::{Home, Inbox, Outbox};
-use crate::link::{Nearby, Reach};
-use crate::os::region::Words;
+use crate::link::{Link, Nearby, Reach};
+use crate::os::region::{Region, User, Words};
 use crate::os::scif::Calls;
-use crate::os::thread::spawn_deaf;
+use crate::os::thread::spawn_masked;
 use crate::os::{cache, copier};
-use crate::peers::{NEWS_BIT, Peers};
+use crate::peers::Peers;
 use crate::scif::{self, Device};
 use crate::sync::doorbell::Doorbell;
-use crate::{Address, Ends, Error, Lane, Link, PeerId, Receiver, Sender, Unreachable};
-
-/// The ends of a node's three lanes.
-pub struct Lanes {
-    /// Two-sided messages.
-    pub messages: Ends,
-    /// One-sided requests.
-    pub requests: Ends,
-    /// Their replies.
-    pub replies: Ends,
-}
 
 /// An address, a table of peers and the service thread that connects them. Dropping the node
 /// disconnects from all peers in order.
@@ -44,64 +35,80 @@ pub struct Node {
     hook: Arc<OnceLock<Hook>>,
     /// libscif, or why there is none, unless it was not looked for.
     scif: Option<Result<Arc<Calls>, Error>>,
-    connect_timeout: Duration,
+    exports: Arc<Exports>,
+    settings: Settings,
     service: Option<JoinHandle<()>>,
 }
 
 impl Node {
-    /// Opens a node. `label` is the caller's own name for this process, which peers can read.
-    /// The node adds its own part to `counts`.
+    /// Opens a node that has room for this many `lanes`, as all its peers must. `label` is the caller's own
+    /// name for this process, which peers can read. The node adds its own part to `counts`.
     pub fn open(
         settings: &Settings,
+        lanes: usize,
         label: u64,
         counts: &'static Counts,
-    ) -> Result<(Self, Lanes), Error> {
+    ) -> Result<Self, Error> {
+        assert!((1..=Lane::MOST).contains(&lanes));
         cache::probe_processor();
         let insists = settings.transport == Transport::Scif;
-        let (device, scif) =
-            match (settings.transport != Transport::Shm).then(|| Device::open(settings)) {
-                Some(Ok(device)) => {
-                    let calls = Arc::clone(&device.calls);
-                    (Some(device), Some(Ok(calls)))
-                }
-                Some(Err(error)) if insists => return Err(error),
-                outcome => (None, outcome.and_then(Result::err).map(Err)),
-            };
+        let (device, scif) = match scif::is_scif_wanted(settings).then(|| Device::open(settings)) {
+            Some(Ok(device)) => {
+                let calls = Arc::clone(&device.calls);
+                (Some(device), Some(Ok(calls)))
+            }
+            Some(Err(error)) if insists => return Err(error),
+            outcome => (None, outcome.and_then(Result::err).map(Err)),
+        };
         let port = device.as_ref().map(|device| device.port).unwrap_or_default();
-        let address = Address::new(label)?.with_scif(port, insists);
-        let (home, home_file) = Home::create(settings.bulk_size).trying_to("make shared memory")?;
-        let (orders, order_book) = Orders::new()?;
-        let news = Lane::ALL.map(|_| unbounded());
-        let heralds = news.each_ref().map(|(herald, _)| herald.clone());
+        let address = Address::new(label, lanes)?.with_scif(port, insists);
         let journal = Arc::new(Journal::new(counts));
-        let peers = Arc::new(Peers::new(orders, home.doorbell(), heralds, Arc::clone(&journal)));
-        peers.set_linked(peers.insert(&address), loopback(settings, &home)?);
+        let (local, home) = Local::new(address, settings, Arc::clone(&journal))?;
+        let (orders, mailbox) = Orders::new()?;
+        let peers = Arc::new(Peers::new(orders, home.doorbell(), Arc::clone(&journal)));
+        peers.set_linked(peers.insert(&address), loopback(&local, &home)?);
         if settings.single_copy != SingleCopy::Off {
             copier::admit_peers();
         }
 
-        let hook = Arc::default();
-        let local =
-            Local { address, home_file, settings: settings.clone(), journal: journal.clone() };
-        let service =
-            Service::new(local, device, Arc::clone(&peers), order_book, Arc::clone(&hook))?;
-        let service = spawn_deaf("rsamsh", || service.run()).trying_to("start a thread")?;
+        let (hook, exports) = (Arc::default(), Arc::clone(&local.exports));
+        let service = Service::new(local, device, Arc::clone(&peers), mailbox, Arc::clone(&hook))?;
+        let service = Some(spawn_masked("rsamsh", || service.run()).trying_to("start a thread")?);
+        let (doorbell, settings) = (home.doorbell(), settings.clone());
+        Ok(Self { address, home, doorbell, peers, journal, hook, scif, exports, settings, service })
+    }
 
-        let [messages, requests, replies] = Lane::ALL.map(|lane| Ends {
-            sender: Sender::new(lane, settings, home.pool(lane), Arc::clone(&peers), counts),
-            receiver: Receiver::new(
-                lane,
+    /// Gives a lane to its one user, at any time. What peers have sent on it before is not lost. A lane
+    /// that nobody writes to takes no memory.
+    pub fn open_lane(&self, usage: Usage) -> Ends {
+        assert!(usage.lane.index() < self.address.lanes(), "the node has room for the lane");
+        let (settings, peers) = (&self.settings, || Arc::clone(&self.peers));
+        Ends {
+            receiver: Receiver::new(usage, settings.watched_peers, peers()),
+            sender: Sender::new(
+                usage,
                 settings,
-                home.doorbell(),
-                Arc::clone(&peers),
-                news[lane as usize].1.clone(),
+                self.home.pool(usage.lane),
+                peers(),
+                self.journal.counts,
             ),
-        });
-        let (doorbell, service) = (home.doorbell(), Some(service));
-        let connect_timeout = settings.connect_timeout;
-        let node =
-            Self { address, home, doorbell, peers, journal, hook, scif, connect_timeout, service };
-        Ok((node, Lanes { messages, requests, replies }))
+        }
+    }
+
+    /// Makes a segment of `len` bytes, more than 0, that peers on this host can attach.
+    pub fn create_segment(&self, user: User, len: usize) -> Result<Segment, Error> {
+        self.exports.create(user, len)
+    }
+
+    /// Maps one of the segments of `peer`. This waits for that process's service thread.
+    pub fn attach(&self, peer: PeerId, segment: SegmentId) -> Result<Region, Error> {
+        let owner = self.peers.address(peer);
+        match self.address.interconnect_to(&owner)? {
+            Interconnect::Memory => {
+                segments::attach(&owner, segment, self.settings.connect_timeout)
+            }
+            Interconnect::Scif => Err(Error::NoSegment),
+        }
     }
 
     /// What to publish.
@@ -121,17 +128,23 @@ impl Node {
     }
 
     fn add(&self, address: &Address, is_on_host: bool) -> Result<PeerId, Unreachable> {
-        match (self.address.way_to(address), &self.scif) {
+        match (self.address.interconnect_to(address), &self.scif) {
             (way, _) if is_on_host => way.map(drop),
-            (Ok(Way::Scif), Some(Ok(calls))) => {
-                scif::probe(calls, self.address, *address, self.connect_timeout)
+            (Ok(Interconnect::Scif), Some(Ok(calls))) => {
+                scif::probe(calls, self.address, *address, self.settings.connect_timeout)
             }
             _ => Err(Unreachable::Host),
         }?;
         Ok(self.peers.insert(address))
     }
 
-    /// Why it has no SCIF, unless it has, or the settings rule that out.
+    /// Starts the handshake with `peer`, and waits for it until 50 ms after its start. A sender never waits,
+    /// so call this, with no lock held, before one is first used for that peer.
+    pub fn connect(&self, peer: PeerId) {
+        self.peers.connect(peer);
+    }
+
+    /// Why it has no SCIF, if it looked for that.
     pub fn scif_error(&self) -> Option<&Error> {
         self.scif.as_ref()?.as_ref().err()
     }
@@ -152,10 +165,10 @@ impl Node {
         self.journal.take_events()
     }
 
-    /// Whether anyone has rung for `lane` since its receiver last looked.
+    /// Whether anyone has used the doorbell for `lane` since its receiver last looked.
     #[inline(always)]
-    pub fn is_rung(&self, lane: Lane) -> bool {
-        self.doorbell.is_rung(lane)
+    pub fn is_notified(&self, lane: Lane) -> bool {
+        self.doorbell.is_notified(lane)
     }
 
     /// Sleeps until a message comes or `timeout` has passed. Only senders that no receiver watches
@@ -180,21 +193,21 @@ struct Alarm(Doorbell<Words>, Lane);
 
 impl Wake for Alarm {
     fn wake(self: Arc<Self>) {
-        self.0.ring(self.1, NEWS_BIT);
+        self.0.notify(self.1, NEWS_BIT);
     }
 }
 
 /// A link whose two inboxes are one.
-fn loopback(settings: &Settings, home: &Home) -> Result<Link, Error> {
-    let (inbox, _) = Inbox::create(settings.ring_slots, 0).trying_to("make shared memory")?;
-    let outbox =
-        Outbox::nearby(inbox.region().clone(), settings.ring_slots).expect("it is an inbox");
+fn loopback(local: &Local, home: &Home) -> Result<Link, Error> {
+    let shape = local.shape(local.settings.ring_slots, 0);
+    let (inbox, _) = Inbox::create(shape).trying_to("make shared memory")?;
+    let outbox = Outbox::new(inbox.region().clone(), shape, false).expect("it is an inbox");
     let nearby = Nearby {
         home: home.clone(),
         doorbell: home.doorbell(),
         bell_bit: PeerId::OWN.bell_bit(),
         copier: None,
-        is_senior: false,
+        is_leader: true,
         socket: None,
     };
     Ok(Link::new(inbox, outbox, Reach::Memory(nearby)))

@@ -1,46 +1,24 @@
 //! The table of peers, which the service thread and the lanes share. No fast path comes here.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
 use config::Counter;
-use crossbeam_channel::Sender;
+use crossbeam_channel::{Receiver, Sender, unbounded};
 
-use crate::address::Nonce;
+use crate::address::{Address, Nonce};
 use crate::connect::Orders;
-use crate::journal::Journal;
+use crate::error::Error;
+use crate::id::{Lane, NEWS_BIT, PeerId};
+use crate::journal::{Event, Journal};
 use crate::os::region::Words;
 use crate::sync::doorbell::Doorbell;
-use crate::{Address, Error, Event, Lane, Link, Refusal, lock};
+use crate::{Link, Refusal, lock};
 
-/// How long the first message to a peer waits for the handshake before it is queued instead. So a
+/// How long after a first contact messages wait for the handshake before they are queued instead. So a
 /// program that sends and then computes is not late, and few handshakes are under way at once.
 const FIRST_USE_WAIT: Duration = Duration::from_millis(50);
-
-/// The doorbell bit that tells a receiver of [`News`].
-pub const NEWS_BIT: u64 = 1 << BELL_BITS;
-/// Peers whose numbers differ by a multiple of this share a doorbell bit.
-pub const BELL_BITS: usize = 63;
-
-/// A peer's number in one node. Numbers are dense and never reused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct PeerId(pub u32);
-
-impl PeerId {
-    /// The node itself.
-    pub const OWN: Self = Self(0);
-
-    /// The number, for indexing.
-    #[inline(always)]
-    pub fn index(self) -> usize {
-        self.0 as usize
-    }
-
-    pub(crate) fn bell_bit(self) -> u64 {
-        1 << (self.index() % BELL_BITS)
-    }
-}
 
 /// What the receivers are told.
 #[derive(Clone)]
@@ -51,7 +29,8 @@ pub enum News {
 
 enum State {
     Idle,
-    Connecting,
+    /// With when the first contact was made.
+    Connecting(Instant),
     Linked(Arc<Link>),
     Gone,
 }
@@ -60,6 +39,8 @@ enum State {
 struct Table {
     rows: Vec<(Address, State)>,
     by_name: HashMap<Nonce, PeerId>,
+    /// The receiver of each open lane.
+    receivers: Vec<(Lane, Sender<News>)>,
 }
 
 pub struct Peers {
@@ -67,23 +48,17 @@ pub struct Peers {
     changed: Condvar,
     orders: Orders,
     doorbell: Doorbell<Words>,
-    news: [Sender<News>; Lane::ALL.len()],
     journal: Arc<Journal>,
 }
 
 impl Peers {
-    pub fn new(
-        orders: Orders,
-        doorbell: Doorbell<Words>,
-        news: [Sender<News>; 3],
-        journal: Arc<Journal>,
-    ) -> Self {
-        Self { table: Mutex::default(), changed: Condvar::new(), orders, doorbell, news, journal }
+    pub fn new(orders: Orders, doorbell: Doorbell<Words>, journal: Arc<Journal>) -> Self {
+        Self { table: Mutex::default(), changed: Condvar::new(), orders, doorbell, journal }
     }
 
     /// The number of the peer at `address`, which is new unless the peer is known.
     pub fn insert(&self, address: &Address) -> PeerId {
-        let Table { rows, by_name } = &mut *lock(&self.table);
+        let Table { rows, by_name, .. } = &mut *lock(&self.table);
         *by_name.entry(address.name).or_insert_with(|| {
             rows.push((*address, State::Idle));
             PeerId(rows.len() as u32 - 1)
@@ -98,31 +73,70 @@ impl Peers {
         &self.orders
     }
 
-    /// Rings for a peer that cannot reach the doorbell itself.
-    pub fn ring_for(&self, peer: PeerId) {
-        Lane::ALL.into_iter().for_each(|lane| self.doorbell.ring(lane, peer.bell_bit()));
+    pub fn doorbell(&self) -> &Doorbell<Words> {
+        &self.doorbell
     }
 
-    /// The link to `peer`. The first call starts the handshake.
-    pub fn link(&self, peer: PeerId) -> Result<Arc<Link>, Refusal> {
+    /// The news for the receiver of a lane that opens now, starting with the links that are there.
+    pub fn subscribe(&self, lane: Lane) -> Receiver<News> {
+        let (mut table, (sender, receiver), mut bits) = (lock(&self.table), unbounded(), NEWS_BIT);
+        assert!(table.receivers.iter().all(|(open, _)| *open != lane), "a lane has one user");
+        for (peer, (_, state)) in (0..).map(PeerId).zip(&table.rows) {
+            if let State::Linked(link) = state {
+                sender.send(News::Linked(peer, Arc::clone(link))).expect("the receiver is here");
+                // What a peer across a bus announced went to the lanes that were open then.
+                bits |= link.dma().map_or(0, |_| peer.bell_bit());
+            }
+        }
+        table.receivers.push((lane, sender));
+        self.doorbell.notify(lane, bits);
+        receiver
+    }
+
+    /// Sets the bit of a peer that cannot reach the doorbell itself.
+    pub fn notify_for(&self, peer: PeerId) {
+        lock(&self.table)
+            .receivers
+            .iter()
+            .for_each(|(lane, _)| self.doorbell.notify(*lane, peer.bell_bit()));
+    }
+
+    /// The table, with the handshake with `peer` started.
+    fn contact(&self, peer: PeerId) -> MutexGuard<'_, Table> {
         let mut table = lock(&self.table);
         if let state @ State::Idle = &mut table.rows[peer.index()].1 {
-            *state = State::Connecting;
+            *state = State::Connecting(Instant::now());
             self.orders.connect(peer);
-            let waits = |table: &mut Table| matches!(table.rows[peer.index()].1, State::Connecting);
-            let outcome = self.changed.wait_timeout_while(table, FIRST_USE_WAIT, waits);
-            table = outcome.unwrap_or_else(PoisonError::into_inner).0;
         }
-        match &table.rows[peer.index()].1 {
+        table
+    }
+
+    /// Every thread waits for a handshake that is young, or one could send much ahead of another.
+    pub fn connect(&self, peer: PeerId) {
+        let table = self.contact(peer);
+        if let State::Connecting(since) = table.rows[peer.index()].1 {
+            let waits =
+                |table: &mut Table| matches!(table.rows[peer.index()].1, State::Connecting(_));
+            drop(self.changed.wait_timeout_while(
+                table,
+                FIRST_USE_WAIT.saturating_sub(since.elapsed()),
+                waits,
+            ));
+        }
+    }
+
+    /// The link to `peer`, if it is there yet.
+    pub fn link(&self, peer: PeerId) -> Result<Arc<Link>, Refusal> {
+        match &self.contact(peer).rows[peer.index()].1 {
             State::Linked(link) => Ok(Arc::clone(link)),
             State::Gone => Err(Refusal::Gone),
-            State::Idle | State::Connecting => Err(Refusal::Full),
+            State::Idle | State::Connecting(_) => Err(Refusal::Full),
         }
     }
 
     /// Whether `peer` is neither linked nor gone.
     pub fn needs_handshake(&self, peer: PeerId) -> bool {
-        matches!(lock(&self.table).rows[peer.index()].1, State::Idle | State::Connecting)
+        matches!(lock(&self.table).rows[peer.index()].1, State::Idle | State::Connecting(_))
     }
 
     /// Whether `peer` was linked and has closed its node in order.
@@ -158,10 +172,10 @@ impl Peers {
     }
 
     fn spread(&self, table: MutexGuard<'_, Table>, news: &News) {
-        for lane in Lane::ALL {
+        for (lane, receiver) in &table.receivers {
             // A receiver that has been dropped needs no news.
-            let _ = self.news[lane as usize].send(news.clone());
-            self.doorbell.ring(lane, NEWS_BIT);
+            let _ = receiver.send(news.clone());
+            self.doorbell.notify(*lane, NEWS_BIT);
         }
         drop(table);
         self.changed.notify_all();

@@ -11,14 +11,22 @@ use config::{Counter, Counts, Settings, Transport};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use rsamsh_shm::{
-    Error, Event, Fate, Lane, MAX_MESSAGE, Node, Parcel, PeerId, Queue, Receiver, Refusal, Sender,
-    Source,
+    Error, Event, Fate, Lane, MAX_MESSAGE, Message, Node, Parcel, PeerId, Queue, Receiver, Refusal,
+    Region, Sender, Sink, Source, Usage, User,
 };
+
+const LANES: [Lane; 3] = [Lane::new(0), Lane::new(1), Lane::new(2)];
 
 #[derive(Clone, Debug, PartialEq)]
 struct Letter(u8, Vec<u8>);
 
 impl Letter {
+    fn of(message: Message<'_>) -> Self {
+        let mut bytes = Vec::new();
+        message.bytes.append_to(&mut bytes);
+        Self(message.tag, bytes)
+    }
+
     fn new(number: usize, len: usize) -> Self {
         let mut random = fastrand::Rng::with_seed(number as u64);
         Self(number as u8, (0..len).map(|_| random.u8(..)).collect())
@@ -40,16 +48,20 @@ struct Rank {
     counts: &'static Counts,
     queue: Queue<Letter>,
     receiver: Receiver,
-    replies: Sender,
+    second: Sender,
+    unread: Receiver,
     received: Vec<(PeerId, Letter)>,
 }
 
 impl Rank {
     fn new(settings: &Settings) -> Self {
         let counts = Box::leak(Box::default());
-        let (node, lanes) = Node::open(settings, 0, counts).unwrap();
-        let (queue, receiver) = (Queue::new(lanes.messages.sender), lanes.messages.receiver);
-        Self { node, counts, queue, receiver, replies: lanes.replies.sender, received: Vec::new() }
+        let node = Node::open(settings, LANES.len(), 0, counts).unwrap();
+        let [first, second] =
+            [0, 1].map(|at| node.open_lane(Usage::two_way(LANES[at], settings.bulk_quota)));
+        let (queue, receiver) = (Queue::new(first.sender), first.receiver);
+        let (second, unread) = (second.sender, second.receiver);
+        Self { node, counts, queue, receiver, second, unread, received: Vec::new() }
     }
 
     fn connect(&mut self, other: &Self) -> PeerId {
@@ -60,10 +72,10 @@ impl Rank {
 
     fn progress(&mut self) {
         self.queue.flush(|_, fate| assert_eq!(fate, Fate::Sent));
+        self.unread.poll(|_| Err("a message on the second lane"));
         self.receiver.poll(|message| {
-            let mut bytes = Vec::new();
-            message.bytes.append_to(&mut bytes);
-            self.received.push((message.from, Letter(message.tag, bytes)));
+            self.received.push((message.from, Letter::of(message)));
+            Ok(())
         });
     }
 
@@ -130,6 +142,9 @@ over_both!(
     an_empty_pool_stops_nobody_and_is_refilled_when_its_holder_goes,
     what_a_rank_sent_outlives_it_and_its_leaving_is_no_error,
     a_peer_that_is_gone_before_first_use_is_reported,
+    a_lane_that_opens_late_gets_what_was_sent_before,
+    a_poll_from_inside_a_delivery_goes_on_in_order_and_spares_the_outer_message,
+    every_offender_of_a_poll_is_rejected_and_heard_no_further,
 );
 
 fn a_lane_delivers_what_a_plain_queue_would(base: &Settings) {
@@ -179,12 +194,12 @@ fn a_sleeper_is_woken_by_a_sender_that_it_does_not_watch(base: &Settings) {
     for number in 0..3 {
         until(|| {
             b.progress();
-            b.receiver.is_quiet() && !b.node.is_rung(Lane::Messages)
+            b.receiver.is_quiet() && !b.node.is_notified(LANES[0])
         });
         a.queue.send(to, Letter::new(number, 8));
         until(|| {
             b.node.sleep(Duration::from_secs(60));
-            b.node.is_rung(Lane::Messages)
+            b.node.is_notified(LANES[0])
         });
         assert!(b.receive(1, &mut a) == [Letter::new(number, 8)]);
     }
@@ -239,7 +254,7 @@ fn a_full_lane_does_not_hold_up_another(base: &Settings) {
     let [mut a, b] = ranks(base);
     let to = a.connect(&b);
     assert_eq!(a.fill(to, 8), (base.ring_slots, Refusal::Full));
-    assert!(a.replies.reserve(to, 0, MAX_MESSAGE).is_ok());
+    assert!(a.second.reserve(to, 0, MAX_MESSAGE).is_ok());
 }
 
 fn a_peer_that_does_not_read_holds_only_its_quota(base: &Settings) {
@@ -292,4 +307,122 @@ fn a_peer_that_is_gone_before_first_use_is_reported(base: &Settings) {
     assert!(
         matches!(a.node.take_events()[..], [Event::Lost(peer, Error::Absent | Error::Refused)] if peer == to)
     );
+}
+
+fn a_lane_that_opens_late_gets_what_was_sent_before(base: &Settings) {
+    let [mut a, b] = ranks(base);
+    let (to, usage) = (a.connect(&b), Usage::two_way(LANES[2], base.bulk_quota));
+    assert!(Queue::new(a.node.open_lane(usage).sender).send(to, Letter::new(1, 1000)).is_some());
+    let (late, mut letters) = (b.node.open_lane(usage).receiver, Vec::new());
+    until(|| {
+        late.poll(|message| {
+            letters.push(Letter::of(message));
+            Ok(())
+        }) > 0
+    });
+    assert!(letters == [Letter::new(1, 1000)]);
+}
+
+fn a_poll_from_inside_a_delivery_goes_on_in_order_and_spares_the_outer_message(base: &Settings) {
+    // In a slot, in a bulk buffer and in parts; from a ring that is watched, and from one that is not.
+    for (len, bulk_size, watched_peers) in [(8, 1 << 20, 1), (3000, 1 << 20, 0), (100, 0, 1)] {
+        let settings = Settings {
+            ring_slots: 8,
+            bulk_size,
+            scif_bulk_size: bulk_size,
+            watched_peers,
+            ..base.clone()
+        };
+        let [mut a, mut b, mut late] = ranks(&settings);
+        let (to, letters) =
+            (a.connect(&b), (0..20).map(|number| Letter::new(number, len)).collect::<Vec<_>>());
+        letters.iter().for_each(|letter| drop(a.queue.send(to, letter.clone())));
+        let (mut heard, mut is_first) = (Vec::new(), true);
+        let mut hear = |message: Message<'_>| {
+            heard.push(Letter::of(message));
+            Ok(())
+        };
+        until(|| {
+            b.receiver.poll(|outer| {
+                hear(outer)?;
+                if std::mem::take(&mut is_first) {
+                    // The sender would reuse all that it had been given back.
+                    assert!(b.receiver.poll(&mut hear) > 0);
+                    (0..100).for_each(|_| _ = (a.progress(), b.receiver.poll(&mut hear)));
+                    let hub = late.connect(&b);
+                    late.queue.send(hub, Letter::new(99, 8));
+                    let mut is_late_heard = false;
+                    until(|| {
+                        b.receiver.poll(|inner| {
+                            is_late_heard = Letter::of(inner) == Letter::new(99, 8);
+                            Ok(())
+                        });
+                        is_late_heard
+                    });
+                    assert!(Letter::of(outer) == letters[0]);
+                }
+                Ok(())
+            });
+            !is_first
+        });
+        assert!(heard.len() > 3);
+        heard.extend(b.receive(letters.len() - heard.len(), &mut a));
+        assert!(heard == letters);
+    }
+}
+
+fn every_offender_of_a_poll_is_rejected_and_heard_no_further(base: &Settings) {
+    let ([hub], mut spokes, mut heard) = (ranks(base), ranks::<3>(base), 0);
+    for spoke in &mut spokes {
+        let to = spoke.connect(&hub);
+        (0..2).for_each(|number| drop(spoke.queue.send(to, Letter::new(number, 8))));
+    }
+    let mut events = Vec::new();
+    until(|| {
+        hub.receiver.poll(|_| {
+            heard += 1;
+            Err("nonsense")
+        });
+        events.extend(hub.node.take_events());
+        events.len() == 3
+    });
+    assert!(
+        events.iter().all(|event| matches!(event, Event::Lost(_, Error::Protocol("nonsense"))))
+    );
+    assert_eq!((heard, hub.receiver.poll(|_| Ok(()))), (3, 0));
+}
+
+#[test]
+fn a_segment_can_be_attached_at_any_time_until_its_owner_drops_it() {
+    let [mut a, b] = ranks(&Settings::default());
+    let owner = a.node.add_peer(b.node.address()).unwrap();
+    let byte = |region: &Region| region.source(9999, 1).unwrap().take::<u8>();
+    for user in [User::Transport, User::Program] {
+        let segment = b.node.create_segment(user, 10_000).unwrap();
+        let (id, region) = (segment.id(), a.node.attach(owner, segment.id()).unwrap());
+        Sink::put_value(&mut region.sink(9999, 1), &7_u8);
+        assert_eq!((region.len(), byte(segment.region())), (10_000, Some(7)));
+        drop(segment);
+        assert!(
+            matches!(a.node.attach(owner, id), Err(Error::NoSegment)) && byte(&region) == Some(7)
+        );
+        // The first needed no link, and the second comes after one.
+        a.connect(&b);
+    }
+    let segment = b.node.create_segment(User::Transport, 1).unwrap();
+    drop(b);
+    assert!(matches!(a.node.attach(owner, segment.id()), Err(Error::Absent)));
+}
+
+#[test]
+fn a_forked_child_keeps_only_the_programs_segments() {
+    let [rank] = ranks(&Settings::default());
+    for (user, is_withheld) in [(User::Transport, true), (User::Program, false)] {
+        let segment = rank.node.create_segment(user, 4096).unwrap();
+        let start = format!("\n{:x}-", segment.region().address(0).addr());
+        let maps = std::fs::read_to_string("/proc/self/smaps").unwrap();
+        let flags =
+            maps.split_once(&start).unwrap().1.lines().find(|line| line.starts_with("VmFlags:"));
+        assert_eq!(flags.unwrap().contains(" dc"), is_withheld);
+    }
 }

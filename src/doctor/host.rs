@@ -3,7 +3,7 @@
 use std::num::NonZero;
 use std::thread;
 
-use config::{Counts, Settings, Transport};
+use config::{Counts, LANES, Settings, Transport};
 use rustix::process::{Resource, getrlimit};
 use shm::{Error, Node};
 
@@ -59,7 +59,7 @@ pub fn raising_limit(letter: char) -> String {
 
 /// What rsamsh takes when all ranks talk, and a margin for Open MPI.
 fn needs(settings: &Settings, ranks: u64, has_scif: bool) -> impl Iterator<Item = Need> {
-    let [home, inbox, pinned_inbox] = shm::segment_sizes(settings).map(|size| size as u64);
+    let [home, inbox, pinned_inbox] = shm::segment_sizes(settings, LANES).map(|size| size as u64);
     let need = |resource, name, options, amount| Need { resource, name, options, amount };
     let pinned = need(
         Resource::Memlock,
@@ -80,14 +80,17 @@ fn needs(settings: &Settings, ranks: u64, has_scif: bool) -> impl Iterator<Item 
 /// Returns whether ranks would have it.
 fn examine_scif(openmpi: &OpenMpi, settings: &Settings, report: &mut Report) -> bool {
     let default = Settings::default();
-    let is_default_library = settings.scif_library == default.scif_library;
     let insists = settings.transport == Transport::Scif;
     if settings.transport == Transport::Shm {
         report.ok(Topic::Scif, "Turned off by btl_rsamsh_transport");
         return false;
     }
+    if !shm::is_scif_wanted(settings) {
+        report.ok(Topic::Scif, "None, and only coprocessor cards need it (there is no device)");
+        return false;
+    }
     let least = Settings { transport: Transport::Scif, bulk_size: 0, ..settings.clone() };
-    match Node::open(&least, 0, Counts::unread()).map(|(node, _)| node.address().scif_node()) {
+    match Node::open(&least, 1, 0, Counts::unread()).map(|node| node.address().scif_node()) {
         Ok(Some(node)) => {
             report.ok(Topic::Scif, format!("This is SCIF node {node}"));
             return true;
@@ -96,7 +99,7 @@ fn examine_scif(openmpi: &OpenMpi, settings: &Settings, report: &mut Report) -> 
             let message = format!("btl_rsamsh_transport is scif, which is not to be had: {why}");
             report.problem(Topic::Scif, message, openmpi.setting("btl_rsamsh_transport", "auto"));
         }
-        Err(Error::NoScif(why)) if !is_default_library => {
+        Err(Error::NoScif(why)) if settings.names_scif_library() => {
             let fix = openmpi.setting("btl_rsamsh_scif_library", &default.scif_library);
             report.warning(
                 Topic::Scif,

@@ -69,7 +69,7 @@ impl OpenMpi {
 
     fn ask(prefix: &Path, given: Vec<[String; 2]>) -> Result<Self, String> {
         let mut command = Command::new(prefix.join("bin/ompi_info"));
-        command.args(["--parsable", "--all"]).stdin(Stdio::null());
+        command.args(["--parsable", "--all"]).env(config::RECORDS, "1").stdin(Stdio::null());
         command.envs(given.iter().map(|[key, value]| (format!("OMPI_MCA_{key}"), value)));
         let output =
             command.output().map_err(|error| format!("cannot run bin/ompi_info: {error}"))?;

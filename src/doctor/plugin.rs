@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use config::Diagnosis;
+
 use super::openmpi::{OpenMpi, SERIES};
 use super::quoted;
 use super::report::{Report, Topic};
@@ -68,11 +70,9 @@ pub fn examine(openmpi: &OpenMpi, report: &mut Report) -> bool {
 }
 
 fn report_misfit(openmpi: &OpenMpi, file: &Path, report: &mut Report) {
-    let mut lines = openmpi.complaints.lines();
-    let own_words = lines.clone().find_map(|line| line.strip_prefix("rsamsh: not used: "));
-    let why = own_words
-        .map(|words| words.split_once("; ").map_or(words, |(cause, _)| cause))
-        .or_else(|| lines.find(|line| line.contains("mca_btl_rsamsh")))
+    let diagnosis = Diagnosis::records_in(&openmpi.complaints).next();
+    let why = (diagnosis.as_ref().map(|diagnosis| diagnosis.what.as_str()))
+        .or_else(|| openmpi.complaints.lines().find(|line| line.contains("mca_btl_rsamsh")))
         .unwrap_or("it is damaged, or was built on a system with newer libraries");
     let message = format!("{} cannot be used: {why}", file.display());
     report.problem(Topic::Plugin, message, installing(openmpi, file));

@@ -2,12 +2,10 @@
 
 use std::env;
 
-use config::{PARAMETERS, Parameter, Settings};
+use config::{PARAMETERS, PREFIX, Parameter, Settings};
 
 use super::openmpi::OpenMpi;
 use super::report::{Report, Topic};
-
-const PREFIX: &str = "btl_rsamsh_";
 
 /// A list of components such as `^tcp,ofi` or `tcp,self`, changed so as to admit `component`. `None` if
 /// it does already.

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use config::{Counter, Parameter, Settings, SingleCopy};
+use config::{Cause, Counter, PREFIX, Parameter, Settings, SingleCopy};
 
 use super::openmpi::OpenMpi;
 use super::rank::LONG_MESSAGE;
@@ -17,24 +17,22 @@ pub fn examine(openmpi: &OpenMpi, settings: &Settings, trial: &Trial, report: &m
     }
     let by_parameter = |name: &str| {
         let default = Parameter::named(name).expect("the table has it").default;
-        let name = format!("btl_rsamsh_{name}");
+        let name = format!("{PREFIX}{name}");
         (
             format!("{name} is set so by {}", openmpi.source_of(&name)),
             openmpi.setting(&name, default),
         )
     };
-    let refusal = trial
-        .after(" goes without single copy for ")
-        .find_map(|rest| Some(rest.split_once(": ")?.1));
+    let refusal = trial.diagnoses().find(|diagnosis| diagnosis.cause.is_of_single_copy());
     let (why, fix) = match refusal {
         Some(refusal) => {
             let read = |path| fs::read_to_string(path).unwrap_or_default();
             let (cause, fix) = cause(
-                refusal,
+                refusal.cause,
                 &read("/proc/sys/kernel/yama/ptrace_scope"),
                 &read("/proc/self/status"),
             );
-            (format!("{refusal}.\n{cause}"), fix.to_owned())
+            (format!("{}.\n{cause}", refusal.what), fix.to_owned())
         }
         None if settings.single_copy == SingleCopy::Off => by_parameter("single_copy"),
         None if settings.single_copy_min > LONG_MESSAGE => by_parameter("single_copy_min"),
@@ -54,13 +52,13 @@ pub fn examine(openmpi: &OpenMpi, settings: &Settings, trial: &Trial, report: &m
     );
 }
 
-/// What lies behind a rank's words for a `refusal`, and the cure, given Yama's setting and the process's status.
-fn cause(refusal: &str, yama: &str, status: &str) -> (&'static str, &'static str) {
+/// What lies behind a rank's `refusal`, and the cure, given Yama's setting and the process's status.
+fn cause(refusal: Cause, yama: &str, status: &str) -> (&'static str, &'static str) {
     let is_filtered = status.lines().any(|line| line.split_whitespace().eq(["Seccomp:", "2"]));
-    let is_forbidden = refusal.ends_with("(os error 1)");
+    let is_forbidden = refusal == Cause::CopyForbidden;
     match yama.trim() {
-        _ if refusal.contains("PID namespace") => (
-            "The ranks are in containers of their own",
+        _ if refusal == Cause::NoProcessId => (
+            "The ranks are in containers of their own, or in a sandbox such as gVisor",
             "docker run --pid=host ...  # or your runtime's like",
         ),
         "2" if is_forbidden => {
@@ -102,9 +100,13 @@ mod tests {
             (refusal(1), "", 0, "security module"),
             (refusal(38), "", 0, "CROSS_MEMORY_ATTACH"),
             (shm::NoSingleCopy::Nameless, "2\n", 2, "containers"),
+            (shm::NoSingleCopy::WrongId, "", 0, "gVisor"),
         ] {
             let status = format!("NoNewPrivs:\t0\nSeccomp:\t{seccomp}\n");
-            assert!(cause(&why.to_string(), yama, &status).0.contains(word), "{word}");
+            assert!(
+                cause(config::Diagnosis::from(&why).cause, yama, &status).0.contains(word),
+                "{word}"
+            );
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What carried the trial's messages and puts, and if rsamsh did not, why.
 
-use config::Counter;
+use config::{Cause, Counter, PREFIX};
 
 use super::host::raising_limit;
 use super::openmpi::OpenMpi;
@@ -31,11 +31,9 @@ pub fn examine(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
 /// The search path that the ranks were given, if it is not `ompi_info`'s and they did not find the plugin.
 fn misleading_search_path<'a>(openmpi: &OpenMpi, trial: &'a Trial) -> Option<&'a str> {
     let is_admitted = admitting(openmpi.parameter("btl").unwrap_or_default(), "rsamsh").is_none();
-    let was_loaded = trial
-        .after("rsamsh: ")
-        .any(|line| line.starts_with("not used") || line.contains(" sends="));
     let path = trial.after(GIVEN_SEARCH_PATH).next()?;
-    (is_admitted && !was_loaded && openmpi.parameter(SEARCH_PATH) != Some(path)).then_some(path)
+    (is_admitted && !trial.loaded_rsamsh() && openmpi.parameter(SEARCH_PATH) != Some(path))
+        .then_some(path)
 }
 
 fn examine_pml(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
@@ -88,25 +86,25 @@ fn examine_windows(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
 
 /// For a job that rsamsh did not carry, although nothing spoke against it.
 fn explain_failure(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
-    let own_words = ["rsamsh: not used: ", "rsamsh: error: ", " to another BTL: "];
-    let why = own_words.into_iter().find_map(|marker| trial.after(marker).next());
-    let limit = why.and_then(|why| why.split_once("(ulimit -")?.1.chars().next());
-    let fix = match (why, limit) {
-        (_, Some(letter)) => raising_limit(letter),
-        (Some(why), _) if why.contains("btl_rsamsh_bulk_size") => {
-            openmpi.setting("btl_rsamsh_bulk_size", "1m")
-        }
-        (Some(why), _) if why.contains("ranks as high") => {
-            openmpi.setting("btl", "rsamsh,tcp,self")
-        }
-        (None, _) if trial.failure.is_none() => openmpi.setting("btl", "rsamsh,tcp,self"),
+    let why = trial.diagnoses().find(|diagnosis| !diagnosis.cause.is_of_single_copy());
+    let fix = match why.as_ref().map(|why| why.cause) {
+        Some(Cause::OpenFiles) => raising_limit('n'),
+        Some(Cause::AddressSpace) => raising_limit('v'),
+        Some(Cause::FileSize) => raising_limit('f'),
+        Some(Cause::Threads) => raising_limit('u'),
+        Some(Cause::LockedMemory) => raising_limit('l'),
+        Some(Cause::Memory) => openmpi.setting("btl_rsamsh_bulk_size", "1m"),
+        Some(Cause::RivalBtl) => openmpi.setting("btl", "rsamsh,tcp,self"),
+        None if trial.failure.is_none() => openmpi.setting("btl", "rsamsh,tcp,self"),
         _ => format!(
             "{} --mca btl ^rsamsh -n 2 ./your-program  # shows whether Open MPI works without rsamsh",
             quoted(openmpi.prefix.join("bin/mpirun"))
         ),
     };
     let message = match (why, &trial.failure) {
-        (Some(why), _) => format!("rsamsh did not carry a job of two ranks: {why}"),
+        (Some(why), _) => {
+            format!("rsamsh did not carry a job of two ranks: {}", why.sentence(PREFIX))
+        }
         (None, Some(failure)) => {
             format!("A job of two ranks {failure}:\n{}", trial.complaints())
         }

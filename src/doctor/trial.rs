@@ -4,7 +4,7 @@ use std::env;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
-use config::Counter;
+use config::{Counter, Diagnosis, RECORD, RECORDS};
 
 use super::openmpi::OpenMpi;
 
@@ -30,6 +30,7 @@ impl Trial {
             "--allow-run-as-root --oversubscribe --map-by ppr:2:node --bind-to none -n 2"
                 .split(' '),
         );
+        command.args(["-x", &format!("{RECORDS}=1")]);
         let given = openmpi.given.iter().map(|pair| pair.each_ref().map(String::as_str));
         for [key, value] in
             given.filter(|[key, _]| TELLTALES.iter().all(|[own, _]| own != key)).chain(TELLTALES)
@@ -58,10 +59,26 @@ impl Trial {
         self.output.lines().filter_map(move |line| Some(line.split_once(marker)?.1))
     }
 
+    /// What the ranks have found wrong, in order.
+    pub fn diagnoses(&self) -> impl Iterator<Item = Diagnosis> {
+        Diagnosis::records_in(&self.output)
+    }
+
+    /// Whether any rank ran the plugin's code.
+    pub fn loaded_rsamsh(&self) -> bool {
+        self.diagnoses().next().is_some() || self.counts(Counter::Sends).next().is_some()
+    }
+
+    fn counts(&self, counter: Counter) -> impl Iterator<Item = u64> {
+        let words = self.output.split_whitespace();
+        words.filter_map(move |word| {
+            word.strip_prefix(counter.name())?.strip_prefix('=')?.parse().ok()
+        })
+    }
+
     /// How many of the two ranks counted any.
     pub fn ranks_with(&self, counter: Counter) -> usize {
-        let marker = format!(" {}=", counter.name());
-        self.after(&marker).filter(|rest| !rest.starts_with('0')).count()
+        self.counts(counter).filter(|count| *count > 0).count()
     }
 
     pub fn was_carried(&self) -> bool {
@@ -71,7 +88,7 @@ impl Trial {
     /// The first of the lines that the doctor did not ask for.
     pub fn complaints(&self) -> String {
         let is_asked_for = |line: &str| {
-            ["] mca: base: ", "] select", "] check:select", "rsamsh: rank "]
+            ["] mca: base: ", "] select", "] check:select", "rsamsh: rank ", RECORD]
                 .iter()
                 .any(|mark| line.contains(mark))
         };

@@ -3,7 +3,7 @@
 use crate::job::Job;
 
 macro_rules! cases {
-    ($($name:ident: $($counter:ident >= $least:expr),+ $(=> $kernel:ident)?;)*) => {$(
+    ($($name:ident $(by $check:ident)?: $($counter:ident >= $least:expr),+ $(=> $kernel:ident)?;)*) => {$(
         mod $name {
             use super::*;
 
@@ -11,6 +11,7 @@ macro_rules! cases {
                 let job = Job::new(concat!("cases/core/", stringify!($name)));
                 let outcome = job.set("single_copy", single_copy).pass();
                 outcome.shows(&[$((stringify!($counter), $least)),+]);
+                $(outcome.$check();)?
                 outcome
             }
 
@@ -28,17 +29,19 @@ macro_rules! cases {
     )*};
 }
 
+// Of a burst, all waits in rsamsh's own queue but for one ring of 128 slots.
 cases! {
     atomic_hinted: atomics >= 12_000, gets >= 24_000;
     atomic_values: atomics >= 28, gets >= 60;
-    burst_backlog: sends >= 200_000, queued_sends >= 1;
+    burst_backlog: sends >= 200_000, queued_sends >= 200_000 - 128;
     burst_order: sends >= 300_000;
     cas_counter: puts >= 360, gets >= 360;
     cma_denied: sends >= 80, gets >= 48 => single_copy_refusals;
     flood_memory: sends >= 1_300_000;
     huge_message: puts >= 1, gets >= 2 => single_copies;
     no_leftovers: connections >= 12;
+    random_traffic: sends >= 1, puts >= 1, gets >= 1, atomics >= 1, connections >= 12;
     shm_budget: connections >= 30, gets >= 30;
     strided: puts >= 50_000, gets >= 50_000, atomics >= 50_000;
-    threads: sends >= 3200, gets >= 400, atomics >= 400;
+    threads by accounts_for_threads: sends >= 3600;
 }

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use crate::built::{plugin, prefix, stdout_of};
 use crate::job::alone;
 
-fn rsamsh(arguments: &str) -> Command {
+pub fn rsamsh(arguments: &str) -> Command {
     let mut command = Command::new(plugin().with_file_name("rsamsh"));
     command.args(arguments.split(' '));
     command
@@ -37,7 +37,10 @@ fn bench_prints_a_table_and_writes_json_and_a_plot() {
         (25, &"put-8".into(), &"us".into())
     );
     assert!(rows.iter().all(|row| table.contains(&format!("\n{} ", row["row"].as_str().unwrap()))));
-    assert!(rows[24]["values"]["rsamsh"].as_f64() > rows[24]["values"]["stock"].as_f64());
+    // This row counts descriptors, of which rsamsh has one for each peer.
+    assert_eq!(rows[24]["row"], "ring-files-8");
+    let [ours, stock] = ["rsamsh", "stock"].map(|name| rows[24]["values"][name].as_f64().unwrap());
+    assert!(ours > stock);
     assert!(
         ["<svg", "rsamsh", "stock", "16 MiB", "Bandwidth"].iter().all(|text| svg.contains(text))
     );

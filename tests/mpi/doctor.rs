@@ -6,7 +6,7 @@ use std::{env, fs};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::built::{build_folder, is_series_5, plugin, prefix, stock_btl};
+use crate::built::{build_folder, plugin, prefix, stock_btl};
 use crate::job::{Job, alone};
 use crate::standin;
 
@@ -130,18 +130,17 @@ fn a_plugin_that_is_missing_damaged_or_passed_over_is_found() {
 
 #[test]
 fn a_launcher_that_gives_ranks_the_search_path_of_pmix_is_found() {
-    if is_series_5() {
-        let harm = format!(
-            "mkdir .pmix; echo mca_base_component_path = {}/lib/pmix >.pmix/mca-params.conf",
-            prefix().display()
-        );
-        assert_found_and_fixed(&harm, "problem", "plugin", "which is PMIx's setting");
-    }
+    needs!(SERIES_5);
+    let harm = format!(
+        "mkdir .pmix; echo mca_base_component_path = {}/lib/pmix >.pmix/mca-params.conf",
+        prefix().display()
+    );
+    assert_found_and_fixed(&harm, "problem", "plugin", "which is PMIx's setting");
 }
 
 #[test]
-#[ignore = "needs a build for the other series in RSAMSH_OTHER_BUILD"]
 fn a_plugin_for_the_other_series_is_found() {
+    needs!(OTHER_SERIES);
     let other = build_folder("RSAMSH_OTHER_BUILD").expect("RSAMSH_OTHER_BUILD is set");
     let harm = format!("cp '{}/mca_btl_rsamsh.so' {INSTALLED}", other.display());
     assert_found_and_fixed(&harm, "problem", "plugin", "is of another series");
@@ -212,12 +211,10 @@ fn parameters_that_stand_in_the_way_are_found_with_their_source() {
 
 #[test]
 fn ucx_is_found_to_bypass_it() {
-    // The 5.0 of these tests is built without UCX.
-    if !is_series_5() {
-        let harm = "export OMPI_MCA_pml=ucx,ob1 OMPI_MCA_opal_common_ucx_tls=any \
-                    OMPI_MCA_opal_common_ucx_devices=any UCX_TLS=sm,self";
-        assert_found_and_fixed(harm, "problem", "pml", "ucx is chosen, and bypasses");
-    }
+    needs!(UCX);
+    let harm = "export OMPI_MCA_pml=ucx,ob1 OMPI_MCA_opal_common_ucx_tls=any \
+                OMPI_MCA_opal_common_ucx_devices=any UCX_TLS=sm,self";
+    assert_found_and_fixed(harm, "problem", "pml", "ucx is chosen, and bypasses");
 }
 
 #[test]

@@ -10,8 +10,8 @@ fn over(btl: &str, program: &str) -> Job {
 }
 
 #[test]
-#[ignore = "needs the patched Open MPI"]
 fn one_sided_programs_run_on_the_engine_over_tcp() {
+    needs!(PATCHED);
     for (program, counter, least) in [
         ("cases/core/atomic_hinted", "emulated_atomics", 12_000),
         ("cases/core/atomic_values", "emulated_atomics", 28),
@@ -27,30 +27,30 @@ fn one_sided_programs_run_on_the_engine_over_tcp() {
 }
 
 #[test]
-#[ignore = "needs the patched Open MPI"]
 fn the_limits_of_a_btl_are_kept() {
+    needs!(PATCHED);
     let job = over("tcp,self", "programs/every_size").mca("btl_tcp_max_send_size", "3000");
     let job = job.mca("btl_tcp_eager_limit", "1000").mca("btl_tcp_rndv_eager_limit", "1000");
     job.pass().shows(&[("emulation_served", 2000)]);
 }
 
 #[test]
-#[ignore = "needs the patched Open MPI"]
 fn a_btl_with_sound_puts_and_gets_is_left_the_large_ones() {
+    needs!(PATCHED);
     let outcome = over("sm,self", "programs/every_size").pass();
     outcome.shows(&[("emulation_passed_on", 100), ("emulated_puts", 100), ("emulated_gets", 100)]);
 }
 
 #[test]
-#[ignore = "needs the patched Open MPI"]
 fn a_truncated_message_stays_inside_its_buffer() {
+    needs!(PATCHED);
     Job::new("cases/upstream/truncated").pass().shows(&[("gets", 1)]);
     Job::new("cases/upstream/strided_fetch").pass().shows(&[("atomics", 1)]);
 }
 
 #[test]
-#[ignore = "needs the patched Open MPI"]
 fn open_mpi_shows_none_of_rusts_symbols() {
+    needs!(PATCHED);
     let library = tool("../lib/libopen-pal.so");
     let symbols = stdout_of(Command::new("nm").args(["-D", "--defined-only", "-j"]).arg(library));
     assert!(

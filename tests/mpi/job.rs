@@ -104,6 +104,17 @@ impl Job {
         Self { ranks, ..self }
     }
 
+    pub fn argument(mut self, argument: &str) -> Self {
+        self.command.push(argument.to_owned());
+        self
+    }
+
+    /// Lets each rank's threads run on any core.
+    pub fn unbound(mut self) -> Self {
+        self.options.extend(["--bind-to", "none"].map(String::from));
+        self
+    }
+
     /// For a job that mostly sleeps, or whose caller holds [`alone`].
     pub fn in_company(self) -> Self {
         Self { is_in_company: true, ..self }

@@ -66,8 +66,8 @@ fn a_bad_parameter_is_declined_with_its_range() {
 }
 
 #[test]
-#[ignore = "needs a build for the other series in RSAMSH_OTHER_BUILD"]
 fn the_other_series_is_declined_with_a_message() {
+    needs!(OTHER_SERIES);
     let other = build_folder("RSAMSH_OTHER_BUILD").expect("RSAMSH_OTHER_BUILD is set");
     let job = Job::new("cases/core/strided").plugin(&other.join("mca_btl_rsamsh.so"));
     assert_declines(job, "is of another series");

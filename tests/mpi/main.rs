@@ -1,6 +1,9 @@
 //! MPI programs under a real `mpirun`, with the plugin from the build folder in `RSAMSH_BUILD`
 //! (default: `build`). Open MPI falls back silently, so each test also reads rsamsh's counters.
 
+#[macro_use]
+mod needs;
+
 mod built;
 mod cases;
 mod command;
@@ -16,7 +19,10 @@ mod outcome;
 mod outside;
 mod parameters;
 mod progress;
+mod released;
 mod scif;
 #[path = "../scif/standin.rs"]
 mod standin;
+mod tally;
+mod threads;
 mod traffic;

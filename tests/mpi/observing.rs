@@ -32,10 +32,15 @@ fn verbose_says_why_single_copy_is_given_up() {
     job.verbose().run().explains(
         "rank 1 goes without single copy for rank 0: the kernel refuses process_vm_readv: Operation not permitted (os error 1)",
     );
+}
+
+#[test]
+fn verbose_says_that_a_pid_namespace_rules_out_single_copy() {
+    needs!(NAMESPACES);
     let job = Job::new("cases/core/shm_budget")
         .ranks(2)
         .through("exec unshare --pid --fork --mount-proc");
-    let Some(job) = job.verbose().in_namespaces("true") else { return };
+    let job = job.verbose().in_namespaces("true");
     job.run()
         .explains("rank 0 goes without single copy for rank 1: it has no id in this PID namespace");
 }
@@ -65,8 +70,8 @@ mod in_tree {
     use super::*;
 
     #[test]
-    #[ignore = "needs the patched Open MPI"]
     fn mpi_t_reads_the_counters_of_the_emulation() {
+        needs!(PATCHED);
         let job = Job::new("programs/performance_variables").mca("btl", "tcp,self");
         let variables = performance_variables(job.mca("btl_tcp_if_include", "lo"));
         assert_counted(

@@ -15,8 +15,8 @@ fn hpcc_input() -> String {
 }
 
 #[test]
-#[ignore = "needs Debian's hpcc"]
 fn hpc_challenge_reports_success() {
+    needs!(DEBIANS_OPEN_MPI, HPCC);
     let job = Job::of(&["hpcc"], 4);
     let folder = job.folder.path();
     fs::write(folder.join("hpccinf.txt"), hpcc_input()).unwrap();
@@ -27,8 +27,8 @@ fn hpc_challenge_reports_success() {
 }
 
 #[test]
-#[ignore = "needs Debian's netpipe-openmpi"]
 fn netpipe_passes_its_integrity_check() {
+    needs!(DEBIANS_OPEN_MPI, NETPIPE);
     let outcome = Job::of(&["NPopenmpi", "-i"], 2).run();
     let printed = format!("{}{}", outcome.stdout, outcome.stderr);
     assert!(outcome.succeeded && !printed.contains("failed"));
@@ -37,8 +37,8 @@ fn netpipe_passes_its_integrity_check() {
 }
 
 #[test]
-#[ignore = "needs Debian's qemu-user"]
 fn the_plugin_and_the_command_run_on_the_first_x86_64_processor() {
+    needs!(X86_64, DEBIANS_OPEN_MPI, QEMU);
     let emulator = ["qemu-x86_64", "-cpu", "Opteron_G1"];
     // These settings send data through the stores that pass the caches.
     let job = Job::new("programs/every_size")

@@ -7,11 +7,16 @@ use config::{Counter, PARAMETERS};
 
 use crate::built::{ROOT, plugin, search_path, stdout_of, tool};
 
-#[test]
-fn ompi_info_explains_every_parameter() {
+/// What `ompi_info` says of the parameters.
+pub fn listing() -> String {
     let mut ompi_info = Command::new(tool("ompi_info"));
     ompi_info.env("OMPI_MCA_mca_base_component_path", search_path(plugin().parent().unwrap()));
-    let listing = stdout_of(ompi_info.args("--param btl rsamsh --level 9 --parsable".split(' ')));
+    stdout_of(ompi_info.args("--param btl rsamsh --level 9 --parsable".split(' ')))
+}
+
+#[test]
+fn ompi_info_explains_every_parameter() {
+    let listing = listing();
     for parameter in PARAMETERS {
         let has = |field: &str, text: &str| {
             let start = format!("mca:btl:rsamsh:param:btl_rsamsh_{}:{field}:", parameter.name);

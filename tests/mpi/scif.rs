@@ -42,9 +42,10 @@ impl Job {
     }
 }
 
-fn all_on_scif(case: &str, mode: &str, least_dmas: u64) {
+fn all_on_scif(case: &str, mode: &str, least_dmas: fn(&Outcome) -> u64) {
     let job = Job::new(&format!("cases/core/{case}")).on_nodes("rank").set("scif_dma", mode);
     let (outcome, calls) = job.pass_tidily();
+    let least_dmas = least_dmas(&outcome);
     assert_eq!(outcome.total("single_copies") + outcome.total("single_copy_refusals"), 0);
     // Each side of each pair maps the other's inbox.
     assert_eq!(calls["maps"], outcome.total("connections"));
@@ -62,14 +63,15 @@ fn two_ranks_on_each_of_two_nodes(case: &str) {
 
 /// As on a real card: osc/rdma cannot reach the other node's locks but through rsamsh.
 fn each_node_a_host(case: &str) {
+    needs!(HOSTS);
     let job = Job::new(&format!("cases/core/{case}"));
     let per_host = job.ranks.div_ceil(2);
-    let Some(job) = job.on_nodes(&format!("rank / {per_host}")).across_hosts(2) else { return };
+    let job = job.on_nodes(&format!("rank / {per_host}")).across_hosts(2);
     job.pass_tidily().0.shows(&[("scif_sends", 1), ("atomics", 1)]);
 }
 
 macro_rules! cases {
-    ($($name:ident: $dmas:literal $(, $more:ident)*;)*) => {$(
+    ($($name:ident: $dmas:tt $(, $more:ident)*;)*) => {$(
         mod $name {
             cases!(@modes $name $dmas: auto get put off);
             $(
@@ -80,15 +82,17 @@ macro_rules! cases {
             )*
         }
     )*};
-    (@modes $name:ident $dmas:literal: $($mode:ident)*) => {$(
+    (@least $dmas:literal) => { |_| $dmas };
+    (@least $method:ident) => { crate::outcome::Outcome::$method };
+    (@modes $name:ident $dmas:tt: $($mode:ident)*) => {$(
         #[test]
         fn $mode() {
-            super::all_on_scif(stringify!($name), stringify!($mode), $dmas);
+            super::all_on_scif(stringify!($name), stringify!($mode), cases!(@least $dmas));
         }
     )*};
 }
 
-// The cases that are not run on four ranks are written for two.
+// The fewest DMAs, or what works them out. The cases that are not run on four ranks are written for two.
 cases! {
     atomic_hinted: 0, two_ranks_on_each_of_two_nodes, each_node_a_host;
     atomic_values: 0, each_node_a_host;
@@ -101,7 +105,7 @@ cases! {
     no_leftovers: 0, two_ranks_on_each_of_two_nodes;
     shm_budget: 30, two_ranks_on_each_of_two_nodes;
     strided: 0, each_node_a_host;
-    threads: 400, each_node_a_host;
+    threads: accounts_for_threads, each_node_a_host;
 }
 
 fn every_size() -> Job {
@@ -140,7 +144,8 @@ fn the_transport_can_be_forced() {
 
 #[test]
 fn a_missing_library_or_device_is_mentioned_only_to_those_who_asked() {
-    let plain = || Job::new("programs/small_traffic");
+    // Waking a peer's service thread may allocate, which this program does not allow.
+    let plain = || Job::new("programs/small_traffic").set("patience", "1h");
     let mut by_default = plain().faults("absent=1");
     let library = standin::install(&by_default.machine(0));
     by_default
@@ -166,8 +171,9 @@ fn a_missing_library_or_device_is_mentioned_only_to_those_who_asked() {
 
 #[test]
 fn two_machines_with_the_same_numbers_do_not_claim_each_other() {
+    needs!(HOSTS);
     let job = Job::new("cases/core/no_leftovers").on_machines("rank % 2", "rank / 2");
-    let Some(job) = job.mca("btl", "rsamsh,tcp,self").across_hosts(4) else { return };
+    let job = job.mca("btl", "rsamsh,tcp,self").across_hosts(4);
     let outcome = job.pass();
     assert!(
         outcome.counters().values().all(|rank| rank["connections"] == 1 && rank["scif_sends"] > 0)

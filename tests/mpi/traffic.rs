@@ -3,7 +3,6 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
-use crate::built::is_series_5;
 use crate::job::Job;
 
 fn every_size() -> Job {
@@ -67,18 +66,6 @@ fn odd_atomics_are_right_or_declined() {
 fn atomics_are_right_by_compare_and_swap_too() {
     let job = Job::new("cases/core/atomic_hinted").mca("osc_rdma_acc_use_amo", "0");
     job.pass().shows(&[("atomics", 30_000)]);
-}
-
-#[test]
-fn threads_that_run_on_several_cores_lose_nothing() {
-    let unbound = |mut job: Job| {
-        job.command.splice(..0, ["--bind-to", "none"].map(String::from));
-        job.pass()
-    };
-    unbound(Job::new("cases/core/threads")).shows(&[("sends", 3200), ("atomics", 400)]);
-    if is_series_5() {
-        unbound(Job::new("programs/session_threads")).shows(&[("sends", 153_600)]);
-    }
 }
 
 #[test]

@@ -1,7 +1,7 @@
 /* A first contact, a large receive and a large put do not need the other rank to be inside MPI.
  * That rank stays outside until a file shows that its peer has got on without it. */
 // ranks: 2
-#include "check.h"
+#include "events.h"
 
 enum { LARGEST = 4 << 20 };
 
@@ -10,9 +10,8 @@ static void meet(int waiter, int number)
     char name[32];
     snprintf(name, sizeof name, "meeting-%d", number);
     if (rank != waiter)
-        fclose(fopen(name, "w"));
-    while (access(name, F_OK) != 0)
-        usleep(1000);
+        announce(name);
+    await(name);
 }
 
 int main(void)

@@ -3,7 +3,13 @@
 // ranks: 6
 #include "check.h"
 
-enum { ROUNDS = 3, BURST = 400, LONGEST = 3000, MOST_GROWTH_KIB = 8192 };
+enum { ROUNDS = 3, BURST = 400, LONGEST = 3000 };
+
+/* Buffers are reused, so memory follows the longest backlog, which the short flood may not have reached. A
+ * sender gets at most two rounds ahead, and a quarter of its messages are long. Each of those takes about a
+ * page in rsamsh's pool and another in ob1's list of unexpected messages. Keeping even the long messages of
+ * the long flood would take five times this. */
+#define MOST_GROWTH_KIB (2 * (ranks - 1) * (BURST / 4) * 2 * 4)
 
 static MPI_Win win;
 static int64_t *exposed;

@@ -6,9 +6,9 @@ use shm::PeerId;
 use super::queue::Queue;
 use super::services::Services;
 use crate::Error;
-use crate::engine::{Fault, Inlet, Origin, Outlet, Target, run_locally};
 use crate::operation::{Posted, Purpose, Report};
 use crate::transport::{Transport, Wiring};
+use engine::{Fault, Inlet, Origin, Outlet, Target, run_locally};
 
 /// The outcome of a context's own greeting.
 pub type Greeted = (Report, Result<(), Error>);
@@ -24,7 +24,7 @@ pub trait Drive: Send {
     fn abort(&mut self, queue: &mut Queue);
 
     /// Whether every peer has been sent all its replies.
-    fn owes_nothing(&self) -> bool;
+    fn has_answered_all(&self) -> bool;
 
     /// Whether the next message would end a sleep. It also has the next progress look for strays.
     fn may_sleep(&mut self) -> bool;
@@ -68,7 +68,7 @@ impl<O: Outlet, I: Inlet> Driver<O, I> {
         while let Some((report, outcome)) = self.origin.take_completion() {
             let outcome = outcome.map_err(|fault| match self.ended.get(&report.link) {
                 Some(why) if fault == Fault::Gone => why.clone(),
-                _ => fault.into(),
+                _ => Error::of(fault),
             });
             match report.purpose {
                 Purpose::Greeting(_) => greeted.push((report, outcome)),
@@ -93,7 +93,7 @@ impl<O: Outlet + Send, I: Inlet + Send> Drive for Driver<O, I> {
         if link == PeerId::OWN {
             let outcome = run_locally(&mut task, self.target.host(), &mut self.scratch);
             self.pass_on_arrivals(queue);
-            return queue.end(task.report, outcome.map_err(Error::from));
+            return queue.end(task.report, outcome.map_err(Error::of));
         }
         task.report.link = link;
         self.origin.start(link, task);
@@ -102,8 +102,11 @@ impl<O: Outlet + Send, I: Inlet + Send> Drive for Driver<O, I> {
     fn progress(&mut self, queue: &mut Queue, greeted: &mut Vec<Greeted>) -> usize {
         let mut events = self.origin.progress();
         self.target.host().regions.tidy();
-        events +=
-            if queue.is_stalled() { self.target.pay(true) } else { self.target.progress(true) };
+        events += if queue.is_stalled() {
+            self.target.work_off(true)
+        } else {
+            self.target.progress(true)
+        };
         self.pass_on_arrivals(queue);
         self.transport.take_departures(&mut self.departures);
         while let Some((link, why)) = self.departures.pop() {
@@ -120,7 +123,7 @@ impl<O: Outlet + Send, I: Inlet + Send> Drive for Driver<O, I> {
         self.report(queue, &mut Vec::new());
     }
 
-    fn owes_nothing(&self) -> bool {
+    fn has_answered_all(&self) -> bool {
         self.target.is_idle()
     }
 

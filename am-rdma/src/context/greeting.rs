@@ -6,9 +6,6 @@ use std::sync::Arc;
 use crate::address::VERSION;
 use crate::{Address, Error};
 
-/// The handler that answers. A program's own have lower numbers.
-pub const GREETING: u64 = u64::MAX;
-
 /// The context from which a message or an arrival came.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

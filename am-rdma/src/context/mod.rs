@@ -1,6 +1,6 @@
 //! Posting operations, and making progress on them and on those of peers.
 
-mod desk;
+mod directory;
 mod driver;
 mod greeting;
 mod queue;
@@ -11,23 +11,22 @@ mod waiting;
 
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use config::Settings;
 use rustc_hash::FxHashMap;
+use shm::Backoff;
 
-pub(crate) use desk::Desk;
+pub(crate) use directory::Directory;
+pub(crate) use greeting::Card;
 pub use greeting::Sender;
-pub(crate) use greeting::{Card, GREETING};
 pub use queue::Completion;
-pub(crate) use routes::RouteKey;
 
-use crate::engine::{Inlet, Outlet};
-use crate::operation::Posted;
+use crate::operation::{Posted, RouteKey};
 use crate::region::Regions;
 use crate::transport::Wiring;
 use crate::{Address, AddressVector, Error, Input, Operation, Peer};
 use driver::{Drive, Driver, Greeted};
+use engine::{Inlet, Outlet};
 use queue::Queue;
 use routes::{Route, WaitingList, route_key};
 use services::Services;
@@ -41,7 +40,7 @@ pub(crate) struct Common {
     pub regions: Arc<Regions>,
     pub vector: AddressVector,
     pub queue_size: usize,
-    pub desk: Option<Arc<Desk>>,
+    pub directory: Option<Arc<Directory>>,
 }
 
 /// One thread's way to its peers, and theirs to its endpoint's regions. It has its own channel, handlers
@@ -60,9 +59,10 @@ pub struct Context {
     /// What it greets peers with.
     question: Input,
     largest_message: usize,
-    settings: Settings,
+    connect_timeout: Duration,
+    backoff: Backoff,
     waker: Waker,
-    _desk: Option<Arc<Desk>>,
+    _directory: Option<Arc<Directory>>,
 }
 
 impl Context {
@@ -84,9 +84,10 @@ impl Context {
             question: own.to_question().as_slice().into(),
             own,
             largest_message: wiring.largest_payload,
-            settings: wiring.settings.clone(),
+            connect_timeout: wiring.settings.connect_timeout,
+            backoff: Backoff::new(&wiring.settings),
             waker: wiring.transport.waker(),
-            _desk: common.desk.clone(),
+            _directory: common.directory.clone(),
             driver: Box::new(Driver::new(wiring, services)),
         }
     }

@@ -1,6 +1,6 @@
 //! Finding the link to a peer's context, and connecting on first use.
 //!
-//! A route opens with a greeting to the peer's address. If a desk answers that, a second greeting goes to
+//! A route opens with a greeting to the peer's address. If a directory answers that, a second greeting goes to
 //! the context that its card names. Operations wait meanwhile, so one that times out has sent nothing.
 
 use std::collections::VecDeque;
@@ -10,11 +10,8 @@ use shm::PeerId;
 
 use super::driver::Greeted;
 use super::{Card, Context};
-use crate::operation::{Posted, Purpose};
+use crate::operation::{Posted, Purpose, RouteKey};
 use crate::{Address, Error, Operation, Peer};
-
-/// A peer, and one of its contexts or else whoever answers at its address.
-pub type RouteKey = (Peer, Option<usize>);
 
 #[inline]
 pub fn route_key(to: Peer, operation: &Operation) -> RouteKey {
@@ -50,7 +47,7 @@ impl Context {
         match link {
             Ok(Some(link)) => self.driver.start(link, task, &mut self.queue),
             Ok(None) => {
-                let deadline = Instant::now() + self.settings.connect_timeout;
+                let deadline = Instant::now() + self.connect_timeout;
                 self.waiting.push_back(Waiting { key, deadline, task });
             }
             Err(error) => self.queue.end(task.report, Err(error)),
@@ -85,9 +82,9 @@ impl Context {
             {
                 State::Open(PeerId::OWN)
             }
-            (_, Some(1..)) if !address.has_desk() => return Err(Error::NoContext(1)),
+            (_, Some(1..)) if !address.has_directory() => return Err(Error::NoContext(1)),
             (_, context) => {
-                self.greet(key, address.route(), context.is_none() || !address.has_desk())?
+                self.greet(key, address.route(), context.is_none() || !address.has_directory())?
             }
         };
         let link = if let State::Open(link) = state { Some(link) } else { None };

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use shm::{PeerId, Sink, Source};
 
-use super::{Common, GREETING, Sender};
-use crate::engine::{Action, Extent, Fault, Host, entry};
-use crate::region::{KnownRegions, Registration};
+use super::{Common, Sender};
+use crate::operation::GREETING;
+use crate::region::KnownRegions;
 use crate::{Completion, Rights};
+use engine::{Action, Extent, Fault, Host, entry};
 
 pub type Handler = Box<dyn FnMut(&Sender, &[u8], &mut Vec<u8>) + Send>;
 
@@ -41,18 +42,6 @@ impl Services {
     }
 }
 
-#[inline]
-fn admit(
-    regions: &mut KnownRegions,
-    whole: Extent,
-    range: Range<usize>,
-    wanted: Rights,
-) -> Result<(&Registration, Range<usize>), Fault> {
-    let registration = regions.find(whole.start.key)?;
-    registration.check_open()?;
-    Ok((registration, registration.admit(whole, range, wanted)?))
-}
-
 impl Host for Services {
     #[inline]
     fn read<T>(
@@ -72,7 +61,9 @@ impl Host for Services {
         rights: Rights,
         with: impl FnOnce(Sink<'_>) -> T,
     ) -> Result<T, Fault> {
-        let (registration, range) = admit(&mut self.regions, whole, range, rights)?;
+        let registration = self.regions.find(whole.start.key)?;
+        registration.check_open()?;
+        let range = registration.admit(whole, range, rights)?;
         registration.buffer.with_sink(range, |sink| registration.check_open().map(|()| with(sink)))
     }
 
@@ -84,10 +75,14 @@ impl Host for Services {
         input: Source<'_>,
         old: &mut Vec<u8>,
     ) -> Result<(), Fault> {
-        let (registration, range) = admit(&mut self.regions, whole, range, action.rights())?;
-        registration.buffer.with_bytes(range, |cells| {
-            registration.check_open().and_then(|()| action.apply(cells, input, old))
-        })
+        self.write(whole, range, action.rights(), |cells| {
+            let is_aligned = cells.as_ptr().addr().is_multiple_of(action.datatype.alignment());
+            if is_aligned || cells.is_empty() {
+                action.apply(cells, input, old)
+            } else {
+                Err(Fault::Misaligned)
+            }
+        })?
     }
 
     fn call(

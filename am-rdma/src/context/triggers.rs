@@ -5,48 +5,50 @@ use std::collections::BTreeMap;
 use crate::{Counter, Error, Operation, Peer};
 
 /// Those that wait for one counter, by threshold and then in the order of posting.
-type Line = BTreeMap<(u64, u64), (Peer, Operation)>;
+type ByThreshold = BTreeMap<(u64, u64), (Peer, Operation)>;
 
 #[derive(Default)]
 pub struct Triggers {
-    lines: Vec<(Counter, Line)>,
+    waiting: Vec<(Counter, ByThreshold)>,
     posted: u64,
 }
 
 impl Triggers {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.lines.is_empty()
+        self.waiting.is_empty()
     }
 
     pub fn add(&mut self, counter: &Counter, threshold: u64, to: Peer, operation: &Operation) {
-        let at = self.lines.iter().position(|(known, _)| known.is(counter)).unwrap_or_else(|| {
-            self.lines.push((counter.clone(), Line::new()));
-            self.lines.len() - 1
-        });
+        let at =
+            self.waiting.iter().position(|(known, _)| known.is(counter)).unwrap_or_else(|| {
+                self.waiting.push((counter.clone(), ByThreshold::new()));
+                self.waiting.len() - 1
+            });
         self.posted += 1;
-        self.lines[at].1.insert((threshold, self.posted), (to, operation.clone()));
+        self.waiting[at].1.insert((threshold, self.posted), (to, operation.clone()));
     }
 
     /// An operation whose wait is over, and whether it is to start.
     pub fn take_due(&mut self) -> Option<(Peer, Operation, Result<(), Error>)> {
-        let (at, verdict) = self.lines.iter().enumerate().find_map(|(at, (counter, line))| {
-            let ((threshold, _), _) = line.first_key_value()?;
-            Some((at, counter.verdict(*threshold)?))
-        })?;
-        let (_, (to, operation)) = self.lines[at].1.pop_first()?;
-        if self.lines[at].1.is_empty() {
-            self.lines.swap_remove(at);
+        let (at, verdict) =
+            self.waiting.iter().enumerate().find_map(|(at, (counter, operations))| {
+                let ((threshold, _), _) = operations.first_key_value()?;
+                Some((at, counter.verdict(*threshold)?))
+            })?;
+        let (_, (to, operation)) = self.waiting[at].1.pop_first()?;
+        if self.waiting[at].1.is_empty() {
+            self.waiting.swap_remove(at);
         }
         Some((to, operation, verdict))
     }
 
     pub fn counters(&self) -> impl Iterator<Item = &Counter> {
-        self.lines.iter().map(|(counter, _)| counter)
+        self.waiting.iter().map(|(counter, _)| counter)
     }
 
     pub fn take_all(&mut self) -> impl Iterator<Item = Operation> + use<> {
-        let lines = std::mem::take(&mut self.lines).into_iter();
-        lines.flat_map(|(_, line)| line.into_values().map(|(_, operation)| operation))
+        let waiting = std::mem::take(&mut self.waiting).into_iter();
+        waiting.flat_map(|(_, operations)| operations.into_values().map(|(_, operation)| operation))
     }
 }

@@ -7,9 +7,8 @@ use crate::{Completion, Counter, Error};
 
 /// Polls from one look at the clock to the next.
 const POLLS_PER_LOOK: usize = 32;
-/// Room in a peer's channel and a timeout end no sleep, so one lasts this part of the silence so far.
-const SILENCE_PER_NAP: u32 = 4;
-const LONGEST_NAP: Duration = Duration::from_millis(100);
+/// Room in a peer's channel ends no sleep.
+const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 
 impl Context {
     /// The next entry of the queue, once there is one.
@@ -42,7 +41,7 @@ impl Context {
         self.wait_until(timeout, None, |context| (context.queue.under_way == 0).then_some(()))
     }
 
-    /// Closes gracefully: finishes its own operations and the replies that it owes, and then disconnects.
+    /// Closes gracefully: finishes its own operations and the replies that are due, and then disconnects.
     /// After `timeout` it closes by force, as dropping it does.
     ///
     /// # Errors
@@ -55,7 +54,7 @@ impl Context {
                     failure.get_or_insert(error);
                 }
             }
-            (context.queue.under_way == 0 && context.driver.owes_nothing()).then_some(())
+            (context.queue.under_way == 0 && context.driver.has_answered_all()).then_some(())
         });
         failure.map_or(outcome, Err)
     }
@@ -67,50 +66,45 @@ impl Context {
         counter: Option<&Counter>,
         mut ready: impl FnMut(&mut Self) -> Option<T>,
     ) -> Result<T, Error> {
-        // When the wait began, and when something last happened. A short one never reads the clock.
-        let mut times = None;
+        // A short wait never reads the clock.
+        let mut began = None;
         loop {
-            let mut is_busy = false;
+            let mut is_first = began.is_none();
             for _ in 0..POLLS_PER_LOOK {
                 if let Some(outcome) = ready(self) {
                     return Ok(outcome);
                 }
-                is_busy |= self.progress();
+                is_first |= self.progress();
             }
-            let now = Instant::now();
-            let (began, last_event) = times.get_or_insert((now, now));
-            if is_busy {
-                *last_event = now;
-            }
-            let (silence, left) = (now - *last_event, timeout.saturating_sub(now - *began));
+            let left = timeout.saturating_sub(began.get_or_insert_with(Instant::now).elapsed());
             if left.is_zero() {
                 let error = if self.queue.is_stalled() { Error::Stalled } else { Error::TimedOut };
                 return ready(self).ok_or(error);
             }
-            if self.settings.sleep && silence >= self.settings.sleep_after {
+            let (mut backoff, mut outcome) = (self.backoff, None);
+            backoff.pause(is_first, |time| {
                 for counter in self.triggers.counters().chain(counter) {
                     counter.wake_on_change(&self.waker);
                 }
-                if !self.progress() {
-                    match ready(self) {
-                        Some(outcome) => return Ok(outcome),
-                        None => self.nap((silence / SILENCE_PER_NAP).min(LONGEST_NAP).min(left)),
-                    }
-                } else {
-                    *last_event = now;
-                }
-            } else if silence >= self.settings.yield_after {
-                std::thread::yield_now();
+                // A change that came before that wakes nobody.
+                let is_silent = !self.progress();
+                outcome = ready(self);
+                is_silent && outcome.is_none() && self.sleep(time.min(LONGEST_SLEEP).min(left))
+            });
+            self.backoff = backoff;
+            if let Some(outcome) = outcome {
+                return Ok(outcome);
             }
         }
     }
 
-    fn nap(&mut self, time: Duration) {
+    /// Returns whether it could.
+    fn sleep(&mut self, time: Duration) -> bool {
         if self.queue.is_stalled() {
             // The requests that it does not read would end a sleep on the transport at once.
             std::thread::sleep(time.min(Duration::from_millis(1)));
-        } else if self.driver.may_sleep() {
-            self.driver.transport().sleep(time);
+            return true;
         }
+        self.driver.may_sleep().then(|| self.driver.transport().sleep(time)).is_some()
     }
 }

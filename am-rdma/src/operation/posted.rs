@@ -2,12 +2,19 @@
 
 use std::ops::Range;
 
+use engine::{Action, Exposure, Kind, Request, Task, Word};
 use shm::{PeerId, Sink, Source};
 
-use super::{Input, Operation, Output, Remote, What};
-use crate::context::{GREETING, RouteKey};
-use crate::engine::{Action, Extent, Kind, Task, Word};
-use crate::{Counter, Form, Op};
+use super::description::{Operation, What};
+use super::local::{Input, Output};
+use super::remote::Remote;
+use crate::{Counter, Form, Op, Peer};
+
+/// The handler that answers a query. A program's own have lower numbers.
+pub const GREETING: u64 = u64::MAX;
+
+/// A peer, and one of its contexts or else whoever answers at its address.
+pub type RouteKey = (Peer, Option<usize>);
 
 /// What is to be made of an operation's outcome.
 #[derive(Clone, Copy)]
@@ -31,14 +38,11 @@ pub struct Report {
 }
 
 pub struct Posted {
-    kind: Kind,
-    len: usize,
+    request: Request,
     input: Input,
     compare: Option<Input>,
     output: Option<Output>,
     remote: Remote,
-    data: Option<u64>,
-    awaits_sending: bool,
     pub report: Report,
 }
 
@@ -58,15 +62,20 @@ impl Posted {
             What::Query => (Kind::Call(GREETING), Purpose::Query, question),
         };
         let is_call = matches!(kind, Kind::Call(_));
+        let len = if is_call { input.len() } else { operation.len() };
         Self {
-            kind,
-            len: if is_call { input.len() } else { operation.len() },
+            request: Request {
+                kind,
+                len,
+                whole: remote.extent(len),
+                is_scattered: remote.total().is_some(),
+                data: *data,
+                awaits_sending: operation.ends_locally && output.is_none() && !is_call,
+            },
             input: input.clone(),
             compare: compare.clone(),
             output: output.clone(),
             remote: remote.clone(),
-            data: *data,
-            awaits_sending: operation.ends_locally && output.is_none() && !is_call,
             report: Report {
                 purpose,
                 tag: operation.tag,
@@ -96,40 +105,13 @@ impl Task for Posted {
     type Done = Report;
 
     #[inline]
-    fn kind(&self) -> Kind {
-        self.kind
-    }
-
-    #[inline]
-    fn bytes(&self) -> usize {
-        self.len
-    }
-
-    #[inline]
-    fn whole(&self) -> Extent {
-        self.remote.extent(self.len)
-    }
-
-    #[inline]
-    fn is_plain(&self) -> bool {
-        self.remote.total().is_none()
-            && self.data.is_none()
-            && !matches!(self.kind, Kind::Vector(_))
+    fn request(&self) -> Request {
+        self.request
     }
 
     #[inline]
     fn run(&self, offset: usize) -> Range<usize> {
-        self.remote.run(offset, self.len)
-    }
-
-    #[inline]
-    fn data(&self) -> Option<u64> {
-        self.data
-    }
-
-    #[inline]
-    fn awaits_sending(&self) -> bool {
-        self.awaits_sending
+        self.remote.run(offset, self.request.len)
     }
 
     #[inline]
@@ -139,7 +121,7 @@ impl Task for Posted {
         scratch: &mut Vec<u8>,
         with: impl FnOnce(Source<'_>) -> T,
     ) -> T {
-        match (self.kind, &self.compare) {
+        match (self.request.kind, &self.compare) {
             (Kind::Get | Kind::Word(_) | Kind::Vector(Action { op: Op::Read, .. }), _) => {
                 with(Source::EMPTY)
             }
@@ -160,11 +142,12 @@ impl Task for Posted {
         bytes: Source<'_>,
         put: impl Fn(Sink<'_>, Source<'_>),
     ) -> Option<()> {
-        if let Kind::Call(_) = self.kind {
+        if let Kind::Call(_) = self.request.kind {
             bytes.append_to(&mut self.report.reply);
             return Some(());
         }
-        let (end, mut done) = (offset.checked_add(bytes.len()).filter(|end| *end <= self.len)?, 0);
+        let (end, mut done) =
+            (offset.checked_add(bytes.len()).filter(|end| *end <= self.request.len)?, 0);
         self.output.as_ref()?.for_pieces(offset..end, |piece| {
             let start = done;
             done += piece.len();
@@ -174,8 +157,9 @@ impl Task for Posted {
     }
 
     /// Only for a put, where the target reads: a write from another process would take no lock.
-    fn address(&self) -> Option<u64> {
-        self.input.address().filter(|_| matches!(self.kind, Kind::Put) && self.is_plain())
+    fn exposure(&self) -> Option<Exposure> {
+        let is_plain_put = matches!(self.request.kind, Kind::Put) && self.request.is_plain();
+        self.input.address().filter(|_| is_plain_put).map(Exposure::Readable)
     }
 
     /// Or the target might store whatever that memory is used for next.

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::engine::{Extent, Location};
 use crate::{Datatype, Error, Key};
+use engine::{Extent, Location};
 
 /// Bytes in one region of a peer. An address is an offset, or a virtual address, as the region has it.
 #[derive(Clone, Debug)]
@@ -65,7 +65,7 @@ impl Remote {
         Extent { start: self.start, len: self.pieces.as_ref().map_or(len, |pieces| pieces.span) }
     }
 
-    /// See [`Task::run`](crate::engine::Task::run).
+    /// See [`Task::run`](engine::Task::run).
     #[inline]
     pub(crate) fn run(&self, offset: usize, len: usize) -> Range<usize> {
         let Some(Pieces { list, .. }) = self.pieces.as_deref() else { return offset..len };

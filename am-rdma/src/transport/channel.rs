@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use config::Settings;
 use rustc_hash::FxHashMap;
-use shm::{Message, PeerId, Refusal, Source};
+use shm::{Malformed, Message, PeerId, Refusal, Source};
 
-use super::{Pipes, Transport, Wiring};
-use crate::engine::{Inlet, LONGEST_HEAD, NoShortcut, Outlet};
+use super::{Transport, Wiring};
 use crate::{Error, lock};
+use engine::{Inlet, LONGEST_HEAD, Outlet, Pipes};
 
 /// Carries whole messages, reliably and in order, over any number of two-way links. It gives each link a
 /// number of its own choosing, and never uses that for another. Only [`Self::sleep`] may block,
@@ -172,8 +172,6 @@ impl Transport for End {
 }
 
 impl Outlet for End {
-    type Shortcut = NoShortcut;
-
     fn try_send(
         &mut self,
         to: PeerId,
@@ -201,21 +199,24 @@ impl Outlet for End {
 }
 
 impl Inlet for End {
-    fn poll(&mut self, mut deliver: impl FnMut(Message<'_>)) -> usize {
+    fn poll(&mut self, mut deliver: impl FnMut(Message<'_>) -> Result<(), Malformed>) -> usize {
         let mut hub = lock(&self.hub);
         let received = (0..BATCH).take_while(|_| hub.receive()).count();
         let lane = &mut hub.lanes[usize::from(self.is_replies)];
         let messages: Vec<_> = lane.drain(..lane.len().min(BATCH)).collect();
         drop(hub);
+        let mut rejected = Vec::new();
         for (from, bytes) in &messages {
-            deliver(Message { from: *from, tag: bytes[0] & !REPLY, bytes: bytes[1..].into() });
+            let message = Message { from: *from, tag: bytes[0] & !REPLY, bytes: bytes[1..].into() };
+            if !rejected.contains(from)
+                && let Err(what) = deliver(message)
+            {
+                let mut hub = lock(&self.hub);
+                hub.lanes.iter_mut().for_each(|lane| lane.retain(|(sender, _)| sender != from));
+                hub.end(*from, format!("it sent {what}"));
+                rejected.push(*from);
+            }
         }
         received + messages.len()
-    }
-
-    fn reject(&mut self, peer: PeerId, what: &'static str) {
-        let mut hub = lock(&self.hub);
-        hub.lanes.iter_mut().for_each(|lane| lane.retain(|(from, _)| *from != peer));
-        hub.end(peer, format!("it sent {what}"));
     }
 }

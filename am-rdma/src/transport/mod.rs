@@ -8,6 +8,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use config::Settings;
+use engine::Pipes;
 use shm::PeerId;
 
 pub(crate) use channel::wire_up;
@@ -33,14 +34,6 @@ pub trait Transport: Send {
 
     /// Ends a sleep.
     fn waker(&self) -> Waker;
-}
-
-/// Both ends of a lane.
-pub struct Pipes<O, I> {
-    /// Sends to all links.
-    pub outlet: O,
-    /// Receives from all links.
-    pub inlet: I,
 }
 
 /// A transport, taken apart for an engine.

@@ -3,21 +3,21 @@
 use std::task::Waker;
 use std::time::Duration;
 
-use config::{Counts, Settings, SingleCopy};
-use shm::{Address, Ends, Event, Lanes, Node, PeerId, Receiver};
+use config::{Counts, Diagnosis, Settings, SingleCopy};
+use engine::ShmOutlet;
+use shm::{Address, Event, Lane, Node, PeerId, Receiver};
 
-use super::{Pipes, Transport, Wiring};
+use super::{Transport, Wiring};
 use crate::Error;
-use crate::engine::ShmOutlet;
 
+/// For requests and for replies.
+const LANES: [Lane; 2] = [Lane::new(0), Lane::new(1)];
 /// The node's own handshake never gives up, since a context has its own timeout and may try again.
 const FOR_EVER: Duration = Duration::from_secs(u32::MAX as u64);
 
 /// The transport between the processes of one user on one host.
 pub struct SharedMemory {
     node: Node,
-    /// The lane that only the BTL uses. It gets news all the same, which would prevent sleep.
-    unused: Receiver,
     /// Why no more connections can be made.
     breakdown: Option<Error>,
 }
@@ -34,17 +34,13 @@ impl SharedMemory {
             connect_timeout: FOR_EVER,
             ..settings.clone()
         };
-        let (node, Lanes { messages, requests, replies }) =
-            Node::open(&for_node, 0, Counts::unread())
-                .map_err(|error| Error::System(plain(&error)))?;
-        let pipes = |Ends { sender, receiver }| Pipes {
-            outlet: ShmOutlet::from(sender).without_nudges(),
-            inlet: receiver,
-        };
+        let node = Node::open(&for_node, LANES.len(), 0, Counts::unread());
+        let node = node.map_err(|error| Error::System(plain(&error)))?;
+        let [requests, replies] = engine::open_lanes(&node, settings, LANES, false);
         Ok(Wiring {
-            transport: Box::new(Self { node, unused: messages.receiver, breakdown: None }),
-            requests: pipes(requests),
-            replies: pipes(replies),
+            transport: Box::new(Self { node, breakdown: None }),
+            requests,
+            replies,
             largest_payload: config::MAX_PAYLOAD,
             settings: settings.clone(),
         })
@@ -52,8 +48,8 @@ impl SharedMemory {
 }
 
 /// The message, with settings named as the library names them.
-fn plain(error: &impl ToString) -> String {
-    error.to_string().replace("btl_rsamsh_", "")
+fn plain(error: &shm::Error) -> String {
+    Diagnosis::from(error).sentence("")
 }
 
 impl Transport for SharedMemory {
@@ -63,8 +59,10 @@ impl Transport for SharedMemory {
 
     fn connect(&mut self, address: &[u8]) -> Result<PeerId, Error> {
         self.breakdown.clone().map_or(Ok(()), Err)?;
-        let link = Address::from_bytes(address).and_then(|address| self.node.add_peer(&address));
-        link.map_err(|why| Error::Unreachable(plain(&why)))
+        let link =
+            Address::from_bytes(address).and_then(|(address, ())| self.node.add_peer(&address));
+        link.inspect(|link| self.node.connect(*link))
+            .map_err(|why| Error::Unreachable(plain(&why.into())))
     }
 
     #[inline]
@@ -93,11 +91,10 @@ impl Transport for SharedMemory {
     }
 
     fn sleep(&mut self, timeout: Duration) {
-        self.unused.poll(|_| {});
         self.node.sleep(timeout);
     }
 
     fn waker(&self) -> Waker {
-        self.node.waker(shm::Lane::Replies)
+        self.node.waker(LANES[1])
     }
 }

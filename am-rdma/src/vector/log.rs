@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 
-use shm::Bulletin;
+use shm::NamedFile;
 
 use crate::address::VERSION;
 use crate::{Address, Error};
@@ -18,7 +18,7 @@ pub enum Change {
 
 pub enum Log {
     /// With how much has been written.
-    Writer(Bulletin, u64),
+    Writer(NamedFile, u64),
     /// With the start of a record that is still being written.
     Reader(File, Vec<u8>),
 }
@@ -35,14 +35,14 @@ fn refusal(action: &str, name: &str, error: &io::Error) -> Error {
 impl Log {
     pub fn create(name: &str) -> Result<Self, Error> {
         let version = VERSION.to_le_bytes();
-        let bulletin =
-            Bulletin::post(name, &version).map_err(|error| refusal("create", name, &error))?;
-        Ok(Self::Writer(bulletin, version.len() as u64))
+        let named =
+            NamedFile::post(name, &version).map_err(|error| refusal("create", name, &error))?;
+        Ok(Self::Writer(named, version.len() as u64))
     }
 
     pub fn open(name: &str) -> Result<Self, Error> {
         let (mut version, refusal) = ([0; 4], |error| refusal("open", name, &error));
-        let mut file = Bulletin::fetch(name).map_err(refusal)?;
+        let mut file = NamedFile::fetch(name).map_err(refusal)?;
         file.read_exact(&mut version).map_err(refusal)?;
         match u32::from_le_bytes(version) {
             VERSION => Ok(Self::Reader(file, Vec::new())),
@@ -55,10 +55,10 @@ impl Log {
     }
 
     pub fn append(&mut self, change: Change, address: &Address) -> Result<(), Error> {
-        let Self::Writer(bulletin, written) = self else { return Err(Error::ReadOnly) };
+        let Self::Writer(named, written) = self else { return Err(Error::ReadOnly) };
         let len = u16::try_from(address.as_ref().len()).map_err(|_| Error::BadAddress)?;
         let record = [&[change as u8][..], &len.to_le_bytes(), address.as_ref()].concat();
-        if let Err(error) = bulletin.file().write_all_at(&record, *written) {
+        if let Err(error) = named.file().write_all_at(&record, *written) {
             // Readers may hold a part of this record, so no other can follow it.
             *written = u64::MAX;
             return Err(Error::System(format!("cannot add to the address vector: {error}")));

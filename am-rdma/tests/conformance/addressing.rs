@@ -2,7 +2,7 @@
 
 use am_rdma::{Address, AddressVector, Completion, Error, Operation, Peer};
 
-use crate::world::{PATIENCE, Rank};
+use super::world::{PATIENCE, Rank};
 
 crate::scenarios! {
     a_table_is_dense_and_a_bad_address_fails_alone: Shape::PAIR;

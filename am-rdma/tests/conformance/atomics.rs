@@ -4,9 +4,9 @@ use am_rdma::{
     Buffer, Counter, Datatype, Error, Form, Input, LongDouble, Op, Operation, Output, Peer, Remote,
 };
 
-use crate::reference::Reference;
-use crate::transfers::{joined, open, pieces_of, scatter};
-use crate::world::{PATIENCE, Rank, post};
+use super::reference::Reference;
+use super::transfers::{joined, open, pieces_of, scatter};
+use super::world::{PATIENCE, Rank, post};
 
 crate::scenarios! {
     every_valid_pair_agrees_with_c_and_every_other_is_an_error: Shape::PAIR;

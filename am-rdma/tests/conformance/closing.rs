@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use am_rdma::{Buffer, Completion, Counter, Error, Operation, Peer, Remote};
 
-use crate::addressing::{answer, introduce, who};
-use crate::transfers::open;
-use crate::world::{MOMENT, PATIENCE, Rank, Way, noise};
+use super::addressing::{answer, introduce, who};
+use super::transfers::open;
+use super::world::{MOMENT, Over, PATIENCE, Rank, noise};
 
 crate::scenarios! {
     a_graceful_close_finishes_everything: Shape::PAIR;
@@ -156,9 +156,9 @@ fn a_forgotten_context_keeps_what_its_target_still_reads(rank: &mut Rank) {
     rank.post(Peer(1), &Operation::write(source, Remote::new(keys[1], 0)).complete_locally());
     let mut context = rank.contexts.remove(0);
     // Over a channel with no single copy, this sends the parts.
-    if rank.way != Way::SharedMemory {
+    if rank.over != Over::SharedMemory {
         assert_eq!(context.wait(PATIENCE), Ok(Completion::Done { tag: 0 }));
     }
     std::mem::forget(context);
-    assert!(rank.way != Way::SharedMemory || holds_source());
+    assert!(rank.over != Over::SharedMemory || holds_source());
 }

@@ -4,8 +4,8 @@ use std::thread;
 
 use am_rdma::{Buffer, Completion, Counter, Datatype, Error, Key, Op, Operation, Peer, Remote};
 
-use crate::transfers::open;
-use crate::world::{MOMENT, PATIENCE, Rank, noise};
+use super::transfers::open;
+use super::world::{MOMENT, PATIENCE, Rank, noise};
 
 crate::scenarios! {
     a_full_queue_refuses_posts_and_loses_no_entry: Shape { queue_size: 5, ..Shape::PAIR };
@@ -18,6 +18,9 @@ crate::scenarios! {
     a_chain_runs_round_the_ranks_unattended: Shape { ranks: 3, ..Shape::PAIR };
     a_failure_runs_down_a_chain: Shape::PAIR;
 }
+
+/// The most requests that any transport takes from one peer in one poll.
+const LONGEST_BATCH: u64 = 64;
 
 fn nowhere() -> Remote {
     Remote::new(Key::from_bits(1), 0)
@@ -115,7 +118,11 @@ fn unread_arrivals_hold_senders_back(rank: &mut Rank) {
         return assert_eq!(rank.drain(), []);
     }
     rank.context().wait_for(&writes, 8, PATIENCE).unwrap();
-    assert_eq!(rank.context().wait_for(&writes, 100, MOMENT), Err(Error::Stalled));
+    // The poll that filled the queue went on to the end of its batch, and there has been none since.
+    let taken = writes.get();
+    assert!(taken < 8 + LONGEST_BATCH, "{taken} writes were taken");
+    assert_eq!(rank.context().wait_for(&writes, taken + 1, MOMENT), Err(Error::Stalled));
+    assert_eq!(writes.get(), taken);
     for expected in 0..500 {
         assert!(
             matches!(rank.context().wait(PATIENCE), Ok(Completion::Arrived { data, .. }) if data == expected)

@@ -2,8 +2,8 @@
 
 use am_rdma::{Completion, Error, Input, Operation};
 
-use crate::transfers::pieces_of;
-use crate::world::{Rank, noise};
+use super::transfers::pieces_of;
+use super::world::{Rank, noise};
 
 crate::scenarios! {
     handlers_reply_and_know_their_senders: Shape { ranks: 3, ..Shape::PAIR };

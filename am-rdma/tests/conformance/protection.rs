@@ -7,8 +7,8 @@ use am_rdma::{
     Rights,
 };
 
-use crate::transfers::open;
-use crate::world::{Rank, noise};
+use super::transfers::open;
+use super::world::{Rank, noise};
 
 crate::scenarios! {
     a_violation_is_typed_and_changes_nothing: Shape::PAIR;
@@ -153,7 +153,7 @@ fn a_region_closes_under_another_threads_hands(rank: &mut Rank) {
         }
         std::thread::scope(|scope| {
             scope.spawn(|| {
-                writes.wait(1, crate::world::PATIENCE).unwrap();
+                writes.wait(1, super::world::PATIENCE).unwrap();
                 drop(region);
                 memory.write(0, &vec![0_u8; ROOM]).unwrap();
             });

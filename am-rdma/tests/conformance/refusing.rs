@@ -4,8 +4,8 @@ use std::io;
 use std::task::Waker;
 use std::time::Duration;
 
-use am_rdma::engine::Outlet;
 use am_rdma::{Arrival, Channel};
+use engine::{Direct, Outlet};
 use shm::{PeerId, Refusal, Source};
 
 pub struct Refusing<T> {
@@ -61,8 +61,6 @@ impl<C: Channel> Channel for Refusing<C> {
 }
 
 impl<O: Outlet> Outlet for Refusing<O> {
-    type Shortcut = O::Shortcut;
-
     fn try_send(
         &mut self,
         to: PeerId,
@@ -81,8 +79,8 @@ impl<O: Outlet> Outlet for Refusing<O> {
         self.inner.flush()
     }
 
-    fn shortcut(&mut self, peer: PeerId) -> Result<&O::Shortcut, Refusal> {
-        self.inner.shortcut(peer)
+    fn direct(&mut self, peer: PeerId) -> Result<Direct<'_>, Refusal> {
+        self.inner.direct(peer)
     }
 
     fn nudge(&mut self, peer: PeerId) {

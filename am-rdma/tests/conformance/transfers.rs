@@ -4,7 +4,7 @@ use am_rdma::{
     Access, Buffer, Completion, Counter, Datatype, Input, Op, Operation, Output, Remote, Rights,
 };
 
-use crate::world::{MOMENT, PATIENCE, Rank, Way, noise};
+use super::world::{MOMENT, Over, PATIENCE, Rank, noise};
 
 crate::scenarios! {
     every_size_goes_both_ways_at_once: Shape::PAIR;
@@ -200,7 +200,7 @@ fn a_target_pulls_a_long_write_alone(rank: &mut Rank) {
     if rank.index == 0 {
         assert_eq!(rank.run(rank.next(), write(&[])), Ok(()));
         rank.post(rank.next(), &write(&content));
-    } else if rank.way == Way::SharedMemory {
+    } else if rank.over == Over::SharedMemory {
         // The origin makes no progress, and no lane holds that much.
         rank.context().wait_for(&writes, 2, PATIENCE).unwrap();
     } else {

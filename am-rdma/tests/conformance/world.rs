@@ -7,14 +7,15 @@ use std::str::FromStr;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use am_rdma::engine::{Pipes, SharedMemory, Wiring};
 use am_rdma::{
     Access, AddressVector, Buffer, Completion, Context, Endpoint, Error, InProcess, Key, Operation,
     Peer, Region,
 };
+use engine::Pipes;
 
-use crate::refusing::Refusing;
-use crate::standin;
+use super::refusing::Refusing;
+use super::standin;
+use crate::transport::{SharedMemory, Wiring};
 
 /// Nothing that is meant to finish takes this long.
 pub const PATIENCE: Duration = Duration::from_secs(120);
@@ -27,7 +28,7 @@ const FOLDER: &str = "CONFORMANCE_FOLDER";
 const SEED: &str = "CONFORMANCE_SEED";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Way {
+pub enum Over {
     InProcess,
     SharedMemory,
     /// Each rank is a node of its own.
@@ -60,9 +61,9 @@ impl Shape {
         ..Self::PAIR
     };
 
-    pub fn run(self, way: Way, test: &str, scenario: fn(&mut Rank)) {
+    pub fn run(self, over: Over, test: &str, scenario: fn(&mut Rank)) {
         let play = |index, folder: &Path| {
-            let mut rank = Rank::new(self, way, index, folder);
+            let mut rank = Rank::new(self, over, index, folder);
             scenario(&mut rank);
             rank.meet();
         };
@@ -71,15 +72,15 @@ impl Shape {
         }
         let folder = tempfile::tempdir().unwrap();
         let folder = folder.path();
-        if way == Way::Scif {
+        if over == Over::Scif {
             standin::install(folder);
         }
         thread::scope(|scope| {
             for index in 0..self.ranks {
                 scope.spawn(move || {
                     let _alarm = Alarm(folder);
-                    match way {
-                        Way::InProcess => play(index, folder),
+                    match over {
+                        Over::InProcess => play(index, folder),
                         _ => run_process(test, index, folder),
                     }
                 });
@@ -124,7 +125,7 @@ impl Drop for Alarm<'_> {
 pub struct Rank {
     pub index: usize,
     pub shape: Shape,
-    pub way: Way,
+    pub over: Over,
     pub vector: AddressVector,
     pub endpoint: Endpoint,
     pub contexts: Vec<Context>,
@@ -135,19 +136,20 @@ pub struct Rank {
     regions: Vec<Region>,
 }
 
-fn open(shape: Shape, way: Way, vector: &AddressVector, seed: u64) -> (Endpoint, Vec<Context>) {
+fn open(shape: Shape, over: Over, vector: &AddressVector, seed: u64) -> (Endpoint, Vec<Context>) {
     let builder = Endpoint::builder(vector).contexts(shape.contexts).queue_size(shape.queue_size);
     let builder = shape
         .settings
         .iter()
         .fold(builder, |builder, (name, value)| builder.set(name, value).unwrap());
-    let builder = builder.set("transport", if way == Way::Scif { "scif" } else { "shm" }).unwrap();
+    let builder =
+        builder.set("transport", if over == Over::Scif { "scif" } else { "shm" }).unwrap();
     let (percent, mut seeds) = (shape.refused_percent, fastrand::Rng::with_seed(seed));
-    let opened = match way {
-        Way::InProcess => {
+    let opened = match over {
+        Over::InProcess => {
             builder.open_over(|| Ok(Refusing::new(InProcess::new(), percent, seeds.u64(..))))
         }
-        _ => builder.open_wired(|settings| {
+        _ => builder.assemble(|settings| {
             let Wiring { transport, requests, replies, largest_payload, settings } =
                 SharedMemory::wire_up(settings)?;
             let [requests, replies] = [requests, replies].map(|Pipes { outlet, inlet }| Pipes {
@@ -161,15 +163,15 @@ fn open(shape: Shape, way: Way, vector: &AddressVector, seed: u64) -> (Endpoint,
 }
 
 impl Rank {
-    fn new(shape: Shape, way: Way, index: usize, folder: &Path) -> Self {
+    fn new(shape: Shape, over: Over, index: usize, folder: &Path) -> Self {
         let seed = env::var(SEED).map_or(1, |seed| seed.parse().unwrap());
         let vector = AddressVector::table();
-        let (endpoint, contexts) = open(shape, way, &vector, seed * 100 + index as u64);
+        let (endpoint, contexts) = open(shape, over, &vector, seed * 100 + index as u64);
         let (random, folder) = (fastrand::Rng::with_seed(seed), folder.to_owned());
         let mut rank = Self {
             index,
             shape,
-            way,
+            over,
             vector,
             endpoint,
             contexts,
@@ -190,7 +192,7 @@ impl Rank {
 
     /// Another endpoint of the same kind.
     pub fn open(&self, vector: &AddressVector) -> (Endpoint, Vec<Context>) {
-        open(self.shape, self.way, vector, 0)
+        open(self.shape, self.over, vector, 0)
     }
 
     pub fn own(&self) -> Peer {
@@ -249,8 +251,8 @@ impl Rank {
     /// Ends this rank with no farewell to its peers, as far as a thread can.
     pub fn quit(&mut self) {
         fs::write(self.folder.join(format!("quit-{}", self.index)), "").unwrap();
-        match self.way {
-            Way::InProcess => self.contexts.clear(),
+        match self.over {
+            Over::InProcess => self.contexts.clear(),
             _ => std::process::exit(0),
         }
     }

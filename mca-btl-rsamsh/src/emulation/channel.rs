@@ -9,12 +9,11 @@
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::SeqCst;
 
-use am_rdma::engine::{LONGEST_HEAD, NoShortcut, Outlet, Position, is_plain_transfer};
+use engine::{LONGEST_HEAD, Outlet, Position, is_plain_transfer};
+use opal::btl::route::{Flow, InPlace, Route};
 use opal_sys::MCA_BTL_BASE_TAG_RDMA_RESP;
 use shm::{PeerId, Refusal, Source};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
-
-use crate::opal::route::{Flow, Route};
 
 /// Tells these messages from those of the C emulation, and of any other version.
 const MARK: [u8; 3] = *b"rs1";
@@ -60,6 +59,7 @@ pub fn chunk(route: Route) -> Option<usize> {
 
 struct Link {
     route: Route,
+    in_place: InPlace,
     /// For the next message.
     header: Header,
     /// A BTL may call back at any time, so this is never freed.
@@ -74,7 +74,7 @@ impl Link {
         if self.flow.held.load(SeqCst) >= MOST_HELD {
             return Err(Refusal::Full);
         }
-        self.route.send(tag, heads, body, self.flow)
+        self.route.send(tag, heads, (body, self.in_place), self.flow)
     }
 
     /// Returns whether the batch is empty now.
@@ -97,6 +97,7 @@ impl Link {
 /// The links of an origin, or of a target.
 pub struct Links {
     tag: u8,
+    in_place: InPlace,
     links: Vec<Link>,
     /// The links that are in a burst.
     bursting: Vec<PeerId>,
@@ -104,8 +105,14 @@ pub struct Links {
 }
 
 impl Links {
-    pub fn new(tag: u32) -> Self {
-        Self { tag: tag as u8, links: Vec::new(), bursting: Vec::new(), ids: HashMap::new() }
+    pub fn new(tag: u32, in_place: InPlace) -> Self {
+        Self {
+            tag: tag as u8,
+            in_place,
+            links: Vec::new(),
+            bursting: Vec::new(),
+            ids: HashMap::new(),
+        }
     }
 
     /// The link over `route`. A target gives the origin's `number` for it.
@@ -121,7 +128,14 @@ impl Links {
                 len: 0,
             };
             let flow = Box::leak(Box::default());
-            self.links.push(Link { route, header, flow, is_in_burst: false, batch: Vec::new() });
+            self.links.push(Link {
+                route,
+                in_place: self.in_place,
+                header,
+                flow,
+                is_in_burst: false,
+                batch: Vec::new(),
+            });
             PeerId(id)
         })
     }
@@ -141,8 +155,6 @@ impl Links {
 }
 
 impl Outlet for Links {
-    type Shortcut = NoShortcut;
-
     fn try_send(
         &mut self,
         to: PeerId,

@@ -11,15 +11,15 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Mutex, Once};
 
-use am_rdma::engine::{AddressSpace, Fault, Origin, Outlet, Target, Task, Trusted, Work};
 use config::{Counter, Settings};
+use engine::{AddressSpace, Fault, Kind, Origin, Outlet, Target, Task, Trusted};
+use opal::btl::completion::Completion;
+use opal::btl::route::{InPlace, Route};
+use opal::output::say;
 use opal_sys::{MCA_BTL_BASE_TAG_RDMA, MCA_BTL_BASE_TAG_RDMA_RESP};
+use runtime::COUNTS;
 use shm::{Message, Source, lock};
 
-use crate::opal::completion::Completion;
-use crate::opal::route::Route;
-use crate::say;
-use crate::statistics::COUNTS;
 use channel::{Header, Links, Puts, REFUSAL};
 
 /// Longer transfers are never refused, as not every caller would retry them.
@@ -43,11 +43,16 @@ pub struct Emulation {
 }
 
 impl Emulation {
-    pub fn new(memory: AddressSpace) -> Self {
+    pub fn new(memory: AddressSpace, in_place: InPlace) -> Self {
         let settings = Settings::default();
-        let target = Target::new(&settings, (), Links::new(MCA_BTL_BASE_TAG_RDMA_RESP), memory);
+        let target =
+            Target::new(&settings, (), Links::new(MCA_BTL_BASE_TAG_RDMA_RESP, in_place), memory);
         Self {
-            origin: Mutex::new(Origin::new(&settings, Links::new(MCA_BTL_BASE_TAG_RDMA), ())),
+            origin: Mutex::new(Origin::new(
+                &settings,
+                Links::new(MCA_BTL_BASE_TAG_RDMA, in_place),
+                (),
+            )),
             target: Mutex::new((target, Puts::default())),
             queued: Mutex::default(),
             is_busy: AtomicBool::new(false),
@@ -62,13 +67,15 @@ impl Emulation {
 
     /// Starts an operation, unless too many are under way.
     pub fn start(&self, task: Operation) -> bool {
-        let counter = match task.work {
-            Work::Put(_) => Counter::EmulatedPuts,
-            Work::Get(_) => Counter::EmulatedGets,
-            Work::Atomic(..) => Counter::EmulatedAtomics,
+        let counter = match task.request().kind {
+            Kind::Put => Counter::EmulatedPuts,
+            Kind::Get => Counter::EmulatedGets,
+            _ => Counter::EmulatedAtomics,
         };
         match self.origin.try_lock() {
-            Ok(origin) if origin.is_crowded() && task.bytes() <= LONGEST_REFUSED => return false,
+            Ok(origin) if origin.is_crowded() && task.request().len <= LONGEST_REFUSED => {
+                return false;
+            }
             Ok(mut origin) => issue(&mut origin, task),
             Err(_) => lock(&self.queued).push_back(Queued::Operation(task)),
         }
@@ -121,7 +128,7 @@ impl Emulation {
         let (mut events, mut is_idle) = (self.retry(), true);
         match self.target.try_lock() {
             Ok(mut server) => {
-                events += server.0.pay(true);
+                events += server.0.work_off(true);
                 is_idle &= server.0.is_idle();
             }
             Err(_) => is_idle = false,
@@ -144,7 +151,7 @@ impl Emulation {
                     Fault::Gone => {
                         "a message was lost or made no sense; check the network".to_owned()
                     }
-                    _ => am_rdma::Error::from(fault).to_string(),
+                    _ => fault.to_string(),
                 };
                 let btl = completion.to.btl_name().to_string_lossy();
                 say(format_args!("error: a one-sided operation over btl/{btl} failed: {why}"));

@@ -3,19 +3,20 @@
 use std::ffi::{c_char, c_int};
 use std::mem::MaybeUninit;
 use std::ptr;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::Arc;
 
-use am_rdma::engine::AddressSpace;
-use config::{Counter, Settings};
-use opal_sys::*;
+use config::{Counter, Diagnosis, Settings};
+use engine::AddressSpace;
+use opal::btl::module::{Role, top_exclusivity};
+use opal::hooks::Element;
+use opal::output::{diagnose, say};
+use opal::{abi, counters, parameters};
+use opal_sys::{mca_btl_base_module_t as Module, *};
+use runtime::{COUNTS, Handle, Rival};
 
-use super::{BTL, Module, procs, rdma, running, send};
+use super::state::{BTL, RUNTIME, runtime};
+use super::{atomic, procs, rdma, send};
 use crate::btl::Btl;
-use crate::gate::Threading;
-use crate::opal::module::Role;
-use crate::opal::{abi, atomic, counters, parameters};
-use crate::say;
 
 /// What ob1 takes off the eager limit: the size of its largest header.
 const EAGER_HEADER: usize = if OPAL_MAJOR_VERSION >= 5 { 80 } else { 56 };
@@ -66,57 +67,61 @@ pub static mut mca_btl_rsamsh_component: mca_btl_base_component_t = mca_btl_base
     },
     btl_data: mca_base_component_data_t { param_field: 0, reserved: [0; _] },
     btl_init: Some(init),
-    btl_progress: Some(progress),
+    // The runtime registers its own.
+    btl_progress: None,
 };
+
+fn decline(why: &Diagnosis) {
+    say(format_args!("not used: {}", diagnose(why)));
+}
 
 extern "C" fn register() -> c_int {
     if !cfg!(feature = "in-tree")
         && let Err(why) = abi::check()
     {
-        say(format_args!("not used: {why}"));
+        decline(&why);
         return OPAL_ERR_NOT_AVAILABLE;
     }
     // SAFETY: this is Open MPI's call to register, and the component starts with its version.
     unsafe {
         parameters::register((&raw const mca_btl_rsamsh_component).cast());
-        counters::register(Counter::OF_BTL);
+        counters::register(Counter::OF_BTL, &COUNTS);
     }
     OPAL_SUCCESS
 }
 
-unsafe extern "C" fn init(
-    count: *mut c_int,
-    progress_threads: bool,
-    mpi_threads: bool,
-) -> *mut *mut Module {
-    let threading = if progress_threads || mpi_threads {
-        Threading::multiple()
-    } else {
-        // SAFETY: Open MPI's own locks rest on this flag, which a session with threads sets later. It is only read.
-        unsafe { Threading::while_set(AtomicBool::from_ptr(&raw mut opal_uses_threads)) }
-    };
+/// # Safety
+/// This must be Open MPI's call to start the component.
+unsafe fn start() -> Result<(), Diagnosis> {
+    // SAFETY: the modex is committed later, and `finalize` drops the handle.
+    let runtime = unsafe { Handle::open() }?;
+    runtime.publish(|facts| {
+        facts.rival = Rival::new(top_exclusivity(), Role::Messages.exclusivity())
+    })?;
+    // SAFETY: Open MPI starts in one thread.
+    unsafe { Element::watch() };
     // SAFETY: peers are ranks of this user's job, and name only addresses that Open MPI gave them.
-    let memory = unsafe { AddressSpace::trusting_peers() };
-    let opened =
-        parameters::read().map_err(|bad| format!("btl_rsamsh_{bad}")).and_then(|settings| {
-            Ok((
-                Role::ALL.map(|role| describe(role, &settings)),
-                Btl::open(settings, threading, memory)?,
-            ))
-        });
-    let (descriptions, btl) = match opened {
-        Ok(opened) => opened,
-        Err(why) => {
-            say(format_args!("not used: {why}"));
-            return ptr::null_mut();
-        }
-    };
-    BTL.store(Box::into_raw(Box::new(btl)), Relaxed);
+    let btl = Arc::new(Btl::new(&runtime, unsafe { AddressSpace::trusting_peers() }));
+    runtime.add_client(btl.clone());
+    BTL.set(btl);
+    RUNTIME.set(Arc::new(runtime));
+    Ok(())
+}
+
+/// The runtime follows Open MPI's own flag for threads, not the last two arguments.
+unsafe extern "C" fn init(count: *mut c_int, _: bool, _: bool) -> *mut *mut Module {
+    // SAFETY: this is that call.
+    if let Err(why) = unsafe { start() } {
+        decline(&why);
+        return ptr::null_mut();
+    }
     // SAFETY: nobody uses the modules yet, `count` is Open MPI's, and it frees the list.
     unsafe {
         let list = libc::malloc(size_of::<[*mut Module; 2]>()).cast::<[*mut Module; 2]>();
         assert!(!list.is_null(), "there is memory for two pointers");
-        Role::ALL.into_iter().zip(descriptions).for_each(|(role, it)| role.module().write(it));
+        Role::ALL
+            .into_iter()
+            .for_each(|role| role.module().write(describe(role, &runtime().settings)));
         list.write(Role::ALL.map(Role::module));
         count.write(2);
         list.cast()
@@ -172,16 +177,9 @@ fn describe(role: Role, settings: &Settings) -> Module {
     }
 }
 
-extern "C" fn progress() -> c_int {
-    running().map_or(0, |btl| btl.progress() as c_int)
-}
-
 /// Comes once for each module, and nothing comes in between.
 extern "C" fn finalize(_: *mut Module) -> c_int {
-    let btl = BTL.swap(ptr::null_mut(), Relaxed);
-    if !btl.is_null() {
-        // SAFETY: `init` made this box, and no other call is using it.
-        unsafe { Box::from_raw(btl) }.close();
-    }
+    // SAFETY: no other call is under way.
+    drop(unsafe { (BTL.take(), RUNTIME.take()) });
     OPAL_SUCCESS
 }

@@ -2,35 +2,28 @@
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::{self, null_mut};
-use std::sync::Mutex;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, Mutex};
 
-use am_rdma::engine::{AddressSpace, Trusted, Work};
 use config::{Counter, Parameter, Settings};
+use engine::{AddressSpace, Trusted, Work};
+use opal::btl::completion::Completion;
+use opal::btl::route::{InPlace, Route};
+use opal::counters;
+use opal::global::Global;
 use opal_sys::{
-    mca_btl_base_am_rdma_module_t as Emulator, mca_btl_base_rdma_completion_fn_t as Callback,
+    mca_btl_base_am_rdma_module_t as Emulator, mca_btl_base_endpoint_t as RawEndpoint,
+    mca_btl_base_module_t as Module, mca_btl_base_rdma_completion_fn_t as Callback,
     mca_btl_base_registration_handle_t as Handle, *,
 };
+use runtime::{COUNTS, Statistics};
 use shm::{Sink, Source, lock};
 
-use super::{Module, RawEndpoint};
+use super::atomic::{self, Atomic};
 use crate::emulation::Emulation;
-use crate::opal::atomic::{self, Atomic};
-use crate::opal::completion::Completion;
-use crate::opal::counters;
-use crate::opal::route::Route;
-use crate::statistics::{COUNTS, Statistics};
 
-static EMULATION: AtomicPtr<Emulation> = AtomicPtr::new(null_mut());
+static EMULATION: Global<Emulation> = Global::new();
 /// Held while the emulation starts or ends. It has the statistics, if those are wanted.
 static LIFE: Mutex<Option<Statistics>> = Mutex::new(None);
-
-/// The emulation, for the length of one call from Open MPI.
-fn running<'a>() -> Option<&'a Emulation> {
-    // SAFETY: only `finalize` frees it, and that runs beside no other call.
-    unsafe { EMULATION.load(Acquire).as_ref() }
-}
 
 fn wants_statistics() -> bool {
     let (mut settings, stats) = (Settings::default(), Parameter::named("stats"));
@@ -44,7 +37,7 @@ fn wants_statistics() -> bool {
 
 fn start_once() -> c_int {
     let mut statistics = lock(&LIFE);
-    if running().is_some() {
+    if EMULATION.get().is_some() {
         return OPAL_SUCCESS;
     }
     // SAFETY: the three functions have the types that Open MPI expects.
@@ -52,33 +45,34 @@ fn start_once() -> c_int {
     if status == OPAL_SUCCESS {
         *statistics = wants_statistics().then(|| Statistics::start(Counter::OF_EMULATION));
         // SAFETY: Open MPI is setting up a window or a BTL, when it also registers variables of its own.
-        unsafe { counters::register(Counter::OF_EMULATION) };
+        unsafe { counters::register(Counter::OF_EMULATION, &COUNTS) };
         // SAFETY: this interface has no handles, so the addresses that ranks of the job name must be trusted.
         let memory = unsafe { AddressSpace::trusting_peers() };
-        EMULATION.store(Box::into_raw(Box::new(Emulation::new(memory))), Release);
+        // SAFETY: the only long bodies are the bytes of a put or get, and that completes after they have arrived.
+        let in_place = unsafe { InPlace::new() };
+        EMULATION.set(Arc::new(Emulation::new(memory, in_place)));
     }
     status
 }
 
 extern "C" fn finalize(_: *mut c_void) {
-    let statistics = lock(&LIFE).take();
-    // SAFETY: `start_once` registered the function and made the box, and no other call is using it.
+    let _statistics = lock(&LIFE).take();
+    // SAFETY: `start_once` registered the function, and no other call is under way.
     unsafe {
         rsamsh_detach_emulation(Some(progress));
-        drop(Box::from_raw(EMULATION.swap(null_mut(), Acquire)));
+        drop(EMULATION.take());
     }
-    statistics.into_iter().for_each(Statistics::print);
 }
 
 extern "C" fn progress() -> c_int {
-    running().map_or(0, |emulation| emulation.progress() as c_int)
+    EMULATION.get().map_or(0, |emulation| emulation.progress() as c_int)
 }
 
 unsafe extern "C" fn receive(
     btl: *mut Module,
     descriptor: *const mca_btl_base_receive_descriptor_t,
 ) {
-    let Some(emulation) = running() else { return };
+    let Some(emulation) = EMULATION.get() else { return };
     // SAFETY: the descriptor and its segments are valid for this call, and its endpoint leads to the sender.
     let (route, tag, mut segments) = unsafe {
         let descriptor = &*descriptor;
@@ -107,58 +101,46 @@ fn has_native(btl: &Module, flags: u32) -> bool {
 
 const NATIVE_PUT: u32 = MCA_BTL_FLAGS_PUT | MCA_BTL_FLAGS_RDMA_REMOTE_COMPLETION;
 
-/// The arguments that every operation has.
-struct Call {
-    route: Route,
-    local: *mut c_void,
-    remote: u64,
-    callback: Callback,
-    context: [*mut c_void; 2],
+/// rsamsh does everything better itself, and also while the target is outside MPI.
+fn is_ours(route: Route) -> bool {
+    route.btl_name() == c"rsamsh"
 }
 
-impl Call {
-    /// rsamsh does everything better itself, and also while the target is outside MPI.
-    fn is_ours(&self) -> bool {
-        self.route.btl_name() == c"rsamsh"
-    }
+/// Whether to try the BTL's own put or get, which has this limit and alignment.
+fn suits(
+    call: &Completion<Route>,
+    remote: u64,
+    len: usize,
+    (limit, alignment): (usize, usize),
+) -> bool {
+    let is_aligned = (call.local().addr() | remote as usize | len).is_multiple_of(alignment.max(1));
+    is_ours(call.to) || call.to.btl().btl_eager_limit < len && len <= limit && is_aligned
+}
 
-    /// Whether to try the BTL's own put or get, which has this limit and alignment.
-    fn suits(&self, len: usize, limit: usize, alignment: usize) -> bool {
-        let is_aligned =
-            (self.local.addr() | self.remote as usize | len).is_multiple_of(alignment.max(1));
-        self.is_ours() || self.route.btl().btl_eager_limit < len && len <= limit && is_aligned
-    }
-
-    /// Takes the status of the BTL's own operation, if that was tried, and else emulates `work`.
-    ///
-    /// # Safety
-    /// The fields must be the arguments of one call from Open MPI.
-    unsafe fn finish(self, native: Option<c_int>, work: Option<Work>) -> c_int {
-        let Some(emulation) = running() else { return OPAL_ERR_NOT_INITIALIZED };
-        match (native, work) {
-            (Some(OPAL_SUCCESS), _) => {
-                COUNTS.add(Counter::EmulationPassedOn, 1);
-                OPAL_SUCCESS
-            }
-            (Some(status), _) if self.is_ours() => status,
-            (_, Some(work)) if Emulation::can_use(self.route) => {
-                let [context, data] = self.context;
-                // SAFETY: the callback came with these arguments.
-                let token = unsafe {
-                    Completion::new(self.route, self.callback, [self.local, context, data])
-                };
-                let is_started = emulation.start(Trusted { address: self.remote, work, token });
-                if is_started { OPAL_SUCCESS } else { OPAL_ERR_OUT_OF_RESOURCE }
-            }
-            _ => OPAL_ERR_NOT_SUPPORTED,
+/// Takes the status of the BTL's own operation, if that was tried, and else emulates `task`.
+fn finish(route: Route, native: Option<c_int>, task: Option<Trusted<Completion<Route>>>) -> c_int {
+    let Some(emulation) = EMULATION.get() else { return OPAL_ERR_NOT_INITIALIZED };
+    match (native, task) {
+        (Some(OPAL_SUCCESS), _) => {
+            COUNTS.add(Counter::EmulationPassedOn, 1);
+            OPAL_SUCCESS
         }
+        (Some(status), _) if is_ours(route) => status,
+        (_, Some(task)) if Emulation::can_use(route) => {
+            if emulation.start(task) {
+                OPAL_SUCCESS
+            } else {
+                OPAL_ERR_OUT_OF_RESOURCE
+            }
+        }
+        _ => OPAL_ERR_NOT_SUPPORTED,
     }
 }
 
 /// Defines an operation twice: for a BTL that has been given it, and for an emulator. `$native` says whether to
 /// try the BTL's own `$field` first.
 macro_rules! operations {
-    ($($on_btl:ident, $on_emulator:ident, $field:ident ($($name:ident: $type:ty),*) |$call:ident, $btl:ident| $native:expr, $work:expr;)*) => {$(
+    ($($on_btl:ident, $on_emulator:ident, $field:ident ($($name:ident: $type:ty),*) |$call:ident, $btl:ident, $remote:ident| $native:expr, $work:expr;)*) => {$(
         unsafe extern "C" fn $on_btl(
             btl: *mut Module, endpoint: *mut RawEndpoint, local: *mut c_void, remote: u64, _: *mut Handle,
             _: *mut Handle, $($name: $type,)* order: c_int, callback: Callback, context: *mut c_void,
@@ -166,13 +148,13 @@ macro_rules! operations {
         ) -> c_int {
             // SAFETY: these are Open MPI's arguments, and the local bytes are valid until the callback.
             unsafe {
-                let $call = Call { route: Route::new(btl, endpoint), local, remote, callback, context: [context, data] };
-                let $btl = $call.route.btl();
+                let route = Route::new(btl, endpoint);
+                let ($call, $btl) = (Completion::new(route, callback, [local, context, data]), route.btl());
+                let $remote = remote;
                 let native = $btl.$field.filter(|_| $native).map(|native| {
                     native(btl, endpoint, local, remote, null_mut(), null_mut(), $($name,)* order, callback, context, data)
                 });
-                let work = $work;
-                $call.finish(native, work)
+                finish(route, native, $work.map(|work| Trusted::new($remote, work, $call)))
             }
         }
 
@@ -189,18 +171,18 @@ macro_rules! operations {
 }
 
 operations! {
-    put, emulator_put, btl_put(len: usize, flags: c_int) |call, btl|
-        has_native(btl, NATIVE_PUT) && call.suits(len, btl.btl_put_limit, btl.btl_put_alignment),
-        Some(Work::Put(Source::from_raw(call.local.cast(), len)));
-    get, emulator_get, btl_get(len: usize, flags: c_int) |call, btl|
-        has_native(btl, MCA_BTL_FLAGS_GET) && call.suits(len, btl.btl_get_limit, btl.btl_get_alignment),
-        Some(Work::Get(Sink::from_raw(call.local.cast(), len)));
-    fetch_op, emulator_fetch_op, btl_atomic_fop(op: mca_btl_base_atomic_op_t, operand: u64, flags: c_int) |call, btl|
-        call.is_ours(),
-        Atomic::new(op, operand, flags).into_work(call.remote, call.local);
-    swap, emulator_swap, btl_atomic_cswap(compare: u64, value: u64, flags: c_int) |call, btl|
-        call.is_ours(),
-        Atomic::compare_and_swap(compare, value, flags).into_work(call.remote, call.local);
+    put, emulator_put, btl_put(len: usize, flags: c_int) |call, btl, remote|
+        has_native(btl, NATIVE_PUT) && suits(&call, remote, len, (btl.btl_put_limit, btl.btl_put_alignment)),
+        Some(Work::Put(Source::from_raw(call.local().cast(), len)));
+    get, emulator_get, btl_get(len: usize, flags: c_int) |call, btl, remote|
+        has_native(btl, MCA_BTL_FLAGS_GET) && suits(&call, remote, len, (btl.btl_get_limit, btl.btl_get_alignment)),
+        Some(Work::Get(Sink::from_raw(call.local().cast(), len)));
+    fetch_op, emulator_fetch_op, btl_atomic_fop(op: mca_btl_base_atomic_op_t, operand: u64, flags: c_int) |call, btl, remote|
+        is_ours(call.to),
+        Atomic::new(op, operand, flags).into_work(call.local());
+    swap, emulator_swap, btl_atomic_cswap(compare: u64, value: u64, flags: c_int) |call, btl, remote|
+        is_ours(call.to),
+        Atomic::compare_and_swap(compare, value, flags).into_work(call.local());
 }
 
 /// Every emulated operation completes remotely and needs no registration, whatever is asked for.

@@ -3,15 +3,15 @@
 use std::ffi::c_int;
 use std::{ptr, slice};
 
-use opal_sys::{
-    OPAL_SUCCESS, mca_btl_base_module_error_cb_fn_t, opal_bitmap_set_bit, opal_bitmap_t,
-    opal_proc_t,
-};
+use opal::btl::callbacks::ErrorCallback;
+use opal::btl::endpoint::BtlEndpoint;
+use opal::btl::module::Role;
+use opal::hooks::PmlHooks;
+use opal::process::Proc;
+use opal_sys::{mca_btl_base_endpoint_t as RawEndpoint, mca_btl_base_module_t as Module, *};
 use shm::PeerId;
 
-use super::{Module, RawEndpoint, btl, running};
-use crate::opal::module::{Endpoint, ErrorCallback, Role};
-use crate::opal::process::Proc;
+use super::state::{BTL, btl, runtime};
 
 pub unsafe extern "C" fn add(
     module: *mut Module,
@@ -20,13 +20,13 @@ pub unsafe extern "C" fn add(
     endpoints: *mut *mut RawEndpoint,
     reachable: *mut opal_bitmap_t,
 ) -> c_int {
-    let (btl, role) = (btl(), Role::of(module));
+    let role = Role::of(module);
     for at in 0..count {
         // SAFETY: `procs` holds `count` live processes.
         let proc = unsafe { Proc::from_raw(procs.add(at).read()) };
-        let peer = proc.and_then(|proc| btl.roster.claim(&btl.node, proc));
+        let peer = proc.and_then(|proc| runtime().claim(proc));
         let peer = peer.filter(|peer| role == Role::Windows || *peer != PeerId::OWN);
-        let endpoint = peer.map_or(ptr::null_mut(), |peer| Endpoint::new(role, peer).as_raw());
+        let endpoint = peer.map_or(ptr::null_mut(), |peer| BtlEndpoint::new(role, peer).as_raw());
         // SAFETY: `endpoints` has `count` places.
         unsafe { endpoints.add(at).write(endpoint) };
         if peer.is_some() && !reachable.is_null() {
@@ -47,21 +47,26 @@ pub unsafe extern "C" fn delete(
     _: *mut *mut opal_proc_t,
     endpoints: *mut *mut RawEndpoint,
 ) -> c_int {
-    if let Some(btl) = running().filter(|_| count > 0) {
+    if let Some(btl) = BTL.get().filter(|_| count > 0) {
         // SAFETY: `endpoints` holds `count` pointers.
         let endpoints = unsafe { slice::from_raw_parts(endpoints, count) }.to_vec();
-        endpoints.into_iter().for_each(|endpoint| btl.drain(Endpoint::from_raw(endpoint).peer()));
+        endpoints
+            .into_iter()
+            .for_each(|endpoint| btl.drain(runtime(), BtlEndpoint::from_raw(endpoint).peer()));
     }
     OPAL_SUCCESS
 }
 
+/// Only ob1 calls this, so it also shows that the PML is one that sends through BTLs.
 pub unsafe extern "C" fn register_error(
     _: *mut Module,
     callback: mca_btl_base_module_error_cb_fn_t,
 ) -> c_int {
     if let Some(function) = callback {
         // SAFETY: Open MPI is registering it.
-        btl().roster.set_error_callback(unsafe { ErrorCallback::new(function) });
+        btl().on_error.get_or_init(|| unsafe { ErrorCallback::new(function) });
+        // SAFETY: the first call comes while Open MPI starts, and the runtime closes while it ends.
+        runtime().carries_messages(|| unsafe { PmlHooks::new() });
     }
     OPAL_SUCCESS
 }

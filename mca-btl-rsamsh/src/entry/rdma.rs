@@ -4,54 +4,39 @@
 use std::ffi::{c_int, c_void};
 use std::ptr;
 
-use am_rdma::engine::Work;
+use engine::{Trusted, Work};
+use opal::btl::completion::Completion;
+use opal::btl::endpoint::BtlEndpoint;
 use opal_sys::{
+    mca_btl_base_endpoint_t as RawEndpoint, mca_btl_base_module_t as Module,
     mca_btl_base_rdma_completion_fn_t as Callback, mca_btl_base_registration_handle_t as Handle, *,
 };
 use shm::{Sink, Source};
 
-use super::{Module, RawEndpoint, btl};
-use crate::opal::atomic::Atomic;
-use crate::opal::completion::Completion;
-use crate::opal::module::Endpoint;
+use super::atomic::Atomic;
+use super::state::{btl, runtime};
 
-/// The arguments that every operation has.
-struct Call {
-    endpoint: *mut RawEndpoint,
-    local: *mut c_void,
-    remote: u64,
+/// Starts `work`, unless there is none because it is declined.
+///
+/// # Safety
+/// The rest must be the arguments of one call from Open MPI: the last are its local address, context and data.
+#[inline(always)]
+unsafe fn start(
+    work: Option<Work>,
+    (endpoint, remote): (*mut RawEndpoint, u64),
     callback: Callback,
-    context: *mut c_void,
-    data: *mut c_void,
-}
-
-impl Call {
-    /// # Safety
-    /// The fields must be the arguments of one call from Open MPI.
-    #[inline(always)]
-    unsafe fn start(self, work: Work) -> c_int {
-        let to = Endpoint::from_raw(self.endpoint);
-        // SAFETY: the callback came with these arguments.
-        let completion =
-            unsafe { Completion::new(to, self.callback, [self.local, self.context, self.data]) };
-        if btl().one_sided.start(self.remote, work, completion) {
-            OPAL_SUCCESS
-        } else {
-            OPAL_ERR_OUT_OF_RESOURCE
-        }
-    }
-
-    /// # Safety
-    /// As for [`Self::start`]. `local` must be null or have room for the result.
-    #[inline(always)]
-    unsafe fn start_atomic(self, atomic: Atomic) -> c_int {
-        // SAFETY: the caller's promises, passed on.
-        unsafe {
-            atomic
-                .into_work(self.remote, self.local)
-                .map_or(OPAL_ERR_NOT_SUPPORTED, |work| self.start(work))
-        }
-    }
+    arguments: [*mut c_void; 3],
+) -> c_int {
+    let Some(work) = work else { return OPAL_ERR_NOT_SUPPORTED };
+    // SAFETY: the callback came with these arguments, and Open MPI got the address from the peer.
+    let task = unsafe {
+        Trusted::new(
+            remote,
+            work,
+            Completion::new(BtlEndpoint::from_raw(endpoint), callback, arguments),
+        )
+    };
+    if btl().start(runtime(), task) { OPAL_SUCCESS } else { OPAL_ERR_OUT_OF_RESOURCE }
 }
 
 pub unsafe extern "C" fn put(
@@ -68,9 +53,15 @@ pub unsafe extern "C" fn put(
     context: *mut c_void,
     data: *mut c_void,
 ) -> c_int {
-    let call = Call { endpoint, local, remote, callback, context, data };
     // SAFETY: these are Open MPI's arguments, and `local` has `len` bytes.
-    unsafe { call.start(Work::Put(Source::from_raw(local.cast(), len))) }
+    unsafe {
+        start(
+            Some(Work::Put(Source::from_raw(local.cast(), len))),
+            (endpoint, remote),
+            callback,
+            [local, context, data],
+        )
+    }
 }
 
 pub unsafe extern "C" fn get(
@@ -87,9 +78,15 @@ pub unsafe extern "C" fn get(
     context: *mut c_void,
     data: *mut c_void,
 ) -> c_int {
-    let call = Call { endpoint, local, remote, callback, context, data };
     // SAFETY: these are Open MPI's arguments, and `local` has `len` bytes.
-    unsafe { call.start(Work::Get(Sink::from_raw(local.cast(), len))) }
+    unsafe {
+        start(
+            Some(Work::Get(Sink::from_raw(local.cast(), len))),
+            (endpoint, remote),
+            callback,
+            [local, context, data],
+        )
+    }
 }
 
 pub unsafe extern "C" fn atomic_op(
@@ -105,9 +102,16 @@ pub unsafe extern "C" fn atomic_op(
     context: *mut c_void,
     data: *mut c_void,
 ) -> c_int {
-    let call = Call { endpoint, local: ptr::null_mut(), remote, callback, context, data };
+    let local = ptr::null_mut();
     // SAFETY: these are Open MPI's arguments.
-    unsafe { call.start_atomic(Atomic::new(op, operand, flags)) }
+    unsafe {
+        start(
+            Atomic::new(op, operand, flags).into_work(local),
+            (endpoint, remote),
+            callback,
+            [local, context, data],
+        )
+    }
 }
 
 pub unsafe extern "C" fn atomic_fop(
@@ -125,9 +129,15 @@ pub unsafe extern "C" fn atomic_fop(
     context: *mut c_void,
     data: *mut c_void,
 ) -> c_int {
-    let call = Call { endpoint, local, remote, callback, context, data };
     // SAFETY: these are Open MPI's arguments.
-    unsafe { call.start_atomic(Atomic::new(op, operand, flags)) }
+    unsafe {
+        start(
+            Atomic::new(op, operand, flags).into_work(local),
+            (endpoint, remote),
+            callback,
+            [local, context, data],
+        )
+    }
 }
 
 pub unsafe extern "C" fn atomic_cswap(
@@ -145,7 +155,13 @@ pub unsafe extern "C" fn atomic_cswap(
     context: *mut c_void,
     data: *mut c_void,
 ) -> c_int {
-    let call = Call { endpoint, local, remote, callback, context, data };
     // SAFETY: these are Open MPI's arguments.
-    unsafe { call.start_atomic(Atomic::compare_and_swap(compare, value, flags)) }
+    unsafe {
+        start(
+            Atomic::compare_and_swap(compare, value, flags).into_work(local),
+            (endpoint, remote),
+            callback,
+            [local, context, data],
+        )
+    }
 }

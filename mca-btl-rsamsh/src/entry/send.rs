@@ -4,16 +4,17 @@ use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ptr;
 
+use opal::btl::descriptor::{Descriptor, Flags};
+use opal::btl::endpoint::BtlEndpoint;
+use opal::convertor::Convertor;
 use opal_sys::{
-    OPAL_ERR_OUT_OF_RESOURCE, OPAL_SUCCESS, mca_btl_base_descriptor_t as RawDescriptor,
-    opal_convertor_t,
+    mca_btl_base_descriptor_t as RawDescriptor, mca_btl_base_endpoint_t as RawEndpoint,
+    mca_btl_base_module_t as Module, *,
 };
 use shm::{MAX_MESSAGE, Source};
 
-use super::{Module, RawEndpoint, btl, running};
-use crate::opal::convertor::Convertor;
-use crate::opal::descriptor::{Descriptor, Flags};
-use crate::opal::module::Endpoint;
+use super::state::{BTL, btl, runtime};
+use crate::descriptors::Wish;
 
 pub unsafe extern "C" fn sendi(
     _: *mut Module,
@@ -31,7 +32,7 @@ pub unsafe extern "C" fn sendi(
     let (header, data) = unsafe {
         (Source::from_raw(header.cast(), header_len), Convertor::new(convertor, payload_len))
     };
-    if btl().messages.send_short(Endpoint::from_raw(endpoint).peer(), tag, header, &data) {
+    if btl().outgoing.send_short(BtlEndpoint::from_raw(endpoint).peer(), tag, header, &data) {
         return OPAL_SUCCESS;
     }
     // SAFETY: the caller gave null or a place for a descriptor.
@@ -51,7 +52,13 @@ fn send_or_allocate(
 ) -> c_int {
     let len = header.len() + data.len();
     if len <= MAX_MESSAGE
-        && btl().messages.send_now(Endpoint::from_raw(endpoint).peer(), tag, header, data)
+        && btl().outgoing.send_now(
+            &runtime().node,
+            BtlEndpoint::from_raw(endpoint).peer(),
+            tag,
+            header,
+            data,
+        )
     {
         return OPAL_SUCCESS;
     }
@@ -71,7 +78,14 @@ pub extern "C" fn alloc(
     if len > MAX_MESSAGE {
         return ptr::null_mut();
     }
-    btl().messages.allocate(Endpoint::from_raw(endpoint), 0, len, Flags(flags)).into_raw()
+    let wish = Wish {
+        to: BtlEndpoint::from_raw(endpoint),
+        head: 0,
+        len,
+        flags: Flags(flags),
+        is_piece: false,
+    };
+    btl().outgoing.allocate(&runtime().node, wish).map_or(ptr::null_mut(), Descriptor::into_raw)
 }
 
 pub unsafe extern "C" fn prepare_src(
@@ -86,14 +100,9 @@ pub unsafe extern "C" fn prepare_src(
     // SAFETY: `len` is the caller's, and the convertor has that many bytes left.
     let data =
         unsafe { Convertor::new(convertor, len.read().min(MAX_MESSAGE.saturating_sub(head))) };
-    let (messages, to, flags, whole) =
-        (&btl().messages, Endpoint::from_raw(endpoint), Flags(flags), head + data.len());
-    let descriptor = if flags.has_priority() {
-        Some(messages.allocate(to, head, whole, flags))
-    } else {
-        messages.allocate_piece(to, head, whole, flags)
-    };
-    descriptor.map_or(ptr::null_mut(), |mut descriptor| {
+    let (to, flags, whole) = (BtlEndpoint::from_raw(endpoint), Flags(flags), head + data.len());
+    let wish = Wish { to, head, len: whole, flags, is_piece: !flags.has_priority() };
+    btl().outgoing.allocate(&runtime().node, wish).map_or(ptr::null_mut(), |mut descriptor| {
         let packed = data.pack(descriptor.sink().slice(head..whole));
         descriptor.truncate(head + packed);
         // SAFETY: `len` is the caller's.
@@ -110,15 +119,15 @@ pub unsafe extern "C" fn send(
 ) -> c_int {
     // SAFETY: Open MPI hands back one of our descriptors.
     let descriptor = unsafe { Descriptor::from_raw(descriptor) };
-    btl().messages.send(Endpoint::from_raw(endpoint).peer(), tag, descriptor).into()
+    btl().outgoing.send(BtlEndpoint::from_raw(endpoint).peer(), tag, descriptor).into()
 }
 
 pub unsafe extern "C" fn free(_: *mut Module, descriptor: *mut RawDescriptor) -> c_int {
     // SAFETY: Open MPI hands back one of our descriptors.
     let descriptor = unsafe { Descriptor::from_raw(descriptor) };
-    match running() {
-        Some(btl) => btl.messages.free(descriptor),
-        None => descriptor.destroy(),
+    match BTL.get() {
+        Some(btl) => btl.outgoing.free(descriptor),
+        None => drop(descriptor.into_spare()),
     }
     OPAL_SUCCESS
 }

@@ -7,17 +7,19 @@ use config::{Settings, SingleCopy};
 use static_assertions::const_assert_eq;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::handshake::Remote;
+use super::segments::Exports;
 use super::socket::{self, Packet};
-use crate::address::Nonce;
-use crate::error::{Context, Error};
-use crate::journal::{Event, Journal, NoSingleCopy};
-use crate::layout::{Home, Outbox, VERSION};
+use crate::address::{Nonce, nonce};
+use crate::error::{Context, Error, NoSingleCopy};
+use crate::id::NEWS_BIT;
+use crate::journal::{Event, Journal};
+use crate::layout::{Home, Outbox, Shape, VERSION};
 use crate::link::Nearby;
+use crate::os::copier::Identity;
 use crate::os::credentials::Neighbour;
 use crate::os::fork::PrivateFd;
 use crate::os::region::Region;
-use crate::peers::NEWS_BIT;
+use crate::os::scif::ScifEndpoint;
 use crate::{Address, Copier, PeerId, Unreachable};
 
 #[derive(FromBytes, Immutable, IntoBytes)]
@@ -26,23 +28,51 @@ pub struct Greeting {
     pub from: Address,
     /// The token of the process that is greeted.
     token: Nonce,
-    /// The bit by which that process is to ring.
+    /// The bit by which that process is to announce its records.
     bell_bit: u64,
     slots: usize,
+    identity: Identity,
 }
 
-const_assert_eq!(size_of::<Greeting>(), 136);
+const_assert_eq!(size_of::<Greeting>(), 168);
 const_assert_eq!(memoffset::offset_of!(Greeting, from), 0);
+
+/// What came with a greeting beside the peer's inbox.
+pub enum Remote {
+    Nearby(Nearby),
+    /// The connection on which that is mapped.
+    Across(Arc<ScifEndpoint>),
+}
 
 /// This process's side of every handshake.
 pub struct Local {
     pub address: Address,
-    pub home_file: PrivateFd,
     pub settings: Settings,
     pub journal: Arc<Journal>,
+    pub exports: Arc<Exports>,
+    home_file: PrivateFd,
+    /// What peers read to prove our process id.
+    secret: Box<Nonce>,
 }
 
 impl Local {
+    /// Also makes the home.
+    pub fn new(
+        address: Address,
+        settings: &Settings,
+        journal: Arc<Journal>,
+    ) -> Result<(Self, Home), Error> {
+        let (home, home_file) =
+            Home::create(address.lanes(), settings.bulk_size).trying_to("make shared memory")?;
+        let (settings, secret) = (settings.clone(), Box::new(nonce()?));
+        Ok((Self { address, settings, journal, exports: Arc::default(), home_file, secret }, home))
+    }
+
+    /// The shape of an inbox with this many slots in a ring, and bytes in a pool.
+    pub fn shape(&self, slots: usize, pool_len: usize) -> Shape {
+        Shape::new(slots, self.address.lanes(), pool_len)
+    }
+
     pub fn greet(
         &self,
         socket: &PrivateFd,
@@ -54,6 +84,7 @@ impl Local {
             token: address.token,
             bell_bit: peer.bell_bit(),
             slots: self.settings.ring_slots,
+            identity: Identity::new(&self.secret),
         };
         socket::send(socket, greeting.as_bytes(), &[self.home_file.as_fd(), inbox_file.as_fd()])
     }
@@ -84,24 +115,30 @@ impl Local {
         let malformed = || Error::Protocol("malformed segments");
         let [home, outbox] = <[OwnedFd; 2]>::try_from(packet.files).map_err(|_| malformed())?;
         let map = |file| Region::map(file).trying_to("map its shared memory");
-        let outbox = Outbox::nearby(map(outbox)?, greeting.slots).ok_or_else(malformed)?;
-        let home = Home::new(map(home)?).ok_or_else(malformed)?;
+        let outbox = Outbox::new(map(outbox)?, self.shape(greeting.slots, 0), false)
+            .ok_or_else(malformed)?;
+        let home = Home::new(map(home)?, self.address.lanes()).ok_or_else(malformed)?;
         let nearby = Nearby {
             doorbell: home.doorbell(),
             home,
             bell_bit: greeting.bell_bit,
-            is_senior: greeting.from.name > self.address.name,
-            copier: self.copier(neighbour, greeting.from.label()),
+            is_leader: greeting.from.name < self.address.name,
+            copier: self.copier(neighbour, greeting),
             socket: Some(Arc::clone(socket)),
         };
         Ok((outbox, Remote::Nearby(nearby)))
     }
 
-    fn copier(&self, neighbour: Neighbour, label: u64) -> Option<Copier> {
-        let mode = self.settings.single_copy;
+    fn copier(&self, neighbour: Neighbour, greeting: &Greeting) -> Option<Copier> {
+        let (mode, label) = (self.settings.single_copy, greeting.from.label());
         if neighbour.pid.is_none() && mode != SingleCopy::Off {
             self.journal.report(Event::NoSingleCopy(label, NoSingleCopy::Nameless));
         }
-        Some(Copier::new(neighbour.pid?, label, mode, Arc::clone(&self.journal)))
+        Some(Copier::new(
+            (neighbour.pid?, greeting.identity),
+            label,
+            mode,
+            Arc::clone(&self.journal),
+        ))
     }
 }

@@ -10,31 +10,24 @@ use std::time::Instant;
 use rustix::io::Errno;
 use zerocopy::IntoBytes;
 
-use super::Local;
-use crate::address::Way;
+use super::greeting::{Local, Remote};
+use crate::address::Interconnect;
 use crate::error::{Context, Error};
-use crate::layout::{Inbox, Outbox};
-use crate::link::{Nearby, Reach};
+use crate::layout::{Inbox, Outbox, Shape};
+use crate::link::Reach;
 use crate::os::fork::PrivateFd;
-use crate::os::scif::{Endpoint, Window};
+use crate::os::scif::{ScifEndpoint, Window};
 use crate::scif::{self, Bridge, Signal};
 use crate::{Address, Dma, Link, PeerId};
 
 /// A connection, to send over.
 pub enum Wire {
     Unix(Arc<PrivateFd>),
-    Scif(Arc<Endpoint>),
-}
-
-/// What came with a greeting beside the peer's inbox.
-pub enum Remote {
-    Nearby(Nearby),
-    /// The connection on which that is mapped.
-    Across(Arc<Endpoint>),
+    Scif(Arc<ScifEndpoint>),
 }
 
 pub struct Handshake {
-    pub way: Way,
+    pub interconnect: Interconnect,
     pub wire: Option<Wire>,
     pub is_dialling: bool,
     pub heard: Option<(Outbox, Remote)>,
@@ -49,19 +42,19 @@ pub struct Handshake {
 }
 
 impl Handshake {
-    pub fn new(local: &Local, way: Way) -> Result<Self, Error> {
+    pub fn new(local: &Local, interconnect: Interconnect) -> Result<Self, Error> {
         let settings = &local.settings;
         // Registering pins memory, so a pair's buffers are only what keeps a stream going.
-        let pool_len = if way == Way::Scif { settings.scif_bulk_size } else { 0 };
-        let (inbox, file) =
-            Inbox::create(settings.ring_slots, pool_len).trying_to("make shared memory")?;
+        let pool_len = if interconnect == Interconnect::Scif { settings.scif_bulk_size } else { 0 };
+        let (inbox, file) = Inbox::create(local.shape(settings.ring_slots, pool_len))
+            .trying_to("make shared memory")?;
         let (wire, is_dialling, heard, window, has_said_ready) = Default::default();
         Ok(Self {
-            way,
+            interconnect,
             wire,
             is_dialling,
             heard,
-            is_mapped: way == Way::Memory,
+            is_mapped: interconnect == Interconnect::Memory,
             deadline: Instant::now() + settings.connect_timeout,
             inbox,
             inbox_file: Some(file),
@@ -98,7 +91,7 @@ impl Handshake {
             (Some(Wire::Scif(endpoint)), Some(_)) => {
                 let window = scif::persist(|| endpoint.share(self.inbox.region()))
                     .map_err(Error::Unregistered)?;
-                let (slots, pool_len) = self.inbox.shape();
+                let Shape { slots, pool_len, .. } = self.inbox.shape;
                 let greeting = scif::Greeting {
                     from: local.address,
                     token: to.1.token,

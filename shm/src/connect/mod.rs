@@ -1,8 +1,9 @@
 //! Connecting pairs, and noticing that they have parted. That runs on the service thread.
 
-mod bulletin;
 mod greeting;
 mod handshake;
+mod named_file;
+pub mod segments;
 mod service;
 pub mod socket;
 
@@ -14,21 +15,21 @@ use std::sync::Arc;
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use rustix::event::{EventfdFlags, eventfd};
 
-pub use bulletin::Bulletin;
 pub use greeting::Local;
+pub use named_file::NamedFile;
 pub use service::Service;
 
 use crate::PeerId;
 use crate::error::{Context, Error};
 use crate::os::fork::PrivateFd;
-use crate::os::scif::Endpoint;
+use crate::os::scif::ScifEndpoint;
 
 /// What the service thread runs when it is nudged. It returns whether to run it again.
 pub type Hook = Box<dyn Fn() -> bool + Send + Sync>;
 
 enum Order {
     Connect(PeerId),
-    Dialled(PeerId, Result<Endpoint, Error>),
+    Dialled(PeerId, Result<ScifEndpoint, Error>),
     Stop,
 }
 
@@ -40,24 +41,24 @@ pub struct Orders {
 }
 
 /// The service thread's end of [`Orders`].
-pub struct OrderBook {
+pub struct Mailbox {
     queue: Receiver<Order>,
     alarm: Arc<PrivateFd>,
 }
 
 impl Orders {
-    pub fn new() -> Result<(Self, OrderBook), Error> {
+    pub fn new() -> Result<(Self, Mailbox), Error> {
         let alarm = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
         let alarm: Arc<PrivateFd> = Arc::new(alarm.trying_to("make an eventfd")?.into());
         let (sender, receiver) = unbounded();
-        Ok((Self { queue: sender, alarm: alarm.clone() }, OrderBook { queue: receiver, alarm }))
+        Ok((Self { queue: sender, alarm: alarm.clone() }, Mailbox { queue: receiver, alarm }))
     }
 
     pub fn connect(&self, peer: PeerId) {
         self.give(Order::Connect(peer));
     }
 
-    fn dialled(&self, peer: PeerId, outcome: Result<Endpoint, Error>) {
+    fn dialled(&self, peer: PeerId, outcome: Result<ScifEndpoint, Error>) {
         self.give(Order::Dialled(peer, outcome));
     }
 
@@ -72,7 +73,7 @@ impl Orders {
     }
 }
 
-impl OrderBook {
+impl Mailbox {
     fn take(&self) -> Vec<Order> {
         let _ = rustix::io::read(&self.alarm, &mut [0; 8]);
         self.queue.try_iter().collect()

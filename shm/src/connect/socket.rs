@@ -1,11 +1,13 @@
-//! Unix sockets in the abstract namespace, which leave no file behind. No call here blocks.
+//! Unix sockets in the abstract namespace, which leave no file behind. Only [`wait`] blocks.
 
 use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::time::Duration;
 
 use rustix::cmsg_space;
-use rustix::io::{Errno, Result};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::{Errno, Result, retry_on_intr};
 use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags,
     SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
@@ -15,6 +17,9 @@ use crate::os::fork::PrivateFd;
 
 /// The whole of a packet that asks the other side's thread to look at its requests.
 pub const NUDGE: &[u8] = b"!";
+
+/// The pause before another try, when a backlog or the user's allowance of descriptors is used up.
+pub const RETRY: Duration = Duration::from_millis(2);
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 /// The kernel lowers this to its own limit.
@@ -59,6 +64,13 @@ pub fn send(socket: &OwnedFd, bytes: &[u8], files: &[BorrowedFd<'_>]) -> Result<
 /// A full socket holds nudges enough, and a closed one is noticed by the service thread.
 pub fn nudge(socket: &OwnedFd) {
     let _ = net::send(socket, NUDGE, SendFlags::NOSIGNAL);
+}
+
+/// Waits until `socket` can be read or has been shut, and returns what is the case.
+pub fn wait(socket: &OwnedFd, timeout: Duration) -> Result<PollFlags> {
+    let mut watched = [PollFd::new(socket, PollFlags::IN)];
+    retry_on_intr(|| poll(&mut watched, timeout.try_into().ok().as_ref()))?;
+    Ok(watched[0].revents())
 }
 
 /// The next packet. An empty one means that the other side has closed.

@@ -9,10 +9,16 @@ use zerocopy::IntoBytes;
 
 use super::Local;
 use super::socket::{self, Packet};
-use crate::layout::{Home, Inbox, Outbox, VERSION};
+use crate::layout::{Home, Inbox, Outbox, Shape, VERSION};
 use crate::os::fork::PrivateFd;
 use crate::os::region::Region;
-use crate::{Address, Error, Event, Lane, Lanes, Node, PeerId, Unreachable};
+use crate::{Address, Ends, Error, Event, Lane, Node, PeerId, Unreachable, Usage};
+
+const LANE: Lane = Lane::new(0);
+
+fn shape() -> Shape {
+    Shape::new(Settings::default().ring_slots, 1, 0)
+}
 
 fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + Duration::from_secs(30);
@@ -39,19 +45,22 @@ fn packet(socket: &PrivateFd) -> Packet {
     })
 }
 
-fn open() -> (Node, Lanes) {
-    Node::open(&Settings::default(), 0, Counts::unread()).unwrap()
+fn open_with(settings: &Settings) -> (Node, Ends) {
+    let node = Node::open(settings, 1, 0, Counts::unread()).unwrap();
+    let ends = node.open_lane(Usage::two_way(LANE, settings.bulk_quota));
+    (node, ends)
+}
+
+fn open() -> (Node, Ends) {
+    open_with(&Settings::default())
 }
 
 /// Greets the node at `address`. Returns the socket, and the inbox that went with the greeting.
 fn greet(address: &Address) -> (PrivateFd, Inbox) {
-    let (socket, (inbox, inbox_file)) = (
-        socket::connect(&address.socket_name()).unwrap(),
-        Inbox::create(Settings::default().ring_slots, 0).unwrap(),
-    );
-    let (own, home_file) = (Address::new(1).unwrap(), Home::create(0).unwrap().1);
-    let local =
-        Local { address: own, home_file, settings: Settings::default(), journal: Arc::default() };
+    let (socket, (inbox, inbox_file)) =
+        (socket::connect(&address.socket_name()).unwrap(), Inbox::create(shape()).unwrap());
+    let settings = Settings { bulk_size: 0, ..Settings::default() };
+    let (local, _) = Local::new(Address::new(1, 1).unwrap(), &settings, Arc::default()).unwrap();
     local.greet(&socket, (PeerId(1), address), &inbox_file).unwrap();
     (socket, inbox)
 }
@@ -62,15 +71,14 @@ fn outbox(socket: &PrivateFd) -> Outbox {
 }
 
 fn nearby(region: Region) -> Outbox {
-    Outbox::nearby(region, Settings::default().ring_slots).unwrap()
+    Outbox::new(region, shape(), false).unwrap()
 }
 
 /// Has a node send to a listener that has no service thread.
 fn contact(settings: &Settings) -> (Node, PrivateFd) {
-    let (address, (node, mut lanes)) =
-        (Address::new(1).unwrap(), Node::open(settings, 0, Counts::unread()).unwrap());
+    let (address, (node, mut lanes)) = (Address::new(1, 1).unwrap(), open_with(settings));
     let listener = socket::listen(&address.socket_name()).unwrap();
-    assert!(lanes.messages.sender.link(node.add_peer(&address).unwrap()).is_err());
+    assert!(lanes.sender.link(node.add_peer(&address).unwrap()).is_err());
     (node, listener)
 }
 
@@ -108,6 +116,17 @@ fn a_greeting_without_the_token_gets_nothing() {
 }
 
 #[test]
+fn a_segment_is_not_given_without_the_token() {
+    let (node, _lanes) = open();
+    let (segment, mut guess) =
+        (node.create_segment(crate::User::Transport, 64).unwrap(), *node.address());
+    guess.token[0] ^= 1;
+    let attach = |owner, timeout| super::segments::attach(owner, segment.id(), timeout);
+    assert!(matches!(attach(&guess, Duration::from_millis(50)), Err(Error::TimedOut(_))));
+    assert!(attach(node.address(), Duration::MAX).is_ok());
+}
+
+#[test]
 fn a_caller_that_says_nothing_holds_nobody_up() {
     let (node, _lanes) = open();
     let _mute = socket::connect(&node.address().socket_name()).unwrap();
@@ -126,14 +145,14 @@ fn a_peer_that_hangs_up_without_closing_has_died() {
 #[test]
 fn a_record_that_points_outside_its_slot_or_pool_is_a_protocol_error() {
     for label in [57 << 16, 100 << 16 | 1 << 8] {
-        let (node, mut lanes) = open();
+        let (node, lanes) = open();
         let (socket, inbox) = greet(node.address());
         let answer = packet(&socket);
         let [home, outbox] = [0, 1].map(|at| Region::map(&answer.files[at]).unwrap());
-        nearby(outbox).producer(Lane::Messages, &inbox).commit(label);
-        Home::new(home).unwrap().doorbell().ring(Lane::Messages, PeerId(1).bell_bit());
+        nearby(outbox).producer(LANE, &inbox).commit(label);
+        Home::new(home, 1).unwrap().doorbell().notify(LANE, PeerId(1).bell_bit());
         eventually(|| {
-            lanes.messages.receiver.poll(|_| panic!("it was delivered"));
+            lanes.receiver.poll(|_| panic!("it was delivered"));
             node.has_events().then_some(())
         });
         assert!(matches!(loss(&node), Error::Protocol(_)));
@@ -141,22 +160,22 @@ fn a_record_that_points_outside_its_slot_or_pool_is_a_protocol_error() {
 }
 
 #[test]
-fn a_record_that_was_not_rung_for_is_still_found() {
-    let (node, mut lanes) = open();
+fn a_record_that_was_not_announced_is_still_found() {
+    let (node, lanes) = open();
     let (socket, inbox) = greet(node.address());
     let answer = packet(&socket);
     let [home, outbox] = [0, 1].map(|at| Region::map(&answer.files[at]).unwrap());
-    let mut producer = nearby(outbox).producer(Lane::Messages, &inbox);
-    let receiver = &mut lanes.messages.receiver;
+    let mut producer = nearby(outbox).producer(LANE, &inbox);
+    let receiver = &lanes.receiver;
     producer.commit(0);
-    Home::new(home).unwrap().doorbell().ring(Lane::Messages, PeerId(1).bell_bit());
-    eventually(|| (receiver.poll(|_| {}) == 1).then_some(()));
-    assert!(!inbox.watch(Lane::Messages).must_ring());
+    Home::new(home, 1).unwrap().doorbell().notify(LANE, PeerId(1).bell_bit());
+    eventually(|| (receiver.poll(|_| Ok(())) == 1).then_some(()));
+    assert!(!inbox.watch(LANE).must_notify());
 
     while !receiver.is_quiet() {
-        receiver.poll(|_| {});
+        receiver.poll(|_| Ok(()));
     }
-    assert!(inbox.watch(Lane::Messages).must_ring());
+    assert!(inbox.watch(LANE).must_notify());
     producer.commit(0);
-    assert_eq!((0..2000).map(|_| receiver.poll(|_| {})).sum::<usize>(), 1);
+    assert_eq!((0..2000).map(|_| receiver.poll(|_| Ok(()))).sum::<usize>(), 1);
 }

@@ -1,9 +1,10 @@
 //! The ring from one peer, and the checks on what it holds.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use super::record::{BULK, LAST_PART, PART, Record};
-use super::{INLINE, Lane, MAX_MESSAGE, Message};
+use super::{INLINE, MAX_MESSAGE, Message, Usage};
 use crate::os::cache;
 use crate::os::region::{Region, Words};
 use crate::sync::doorbell::Watcher;
@@ -17,35 +18,46 @@ const BATCH: usize = 32;
 /// How much of a bulk message is fetched at once, while its header is still being looked at.
 const FETCHED_AT_ONCE: usize = 4096 + 128;
 
-/// Which later message of a stream is fetched ahead, and how much of it.
-const READ_AHEAD: u64 = 2;
+/// Which message of a stream is fetched ahead, counted from 0 for the next, and how much of it.
+const READ_AHEAD: u64 = 1;
 const FORESEEN: usize = 1024 + 128;
 
-/// A record that no sender writes.
-pub struct Malformed;
+/// What a peer sent that no rsamsh sends.
+pub type Malformed = &'static str;
+const MALFORMED: Malformed = "a malformed record";
 
+/// A delivery may read the same ring again, so all of this is used through shared references.
 pub struct Inbound {
     ring: Consumer<Words>,
     pub from: PeerId,
+    is_delivering: Cell<bool>,
+    is_rejected: Cell<bool>,
     pub watch: Watcher<Words>,
-    long: Long,
+    /// The peer's bulk buffers.
+    pool: Region,
+    /// The parts so far of a message that comes in several.
+    parts: Cell<Vec<u8>>,
     link: Arc<Link>,
-    lane: Lane,
+    usage: Usage,
 }
 
 impl Inbound {
-    pub fn new(from: PeerId, lane: Lane, link: Arc<Link>) -> Self {
+    pub fn new(from: PeerId, usage: Usage, link: Arc<Link>) -> Self {
+        let (is_delivering, is_rejected, parts) = Default::default();
         Self {
-            ring: link.inbox.consumer(lane, &link.outbox),
+            ring: link.inbox.consumer(usage.lane, &link.outbox),
             from,
-            watch: link.outbox.watcher(lane),
-            long: Long { pool: link.bulk(lane), parts: Vec::new(), is_whole: false },
+            is_delivering,
+            is_rejected,
+            watch: link.outbox.watcher(usage.lane),
+            pool: link.bulk(usage.lane),
+            parts,
             link,
-            lane,
+            usage,
         }
     }
 
-    /// Whether the sender needs a system call to ring.
+    /// Whether the sender needs a system call to notify us.
     pub fn is_across(&self) -> bool {
         self.ring.credit().is_across()
     }
@@ -59,46 +71,56 @@ impl Inbound {
     /// that took. `is_busy` says whether the last poll found any.
     #[inline(never)]
     pub fn drain(
-        &mut self,
+        &self,
         is_busy: bool,
-        deliver: &mut impl FnMut(Message<'_>),
+        deliver: &mut impl FnMut(Message<'_>) -> Result<(), Malformed>,
     ) -> Result<usize, Malformed> {
-        // Every request is answered, and at once, so there only their pace shows a stream.
-        let is_request = self.lane == Lane::Requests;
-        let answer = if is_request && is_busy {
+        let is_nested = self.is_delivering.replace(true);
+        let outcome = self.deliver_batch(is_busy, is_nested, deliver);
+        self.is_delivering.set(is_nested);
+        outcome.inspect_err(|_| self.is_rejected.set(true))
+    }
+
+    #[inline(always)]
+    fn deliver_batch(
+        &self,
+        is_busy: bool,
+        is_nested: bool,
+        deliver: &mut impl FnMut(Message<'_>) -> Result<(), Malformed>,
+    ) -> Result<usize, Malformed> {
+        // Where every message is answered at once, only their pace shows a stream.
+        let Usage { answered_on, is_answered_at_once: is_prompt, .. } = self.usage;
+        let answer = if is_prompt && is_busy {
             None
         } else {
-            self.link.turns[self.lane.answer() as usize].note_heard()
+            self.link.patterns[answered_on.index()].note_heard()
         };
-        if is_request && let Some(slot) = answer {
+        if is_prompt && let Some(slot) = answer {
             cache::prefetch_to_write(slot);
         }
         for count in 0..BATCH {
-            let Some(Entry { label, payload }) = self.ring.peek() else { return Ok(count) };
+            let Some(Entry { label, payload }) =
+                self.ring.peek().filter(|_| !self.is_rejected.get())
+            else {
+                return Ok(count);
+            };
             let (record, slots) = (Record::from_label(label), self.ring.slots());
-            let slot = slots.source(payload, INLINE).ok_or(Malformed)?;
+            let slot = slots.source(payload, INLINE).ok_or(MALFORMED)?;
+            self.ring.advance();
+            let mut whole = Vec::new();
             let message = match slot.get(0..record.len) {
                 Some(bytes) if record.form == 0 => Some(bytes),
-                _ => {
-                    // The sender looks at the credit to get its buffers back.
-                    cache::prefetch_to_write(self.ring.credit().address(0));
-                    if answer.is_none()
-                        && let Some(later) = self.ring.peek_ahead(READ_AHEAD)
-                    {
-                        self.long.foresee(
-                            later.label,
-                            slots.source(later.payload, INLINE).ok_or(Malformed)?,
-                        );
-                    }
-                    self.long.read(label, slot)?
-                }
+                _ => self.read_long(label, slot, answer.is_none(), &mut whole)?,
             };
             if let Some(bytes) = message {
-                deliver(Message { from: self.from, tag: record.tag, bytes });
+                deliver(Message { from: self.from, tag: record.tag, bytes })?;
             }
-            self.ring.release();
+            // A credit covers all earlier records, and an outer delivery is still reading one.
+            if !is_nested {
+                self.ring.release();
+            }
             if let Some(slot) = answer {
-                if !is_request {
+                if !is_prompt {
                     cache::prefetch_to_write(slot);
                 }
                 return Ok(count + 1);
@@ -106,60 +128,57 @@ impl Inbound {
         }
         Ok(BATCH)
     }
-}
 
-/// What it takes to read messages that do not fit a slot.
-struct Long {
-    /// The peer's bulk buffers.
-    pool: Region,
-    /// The parts so far of a message that comes in several.
-    parts: Vec<u8>,
-    is_whole: bool,
-}
-
-impl Long {
     #[inline(always)]
-    fn bytes<'a>(pool: &'a Region, label: u64, mut slot: Source<'a>) -> Option<Source<'a>> {
+    fn bytes<'a>(&'a self, label: u64, mut slot: Source<'a>) -> Option<Source<'a>> {
         let Record { form, len, .. } = Record::from_label(label);
         match form & BULK {
             0 => slot.get(0..len),
-            _ => pool.source(slot.take::<u64>()?.try_into().ok()?, len),
+            _ => self.pool.source(slot.take::<u64>()?.try_into().ok()?, len),
         }
     }
 
-    /// Starts to fetch a later message of a stream, which the processor cannot find by itself.
+    /// The message that a record completes, if any, where that does not fit its slot. One that came in
+    /// parts is moved to `whole`.
     #[inline(never)]
-    fn foresee(&self, label: u64, slot: Source<'_>) {
-        if let Some(bytes) = Self::bytes(&self.pool, label, slot) {
-            cache::for_lines(bytes.slice(0..bytes.len().min(FORESEEN)), cache::prefetch);
-        }
-    }
-
-    /// The message that this record completes, if any.
-    #[inline(never)]
-    fn read<'a>(
-        &'a mut self,
+    fn read_long<'a>(
+        &'a self,
         label: u64,
         slot: Source<'a>,
+        is_stream: bool,
+        whole: &'a mut Vec<u8>,
     ) -> Result<Option<Source<'a>>, Malformed> {
+        // The sender looks at the credit to get its buffers back.
+        cache::prefetch_to_write(self.ring.credit().address(0));
+        // The processor cannot find the later messages of a stream by itself.
+        if is_stream
+            && let Some(later) = self.ring.peek_ahead(READ_AHEAD)
+            && let Some(slot) = self.ring.slots().source(later.payload, INLINE)
+            && let Some(bytes) = self.bytes(later.label, slot)
+        {
+            cache::for_lines(bytes.slice(0..bytes.len().min(FORESEEN)), cache::prefetch);
+        }
         let Record { form, len, .. } = Record::from_label(label);
-        let bytes = Self::bytes(&self.pool, label, slot).ok_or(Malformed)?;
+        let bytes = self.bytes(label, slot).ok_or(MALFORMED)?;
         match form & !BULK {
             0 => {
                 cache::for_lines(bytes.slice(0..len.min(FETCHED_AT_ONCE)), cache::prefetch);
                 Ok(Some(bytes))
             }
             part @ (PART | LAST_PART) => {
-                if std::mem::replace(&mut self.is_whole, part == LAST_PART) {
-                    self.parts.clear();
+                let mut parts = self.parts.take();
+                if parts.len() + len > MAX_MESSAGE {
+                    return Err(MALFORMED);
                 }
-                if self.parts.len() + len > MAX_MESSAGE {
-                    return Err(Malformed);
+                bytes.append_to(&mut parts);
+                if part == PART {
+                    self.parts.set(parts);
+                    return Ok(None);
                 }
-                bytes.append_to(&mut self.parts);
-                Ok(self.is_whole.then(|| self.parts.as_slice().into()))
+                *whole = parts;
+                Ok(Some(whole.as_slice().into()))
             }
-            _ => Err(Malformed),
+            _ => Err(MALFORMED),
         }
     }
 }

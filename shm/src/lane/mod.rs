@@ -3,24 +3,26 @@
 mod distance;
 mod inbound;
 mod outbound;
+mod pattern;
 mod pool;
 mod queue;
 mod receiver;
 mod record;
 mod sender;
-mod turn;
 
 #[cfg(any(test, fuzzing))]
 pub(crate) use inbound::Inbound;
+pub use inbound::Malformed;
 pub use outbound::Reservation;
+pub(crate) use pattern::Pattern;
 pub use pool::Buffer;
 pub use queue::{Fate, Parcel, Queue};
 pub use receiver::Receiver;
 pub use sender::Sender;
-pub(crate) use turn::Turn;
 
+use crate::id::{Lane, PeerId};
+use crate::os::bytes::Source;
 use crate::sync::ring;
-use crate::{PeerId, Source};
 
 /// The longest message that travels in one cache line.
 pub const INLINE: usize = ring::PAYLOAD;
@@ -28,27 +30,23 @@ pub const INLINE: usize = ring::PAYLOAD;
 /// The longest message: the largest payload and room for a header.
 pub const MAX_MESSAGE: usize = config::MAX_PAYLOAD + 128;
 
-/// Order holds within a lane, and a full lane does not hold up the others.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lane {
-    /// Two-sided messages.
-    Messages,
-    /// One-sided requests.
-    Requests,
-    /// Their replies.
-    Replies,
+/// How a user means to use the lane that it opens.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    /// The lane.
+    pub lane: Lane,
+    /// The lane on which a message from this one is likely to be followed by one going back.
+    pub answered_on: Lane,
+    /// Every message is answered, and while it is being delivered.
+    pub is_answered_at_once: bool,
+    /// How many bytes of bulk buffers one peer may hold.
+    pub quota: usize,
 }
 
-impl Lane {
-    pub(crate) const ALL: [Self; 3] = [Self::Messages, Self::Requests, Self::Replies];
-
-    /// The lane on which a message from this one is likely to be followed by one going back.
-    fn answer(self) -> Self {
-        match self {
-            Self::Messages => Self::Messages,
-            Self::Requests => Self::Replies,
-            Self::Replies => Self::Requests,
-        }
+impl Usage {
+    /// For a lane that carries both sides of a conversation.
+    pub fn two_way(lane: Lane, quota: usize) -> Self {
+        Self { lane, answered_on: lane, is_answered_at_once: false, quota }
     }
 }
 
@@ -65,7 +63,7 @@ pub struct Ends {
 pub struct Message<'a> {
     /// Who sent it.
     pub from: PeerId,
-    /// The sender's word for its kind.
+    /// Its kind, as the lane's user numbers them.
     pub tag: u8,
     /// Its content.
     pub bytes: Source<'a>,

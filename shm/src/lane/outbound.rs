@@ -8,7 +8,8 @@ use config::{Counter, Counts};
 use super::distance::Distance;
 use super::pool::{Buffer, Pool, Shape};
 use super::record::{BULK, Form, Record};
-use super::{INLINE, Lane, Refusal};
+use super::{INLINE, Refusal};
+use crate::id::Lane;
 use crate::os::cache;
 use crate::os::region::Words;
 use crate::sync::doorbell::Watch;
@@ -83,18 +84,18 @@ impl Outbound {
             self.counts.add(Counter::ScifSends, 1);
         }
         let slot_ahead = |records| self.ring.slots().address(self.ring.slot_ahead(records));
-        if self.link.turns[self.lane as usize].note_sent(slot_ahead(0)) {
+        if self.link.patterns[self.lane.index()].note_sent(slot_ahead(0)) {
             cache::prefetch_to_write(slot_ahead(WRITE_AHEAD));
         }
-        if self.watch.must_ring() {
-            self.ring_doorbell();
+        if self.watch.must_notify() {
+            self.notify();
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn ring_doorbell(&self) {
-        self.link.ring(self.lane);
+    fn notify(&self) {
+        self.link.notify(self.lane);
     }
 
     /// A buffer from a pool that is this peer's alone, and so needs no quota.

@@ -62,7 +62,7 @@ impl Buffer {
 
     /// Where in the pool the message starts.
     #[inline(always)]
-    pub(super) fn offset(&self) -> usize {
+    pub fn offset(&self) -> usize {
         self.start as usize + usize::from(self.shape.lead)
     }
 
@@ -100,6 +100,10 @@ impl Pool {
             prepared: 0..0,
             is_ready: false,
         }
+    }
+
+    pub fn region(&self) -> &Region {
+        &self.region
     }
 
     /// Lets go of the memory, of which no buffer may be out.

@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 
 use super::{Buffer, Refusal, Reservation, Sender};
-use crate::{Link, PeerId, Sink, Source};
+use crate::{Link, PeerId, Source};
 
-/// A message that can wait its turn.
+/// A message that can be queued.
 pub trait Parcel {
     /// The tag to deliver it with.
     fn tag(&self) -> u8;
@@ -27,7 +27,7 @@ pub enum Fate {
     Undeliverable,
 }
 
-struct Line<P> {
+struct Backlog<P> {
     parcels: VecDeque<P>,
     /// How much of the first has gone.
     sent: usize,
@@ -36,15 +36,15 @@ struct Line<P> {
 /// A [`Sender`] that refuses nothing.
 pub struct Queue<P> {
     sender: Sender,
-    lines: Vec<Line<P>>,
-    /// The peers whose line is not empty.
+    backlogs: Vec<Backlog<P>>,
+    /// The peers whose backlog is not empty.
     waiting: Vec<PeerId>,
 }
 
 impl<P: Parcel> Queue<P> {
     /// Puts a queue behind `sender`.
     pub fn new(sender: Sender) -> Self {
-        Self { sender, lines: Vec::new(), waiting: Vec::new() }
+        Self { sender, backlogs: Vec::new(), waiting: Vec::new() }
     }
 
     /// Whether nothing waits.
@@ -56,7 +56,8 @@ impl<P: Parcel> Queue<P> {
     /// Whether anything waits to go to `to`.
     #[inline(always)]
     pub fn has_waiting(&self, to: PeerId) -> bool {
-        !self.is_empty() && self.lines.get(to.index()).is_some_and(|line| !line.parcels.is_empty())
+        !self.is_empty()
+            && self.backlogs.get(to.index()).is_some_and(|backlog| !backlog.parcels.is_empty())
     }
 
     /// As [`Sender::send_short`], but only while no parcel waits.
@@ -79,16 +80,16 @@ impl<P: Parcel> Queue<P> {
         self.sender.reserve(to, head, len)
     }
 
-    /// As [`Sender::would_prepare`].
+    /// The sender in front of it.
     #[inline(always)]
-    pub fn would_prepare(&self) -> bool {
-        self.sender.would_prepare()
+    pub fn sender(&self) -> &Sender {
+        &self.sender
     }
 
     /// As [`Sender::prepare`].
     #[inline(always)]
     pub fn prepare(&mut self) {
-        if self.would_prepare() {
+        if self.sender.would_prepare() {
             self.sender.prepare();
         }
     }
@@ -99,20 +100,13 @@ impl<P: Parcel> Queue<P> {
         self.sender.link(to)
     }
 
-    /// A bulk buffer in which to build a parcel for `to`, and its `len` bytes. A parcel that will
+    /// A bulk buffer in which to build a parcel of `len` bytes for `to`. A parcel that will
     /// have to wait gets none, since those ahead of it may need them.
-    pub fn lend(
-        &mut self,
-        to: PeerId,
-        head: usize,
-        len: usize,
-    ) -> Result<(Buffer, Sink<'_>), Refusal> {
+    pub fn lend(&mut self, to: PeerId, head: usize, len: usize) -> Result<Buffer, Refusal> {
         if self.has_waiting(to) {
             return Err(Refusal::Full);
         }
-        let buffer = self.sender.lend(to, head, len)?;
-        let sink = self.sender.sink(&buffer, len);
-        Ok((buffer, sink))
+        self.sender.lend(to, head, len)
     }
 
     /// Returns a buffer that was lent for `to` and not sent.
@@ -124,17 +118,17 @@ impl<P: Parcel> Queue<P> {
     #[inline]
     pub fn send(&mut self, to: PeerId, mut parcel: P) -> Option<(P, Fate)> {
         if self.has_waiting(to) {
-            self.lines[to.index()].parcels.push_back(parcel);
+            self.backlogs[to.index()].parcels.push_back(parcel);
             return None;
         }
         let mut sent = 0;
         if let Some(fate) = advance(&mut self.sender, to, &mut parcel, &mut sent) {
             return Some((parcel, fate));
         }
-        let len = self.lines.len().max(to.index() + 1);
-        self.lines.resize_with(len, || Line { parcels: VecDeque::new(), sent: 0 });
-        self.lines[to.index()].parcels.push_back(parcel);
-        self.lines[to.index()].sent = sent;
+        let len = self.backlogs.len().max(to.index() + 1);
+        self.backlogs.resize_with(len, || Backlog { parcels: VecDeque::new(), sent: 0 });
+        self.backlogs[to.index()].parcels.push_back(parcel);
+        self.backlogs[to.index()].sent = sent;
         self.waiting.push(to);
         None
     }
@@ -142,7 +136,7 @@ impl<P: Parcel> Queue<P> {
     /// Sends what there is room for, and hands each parcel that is done with to `done`.
     pub fn flush(&mut self, mut done: impl FnMut(P, Fate)) {
         self.waiting.retain(|to| {
-            let Line { parcels, sent } = &mut self.lines[to.index()];
+            let Backlog { parcels, sent } = &mut self.backlogs[to.index()];
             while let Some(parcel) = parcels.front_mut()
                 && let Some(fate) = advance(&mut self.sender, *to, parcel, sent)
                 && let Some(parcel) = parcels.pop_front()

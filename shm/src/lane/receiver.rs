@@ -1,15 +1,16 @@
 //! The reading end of a lane: which rings to look at, and when.
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
 
-use config::Settings;
-
-use super::inbound::Inbound;
-use super::{Lane, Message};
+use super::inbound::{Inbound, Malformed};
+use super::{Message, Usage};
+use crate::error::Error;
+use crate::id::{BELL_BITS, NEWS_BIT, PeerId};
 use crate::os::region::Words;
-use crate::peers::{BELL_BITS, NEWS_BIT, News, Peers};
+use crate::peers::{News, Peers};
 use crate::sync::doorbell::Doorbell;
-use crate::{Error, PeerId};
 
 /// Polls from one round of housekeeping to the next.
 const TICK: u32 = 1024;
@@ -18,166 +19,182 @@ const SILENT_TICKS: u32 = 8;
 
 /// A ring that is read on every poll.
 struct Watched {
-    inbound: Inbound,
+    inbound: Rc<Inbound>,
     /// The last poll found records.
     is_busy: bool,
     silent_ticks: u32,
-    /// The peer has been told to ring again.
+    /// The peer has been told to use the doorbell again.
     ending: bool,
 }
 
-/// Receives from all peers on one lane.
+/// Receives from all peers on one lane. A delivery may poll again: the rings are not borrowed during one.
 pub struct Receiver {
-    lane: Lane,
-    watched: Vec<Watched>,
+    rings: RefCell<Rings>,
     doorbell: Doorbell<Words>,
+    usage: Usage,
+    news: crossbeam_channel::Receiver<News>,
+    peers: Arc<Peers>,
+}
+
+// SAFETY: every clone of a ring's `Rc` lies in the receiver, or in a call that borrows it. It is not `Sync`.
+#[allow(unsafe_code, reason = "an Arc would cost each delivery two locked instructions")]
+unsafe impl Send for Receiver {}
+
+#[derive(Default)]
+struct Rings {
+    watched: Vec<Watched>,
     /// Doorbell bits whose rings are to be visited on the next poll.
     due: u64,
-    until_tick: u32,
+    polls: u32,
     /// The rings that are not watched, by peer.
-    others: Vec<Option<Inbound>>,
+    others: Vec<Option<Rc<Inbound>>>,
     most_watched: usize,
-    /// Every bit that has ever been rung. Other rings have never been written, and are not touched.
+    /// Every bit that has ever been set. Other rings have never been written, and are not touched.
     heard: u64,
     /// The bit that was last visited unasked.
     swept: u32,
     /// Peers that have gone and whose rings may not be empty yet.
     leaving: Vec<PeerId>,
-    news: crossbeam_channel::Receiver<News>,
-    peers: Arc<Peers>,
 }
 
 impl Receiver {
-    pub(crate) fn new(
-        lane: Lane,
-        settings: &Settings,
-        doorbell: Doorbell<Words>,
-        peers: Arc<Peers>,
-        news: crossbeam_channel::Receiver<News>,
-    ) -> Self {
-        Self {
-            lane,
-            watched: Vec::with_capacity(settings.watched_peers),
-            doorbell,
-            due: 0,
-            until_tick: TICK,
-            others: Vec::new(),
-            most_watched: settings.watched_peers,
-            heard: 0,
-            swept: 0,
-            leaving: Vec::new(),
-            news,
-            peers,
-        }
+    pub(crate) fn new(usage: Usage, most_watched: usize, peers: Arc<Peers>) -> Self {
+        let rings =
+            Rings { watched: Vec::with_capacity(most_watched), most_watched, ..Rings::default() };
+        let (doorbell, news) = (peers.doorbell().clone(), peers.subscribe(usage.lane));
+        Self { rings: RefCell::new(rings), doorbell, usage, news, peers }
     }
 
     /// Delivers some of the messages that have arrived, each peer's in order. Returns how many
-    /// records it read, which is zero only if nothing happened.
+    /// records it read, which is zero only if nothing happened. If `deliver` says what is wrong with a
+    /// message, its sender is given up.
+    ///
+    /// A poll from inside `deliver` goes on with the next messages. Their sender gets no room back until
+    /// the outermost delivery of one of its messages has returned.
     #[inline(always)]
-    pub fn poll(&mut self, mut deliver: impl FnMut(Message<'_>)) -> usize {
-        let mut count = 0;
-        for ring in &mut self.watched {
+    pub fn poll(&self, mut deliver: impl FnMut(Message<'_>) -> Result<(), Malformed>) -> usize {
+        let (mut rings, mut at, mut count) = (self.rings.borrow_mut(), 0, 0);
+        while let Some(ring) = rings.watched.get_mut(at) {
             let was_busy = std::mem::replace(&mut ring.is_busy, ring.inbound.has_records());
             if ring.is_busy {
                 ring.silent_ticks = 0;
-                let Ok(records) = ring.inbound.drain(was_busy, &mut deliver) else {
-                    let peer = ring.inbound.from;
-                    self.reject(peer, "a malformed record");
-                    return 1;
-                };
-                count += records;
+                let inbound = Rc::clone(&ring.inbound);
+                drop(rings);
+                count += self.drain(&inbound, was_busy, &mut deliver);
+                rings = self.rings.borrow_mut();
             }
+            at += 1;
         }
-        self.until_tick -= 1;
-        if self.until_tick == 0 || self.due != 0 || self.doorbell.is_rung(self.lane) {
+        rings.polls += 1;
+        if rings.polls == TICK || rings.due != 0 || self.doorbell.is_notified(self.usage.lane) {
+            drop(rings);
             count += self.poll_others(&mut deliver);
         }
         count
     }
 
-    /// Whether every sender will ring the doorbell. Until it does, polling can be left off, except
+    /// Whether every sender will use the doorbell. Until one does, polling can be left off, except
     /// now and then.
     #[inline(always)]
     pub fn is_quiet(&self) -> bool {
-        self.watched.is_empty() && self.due == 0
+        let rings = self.rings.borrow();
+        rings.watched.is_empty() && rings.due == 0
     }
 
-    /// Gives up on a peer that sent `what`, which no rsamsh does.
+    /// Has the next poll visit every ring that was ever written, announced or not.
+    pub fn visit_all(&self) {
+        let rings = &mut *self.rings.borrow_mut();
+        rings.due |= rings.heard;
+    }
+
+    #[inline(always)]
+    fn drain(
+        &self,
+        inbound: &Inbound,
+        is_busy: bool,
+        deliver: &mut impl FnMut(Message<'_>) -> Result<(), Malformed>,
+    ) -> usize {
+        inbound.drain(is_busy, deliver).unwrap_or_else(|what| self.reject(inbound.from, what))
+    }
+
+    /// Gives up on a peer. That counts as one event.
     #[cold]
-    pub fn reject(&mut self, peer: PeerId, what: &'static str) {
-        self.unwatch(peer);
-        self.others[peer.index()] = None;
+    fn reject(&self, peer: PeerId, what: Malformed) -> usize {
+        let rings = &mut *self.rings.borrow_mut();
+        rings.unwatch(peer);
+        rings.others[peer.index()] = None;
         self.peers.set_gone(peer, Some(Error::Protocol(what)));
-    }
-
-    /// Has the next poll visit every ring that was ever written, rung or not.
-    pub fn visit_all(&mut self) {
-        self.due |= self.heard;
+        1
     }
 
     #[inline(never)]
-    fn poll_others(&mut self, deliver: &mut impl FnMut(Message<'_>)) -> usize {
-        if self.until_tick == 0 {
-            self.tick();
+    fn poll_others(&self, deliver: &mut impl FnMut(Message<'_>) -> Result<(), Malformed>) -> usize {
+        let mut rings = self.rings.borrow_mut();
+        if rings.polls == TICK {
+            rings.tick();
         }
-        let rung = self.doorbell.take(self.lane);
-        self.heard |= rung & !NEWS_BIT;
-        if rung & NEWS_BIT != 0 {
-            self.read_news();
+        let notified = self.doorbell.take(self.usage.lane);
+        rings.heard |= notified & !NEWS_BIT;
+        rings.due |= notified & !NEWS_BIT;
+        if notified & NEWS_BIT != 0 {
+            self.news.try_iter().for_each(|news| rings.note(news, self.usage));
         }
-        let (mut bits, mut count) = ((std::mem::take(&mut self.due) | rung) & !NEWS_BIT, 0);
+        let (mut bits, mut count) = (rings.due, 0);
         while bits != 0 {
-            for index in (bits.trailing_zeros() as usize..self.others.len()).step_by(BELL_BITS) {
-                count += self.visit(PeerId(index as u32), deliver);
-            }
+            let bit = bits.trailing_zeros() as usize;
             bits &= bits - 1;
+            for index in (bit..rings.others.len()).step_by(BELL_BITS) {
+                // Its bit stays due meanwhile, so a poll from inside a delivery finds what this one would.
+                if let Some(inbound) = rings.begin_visit(index) {
+                    drop(rings);
+                    count += self.drain(&inbound, true, deliver);
+                    rings = self.rings.borrow_mut();
+                }
+            }
+            let mut sharers = rings.others.iter().skip(bit).step_by(BELL_BITS).flatten();
+            if !sharers.any(|inbound| inbound.has_records()) {
+                rings.due &= !(1 << bit);
+            }
         }
-        self.leaving.retain(|peer| {
-            let ring = &mut self.others[peer.index()];
+        let Rings { leaving, others, .. } = &mut *rings;
+        leaving.retain(|peer| {
+            let ring = &mut others[peer.index()];
             ring.take_if(|inbound| !inbound.has_records());
             ring.is_some()
         });
         count
     }
+}
 
-    /// Reads a ring that is not watched, and starts to watch it if it has records.
-    fn visit(&mut self, peer: PeerId, deliver: &mut impl FnMut(Message<'_>)) -> usize {
-        let place = &mut self.others[peer.index()];
-        let Some(inbound) = place.as_mut().filter(|inbound| inbound.has_records()) else {
-            return 0;
-        };
-        let Ok(count) = inbound.drain(true, deliver) else {
-            self.reject(peer, "a malformed record");
-            return 1;
-        };
+impl Rings {
+    /// A ring that is not watched, if it has records. It is watched from now on, if there is a place.
+    fn begin_visit(&mut self, index: usize) -> Option<Rc<Inbound>> {
+        let inbound =
+            Rc::clone(self.others[index].as_ref().filter(|inbound| inbound.has_records())?);
         let has_place = self.watched.len() < self.most_watched || inbound.is_across();
-        if has_place && !self.leaving.contains(&peer) {
+        if has_place && !self.leaving.contains(&inbound.from) {
             inbound.watch.begin();
             let watched =
                 |inbound| Watched { inbound, is_busy: true, silent_ticks: 0, ending: false };
-            self.watched.extend(place.take().map(watched));
-        } else if inbound.has_records() {
-            self.due |= peer.bell_bit();
+            self.watched.extend(self.others[index].take().map(watched));
         }
-        count
+        Some(inbound)
     }
 
-    fn read_news(&mut self) {
-        while let Ok(news) = self.news.try_recv() {
-            match news {
-                News::Linked(peer, link) => {
-                    self.others.resize_with(self.others.len().max(peer.index() + 1), || None);
-                    self.others[peer.index()] = Some(Inbound::new(peer, self.lane, link));
-                    // The peer may have been linked, and have rung, before we were.
-                    self.due |= self.heard & peer.bell_bit();
-                }
-                News::Gone(peer) if peer.index() < self.others.len() => {
-                    self.unwatch(peer);
-                    self.leaving.push(peer);
-                    self.due |= peer.bell_bit();
-                }
-                News::Gone(_) => {}
+    fn note(&mut self, news: News, usage: Usage) {
+        match news {
+            News::Linked(peer, link) => {
+                self.others.resize_with(self.others.len().max(peer.index() + 1), || None);
+                self.others[peer.index()] = Some(Rc::new(Inbound::new(peer, usage, link)));
+                // The peer may have been linked, and have written, before we were.
+                self.due |= self.heard & peer.bell_bit();
             }
+            News::Gone(peer) if peer.index() < self.others.len() => {
+                self.unwatch(peer);
+                self.leaving.push(peer);
+                self.due |= peer.bell_bit();
+            }
+            News::Gone(_) => {}
         }
     }
 
@@ -189,7 +206,7 @@ impl Receiver {
 
     /// Ends the watch on silent rings, and visits one other unasked: see `Watch` for why.
     fn tick(&mut self) {
-        self.until_tick = TICK;
+        self.polls = 0;
         let ended = self.watched.extract_if(.., |ring| {
             if ring.ending && ring.silent_ticks > 0 {
                 return true;

@@ -9,10 +9,11 @@ use super::distance::Distance;
 use super::outbound::{Outbound, Reservation};
 use super::pool::{Buffer, Pool, Shape};
 use super::record::{LAST_PART, PART};
-use super::{INLINE, Lane, Refusal};
+use super::{INLINE, Refusal, Usage};
+use crate::id::Lane;
 use crate::os::region::Region;
 use crate::peers::Peers;
-use crate::{Link, PeerId, Sink, Source};
+use crate::{Link, PeerId, Source};
 
 /// The longest message for whose like a buffer is prepared.
 const PREPARED_MAX: usize = 8 * 1024 + 128;
@@ -45,15 +46,12 @@ fn attached(outbound: &mut [Option<Box<Outbound>>], to: PeerId) -> &mut Outbound
 
 impl Sender {
     pub(crate) fn new(
-        lane: Lane,
+        Usage { lane, quota, .. }: Usage,
         settings: &Settings,
         pool: Region,
         peers: Arc<Peers>,
         counts: &'static Counts,
     ) -> Self {
-        // A program may send much and then compute. One-sided chunks only need to keep two cores busy.
-        let quota =
-            if lane == Lane::Messages { settings.bulk_quota } else { settings.bulk_quota / 4 };
         let pools = vec![Pool::new(pool)];
         let (outbound, to_prepare, borrowers) = Default::default();
         Self {
@@ -92,6 +90,12 @@ impl Sender {
         Ok(Reservation { pool: &mut self.pools[to.pool], to, slot, buffer, len })
     }
 
+    /// Whether it has a ring to `to`. Until then, see [`Node::connect`](crate::Node::connect).
+    #[inline(always)]
+    pub fn is_attached(&self, to: PeerId) -> bool {
+        matches!(self.outbound.get(to.index()), Some(Some(_)))
+    }
+
     /// The link to `to`, once there is one. The first use of a peer starts the handshake.
     #[inline]
     pub fn link(&mut self, to: PeerId) -> Result<&Link, Refusal> {
@@ -105,7 +109,7 @@ impl Sender {
 
     #[inline(always)]
     fn attach(&mut self, to: PeerId) -> Result<&mut Outbound, Refusal> {
-        if !matches!(self.outbound.get(to.index()), Some(Some(_))) {
+        if !self.is_attached(to) {
             self.attach_new(to)?;
         }
         Ok(attached(&mut self.outbound, to))
@@ -205,8 +209,9 @@ impl Sender {
         }
     }
 
-    pub(super) fn sink(&self, buffer: &Buffer, len: usize) -> Sink<'_> {
-        self.pools[COMMON].sink(buffer, len)
+    /// Where the buffers from [`Queue::lend`](super::Queue::lend) lie.
+    pub fn pool(&self) -> &Region {
+        self.pools[COMMON].region()
     }
 
     pub(super) fn give_back(&mut self, to: PeerId, buffer: Buffer) {

@@ -1,13 +1,35 @@
 //! Bytes that someone else may write at any time. They are copied in and out, never borrowed.
 
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
+use config::SingleCopy;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::Direction;
+/// Which way bytes move, as the process that copies them sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// From the peer.
+    Read,
+    /// To the peer.
+    Write,
+}
+
+impl Direction {
+    /// As the other process sees it.
+    pub fn reversed(self) -> Self {
+        if self == Self::Read { Self::Write } else { Self::Read }
+    }
+
+    /// Whether a process with this setting may copy so.
+    pub fn is_allowed_by(self, mode: SingleCopy) -> bool {
+        [SingleCopy::Auto, if self == Self::Read { SingleCopy::Get } else { SingleCopy::Put }]
+            .contains(&mode)
+    }
+}
 
 /// Bytes that can be read for `'a`.
 #[derive(Clone, Copy)]
@@ -71,13 +93,28 @@ impl<'a> Source<'a> {
         self.get(range).expect("the range lies inside the source")
     }
 
-    /// Copies a `T` from the front and moves past it, so that no checked value is fetched again.
+    /// Copies a `T` from the front and moves past it. The loads are volatile, so a value that has been
+    /// checked is never fetched again.
     #[inline(always)]
     pub fn take<T: FromBytes>(&mut self) -> Option<T> {
-        let start = self.start.cast::<T>();
+        #[repr(C, packed)]
+        struct Unaligned(MaybeUninit<u64>);
+        let (from, mut value) = (self.start, MaybeUninit::<T>::uninit());
         *self = self.get(size_of::<T>()..self.len)?;
-        // SAFETY: `get` showed that a whole `T` is readable, and any bytes make a valid `T`.
-        Some(unsafe { start.read_unaligned() })
+        let (to, words) =
+            (value.as_mut_ptr().cast::<u8>(), size_of::<T>() / size_of::<Unaligned>());
+        // SAFETY: `get` showed that a whole `T` is readable, the loops fill all of one, and any bytes are valid.
+        unsafe {
+            for at in 0..words {
+                to.cast::<Unaligned>()
+                    .add(at)
+                    .write(from.cast::<Unaligned>().add(at).read_volatile());
+            }
+            for at in words * size_of::<Unaligned>()..size_of::<T>() {
+                to.add(at).write(from.add(at).read_volatile());
+            }
+            Some(value.assume_init())
+        }
     }
 
     /// Copies the bytes to the end of `vec`.
@@ -231,7 +268,7 @@ unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
             to.add(last).cast::<T>().write_unaligned(tail);
         }
     }
-    type Raw<const N: usize> = std::mem::MaybeUninit<[u8; N]>;
+    type Raw<const N: usize> = MaybeUninit<[u8; N]>;
     // SAFETY: each arm stays within `len` bytes, which the caller vouches for.
     unsafe {
         if (8..=16).contains(&len) {

@@ -80,10 +80,10 @@ impl AsFd for PrivateFd {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn a_child_does_not_keep_the_file_of_a_bulletin() {
+    fn a_child_does_not_keep_a_named_file() {
         let name = format!("forked-{}", std::process::id());
-        let bulletin = crate::Bulletin::post(&name, b"text").unwrap();
-        let has_it = || rustix::fs::fstat(bulletin.file()).is_ok_and(|file| file.st_size == 4);
+        let named = crate::NamedFile::post(&name, b"text").unwrap();
+        let has_it = || rustix::fs::fstat(named.file()).is_ok_and(|file| file.st_size == 4);
         let mut status = -1;
         // SAFETY: the child makes only system calls.
         unsafe {

@@ -1,4 +1,4 @@
-//! All of the crate's `unsafe` code: raw bytes, mapped memory, a few system calls and libscif.
+//! The crate's `unsafe` code: raw bytes, mapped memory, a few system calls and libscif.
 #![allow(unsafe_code)]
 
 pub mod bytes;

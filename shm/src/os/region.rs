@@ -31,12 +31,29 @@ static NEVER_OVERCOMMITS: LazyLock<bool> = LazyLock::new(|| {
 struct Mapping {
     start: *mut u8,
     len: usize,
+    user: User,
+}
+
+/// Whose memory a mapping is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum User {
+    /// rsamsh's. A forked child does not get it, and no hook in the C library sees it go, since the service
+    /// thread must not call Open MPI.
+    Transport,
+    /// The program's. A forked child keeps it, and it goes through the C library, so that a network's cache
+    /// of registered pages learns of that.
+    Program,
 }
 
 impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: this is a whole mapping, and the last `Region` on it has gone.
-        let _ = unsafe { mm::munmap(self.start.cast(), self.len) };
+        unsafe {
+            match self.user {
+                User::Transport => _ = mm::munmap(self.start.cast(), self.len),
+                User::Program => _ = libc::munmap(self.start.cast(), self.len),
+            }
+        }
     }
 }
 
@@ -60,7 +77,11 @@ unsafe impl Sync for Region {}
 
 impl Region {
     /// Makes a segment of zeros, and the descriptor by which a peer can map it.
-    pub fn create(len: usize) -> io::Result<(Self, PrivateFd)> {
+    pub(crate) fn create(len: usize) -> io::Result<(Self, PrivateFd)> {
+        Self::create_for(User::Transport, len)
+    }
+
+    pub(crate) fn create_for(user: User, len: usize) -> io::Result<(Self, PrivateFd)> {
         // Growing a file past the limit would raise SIGXFSZ.
         if getrlimit(Resource::Fsize).current.is_some_and(|most| len as u64 > most) {
             return Err(Errno::FBIG.into());
@@ -71,11 +92,15 @@ impl Region {
             retry_on_intr(|| fs::fallocate(&file, FallocateFlags::empty(), 0, len as u64))?;
         }
         fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
-        Ok((Self::map(&file)?, file.into()))
+        Ok((Self::map_for(user, &file)?, file.into()))
     }
 
     /// Maps a whole segment, unless its maker could shrink it under us.
-    pub fn map(file: impl AsFd) -> io::Result<Self> {
+    pub(crate) fn map(file: impl AsFd) -> io::Result<Self> {
+        Self::map_for(User::Transport, file)
+    }
+
+    fn map_for(user: User, file: impl AsFd) -> io::Result<Self> {
         if !fs::fcntl_get_seals(&file)?.contains(SealFlags::SHRINK) {
             return Err(io::Error::other("the segment is not sealed"));
         }
@@ -84,7 +109,14 @@ impl Region {
         // SAFETY: the kernel picks the address, so nothing is replaced.
         let start = unsafe { mm::mmap(ptr::null_mut(), len, access, MapFlags::SHARED, file, 0)? };
         // SAFETY: the pages stay until the `Mapping` is dropped.
-        unsafe { Self::from_raw(start.cast(), len, Box::new(Mapping { start: start.cast(), len })) }
+        unsafe {
+            Self::from_raw(
+                start.cast(),
+                len,
+                user,
+                Box::new(Mapping { start: start.cast(), len, user }),
+            )
+        }
     }
 
     /// # Safety
@@ -92,17 +124,22 @@ impl Region {
     pub(super) unsafe fn from_raw(
         start: *mut u8,
         len: usize,
+        user: User,
         owner: Box<dyn Send + Sync>,
     ) -> io::Result<Self> {
-        // SAFETY: the advice covers the pages, and changes nothing in this process.
-        unsafe { mm::madvise(start.cast(), len, Advice::LinuxDontFork)? };
+        if user == User::Transport {
+            // SAFETY: the advice covers the pages, and changes nothing in this process.
+            unsafe { mm::madvise(start.cast(), len, Advice::LinuxDontFork)? };
+        }
         Ok(Self { start, len, _owner: Arc::new(owner) })
     }
 
-    pub fn empty() -> Self {
+    pub(crate) fn empty() -> Self {
         Self { start: ptr::dangling_mut(), len: 0, _owner: Arc::new(Box::new(())) }
     }
 
+    /// How many bytes it has.
+    #[allow(clippy::len_without_is_empty, reason = "nothing asks")]
     pub fn len(&self) -> usize {
         self.len
     }
@@ -135,7 +172,7 @@ impl Region {
     }
 
     /// The region as words, of which it must have at least a cache line.
-    pub fn into_words(self) -> Words {
+    pub(crate) fn into_words(self) -> Words {
         assert!(self.len >= LINE && self.len.is_multiple_of(WORD));
         Words(self)
     }

@@ -5,13 +5,22 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::thread::{Builder, JoinHandle};
 
-/// Starts `work` with every signal blocked from its first instruction, so that handlers keep
+/// What a thread's own faults raise. If one of these is blocked, the kernel skips its handler and ends the
+/// process, although the program may handle faults on memory that the thread serves.
+const FAULTS: [libc::c_int; 6] =
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGSYS];
+
+/// Starts `work` with every other signal blocked from its first instruction, so that their handlers keep
 /// running in the program's own threads.
-pub fn spawn_deaf(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+pub fn spawn_masked(
+    name: &str,
+    work: impl FnOnce() + Send + 'static,
+) -> io::Result<JoinHandle<()>> {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: the first call fills `all` and the second `before`.
+    // SAFETY: the first call fills `all` and the last `before`.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
+        FAULTS.into_iter().for_each(|signal| _ = libc::sigdelset(all.as_mut_ptr(), signal));
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
     }
     let thread = Builder::new().name(name.to_owned()).spawn(work);

@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, poll};
 use zerocopy::{FromZeros, IntoBytes};
 
-use super::line::{Greeting, Hello, Signal};
+use super::stream::{Greeting, Hello, Signal};
 use crate::error::{Context, Error};
-use crate::os::scif::{Calls, Endpoint};
-use crate::os::thread::spawn_deaf;
+use crate::os::scif::{Calls, ScifEndpoint};
+use crate::os::thread::spawn_masked;
 use crate::{Address, Unreachable};
 
 /// A full backlog and a port that nobody listens on give the same refusal. These tries take 1.3 s.
@@ -26,7 +26,7 @@ pub fn dial(
     calls: &Arc<Calls>,
     to: Address,
     timeout: Duration,
-    done: impl FnOnce(Result<Endpoint, Error>) + Send + 'static,
+    done: impl FnOnce(Result<ScifEndpoint, Error>) + Send + 'static,
 ) -> Result<(), Error> {
     let (calls, deadline) = (Arc::clone(calls), Instant::now() + timeout);
     let work = move || {
@@ -38,7 +38,7 @@ pub fn dial(
             }
         }
     };
-    spawn_deaf("rsamsh-dial", work).map(drop).trying_to("start a thread")
+    spawn_masked("rsamsh-dial", work).map(drop).trying_to("start a thread")
 }
 
 /// Finds out with one connect whether `to` is on this machine: another may use the same node and port.
@@ -60,7 +60,7 @@ pub fn probe(
             .filter(|()| answer == [Signal::Ready as u8])
     };
     // If the thread cannot start, the channel closes.
-    let _ = spawn_deaf("rsamsh-dial", move || _ = verdict.send(ask()));
+    let _ = spawn_masked("rsamsh-dial", move || _ = verdict.send(ask()));
     match verdicts.recv_timeout(timeout) {
         Ok(Some(())) => Ok(()),
         Ok(None) if Instant::now() < deadline => Err(Unreachable::Host),
@@ -69,9 +69,9 @@ pub fn probe(
 }
 
 /// A connection whose other end has shown itself to be `to`.
-fn reach(calls: &Arc<Calls>, to: &Address, deadline: Instant) -> Result<Endpoint, Error> {
+fn reach(calls: &Arc<Calls>, to: &Address, deadline: Instant) -> Result<ScifEndpoint, Error> {
     let (endpoint, mut hello) =
-        (Endpoint::open(calls).trying_to("open a SCIF endpoint")?, Hello::new_zeroed());
+        (ScifEndpoint::open(calls).trying_to("open a SCIF endpoint")?, Hello::new_zeroed());
     match endpoint
         .connect(to.scif)
         .and_then(|()| receive_all(&endpoint, hello.as_mut_bytes(), deadline))
@@ -86,7 +86,7 @@ fn reach(calls: &Arc<Calls>, to: &Address, deadline: Instant) -> Result<Endpoint
     if hello.name == to.name { Ok(endpoint) } else { Err(Error::Absent) }
 }
 
-fn receive_all(endpoint: &Endpoint, mut bytes: &mut [u8], deadline: Instant) -> io::Result<()> {
+fn receive_all(endpoint: &ScifEndpoint, mut bytes: &mut [u8], deadline: Instant) -> io::Result<()> {
     while !bytes.is_empty() {
         let left =
             deadline.checked_duration_since(Instant::now()).ok_or(io::ErrorKind::TimedOut)?;

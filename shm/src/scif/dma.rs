@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use config::{Counter, Counts, SingleCopy};
 
 use crate::os::region::{Region, Words};
-use crate::os::scif::{Endpoint, Window};
+use crate::os::scif::{ScifEndpoint, Window};
 use crate::sync::Memory;
 use crate::{Direction, Exposed, Refused, lock};
 
@@ -22,7 +22,7 @@ struct Signals {
 }
 
 impl Signals {
-    fn new(endpoint: &Arc<Endpoint>) -> std::io::Result<Self> {
+    fn new(endpoint: &Arc<ScifEndpoint>) -> std::io::Result<Self> {
         let (page, _) = Region::create(rustix::param::page_size())?;
         let free = Mutex::new((0..page.len()).step_by(WORD).map(|at| (at, 0)).collect());
         Ok(Self { window: endpoint.share(&page)?, words: page.into_words(), free })
@@ -32,8 +32,8 @@ impl Signals {
 /// DMA with one peer. The two connections may be one.
 pub struct Dma {
     /// Where the peer reaches our windows, and where we reach its.
-    ours: Arc<Endpoint>,
-    theirs: Arc<Endpoint>,
+    ours: Arc<ScifEndpoint>,
+    theirs: Arc<ScifEndpoint>,
     mode: SingleCopy,
     signals: Mutex<Option<Arc<Signals>>>,
     counts: &'static Counts,
@@ -41,7 +41,7 @@ pub struct Dma {
 
 impl Dma {
     pub(crate) fn new(
-        [ours, theirs]: [Arc<Endpoint>; 2],
+        [ours, theirs]: [Arc<ScifEndpoint>; 2],
         mode: SingleCopy,
         counts: &'static Counts,
     ) -> Self {

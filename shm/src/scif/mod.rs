@@ -5,29 +5,45 @@
 
 mod dial;
 mod dma;
-mod line;
+mod stream;
 
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use config::Settings;
+use config::{Settings, Transport};
 
 pub(crate) use dial::{dial, probe};
 pub use dma::{Dma, Transfer};
-pub(crate) use line::{Greeting, Heard, Line, Signal};
+pub(crate) use stream::{Greeting, Heard, Signal, Stream};
 
 use crate::Error;
-use crate::os::scif::{Calls, Endpoint, Port, Window};
+use crate::os::scif::{Calls, Port, ScifEndpoint, Window};
 
 /// How often a registration or a mapping is tried while the driver is short of resources.
 const TRIES: u32 = 30;
 const PAUSE: Duration = Duration::from_millis(1);
 
+/// Where MPSS's driver and Linux's own have their device.
+const DEVICES: [&str; 2] = ["/dev/mic/scif", "/dev/scif"];
+
+/// Whether to load libscif: the user asks for it, or there is a device. A `dlopen` is never harmless: one
+/// that failed has corrupted the heap under UCX's memory hooks.
+pub fn is_scif_wanted(settings: &Settings) -> bool {
+    match settings.transport {
+        Transport::Shm => false,
+        Transport::Scif => true,
+        Transport::Auto => {
+            settings.names_scif_library() || DEVICES.iter().any(|device| Path::new(device).exists())
+        }
+    }
+}
+
 /// This process's port.
 pub(crate) struct Device {
     pub calls: Arc<Calls>,
-    pub listener: Endpoint,
+    pub listener: ScifEndpoint,
     pub port: Port,
 }
 
@@ -35,7 +51,7 @@ impl Device {
     pub fn open(settings: &Settings) -> Result<Self, Error> {
         let open = || {
             let calls = Calls::load(&settings.scif_library)?;
-            let listener = Endpoint::open(&calls)?;
+            let listener = ScifEndpoint::open(&calls)?;
             let port = Port { node: calls.own_node()?, port: listener.listen()? };
             Ok(Self { calls, listener, port })
         };

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use super::Memory;
 use super::doorbell::{Watch, Watcher};
-use super::outward::Outward;
 use super::ring::{Consumer, PAYLOAD, Producer, SLOT};
+use super::write_only::WriteOnly;
 
 type Cells = Rc<RefCell<Vec<u64>>>;
 
@@ -104,7 +104,7 @@ fn exchange(seed: u64, ignored: Option<u32>) {
     let [slots, bulk, credit, watch] = [SLOTS * SLOT, SLOTS * SLOT, 8, 8].map(View::new);
     let readers = combiner(Rc::new(|| {}) as Rc<dyn Fn()>);
     let consumer =
-        Consumer::new(slots.clone(), SLOTS, Outward::new(credit.through(&readers), true));
+        Consumer::new(slots.clone(), SLOTS, WriteOnly::new(credit.through(&readers), true));
     let reader = Rc::new(RefCell::new((consumer, 0)));
     let words = |payload: usize| (payload..payload + PAYLOAD).step_by(8);
 
@@ -117,12 +117,12 @@ fn exchange(seed: u64, ignored: Option<u32>) {
                 .iter()
                 .all(|view| words(entry.payload).all(|at| view.load(at, Relaxed) == *read));
             assert!(is_whole && entry.label == *read, "a header overtook its payload");
-            consumer.release();
+            consumer.consume();
         }
     }));
     let remote = [slots, bulk].map(|view| view.through(&writers));
-    let mut producer = Producer::new(Outward::new(remote[0].clone(), true), SLOTS, credit);
-    let (watcher, watch) = (Watcher(Outward::new(watch.through(&readers), true)), Watch(watch));
+    let mut producer = Producer::new(WriteOnly::new(remote[0].clone(), true), SLOTS, credit);
+    let (watcher, watch) = (Watcher(WriteOnly::new(watch.through(&readers), true)), Watch(watch));
     for number in 1..=5 * SLOTS as u64 {
         let payload = producer.reserve().unwrap();
         remote
@@ -135,7 +135,7 @@ fn exchange(seed: u64, ignored: Option<u32>) {
         } else {
             watcher.end()
         }
-        let seen = (reader.borrow().1, producer.released(), watch.must_ring());
+        let seen = (reader.borrow().1, producer.released(), watch.must_notify());
         assert_eq!(seen, (number, number, !is_odd), "a store never left");
     }
 }

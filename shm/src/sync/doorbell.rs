@@ -7,16 +7,16 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 use super::Memory;
-use super::outward::Outward;
-use crate::Lane;
+use super::write_only::WriteOnly;
+use crate::id::Lane;
 
-const ASLEEP: usize = Lane::ALL.len() * size_of::<u64>();
+const ASLEEP: usize = Lane::MOST * size_of::<u64>();
 
 /// The bytes that a doorbell takes.
 pub const SIZE: usize = ASLEEP + size_of::<u64>();
 
 fn word(lane: Lane) -> usize {
-    lane as usize * size_of::<u64>()
+    lane.index() * size_of::<u64>()
 }
 
 #[derive(Clone)]
@@ -24,7 +24,7 @@ pub struct Doorbell<M>(pub M);
 
 impl<M: Memory> Doorbell<M> {
     /// Sets `bits`, and wakes the owner if it sleeps.
-    pub fn ring(&self, lane: Lane, bits: u64) {
+    pub fn notify(&self, lane: Lane, bits: u64) {
         self.0.fetch_or(word(lane), bits, Release);
         self.0.fence();
         if self.0.load(ASLEEP, Relaxed) != 0 && self.0.swap(ASLEEP, 0, Relaxed) != 0 {
@@ -33,21 +33,21 @@ impl<M: Memory> Doorbell<M> {
     }
 
     #[inline(always)]
-    pub fn is_rung(&self, lane: Lane) -> bool {
+    pub fn is_notified(&self, lane: Lane) -> bool {
         self.0.load(word(lane), Relaxed) != 0
     }
 
     /// Clears the bits and returns them. What their setters wrote before is visible afterwards.
     #[inline]
     pub fn take(&self, lane: Lane) -> u64 {
-        if self.is_rung(lane) { self.0.swap(word(lane), 0, Acquire) } else { 0 }
+        if self.is_notified(lane) { self.0.swap(word(lane), 0, Acquire) } else { 0 }
     }
 
     /// Sleeps until any bit is set or `timeout` has passed. May return early.
     pub fn sleep(&self, timeout: Duration) {
         self.0.swap(ASLEEP, 1, Relaxed);
         self.0.fence();
-        if !Lane::ALL.into_iter().any(|lane| self.is_rung(lane)) {
+        if !(0..Lane::MOST).map(Lane::new).any(|lane| self.is_notified(lane)) {
             self.0.wait(ASLEEP, timeout);
         }
         self.0.swap(ASLEEP, 0, Relaxed);
@@ -63,16 +63,16 @@ impl<M: Memory> Doorbell<M> {
 pub struct Watch<M>(pub M);
 
 impl<M: Memory> Watch<M> {
-    /// Whether the writer, which has just committed a record, must ring the doorbell.
+    /// Whether the writer, which has just committed a record, must set its bit in the doorbell.
     #[inline(always)]
-    pub fn must_ring(&self) -> bool {
+    pub fn must_notify(&self) -> bool {
         self.0.light_fence();
         self.0.load(0, Relaxed) == 0
     }
 }
 
 /// The reader's end of a [`Watch`].
-pub struct Watcher<M>(pub Outward<M>);
+pub struct Watcher<M>(pub WriteOnly<M>);
 
 impl<M: Memory> Watcher<M> {
     pub fn begin(&self) {

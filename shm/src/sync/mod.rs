@@ -3,8 +3,8 @@
 
 pub mod claims;
 pub mod doorbell;
-pub mod outward;
 pub mod ring;
+pub mod write_only;
 
 #[cfg(test)]
 mod bus_model;

@@ -12,9 +12,11 @@ use loom::thread;
 use super::Memory;
 use super::claims::{Claims, Share};
 use super::doorbell::{self, Doorbell, Watch, Watcher};
-use super::outward::Outward;
 use super::ring::{Consumer, Producer, SLOT};
-use crate::Lane;
+use super::write_only::WriteOnly;
+use crate::id::Lane;
+
+const LANE: Lane = Lane::new(1);
 
 /// Memory under loom's control. Its futex never times out, so a lost wake-up is a deadlock.
 #[derive(Clone)]
@@ -110,8 +112,8 @@ fn explore(scenario: impl Fn() + Send + Sync + 'static) {
 fn ring(slots: usize) -> (Producer<Model>, Consumer<Model>) {
     let (memory, credit) = (Model::new(slots * SLOT), Model::new(8));
     (
-        Producer::new(Outward::new(memory.clone(), false), slots, credit.clone()),
-        Consumer::new(memory, slots, Outward::new(credit, false)),
+        Producer::new(WriteOnly::new(memory.clone(), false), slots, credit.clone()),
+        Consumer::new(memory, slots, WriteOnly::new(credit, false)),
     )
 }
 
@@ -127,7 +129,7 @@ fn spin<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
 #[test]
 fn a_ring_hands_payloads_over_in_order_across_a_wrap() {
     explore(|| {
-        let ((mut producer, mut consumer), payloads) = (ring(2), Plain::new(2));
+        let ((mut producer, consumer), payloads) = (ring(2), Plain::new(2));
         let written = payloads.clone();
         let writer = thread::spawn(move || {
             for number in 1..=4 {
@@ -138,7 +140,7 @@ fn a_ring_hands_payloads_over_in_order_across_a_wrap() {
         for number in 1..=4 {
             let entry = spin(|| consumer.peek());
             assert_eq!((entry.label, payloads.get(entry.payload / SLOT)), (number, 10 * number));
-            consumer.release();
+            consumer.consume();
         }
         writer.join().unwrap();
         assert!(consumer.peek().is_none());
@@ -148,7 +150,7 @@ fn a_ring_hands_payloads_over_in_order_across_a_wrap() {
 #[test]
 fn a_bulk_buffer_is_rewritten_only_after_its_reader_has_let_go() {
     explore(|| {
-        let ((mut producer, mut consumer), buffer) = (ring(4), Plain::new(1));
+        let ((mut producer, consumer), buffer) = (ring(4), Plain::new(1));
         let written = buffer.clone();
         let writer = thread::spawn(move || {
             for number in 0..2 {
@@ -161,7 +163,7 @@ fn a_bulk_buffer_is_rewritten_only_after_its_reader_has_let_go() {
         for number in 0..2 {
             spin(|| consumer.peek());
             assert_eq!(buffer.get(0), number);
-            consumer.release();
+            consumer.consume();
         }
         writer.join().unwrap();
     });
@@ -175,13 +177,13 @@ fn a_sleeper_hears_every_writer_and_sees_what_it_wrote() {
             let (doorbell, letters) = (doorbell.clone(), letters.clone());
             thread::spawn(move || {
                 letters.set(writer, 7);
-                doorbell.ring(Lane::Requests, 1 << writer);
+                doorbell.notify(LANE, 1 << writer);
             })
         });
         let mut heard = 0;
         while heard != 0b11 {
             doorbell.sleep(Duration::MAX);
-            heard |= doorbell.take(Lane::Requests);
+            heard |= doorbell.take(LANE);
             (0..2).filter(|at| heard >> at & 1 == 1).for_each(|at| assert_eq!(letters.get(at), 7));
         }
         writers.into_iter().for_each(|writer| writer.join().unwrap());
@@ -192,24 +194,24 @@ fn end_a_watch_during_a_send(stores_drain: bool) {
     explore(move || {
         let (mut producer, consumer) = ring(2);
         let (doorbell, word) = (Doorbell(Model::new(doorbell::SIZE)), Model::new(8));
-        let (watch, bell) = (Watcher(Outward::new(word.clone(), false)), doorbell.clone());
+        let (watch, bell) = (Watcher(WriteOnly::new(word.clone(), false)), doorbell.clone());
         watch.begin();
         let writer = thread::spawn(move || {
             producer.reserve().unwrap();
             producer.commit(0);
-            if Watch(Model { stores_drain, ..word }).must_ring() {
-                bell.ring(Lane::Messages, 1);
+            if Watch(Model { stores_drain, ..word }).must_notify() {
+                bell.notify(LANE, 1);
             }
         });
         watch.end();
         let was_seen = consumer.peek().is_some();
         writer.join().unwrap();
-        assert!(was_seen || doorbell.take(Lane::Messages) == 1, "unannounced");
+        assert!(was_seen || doorbell.take(LANE) == 1, "unannounced");
     });
 }
 
 #[test]
-fn a_record_sent_as_a_watch_ends_is_seen_or_rung_for() {
+fn a_record_sent_as_a_watch_ends_is_seen_or_announced() {
     end_a_watch_during_a_send(true);
 }
 
@@ -237,7 +239,7 @@ fn a_late_partner_never_touches_a_transfer_that_has_ended() {
         cells.map(|at| bytes.set(at, bytes.get(at) + 1)).count() as u64
     }
     explore(|| {
-        let (counter, bytes, (mut replies, mut answers)) = (Model::new(8), Plain::new(4), ring(2));
+        let (counter, bytes, (mut replies, answers)) = (Model::new(8), Plain::new(4), ring(2));
         let (claims, theirs) = (Claims(counter.clone()), bytes.clone());
         let partner = thread::spawn(move || {
             for start in STARTS {
@@ -253,7 +255,7 @@ fn a_late_partner_never_touches_a_transfer_that_has_ended() {
                 copy_what_is_left(&Claims(counter.clone()), Share::of_origin, start, &bytes);
             if settled < 2 {
                 settled += spin(|| answers.peek()).label;
-                answers.release();
+                answers.consume();
             }
             assert_eq!(settled, 2);
             for at in start..start + 2 {

@@ -4,16 +4,17 @@
 //! its own. A slot is a header word and then payload. Payload never lies where a header will, so no
 //! message can imitate one.
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering::Acquire;
 
 use super::Memory;
-use super::outward::Outward;
+use super::write_only::WriteOnly;
 
 /// The size of a slot in bytes.
 pub const SLOT: usize = 64;
 /// The bytes of a slot that follow its header.
 pub const PAYLOAD: usize = SLOT - HEADER;
-/// The most slots for which a stamp differs from the one of the lap before.
+/// The most slots for which a stamp differs from the one of the round before.
 pub const MAX_SLOTS: usize = 1 << (STAMP_BITS - 1);
 
 const HEADER: usize = size_of::<u64>();
@@ -21,6 +22,7 @@ const HEADER: usize = size_of::<u64>();
 const STAMP_BITS: u32 = u16::BITS;
 
 /// A place in the endless sequence of records.
+#[derive(Clone, Copy)]
 struct Cursor {
     count: u64,
     mask: u64,
@@ -50,19 +52,19 @@ impl Cursor {
 
 /// The writing end.
 pub struct Producer<M> {
-    slots: Outward<M>,
+    slots: WriteOnly<M>,
     credit: M,
     next: Cursor,
     released: u64,
 }
 
 impl<M: Memory> Producer<M> {
-    pub fn new(slots: Outward<M>, count: usize, credit: M) -> Self {
+    pub fn new(slots: WriteOnly<M>, count: usize, credit: M) -> Self {
         Self { slots, credit, next: Cursor::new(count), released: 0 }
     }
 
     #[inline(always)]
-    pub fn slots(&self) -> &Outward<M> {
+    pub fn slots(&self) -> &WriteOnly<M> {
         &self.slots
     }
 
@@ -120,13 +122,14 @@ pub struct Entry {
 /// The reading end.
 pub struct Consumer<M> {
     slots: M,
-    credit: Outward<M>,
-    next: Cursor,
+    credit: WriteOnly<M>,
+    count: Cell<u64>,
+    mask: u64,
 }
 
 impl<M: Memory> Consumer<M> {
-    pub fn new(slots: M, count: usize, credit: Outward<M>) -> Self {
-        Self { slots, credit, next: Cursor::new(count) }
+    pub fn new(slots: M, count: usize, credit: WriteOnly<M>) -> Self {
+        Self { slots, credit, count: Cell::new(0), mask: Cursor::new(count).mask }
     }
 
     #[inline(always)]
@@ -135,35 +138,42 @@ impl<M: Memory> Consumer<M> {
     }
 
     #[inline(always)]
-    pub fn credit(&self) -> &Outward<M> {
+    pub fn credit(&self) -> &WriteOnly<M> {
         &self.credit
     }
 
-    /// The oldest record that has not been released.
+    /// The oldest record that has not been passed.
     #[inline(always)]
     pub fn peek(&self) -> Option<Entry> {
-        self.peek_at(&self.next)
+        self.peek_ahead(0)
     }
 
     /// The record that comes this many after that one, if it is there yet.
     #[inline(always)]
     pub fn peek_ahead(&self, records: u64) -> Option<Entry> {
-        self.peek_at(&Cursor { count: self.next.count + records, ..self.next })
-    }
-
-    #[inline(always)]
-    fn peek_at(&self, cursor: &Cursor) -> Option<Entry> {
+        let cursor = Cursor { count: self.count.get() + records, mask: self.mask };
         let slot = cursor.slot();
         let header = self.slots.load(slot, Acquire);
         (header as u16 == cursor.stamp())
             .then_some(Entry { label: header >> STAMP_BITS, payload: slot + HEADER })
     }
 
-    /// Gives the record that [`Self::peek`] showed back to the writer.
+    /// Moves past the record that [`Self::peek`] showed. It stays the reader's until it is released.
     #[inline(always)]
-    pub fn release(&mut self) {
-        self.next.count += 1;
-        self.credit.publish(0, self.next.count);
+    pub fn advance(&self) {
+        self.count.set(self.count.get() + 1);
+    }
+
+    /// Gives all records that have been passed back to the writer.
+    #[inline(always)]
+    pub fn release(&self) {
+        self.credit.publish(0, self.count.get());
+    }
+
+    #[cfg(test)]
+    pub fn consume(&self) {
+        self.advance();
+        self.release();
     }
 }
 
@@ -181,8 +191,8 @@ mod tests {
         let [memory, credit] =
             [slots * SLOT, SLOT].map(|len| Region::create(len).unwrap().0.into_words());
         (
-            Producer::new(Outward::new(memory.clone(), false), slots, credit.clone()),
-            Consumer::new(memory, slots, Outward::new(credit, false)),
+            Producer::new(WriteOnly::new(memory.clone(), false), slots, credit.clone()),
+            Consumer::new(memory, slots, WriteOnly::new(credit, false)),
         )
     }
 
@@ -199,7 +209,7 @@ mod tests {
             slots in (0..4u32).prop_map(|power| 1usize << power),
             steps in prop::collection::vec(prop::option::of(0..1u64 << 48), 0..300),
         ) {
-            let ((mut producer, mut consumer), mut model) = (ring(slots), VecDeque::new());
+            let ((mut producer, consumer), mut model) = (ring(slots), VecDeque::new());
             for step in steps {
                 if let Some(label) = step {
                     let room = producer.reserve();
@@ -214,7 +224,7 @@ mod tests {
                         (label, consumer.slots().source(payload, PAYLOAD).unwrap().take().unwrap())
                     });
                     prop_assert_eq!(read, model.pop_front());
-                    read.inspect(|_| consumer.release());
+                    read.inspect(|_| consumer.consume());
                 }
             }
         }
@@ -222,13 +232,13 @@ mod tests {
 
     #[test]
     fn stamps_may_wrap_round_in_the_largest_ring() {
-        let (mut producer, mut consumer) = ring(MAX_SLOTS);
+        let (mut producer, consumer) = ring(MAX_SLOTS);
         for number in 0..5 * MAX_SLOTS as u64 {
             assert!(consumer.peek().is_none());
             producer.reserve().unwrap();
             producer.commit(number);
             assert_eq!(consumer.peek().unwrap().label, number);
-            consumer.release();
+            consumer.consume();
         }
     }
 

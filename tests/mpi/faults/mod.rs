@@ -2,6 +2,7 @@
 
 mod load;
 mod peers;
+mod programs;
 mod settings;
 mod surroundings;
 

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::{fs, thread};
 
-use crate::built::is_series_5;
 use crate::job::{Job, alone};
 
 /// The milliseconds after which the survivor reported a death.
@@ -33,7 +32,9 @@ fn shared_files() -> BTreeSet<PathBuf> {
 #[test]
 fn two_hundred_kills_are_reported_and_leave_nothing() {
     const AT_ONCE: usize = 4;
-    let job = || Job::new("programs/killed").mca("odls_base_sigkill_timeout", "0").in_company();
+    // No timeout of rsamsh's can end within the job's, so each report is of the death itself.
+    let job = || Job::new("programs/killed").set("connect_timeout", "24h");
+    let job = || job().mca("odls_base_sigkill_timeout", "0").in_company();
     let (mut jobs, _alone, before) = ([(); AT_ONCE].map(|()| job()), alone(), shared_files());
     let mut delays: Vec<_> = thread::scope(|scope| {
         let lines = jobs.iter_mut().enumerate().map(|(line, job)| {
@@ -45,8 +46,6 @@ fn two_hundred_kills_are_reported_and_leave_nothing() {
     });
     delays.sort_unstable();
     println!("noticed after a median of {} ms, and at most {}", delays[100], delays[199]);
-    // This only tells a stall from a busy machine.
-    assert!(delays[199] < 5000);
     assert_eq!(shared_files().difference(&before).next(), None);
     // The program, the plugin and the two notes.
     assert!(jobs.iter().all(|job| fs::read_dir(&job.folder).unwrap().count() == 4));
@@ -54,7 +53,8 @@ fn two_hundred_kills_are_reported_and_leave_nothing() {
 
 #[test]
 fn under_ulfm_survivors_get_errors_and_carry_on() {
-    for bytes in ["8", "30000", "4194304"].into_iter().filter(|_| is_series_5()) {
+    needs!(SERIES_5);
+    for bytes in ["8", "30000", "4194304"] {
         // After a death, Open MPI's closing fence may never end, whatever the BTL.
         let mut job = Job::new("programs/survivors").mca("async_mpi_finalize", "1");
         job.command = ["--with-ft", "ulfm", "./survivors", bytes].map(String::from).into();

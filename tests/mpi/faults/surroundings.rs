@@ -4,8 +4,12 @@ use std::process::Command;
 use std::{fs, thread};
 
 use super::troubled;
-use crate::built::{is_series_5, search_path, stdout_of};
+use crate::built::{search_path, stdout_of};
 use crate::job::Job;
+
+/// A refusal ends a rank's use of that system call for that peer. There are two calls, and the rank and its
+/// service thread may both be in one by then.
+const MOST_REFUSALS: u64 = 2 * 2;
 
 #[test]
 fn single_copy_may_be_refused_to_one_rank_or_all_early_or_late() {
@@ -13,8 +17,10 @@ fn single_copy_may_be_refused_to_one_rank_or_all_early_or_late() {
         for (when, rank) in [("early-", None), ("early-", Some(1)), ("", None), ("", Some(1))] {
             let job = troubled("programs/every_size", &format!("{when}{cause}"), rank).ranks(2);
             let outcome = job.set("overlap_max", "0").pass();
+            let refused_ranks = if rank.is_some() { 1 } else { 2 };
             assert!(
-                (1..=8).contains(&outcome.total("single_copy_refusals")),
+                (1..=refused_ranks * MOST_REFUSALS)
+                    .contains(&outcome.total("single_copy_refusals")),
                 "{when}{cause} {rank:?}"
             );
             assert_eq!(outcome.total("single_copies") > 0, rank.is_some());
@@ -24,11 +30,12 @@ fn single_copy_may_be_refused_to_one_rank_or_all_early_or_late() {
 
 #[test]
 fn ranks_in_their_own_pid_namespaces_never_use_each_others_ids() {
+    needs!(NAMESPACES);
     // Each is process 1 of its namespace, so a copy by that id would be from itself.
     let job = Job::new("cases/core/shm_budget")
         .set("overlap_max", "0")
         .through("exec unshare --pid --fork --mount-proc");
-    let Some(job) = job.in_namespaces("true") else { return };
+    let job = job.in_namespaces("true");
     let outcome = job.pass();
     assert_eq!(
         outcome.shows(&[("gets", 30)]).total("single_copies")
@@ -39,22 +46,24 @@ fn ranks_in_their_own_pid_namespaces_never_use_each_others_ids() {
 
 #[test]
 fn ranks_in_their_own_mount_and_ipc_namespaces_need_no_common_files() {
+    needs!(NAMESPACES);
     let job = Job::new("cases/core/shm_budget").set("overlap_max", "0");
     let job = job
         .through("exec unshare --mount --ipc sh -c 'mount -t tmpfs none /dev/shm && exec \"$0\"'");
-    let Some(job) = job.in_namespaces("true") else { return };
+    let job = job.in_namespaces("true");
     job.pass().shows(&[("connections", 30), ("single_copies", 1)]);
 }
 
 #[test]
 fn ranks_in_different_network_namespaces_say_so_and_leave_the_pair_to_another_btl() {
+    needs!(HOSTS);
     // Rank 2 keeps its host's name and kernel, and reaches the launcher over the network.
     let job = Job::new("cases/core/no_leftovers")
         .ranks(3)
         .mca("btl", "rsamsh,tcp,self")
         .mca("btl_tcp_if_include", "eth0");
     let job = job.through("exec nsenter --net=/run/netns/host$((1 + OMPI_COMM_WORLD_RANK / 2))");
-    let Some(mut job) = job.across_hosts(1) else { return };
+    let mut job = job.across_hosts(1);
     job.wrapper[1] = "2".to_owned();
     let settings = ["ptl_base", "ptl_tcp"].map(|part| format!("PMIX_MCA_{part}_if_include=eth0"));
     job.wrapper.extend(
@@ -75,12 +84,13 @@ fn ranks_in_different_network_namespaces_say_so_and_leave_the_pair_to_another_bt
 
 #[test]
 fn dev_shm_may_be_tiny_full_or_read_only() {
+    needs!(NAMESPACES);
     for set_up in [
         "mount -t tmpfs -o size=4k none /dev/shm",
         "mount -t tmpfs -o size=4k none /dev/shm && echo full >/dev/shm/full",
         "mount -t tmpfs -o ro none /dev/shm",
     ] {
-        let Some(job) = Job::new("cases/core/shm_budget").in_namespaces(set_up) else { return };
+        let job = Job::new("cases/core/shm_budget").in_namespaces(set_up);
         job.pass().shows(&[("connections", 30)]);
     }
 }
@@ -126,15 +136,13 @@ fn a_limit_that_is_met_later_ends_the_job_with_its_name() {
 /// Only a kernel that never overcommits can fail a page fault, and so raise SIGBUS.
 #[test]
 fn without_overcommit_memory_is_reserved_and_its_lack_is_a_message() {
+    needs!(NAMESPACES);
     let strict = "echo 2 >strict && mount --bind strict /proc/sys/vm/overcommit_memory";
     for (trouble, word) in [("early-memory", "not used"), ("memory", "error")] {
-        let Some(job) = troubled("cases/core/no_leftovers", trouble, None).in_namespaces(strict)
-        else {
-            return;
-        };
+        let job = troubled("cases/core/no_leftovers", trouble, None).in_namespaces(strict);
         job.run().assert_ended_by(&[word, "cannot make shared memory", "free some memory"]);
     }
-    let Some(job) = Job::new("cases/core/no_leftovers").in_namespaces(strict) else { return };
+    let job = Job::new("cases/core/no_leftovers").in_namespaces(strict);
     job.pass().shows(&[("connections", 12)]);
 }
 
@@ -160,11 +168,10 @@ fn spawned_jobs_reach_their_parents() {
 
 #[test]
 fn sessions_open_and_close_repeatedly() {
-    if is_series_5() {
-        let outcome = Job::new("cases/faults/reinit").run();
-        assert!(outcome.succeeded && outcome.stdout.contains("ok reinit"));
-        assert_eq!(outcome.stderr.matches(" connections=1 ").count(), 12);
-    }
+    needs!(SERIES_5);
+    let outcome = Job::new("cases/faults/reinit").run();
+    assert!(outcome.succeeded && outcome.stdout.contains("ok reinit"));
+    assert_eq!(outcome.stderr.matches(" connections=1 ").count(), 12);
 }
 
 #[test]

@@ -12,24 +12,23 @@ use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::io::Errno;
 
-use super::handshake::{Handshake, Remote, Wire};
-use super::{Hook, Local, Order, OrderBook, socket};
-use crate::address::Way;
+use super::greeting::Remote;
+use super::handshake::{Handshake, Wire};
+use super::socket::{self, RETRY};
+use super::{Hook, Local, Mailbox, Order};
+use crate::address::Interconnect;
 use crate::error::{Context, Error};
 use crate::layout::Outbox;
 use crate::os::credentials::Neighbour;
 use crate::os::fork::PrivateFd;
 use crate::peers::Peers;
-use crate::scif::{Device, Line};
+use crate::scif::{Device, Stream};
 use crate::{Address, Event, PeerId};
 
 const LISTENER: u64 = 0;
 const SCIF_LISTENER: u64 = 1;
 const ORDERS: u64 = 2;
 
-/// The pause before another try, when the peer's backlog or the user's allowance of descriptors in
-/// flight is used up.
-const RETRY: Duration = Duration::from_millis(2);
 /// How long a hang-up goes unreported. A greeting may yet be read from the pair's other connection, and
 /// a launcher that ends the job should get to name the process that failed first.
 const GRACE: Duration = Duration::from_millis(250);
@@ -40,14 +39,14 @@ const MOST_SILENT: usize = 128;
 enum Medium {
     Unix(Arc<PrivateFd>, Neighbour),
     /// With the peer's inbox, once it is mapped here.
-    Scif(Line, Option<Outbox>),
+    Scif(Stream, Option<Outbox>),
 }
 
 impl AsFd for Medium {
     fn as_fd(&self) -> BorrowedFd<'_> {
         match self {
             Self::Unix(socket, _) => socket.as_fd(),
-            Self::Scif(line, _) => line.endpoint.as_fd(),
+            Self::Scif(stream, _) => stream.endpoint.as_fd(),
         }
     }
 }
@@ -61,7 +60,7 @@ struct Connection {
 pub struct Service {
     local: Local,
     peers: Arc<Peers>,
-    orders: OrderBook,
+    orders: Mailbox,
     hook: Arc<OnceLock<Hook>>,
     epoll: PrivateFd,
     listener: PrivateFd,
@@ -79,7 +78,7 @@ impl Service {
         local: Local,
         device: Option<Device>,
         peers: Arc<Peers>,
-        orders: OrderBook,
+        orders: Mailbox,
         hook: Arc<OnceLock<Hook>>,
     ) -> Result<Self, Error> {
         let listener =
@@ -211,11 +210,12 @@ impl Service {
         map: impl FnOnce(&Local) -> Result<(Outbox, Remote), Error>,
     ) -> Result<(), Error> {
         let connection = self.connections.get_mut(&key).expect("the greeting came over it");
-        let (peer, way) = (self.peers.insert(from), self.local.address.way_to(from)?);
+        let (peer, interconnect) =
+            (self.peers.insert(from), self.local.address.interconnect_to(from)?);
         if *connection.peer.get_or_insert(peer) != peer
             || !self.peers.needs_handshake(peer)
             || self.peers.address(peer) != *from
-            || (way == Way::Scif) != matches!(wire, Wire::Scif(_))
+            || (interconnect == Interconnect::Scif) != matches!(wire, Wire::Scif(_))
         {
             return Err(Error::Protocol("a greeting out of turn"));
         }
@@ -233,8 +233,11 @@ impl Service {
     /// The handshake with `peer`, which starts now unless it has done so before.
     fn begin(&mut self, peer: PeerId) -> Option<&mut Handshake> {
         if self.peers.needs_handshake(peer) && !self.handshakes.contains_key(&peer) {
-            let way = self.local.address.way_to(&self.peers.address(peer));
-            match way.map_err(Error::from).and_then(|way| Handshake::new(&self.local, way)) {
+            let interconnect = self.local.address.interconnect_to(&self.peers.address(peer));
+            match interconnect
+                .map_err(Error::from)
+                .and_then(|interconnect| Handshake::new(&self.local, interconnect))
+            {
                 Ok(handshake) => drop(self.handshakes.insert(peer, handshake)),
                 Err(error) => self.part(peer, error),
             }
@@ -245,10 +248,14 @@ impl Service {
     fn advance_handshakes(&mut self) {
         for (peer, mut handshake) in std::mem::take(&mut self.handshakes) {
             let address = self.peers.address(peer);
-            let called = match handshake.way {
+            let called = match handshake.interconnect {
                 _ if handshake.wire.is_some() || handshake.is_dialling => Ok(()),
-                Way::Memory => self.call_unix(peer, &address).map(|wire| handshake.wire = wire),
-                Way::Scif => self.call_scif(peer, address).map(|()| handshake.is_dialling = true),
+                Interconnect::Memory => {
+                    self.call_unix(peer, &address).map(|wire| handshake.wire = wire)
+                }
+                Interconnect::Scif => {
+                    self.call_scif(peer, address).map(|()| handshake.is_dialling = true)
+                }
             };
             match called.and_then(|()| handshake.speak(&self.local, (peer, &address))) {
                 Err(error) => self.part(peer, error),

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::{Medium, Service};
-use crate::connect::handshake::{Remote, Wire};
+use crate::connect::greeting::Remote;
+use crate::connect::handshake::Wire;
 use crate::error::{Context, Error};
-use crate::layout::{Inbox, Outbox};
-use crate::os::scif::Endpoint;
-use crate::scif::{self, Device, Heard, Line, Signal};
+use crate::layout::{Outbox, Shape};
+use crate::os::scif::ScifEndpoint;
+use crate::scif::{self, Device, Heard, Signal, Stream};
 use crate::{Address, PeerId};
 
 impl Service {
@@ -16,8 +17,8 @@ impl Service {
     }
 
     pub(super) fn accept_scif(&mut self) -> Result<(), Error> {
-        match Line::accept(&self.device().listener, &self.local.address) {
-            Ok(line) => self.adopt(Medium::Scif(line, None), None),
+        match Stream::accept(&self.device().listener, &self.local.address) {
+            Ok(stream) => self.adopt(Medium::Scif(stream, None), None),
             Err(error)
                 if matches!(error.raw_os_error(), None | Some(libc::EAGAIN | libc::ECONNRESET)) =>
             {
@@ -35,13 +36,13 @@ impl Service {
     }
 
     /// The connection is not needed if the peer has called meanwhile.
-    pub(super) fn take_dialled(&mut self, peer: PeerId, outcome: Result<Endpoint, Error>) {
+    pub(super) fn take_dialled(&mut self, peer: PeerId, outcome: Result<ScifEndpoint, Error>) {
         if self.handshakes.get(&peer).is_none_or(|handshake| handshake.wire.is_some()) {
             return;
         }
-        let adopted = outcome.map(Line::new).and_then(|line| {
-            let wire = Wire::Scif(Arc::clone(&line.endpoint));
-            self.adopt(Medium::Scif(line, None), Some(peer)).map(|()| wire)
+        let adopted = outcome.map(Stream::new).and_then(|stream| {
+            let wire = Wire::Scif(Arc::clone(&stream.endpoint));
+            self.adopt(Medium::Scif(stream, None), Some(peer)).map(|()| wire)
         });
         match adopted {
             Ok(wire) => {
@@ -53,13 +54,13 @@ impl Service {
 
     /// An error ends only this connection.
     pub(super) fn read_scif(&mut self, key: u64) -> Result<(), Error> {
-        let Some(super::Connection { medium: Medium::Scif(line, _), peer }) =
+        let Some(super::Connection { medium: Medium::Scif(stream, _), peer }) =
             self.connections.get_mut(&key)
         else {
             return Ok(());
         };
-        let endpoint = Arc::clone(&line.endpoint);
-        match (line.hear(&self.local.address)?, *peer) {
+        let endpoint = Arc::clone(&stream.endpoint);
+        match (stream.hear(&self.local.address)?, *peer) {
             (Heard::HangUp, _) => self.hang_up(key),
             // A probe, whose sender hangs up once it has the answer.
             (Heard::Greeting(greeting), None) if greeting.slots == 0 => {
@@ -69,19 +70,21 @@ impl Service {
                 self.hear_greeting(
                     key,
                     (&greeting.from, Wire::Scif(Arc::clone(&endpoint))),
-                    |_| {
-                        let len = Inbox::len(greeting.slots, greeting.pool_len)
-                            .ok_or(Error::Protocol("a malformed greeting"))?;
+                    |local| {
+                        let shape =
+                            Shape { pool_len: greeting.pool_len, ..local.shape(greeting.slots, 0) };
+                        let len = shape.len().ok_or(Error::Protocol("a malformed greeting"))?;
                         let region = scif::persist(|| endpoint.map(greeting.offset, len))
                             .trying_to("map its memory over SCIF")?;
-                        Ok((Outbox::across(region, greeting.slots), Remote::Across(endpoint)))
+                        let outbox = Outbox::new(region, shape, true).expect("it has that size");
+                        Ok((outbox, Remote::Across(endpoint)))
                     },
                 )?;
             }
-            (Heard::Signals([is_ready, has_rung, has_nudged]), Some(peer)) => {
+            (Heard::Signals([is_ready, has_notified, has_nudged]), Some(peer)) => {
                 self.handshakes.entry(peer).and_modify(|handshake| handshake.is_mapped |= is_ready);
-                if has_rung {
-                    self.peers.ring_for(peer);
+                if has_notified {
+                    self.peers.notify_for(peer);
                 }
                 self.nudged |= has_nudged;
             }

@@ -55,6 +55,9 @@ impl Service {
             Ok(packet) if packet.bytes == NUDGE && self.connections[&key].peer.is_some() => {
                 self.nudged = true
             }
+            Ok(packet) if self.local.exports.answer(&self.local.address, socket, &packet.bytes) => {
+                self.close(key);
+            }
             Ok(packet) => {
                 return Ok(self.local.check(socket, &packet.bytes).and_then(|greeting| {
                     let from = (&greeting.from, Wire::Unix(Arc::clone(socket)));

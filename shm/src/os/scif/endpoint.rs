@@ -11,20 +11,20 @@ use crate::os::fork::Mark;
 const BACKLOG: c_int = 4096;
 
 /// An open endpoint. Its windows and mappings keep it open, so it is the last to go.
-pub struct Endpoint {
+pub struct ScifEndpoint {
     pub(super) calls: Arc<Calls>,
     pub(super) epd: c_int,
     mark: Option<Mark>,
 }
 
-impl AsFd for Endpoint {
+impl AsFd for ScifEndpoint {
     fn as_fd(&self) -> BorrowedFd<'_> {
         // SAFETY: an endpoint is a descriptor, which stays open until this is dropped.
         unsafe { BorrowedFd::borrow_raw(self.epd) }
     }
 }
 
-impl Drop for Endpoint {
+impl Drop for ScifEndpoint {
     fn drop(&mut self) {
         self.mark = None;
         // SAFETY: the endpoint is ours, and is not used again.
@@ -32,7 +32,7 @@ impl Drop for Endpoint {
     }
 }
 
-impl Endpoint {
+impl ScifEndpoint {
     fn adopt(calls: &Arc<Calls>, epd: c_int) -> io::Result<Self> {
         let mut endpoint = Self { calls: Arc::clone(calls), epd, mark: None };
         endpoint.mark = Some(Mark::new(endpoint.as_fd()));

@@ -5,6 +5,6 @@ mod endpoint;
 mod library;
 mod window;
 
-pub use endpoint::Endpoint;
+pub use endpoint::ScifEndpoint;
 pub use library::{Calls, Port};
 pub use window::Window;

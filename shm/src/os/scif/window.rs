@@ -6,17 +6,17 @@ use std::sync::Arc;
 
 use libc::off_t;
 
-use super::Endpoint;
+use super::ScifEndpoint;
 use super::library::checked;
 use crate::os::bytes::Exposed;
-use crate::os::region::Region;
+use crate::os::region::{Region, User};
 
 const PROT_READ: c_int = 1;
 const PROT_WRITE: c_int = 2;
 const FENCE_INIT_SELF: c_int = 1;
 const SIGNAL_LOCAL: c_int = 0x10;
 
-impl Endpoint {
+impl ScifEndpoint {
     /// Lets the other side reach the pages that hold `bytes`, which must outlive the window.
     pub fn lend(self: &Arc<Self>, bytes: &Exposed) -> io::Result<Window> {
         let access =
@@ -56,7 +56,14 @@ impl Endpoint {
         let start = checked(|| call().expose_provenance() as isize)? as usize;
         let owner = Box::new(Mapped { endpoint: Arc::clone(self), start, len });
         // SAFETY: these pages stay mapped until their owner is dropped.
-        unsafe { Region::from_raw(std::ptr::with_exposed_provenance_mut(start), len, owner) }
+        unsafe {
+            Region::from_raw(
+                std::ptr::with_exposed_provenance_mut(start),
+                len,
+                User::Transport,
+                owner,
+            )
+        }
     }
 
     /// Starts to copy `bytes` to or from the other side's window at `offset`. They are in use until a
@@ -102,7 +109,7 @@ impl Endpoint {
 
 /// Pages that are registered on one connection until this is dropped.
 pub struct Window {
-    endpoint: Arc<Endpoint>,
+    endpoint: Arc<ScifEndpoint>,
     offset: off_t,
     len: usize,
     /// The bytes of the first page that come before those that were asked for.
@@ -116,21 +123,21 @@ impl Window {
         self.offset as u64 + self.lead as u64
     }
 
-    pub(crate) fn endpoint(&self) -> &Arc<Endpoint> {
+    pub(crate) fn endpoint(&self) -> &Arc<ScifEndpoint> {
         &self.endpoint
     }
 }
 
 impl Drop for Window {
     fn drop(&mut self) {
-        let Endpoint { calls, epd, .. } = &*self.endpoint;
+        let ScifEndpoint { calls, epd, .. } = &*self.endpoint;
         // SAFETY: this is a whole window. A failure means that the connection took it along.
         let _ = checked(|| unsafe { (calls.scif_unregister)(*epd, self.offset, self.len) });
     }
 }
 
 struct Mapped {
-    endpoint: Arc<Endpoint>,
+    endpoint: Arc<ScifEndpoint>,
     start: usize,
     len: usize,
 }

@@ -1,0 +1,70 @@
+//! An atomic as a request names it, and applying one to a run of elements.
+
+use shm::{Sink, Source};
+
+use super::datatype::Datatype;
+use super::op::Op;
+use crate::fault::Fault;
+use crate::place::Rights;
+
+/// An operation on a type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Action {
+    /// What to do.
+    pub op: Op,
+    /// To what.
+    pub datatype: Datatype,
+    /// Whether the old values go back to the origin.
+    pub fetches: bool,
+}
+
+impl Action {
+    #[inline(always)]
+    pub(crate) fn code(self) -> u64 {
+        self.op as u64 | (self.datatype as u64) << 8 | u64::from(self.fetches) << 16
+    }
+
+    #[inline(always)]
+    pub(crate) fn from_code(code: u64) -> Option<Self> {
+        let [op, datatype, fetches, ..] = code.to_le_bytes().map(usize::from);
+        let (op, datatype) = (*Op::ALL.get(op)?, *Datatype::ALL.get(datatype)?);
+        Some(Self { op, datatype, fetches: fetches != 0 })
+    }
+
+    /// Whether the operation goes with the type.
+    pub fn exists(self) -> bool {
+        self.datatype.kernel(self.op).is_some()
+    }
+
+    /// Whether it takes compare values.
+    pub fn compares(self) -> bool {
+        self.op.compares()
+    }
+
+    /// What a region must allow for it.
+    #[inline(always)]
+    pub fn rights(self) -> Rights {
+        match (self.op, self.fetches) {
+            (Op::Read, _) => Rights::Read,
+            (_, true) => Rights::ReadWrite,
+            (_, false) => Rights::Write,
+        }
+    }
+
+    /// How many values a request carries for each element.
+    pub(crate) fn inputs(self) -> usize {
+        usize::from(self.op != Op::Read) + usize::from(self.op.compares())
+    }
+
+    /// Updates `cells` from `input`, which holds all operands and then all compare values, and appends
+    /// the old values to `old` if they are wanted.
+    pub fn apply(self, cells: Sink<'_>, input: Source<'_>, old: &mut Vec<u8>) -> Result<(), Fault> {
+        let kernel = self.datatype.kernel(self.op).ok_or(Fault::Unsupported)?;
+        if self.fetches {
+            cells.as_source().append_to(old);
+        }
+        let compares = if self.op.compares() { cells.len() } else { 0 };
+        kernel(cells, input, input.slice(compares..input.len()));
+        Ok(())
+    }
+}

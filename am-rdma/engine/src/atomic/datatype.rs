@@ -1,0 +1,67 @@
+//! The types that atomics work on, by name and as Rust types.
+
+use super::long_double::LongDouble;
+use super::matrix::{self, Kernel, Sealed};
+use super::op::Op;
+
+/// A Rust type that has a [`Datatype`]. A complex number is an array: `[real, imaginary]`.
+pub trait Element: Sealed {
+    /// Its name.
+    const DATATYPE: Datatype;
+}
+
+macro_rules! datatypes {
+    ($($name:ident: $type:ty, $family:ident;)*) => {
+        /// The type of the elements of an atomic operation.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Datatype {
+            $(#[doc = concat!("`", stringify!($type), "`")] $name,)*
+        }
+
+        impl Datatype {
+            /// Every datatype.
+            pub const ALL: &[Self] = &[$(Self::$name),*];
+
+            /// The bytes of one element.
+            #[inline]
+            pub const fn size(self) -> usize {
+                match self { $(Self::$name => size_of::<$type>(),)* }
+            }
+
+            /// What the address of an element must be a multiple of. It is the same as in C.
+            #[inline]
+            pub const fn alignment(self) -> usize {
+                match self { $(Self::$name => align_of::<$type>(),)* }
+            }
+
+            pub(crate) fn kernel(self, op: Op) -> Option<Kernel> {
+                match self { $(Self::$name => matrix::$family::<$type>(op),)* }
+            }
+        }
+
+        $(
+            impl Sealed for $type {}
+            impl Element for $type {
+                const DATATYPE: Datatype = Datatype::$name;
+            }
+        )*
+    };
+}
+
+datatypes! {
+    I8: i8, integer;
+    U8: u8, integer;
+    I16: i16, integer;
+    U16: u16, integer;
+    I32: i32, integer;
+    U32: u32, integer;
+    I64: i64, integer;
+    U64: u64, integer;
+    F32: f32, real;
+    F64: f64, real;
+    LongDouble: LongDouble, real;
+    ComplexF32: [f32; 2], number;
+    ComplexF64: [f64; 2], number;
+    ComplexLongDouble: [LongDouble; 2], number;
+}

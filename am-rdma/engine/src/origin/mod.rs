@@ -1,0 +1,193 @@
+//! Starting operations and seeing them through.
+
+mod dma;
+mod encoder;
+mod operations;
+mod patience;
+mod replies;
+mod requests;
+mod sharing;
+mod state;
+
+use config::Settings;
+use shm::{Message, PeerId};
+
+use crate::channel::{Inlet, Outlet};
+use crate::fault::{Fault, Malformed};
+use crate::per_peer::entry;
+use crate::task::Task;
+use crate::tuner::Tuner;
+use encoder::Encoder;
+use operations::{Operation, Operations, Stage};
+use state::State;
+
+/// Issues operations to all peers.
+///
+/// Operations are not ordered among themselves. One completes when it has taken effect.
+pub struct Origin<O, I, T: Task> {
+    inlet: I,
+    state: State<O, T>,
+    most_under_way: usize,
+}
+
+impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
+    /// An origin that sends through `requests` and reads `replies`.
+    pub fn new(settings: &Settings, requests: O, replies: I) -> Self {
+        let (peers, active, completed) = Default::default();
+        let (encoder, tuner, operations) =
+            (Encoder::new(requests), Tuner::new(settings), Operations::new());
+        let state = State {
+            encoder,
+            tuner,
+            operations,
+            peers,
+            active,
+            completed,
+            patience: settings.patience,
+        };
+        Self { inlet: replies, state, most_under_way: settings.max_operations }
+    }
+
+    /// Whether the caller should let some operations complete before it starts more. Heeding this
+    /// bounds the memory of both sides.
+    #[inline]
+    pub fn is_crowded(&self) -> bool {
+        self.state.operations.len() >= self.most_under_way
+    }
+
+    /// Starts an operation. It comes back from [`Self::take_completion`] exactly once.
+    #[inline(always)]
+    pub fn start(&mut self, to: PeerId, task: T) {
+        let state = &mut self.state;
+        let (request, encoder) = (task.request(), &mut state.encoder);
+        let is_short = encoder
+            .outlet
+            .chunk(to)
+            .map_or(state.tuner.is_short(request.len), |most| request.len <= most);
+        let mut is_sent =
+            is_short && request.is_plain() && entry(&mut state.peers, to).unsent.is_empty();
+        // The request goes first, and the books are kept while it travels.
+        let ticket = state.operations.insert(
+            #[inline(always)]
+            |ticket| {
+                is_sent = is_sent && encoder.ask(to, ticket, &task).is_ok();
+                Operation {
+                    to,
+                    task,
+                    stage: if is_sent { Stage::Asked } else { Stage::New },
+                    settled: 0,
+                }
+            },
+        );
+        let peer = entry(&mut state.peers, to);
+        if peer.under_way == 0 {
+            peer.patience.reset();
+        }
+        peer.under_way += 1;
+        if !std::mem::replace(&mut peer.is_active, true) {
+            state.active.push(to);
+        }
+        if !is_sent {
+            peer.unsent.push_back(ticket);
+            state.send_unsent(to);
+        }
+    }
+
+    /// Reads a reply that did not come through the inlet. Returns whether it made sense.
+    pub fn deliver(&mut self, message: Message<'_>) -> bool {
+        self.state.read_reply(message).is_ok()
+    }
+
+    /// Reads replies and sends what waits. Returns zero only if nothing happened.
+    #[inline]
+    pub fn progress(&mut self) -> usize {
+        let state = &mut self.state;
+        let mut events = self.inlet.poll(
+            #[inline(always)]
+            |message| state.read_reply(message).map_err(|Malformed| "a malformed one-sided reply"),
+        );
+        if state.operations.len() > 0 {
+            events += state.attend_to_peers();
+            state.encoder.outlet.flush();
+            if events == 0 {
+                state.encoder.outlet.idle();
+            }
+        }
+        events
+    }
+
+    /// An operation that awaits its sending, and whose input is not needed any more. One that has
+    /// completed meanwhile is passed over.
+    #[inline]
+    pub fn take_sent(&mut self) -> Option<&mut T> {
+        let State { encoder, operations, .. } = &mut self.state;
+        let mut tickets = std::iter::from_fn(|| encoder.sent.pop_front());
+        let ticket = tickets.find(|ticket| operations.get(*ticket).is_some())?;
+        operations.get(ticket).map(|operation| &mut operation.task)
+    }
+
+    /// An operation that has completed, and how it ended.
+    #[inline]
+    pub fn take_completion(&mut self) -> Option<(T::Done, Result<(), Fault>)> {
+        self.state.completed.pop_front()
+    }
+
+    /// Whether every operation has come back.
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        self.state.operations.len() == 0 && self.state.completed.is_empty()
+    }
+
+    /// Where the requests go.
+    pub fn outlet(&mut self) -> &mut O {
+        &mut self.state.encoder.outlet
+    }
+
+    /// Where the replies come from.
+    #[inline]
+    pub fn inlet(&mut self) -> &mut I {
+        &mut self.inlet
+    }
+
+    /// Fails the operations on a peer that has gone, once the replies that it left have been read.
+    pub fn forget(&mut self, peer: PeerId) {
+        let under_way = |origin: &mut Self| entry(&mut origin.state.peers, peer).under_way;
+        while under_way(self) > 0 && self.progress() > 0 {}
+        self.state.fail_all(peer);
+        self.state.encoder.outlet.forget(peer);
+    }
+
+    /// Fails all operations, although their targets may be alive.
+    pub fn abort(&mut self) {
+        self.progress();
+        for peer in std::mem::take(&mut self.state.active) {
+            self.state.peers[peer.index()].is_active = false;
+            self.state.withdraw_offers(peer);
+            self.state.fail_all(peer);
+        }
+    }
+}
+
+impl<O: Outlet, T: Task> State<O, T> {
+    #[inline(always)]
+    fn attend_to_peers(&mut self) -> usize {
+        let (mut at, mut events) = (0, 0);
+        while let Some(&to) = self.active.get(at) {
+            let peer = &mut self.peers[to.index()];
+            if peer.under_way == 0 {
+                peer.is_active = false;
+                self.active.swap_remove(at);
+                continue;
+            }
+            if !peer.unsent.is_empty() {
+                events += self.send_unsent(to);
+            }
+            if !self.peers[to.index()].dmas.is_empty() {
+                events += self.advance_dmas(to);
+            }
+            events += self.wait_for(to);
+            at += 1;
+        }
+        events
+    }
+}

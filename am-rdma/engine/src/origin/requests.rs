@@ -1,0 +1,117 @@
+//! Which of an origin's requests goes next.
+
+use shm::{PeerId, Refusal, Share, Source};
+use zerocopy::IntoBytes;
+
+use super::operations::Stage;
+use super::state::{DmaStage, State};
+use crate::channel::{Direct, Outlet};
+use crate::fault::Fault;
+use crate::task::{Exposure, Kind, Task};
+use crate::tuner::{Method, Transfer};
+use crate::wire::{Offer, Span, Ticket, request};
+
+impl<O: Outlet, T: Task> State<O, T> {
+    /// Sends what there is room for, but only one part of a long operation. Returns how many steps it took.
+    #[inline(never)]
+    pub(super) fn send_unsent(&mut self, to: PeerId) -> usize {
+        let mut steps = 0;
+        while let Some(&ticket) = self.peers[to.index()].unsent.front() {
+            match self.step(ticket) {
+                Ok(true) => {}
+                Ok(false) => return steps + 1,
+                Err(Refusal::Gone) => self.complete(ticket, Err(Fault::Gone)),
+                Err(Refusal::Full | Refusal::Starved) => break,
+            }
+            self.peers[to.index()].unsent.pop_front();
+            steps += 1;
+        }
+        steps
+    }
+
+    /// Returns whether the operation has no more requests to send.
+    fn step(&mut self, ticket: Ticket) -> Result<bool, Refusal> {
+        let Some(operation) = self.operations.get(ticket) else { return Ok(true) };
+        let (task, to) = (&operation.task, operation.to);
+        let len = task.request().len;
+        let sent = match operation.stage {
+            Stage::New if self.tuner.has_choice(len) => return self.plan(ticket),
+            Stage::Offering(method) => return self.offer(ticket, method),
+            Stage::Sending(sent) => sent,
+            _ => 0,
+        };
+        let chunk = self.encoder.outlet.chunk(to).unwrap_or(self.tuner.chunks.size(len));
+        let end = if task.request().is_plain()
+            && (len <= chunk || !matches!(task.request().kind, Kind::Put))
+        {
+            self.encoder.ask(to, ticket, task).map(|()| len)?
+        } else {
+            let end = self.encoder.send_part(to, ticket, task, operation.settled..sent, chunk)?;
+            self.peers[to.index()].patience.reset();
+            end
+        };
+        operation.stage = if end == len { Stage::Asked } else { Stage::Sending(end) };
+        Ok(end == len)
+    }
+
+    /// Has the tuner pick the method for a large operation, and takes its first step.
+    fn plan(&mut self, ticket: Ticket) -> Result<bool, Refusal> {
+        let Some(operation) = self.operations.get(ticket) else { return Ok(true) };
+        let (to, request) = (operation.to, operation.task.request());
+        let direct = self.encoder.outlet.direct(to)?;
+        operation.stage = Stage::Sending(0);
+        let Some(exposure) = operation.task.exposure() else { return self.step(ticket) };
+        let is_unguarded = !matches!(exposure, Exposure::Readable(_));
+        let transfer = Transfer {
+            id: ticket.0,
+            direction: request.direction(),
+            len: request.len,
+            is_unguarded,
+        };
+        match (self.tuner.choose(to, transfer, direct), direct) {
+            (method @ (Method::Stream | Method::Split), _) => {
+                operation.stage = Stage::Offering(method)
+            }
+            (Method::Alone, Direct::Kernel(copier)) => {
+                if exposure.copy(copier, 0..request.len).is_ok() {
+                    self.complete(ticket, Ok(()));
+                }
+            }
+            (Method::Dma, Direct::Dma(dma)) => {
+                if let Some(stage) =
+                    exposure.unguarded().and_then(|bytes| DmaStage::new(dma, &bytes))
+                {
+                    operation.stage = Stage::Dma;
+                    self.peers[to.index()].dmas.push((ticket, stage));
+                    self.advance_dmas(to);
+                    return Ok(true);
+                }
+            }
+            _ => {}
+        }
+        self.step(ticket)
+    }
+
+    fn offer(&mut self, ticket: Ticket, method: Method) -> Result<bool, Refusal> {
+        let Some(operation) = self.operations.get(ticket) else { return Ok(true) };
+        let task = &operation.task;
+        let kind = match task.request().kind {
+            Kind::Put => request::SHARE_PUT,
+            _ if method == Method::Split => request::SHARE_GET,
+            _ => request::SHARE_STREAM,
+        };
+        let (peer, len) = (&mut self.peers[operation.to.index()], task.request().len);
+        let (share, chunk) =
+            (Share::of_origin(peer.offered_bytes, len), self.tuner.split_chunk(len));
+        let (span, origin) = (
+            Span::new(ticket, task.request().whole),
+            task.exposure().map_or(0, |bytes| bytes.address()),
+        );
+        let offer = Offer { span, start: peer.offered_bytes, origin, chunk };
+        self.encoder.outlet.try_send(operation.to, kind, offer.as_bytes(), Source::EMPTY)?;
+        operation.stage = Stage::Offered { method, share, chunk, spoiled: false };
+        peer.offered_bytes += len as u64;
+        peer.offered.push_back(ticket);
+        Ok(true)
+    }
+}

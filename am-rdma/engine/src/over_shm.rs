@@ -1,0 +1,161 @@
+//! The channel traits for `shm`'s lanes.
+
+use std::ops::Range;
+
+use config::Settings;
+use shm::{
+    Direction, Ends, KernelCopy, Lane, Link, Malformed, Message, Node, Parcel, PeerId, Queue,
+    Receiver, Refusal, Refused, Share, Source, Usage,
+};
+
+use crate::channel::{Direct, Inlet, KernelCopier, Outlet, Pipes};
+
+/// Opens these two lanes of `node`, for requests and for their replies. `nudges` says whether the peers'
+/// service threads serve, and so are worth waking.
+pub fn open_lanes(
+    node: &Node,
+    settings: &Settings,
+    [requests, replies]: [Lane; 2],
+    nudges: bool,
+) -> [Pipes<ShmOutlet, Receiver>; 2] {
+    [(requests, replies), (replies, requests)].map(|(lane, answered_on)| {
+        // Chunks only need to keep two cores busy.
+        let quota = settings.bulk_quota / 4;
+        let usage = Usage { lane, answered_on, is_answered_at_once: lane == requests, quota };
+        let Ends { sender, receiver } = node.open_lane(usage);
+        Pipes { outlet: ShmOutlet { queue: Queue::new(sender), nudges }, inlet: receiver }
+    })
+}
+
+/// A private copy of a message for which no bulk buffer was to be had.
+struct Copied {
+    kind: u8,
+    bytes: Vec<u8>,
+}
+
+impl Parcel for Copied {
+    fn tag(&self) -> u8 {
+        self.kind
+    }
+
+    fn bytes(&self) -> Source<'_> {
+        self.bytes.as_slice().into()
+    }
+}
+
+/// The sending end of a lane.
+pub struct ShmOutlet {
+    queue: Queue<Copied>,
+    nudges: bool,
+}
+
+impl ShmOutlet {
+    /// As [`shm::Sender::is_attached`].
+    #[inline(always)]
+    pub fn is_attached(&self, to: PeerId) -> bool {
+        self.queue.sender().is_attached(to)
+    }
+
+    #[inline(never)]
+    fn send_any(
+        &mut self,
+        to: PeerId,
+        kind: u8,
+        head: &[u8],
+        body: Source<'_>,
+    ) -> Result<(), Refusal> {
+        let sent = self.queue.reserve(to, head.len(), head.len() + body.len()).map(|mut room| {
+            room.fill(head.into(), body);
+            room.commit(kind);
+        });
+        if sent != Err(Refusal::Starved) {
+            return sent;
+        }
+        let mut bytes = head.to_vec();
+        body.append_to(&mut bytes);
+        self.queue.send(to, Copied { kind, bytes });
+        Ok(())
+    }
+}
+
+impl Outlet for ShmOutlet {
+    #[inline(always)]
+    fn try_send(
+        &mut self,
+        to: PeerId,
+        kind: u8,
+        head: &[u8],
+        body: Source<'_>,
+    ) -> Result<(), Refusal> {
+        if self.queue.send_short(to, kind, head.into(), body) {
+            return Ok(());
+        }
+        self.send_any(to, kind, head, body)
+    }
+
+    fn has_room(&mut self, to: PeerId, head: usize, body: usize) -> bool {
+        self.queue.reserve(to, head, head + body).err() != Some(Refusal::Full)
+    }
+
+    #[inline(always)]
+    fn flush(&mut self) -> bool {
+        if !self.queue.is_empty() {
+            self.queue.flush(|_, _| {});
+        }
+        !self.queue.is_empty()
+    }
+
+    #[inline(always)]
+    fn idle(&mut self) {
+        self.queue.prepare();
+    }
+
+    fn direct(&mut self, peer: PeerId) -> Result<Direct<'_>, Refusal> {
+        self.queue.link(peer).map(|link| link.dma().map_or(Direct::Kernel(link), Direct::Dma))
+    }
+
+    fn nudge(&mut self, peer: PeerId) {
+        if self.nudges
+            && let Ok(link) = self.queue.link(peer)
+        {
+            link.nudge();
+        }
+    }
+
+    fn forget(&mut self, peer: PeerId) {
+        self.queue.forget(peer);
+    }
+}
+
+impl Inlet for Receiver {
+    #[inline(always)]
+    fn poll(&mut self, deliver: impl FnMut(Message<'_>) -> Result<(), Malformed>) -> usize {
+        Receiver::poll(self, deliver)
+    }
+
+    fn is_quiet(&self) -> bool {
+        self.is_quiet()
+    }
+
+    fn sweep(&mut self) {
+        self.visit_all();
+    }
+}
+
+impl KernelCopier for Link {
+    fn can(&self, direction: Direction) -> bool {
+        self.copier().is_some_and(|copier| copier.can(direction))
+    }
+
+    fn copy(&self, copy: KernelCopy<'_>) -> Result<(), Refused> {
+        self.copier().ok_or(Refused)?.copy(copy)
+    }
+
+    fn trade_notice(&self, own: u64) -> Option<u64> {
+        self.trade_notice(own)
+    }
+
+    fn claim(&self, share: &mut Share, most: usize) -> Option<Range<usize>> {
+        self.claim(share, most)
+    }
+}

@@ -1,0 +1,159 @@
+//! The work that a request leaves behind: replies that found no room, and long transfers.
+
+use std::collections::VecDeque;
+
+use shm::{KernelCopy, PeerId, Refusal, Refused, Share, Sink};
+use zerocopy::IntoBytes;
+
+use super::server::{Get, Job, Server, Step};
+use crate::channel::Outlet;
+use crate::host::Host;
+use crate::place::Rights;
+use crate::wire::{Offer, Reply, reply};
+
+impl<O: Outlet, H: Host> Server<O, H> {
+    /// Takes each origin's jobs a little further.
+    #[inline(never)]
+    pub(super) fn work(&mut self, is_free: bool) -> usize {
+        let (mut backlogged, mut steps) = (std::mem::take(&mut self.backlogged), 0);
+        backlogged.retain(|to| {
+            let mut jobs = std::mem::take(&mut self.jobs[to.index()]);
+            steps += self.work_for(*to, &mut jobs, is_free);
+            self.jobs[to.index()] = jobs;
+            !self.jobs[to.index()].is_empty()
+        });
+        self.backlogged = backlogged;
+        steps
+    }
+
+    /// Stops after one chunk of a long job, since this process may have data of its own to fetch.
+    fn work_for(&mut self, to: PeerId, jobs: &mut VecDeque<Job>, is_free: bool) -> usize {
+        let mut steps = 0;
+        while let Some(job) = jobs.front_mut() {
+            let (ticket, step) = match job {
+                Job::Reply(kind, reply) => (reply.ticket, self.send_reply(to, *kind, *reply)),
+                Job::Output(reply, bytes) => {
+                    let bytes = bytes.as_slice().into();
+                    let sent = self.outlet.try_send(to, reply::NEXT, reply.as_bytes(), bytes);
+                    (reply.ticket, sent.map(|()| Step::Finished))
+                }
+                Job::Dma(_, transfer) if !transfer.is_finished() => break,
+                Job::Dma(reply, _) => (reply.ticket, self.send_reply(to, reply::COPIED, *reply)),
+                Job::Get(get) => (get.span.place.ticket, self.send_data(to, get)),
+                Job::Stream(get, share) => (get.span.place.ticket, self.stream(to, get, share)),
+                Job::Copy { .. } if !is_free => break,
+                Job::Copy { offer, share, is_put } => {
+                    (offer.span.place.ticket, self.copy(to, offer, share, *is_put))
+                }
+            };
+            match step {
+                Ok(Step::Finished) | Err(Refusal::Gone) => drop(jobs.pop_front()),
+                Ok(Step::Advanced) => return steps + 1,
+                Ok(Step::Settled(kind, value)) => {
+                    let reply = Reply { ticket, value };
+                    if self.send_reply(to, kind, reply).is_err() {
+                        jobs.push_front(Job::Reply(kind, reply));
+                    }
+                    return steps + 1;
+                }
+                Err(Refusal::Full | Refusal::Starved) => break,
+            }
+            steps += 1;
+        }
+        steps
+    }
+
+    /// Sends the next chunk.
+    #[inline(always)]
+    pub(super) fn send_data(&mut self, to: PeerId, get: &mut Get) -> Result<Step, Refusal> {
+        let (ticket, whole, rest) = (get.span.place.ticket, get.span.extent(), &mut get.rest);
+        let end = rest.start
+            + rest.len().min(self.outlet.chunk(to).unwrap_or(self.chunks.size(whole.len)));
+        let head = Reply { ticket, value: rest.start as u64 };
+        match self.host.read(
+            whole,
+            rest.start..end,
+            #[inline(always)]
+            |bytes| self.outlet.try_send(to, get.reply, head.as_bytes(), bytes),
+        ) {
+            Ok(sent) => sent?,
+            Err(fault) => {
+                return self.send_reply(to, reply::FAILED, Reply { ticket, value: fault as u64 });
+            }
+        }
+        rest.start = end;
+        if end < rest.end {
+            return Ok(Step::Advanced);
+        }
+        if get.is_last {
+            self.host.finished(to, whole, Rights::Read, None);
+        }
+        Ok(Step::Finished)
+    }
+
+    fn stream(&mut self, to: PeerId, get: &mut Get, share: &mut Share) -> Result<Step, Refusal> {
+        let len = get.span.len;
+        let chunk = self.chunks.size(len);
+        if get.rest.is_empty() {
+            if self.host.read(get.span.extent(), 0..0, |_| ()).is_err() {
+                return self.give_up(to, share, 0);
+            }
+            // A chunk that is claimed and then waits here would keep the origin from finishing alone.
+            if !self.outlet.has_room(to, size_of::<Reply>(), chunk.min(len)) {
+                return Err(Refusal::Full);
+            }
+            match self.outlet.direct(to)?.kernel()?.claim(share, chunk) {
+                Some(claimed) => get.rest = claimed,
+                None => return Ok(Step::Finished),
+            }
+        }
+        self.send_data(to, get)?;
+        Ok(if get.rest.start == len { Step::Finished } else { Step::Advanced })
+    }
+
+    fn copy(
+        &mut self,
+        to: PeerId,
+        offer: &Offer,
+        share: &mut Share,
+        is_put: bool,
+    ) -> Result<Step, Refusal> {
+        let copier = self.outlet.direct(to)?.kernel()?;
+        let Some(range) = copier.claim(share, offer.chunk) else { return Ok(Step::Finished) };
+        let (whole, claimed) = (offer.span.extent(), range.len());
+        let (copied, used) = if is_put {
+            let there = offer.origin.wrapping_add(range.start as u64);
+            let read = |sink: Sink<'_>| copier.copy(KernelCopy::Read(there, sink));
+            (self.host.write(whole, range, Rights::Write, read), Rights::Write)
+        } else {
+            let there =
+                self.host.at_origin(offer.origin, whole.len).map(|all| all.slice(range.clone()));
+            let copied = self.host.read(whole, range, |source| {
+                copier.copy(KernelCopy::Write(source, there.ok_or(Refused)?))
+            });
+            (copied, Rights::Read)
+        };
+        match copied {
+            Ok(Ok(())) => {
+                if share.is_all_taken() {
+                    self.host.finished(to, whole, used, None);
+                }
+                Ok(Step::Settled(reply::COPIED, claimed as u64))
+            }
+            Ok(Err(Refused)) => self.give_up(to, share, claimed),
+            Err(fault) => {
+                copier.claim(share, usize::MAX);
+                Ok(Step::Settled(reply::FAILED, fault as u64))
+            }
+        }
+    }
+
+    /// Claims what is left of a transfer, so that the origin can start it afresh as plain messages.
+    fn give_up(&mut self, to: PeerId, share: &mut Share, claimed: usize) -> Result<Step, Refusal> {
+        let rest = self.outlet.direct(to)?.kernel()?.claim(share, usize::MAX);
+        Ok(match claimed + rest.map_or(0, |rest| rest.len()) {
+            0 => Step::Finished,
+            bytes => Step::Settled(reply::UNABLE, bytes as u64),
+        })
+    }
+}

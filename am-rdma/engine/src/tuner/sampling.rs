@@ -1,0 +1,169 @@
+//! Finding the faster of two protocols for transfers of one size, by timing the transfers themselves.
+//!
+//! Which is faster depends on the distance between the cores, on whose cache holds the data and on
+//! whether the target is busy, and all of that changes as a program runs. So transfers go in samples of
+//! one protocol. The best so far gets most samples, and the other is probed now and then, more rarely the
+//! more often and the more clearly it has been slower.
+
+use std::time::Duration;
+
+/// A sample counts at least this many bytes and transfers, but fewer where `LONG_SAMPLE` bytes are reached.
+const SAMPLE_BYTES: usize = 1 << 20;
+const SAMPLE_TRANSFERS: usize = 8;
+const LONG_SAMPLE: usize = 16 << 20;
+/// The most samples between two probes, for each time that the last was as slow as the best.
+const SAMPLES_PER_SLOWNESS: f32 = 64.0;
+/// If the best one's speed changes by this factor, a probe follows at once.
+const SHIFT: f32 = 1.4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    /// Copying in and out of shared memory at the same time.
+    Pipelined,
+    /// Copying by the kernel.
+    SingleCopy,
+}
+
+/// The protocol for one transfer.
+#[derive(Clone, Copy)]
+pub struct Pick {
+    pub protocol: Protocol,
+    /// The sample for which it counts.
+    sample: Option<u32>,
+}
+
+#[derive(Default)]
+struct Sample {
+    number: u32,
+    transfers: usize,
+    bytes: usize,
+    time: Duration,
+}
+
+pub struct Sampler {
+    best: Protocol,
+    sample: Sample,
+    sample_transfers: usize,
+    /// After a change of protocol, this many transfers pay for moving data between caches and do not count.
+    warming: usize,
+    /// The best one's samples before the next probe, which runs while this is zero.
+    samples_left: u32,
+    /// How many samples it was given after the last probe.
+    interval: u32,
+    /// Seconds per byte in the best one's last samples, and at the last probe.
+    recent: [f32; 4],
+    at_last_probe: Option<f32>,
+}
+
+impl Sampler {
+    /// A sampler for transfers of about `bytes`.
+    pub fn new(best: Protocol, bytes: usize) -> Self {
+        let sample_transfers = (LONG_SAMPLE / bytes).clamp(2, SAMPLE_TRANSFERS);
+        let (sample, recent, at_last_probe) = (Sample::default(), [f32::MAX; 4], None);
+        Self {
+            best,
+            sample,
+            sample_transfers,
+            warming: 2,
+            samples_left: 2,
+            interval: 1,
+            recent,
+            at_last_probe,
+        }
+    }
+
+    fn current(&self) -> Protocol {
+        match (self.best, self.samples_left) {
+            (Protocol::Pipelined, 0) => Protocol::SingleCopy,
+            (Protocol::SingleCopy, 0) => Protocol::Pipelined,
+            (best, _) => best,
+        }
+    }
+
+    pub fn pick(&mut self) -> Pick {
+        let sample = (self.warming == 0).then_some(self.sample.number);
+        self.warming = self.warming.saturating_sub(1);
+        Pick { protocol: self.current(), sample }
+    }
+
+    pub fn note(&mut self, pick: Pick, bytes: usize, time: Duration) {
+        let sample = &mut self.sample;
+        if pick.sample != Some(sample.number) {
+            return;
+        }
+        (sample.transfers, sample.bytes, sample.time) =
+            (sample.transfers + 1, sample.bytes + bytes, sample.time + time);
+        if sample.transfers < self.sample_transfers || sample.bytes < SAMPLE_BYTES {
+            return;
+        }
+        let cost = sample.time.as_secs_f32() / sample.bytes as f32;
+        *sample = Sample { number: sample.number.wrapping_add(1), ..Sample::default() };
+        if self.samples_left == 0 {
+            self.end_probe(cost)
+        } else {
+            self.end_sample_of_best(cost)
+        }
+        if self.current() != pick.protocol {
+            self.warming = self.sample_transfers * 3 / 2;
+        }
+    }
+
+    /// The lowest of several samples, since an interrupt or the peer's own probe slows some down.
+    fn best_cost(&self) -> f32 {
+        self.recent.into_iter().fold(f32::MAX, f32::min)
+    }
+
+    fn end_sample_of_best(&mut self, cost: f32) {
+        self.recent.rotate_right(1);
+        self.recent[0] = cost;
+        self.samples_left -= 1;
+        let now = self.best_cost();
+        if self.at_last_probe.is_some_and(|then| now > then * SHIFT || then > now * SHIFT) {
+            (self.samples_left, self.interval) = (0, 1);
+        }
+    }
+
+    fn end_probe(&mut self, cost: f32) {
+        let slowness = cost / self.best_cost();
+        if slowness < 1.0 {
+            (self.best, self.recent, self.interval) = (self.current(), [cost; 4], 1);
+        }
+        self.interval =
+            (self.interval * 4).min((SAMPLES_PER_SLOWNESS * slowness.clamp(1.0, 4.0)) as u32);
+        self.samples_left = self.interval;
+        self.at_last_probe = Some(self.best_cost());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The share of `count` transfers that go directly, if the two protocols take these microseconds.
+    fn direct_share(sampler: &mut Sampler, count: u32, [overlapped, direct]: [u64; 2]) -> f32 {
+        let protocols = (0..count).map(|number| {
+            let pick = sampler.pick();
+            let hiccup = if number % 397 == 0 { 5000 } else { 0 };
+            let micros = if pick.protocol == Protocol::SingleCopy { direct } else { overlapped };
+            sampler.note(pick, 1 << 20, Duration::from_micros(micros + hiccup));
+            pick.protocol
+        });
+        protocols.filter(|protocol| *protocol == Protocol::SingleCopy).count() as f32 / count as f32
+    }
+
+    #[test]
+    fn the_faster_protocol_gets_nearly_everything_as_conditions_change() {
+        let mut sampler = Sampler::new(Protocol::Pipelined, 1 << 20);
+        assert!(direct_share(&mut sampler, 5000, [170, 55]) > 0.95);
+        assert!(direct_share(&mut sampler, 5000, [110, 240]) < 0.05);
+        assert!(direct_share(&mut sampler, 5000, [110, 90]) > 0.85);
+    }
+
+    #[test]
+    fn transfers_that_began_in_an_earlier_sample_are_not_counted() {
+        let mut sampler = Sampler::new(Protocol::SingleCopy, 1 << 20);
+        let picks: Vec<_> = (0..100).map(|_| sampler.pick()).collect();
+        picks.into_iter().for_each(|pick| sampler.note(pick, 1 << 20, Duration::from_micros(1)));
+        assert_eq!(sampler.sample.number, 1);
+    }
+}

@@ -1,0 +1,86 @@
+//! Open MPI's names for atomics, and which of them rsamsh does.
+
+use std::ffi::{c_int, c_void};
+
+use engine::{Action, Datatype, Op, Word, Work};
+use opal::hooks::Element;
+use opal_sys::*;
+use shm::Sink;
+
+pub const FLAGS: u32 = MCA_BTL_ATOMIC_SUPPORTS_ADD
+    | MCA_BTL_ATOMIC_SUPPORTS_AND
+    | MCA_BTL_ATOMIC_SUPPORTS_OR
+    | MCA_BTL_ATOMIC_SUPPORTS_XOR
+    | MCA_BTL_ATOMIC_SUPPORTS_LAND
+    | MCA_BTL_ATOMIC_SUPPORTS_LOR
+    | MCA_BTL_ATOMIC_SUPPORTS_LXOR
+    | MCA_BTL_ATOMIC_SUPPORTS_SWAP
+    | MCA_BTL_ATOMIC_SUPPORTS_CSWAP
+    | MCA_BTL_ATOMIC_SUPPORTS_32BIT
+    | MCA_BTL_ATOMIC_SUPPORTS_GLOB;
+
+/// An atomic as Open MPI asks for it.
+pub struct Atomic {
+    op: Option<Op>,
+    operand: u64,
+    compare: u64,
+    flags: c_int,
+}
+
+impl Atomic {
+    #[inline(always)]
+    pub fn new(op: mca_btl_base_atomic_op_t, operand: u64, flags: c_int) -> Self {
+        let op = match op {
+            MCA_BTL_ATOMIC_ADD => Some(Op::Sum),
+            MCA_BTL_ATOMIC_AND => Some(Op::BitAnd),
+            MCA_BTL_ATOMIC_OR => Some(Op::BitOr),
+            MCA_BTL_ATOMIC_XOR => Some(Op::BitXor),
+            MCA_BTL_ATOMIC_LAND => Some(Op::LogicalAnd),
+            MCA_BTL_ATOMIC_LOR => Some(Op::LogicalOr),
+            MCA_BTL_ATOMIC_LXOR => Some(Op::LogicalXor),
+            MCA_BTL_ATOMIC_MIN => Some(Op::Min),
+            MCA_BTL_ATOMIC_MAX => Some(Op::Max),
+            MCA_BTL_ATOMIC_SWAP => Some(Op::Write),
+            _ => None,
+        };
+        Self { op, operand, compare: 0, flags }
+    }
+
+    #[inline(always)]
+    pub fn compare_and_swap(compare: u64, operand: u64, flags: c_int) -> Self {
+        Self { op: Some(Op::SwapIfEq), operand, compare, flags }
+    }
+
+    /// The interface does not say whether the integers of a MIN or MAX are signed, and 4.1 passes a complex
+    /// number as a float. Where the hooks do not know, the operation is declined. osc/rdma then redoes the
+    /// whole array under a lock, which is right because every element of an array is declined alike.
+    ///
+    /// # Safety
+    /// `result` must be null, or have room for the old value until the operation completes.
+    #[inline(always)]
+    pub unsafe fn into_work(self, result: *mut c_void) -> Option<Work> {
+        let (op, flags) = (self.op?, self.flags as u32);
+        let is_float = flags & MCA_BTL_ATOMIC_FLAG_FLOAT != 0;
+        let element = if is_float || matches!(op, Op::Min | Op::Max) {
+            Element::current()?
+        } else {
+            Element::Unsigned
+        };
+        let datatype = match (element, is_float, flags & MCA_BTL_ATOMIC_FLAG_32BIT != 0) {
+            (Element::Unsigned, false, true) => Datatype::U32,
+            (Element::Unsigned, false, false) => Datatype::U64,
+            (Element::Signed, false, true) => Datatype::I32,
+            (Element::Signed, false, false) => Datatype::I64,
+            (Element::Complex, true, false) if matches!(op, Op::Sum | Op::Write) => {
+                Datatype::ComplexF32
+            }
+            _ => return None,
+        };
+        let action = Action { op, datatype, fetches: !result.is_null() };
+        // SAFETY: the caller's promise.
+        let result = unsafe {
+            Sink::from_raw(result.cast(), if action.fetches { datatype.size() } else { 0 })
+        };
+        Some(Work::Atomic(Word { action, operand: self.operand, compare: self.compare }, result))
+    }
+}

@@ -1,0 +1,233 @@
+//! Sending ob1's fragments.
+
+use std::collections::VecDeque;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use config::Counter;
+use opal::btl::descriptor::Descriptor;
+use opal::convertor::Convertor;
+use runtime::{COUNTS, Gate, Pass, Threading};
+use shm::{Fate, INLINE, Node, PeerId, Queue, Sender, Source};
+
+use crate::descriptors::{Descriptors, Wish};
+
+struct State {
+    queue: Queue<Descriptor>,
+    /// Descriptors whose callbacks are due.
+    finished: VecDeque<(Descriptor, Fate)>,
+    descriptors: Descriptors,
+}
+
+pub struct Outgoing {
+    state: Gate<State>,
+    is_busy: AtomicBool,
+}
+
+impl Outgoing {
+    pub fn new(threading: Threading, sender: Sender) -> Self {
+        let (finished, descriptors) = Default::default();
+        let state = State { queue: Queue::new(sender), finished, descriptors };
+        Self { state: Gate::new(threading, state), is_busy: AtomicBool::new(false) }
+    }
+
+    /// Enters the gate, after waiting outside it for a first contact.
+    #[inline(always)]
+    fn enter_for(&self, node: &Node, to: PeerId) -> Pass<'_, State> {
+        self.state.enter_prepared(|state| state.queue.sender().is_attached(to), || node.connect(to))
+    }
+
+    /// The fast path of [`Self::send_now`], for a message that is one cache line. It calls nothing.
+    #[inline(always)]
+    pub fn send_short(
+        &self,
+        to: PeerId,
+        tag: u8,
+        header: Source<'_>,
+        data: &Convertor<'_>,
+    ) -> bool {
+        let Some(bytes) = data.in_place() else { return false };
+        let Some(mut state) = self.state.try_enter() else { return false };
+        let is_sent = state.queue.send_short(to, tag, header, bytes);
+        if is_sent {
+            COUNTS.raise_alone(Counter::Sends);
+        }
+        is_sent
+    }
+
+    /// Packs a message straight into shared memory. Returns false, and leaves the convertor as it
+    /// was, if there is no room.
+    pub fn send_now(
+        &self,
+        node: &Node,
+        to: PeerId,
+        tag: u8,
+        header: Source<'_>,
+        data: Convertor<'_>,
+    ) -> bool {
+        let (in_place, len) = (data.in_place(), header.len() + data.len());
+        let state = &mut *self.enter_for(node, to);
+        let Ok(mut room) = state.queue.reserve(to, header.len(), len) else { return false };
+        match in_place {
+            Some(bytes) => room.fill(header, bytes),
+            None => {
+                let mut sink = room.sink();
+                sink.put(header);
+                assert_eq!(data.pack(sink), len - header.len(), "a whole message packs whole");
+            }
+        }
+        room.commit(tag);
+        COUNTS.raise_alone(Counter::Sends);
+        if len > INLINE {
+            self.is_busy.store(true, Relaxed);
+        }
+        true
+    }
+
+    pub fn allocate(&self, node: &Node, wish: Wish) -> Option<Descriptor> {
+        let State { queue, descriptors, .. } = &mut *self.enter_for(node, wish.to.peer());
+        descriptors.take(queue, wish)
+    }
+
+    pub fn free(&self, descriptor: Descriptor) {
+        self.state.enter().recycle(descriptor);
+    }
+
+    /// Returns true if the message has gone and no callback will follow. Callbacks run from progress
+    /// only, because some callers hold a lock that theirs takes.
+    pub fn send(&self, to: PeerId, tag: u8, mut descriptor: Descriptor) -> bool {
+        descriptor.set_tag(tag);
+        let state = &mut *self.state.enter();
+        COUNTS.raise_alone(Counter::Sends);
+        match state.queue.send(to, descriptor) {
+            Some((descriptor, Fate::Sent)) if !descriptor.flags().always_calls_back() => {
+                if descriptor.flags().is_ours() {
+                    state.recycle(descriptor);
+                }
+                return true;
+            }
+            Some(finished) => state.finished.push_back(finished),
+            None => COUNTS.raise_alone(Counter::QueuedSends),
+        }
+        self.is_busy.store(true, Relaxed);
+        false
+    }
+
+    /// Whether [`Self::flush`] has anything to do.
+    #[inline(always)]
+    pub fn is_busy(&self) -> bool {
+        self.is_busy.load(Relaxed)
+    }
+
+    /// Sends what was queued and runs the callbacks that are due. Returns how many there were.
+    /// `has_lost` is [`Runtime::has_lost`](runtime::Runtime::has_lost).
+    #[inline(never)]
+    pub fn flush(&self, is_idle: bool, has_lost: impl Fn(PeerId) -> bool) -> usize {
+        let mut state = self.state.enter();
+        if is_idle {
+            state.queue.prepare();
+        }
+        let State { queue, finished, .. } = &mut *state;
+        queue.flush(|descriptor, fate| finished.push_back((descriptor, fate)));
+        // Callbacks send more, so only those that are due now are run.
+        let due = finished.len();
+        for _ in 0..due {
+            let Some((descriptor, fate)) = state.finished.pop_front() else { break };
+            drop(state);
+            // Stock transports, too, take it as sent when the peer has finalized without it.
+            let is_cancelled = fate == Fate::Undeliverable && has_lost(descriptor.peer());
+            let spent = if is_cancelled { descriptor.if_ours() } else { descriptor.call_back() };
+            state = self.state.enter();
+            spent.into_iter().for_each(|descriptor| state.recycle(descriptor));
+        }
+        let State { queue, finished, .. } = &*state;
+        self.is_busy.store(
+            !queue.is_empty() || queue.sender().would_prepare() || !finished.is_empty(),
+            Relaxed,
+        );
+        due
+    }
+
+    pub fn has_waiting(&self, to: PeerId) -> bool {
+        self.state.enter().queue.has_waiting(to)
+    }
+
+    pub fn forget(&self, peer: PeerId) {
+        self.state.enter().queue.forget(peer);
+    }
+}
+
+impl State {
+    fn recycle(&mut self, descriptor: Descriptor) {
+        self.descriptors.put(&mut self.queue, descriptor);
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        let finished = self.finished.drain(..).filter_map(|(descriptor, _)| descriptor.if_ours());
+        finished.for_each(|descriptor| drop(descriptor.into_spare()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use config::{Counts, Settings};
+    use opal::btl::descriptor::Flags;
+    use opal::btl::endpoint::BtlEndpoint;
+    use opal::btl::module::Role;
+    use opal_sys::MCA_BTL_DES_FLAGS_BTL_OWNERSHIP;
+    use shm::{Lane, Receiver, Usage};
+
+    use super::*;
+
+    // Descriptors are objects of OPAL's.
+    #[allow(unsafe_code)]
+    #[link(name = "open-pal")]
+    unsafe extern "C" {}
+
+    const SLOTS: usize = 4;
+
+    fn loopback() -> (Node, Outgoing, Receiver) {
+        let settings = Settings { ring_slots: SLOTS, ..Settings::default() };
+        let node = Node::open(&settings, 1, 0, Counts::unread()).unwrap();
+        let ends = node.open_lane(Usage::two_way(Lane::new(0), settings.bulk_quota));
+        (node, Outgoing::new(Threading::multiple(), ends.sender), ends.receiver)
+    }
+
+    fn wish(len: usize, is_piece: bool) -> Wish {
+        let to = BtlEndpoint::new(Role::Windows, PeerId::OWN);
+        Wish { to, head: 0, len, flags: Flags(MCA_BTL_DES_FLAGS_BTL_OWNERSHIP), is_piece }
+    }
+
+    #[test]
+    fn a_backlog_keeps_its_order_and_each_fragment_in_it_completes_once() {
+        let (node, outgoing, receiver) = loopback();
+        let sent: Vec<_> =
+            (0..40).map(|tag| (tag, vec![tag; [8, 3000][usize::from(tag % 3 % 2)]])).collect();
+        let gone_at_once = sent.iter().filter(|(tag, bytes)| {
+            let mut descriptor = outgoing.allocate(&node, wish(bytes.len(), false)).unwrap();
+            descriptor.sink().put(bytes.as_slice().into());
+            outgoing.send(PeerId::OWN, *tag, descriptor)
+        });
+        assert_eq!(gone_at_once.count(), SLOTS);
+        let (mut received, mut completed) = (Vec::new(), 0);
+        for _ in 0..3 * sent.len() {
+            receiver.poll(|message| {
+                received.push((message.tag, Vec::new()));
+                message.bytes.append_to(&mut received.last_mut().unwrap().1);
+                Ok(())
+            });
+            completed += outgoing.flush(false, |_| false);
+        }
+        assert_eq!((received == sent, completed), (true, sent.len() - SLOTS));
+    }
+
+    #[test]
+    fn only_a_later_piece_is_refused_while_the_peer_is_behind() {
+        let (node, outgoing, _receiver) = loopback();
+        while outgoing.send(PeerId::OWN, 0, outgoing.allocate(&node, wish(1000, true)).unwrap()) {}
+        let is_given = |is_piece| outgoing.allocate(&node, wish(1000, is_piece)).is_some();
+        assert_eq!([is_given(true), is_given(false)], [false, true]);
+    }
+}

@@ -1,0 +1,198 @@
+#include "hooks.h"
+
+#include "ompi_config.h"
+
+/* Where the PML is called directly, its own header may be missing, and the wrappers are merely not called. */
+#undef MCA_ompi_pml_DIRECT_CALL
+#define MCA_ompi_pml_DIRECT_CALL 0
+
+#include "ompi/communicator/communicator.h"
+#include "ompi/datatype/ompi_datatype.h"
+#include "ompi/mca/osc/base/base.h"
+#include "ompi/mca/pml/pml.h"
+#include "ompi/win/win.h"
+
+/* A program may have OPAL alone. */
+#pragma weak mca_pml
+#pragma weak ompi_communicator_t_class
+#pragma weak ompi_group_t_class
+#pragma weak ompi_request_functions
+
+static _Thread_local struct rsamsh_call of_thread;
+static struct rsamsh_call of_process;
+
+/* In a plugin, a thread's own variable costs a call. */
+static inline struct rsamsh_call *current(void)
+{
+    return opal_uses_threads ? &of_thread : &of_process;
+}
+
+struct rsamsh_call *rsamsh_current_call(void)
+{
+    return current();
+}
+
+/* Each row is a table, one of its entries, and that function's parameters and arguments. */
+#define WAITS(X)                                                                                              \
+    X(mca_pml, pml_recv,                                                                                      \
+      (void *a, size_t b, ompi_datatype_t *c, int d, int e, ompi_communicator_t *f, ompi_status_public_t *g), \
+      (a, b, c, d, e, f, g))                                                                                  \
+    X(mca_pml, pml_mrecv, (void *a, size_t b, ompi_datatype_t *c, MPI_Message *d, ompi_status_public_t *e),   \
+      (a, b, c, d, e))                                                                                        \
+    X(mca_pml, pml_send,                                                                                      \
+      (const void *a, size_t b, ompi_datatype_t *c, int d, int e, mca_pml_base_send_mode_t f, MPI_Comm g),    \
+      (a, b, c, d, e, f, g))                                                                                  \
+    X(mca_pml, pml_probe, (int a, int b, MPI_Comm c, ompi_status_public_t *d), (a, b, c, d))                  \
+    X(mca_pml, pml_mprobe, (int a, int b, MPI_Comm c, MPI_Message *d, ompi_status_public_t *e),               \
+      (a, b, c, d, e))                                                                                        \
+    X(ompi_request_functions, req_wait, (MPI_Request *a, ompi_status_public_t *b), (a, b))                    \
+    X(ompi_request_functions, req_wait_all, (size_t a, MPI_Request *b, ompi_status_public_t *c), (a, b, c))   \
+    X(ompi_request_functions, req_wait_any, (size_t a, MPI_Request *b, int *c, ompi_status_public_t *d),      \
+      (a, b, c, d))                                                                                           \
+    X(ompi_request_functions, req_wait_some,                                                                  \
+      (size_t a, MPI_Request *b, int *c, int *d, ompi_status_public_t *e), (a, b, c, d, e))
+
+/* Defines a wrapper that gives a field of the current call a value meanwhile. */
+#define WRAPPER(entry, parameters, arguments, field, value) \
+    static int(*inner_##entry) parameters;                  \
+    static int outer_##entry parameters                     \
+    {                                                       \
+        struct rsamsh_call *call = current();               \
+        __auto_type before = call->field;                   \
+        call->field = value;                                \
+        int status = inner_##entry arguments;               \
+        call->field = before;                               \
+        return status;                                      \
+    }
+#define HOOK(table, entry, ...)          \
+    if ((table).entry != outer_##entry) { \
+        inner_##entry = (table).entry;   \
+        (table).entry = outer_##entry;   \
+    }
+#define UNHOOK(table, entry, ...)       \
+    if ((table).entry == outer_##entry) \
+        (table).entry = inner_##entry;
+
+#define WAIT(table, entry, parameters, arguments) WRAPPER(entry, parameters, arguments, waits, before + 1)
+WAITS(WAIT)
+
+static void (*on_joined)(const void *, uint32_t), (*on_freed)(const void *);
+static int (*inner_pml_add_comm)(MPI_Comm), (*inner_pml_del_comm)(MPI_Comm);
+
+static void note_jobs(MPI_Comm communicator, const ompi_group_t *group)
+{
+    uint32_t last = OPAL_PROC_MY_NAME.jobid;
+    for (int rank = 0; group != NULL && rank < group->grp_proc_count; rank++) {
+        /* Only a process of the own job can be a sentinel. */
+        ompi_proc_t *proc = group->grp_proc_pointers[rank];
+        if (proc != NULL && !ompi_proc_is_sentinel(proc) && proc->super.proc_name.jobid != last)
+            on_joined(communicator, last = proc->super.proc_name.jobid);
+    }
+}
+
+static int outer_pml_add_comm(MPI_Comm communicator)
+{
+    note_jobs(communicator, communicator->c_local_group);
+    if (communicator->c_remote_group != communicator->c_local_group)
+        note_jobs(communicator, communicator->c_remote_group);
+    return inner_pml_add_comm(communicator);
+}
+
+static int outer_pml_del_comm(MPI_Comm communicator)
+{
+    on_freed(communicator);
+    return inner_pml_del_comm(communicator);
+}
+
+#define FITS(class) (OBJ_CLASS(class)->cls_sizeof == sizeof(class))
+
+bool rsamsh_hook_pml(void (*joined)(const void *, uint32_t), void (*freed)(const void *))
+{
+    if (&mca_pml == NULL)
+        return false;
+    /* An older C library takes the loader's lock at the first use by any thread, so that must not be in a wait. */
+    *(volatile unsigned *)&of_thread.waits;
+    WAITS(HOOK)
+    /* A communicator's layout changes within a series. */
+    if (OMPI_GROUP_SPARSE || !FITS(ompi_communicator_t) || !FITS(ompi_group_t))
+        return false;
+    on_joined = joined, on_freed = freed;
+    HOOK(mca_pml, pml_add_comm)
+    HOOK(mca_pml, pml_del_comm)
+    return true;
+}
+
+void rsamsh_unhook_pml(void)
+{
+    if (&mca_pml == NULL)
+        return;
+    WAITS(UNHOOK)
+    UNHOOK(mca_pml, pml_add_comm)
+    UNHOOK(mca_pml, pml_del_comm)
+}
+
+#if OPAL_MAJOR_VERSION >= 5
+
+void rsamsh_hook_accumulates(void)
+{
+}
+
+#else
+
+#pragma weak ompi_mpi_long
+#pragma weak ompi_mpi_unsigned_long
+#pragma weak ompi_osc_base_framework
+#pragma weak ompi_win_t_class
+
+/* The numbers of the basic types differ between releases, so they are taken from types that have just one. */
+static enum rsamsh_element element_of(const ompi_datatype_t *datatype)
+{
+    uint32_t used = datatype->super.bdt_used;
+    if (used & (opal_datatype_int4.bdt_used | opal_datatype_int8.bdt_used | MPI_LONG->super.bdt_used))
+        return RSAMSH_SIGNED;
+    if (used & (opal_datatype_uint4.bdt_used | opal_datatype_uint8.bdt_used | MPI_UNSIGNED_LONG->super.bdt_used))
+        return RSAMSH_UNSIGNED;
+    return used & opal_datatype_float_complex.bdt_used ? RSAMSH_COMPLEX : RSAMSH_UNKNOWN;
+}
+
+#define ORIGIN const void *a, int b, MPI_Datatype c
+#define RESULT void *d, int e, MPI_Datatype f
+#define TARGET int g, ptrdiff_t h, int i, MPI_Datatype type, MPI_Op j, MPI_Win k
+#define ACCUMULATES(X)                                                                                       \
+    X(*module, osc_accumulate, (ORIGIN, TARGET), (a, b, c, g, h, i, type, j, k))                             \
+    X(*module, osc_raccumulate, (ORIGIN, TARGET, MPI_Request *l), (a, b, c, g, h, i, type, j, k, l))         \
+    X(*module, osc_get_accumulate, (ORIGIN, RESULT, TARGET), (a, b, c, d, e, f, g, h, i, type, j, k))        \
+    X(*module, osc_rget_accumulate, (ORIGIN, RESULT, TARGET, MPI_Request *l),                                \
+      (a, b, c, d, e, f, g, h, i, type, j, k, l))                                                            \
+    X(*module, osc_fetch_and_op, (const void *a, void *b, MPI_Datatype type, int c, ptrdiff_t d, MPI_Op e,   \
+                                  MPI_Win f), (a, b, type, c, d, e, f))
+
+#define ACCUMULATE(table, entry, parameters, arguments) WRAPPER(entry, parameters, arguments, element, element_of(type))
+ACCUMULATES(ACCUMULATE)
+
+static ompi_osc_base_component_select_fn_t inner_osc_select;
+
+static int outer_osc_select(MPI_Win win, void **base, size_t size, int unit, MPI_Comm communicator,
+                            opal_info_t *info, int flavor, int *model)
+{
+    int status = inner_osc_select(win, base, size, unit, communicator, info, flavor, model);
+    ompi_osc_base_module_t *module = win->w_osc_module;
+    if (status == OMPI_SUCCESS) {
+        ACCUMULATES(HOOK)
+    }
+    return status;
+}
+
+/* 4.1 starts only once, and unloads osc/rdma before it ends a BTL, so this is never undone. */
+void rsamsh_hook_accumulates(void)
+{
+    mca_base_component_list_item_t *item;
+    if (&mca_pml == NULL || !FITS(ompi_win_t) || !mca_base_framework_is_open(&ompi_osc_base_framework))
+        return;
+    OPAL_LIST_FOREACH(item, &ompi_osc_base_framework.framework_components, mca_base_component_list_item_t) {
+        if (strcmp(item->cli_component->mca_component_name, "rdma") == 0)
+            HOOK(*(ompi_osc_base_component_t *)item->cli_component, osc_select)
+    }
+}
+
+#endif

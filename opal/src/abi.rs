@@ -1,0 +1,31 @@
+//! Whether the running Open MPI is laid out like the one that we were built for. Its loader does not
+//! check, so this comes before any of its structs is touched.
+
+use config::{Cause, Diagnosis};
+use opal_sys::{
+    OPAL_MAJOR_VERSION, OPAL_MINOR_VERSION, OPAL_RELEASE_VERSION, rsamsh_header_layout,
+    rsamsh_layout, rsamsh_running_layout,
+};
+
+/// Says how they differ, if they do.
+pub fn check() -> Result<(), Diagnosis> {
+    // SAFETY: both read only class descriptions, which are alike in all series, and a word of a datatype.
+    let (running, built) = unsafe { (rsamsh_running_layout(), rsamsh_header_layout()) };
+    let rest =
+        |layout: rsamsh_layout| [layout.descriptor, layout.convertor, layout.proc_, layout.int_end];
+    let problem = if running.is_since_5_0 != built.is_since_5_0 {
+        "is of another series"
+    } else if running.object > built.object {
+        "is a debug build"
+    } else if running.object < built.object {
+        "is not a debug build, as that was"
+    } else if rest(running) != rest(built) {
+        "is of another series or was configured differently"
+    } else {
+        return Ok(());
+    };
+    Err(Cause::OtherBuild.of(format_args!(
+        "this plugin was built for Open MPI {OPAL_MAJOR_VERSION}.{OPAL_MINOR_VERSION}.\
+         {OPAL_RELEASE_VERSION}, and the running one {problem}"
+    )))
+}

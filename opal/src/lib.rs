@@ -1,0 +1,16 @@
+//! Safe types for what rsamsh uses of Open MPI, one file for each facility. What differs between Open MPI's
+//! series is here, or in the C shim of `opal-sys`.
+//!
+//! This crate is internal to rsamsh, and its interface may change in any release.
+#![allow(unsafe_code)]
+
+pub mod abi;
+pub mod btl;
+pub mod convertor;
+pub mod counters;
+pub mod global;
+pub mod hooks;
+pub mod output;
+pub mod parameters;
+pub mod process;
+pub mod progress;

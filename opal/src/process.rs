@@ -1,0 +1,96 @@
+//! Processes, and the addresses that they publish through the launcher.
+
+use std::ffi::CStr;
+use std::fmt;
+use std::ptr::{self, NonNull};
+
+use config::{Cause, Diagnosis};
+use opal_sys::{
+    OPAL_SUCCESS, opal_proc_t, rsamsh_job_is_on_one_node, rsamsh_modex_receive, rsamsh_modex_send,
+    rsamsh_own_proc, rsamsh_proc_for_name, rsamsh_proc_is_on_node, rsamsh_proc_name,
+};
+
+/// The same in every release, so that ranks of different ones can tell that they differ.
+const KEY: &CStr = c"btl.rsamsh.address";
+
+/// A job's number above a rank.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Name(pub u64);
+
+impl Name {
+    pub fn job(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "rank {}", self.0 as u32)?;
+        if self.job() == Proc::own().name().job() { Ok(()) } else { write!(f, " of another job") }
+    }
+}
+
+/// An `opal_proc_t`. It is used within one call from Open MPI, and never kept.
+#[derive(Clone, Copy)]
+pub struct Proc(NonNull<opal_proc_t>);
+
+impl Proc {
+    /// # Safety
+    /// `raw` must be null or a live process.
+    pub unsafe fn from_raw(raw: *mut opal_proc_t) -> Option<Self> {
+        NonNull::new(raw).map(Self)
+    }
+
+    pub fn own() -> Self {
+        // SAFETY: Open MPI always has a live object for the own process.
+        unsafe { Self::from_raw(rsamsh_own_proc()) }.expect("there is an own process")
+    }
+
+    pub fn named(name: Name) -> Option<Self> {
+        // SAFETY: the look-up takes any name, and gives null or a live process.
+        unsafe { Self::from_raw(rsamsh_proc_for_name(name.0)) }
+    }
+
+    pub fn as_ptr(self) -> *mut opal_proc_t {
+        self.0.as_ptr()
+    }
+
+    pub fn name(self) -> Name {
+        // SAFETY: the process is live.
+        Name(unsafe { rsamsh_proc_name(self.as_ptr()) })
+    }
+
+    pub fn is_on_node(self) -> bool {
+        // SAFETY: the process is live.
+        unsafe { rsamsh_proc_is_on_node(self.as_ptr()) }
+    }
+
+    /// What that process gave to [`publish`], if it runs rsamsh.
+    pub fn published(self) -> Option<Vec<u8>> {
+        let (mut data, mut len) = (ptr::null_mut(), 0);
+        // SAFETY: the process is live, and both results have a place.
+        let status =
+            unsafe { rsamsh_modex_receive(KEY.as_ptr(), self.as_ptr(), &mut data, &mut len) };
+        // SAFETY: on success `data` is `len` bytes from malloc, and ours.
+        (status == OPAL_SUCCESS && !data.is_null()).then(|| unsafe {
+            let bytes = std::slice::from_raw_parts(data.cast::<u8>(), len).to_vec();
+            libc::free(data);
+            bytes
+        })
+    }
+}
+
+/// Must come before the modex is committed. A later call replaces what an earlier one gave.
+pub fn publish(address: &[u8]) -> Result<(), Diagnosis> {
+    // SAFETY: the key is a C string, and the bytes are copied.
+    match unsafe { rsamsh_modex_send(KEY.as_ptr(), address.as_ptr().cast(), address.len()) } {
+        OPAL_SUCCESS => Ok(()),
+        status => Err(Cause::Other
+            .of(format_args!("the launcher did not take this rank's address (error {status})"))),
+    }
+}
+
+pub fn job_is_on_one_node() -> bool {
+    // SAFETY: it only asks the launcher, which is up before any BTL.
+    unsafe { rsamsh_job_is_on_one_node() }
+}

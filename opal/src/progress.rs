@@ -1,0 +1,35 @@
+//! Open MPI's progress loop, and whether threads run it.
+
+use std::ffi::c_int;
+use std::sync::atomic::AtomicBool;
+
+use opal_sys::{OPAL_SUCCESS, opal_progress_register, opal_progress_unregister, opal_uses_threads};
+
+/// Has `opal_progress` call a function until this is dropped.
+pub struct Registration(extern "C" fn() -> c_int);
+
+impl Registration {
+    /// The function returns how much happened.
+    pub fn new(progress: extern "C" fn() -> c_int) -> Self {
+        // SAFETY: it takes any function of this type, from any thread.
+        assert_eq!(
+            unsafe { opal_progress_register(Some(progress)) },
+            OPAL_SUCCESS,
+            "there is memory"
+        );
+        Self(progress)
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        // SAFETY: as in `new`.
+        unsafe { opal_progress_unregister(Some(self.0)) };
+    }
+}
+
+/// The flag that Open MPI's own locks rest on. A session with threads may set it later. It is only to be read.
+pub fn uses_threads() -> &'static AtomicBool {
+    // SAFETY: it is a static, which Open MPI writes only while no other thread is in a call.
+    unsafe { AtomicBool::from_ptr(&raw mut opal_uses_threads) }
+}

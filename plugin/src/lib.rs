@@ -1,0 +1,4 @@
+//! The one Rust image that holds every component. Two would be two runtimes, so each plugin file is this.
+//! `exports.map` lists the symbols that Open MPI may see.
+
+pub use mca_btl_rsamsh::mca_btl_rsamsh_component;

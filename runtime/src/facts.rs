@@ -1,0 +1,59 @@
+//! What a process publishes beside its address. A choice that two ranks must share rests on these alone.
+
+use std::cmp::Ordering;
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// How the highest other BTL of a process ranks beside rsamsh.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
+#[repr(C)]
+pub struct Rival(u8);
+
+impl Rival {
+    const EQUAL: Self = Self(1);
+
+    /// From the two exclusivities.
+    pub fn new(theirs: u32, ours: u32) -> Self {
+        match theirs.cmp(&ours) {
+            Ordering::Less => Self::default(),
+            Ordering::Equal => Self::EQUAL,
+            Ordering::Greater => Self(2),
+        }
+    }
+}
+
+/// They change with the version of the segments' layout.
+#[derive(Clone, Copy, Default, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
+#[repr(C)]
+pub struct Facts {
+    /// See [`Rival`].
+    pub rival: Rival,
+}
+
+impl Facts {
+    /// Whether a pair must leave its traffic to another BTL. ob1 would spread the messages over two that
+    /// rank alike, and cannot answer a get over a BTL that only the other rank sends by.
+    pub fn has_rival(self, other: Self) -> bool {
+        self.rival != other.rival || self.rival == Rival::EQUAL
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pair_stands_aside_together_unless_both_rank_the_btls_alike() {
+        let [lower, equal, higher] = [1, 2, 3].map(|theirs| Facts { rival: Rival::new(theirs, 2) });
+        for (one, other, stands_aside) in [
+            (lower, lower, false),
+            (higher, higher, false),
+            (equal, equal, true),
+            (lower, equal, true),
+            (lower, higher, true),
+            (equal, higher, true),
+        ] {
+            assert_eq!([one.has_rival(other), other.has_rival(one)], [stands_aside; 2]);
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Locks that cost no atomic instruction in a program that calls MPI from one thread at a time.
+#![allow(unsafe_code)]
+
+use std::cell::UnsafeCell;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crate::primitives::{AtomicBool, AtomicUsize, spin_loop, thread_number, yield_now};
+
+/// Whether threads may contend for a gate.
+#[derive(Clone, Copy)]
+pub struct Threading(&'static Flag);
+
+type Flag = std::sync::atomic::AtomicBool;
+
+impl Threading {
+    pub fn multiple() -> Self {
+        static ALWAYS: Flag = Flag::new(true);
+        Self(&ALWAYS)
+    }
+
+    /// # Safety
+    /// Until `flag` is set, which must be for good and between calls, something else must keep any two
+    /// threads from using a gate made with this at the same time.
+    pub unsafe fn while_set(flag: &'static Flag) -> Self {
+        Self(flag)
+    }
+
+    #[inline(always)]
+    fn is_contended(self) -> bool {
+        self.0.load(Relaxed)
+    }
+}
+
+/// Gives one caller at a time a `&mut T`. A call that re-enters finds it shut, as another thread does.
+pub struct Gate<T> {
+    shut: AtomicBool,
+    threading: Threading,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: only the holder of the one `Pass` reaches the value.
+unsafe impl<T: Send> Sync for Gate<T> {}
+
+pub struct Pass<'a, T>(&'a Gate<T>, PhantomData<&'a mut T>);
+
+impl<T> Gate<T> {
+    pub fn new(threading: Threading, value: T) -> Self {
+        Self { shut: AtomicBool::new(false), threading, value: UnsafeCell::new(value) }
+    }
+
+    #[inline(always)]
+    pub fn try_enter(&self) -> Option<Pass<'_, T>> {
+        if self.shut.load(Relaxed) {
+            return None;
+        }
+        if !self.threading.is_contended() {
+            self.shut.store(true, Relaxed);
+        } else if self.shut.swap(true, Acquire) {
+            return None;
+        }
+        Some(Pass(self, PhantomData))
+    }
+
+    /// Waits for the gate. No gate that is entered this way is held while Open MPI is called back.
+    #[inline(always)]
+    pub fn enter(&self) -> Pass<'_, T> {
+        self.try_enter().unwrap_or_else(|| self.wait())
+    }
+
+    /// Like [`Self::enter`], but unless the value `is_ready`, first runs `prepare`, which may
+    /// block, with the gate open.
+    #[inline(always)]
+    pub fn enter_prepared(
+        &self,
+        is_ready: impl FnOnce(&mut T) -> bool,
+        prepare: impl FnOnce(),
+    ) -> Pass<'_, T> {
+        let mut pass = self.enter();
+        if is_ready(&mut pass) {
+            return pass;
+        }
+        drop(pass);
+        prepare();
+        self.enter()
+    }
+
+    #[cold]
+    fn wait(&self) -> Pass<'_, T> {
+        assert!(
+            self.threading.is_contended(),
+            "MPI was called from two threads without MPI_THREAD_MULTIPLE"
+        );
+        loop {
+            for _ in 0..64 {
+                if let Some(pass) = self.try_enter() {
+                    return pass;
+                }
+                spin_loop();
+            }
+            yield_now();
+        }
+    }
+}
+
+impl<T> Deref for Pass<'_, T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: this pass shut the gate, so there is no other.
+        unsafe { &*self.0.value.get() }
+    }
+}
+
+impl<T> DerefMut for Pass<'_, T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: this pass shut the gate, so there is no other.
+        unsafe { &mut *self.0.value.get() }
+    }
+}
+
+impl<T> Drop for Pass<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.shut.store(false, Release);
+    }
+}
+
+/// Gives one thread at a time a `&T`, as often as it re-enters.
+pub struct ReentrantGate<T> {
+    /// The thread that is inside, or 0.
+    holder: AtomicUsize,
+    threading: Threading,
+    value: T,
+}
+
+// SAFETY: only one thread at a time reaches the value.
+unsafe impl<T: Send> Sync for ReentrantGate<T> {}
+
+impl<T> ReentrantGate<T> {
+    pub fn new(threading: Threading, value: T) -> Self {
+        Self { holder: AtomicUsize::new(0), threading, value }
+    }
+
+    /// Runs `with`, unless another thread is inside.
+    #[inline(always)]
+    pub fn try_with<R>(&self, with: impl FnOnce(&T) -> R) -> Option<R> {
+        let mut is_outermost = false;
+        if self.threading.is_contended() {
+            let (own, holder) = (thread_number(), self.holder.load(Relaxed));
+            is_outermost =
+                holder == 0 && self.holder.compare_exchange(0, own, Acquire, Relaxed).is_ok();
+            if !is_outermost && holder != own {
+                return None;
+            }
+        }
+        let result = with(&self.value);
+        if is_outermost {
+            self.holder.store(0, Release);
+        }
+        Some(result)
+    }
+}

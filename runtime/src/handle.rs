@@ -1,0 +1,62 @@
+//! The one runtime of a process, and how components share it.
+#![allow(unsafe_code)]
+
+use std::ffi::c_int;
+use std::ops::Deref;
+use std::sync::{Arc, Mutex};
+
+use config::Diagnosis;
+use opal::global::Global;
+use shm::lock;
+
+use crate::core::Runtime;
+use crate::gate::Threading;
+
+static RUNTIME: Global<Runtime> = Global::new();
+/// How many handles there are. It is held while the runtime opens or closes.
+static HANDLES: Mutex<usize> = Mutex::new(0);
+
+extern "C" fn progress() -> c_int {
+    RUNTIME.get().map_or(0, |runtime| runtime.progress() as c_int)
+}
+
+/// Keeps the runtime open.
+pub struct Handle(&'static Runtime);
+
+impl Handle {
+    /// Opens the runtime and publishes its address, unless another component has.
+    ///
+    /// # Safety
+    /// Open MPI must be starting, and have yet to commit the modex. The handle must be dropped while it ends,
+    /// with no other thread inside it. In between, threads may use the runtime only as MPI lets them use MPI.
+    pub unsafe fn open() -> Result<Self, Diagnosis> {
+        let mut handles = lock(&HANDLES);
+        if *handles == 0 {
+            // SAFETY: Open MPI's own locks rest on this flag in just that way.
+            let threading = unsafe { Threading::while_set(opal::progress::uses_threads()) };
+            RUNTIME.set(Arc::new(Runtime::open(threading, progress)?));
+        }
+        *handles += 1;
+        Ok(Self(RUNTIME.get().expect("it is open")))
+    }
+}
+
+impl Deref for Handle {
+    type Target = Runtime;
+
+    #[inline(always)]
+    fn deref(&self) -> &Runtime {
+        self.0
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        let mut handles = lock(&HANDLES);
+        *handles -= 1;
+        if *handles == 0 {
+            // SAFETY: no other handle is left, and no thread is in progress.
+            drop(unsafe { RUNTIME.take() });
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! The core under all of rsamsh's components: one for each process, which whichever starts first opens. It
+//! owns the node and its peers, Open MPI's call to progress, waiting, deaths and the counters. A component
+//! opens the lanes that it uses, and joins as a [`Client`].
+//!
+//! This crate is internal to rsamsh, and its interface may change in any release.
+
+mod core;
+mod deaths;
+mod dispatcher;
+mod facts;
+mod gate;
+mod handle;
+mod idle;
+mod one_sided;
+mod peers;
+mod serving;
+mod statistics;
+
+pub use self::core::{Client, Runtime};
+pub use dispatcher::Dispatcher;
+pub use facts::{Facts, Rival};
+pub use gate::{Gate, Pass, Threading};
+pub use handle::Handle;
+pub use one_sided::OneSided;
+pub use statistics::{COUNTS, Statistics};
+
+/// What gates are made of. Their loom model brings its own.
+mod primitives {
+    pub use std::hint::spin_loop;
+    pub use std::sync::atomic::{AtomicBool, AtomicUsize};
+    pub use std::thread::yield_now;
+
+    /// A number that no other living thread has, and that is not 0.
+    #[allow(unsafe_code)]
+    pub fn thread_number() -> usize {
+        // SAFETY: it has no conditions.
+        unsafe { libc::pthread_self() as usize }
+    }
+}

@@ -1,0 +1,132 @@
+//! Which processes rsamsh carries traffic for.
+
+use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, Once};
+
+use config::{Cause, Diagnosis, Settings, SingleCopy};
+use opal::output::{diagnose, explain, say};
+use opal::process::{self, Name, Proc};
+use shm::{Address, Interconnect, Node, PeerId, Unreachable, lock};
+use zerocopy::IntoBytes;
+
+use crate::facts::Facts;
+
+/// Why a process is left to another BTL.
+enum Obstacle {
+    Rival,
+    NoRsamsh,
+    Unreachable(Unreachable),
+}
+
+impl From<Unreachable> for Obstacle {
+    fn from(why: Unreachable) -> Self {
+        Self::Unreachable(why)
+    }
+}
+
+impl From<Obstacle> for Diagnosis {
+    fn from(obstacle: Obstacle) -> Self {
+        match obstacle {
+            Obstacle::Rival => Cause::RivalBtl.of(
+                "for one of the two that ranks as high, as smcuda does in a job that uses GPUs",
+            ),
+            Obstacle::NoRsamsh => Cause::Other.of("it does not run rsamsh"),
+            Obstacle::Unreachable(why) => Self::from(&shm::Error::from(why)),
+        }
+    }
+}
+
+pub struct Peers {
+    facts: Mutex<Facts>,
+    /// Each component asks about each process, and finding out may take a fetch and a connect.
+    decided: Mutex<HashMap<Name, Option<PeerId>>>,
+    /// Some process is reached through another BTL.
+    shares_the_job: AtomicBool,
+    complaint: Once,
+    single_copy: SingleCopy,
+}
+
+impl Peers {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            facts: Mutex::default(),
+            decided: Mutex::default(),
+            shares_the_job: AtomicBool::new(!process::job_is_on_one_node()),
+            complaint: Once::new(),
+            single_copy: settings.single_copy,
+        }
+    }
+
+    /// Publishes the address, and the facts as `change` leaves them.
+    pub fn publish(&self, node: &Node, change: impl FnOnce(&mut Facts)) -> Result<(), Diagnosis> {
+        let facts = &mut *lock(&self.facts);
+        change(facts);
+        process::publish(&[node.address().to_bytes(), facts.as_bytes()].concat())
+    }
+
+    /// The peer for `proc`, if rsamsh is to carry its traffic. That process decides alike.
+    pub fn claim(&self, node: &Node, proc: Proc) -> Option<PeerId> {
+        let known = lock(&self.decided).get(&proc.name()).copied();
+        let peer = known.unwrap_or_else(|| {
+            let peer =
+                self.decide(node, proc).map_err(|obstacle| self.leave(proc.name(), obstacle)).ok();
+            *lock(&self.decided).entry(proc.name()).or_insert(peer)
+        });
+        self.shares_the_job.fetch_or(peer.is_none(), Relaxed);
+        peer
+    }
+
+    /// Whether every process that this one may hear from is a peer.
+    pub fn are_all(&self) -> bool {
+        !self.shares_the_job.load(Relaxed)
+    }
+
+    fn decide(&self, node: &Node, proc: Proc) -> Result<PeerId, Obstacle> {
+        let (own, theirs, facts) = (Proc::own().name(), proc.name(), *lock(&self.facts));
+        if theirs == own {
+            return if facts.has_rival(facts) { Err(Obstacle::Rival) } else { Ok(PeerId::OWN) };
+        }
+        // Only within a job is the flag reliable. Fetching an address from another host is slow, and of no
+        // use without SCIF.
+        let is_distant = theirs.job() == own.job() && !proc.is_on_node();
+        if is_distant && node.address().scif_node().is_none() {
+            return Err(Unreachable::Host.into());
+        }
+        let (address, their_facts) =
+            Address::from_bytes(&proc.published().ok_or(Obstacle::NoRsamsh)?)?;
+        if facts.has_rival(their_facts) {
+            return Err(Obstacle::Rival);
+        }
+        let peer =
+            if is_distant { node.add_distant_peer(&address) } else { node.add_peer(&address) }?;
+        explain(format_args!("reaches {theirs} {}", self.path(node.address(), &address)));
+        Ok(peer)
+    }
+
+    /// Tells of an obstacle that the user may not have meant, once, and of any other if asked.
+    fn leave(&self, name: Name, obstacle: Obstacle) {
+        let is_surprise =
+            matches!(&obstacle, Obstacle::Unreachable(why) if *why != Unreachable::Host);
+        let predicate = format!("leaves {name} to another BTL: {}", diagnose(&obstacle.into()));
+        if is_surprise {
+            self.complaint.call_once(|| say(format_args!("{} {predicate}", Proc::own().name())));
+        }
+        explain(predicate);
+    }
+
+    /// How a pair talks, and why.
+    fn path(&self, own: &Address, theirs: &Address) -> &'static str {
+        match own.interconnect_to(theirs) {
+            Ok(Interconnect::Scif) if own.scif_node() == theirs.scif_node() => {
+                "over SCIF: btl_rsamsh_transport is scif"
+            }
+            Ok(Interconnect::Scif) => "over SCIF: it is on another SCIF node",
+            _ if self.single_copy == SingleCopy::Off => {
+                "through shared memory alone: it is on this host, and btl_rsamsh_single_copy is off"
+            }
+            _ => "through shared memory, with single copy where that pays: it is on this host",
+        }
+    }
+}

@@ -1,0 +1,51 @@
+/* What a program waits for and judges by, instead of a time: notes that ranks leave each other outside MPI,
+ * and rsamsh's counters. */
+#ifndef EVENTS_H
+#define EVENTS_H
+
+#include "check.h"
+
+static inline void announce(const char *note)
+{
+    FILE *file = fopen(note, "w");
+    CHECK(file && fclose(file) == 0, "cannot write %s: %m", note);
+}
+
+static inline void await(const char *note)
+{
+    while (access(note, F_OK) != 0)
+        usleep(1000);
+}
+
+typedef struct {
+    MPI_T_pvar_session session;
+    MPI_T_pvar_handle handle;
+} Counter;
+
+/* It counts from now on, and any thread may read it. */
+static inline Counter start_counting(const char *name)
+{
+    Counter counter;
+    int provided, index, count;
+    MPI_T_init_thread(MPI_THREAD_MULTIPLE, &provided);
+    MPI_T_pvar_session_create(&counter.session);
+    CHECK(MPI_T_pvar_get_index(name, MPI_T_PVAR_CLASS_COUNTER, &index) == MPI_SUCCESS &&
+              MPI_T_pvar_handle_alloc(counter.session, index, NULL, &counter.handle, &count) == MPI_SUCCESS,
+          "there is no counter %s", name);
+    return counter;
+}
+
+static inline unsigned long long counted(Counter counter)
+{
+    unsigned long long count;
+    CHECK(MPI_T_pvar_read(counter.session, counter.handle, &count) == MPI_SUCCESS, "cannot read a counter");
+    return count;
+}
+
+static inline void stop_counting(Counter counter)
+{
+    MPI_T_pvar_session_free(&counter.session);
+    MPI_T_finalize();
+}
+
+#endif

@@ -1,0 +1,55 @@
+//! How the messages of `tests/cases/core/threads.c` travel.
+//!
+//! ob1 looks for a BTL to fetch a long message by going once round the peer's RDMA modules, and reads where that
+//! round starts anew at each step, with no lock. If another thread's send moves the start meanwhile, it may see the
+//! module for windows twice and the one for messages never. It then sends that message in pieces.
+
+use crate::job::Job;
+use crate::outcome::Outcome;
+
+const THREADS: u64 = 4;
+const SHORT: u64 = 2800;
+const LONG: u64 = 400;
+/// An announcement, and word that the bytes have been fetched.
+const SENDS_BESIDE_A_GET: u64 = 2;
+/// 200,000 bytes in pieces of 32 KiB, and the receiver's answer to the first.
+const SENDS_IN_PIECES: u64 = 200_000_u64.div_ceil(32 << 10) + 1;
+
+fn sends_with(gets: u64) -> u64 {
+    SHORT + gets * SENDS_BESIDE_A_GET + (LONG - gets) * SENDS_IN_PIECES
+}
+
+impl Outcome {
+    /// Checks that each long message was one get, or else went in pieces, and returns how many were gets.
+    #[track_caller]
+    pub fn accounts_for_threads(&self) -> u64 {
+        // Only a send that finds its BTL moves the start, so it can mislead each other thread once.
+        let gets = self.total("gets");
+        assert!((LONG / THREADS..=LONG).contains(&gets), "there were {gets} gets");
+        self.shows(&[("sends", sends_with(gets)), ("atomics", 400)]);
+        gets
+    }
+}
+
+#[test]
+fn threads_that_run_on_several_cores_lose_nothing() {
+    Job::new("cases/core/threads").unbound().pass().accounts_for_threads();
+}
+
+#[test]
+fn threads_of_a_session_lose_nothing() {
+    needs!(SERIES_5);
+    Job::new("programs/session_threads").unbound().pass().shows(&[("sends", 153_600)]);
+}
+
+#[test]
+fn a_long_message_is_either_one_get_or_eight_sends() {
+    // What is left are the sends of starting and ending, which are the same in both runs.
+    let others = |outcome: Outcome| outcome.total("sends") - sends_with(outcome.total("gets"));
+    let job = Job::new("cases/core/threads");
+    let usual = job.pass();
+    let in_pieces = job.mca("pml_ob1_max_rdma_per_request", "0").pass();
+    usual.accounts_for_threads();
+    assert_eq!(in_pieces.total("gets"), 0);
+    assert_eq!(others(usual), others(in_pieces));
+}
