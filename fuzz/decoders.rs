@@ -1,4 +1,4 @@
-//! The first byte picks the decoder. docs/limits.md says how to run this.
+//! The first byte picks the decoder. docs/contributing.md says how to run this.
 #![no_main]
 
 #[path = "../am-rdma/tests/fuzz/meddle.rs"]

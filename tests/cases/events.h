@@ -42,6 +42,12 @@ static inline unsigned long long counted(Counter counter)
     return count;
 }
 
+static inline void await_count(Counter counter, unsigned long long least)
+{
+    while (counted(counter) < least)
+        usleep(1000);
+}
+
 static inline void stop_counting(Counter counter)
 {
     MPI_T_pvar_session_free(&counter.session);

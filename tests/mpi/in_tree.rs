@@ -49,6 +49,12 @@ fn a_truncated_message_stays_inside_its_buffer() {
 }
 
 #[test]
+fn concurrent_idups_all_end_and_agree() {
+    needs!(PATCHED);
+    Job::new("programs/concurrent_idups").pass().shows(&[("sends", 1000)]);
+}
+
+#[test]
 fn open_mpi_shows_none_of_rusts_symbols() {
     needs!(PATCHED);
     let library = tool("../lib/libopen-pal.so");

@@ -19,6 +19,14 @@ pub fn alone() -> MutexGuard<'static, ()> {
     shm::lock(&MACHINE)
 }
 
+fn compiler() -> Command {
+    let mut mpicc = Command::new(tool("mpicc"));
+    mpicc
+        .args("-std=gnu11 -O2 -Wall -Wextra -Werror -pthread -rdynamic -Wl,--as-needed".split(' '));
+    mpicc.arg(format!("-I{ROOT}/tests/cases"));
+    mpicc
+}
+
 pub struct Job {
     /// The job's working folder, which holds its program and a copy of the plugin.
     pub folder: TempDir,
@@ -62,7 +70,7 @@ impl Job {
             .set("stats", "1")
     }
 
-    /// Compiles `tests/<path>.c`, and follows its `ranks:` and `mca:` comments.
+    /// Compiles `tests/<path>.c`, and follows its `ranks:`, `mca:` and `flags:` comments.
     pub fn new(path: &str) -> Self {
         Self::linked(path, &[])
     }
@@ -72,21 +80,26 @@ impl Job {
         let source = Path::new(ROOT).join(format!("tests/{path}.c"));
         let name = source.file_stem().and_then(OsStr::to_str).unwrap();
         let mut job = Self { name: name.to_owned(), ..Self::of(&[&format!("./{name}")], 2) };
+        let mut mpicc = compiler();
         for line in fs::read_to_string(&source).unwrap().lines() {
             match line.split_whitespace().collect::<Vec<_>>()[..] {
                 ["//", "ranks:", ranks] => job.ranks = ranks.parse().unwrap(),
                 ["//", "mca:", key, value] => job = job.mca(key, value),
+                ["//", "flags:", ref flags @ ..] => _ = mpicc.args(flags),
                 _ => {}
             }
         }
-        let mut mpicc = Command::new(tool("mpicc"));
-        mpicc.args(
-            "-std=gnu11 -O2 -Wall -Wextra -Werror -pthread -rdynamic -Wl,--as-needed".split(' '),
-        );
         mpicc.args(others.iter().map(|other| format!("{ROOT}/tests/{other}.c")));
-        mpicc.arg(format!("-I{ROOT}/tests/cases")).arg(&source).arg("-o");
-        stdout_of(mpicc.arg(job.folder.path().join(name)));
+        stdout_of(mpicc.arg(&source).arg("-o").arg(job.folder.path().join(name)));
         job
+    }
+
+    /// Compiles `tests/<path>.c` to `library.so` in the job's folder.
+    pub fn with_library(self, path: &str) -> Self {
+        let (source, library) =
+            (format!("{ROOT}/tests/{path}.c"), self.folder.path().join("library.so"));
+        stdout_of(compiler().args(["-shared", "-fPIC", &source, "-o"]).arg(library));
+        self
     }
 
     pub fn plugin(self, file: &Path) -> Self {

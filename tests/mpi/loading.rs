@@ -40,8 +40,32 @@ fn it_stands_aside_for_a_btl_of_equal_rank() {
 }
 
 #[test]
+fn both_ranks_of_a_pair_stand_aside_for_a_rival_that_only_one_has() {
+    let stock = stock_btl();
+    for exclusivity in [65537, 70000] {
+        let job =
+            Job::new("programs/every_size").ranks(3).mca("btl", &format!("rsamsh,{stock},self"));
+        let job = job.through(&format!(
+            "((OMPI_COMM_WORLD_RANK != 1)) || export OMPI_MCA_btl_{stock}_exclusivity={exclusivity}; exec"
+        ));
+        let outcome = job.pass();
+        assert!(outcome.counters().values().map(|rank| rank["connections"]).eq([1, 0, 1]));
+    }
+}
+
+#[test]
+fn it_needs_no_symbol_of_libmpi() {
+    let symbols = stdout_of(Command::new("nm").args(["-D", "--undefined-only"]).arg(plugin()));
+    let of_libmpi: Vec<_> = symbols
+        .lines()
+        .filter(|line| line.contains(" ompi_") || line.contains(" mca_pml"))
+        .collect();
+    assert!(!of_libmpi.is_empty() && of_libmpi.iter().all(|line| line.contains(" w ")));
+}
+
+#[test]
 fn it_loads_into_an_open_mpi_that_was_loaded_privately() {
-    Job::new("programs/private_library").pass().shows(&[("sends", 2)]);
+    Job::new("programs/private_library").pass().shows(&[("sends", 2), ("sleeps", 1)]);
 }
 
 #[test]

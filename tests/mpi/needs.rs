@@ -29,6 +29,7 @@ pub const OTHER_SERIES: Need = Need("a build for the other series in RSAMSH_OTHE
 pub const DEBIANS_OPEN_MPI: Need = Need("Debian's Open MPI", || prefix() == Path::new("/usr"));
 pub const HPCC: Need = Need("hpcc", || is_on_path("hpcc"));
 pub const NETPIPE: Need = Need("netpipe-openmpi", || is_on_path("NPopenmpi"));
+pub const VALGRIND: Need = Need("valgrind", || is_on_path("valgrind"));
 pub const QEMU: Need = Need("qemu-user", || is_on_path("qemu-x86_64"));
 
 fn can_run(wrapper: &[String]) -> bool {

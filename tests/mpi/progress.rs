@@ -37,7 +37,7 @@ fn connecting_and_receiving_need_no_mpi_call_from_the_peer() {
 }
 
 #[test]
-fn the_service_thread_takes_no_signal_and_survives_fork() {
+fn the_service_thread_takes_no_signal_from_outside_and_survives_fork() {
     Job::new("programs/fork_and_signals").pass().shows(&[("served_by_thread", 1)]);
 }
 
@@ -46,6 +46,17 @@ fn a_waiting_rank_sleeps_and_a_testing_one_does_not() {
     let outcome =
         Job::new("programs/long_wait").argument("51").set("serve_from_thread", "0").pass();
     assert!(outcome.counters()[&1]["sleeps"] > 50);
+}
+
+#[test]
+fn a_rank_sleeps_in_every_blocking_call() {
+    assert!(Job::new("programs/blocking_calls").pass().counters()[&1]["sleeps"] >= 2 * 12);
+}
+
+#[test]
+fn a_wait_does_not_need_the_loaders_lock() {
+    let job = Job::new("programs/loader_lock").with_library("programs/constructor");
+    job.pass().shows(&[("sleeps", 2), ("receives", 2)]);
 }
 
 #[test]

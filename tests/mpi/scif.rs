@@ -1,6 +1,7 @@
 //! Jobs over the SCIF stand-in.
 
 use std::collections::HashMap;
+use std::fs;
 use std::path::PathBuf;
 
 use crate::built::stdout_of;
@@ -142,18 +143,40 @@ fn the_transport_can_be_forced() {
     assert_eq!(outcome.shows(&[("sends", 1)]).total("scif_sends"), 0);
 }
 
-#[test]
-fn a_missing_library_or_device_is_mentioned_only_to_those_who_asked() {
-    // Waking a peer's service thread may allocate, which this program does not allow.
-    let plain = || Job::new("programs/small_traffic").set("patience", "1h");
-    let mut by_default = plain().faults("absent=1");
-    let library = standin::install(&by_default.machine(0));
-    by_default
-        .command
-        .insert(1, format!("LD_LIBRARY_PATH={}", library.parent().unwrap().display()));
-    assert_eq!(by_default.pass().total("scif_sends"), 0);
-    assert_eq!(standin::ledger(&by_default.machine(0))["connects"], 0, "it was loaded");
+/// Waking a peer's service thread may allocate, which this program does not allow.
+fn plain() -> Job {
+    Job::new("programs/small_traffic").set("patience", "1h")
+}
 
+/// Whether a job that says nothing of SCIF looks for its library, whose driver then fails.
+fn looks_for_the_library(job: Job) -> bool {
+    let mut job = job.faults("absent=1");
+    let folder = standin::install(&job.machine(0)).parent().unwrap().display().to_string();
+    let search = format!("LD_LIBRARY_PATH={folder} LD_DEBUG=files LD_DEBUG_OUTPUT=loader");
+    job.command.splice(1..1, search.split(' ').map(String::from));
+    assert_eq!(job.pass().shows(&[("sends", 1)]).total("scif_sends"), 0);
+    let mut files = fs::read_dir(&job.folder).unwrap().map(|file| file.unwrap().path());
+    files.any(|file| {
+        file.file_stem().unwrap() == "loader"
+            && fs::read_to_string(file).unwrap().contains("libscif")
+    })
+}
+
+#[test]
+fn the_library_is_left_alone_where_there_is_no_device() {
+    assert!(!looks_for_the_library(plain()));
+}
+
+#[test]
+fn the_library_is_loaded_where_there_is_a_device() {
+    needs!(NAMESPACES);
+    let device = "mkdir dev && mount --rbind /dev dev && mount -t tmpfs none /dev && \
+                  ln -s $PWD/dev/* /dev && touch /dev/scif";
+    assert!(looks_for_the_library(plain().in_namespaces(device)));
+}
+
+#[test]
+fn a_missing_library_or_device_is_mentioned_to_those_who_asked() {
     // The C library's folder is one that the plugin's own dlopen would skip.
     for (library, complaint) in
         [("/Nowhere/libscif.so", "/Nowhere/libscif.so"), ("libanl.so.1", "scif_get_nodeIDs")]

@@ -1,4 +1,4 @@
-/* The service thread takes no signal, and still answers for a rank that has forked. */
+/* The service thread takes no signal but those of its own faults, and still answers for a rank that has forked. */
 // ranks: 2
 #include "check.h"
 
@@ -30,9 +30,13 @@ int main(void)
     MPI_Win win;
     MPI_Win_create((void *)flag, sizeof *flag, 1, MPI_INFO_NULL, WORLD, &win);
     unsigned long long blocked = signals_blocked_in_service_thread();
-    for (int number = 1; number < 32; number++)
-        CHECK(blocked >> (number - 1) & 1 || number == SIGKILL || number == SIGSTOP,
-              "signal %d is not blocked", number);
+    for (int number = 1; number < 32; number++) {
+        int is_fault = number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL ||
+                       number == SIGTRAP || number == SIGSYS;
+        int is_blocked = blocked >> (number - 1) & 1;
+        CHECK(is_blocked == !(is_fault || number == SIGKILL || number == SIGSTOP), "signal %d is %sblocked", number,
+              is_blocked ? "" : "not ");
+    }
 
     if (fork() == 0)
         _exit(0);

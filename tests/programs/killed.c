@@ -18,12 +18,12 @@ static double now(void)
     return 1e3 * time.tv_sec + 1e-6 * time.tv_nsec;
 }
 
-static void report(const char *place)
+static void report(void)
 {
     double death = 0;
     FILE *note = fopen("death", "r");
-    CHECK(note && fscanf(note, "%lf", &death) == 1, "an error came from %s before any death", place);
-    dprintf(STDOUT_FILENO, "noticed by %s after %.0f ms\n", place, now() - death);
+    CHECK(note && fscanf(note, "%lf", &death) == 1, "an error came before any death");
+    dprintf(STDOUT_FILENO, "noticed after %.0f ms\n", now() - death);
     fclose(fopen("noticed", "w"));
     _exit(0);
 }
@@ -32,13 +32,15 @@ static void report(const char *place)
 void ompi_mpi_errors_are_fatal_comm_handler(void *comm, int *code, const char *place, ...)
 {
     (void)comm, (void)code;
-    report(place);
+    CHECK(strcmp(place, "the rsamsh BTL") == 0, "the error came from %s", place);
+    report();
 }
 
-void ompi_rte_abort(int code, const char *place, ...)
+void ompi_rte_abort(int code, const char *line, ...)
 {
     (void)code;
-    report(place);
+    CHECK(!line, "Open MPI would print the stray line '%s'", line);
+    report();
 }
 
 static void die_within(long microseconds)

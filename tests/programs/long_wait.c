@@ -11,8 +11,7 @@ static unsigned long long wanted_sleeps;
 
 static void *watch(void *sleeps)
 {
-    while (counted(*(Counter *)sleeps) < wanted_sleeps)
-        usleep(1000);
+    await_count(*(Counter *)sleeps, wanted_sleeps);
     announce("slept");
     return NULL;
 }

@@ -1,7 +1,9 @@
-/* Loads Open MPI privately, as Python and Julia do, and passes a barrier. */
+/* Loads Open MPI privately, as Python and Julia do, and passes a barrier, for which rank 1 waits long. */
 // ranks: 2
 #include <dlfcn.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 int main(void)
 {
@@ -11,7 +13,11 @@ int main(void)
     int (*init)(int *, char ***) = dlsym(mpi, "MPI_Init");
     int (*barrier)(void *) = dlsym(mpi, "MPI_Barrier");
     int (*finalize)(void) = dlsym(mpi, "MPI_Finalize");
-    if (init(NULL, NULL) || barrier(dlsym(mpi, "ompi_mpi_comm_world")) || finalize())
+    if (init(NULL, NULL))
+        return 1;
+    if (atoi(getenv("OMPI_COMM_WORLD_RANK")) == 0)
+        sleep(1);
+    if (barrier(dlsym(mpi, "ompi_mpi_comm_world")) || finalize())
         return 1;
     return puts("ok private_library") < 0;
 }

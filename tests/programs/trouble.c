@@ -11,6 +11,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -83,6 +84,15 @@ int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*
     __typeof__(pthread_create) *real = dlsym(RTLD_NEXT, "pthread_create");
     return strcmp(trouble, "early-threads") == 0 && is_from_rsamsh(work) ? EAGAIN
                                                                         : real(thread, attributes, work, argument);
+}
+
+/* Names the caller itself as the process at the other end of any socket, as gVisor does. */
+int getsockopt(int socket, int level, int name, void *value, socklen_t *length)
+{
+    int status = syscall(SYS_getsockopt, socket, level, name, value, length);
+    if (strcmp(trouble, "early-credentials") == 0 && status == 0 && level == SOL_SOCKET && name == SO_PEERCRED)
+        ((struct ucred *)value)->pid = getpid();
+    return status;
 }
 
 /* The start of a pmix_value_t that holds bytes. */

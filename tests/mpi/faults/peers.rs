@@ -18,10 +18,7 @@ fn kill(job: &mut Job, seed: usize) -> u32 {
         1,
         "seed {seed}"
     );
-    let report = outcome
-        .stdout
-        .lines()
-        .find_map(|line| line.strip_prefix("noticed by the rsamsh BTL after "));
+    let report = outcome.stdout.lines().find_map(|line| line.strip_prefix("noticed after "));
     report.expect("the error callback ran").trim_end_matches(" ms").parse().unwrap()
 }
 
@@ -65,6 +62,21 @@ fn under_ulfm_survivors_get_errors_and_carry_on() {
         );
         outcome.shows(&[("sends", 20)]);
     }
+}
+
+#[test]
+fn a_death_under_threads_is_reported_once_and_in_one_line() {
+    let outcome = Job::new("programs/killed_under_threads").unbound().run();
+    outcome.assert_ended_by(&["error: rank 0 lost rank 1: "]);
+    assert_eq!(outcome.stderr.matches("rsamsh: error: ").count(), 1);
+    assert!(!outcome.stderr.lines().any(|line| line == "the rsamsh BTL"));
+}
+
+#[test]
+fn a_worker_that_shares_any_communicator_is_still_connected() {
+    let outcome = Job::new("programs/death_while_merged").run();
+    outcome.assert_ended_by(&["error: rank 0 lost "]);
+    assert!(outcome.stdout.contains("disconnected"));
 }
 
 #[test]

@@ -37,6 +37,11 @@ fn accumulating_a_maximum_costs_no_memory() {
 }
 
 #[test]
+fn every_minimum_and_maximum_is_right_and_costs_no_memory() {
+    Job::new("programs/extremes").pass().shows(&[("atomics", 200 * 6 * 24)]);
+}
+
+#[test]
 fn a_rank_may_wait_on_a_stack_of_its_own() {
     needs!(X86_64);
     Job::new("cases/faults/own_stack").pass().shows(&[("sends", 1), ("receives", 1)]);

@@ -29,6 +29,41 @@ fn single_copy_may_be_refused_to_one_rank_or_all_early_or_late() {
 }
 
 #[test]
+fn a_kernel_that_names_the_wrong_process_costs_no_byte() {
+    for mode in ["auto", "get", "put"] {
+        for rank in [None, Some(1)] {
+            let job = troubled("programs/static_buffers", "early-credentials", rank);
+            let outcome = job.set("single_copy", mode).set("overlap_max", "0").pass();
+            // The id that each rank gives for itself stands the proof.
+            outcome.shows(&[("gets", 20), ("single_copies", 20)]);
+        }
+    }
+}
+
+#[test]
+fn where_no_id_is_right_the_bytes_go_as_messages() {
+    needs!(NAMESPACES);
+    let job = troubled("programs/static_buffers", "early-credentials", None);
+    let job = job.through("exec unshare --pid --fork --mount-proc").in_namespaces("true");
+    let outcome = job.set("overlap_max", "0").pass();
+    outcome.shows(&[("gets", 20), ("single_copy_refusals", 2)]);
+    assert_eq!(outcome.total("single_copies"), 0);
+}
+
+#[test]
+fn valgrind_knows_that_all_bytes_which_came_are_defined() {
+    needs!(VALGRIND);
+    // Rank 0 is spared in the second run, and must still leave the writing to rank 1.
+    for watched in ["0|1", "1"] {
+        let start = format!(
+            "[[ $OMPI_COMM_WORLD_RANK =~ {watched} ]] && tool='valgrind --log-file=valgrind-%p'; exec $tool"
+        );
+        let job = Job::new("programs/defined_bytes").through(&start);
+        job.set("overlap_max", "0").pass().shows(&[("puts", 4), ("single_copies", 12)]);
+    }
+}
+
+#[test]
 fn ranks_in_their_own_pid_namespaces_never_use_each_others_ids() {
     needs!(NAMESPACES);
     // Each is process 1 of its namespace, so a copy by that id would be from itself.
