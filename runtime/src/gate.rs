@@ -57,7 +57,7 @@ impl<T> Gate<T> {
         }
         if !self.threading.is_contended() {
             self.shut.store(true, Relaxed);
-        } else if self.shut.swap(true, Acquire) {
+        } else if self.shut.compare_exchange(false, true, Acquire, Relaxed).is_err() {
             return None;
         }
         Some(Pass(self, PhantomData))

@@ -42,14 +42,19 @@ fn it_stands_aside_for_a_btl_of_equal_rank() {
 #[test]
 fn both_ranks_of_a_pair_stand_aside_for_a_rival_that_only_one_has() {
     let stock = stock_btl();
+    let cases = [("programs/every_size", &[0, 0][..]), ("programs/all_to_all", &[1, 0, 1])];
     for exclusivity in [65537, 70000] {
-        let job =
-            Job::new("programs/every_size").ranks(3).mca("btl", &format!("rsamsh,{stock},self"));
-        let job = job.through(&format!(
-            "((OMPI_COMM_WORLD_RANK != 1)) || export OMPI_MCA_btl_{stock}_exclusivity={exclusivity}; exec"
-        ));
-        let outcome = job.pass();
-        assert!(outcome.counters().values().map(|rank| rank["connections"]).eq([1, 0, 1]));
+        for (program, connections) in cases {
+            let job = Job::new(program)
+                .ranks(connections.len())
+                .mca("btl", &format!("rsamsh,{stock},self"));
+            let job = job.through(&format!(
+                "((OMPI_COMM_WORLD_RANK != 1)) || export OMPI_MCA_btl_{stock}_exclusivity={exclusivity}; exec"
+            ));
+            assert!(
+                job.pass().counters().values().map(|rank| &rank["connections"]).eq(connections)
+            );
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
+use crate::built::is_series_5;
 use crate::job::Job;
 
 fn every_size() -> Job {
@@ -59,7 +60,8 @@ fn a_transpose_takes_one_operation_a_piece_and_bounded_memory() {
 #[test]
 fn odd_atomics_are_right_or_declined() {
     let outcome = Job::new("programs/odd_atomics").pass();
-    outcome.shows(&[("atomics", 240), ("gets", 26)]);
+    // 5.0 keeps the misaligned ones to itself, and does them by gets and puts.
+    outcome.shows(&[("atomics", if is_series_5() { 240 } else { 720 })]);
 }
 
 #[test]

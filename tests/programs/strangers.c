@@ -11,7 +11,7 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 
-enum { FILES = 400, SILENT = 900, NOBODY = 65534, GREETING = 136, VERSION = 2 };
+enum { FILES = 400, SILENT = 900, NOBODY = 65534, GREETING = 168 };
 
 static struct sockaddr_un door;
 static socklen_t door_len;
@@ -37,13 +37,18 @@ static int call(void)
 }
 
 /* A greeting whose token is a guess must be met by a hang-up, with no descriptor. */
-static void guess(void)
+static void guess(int is_other_user)
 {
-    uint32_t greeting[GREETING / 4] = {VERSION};
+    uint32_t greeting[GREETING / 4] = {UINT32_MAX};
     char control[256];
     struct msghdr answer = {.msg_iov = &(struct iovec){greeting, GREETING}, .msg_iovlen = 1,
                             .msg_control = control, .msg_controllen = sizeof control};
+    /* One of another version is told the right one. */
     int line = call();
+    send(line, greeting, GREETING, MSG_NOSIGNAL);
+    if (recv(line, greeting, GREETING, 0) != sizeof *greeting)
+        CHECK(is_other_user, "a caller was not told the version");
+    line = call();
     send(line, greeting, GREETING, MSG_NOSIGNAL);
     ssize_t got = recvmsg(line, &answer, 0);
     CHECK((got < 0 && errno == ECONNRESET) || (got == 0 && answer.msg_controllen == 0), "a stranger was answered");
@@ -56,7 +61,7 @@ static void run_child(int user)
         CHECK(user < 0 || setuid(user) == 0, "setuid: %m");
         /* Another user is turned away before it says anything. */
         CHECK(user < 0 || recv(call(), &status, 1, 0) <= 0, "another user was answered");
-        guess();
+        guess(user >= 0);
         _exit(0);
     }
     CHECK(wait(&status) > 0 && status == 0, "a child failed");

@@ -136,6 +136,7 @@ int MPI_Init(int *count, char ***arguments)
     struct __user_cap_data_struct rights[2];
     syscall(SYS_capget, &header, rights);
     rights[0].effective &= ~(1u << CAP_SYS_PTRACE);
+    rights[0].permitted &= ~(1u << CAP_SYS_PTRACE);
     syscall(SYS_capset, &header, rights);
 
     if (strncmp(trouble, "early-", 6) == 0)

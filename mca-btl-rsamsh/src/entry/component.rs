@@ -8,7 +8,6 @@ use std::sync::Arc;
 use config::{Counter, Diagnosis, Settings};
 use engine::AddressSpace;
 use opal::btl::module::{Role, top_exclusivity};
-use opal::hooks::Element;
 use opal::output::{diagnose, say};
 use opal::{abi, counters, parameters};
 use opal_sys::{mca_btl_base_module_t as Module, *};
@@ -98,8 +97,6 @@ unsafe fn start() -> Result<(), Diagnosis> {
     runtime.publish(|facts| {
         facts.rival = Rival::new(top_exclusivity(), Role::Messages.exclusivity())
     })?;
-    // SAFETY: Open MPI starts in one thread.
-    unsafe { Element::watch() };
     // SAFETY: peers are ranks of this user's job, and name only addresses that Open MPI gave them.
     let btl = Arc::new(Btl::new(&runtime, unsafe { AddressSpace::trusting_peers() }));
     runtime.add_client(btl.clone());

@@ -1,12 +1,13 @@
 //! Adding and removing processes.
 
 use std::ffi::c_int;
+use std::sync::Once;
 use std::{ptr, slice};
 
 use opal::btl::callbacks::ErrorCallback;
 use opal::btl::endpoint::BtlEndpoint;
 use opal::btl::module::Role;
-use opal::hooks::PmlHooks;
+use opal::hooks::{Element, PmlHooks};
 use opal::process::Proc;
 use opal_sys::{mca_btl_base_endpoint_t as RawEndpoint, mca_btl_base_module_t as Module, *};
 use shm::PeerId;
@@ -20,6 +21,9 @@ pub unsafe extern "C" fn add(
     endpoints: *mut *mut RawEndpoint,
     reachable: *mut opal_bitmap_t,
 ) -> c_int {
+    static WATCH: Once = Once::new();
+    // SAFETY: the first call comes while Open MPI starts, once it has opened osc/rdma.
+    WATCH.call_once(|| unsafe { Element::watch() });
     let role = Role::of(module);
     for at in 0..count {
         // SAFETY: `procs` holds `count` live processes.
