@@ -8,9 +8,9 @@ use std::process::{Command, exit};
 fn main() {
     println!("cargo::rerun-if-changed=src");
     let parts: &[&str] = if cfg!(feature = "emulation") {
-        &["shim", "hooks", "emulation"]
+        &["shim", "hooks", "pml", "emulation"]
     } else {
-        &["shim", "hooks"]
+        &["shim", "hooks", "pml"]
     };
     let files = |suffix| parts.iter().map(move |part| format!("src/{part}.{suffix}"));
     let folders = include_folders().unwrap_or_else(|message| {
@@ -37,6 +37,9 @@ fn main() {
         .allowlist_var("opal_uses_threads|CONVERTOR_NO_OP|MCA_BTL_.*|MCA_BASE_VERSION_.*|OPAL_(SUCCESS|ERROR|ERR_.*)")
         .allowlist_var("OPAL_(MAJOR|MINOR|RELEASE)_VERSION")
         .allowlist_function("mca_btl_base_dump|opal_bitmap_set_bit|opal_convertor_pack|opal_progress_(un)?register")
+        .allowlist_function("opal_progress")
+        .allowlist_var("opal_datatype_basicDatatypes|OPAL_DATATYPE_(FLAG_.*|LOOP|END_LOOP)")
+        .opaque_type("ompi_(communicator|datatype|proc|win|file)_t")
         .prepend_enum_name(false)
         .derive_debug(false)
         .generate_comments(false)

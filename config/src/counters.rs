@@ -29,9 +29,9 @@ macro_rules! table {
 }
 
 table! {
-    Sends: "sends", "Fragments of two-sided traffic that this rank sent, ob1's own control messages included.";
-    QueuedSends: "queued_sends", "Fragments that had to wait for a connection or for room.";
-    Receives: "receives", "Fragments that this rank received.";
+    Sends: "sends", "Messages that this rank sent through the PML, and fragments that it sent for ob1, whose own control messages are included.";
+    QueuedSends: "queued_sends", "Those that had to wait for a connection or for room.";
+    Receives: "receives", "Messages and fragments that this rank received.";
     Puts: "puts", "Puts that this rank issued.";
     Gets: "gets", "Gets that this rank issued. A contiguous message above eager_limit is a get by its receiver.";
     Atomics: "atomics", "Atomics that this rank issued.";
@@ -43,6 +43,10 @@ table! {
     ServedByThread: "served_by_thread", "Requests and chunks that the service thread handled in the rank's place.";
     Yields: "yields", "Times that the waiting rank offered its core to others.";
     Sleeps: "sleeps", "Times that the waiting rank slept.";
+    PmlSends: "pml_sends", "Messages that this rank sent through the PML.";
+    PmlReceives: "pml_receives", "Messages that reached this rank through the PML.";
+    PmlUnexpected: "pml_unexpected", "Those of them that came before their receive was posted.";
+    PmlRendezvous: "pml_rendezvous", "Messages that this rank sent through the PML and that waited for their receive.";
     EmulatedPuts: "emulated_puts", "Puts that this rank sent as messages over another BTL.";
     EmulatedGets: "emulated_gets", "Gets that this rank sent as messages over another BTL.";
     EmulatedAtomics: "emulated_atomics", "Atomics that this rank sent as messages over another BTL.";
@@ -51,7 +55,7 @@ table! {
 }
 
 impl Counter {
-    /// Those of the BTL, in the order of its statistics line.
+    /// Those that go by the BTL's name, in the order of the statistics line.
     pub const OF_BTL: &[Self] = Self::ALL.split_at(Self::EmulatedPuts as usize).0;
     /// Those of the emulation, which only an Open MPI with rsamsh built in has.
     pub const OF_EMULATION: &[Self] = Self::ALL.split_at(Self::EmulatedPuts as usize).1;
@@ -73,14 +77,16 @@ impl Counts {
         &UNREAD
     }
 
-    /// Where a count is kept, for a reader that cannot call [`Self::get`].
-    pub fn cell(&self, counter: Counter) -> &AtomicU64 {
-        &self.0[counter as usize]
-    }
-
     /// The count so far.
     pub fn get(&self, counter: Counter) -> u64 {
-        self.0[counter as usize].load(Relaxed)
+        let own = |counter: Counter| self.0[counter as usize].load(Relaxed);
+        // The BTL and the PML count under different gates, so each has its own.
+        own(counter)
+            + match counter {
+                Counter::Sends => own(Counter::PmlSends),
+                Counter::Receives => own(Counter::PmlReceives),
+                _ => 0,
+            }
     }
 
     /// Adds to a counter that several threads may be raising.

@@ -11,6 +11,8 @@ pub enum Cause {
     OtherBuild,
     /// Another BTL ranks as high as rsamsh.
     RivalBtl,
+    /// Messages go through ob1, and not through rsamsh's own PML.
+    NoPml,
     /// `ulimit -n` is met.
     OpenFiles,
     /// `ulimit -v` is met.
@@ -93,6 +95,7 @@ impl Cause {
             Self::ScifNode => "a SCIF node is lost, so check the cards".into(),
             Self::Other
             | Self::RivalBtl
+            | Self::NoPml
             | Self::NoProcessId
             | Self::CopyForbidden
             | Self::CopyFailed => {

@@ -9,7 +9,7 @@ use crate::value::{Count, FileName, Kind, Mode, PowerOfTwo, Size, Switch, Time, 
 pub const MAX_PAYLOAD: usize = 64 * KIB;
 
 /// How many lanes a rank has room for. The sizes of rings and pools are those of each.
-pub const LANES: usize = 3;
+pub const LANES: usize = 4;
 
 /// What comes before the name of a parameter or a counter in Open MPI.
 pub const PREFIX: &str = "btl_rsamsh_";
@@ -129,6 +129,10 @@ table! {
         "The most that one rank claims at a time of a kernel copy that both ranks share.";
     eager_limit: usize = "64k", Size(256..=MAX_PAYLOAD),
         "The largest message that is sent without waiting for its receive.";
+    eager_budget: usize = "32m", Size(0..=1024 * GIB),
+        "How much memory a rank gives to messages that came before their receives. From a quarter of \
+         this, non-blocking sends of over 4k wait for their receive, and from all of it every send does. \
+         Only peers that fill over 1/128 of it are held back.";
     chunk_size: usize = "64k", Size(256..=MAX_PAYLOAD),
         "The largest piece in which a longer transfer passes through shared memory.";
     uncached_min: usize = "0", Size(0..=1024 * GIB),
@@ -138,9 +142,9 @@ table! {
         "A peer whose cache lines take longer than this to arrive counts as distant, and is sent \
          long messages through memory instead of through the caches.";
     ring_slots: usize = "128", PowerOfTwo(2..=16384),
-        "How many messages each of a peer's three rings holds. A slot takes 64 bytes.";
+        "How many messages each of a peer's four rings holds. A slot takes 64 bytes.";
     bulk_size: usize = "8m", Size(0..=GIB),
-        "The size of each of a rank's three pools of buffers for messages that do not fit a slot. \
+        "The size of each of a rank's four pools of buffers for messages that do not fit a slot. \
          Only the part in use takes memory.";
     bulk_quota: usize = "1m", Size(KIB..=GIB),
         "How much of the pool one peer may hold before further messages to it wait. The one-sided \
@@ -178,7 +182,7 @@ table! {
     scif_dma_min: usize = "64k", Size(KIB..=1024 * GIB),
         "The smallest transfer that goes by DMA.";
     scif_bulk_size: usize = "272k", Size(0..=GIB),
-        "The size of each of the three pools of buffers that a rank pins for each peer on another SCIF \
+        "The size of each of the four pools of buffers that a rank pins for each peer on another SCIF \
          node.";
 }
 

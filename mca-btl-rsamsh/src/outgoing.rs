@@ -107,7 +107,7 @@ impl Outgoing {
                 return true;
             }
             Some(finished) => state.finished.push_back(finished),
-            None => COUNTS.raise_alone(Counter::QueuedSends),
+            None => COUNTS.add(Counter::QueuedSends, 1),
         }
         self.is_busy.store(true, Relaxed);
         false

@@ -1,15 +1,8 @@
 #include "hooks.h"
 
-#include "ompi_config.h"
+#include "libmpi.h"
 
-/* Where the PML is called directly, its own header may be missing, and the wrappers are merely not called. */
-#undef MCA_ompi_pml_DIRECT_CALL
-#define MCA_ompi_pml_DIRECT_CALL 0
-
-#include "ompi/communicator/communicator.h"
-#include "ompi/datatype/ompi_datatype.h"
 #include "ompi/mca/osc/base/base.h"
-#include "ompi/mca/pml/pml.h"
 #include "ompi/win/win.h"
 
 /* A program may have OPAL alone. */
@@ -104,8 +97,6 @@ static int outer_pml_del_comm(MPI_Comm communicator)
     return inner_pml_del_comm(communicator);
 }
 
-#define FITS(class) (OBJ_CLASS(class)->cls_sizeof == sizeof(class))
-
 bool rsamsh_hook_pml(void (*joined)(const void *, uint32_t), void (*freed)(const void *))
 {
     if (&mca_pml == NULL)
@@ -113,7 +104,6 @@ bool rsamsh_hook_pml(void (*joined)(const void *, uint32_t), void (*freed)(const
     /* An older C library takes the loader's lock at the first use by any thread, so that must not be in a wait. */
     *(volatile unsigned *)&of_thread.waits;
     WAITS(HOOK)
-    /* A communicator's layout changes within a series. */
     if (OMPI_GROUP_SPARSE || !FITS(ompi_communicator_t) || !FITS(ompi_group_t))
         return false;
     on_joined = joined, on_freed = freed;

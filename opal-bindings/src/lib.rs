@@ -1,4 +1,4 @@
-//! Raw bindings to the BTL interface of the Open MPI that the build was pointed at.
+//! Raw bindings to the interfaces of the Open MPI that the build was pointed at.
 //!
 //! Struct layouts depend on its version and configure flags, so nothing generated is kept.
 #![allow(non_camel_case_types, non_snake_case, non_upper_case_globals, unsafe_code)]

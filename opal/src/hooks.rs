@@ -41,12 +41,15 @@ impl PmlHooks {
     }
 
     /// Runs `wait` as such a call.
-    pub fn as_wait(&self, wait: impl FnOnce()) {
+    #[inline(always)]
+    pub fn as_wait(wait: impl FnOnce()) {
         // SAFETY: it is this thread's own.
-        unsafe { (*rsamsh_current_call()).waits += 1 };
+        let waits = unsafe { &raw mut (*rsamsh_current_call()).waits };
+        // SAFETY: as above.
+        unsafe { *waits += 1 };
         wait();
         // SAFETY: as above.
-        unsafe { (*rsamsh_current_call()).waits -= 1 };
+        unsafe { *waits -= 1 };
     }
 
     /// Whether it is certain that no communicator has a process of that other job.

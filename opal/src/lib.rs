@@ -6,11 +6,15 @@
 
 pub mod abi;
 pub mod btl;
+pub mod communicator;
+pub mod component;
 pub mod convertor;
 pub mod counters;
+pub mod datatype;
 pub mod global;
 pub mod hooks;
 pub mod output;
 pub mod parameters;
+pub mod pml;
 pub mod process;
 pub mod progress;

@@ -3,7 +3,10 @@
 use std::ffi::c_int;
 use std::sync::atomic::AtomicBool;
 
-use opal_sys::{OPAL_SUCCESS, opal_progress_register, opal_progress_unregister, opal_uses_threads};
+use opal_sys::{
+    OPAL_SUCCESS, opal_progress, opal_progress_register, opal_progress_unregister,
+    opal_uses_threads,
+};
 
 /// Has `opal_progress` call a function until this is dropped.
 pub struct Registration(extern "C" fn() -> c_int);
@@ -28,7 +31,14 @@ impl Drop for Registration {
     }
 }
 
+/// Runs all of Open MPI's progress, ours included. No gate may be held.
+pub fn run() {
+    // SAFETY: any thread that is in MPI may call it.
+    unsafe { opal_progress() };
+}
+
 /// The flag that Open MPI's own locks rest on. A session with threads may set it later. It is only to be read.
+#[inline(always)]
 pub fn uses_threads() -> &'static AtomicBool {
     // SAFETY: it is a static, which Open MPI writes only while no other thread is in a call.
     unsafe { AtomicBool::from_ptr(&raw mut opal_uses_threads) }

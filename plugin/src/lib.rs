@@ -2,3 +2,4 @@
 //! `exports.map` lists the symbols that Open MPI may see.
 
 pub use mca_btl_rsamsh::mca_btl_rsamsh_component;
+pub use mca_pml_rsamsh::mca_pml_rsamsh_component;

@@ -1,8 +1,12 @@
 //! The runtime, and its progress loop.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use config::{Cause, Counter, Diagnosis, PREFIX, Settings, SingleCopy};
+use engine::{AddressSpace, Trusted};
 use opal::hooks::PmlHooks;
 use opal::output::{diagnose, explain, say};
 use opal::parameters;
@@ -14,8 +18,12 @@ use crate::deaths::Deaths;
 use crate::facts::Facts;
 use crate::gate::Threading;
 use crate::idle::Idle;
-use crate::peers::Peers;
+use crate::one_sided::{OneSided, Token};
+use crate::peers::{Peer, Peers};
 use crate::statistics::{COUNTS, Statistics};
+
+/// How often a wait polls rsamsh for each time that it runs all of Open MPI's progress.
+const POLLS_PER_PROGRESS: u32 = 32;
 
 /// A component, as the runtime sees it. No call comes with a gate or a lock held.
 pub trait Client: Send + Sync {
@@ -25,15 +33,14 @@ pub trait Client: Send + Sync {
     /// Whether the next message on any of its lanes will end a sleep.
     fn is_quiet(&self) -> bool;
 
-    /// Says that the rank has just yielded or slept, so that a closer look costs nothing.
-    fn after_pause(&self);
-
     /// Drops what it holds for a peer that has gone.
     fn forget(&self, peer: PeerId);
 
     /// Tells Open MPI that `culprit` is lost, or else that this process cannot go on. Returns false if it has
     /// no way to. If no client has, the process aborts.
-    fn raise(&self, culprit: Option<Proc>) -> bool;
+    fn raise(&self, _culprit: Option<Proc>) -> bool {
+        false
+    }
 }
 
 /// The state that all components share. The fields are dropped in this order.
@@ -44,7 +51,10 @@ pub struct Runtime {
     hooks: OnceLock<PmlHooks>,
     _statistics: Option<Statistics>,
     clients: [OnceLock<Arc<dyn Client>>; config::LANES],
+    one_sided: OneSided,
     idle: Idle,
+    /// Counted over all waits, so that short ones too leave time for the rest. Threads may miscount.
+    waiting_polls: AtomicU32,
     peers: Peers,
     deaths: Deaths,
     /// Where components open their lanes.
@@ -58,6 +68,7 @@ pub struct Runtime {
 impl Runtime {
     pub(crate) fn open(
         threading: Threading,
+        memory: AddressSpace,
         progress: extern "C" fn() -> std::ffi::c_int,
     ) -> Result<Self, Diagnosis> {
         let mut settings =
@@ -75,14 +86,16 @@ impl Runtime {
         }
         let peers = Peers::new(&settings);
         peers.publish(&node, |_| ())?;
-        let (registration, hooks, clients, deaths) = Default::default();
+        let (registration, hooks, clients, waiting_polls, deaths) = Default::default();
         Ok(Self {
             registration,
             progress,
             hooks,
             _statistics: settings.stats.then(|| Statistics::start(Counter::OF_BTL)),
             clients,
+            one_sided: OneSided::new(&node, &settings, threading, memory),
             idle: Idle::new(&settings, threading),
+            waiting_polls,
             peers,
             deaths,
             node,
@@ -101,8 +114,13 @@ impl Runtime {
         self.peers.publish(&self.node, change)
     }
 
+    /// Those that this process has published.
+    pub fn facts(&self) -> Facts {
+        self.peers.own_facts()
+    }
+
     /// The peer for `proc`, if rsamsh is to carry its traffic. That process decides alike.
-    pub fn claim(&self, proc: Proc) -> Option<PeerId> {
+    pub fn claim(&self, proc: Proc) -> Option<Peer> {
         let peer = self.peers.claim(&self.node, proc)?;
         self.registration.get_or_init(|| Registration::new(self.progress));
         Some(peer)
@@ -118,10 +136,22 @@ impl Runtime {
         self.clients.iter().map_while(OnceLock::get)
     }
 
+    /// Starts a put, a get or an atomic, unless too many are under way and its caller `would_retry`.
+    #[inline(always)]
+    pub fn start(&self, task: Trusted<Token>, would_retry: bool) -> bool {
+        self.one_sided.start(&self.node, task, would_retry)
+    }
+
     /// Polls every client, and rests if nothing has happened for long. Returns how much happened.
     #[inline(always)]
     pub fn progress(&self) -> usize {
-        let events = self.clients().map(|client| client.progress(self)).sum();
+        let mut events = self.one_sided.progress(&self.node, |token, outcome| match outcome {
+            Ok(()) => token.complete(),
+            // osc/rdma ignores a failure status, and would go on with wrong data.
+            Err(_) if self.has_lost(token.peer()) => {}
+            Err(fault) => self.lose(token.peer(), Cause::Other.of(fault)),
+        });
+        events += self.clients().map(|client| client.progress(self)).sum::<usize>();
         if self.node.has_events() {
             self.handle_events();
         }
@@ -132,15 +162,31 @@ impl Runtime {
     }
 
     /// Makes progress until `is_done`, resting as a blocking call does.
+    #[inline(always)]
     pub fn wait_until(&self, mut is_done: impl FnMut() -> bool) {
-        let mut wait = || {
+        PmlHooks::as_wait(|| {
             while !is_done() {
-                self.progress();
+                let polls = self.waiting_polls.load(Relaxed).wrapping_add(1);
+                self.waiting_polls.store(polls, Relaxed);
+                if polls.is_multiple_of(POLLS_PER_PROGRESS) {
+                    opal::progress::run();
+                } else {
+                    self.progress();
+                }
             }
-        };
-        match self.hooks.get() {
-            Some(hooks) => hooks.as_wait(wait),
-            None => wait(),
+        });
+    }
+
+    /// Waits for queued messages to get into their rings, where they outlive this process.
+    pub fn drain(&self, has_queued: impl Fn() -> bool) {
+        let (began, timeout) = (Instant::now(), self.settings.connect_timeout);
+        self.wait_until(|| !has_queued() || began.elapsed() > timeout);
+        if has_queued() {
+            say(format_args!(
+                "{} gives up on messages that nobody took within {timeout:?}; receive every message \
+                 before finalizing, or raise {PREFIX}connect_timeout",
+                Proc::own().name(),
+            ));
         }
     }
 
@@ -149,10 +195,11 @@ impl Runtime {
         let may_sleep = || {
             self.hooks.get().is_some_and(PmlHooks::is_waiting)
                 && self.peers.are_all()
+                && self.one_sided.is_quiet()
                 && self.clients().all(|client| client.is_quiet())
         };
         if self.idle.pause(&self.node, may_sleep) {
-            self.clients().for_each(|client| client.after_pause());
+            self.one_sided.sweep();
         }
     }
 
@@ -160,10 +207,10 @@ impl Runtime {
     fn handle_events(&self) {
         for event in self.node.take_events() {
             match event {
-                Event::Left(peer) => self.clients().for_each(|client| client.forget(peer)),
+                Event::Left(peer) => self.forget(peer),
                 Event::Lost(peer, error) => {
                     self.lose(peer, Diagnosis::from(&error));
-                    self.clients().for_each(|client| client.forget(peer));
+                    self.forget(peer);
                 }
                 Event::Broken(error) => {
                     say(format_args!(
@@ -182,6 +229,11 @@ impl Runtime {
                 }
             }
         }
+    }
+
+    fn forget(&self, peer: PeerId) {
+        self.clients().for_each(|client| client.forget(peer));
+        self.one_sided.forget(peer);
     }
 
     /// Gives a peer up. That ends the job, unless it was started to outlive a process, or has disconnected

@@ -11,15 +11,27 @@ pub struct Rival(u8);
 
 impl Rival {
     const EQUAL: Self = Self(1);
+    const HIGHER: Self = Self(2);
 
     /// From the two exclusivities.
     pub fn new(theirs: u32, ours: u32) -> Self {
         match theirs.cmp(&ours) {
             Ordering::Less => Self::default(),
             Ordering::Equal => Self::EQUAL,
-            Ordering::Greater => Self(2),
+            Ordering::Greater => Self::HIGHER,
         }
     }
+}
+
+/// Whether a process has rsamsh's PML, and if so whether threads use it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
+#[repr(C)]
+pub struct PmlUse(u8);
+
+impl PmlUse {
+    pub const OFF: Self = Self(0);
+    pub const ONE_THREAD: Self = Self(1);
+    pub const THREADS: Self = Self(2);
 }
 
 /// They change with the version of the segments' layout.
@@ -28,6 +40,8 @@ impl Rival {
 pub struct Facts {
     /// See [`Rival`].
     pub rival: Rival,
+    /// See [`PmlUse`].
+    pub pml: PmlUse,
 }
 
 impl Facts {
@@ -35,6 +49,11 @@ impl Facts {
     /// rank alike, and cannot answer a get over a BTL that only the other rank sends by.
     pub fn has_rival(self, other: Self) -> bool {
         self.rival != other.rival || self.rival == Rival::EQUAL
+    }
+
+    /// Whether ob1 would choose rsamsh for this process's messages.
+    pub fn is_first_choice(self) -> bool {
+        self.rival == Rival::default()
     }
 }
 
@@ -44,7 +63,8 @@ mod tests {
 
     #[test]
     fn a_pair_stands_aside_together_unless_both_rank_the_btls_alike() {
-        let [lower, equal, higher] = [1, 2, 3].map(|theirs| Facts { rival: Rival::new(theirs, 2) });
+        let [lower, equal, higher] =
+            [1, 2, 3].map(|theirs| Facts { rival: Rival::new(theirs, 2), ..Facts::default() });
         for (one, other, stands_aside) in [
             (lower, lower, false),
             (higher, higher, false),

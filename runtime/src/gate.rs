@@ -28,7 +28,7 @@ impl Threading {
     }
 
     #[inline(always)]
-    fn is_contended(self) -> bool {
+    pub fn is_contended(self) -> bool {
         self.0.load(Relaxed)
     }
 }

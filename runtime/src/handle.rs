@@ -6,6 +6,7 @@ use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
 use config::Diagnosis;
+use engine::AddressSpace;
 use opal::global::Global;
 use shm::lock;
 
@@ -34,10 +35,23 @@ impl Handle {
         if *handles == 0 {
             // SAFETY: Open MPI's own locks rest on this flag in just that way.
             let threading = unsafe { Threading::while_set(opal::progress::uses_threads()) };
-            RUNTIME.set(Arc::new(Runtime::open(threading, progress)?));
+            // SAFETY: peers are ranks of this user's job, and name only addresses that MPI gave them.
+            let memory = unsafe { AddressSpace::trusting_peers() };
+            RUNTIME.set(Arc::new(Runtime::open(threading, memory, progress)?));
         }
         *handles += 1;
         Ok(Self(RUNTIME.get().expect("it is open")))
+    }
+
+    /// The runtime, if another component has opened it.
+    ///
+    /// # Safety
+    /// As for [`Self::open`].
+    pub unsafe fn join() -> Option<Self> {
+        let mut handles = lock(&HANDLES);
+        let runtime = RUNTIME.get()?;
+        *handles += 1;
+        Some(Self(runtime))
     }
 }
 

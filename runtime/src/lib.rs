@@ -18,10 +18,11 @@ mod statistics;
 
 pub use self::core::{Client, Runtime};
 pub use dispatcher::Dispatcher;
-pub use facts::{Facts, Rival};
+pub use facts::{Facts, PmlUse, Rival};
 pub use gate::{Gate, Pass, Threading};
 pub use handle::Handle;
-pub use one_sided::OneSided;
+pub use one_sided::Token;
+pub use peers::Peer;
 pub use statistics::{COUNTS, Statistics};
 
 /// What gates are made of. Their loom model brings its own.

@@ -6,31 +6,58 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use config::{Counter, Settings};
 use engine::{AddressSpace, Fault, Kind, Origin, ShmOutlet, Task, Trusted};
+use opal::btl::completion::Completion;
+use opal::btl::endpoint::BtlEndpoint;
 use shm::{Lane, Node, PeerId, Receiver};
 
 use crate::gate::{Gate, Threading};
 use crate::serving::Serving;
 use crate::statistics::COUNTS;
 
-/// `T` is what comes back when an operation has completed.
-pub struct OneSided<T> {
-    origin: Gate<Origin<ShmOutlet, Receiver, Trusted<T>>>,
-    is_busy: AtomicBool,
-    serving: Arc<Serving>,
-    /// For requests and for replies.
-    lanes: [Lane; 2],
+/// For requests and for replies.
+const LANES: [Lane; 2] = [Lane::new(1), Lane::new(2)];
+
+/// Whom to tell that an operation has completed. No gate is held then.
+pub enum Token {
+    /// A user of the BTL.
+    Btl(Completion<BtlEndpoint>),
+    /// A component, by a number of its own.
+    Own { to: PeerId, done: fn(usize), number: usize },
 }
 
-impl<T> OneSided<T> {
+impl Token {
+    #[inline(always)]
+    pub(crate) fn peer(&self) -> PeerId {
+        match self {
+            Self::Btl(completion) => completion.to.peer(),
+            Self::Own { to, .. } => *to,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn complete(self) {
+        match self {
+            Self::Btl(completion) => completion.call(true),
+            Self::Own { done, number, .. } => done(number),
+        }
+    }
+}
+
+pub struct OneSided {
+    origin: Gate<Origin<ShmOutlet, Receiver, Trusted<Token>>>,
+    is_busy: AtomicBool,
+    serving: Arc<Serving>,
+}
+
+impl OneSided {
     /// Opens the lanes, and has the service thread serve them if the settings allow that.
     pub fn new(
         node: &Node,
         settings: &Settings,
         threading: Threading,
-        lanes: [Lane; 2],
         memory: AddressSpace,
     ) -> Self {
-        let [requests, replies] = engine::open_lanes(node, settings, lanes, true);
+        let [requests, replies] = engine::open_lanes(node, settings, LANES, true);
         let serving =
             Arc::new(Serving::new(settings, threading, requests.inlet, replies.outlet, memory));
         if settings.serve_from_thread {
@@ -38,12 +65,13 @@ impl<T> OneSided<T> {
             node.on_nudge(move || serving.serve_from_thread());
         }
         let origin = Gate::new(threading, Origin::new(settings, requests.outlet, replies.inlet));
-        Self { origin, is_busy: AtomicBool::new(false), serving, lanes }
+        Self { origin, is_busy: AtomicBool::new(false), serving }
     }
 
     /// Starts an operation, unless too many are under way and its caller `would_retry`.
     #[inline(always)]
-    pub fn start(&self, node: &Node, to: PeerId, task: Trusted<T>, would_retry: bool) -> bool {
+    pub fn start(&self, node: &Node, task: Trusted<Token>, would_retry: bool) -> bool {
+        let to = task.token.peer();
         let mut origin = self
             .origin
             .enter_prepared(|origin| origin.outlet().is_attached(to), || node.connect(to));
@@ -62,8 +90,8 @@ impl<T> OneSided<T> {
 
     /// Hands the operations that have ended to `done`, with no gate held. Returns how much happened.
     #[inline(always)]
-    pub fn progress(&self, node: &Node, done: impl FnMut(T, Result<(), Fault>)) -> usize {
-        let ([requests, replies], mut events) = (self.lanes, 0);
+    pub fn progress(&self, node: &Node, done: impl FnMut(Token, Result<(), Fault>)) -> usize {
+        let ([requests, replies], mut events) = (LANES, 0);
         if self.is_busy.load(Relaxed) || node.is_notified(replies) {
             events += self.advance(done);
         }
@@ -74,7 +102,7 @@ impl<T> OneSided<T> {
     }
 
     #[inline(never)]
-    fn advance(&self, mut done: impl FnMut(T, Result<(), Fault>)) -> usize {
+    fn advance(&self, mut done: impl FnMut(Token, Result<(), Fault>)) -> usize {
         let Some(mut origin) = self.origin.try_enter() else { return 0 };
         let mut events = origin.progress();
         while let Some((token, outcome)) = origin.take_completion() {

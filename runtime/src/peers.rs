@@ -38,10 +38,19 @@ impl From<Obstacle> for Diagnosis {
     }
 }
 
+/// A process that rsamsh carries traffic for.
+#[derive(Clone, Copy)]
+pub struct Peer {
+    pub id: PeerId,
+    pub facts: Facts,
+    /// The two share memory, and not only a bus.
+    pub is_nearby: bool,
+}
+
 pub struct Peers {
     facts: Mutex<Facts>,
     /// Each component asks about each process, and finding out may take a fetch and a connect.
-    decided: Mutex<HashMap<Name, Option<PeerId>>>,
+    decided: Mutex<HashMap<Name, Option<Peer>>>,
     /// Some process is reached through another BTL.
     shares_the_job: AtomicBool,
     complaint: Once,
@@ -59,6 +68,10 @@ impl Peers {
         }
     }
 
+    pub fn own_facts(&self) -> Facts {
+        *lock(&self.facts)
+    }
+
     /// Publishes the address, and the facts as `change` leaves them.
     pub fn publish(&self, node: &Node, change: impl FnOnce(&mut Facts)) -> Result<(), Diagnosis> {
         let facts = &mut *lock(&self.facts);
@@ -67,7 +80,7 @@ impl Peers {
     }
 
     /// The peer for `proc`, if rsamsh is to carry its traffic. That process decides alike.
-    pub fn claim(&self, node: &Node, proc: Proc) -> Option<PeerId> {
+    pub fn claim(&self, node: &Node, proc: Proc) -> Option<Peer> {
         let known = lock(&self.decided).get(&proc.name()).copied();
         let peer = known.unwrap_or_else(|| {
             let peer =
@@ -83,10 +96,11 @@ impl Peers {
         !self.shares_the_job.load(Relaxed)
     }
 
-    fn decide(&self, node: &Node, proc: Proc) -> Result<PeerId, Obstacle> {
-        let (own, theirs, facts) = (Proc::own().name(), proc.name(), *lock(&self.facts));
+    fn decide(&self, node: &Node, proc: Proc) -> Result<Peer, Obstacle> {
+        let (own, theirs, facts) = (Proc::own().name(), proc.name(), self.own_facts());
         if theirs == own {
-            return if facts.has_rival(facts) { Err(Obstacle::Rival) } else { Ok(PeerId::OWN) };
+            let peer = Peer { id: PeerId::OWN, facts, is_nearby: true };
+            return if facts.has_rival(facts) { Err(Obstacle::Rival) } else { Ok(peer) };
         }
         // Only within a job is the flag reliable. Fetching an address from another host is slow, and of no
         // use without SCIF.
@@ -99,10 +113,12 @@ impl Peers {
         if facts.has_rival(their_facts) {
             return Err(Obstacle::Rival);
         }
-        let peer =
+        let id =
             if is_distant { node.add_distant_peer(&address) } else { node.add_peer(&address) }?;
         explain(format_args!("reaches {theirs} {}", self.path(node.address(), &address)));
-        Ok(peer)
+        let is_nearby =
+            !is_distant && node.address().interconnect_to(&address) == Ok(Interconnect::Memory);
+        Ok(Peer { id, facts: their_facts, is_nearby })
     }
 
     /// Tells of an obstacle that the user may not have meant, once, and of any other if asked.

@@ -14,10 +14,11 @@ use crate::os::region::{Region, Words};
 use crate::sync::Memory;
 use crate::sync::claims::Claims;
 use crate::sync::doorbell::{self, Doorbell, Watch, Watcher};
+use crate::sync::offers::Offers;
 use crate::sync::ring::{self, Consumer, Producer};
 use crate::sync::write_only::WriteOnly;
 
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 
 const PAGE: usize = 4096;
 const WORD: usize = size_of::<u64>();
@@ -37,7 +38,7 @@ fn line(region: &Region, at: usize) -> Words {
 }
 
 /// A process's own segment, which all its peers map: a page with its doorbell and the mark that it
-/// closed in order, and then a pool of bulk buffers for each lane.
+/// closed in order, its table of offers, and then a pool of bulk buffers for each lane.
 #[derive(Clone)]
 pub struct Home {
     region: Region,
@@ -45,6 +46,8 @@ pub struct Home {
 }
 
 const CLOSED: usize = APART;
+const OFFERS: usize = PAGE;
+const POOLS: usize = OFFERS + Offers::LEN * WORD;
 const_assert!(doorbell::SIZE <= LINE);
 
 impl Home {
@@ -54,12 +57,12 @@ impl Home {
     }
 
     fn len(lanes: usize, pool_len: usize) -> usize {
-        PAGE + lanes * pool_len.next_multiple_of(PAGE)
+        POOLS + lanes * pool_len.next_multiple_of(PAGE)
     }
 
     /// Accepts a peer's segment, if it has the size of a home.
     pub fn new(region: Region, lanes: usize) -> Option<Self> {
-        let pools = region.len().checked_sub(PAGE)?;
+        let pools = region.len().checked_sub(POOLS)?;
         pools.is_multiple_of(lanes * PAGE).then_some(Self { region, pool_len: pools / lanes })
     }
 
@@ -68,7 +71,11 @@ impl Home {
     }
 
     pub fn pool(&self, lane: Lane) -> Region {
-        self.region.part(PAGE + lane.index() * self.pool_len, self.pool_len)
+        self.region.part(POOLS + lane.index() * self.pool_len, self.pool_len)
+    }
+
+    pub fn offers(&self) -> Offers {
+        Offers(self.region.part(OFFERS, POOLS - OFFERS).into_words())
     }
 
     pub fn mark_closed(&self) {
@@ -80,7 +87,7 @@ impl Home {
     }
 }
 
-/// What one peer writes for the owner to read: credits and watches for the rings that go the other way,
+/// What one peer writes for the owner to read: credits, watches and backpressure for the rings that go the other way,
 /// the counter for that peer's shared transfers, its notice, and a ring for each lane. Over SCIF, where the
 /// owner cannot read the peer's home, it also has the mark of an orderly close and a pool for each lane.
 #[derive(Clone)]
@@ -91,6 +98,7 @@ pub struct Inbox {
 
 const WATCHES: usize = 0;
 const FAREWELL: usize = WATCHES + LINE;
+const BACKPRESSURE: usize = FAREWELL + WORD;
 const CLAIMS: usize = WATCHES + APART;
 const NOTICE: usize = CLAIMS + APART;
 const CREDITS: usize = NOTICE + APART;
@@ -162,6 +170,11 @@ impl Inbox {
         Watch(line(&self.region, WATCHES + lane.index() * WORD))
     }
 
+    /// What the peer asks of the one that writes that ring.
+    pub fn backpressure(&self, lane: Lane) -> Words {
+        line(&self.region, BACKPRESSURE + lane.index() * WORD)
+    }
+
     pub fn notice(&self) -> Words {
         line(&self.region, NOTICE)
     }
@@ -209,6 +222,10 @@ impl Outbox {
 
     pub fn watcher(&self, lane: Lane) -> Watcher<Words> {
         Watcher(self.write_only(|inbox| inbox.watch(lane).0))
+    }
+
+    pub fn set_backpressure(&self, lane: Lane, level: u64) {
+        self.write_only(|inbox| inbox.backpressure(lane)).publish(0, level);
     }
 
     /// The bulk buffers to be filled for the peer, if the pair has its own.

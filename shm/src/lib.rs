@@ -32,7 +32,7 @@ pub use id::{Lane, PeerId};
 pub use journal::Event;
 pub use lane::{
     Buffer, Ends, Fate, INLINE, MAX_MESSAGE, Malformed, Message, Parcel, Queue, Receiver, Refusal,
-    Reservation, Sender, Usage,
+    Reservation, Sender, Usage, Verdict,
 };
 pub use layout::segment_sizes;
 pub use link::Link;
@@ -44,6 +44,7 @@ pub use os::scif::Window;
 pub use os::thread::spawn_masked;
 pub use scif::{Dma, Transfer, is_scif_wanted};
 pub use sync::claims::Share;
+pub use sync::offers::Offers;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

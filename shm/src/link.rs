@@ -13,12 +13,13 @@ use crate::os::region::{Region, Words};
 use crate::scif::{Bridge, Signal};
 use crate::sync::Memory;
 use crate::sync::doorbell::Doorbell;
-use crate::{Copier, Dma, Share};
+use crate::{Copier, Dma, Offers, Share};
 
 /// A peer that shares our memory.
 pub(crate) struct Nearby {
     pub home: Home,
     pub doorbell: Doorbell<Words>,
+    pub offers: Offers,
     /// Our bit in its doorbell.
     pub bell_bit: u64,
     /// Loopback has none, and nor has a peer without an id in our PID namespace.
@@ -51,6 +52,17 @@ impl Link {
     #[inline]
     pub fn copier(&self) -> Option<&Copier> {
         if let Reach::Memory(nearby) = &self.reach { nearby.copier.as_ref() } else { None }
+    }
+
+    /// The peer's table of offers, if the two share memory.
+    #[inline]
+    pub fn offers(&self) -> Option<&Offers> {
+        if let Reach::Memory(nearby) = &self.reach { Some(&nearby.offers) } else { None }
+    }
+
+    /// Sets what the peer's [`Sender::backpressure`](crate::Sender::backpressure) says of us.
+    pub fn set_backpressure(&self, lane: Lane, level: u64) {
+        self.outbox.set_backpressure(lane, level);
     }
 
     /// The DMA engine, if the link is over SCIF.

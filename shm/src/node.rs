@@ -205,6 +205,7 @@ fn loopback(local: &Local, home: &Home) -> Result<Link, Error> {
     let nearby = Nearby {
         home: home.clone(),
         doorbell: home.doorbell(),
+        offers: home.offers(),
         bell_bit: PeerId::OWN.bell_bit(),
         copier: None,
         is_leader: true,

@@ -4,7 +4,8 @@ use anyhow::{Result, bail};
 
 /// The cases of `bench/mpibench.c` that run on two ranks.
 const STANDARD: &str = "latency-8 latency-256 latency-4k latency-64k latency-1m touched-16k \
-    touched-1m rate-8 stream-4k stream-64k stream-16m exchange-1m late-reply work-and-test put-8 \
+    touched-1m rate-8 stream-4k stream-64k stream-16m exchange-1m halo-8k halo-256k deep-queue \
+    column-32k face-512k threaded/latency-8 threaded/rate-8 late-reply work-and-test put-8 \
     get-8 put-rate-8 put-1m get-1m fetch-add compare-swap accumulate-32k busy-target allreduce-8 \
     idle-cpu";
 
@@ -17,6 +18,7 @@ pub const BANDWIDTH: &str = "bandwidth-";
 pub struct Launch {
     pub program: &'static str,
     pub ranks: usize,
+    has_threads: bool,
     /// Who talks to whom, for rows that need fresh processes. They also need Open MPI.
     pub pattern: Option<&'static str>,
 }
@@ -32,7 +34,7 @@ fn all() -> Vec<Row> {
     let row = |group, name: &str, case: &str, program, ranks, pattern| Row {
         name: name.to_owned(),
         case: case.to_owned(),
-        launch: Launch { program, ranks, pattern },
+        launch: Launch { program, ranks, has_threads: case.starts_with("threaded/"), pattern },
         group,
     };
     let standard = STANDARD.split_whitespace().map(|case| (case, case, 2));

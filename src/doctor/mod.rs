@@ -3,6 +3,7 @@
 mod host;
 mod openmpi;
 mod plugin;
+mod pml;
 mod rank;
 mod report;
 mod settings;
@@ -43,6 +44,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         // Without the plugin a job would show only that, or fail for lack of a BTL.
         if is_loaded {
             let trial = Trial::run(&openmpi)?;
+            pml::examine(&openmpi, &trial, &mut report);
             traffic::examine(&openmpi, &trial, &mut report);
             single_copy::examine(&openmpi, &settings, &trial, &mut report);
         }

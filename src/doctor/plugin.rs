@@ -8,7 +8,7 @@ use config::Diagnosis;
 use super::openmpi::{OpenMpi, SERIES};
 use super::quoted;
 use super::report::{Report, Topic};
-use crate::installation::{OPENMPI_VERSION, PLUGIN, SEARCH_PATH, own_plugin_folder};
+use crate::installation::{OPENMPI_VERSION, PLUGIN, PML_LINK, SEARCH_PATH, own_plugin_folder};
 
 const NO_DLOPEN: &str = "mca_base_component_disable_dlopen";
 
@@ -63,7 +63,11 @@ pub fn examine(openmpi: &OpenMpi, report: &mut Report) -> bool {
     if let Some(first) = first {
         for hidden in copies.filter(|copy| differ(copy, &first)) {
             let message = format!("{} is another build, which that one hides", hidden.display());
-            report.warning(Topic::Plugin, message, format!("rm {}", quoted(&hidden)));
+            report.warning(
+                Topic::Plugin,
+                message,
+                format!("rm -f {} {}", quoted(&hidden), quoted(hidden.with_file_name(PML_LINK))),
+            );
         }
     }
     openmpi.has_rsamsh()
@@ -106,6 +110,16 @@ fn report_absence(
     report.problem(Topic::Plugin, message, openmpi.setting(SEARCH_PATH, &mended.to_string_lossy()));
 }
 
+/// The command that makes the PML's link beside the plugin at `place`.
+fn linking(place: &Path) -> String {
+    format!("ln -sf {PLUGIN} {}", quoted(place.with_file_name(PML_LINK)))
+}
+
+/// That for the plugin which Open MPI loads, unless rsamsh is built in.
+pub fn mending_link(openmpi: &OpenMpi) -> Option<String> {
+    Some(linking(&search_path(openmpi).iter().find(|folder| has_plugin(folder))?.join(PLUGIN)))
+}
+
 /// The command that puts a plugin for this Open MPI at `place`.
 fn installing(openmpi: &OpenMpi, place: &Path) -> String {
     let is_for_it = SERIES.iter().any(|series| {
@@ -113,7 +127,9 @@ fn installing(openmpi: &OpenMpi, place: &Path) -> String {
     });
     let ready = own_plugin_folder().map(|folder| folder.join(PLUGIN));
     match ready.filter(|file| is_for_it && differ(file, place)) {
-        Some(file) => format!("install -D {} {}", quoted(file), quoted(place)),
+        Some(file) => {
+            format!("install -D {} {} && {}", quoted(file), quoted(place), linking(place))
+        }
         None => {
             let user = if place.starts_with(systems_folder(openmpi)) { "" } else { " --user" };
             format!(

@@ -12,7 +12,6 @@ use super::trial::Trial;
 use crate::installation::SEARCH_PATH;
 
 pub fn examine(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
-    examine_pml(openmpi, trial, report);
     if trial.was_carried() {
         report.ok(Topic::Messages, "rsamsh carried those of a job of two ranks");
         examine_windows(openmpi, trial, report);
@@ -36,41 +35,6 @@ fn misleading_search_path<'a>(openmpi: &OpenMpi, trial: &'a Trial) -> Option<&'a
         .then_some(path)
 }
 
-fn examine_pml(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
-    let rivals: Vec<_> = ["ucx", "cm"]
-        .into_iter()
-        .filter(|rival| {
-            trial.after("select: initializing pml component ").any(|tried| tried == *rival)
-        })
-        .collect();
-    let mut chosen =
-        trial.after("select: component ").filter_map(|rest| rest.strip_suffix(" selected"));
-    match chosen.find(|name| *name != "monitoring") {
-        Some("ob1") if rivals.is_empty() => report.ok(Topic::Pml, "ob1, which uses BTLs"),
-        Some("ob1") => {
-            let rivals = rivals.join(" or ");
-            let caveat = format!("On a host with a fast network, {rivals} may take its place");
-            report.ok(Topic::Pml, format!("ob1, which uses BTLs. {caveat}"));
-        }
-        Some(other) => {
-            let message = format!(
-                "{other} is chosen, and bypasses all BTLs. The fix also takes it out of traffic between hosts"
-            );
-            report.problem(Topic::Pml, message, openmpi.setting("pml", "ob1"));
-        }
-        None => {
-            let list = openmpi.parameter("pml").unwrap_or_default();
-            if admitting(list, "ob1").is_some() {
-                let message = format!(
-                    "pml is set to {list} by {}, and only ob1 uses BTLs",
-                    openmpi.source_of("pml")
-                );
-                report.problem(Topic::Pml, message, openmpi.setting("pml", "ob1"));
-            }
-        }
-    }
-}
-
 fn examine_windows(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
     if trial.ranks_with(Counter::Puts) == 2 {
         return report.ok(Topic::Windows, "rsamsh carried its puts, through osc/rdma");
@@ -86,7 +50,9 @@ fn examine_windows(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
 
 /// For a job that rsamsh did not carry, although nothing spoke against it.
 fn explain_failure(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
-    let why = trial.diagnoses().find(|diagnosis| !diagnosis.cause.is_of_single_copy());
+    let why = trial
+        .diagnoses()
+        .find(|diagnosis| !diagnosis.cause.is_of_single_copy() && diagnosis.cause != Cause::NoPml);
     let fix = match why.as_ref().map(|why| why.cause) {
         Some(Cause::OpenFiles) => raising_limit('n'),
         Some(Cause::AddressSpace) => raising_limit('v'),

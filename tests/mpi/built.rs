@@ -19,6 +19,21 @@ pub fn plugin() -> PathBuf {
     build().join(PLUGIN)
 }
 
+/// Puts a copy of the plugin `file` in `folder`, under all of its names.
+pub fn install(file: &Path, folder: &Path) {
+    fs::create_dir_all(folder).unwrap();
+    fs::copy(file, folder.join(PLUGIN)).expect("the plugin is not built; run scripts/test");
+    let link = folder.join("mca_pml_rsamsh.so");
+    if !link.exists() {
+        std::os::unix::fs::symlink(PLUGIN, link).unwrap();
+    }
+}
+
+/// Whether jobs go through ob1 and the BTL, unless their test says which way.
+pub fn is_through_btl() -> bool {
+    env::var_os("RSAMSH_THROUGH_BTL").is_some()
+}
+
 /// Whether the Open MPI under test has rsamsh inside, so that there is no plugin.
 pub fn is_built_in() -> bool {
     build().join("built-in").exists()

@@ -32,7 +32,7 @@ macro_rules! cases {
 // Of a burst, all waits in rsamsh's own queue but for one ring of 128 slots.
 cases! {
     atomic_hinted: atomics >= 12_000, gets >= 24_000;
-    atomic_values: atomics >= 28, gets >= 60;
+    atomic_values: atomics >= 28, gets >= 36;
     burst_backlog: sends >= 200_000, queued_sends >= 200_000 - 128;
     burst_order: sends >= 300_000;
     cas_counter: puts >= 360, gets >= 360;
@@ -43,5 +43,5 @@ cases! {
     random_traffic: sends >= 1, puts >= 1, gets >= 1, atomics >= 1, connections >= 12;
     shm_budget: connections >= 30, gets >= 30;
     strided: puts >= 50_000, gets >= 50_000, atomics >= 50_000;
-    threads by accounts_for_threads: sends >= 3600;
+    threads by accounts_for_threads: sends >= 3200;
 }

@@ -1,12 +1,12 @@
 //! `rsamsh doctor`, in a shell whose home has the plugin. Where a fix can be run here, it is.
 
+use std::env;
 use std::process::{Command, Stdio};
-use std::{env, fs};
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::built::{build_folder, plugin, prefix, stock_btl};
+use crate::built::{build_folder, install, plugin, prefix, stock_btl};
 use crate::job::{Job, alone};
 use crate::standin;
 
@@ -15,9 +15,7 @@ const INSTALLED: &str = "~/.openmpi/components/mca_btl_rsamsh.so";
 /// Runs `script` in a new home, and returns its exit code and what it printed.
 fn shell(script: &str) -> (i32, String) {
     let (home, _alone) = (TempDir::new().unwrap(), alone());
-    let components = home.path().join(".openmpi/components");
-    fs::create_dir_all(&components).unwrap();
-    fs::copy(plugin(), components.join("mca_btl_rsamsh.so")).unwrap();
+    install(&plugin(), &home.path().join(".openmpi/components"));
     let ours = [plugin().parent().unwrap().to_owned(), prefix().join("bin")];
     let path =
         env::join_paths(ours.into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap())));
@@ -102,9 +100,10 @@ fn another_mpi_on_the_path_is_found() {
 
 #[test]
 fn a_plugin_that_is_missing_damaged_or_passed_over_is_found() {
-    let other_build = format!("mkdir first; cp {INSTALLED} first; echo >>{INSTALLED}");
+    let other_build =
+        format!("mkdir first; cp -P ~/.openmpi/components/* first; echo >>{INSTALLED}");
     for (harm, level, words) in [
-        (format!("rm -r {INSTALLED}"), "problem", "There is no mca_btl_rsamsh.so in"),
+        ("rm ~/.openmpi/components/*".into(), "problem", "There is no mca_btl_rsamsh.so in"),
         (format!("echo text >{INSTALLED}"), "problem", "cannot be used"),
         (
             "export OMPI_MCA_mca_base_component_path=SYSTEM_DEFAULT".into(),
@@ -175,6 +174,21 @@ fn parameters_that_stand_in_the_way_are_found_with_their_source() {
             "no parameter btl_rsamsh_eagre",
         ),
         ("export OMPI_MCA_pml=^ob1,ucx,cm".into(), "problem", "pml", "only ob1 uses BTLs"),
+        (
+            format!("echo pml = ob1 {file}"),
+            "warning",
+            "pml",
+            "pml is set to ob1 by ~/.openmpi/mca-params.conf:1",
+        ),
+        ("export OMPI_MCA_pml=^rsamsh,ucx,cm".into(), "warning", "pml", "by OMPI_MCA_pml"),
+        ("rm ~/.openmpi/components/mca_pml_rsamsh.so".into(), "warning", "pml", "is missing"),
+        (
+            "cd ~/.openmpi/components; cp --remove-destination mca_btl_rsamsh.so mca_pml_rsamsh.so"
+                .into(),
+            "warning",
+            "pml",
+            "is no link",
+        ),
         ("export OMPI_MCA_osc=sm".into(), "warning", "windows", "osc is set to sm"),
         (
             "export OMPI_MCA_btl_rsamsh_single_copy=off".into(),
@@ -187,12 +201,6 @@ fn parameters_that_stand_in_the_way_are_found_with_their_source() {
             "warning",
             "single_copy",
             "single_copy_min is",
-        ),
-        (
-            "export OMPI_MCA_pml_ob1_max_rdma_per_request=0".into(),
-            "warning",
-            "single_copy",
-            "max_rdma_per_request",
         ),
         ("export OMPI_MCA_btl_rsamsh_transport=scif".into(), "problem", "scif", "not to be had"),
         ("export OMPI_MCA_btl_rsamsh_scif_library=/nowhere".into(), "warning", "scif", "/nowhere"),
@@ -207,6 +215,23 @@ fn parameters_that_stand_in_the_way_are_found_with_their_source() {
     }
     let fix = only_finding("rsamsh doctor --mca btl tcp,self", "problem", "parameters", "by --mca");
     assert!(fix.starts_with("mpirun --mca btl ") && fix.contains("rsamsh,tcp,self"));
+}
+
+#[test]
+fn the_pml_is_named_and_so_is_what_it_steps_aside_for() {
+    let message = |script| report(script)["findings"][3]["message"].as_str().unwrap().to_owned();
+    assert!(message("rsamsh doctor").starts_with("rsamsh's own"));
+    assert!(
+        message("rsamsh doctor --mca pml_monitoring_enable 1").contains("the job monitors or logs")
+    );
+}
+
+#[test]
+fn through_ob1_a_setting_that_rules_out_gets_is_found() {
+    let report = report("rsamsh doctor --mca pml ob1 --mca pml_ob1_max_rdma_per_request 0");
+    let finding = &report["findings"][6];
+    assert_eq!([&finding["topic"], &finding["level"]], ["single_copy", "warning"]);
+    assert!(finding["fix"].as_str().unwrap().contains("pml_ob1_max_rdma_per_request 4"));
 }
 
 #[test]

@@ -53,6 +53,29 @@ fn every_size_arrives_within_and_between_hosts() {
 }
 
 #[test]
+fn the_pml_carries_the_ranks_of_a_host_and_wildcards_hear_all() {
+    needs!(HOSTS);
+    for (ranks, hosts, seed) in [(4, 2, "1"), (6, 3, "2"), (6, 2, "3")] {
+        let job = Job::new("programs/random_messages").through_pml().ranks(ranks);
+        let outcome = across(job.argument(seed).argument("150"), hosts).pass();
+        assert_only_neighbours(&outcome, (ranks / hosts - 1) as u64);
+        assert!(outcome.counters().values().all(|rank| rank["pml_sends"] == rank["sends"]));
+    }
+    let job = across(Job::new("cases/messages/wildcard_probe").through_pml(), 2);
+    job.pass().shows(&[("pml_receives", 500)]);
+}
+
+#[test]
+fn with_threads_the_pml_carries_only_communicators_within_a_host() {
+    needs!(HOSTS);
+    let job = Job::new("programs/random_messages").through_pml().argument("4").argument("30");
+    let outcome = across(job.argument("threads").ranks(4).unbound(), 2).pass();
+    assert!(
+        outcome.counters().values().all(|rank| (1..rank["sends"]).contains(&rank["pml_sends"]))
+    );
+}
+
+#[test]
 fn atomics_from_near_and_far_lose_nothing() {
     needs!(HOSTS);
     for case in ["atomic_hinted", "cas_counter"] {

@@ -44,13 +44,14 @@ fn a_btl_with_sound_puts_and_gets_is_left_the_large_ones() {
 #[test]
 fn a_truncated_message_stays_inside_its_buffer() {
     needs!(PATCHED);
-    Job::new("cases/upstream/truncated").pass().shows(&[("gets", 1)]);
+    Job::new("cases/messages/truncated").through_btl().pass().shows(&[("gets", 1)]);
     Job::new("cases/upstream/strided_fetch").pass().shows(&[("atomics", 1)]);
 }
 
 #[test]
 fn concurrent_idups_all_end_and_agree() {
     needs!(PATCHED);
+    Job::new("programs/concurrent_idups").through_btl().pass().shows(&[("sends", 1000)]);
     Job::new("programs/concurrent_idups").pass().shows(&[("sends", 1000)]);
 }
 

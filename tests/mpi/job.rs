@@ -10,7 +10,9 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use crate::built::{PLUGIN, ROOT, is_built_in, plugin, search_path, stdout_of, tool};
+use crate::built::{
+    ROOT, install, is_built_in, is_through_btl, plugin, search_path, stdout_of, tool,
+};
 use crate::outcome::Outcome;
 
 /// Jobs spin, so they get the machine one at a time.
@@ -42,6 +44,7 @@ pub struct Job {
     pub timeout: Duration,
     /// It may run beside other jobs.
     is_in_company: bool,
+    uses_pml: bool,
     name: String,
 }
 
@@ -61,13 +64,27 @@ impl Job {
             options,
             timeout: Duration::from_secs(180),
             is_in_company: false,
+            uses_pml: false,
             name,
         };
-        (if is_built_in() { job } else { job.plugin(&plugin()) })
-            .mca("pml", "ob1")
-            .mca("osc", "rdma,sm")
-            .mca("btl", "rsamsh,self")
-            .set("stats", "1")
+        let job = if is_built_in() { job } else { job.plugin(&plugin()) };
+        let job = if is_through_btl() { job.through_btl() } else { job.through_pml() };
+        job.mca("osc", "rdma,sm").mca("btl", "rsamsh,self").set("stats", "1")
+    }
+
+    /// Has ob1 carry its messages.
+    pub fn through_btl(self) -> Self {
+        self.mca("pml", "ob1").without_pml()
+    }
+
+    /// Has rsamsh's own PML carry those that it can.
+    pub fn through_pml(self) -> Self {
+        Self { uses_pml: true, ..self.mca("pml", "ob1,rsamsh") }
+    }
+
+    /// Says that the PML will carry none.
+    pub fn without_pml(self) -> Self {
+        Self { uses_pml: false, ..self }
     }
 
     /// Compiles `tests/<path>.c`, and follows its `ranks:`, `mca:` and `flags:` comments.
@@ -103,8 +120,7 @@ impl Job {
     }
 
     pub fn plugin(self, file: &Path) -> Self {
-        fs::copy(file, self.folder.path().join(PLUGIN))
-            .expect("the plugin is not built; run scripts/test");
+        install(file, self.folder.path());
         self
     }
 
@@ -192,6 +208,9 @@ impl Job {
         let lines_each =
             usize::from(self.mca.get("btl").is_none_or(|list| list.contains("rsamsh")));
         assert_eq!(lines.count(), lines_each * self.ranks, "something else was printed");
+        if lines_each > 0 && outcome.total("sends") > 0 && outcome.total("scif_sends") == 0 {
+            assert_eq!(outcome.total("pml_sends") > 0, self.uses_pml, "another PML was used");
+        }
         outcome
     }
 }

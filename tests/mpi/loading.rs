@@ -1,31 +1,28 @@
 //! How Open MPI finds, chooses and refuses the plugin.
 
-use std::fs;
 use std::process::Command;
 
-use crate::built::{build_folder, plugin, stdout_of, stock_btl};
+use crate::built::{build_folder, install, plugin, stdout_of, stock_btl};
 use crate::job::Job;
 
 /// With the stock BTL beside it, the job must still pass, and rsamsh say once a rank why it is unused.
 fn assert_declines(job: Job, reason: &str) {
-    let outcome = job.mca("btl", "^tcp,ofi,uct,openib").run();
+    let outcome = job.mca("btl", "^tcp,ofi,uct,openib").mca("pml", "^ucx,cm").run();
     assert!(outcome.succeeded && outcome.counters().is_empty());
     let complaints = outcome.stderr.lines().filter(|line| line.starts_with("rsamsh: not used: "));
     assert_eq!(complaints.filter(|line| line.contains(reason)).count(), 2);
 }
 
 #[test]
-fn the_plugin_exports_only_its_component() {
+fn the_plugin_exports_only_its_components() {
     let symbols = stdout_of(Command::new("nm").args(["-D", "--defined-only", "-j"]).arg(plugin()));
-    assert_eq!(symbols, "mca_btl_rsamsh_component\n");
+    assert_eq!(symbols, "mca_btl_rsamsh_component\nmca_pml_rsamsh_component\n");
 }
 
 #[test]
 fn once_installed_it_is_chosen_with_no_flag() {
     let mut job = Job::new("cases/core/strided");
-    let installed = job.folder.path().join(".openmpi/components");
-    fs::create_dir_all(&installed).unwrap();
-    fs::copy(plugin(), installed.join("mca_btl_rsamsh.so")).unwrap();
+    install(&plugin(), &job.folder.path().join(".openmpi/components"));
     job.has_search_path = false;
     job.mca.retain(|key, _| key == "btl_rsamsh_stats");
     job.pass().shows(&[("sends", 8), ("puts", 50_000), ("gets", 50_000), ("atomics", 50_000)]);
@@ -42,10 +39,9 @@ fn it_stands_aside_for_a_btl_of_equal_rank() {
 #[test]
 fn both_ranks_of_a_pair_stand_aside_for_a_rival_that_only_one_has() {
     let stock = stock_btl();
-    let cases = [("programs/every_size", &[0, 0][..]), ("programs/all_to_all", &[1, 0, 1])];
     for exclusivity in [65537, 70000] {
-        for (program, connections) in cases {
-            let job = Job::new(program)
+        for connections in [&[0, 0][..], &[1, 0, 1]] {
+            let job = Job::new("programs/every_size")
                 .ranks(connections.len())
                 .mca("btl", &format!("rsamsh,{stock},self"));
             let job = job.through(&format!(

@@ -13,6 +13,7 @@ mod hosts;
 mod in_tree;
 mod job;
 mod loading;
+mod messages;
 mod namespaces;
 mod observing;
 mod outcome;
@@ -21,6 +22,7 @@ mod parameters;
 mod progress;
 mod released;
 mod scif;
+mod selection;
 #[path = "../scif/standin.rs"]
 mod standin;
 mod tally;

@@ -25,6 +25,13 @@ impl Outcome {
     pub fn accounts_for_threads(&self) -> u64 {
         // Only a send that finds its BTL moves the start, so it can mislead each other thread once.
         let gets = self.total("gets");
+        if self.total("pml_sends") > 0 {
+            assert_eq!(
+                self.shows(&[("pml_sends", SHORT + LONG), ("atomics", 400)]).total("gets"),
+                LONG
+            );
+            return gets;
+        }
         assert!((LONG / THREADS..=LONG).contains(&gets), "there were {gets} gets");
         self.shows(&[("sends", sends_with(gets)), ("atomics", 400)]);
         gets
@@ -33,20 +40,26 @@ impl Outcome {
 
 #[test]
 fn threads_that_run_on_several_cores_lose_nothing() {
-    Job::new("cases/core/threads").unbound().pass().accounts_for_threads();
+    let job = Job::new("cases/core/threads").unbound().through_pml();
+    job.pass().accounts_for_threads();
+    job.through_btl().pass().accounts_for_threads();
 }
 
 #[test]
 fn threads_of_a_session_lose_nothing() {
     needs!(SERIES_5);
-    Job::new("programs/session_threads").unbound().pass().shows(&[("sends", 153_600)]);
+    Job::new("programs/session_threads")
+        .unbound()
+        .without_pml()
+        .pass()
+        .shows(&[("sends", 153_600)]);
 }
 
 #[test]
 fn a_long_message_is_either_one_get_or_eight_sends() {
     // What is left are the sends of starting and ending, which are the same in both runs.
     let others = |outcome: Outcome| outcome.total("sends") - sends_with(outcome.total("gets"));
-    let job = Job::new("cases/core/threads");
+    let job = Job::new("cases/core/threads").through_btl();
     let usual = job.pass();
     let in_pieces = job.mca("pml_ob1_max_rdma_per_request", "0").pass();
     usual.accounts_for_threads();

@@ -72,7 +72,8 @@ fn atomics_are_right_by_compare_and_swap_too() {
 
 #[test]
 fn the_work_around_for_short_receives_holds() {
-    let job = Job::new("programs/short_receive").mca("pml_ob1_max_rdma_per_request", "0");
+    let job =
+        Job::new("programs/short_receive").through_btl().mca("pml_ob1_max_rdma_per_request", "0");
     assert_eq!(job.pass().shows(&[("sends", 100)]).total("gets"), 0);
 }
 

@@ -3,19 +3,25 @@
 // ranks: 1
 #include "events.h"
 
+#include <signal.h>
 #include <sys/wait.h>
 
 int main(int count, char **arguments)
 {
     int is_worker = count > 1, value = 0;
-    if (is_worker && fork() != 0)
-        return wait(NULL), pause();
+    char own[16];
+    if (is_worker && fork() != 0) {
+        for (wait(NULL); kill(atoi(arguments[1]), 0) == 0;)
+            usleep(1000);
+        return 0;
+    }
+    snprintf(own, sizeof own, "%d", getpid());
     start();
     MPI_Comm others, merged;
     if (is_worker)
         MPI_Comm_get_parent(&others);
     else
-        MPI_Comm_spawn(arguments[0], (char *[]){"worker", NULL}, 1, MPI_INFO_NULL, 0, WORLD, &others,
+        MPI_Comm_spawn(arguments[0], (char *[]){own, NULL}, 1, MPI_INFO_NULL, 0, WORLD, &others,
                        MPI_ERRCODES_IGNORE);
     MPI_Intercomm_merge(others, is_worker, &merged);
     MPI_Comm_disconnect(&others);

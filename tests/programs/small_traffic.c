@@ -20,7 +20,7 @@ static void note(const void *caller)
 {
     Dl_info place;
     allocations++;
-    if (dladdr(caller, &place) && strstr(place.dli_fname, "mca_btl_rsamsh"))
+    if (dladdr(caller, &place) && strstr(place.dli_fname, "_rsamsh.so"))
         by_rsamsh++;
 }
 

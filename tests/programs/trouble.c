@@ -75,7 +75,7 @@ static void make(const char *name)
 static int is_from_rsamsh(const void *code)
 {
     Dl_info place;
-    return dladdr(code, &place) && strstr(place.dli_fname, "mca_btl_rsamsh");
+    return dladdr(code, &place) && strstr(place.dli_fname, "_rsamsh.so");
 }
 
 /* The limit on threads does not bind root, and would stop Open MPI's own first. */

@@ -1,15 +1,14 @@
-//! The component, which is the one symbol that the plugin exports, and the module's life.
+//! The component, which the plugin exports, and the module's life.
 
-use std::ffi::{c_char, c_int};
+use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Arc;
 
 use config::{Counter, Diagnosis, Settings};
-use engine::AddressSpace;
 use opal::btl::module::{Role, top_exclusivity};
 use opal::output::{diagnose, say};
-use opal::{abi, counters, parameters};
+use opal::{abi, component, counters, parameters};
 use opal_sys::{mca_btl_base_module_t as Module, *};
 use runtime::{COUNTS, Handle, Rival};
 
@@ -22,47 +21,16 @@ const EAGER_HEADER: usize = if OPAL_MAJOR_VERSION >= 5 { 80 } else { 56 };
 /// The header of a later piece of a message.
 const PIECE_HEADER: usize = 32;
 
-const fn text<const N: usize>(text: &str) -> [c_char; N] {
-    let (mut field, mut at) = ([0; N], 0);
-    while at < text.len() {
-        field[at] = text.as_bytes()[at] as c_char;
-        at += 1;
-    }
-    field
-}
-
-const fn number(digits: &str) -> c_int {
-    match c_int::from_str_radix(digits, 10) {
-        Ok(number) => number,
-        Err(_) => panic!("cargo gives digits"),
-    }
-}
-
 #[unsafe(no_mangle)]
 #[allow(non_upper_case_globals)]
 pub static mut mca_btl_rsamsh_component: mca_btl_base_component_t = mca_btl_base_component_t {
     btl_version: mca_base_component_t {
-        mca_major_version: MCA_BASE_VERSION_MAJOR as c_int,
-        mca_minor_version: MCA_BASE_VERSION_MINOR as c_int,
-        mca_release_version: MCA_BASE_VERSION_RELEASE as c_int,
-        mca_project_name: text("opal"),
-        mca_project_major_version: OPAL_MAJOR_VERSION as c_int,
-        mca_project_minor_version: OPAL_MINOR_VERSION as c_int,
-        mca_project_release_version: OPAL_RELEASE_VERSION as c_int,
-        mca_type_name: text("btl"),
-        mca_type_major_version: RSAMSH_BTL_API_MAJOR as c_int,
-        mca_type_minor_version: RSAMSH_BTL_API_MINOR as c_int,
-        mca_type_release_version: 0,
-        mca_component_name: text("rsamsh"),
-        mca_component_major_version: number(env!("CARGO_PKG_VERSION_MAJOR")),
-        mca_component_minor_version: number(env!("CARGO_PKG_VERSION_MINOR")),
-        mca_component_release_version: number(env!("CARGO_PKG_VERSION_PATCH")),
-        mca_open_component: None,
-        mca_close_component: None,
-        mca_query_component: None,
         mca_register_component_params: Some(register),
-        mca_component_flags: 0,
-        reserved: [0; _],
+        ..component::header(
+            "opal",
+            "btl",
+            [RSAMSH_BTL_API_MAJOR as c_int, RSAMSH_BTL_API_MINOR as c_int],
+        )
     },
     btl_data: mca_base_component_data_t { param_field: 0, reserved: [0; _] },
     btl_init: Some(init),
@@ -97,8 +65,7 @@ unsafe fn start() -> Result<(), Diagnosis> {
     runtime.publish(|facts| {
         facts.rival = Rival::new(top_exclusivity(), Role::Messages.exclusivity())
     })?;
-    // SAFETY: peers are ranks of this user's job, and name only addresses that Open MPI gave them.
-    let btl = Arc::new(Btl::new(&runtime, unsafe { AddressSpace::trusting_peers() }));
+    let btl = Arc::new(Btl::new(&runtime));
     runtime.add_client(btl.clone());
     BTL.set(btl);
     RUNTIME.set(Arc::new(runtime));

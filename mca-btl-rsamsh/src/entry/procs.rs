@@ -25,11 +25,16 @@ pub unsafe extern "C" fn add(
     // SAFETY: the first call comes while Open MPI starts, once it has opened osc/rdma.
     WATCH.call_once(|| unsafe { Element::watch() });
     let role = Role::of(module);
-    for at in 0..count {
-        // SAFETY: `procs` holds `count` live processes.
-        let proc = unsafe { Proc::from_raw(procs.add(at).read()) };
-        let peer = proc.and_then(|proc| runtime().claim(proc));
-        let peer = peer.filter(|peer| role == Role::Windows || *peer != PeerId::OWN);
+    // SAFETY: `procs` holds `count` live processes.
+    let procs = (0..count).map(|at| unsafe { Proc::from_raw(procs.add(at).read()) });
+    // 4.1's osc/rdma counts the own rank for us whether or not we claim it. Counted twice, it would make up for
+    // a rank that only another BTL reaches, and the window would fail.
+    let is_left = |proc: Proc| proc.is_on_node() && runtime().claim(proc).is_none();
+    let claims_own =
+        role == Role::Windows && (OPAL_MAJOR_VERSION >= 5 || !procs.clone().flatten().any(is_left));
+    for (at, proc) in procs.enumerate() {
+        let peer = proc.and_then(|proc| runtime().claim(proc)).map(|peer| peer.id);
+        let peer = peer.filter(|peer| claims_own || *peer != PeerId::OWN);
         let endpoint = peer.map_or(ptr::null_mut(), |peer| BtlEndpoint::new(role, peer).as_raw());
         // SAFETY: `endpoints` has `count` places.
         unsafe { endpoints.add(at).write(endpoint) };
@@ -54,9 +59,9 @@ pub unsafe extern "C" fn delete(
     if let Some(btl) = BTL.get().filter(|_| count > 0) {
         // SAFETY: `endpoints` holds `count` pointers.
         let endpoints = unsafe { slice::from_raw_parts(endpoints, count) }.to_vec();
-        endpoints
-            .into_iter()
-            .for_each(|endpoint| btl.drain(runtime(), BtlEndpoint::from_raw(endpoint).peer()));
+        for peer in endpoints.into_iter().map(|endpoint| BtlEndpoint::from_raw(endpoint).peer()) {
+            runtime().drain(|| btl.outgoing.has_waiting(peer));
+        }
     }
     OPAL_SUCCESS
 }

@@ -4,17 +4,19 @@
 use std::ffi::{c_int, c_void};
 use std::ptr;
 
-use engine::{Trusted, Work};
+use engine::{Task, Trusted, Work};
 use opal::btl::completion::Completion;
 use opal::btl::endpoint::BtlEndpoint;
+use opal::btl::module::Role;
 use opal_sys::{
     mca_btl_base_endpoint_t as RawEndpoint, mca_btl_base_module_t as Module,
     mca_btl_base_rdma_completion_fn_t as Callback, mca_btl_base_registration_handle_t as Handle, *,
 };
+use runtime::Token;
 use shm::{Sink, Source};
 
 use super::atomic::Atomic;
-use super::state::{btl, runtime};
+use super::state::runtime;
 
 /// Starts `work`, unless there is none because it is declined.
 ///
@@ -28,15 +30,16 @@ unsafe fn start(
     arguments: [*mut c_void; 3],
 ) -> c_int {
     let Some(work) = work else { return OPAL_ERR_NOT_SUPPORTED };
+    let to = BtlEndpoint::from_raw(endpoint);
     // SAFETY: the callback came with these arguments, and Open MPI got the address from the peer.
-    let task = unsafe {
-        Trusted::new(
-            remote,
-            work,
-            Completion::new(BtlEndpoint::from_raw(endpoint), callback, arguments),
-        )
-    };
-    if btl().start(runtime(), task) { OPAL_SUCCESS } else { OPAL_ERR_OUT_OF_RESOURCE }
+    let task =
+        unsafe { Trusted::new(remote, work, Token::Btl(Completion::new(to, callback, arguments))) };
+    // osc/rdma calls progress and tries again, so a datatype of a million pieces takes no more memory than one
+    // of a thousand. ob1 uses its module only for a rank's own long messages, where btl/self is not loaded.
+    let runtime = runtime();
+    let would_retry =
+        to.role() == Role::Windows && task.request().len <= runtime.settings.eager_limit;
+    if runtime.start(task, would_retry) { OPAL_SUCCESS } else { OPAL_ERR_OUT_OF_RESOURCE }
 }
 
 pub unsafe extern "C" fn put(

@@ -120,6 +120,7 @@ impl Local {
         let home = Home::new(map(home)?, self.address.lanes()).ok_or_else(malformed)?;
         let nearby = Nearby {
             doorbell: home.doorbell(),
+            offers: home.offers(),
             home,
             bell_bit: greeting.bell_bit,
             is_leader: greeting.from.name < self.address.name,

@@ -1,6 +1,7 @@
 //! The ring from one peer, and the checks on what it holds.
 
 use std::cell::Cell;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::record::{BULK, LAST_PART, PART, Record};
@@ -24,6 +25,8 @@ const FORESEEN: usize = 1024 + 128;
 
 /// What a peer sent that no rsamsh sends.
 pub type Malformed = &'static str;
+/// Whether a poll is to go on with the same sender's next message, unless this one is malformed.
+pub type Verdict = Result<ControlFlow<()>, Malformed>;
 const MALFORMED: Malformed = "a malformed record";
 
 /// A delivery may read the same ring again, so all of this is used through shared references.
@@ -73,7 +76,7 @@ impl Inbound {
     pub fn drain(
         &self,
         is_busy: bool,
-        deliver: &mut impl FnMut(Message<'_>) -> Result<(), Malformed>,
+        deliver: &mut impl FnMut(Message<'_>) -> Verdict,
     ) -> Result<usize, Malformed> {
         let is_nested = self.is_delivering.replace(true);
         let outcome = self.deliver_batch(is_busy, is_nested, deliver);
@@ -86,7 +89,7 @@ impl Inbound {
         &self,
         is_busy: bool,
         is_nested: bool,
-        deliver: &mut impl FnMut(Message<'_>) -> Result<(), Malformed>,
+        deliver: &mut impl FnMut(Message<'_>) -> Verdict,
     ) -> Result<usize, Malformed> {
         // Where every message is answered at once, only their pace shows a stream.
         let Usage { answered_on, is_answered_at_once: is_prompt, .. } = self.usage;
@@ -112,15 +115,16 @@ impl Inbound {
                 Some(bytes) if record.form == 0 => Some(bytes),
                 _ => self.read_long(label, slot, answer.is_none(), &mut whole)?,
             };
-            if let Some(bytes) = message {
-                deliver(Message { from: self.from, tag: record.tag, bytes })?;
-            }
+            let flow = match message {
+                Some(bytes) => deliver(Message { from: self.from, tag: record.tag, bytes })?,
+                None => ControlFlow::Continue(()),
+            };
             // A credit covers all earlier records, and an outer delivery is still reading one.
             if !is_nested {
                 self.ring.release();
             }
-            if let Some(slot) = answer {
-                if !is_prompt {
+            if answer.is_some() || flow.is_break() {
+                if let Some(slot) = answer.filter(|_| !is_prompt) {
                     cache::prefetch_to_write(slot);
                 }
                 return Ok(count + 1);

@@ -12,7 +12,7 @@ mod sender;
 
 #[cfg(any(test, fuzzing))]
 pub(crate) use inbound::Inbound;
-pub use inbound::Malformed;
+pub use inbound::{Malformed, Verdict};
 pub use outbound::Reservation;
 pub(crate) use pattern::Pattern;
 pub use pool::Buffer;

@@ -24,6 +24,7 @@ const UNCACHED_MIN: usize = 2048;
 pub struct Outbound {
     pub ring: Producer<Words>,
     watch: Watch<Words>,
+    pub backpressure: Words,
     pub link: Arc<Link>,
     lane: Lane,
     pub distance: Distance,
@@ -48,6 +49,7 @@ impl Outbound {
         Self {
             ring: link.outbox.producer(lane, &link.inbox),
             watch: link.inbox.watch(lane),
+            backpressure: link.inbox.backpressure(lane),
             link,
             lane,
             distance,

@@ -1,10 +1,11 @@
 //! The reading end of a lane: which rings to look at, and when.
 
 use std::cell::RefCell;
+use std::ops::ControlFlow;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::inbound::{Inbound, Malformed};
+use super::inbound::{Inbound, Malformed, Verdict};
 use super::{Message, Usage};
 use crate::error::Error;
 use crate::id::{BELL_BITS, NEWS_BIT, PeerId};
@@ -73,6 +74,15 @@ impl Receiver {
     /// the outermost delivery of one of its messages has returned.
     #[inline(always)]
     pub fn poll(&self, mut deliver: impl FnMut(Message<'_>) -> Result<(), Malformed>) -> usize {
+        self.poll_while(
+            #[inline(always)]
+            |message| deliver(message).map(ControlFlow::Continue),
+        )
+    }
+
+    /// As [`Self::poll`], for a `deliver` that may leave a sender's further messages for the next poll.
+    #[inline(always)]
+    pub fn poll_while(&self, mut deliver: impl FnMut(Message<'_>) -> Verdict) -> usize {
         let (mut rings, mut at, mut count) = (self.rings.borrow_mut(), 0, 0);
         while let Some(ring) = rings.watched.get_mut(at) {
             let was_busy = std::mem::replace(&mut ring.is_busy, ring.inbound.has_records());
@@ -112,7 +122,7 @@ impl Receiver {
         &self,
         inbound: &Inbound,
         is_busy: bool,
-        deliver: &mut impl FnMut(Message<'_>) -> Result<(), Malformed>,
+        deliver: &mut impl FnMut(Message<'_>) -> Verdict,
     ) -> usize {
         inbound.drain(is_busy, deliver).unwrap_or_else(|what| self.reject(inbound.from, what))
     }
@@ -128,7 +138,7 @@ impl Receiver {
     }
 
     #[inline(never)]
-    fn poll_others(&self, deliver: &mut impl FnMut(Message<'_>) -> Result<(), Malformed>) -> usize {
+    fn poll_others(&self, deliver: &mut impl FnMut(Message<'_>) -> Verdict) -> usize {
         let mut rings = self.rings.borrow_mut();
         if rings.polls == TICK {
             rings.tick();

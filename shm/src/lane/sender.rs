@@ -1,6 +1,7 @@
 //! The writing end of a lane. It never waits and never queues: it sends or it refuses.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use config::{Counts, Settings};
@@ -13,6 +14,7 @@ use super::{INLINE, Refusal, Usage};
 use crate::id::Lane;
 use crate::os::region::Region;
 use crate::peers::Peers;
+use crate::sync::Memory;
 use crate::{Link, PeerId, Source};
 
 /// The longest message for whose like a buffer is prepared.
@@ -94,6 +96,13 @@ impl Sender {
     #[inline(always)]
     pub fn is_attached(&self, to: PeerId) -> bool {
         matches!(self.outbound.get(to.index()), Some(Some(_)))
+    }
+
+    /// How far `to` has asked this sender to hold back, by a scale of the lane's user. It starts at 0.
+    #[inline(always)]
+    pub fn backpressure(&self, to: PeerId) -> u64 {
+        let Some(Some(outbound)) = self.outbound.get(to.index()) else { return 0 };
+        outbound.backpressure.load(0, Relaxed)
     }
 
     /// The link to `to`, once there is one. The first use of a peer starts the handshake.

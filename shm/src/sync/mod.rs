@@ -3,6 +3,7 @@
 
 pub mod claims;
 pub mod doorbell;
+pub mod offers;
 pub mod ring;
 pub mod write_only;
 

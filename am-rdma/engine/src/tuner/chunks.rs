@@ -8,6 +8,9 @@ use shm::{Sink, Source};
 /// Small chunks let the two sides overlap sooner, but each costs a fence and a hand-over.
 const CHUNKS_PER_TRANSFER: usize = 4;
 const SMALLEST: usize = 16 * 1024;
+const PUSHED_PER_TRANSFER: usize = 8;
+const SMALLEST_PUSHED: usize = 4 * 1024;
+const LARGEST_PUSHED: usize = 32 * 1024;
 pub const PAGE: usize = 4096;
 
 static CACHE: LazyLock<Option<usize>> = LazyLock::new(last_level_cache);
@@ -21,6 +24,7 @@ fn last_level_cache() -> Option<usize> {
     text.trim().strip_suffix('K')?.parse::<usize>().ok()?.checked_mul(1024)
 }
 
+/// The sizes of chunks.
 #[derive(Clone, Copy)]
 pub struct Chunks {
     largest: usize,
@@ -28,6 +32,7 @@ pub struct Chunks {
 }
 
 impl Chunks {
+    /// Those that the settings allow.
     pub fn new(settings: &Settings) -> Self {
         let uncached_min = match settings.uncached_min {
             0 => CACHE.map_or(usize::MAX, |cache| cache / 4),
@@ -40,6 +45,15 @@ impl Chunks {
     #[inline(always)]
     pub fn size(self, len: usize) -> usize {
         (len / CHUNKS_PER_TRANSFER).next_multiple_of(PAGE).max(SMALLEST).min(self.largest)
+    }
+
+    /// The same for data that is sent unasked, or packed as it goes. Its reader is waiting, and costs no request.
+    #[inline(always)]
+    pub fn pushed_size(self, len: usize) -> usize {
+        (len / PUSHED_PER_TRANSFER)
+            .next_multiple_of(PAGE)
+            .clamp(SMALLEST_PUSHED, LARGEST_PUSHED)
+            .min(self.largest)
     }
 
     /// Stores a chunk of a transfer of `len` bytes.

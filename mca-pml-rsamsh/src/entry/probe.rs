@@ -1,0 +1,202 @@
+//! The entry points that probe, and those that receive what a matched probe has found.
+
+use std::ffi::{c_int, c_void};
+
+use opal::communicator::Communicator;
+use opal::pml::call::{Call, Kind};
+use opal::pml::message::{self, Matched};
+use opal::pml::request::report;
+use opal_sys::{
+    OPAL_SUCCESS, ompi_communicator_t as Comm, ompi_datatype_t as Datatype,
+    ompi_message_t as Message, ompi_request_t as RawRequest, ompi_status_public_t as Status,
+};
+
+use super::state::{pml, runtime};
+use super::transfer::hand_out;
+use crate::pml::Found;
+
+/// The arguments of a probe, which must be those of a call from Open MPI that has not returned.
+#[derive(Clone, Copy)]
+struct Probe {
+    rank: c_int,
+    tag: c_int,
+    comm: *mut Comm,
+    /// Only a matched probe has one.
+    message: Option<*mut *mut Message>,
+    status: *mut Status,
+}
+
+impl Probe {
+    fn communicator(self) -> Communicator {
+        // SAFETY: it is Open MPI's argument.
+        unsafe { Communicator::from_raw(self.comm) }
+    }
+
+    /// See [`Pml::is_shared`](crate::pml::Pml::is_shared).
+    fn is_shared(self) -> Option<bool> {
+        pml().is_shared(self.communicator().context(), self.rank)
+    }
+
+    /// Looks in our queue, and returns whether it has reported a message.
+    fn look(self) -> bool {
+        let (Self { rank, tag, .. }, communicator) = (self, self.communicator());
+        let found = match self.message {
+            None => pml().probe(communicator.context(), rank, tag),
+            Some(place) => pml().take(communicator.context(), rank, tag).map(|(status, found)| {
+                let handle =
+                    message::wrap::<Found>(found, communicator, status.MPI_SOURCE, status._ucount);
+                // SAFETY: it is Open MPI's argument.
+                unsafe { place.write(handle) };
+                status
+            }),
+        };
+        // SAFETY: it is Open MPI's argument.
+        found.map(|found| unsafe { report(found, self.status) }).is_some()
+    }
+
+    /// The same in ob1's, which runs progress if it finds none.
+    fn ask_ob1(self) -> Result<bool, c_int> {
+        let (Self { rank, tag, comm, status, .. }, mut is_found) = (self, 0);
+        // SAFETY: these are Open MPI's arguments.
+        let error = unsafe {
+            match self.message {
+                None => inner!(pml.pml_iprobe(rank, tag, comm, &mut is_found, status)),
+                Some(place) => {
+                    inner!(pml.pml_improbe(rank, tag, comm, &mut is_found, place, status))
+                }
+            }
+        };
+        if error == OPAL_SUCCESS { Ok(is_found != 0) } else { Err(error) }
+    }
+
+    /// # Safety
+    /// `is_found` must be writable.
+    unsafe fn test(self, is_found: *mut c_int) -> c_int {
+        let outcome = if self.look() {
+            Ok(true)
+        } else if self.is_shared() == Some(false) {
+            opal::progress::run();
+            Ok(self.look())
+        } else {
+            self.ask_ob1()
+        };
+        // SAFETY: the caller's promise.
+        unsafe { is_found.write((outcome == Ok(true)).into()) };
+        outcome.err().unwrap_or(OPAL_SUCCESS)
+    }
+
+    /// Returns `None` if all that it asks for is ob1's.
+    fn wait(self) -> Option<c_int> {
+        let (is_shared, mut outcome) = (self.is_shared()?, Ok(false));
+        runtime().wait_until(|| {
+            outcome = match self.look() {
+                false if is_shared => self.ask_ob1(),
+                is_found => Ok(is_found),
+            };
+            outcome != Ok(false)
+        });
+        Some(outcome.err().unwrap_or(OPAL_SUCCESS))
+    }
+}
+
+pub unsafe extern "C" fn iprobe(
+    rank: c_int,
+    tag: c_int,
+    comm: *mut Comm,
+    is_found: *mut c_int,
+    status: *mut Status,
+) -> c_int {
+    // SAFETY: these are Open MPI's arguments.
+    unsafe { Probe { rank, tag, comm, message: None, status }.test(is_found) }
+}
+
+pub unsafe extern "C" fn improbe(
+    rank: c_int,
+    tag: c_int,
+    comm: *mut Comm,
+    is_found: *mut c_int,
+    message: *mut *mut Message,
+    status: *mut Status,
+) -> c_int {
+    // SAFETY: these are Open MPI's arguments.
+    unsafe {
+        message.write(pml().tables.places.null_message);
+        Probe { rank, tag, comm, message: Some(message), status }.test(is_found)
+    }
+}
+
+pub unsafe extern "C" fn probe(
+    rank: c_int,
+    tag: c_int,
+    comm: *mut Comm,
+    status: *mut Status,
+) -> c_int {
+    let own = Probe { rank, tag, comm, message: None, status }.wait();
+    // SAFETY: these are Open MPI's arguments.
+    own.unwrap_or_else(|| unsafe { inner!(pml.pml_probe(rank, tag, comm, status)) })
+}
+
+pub unsafe extern "C" fn mprobe(
+    rank: c_int,
+    tag: c_int,
+    comm: *mut Comm,
+    message: *mut *mut Message,
+    status: *mut Status,
+) -> c_int {
+    let own = Probe { rank, tag, comm, message: Some(message), status }.wait();
+    // SAFETY: these are Open MPI's arguments.
+    own.unwrap_or_else(|| unsafe { inner!(pml.pml_mprobe(rank, tag, comm, message, status)) })
+}
+
+/// Takes the message out of its handle, if it is ours.
+///
+/// # Safety
+/// These must be the arguments of a matched receive.
+unsafe fn unwrap(
+    data: (*const c_void, usize, *mut Datatype),
+    message: *mut *mut Message,
+) -> Option<(Call, Matched<Found>)> {
+    // SAFETY: the caller's promise. A message from a rank that we carry was wrapped here.
+    unsafe {
+        let call = Call::new(Kind::Receive, data, ((**message).peer, 0, (**message).comm));
+        pml()
+            .is_shared(call.communicator.context(), call.rank)
+            .map(|_| (call, message::unwrap(message)))
+    }
+}
+
+pub unsafe extern "C" fn mrecv(
+    buffer: *mut c_void,
+    count: usize,
+    datatype: *mut Datatype,
+    message: *mut *mut Message,
+    status: *mut Status,
+) -> c_int {
+    // SAFETY: these are Open MPI's arguments.
+    unsafe {
+        match unwrap((buffer, count, datatype), message) {
+            Some((call, matched)) => {
+                report(pml().receive_found(runtime(), &call, matched.message), status)
+            }
+            None => inner!(pml.pml_mrecv(buffer, count, datatype, message, status)),
+        }
+    }
+}
+
+pub unsafe extern "C" fn imrecv(
+    buffer: *mut c_void,
+    count: usize,
+    datatype: *mut Datatype,
+    message: *mut *mut Message,
+    request: *mut *mut RawRequest,
+) -> c_int {
+    // SAFETY: these are Open MPI's arguments.
+    unsafe {
+        match unwrap((buffer, count, datatype), message) {
+            Some((call, matched)) => {
+                hand_out(Some(pml().start_receive_found(&call, matched.message)), request)
+            }
+            None => inner!(pml.pml_imrecv(buffer, count, datatype, message, request)),
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! MPI's rules of matching, at a cost that does not grow with the length of a queue.
+
+mod envelope;
+mod list;
+#[cfg(test)]
+mod tests;
+
+pub use envelope::Envelope;
+use envelope::WILDCARDS;
+use list::List;
+
+/// How many of the oldest entries are looked at before an index is asked. Most programs need no more.
+const SCANNED: usize = 4;
+
+/// Receives that wait for a message, each under its pattern.
+pub type Posted<T> = List<T, 1>;
+
+/// Messages that wait for a receive.
+pub type Unexpected<T> = List<T, { WILDCARDS.len() }>;
+
+/// The first of the oldest entries that fits, or else whether there are more.
+#[inline(always)]
+fn scan<T, const N: usize>(
+    list: &List<T, N>,
+    fits: impl Fn(Envelope) -> bool,
+) -> Result<usize, bool> {
+    for (count, (key, envelope)) in list.iter().enumerate() {
+        if fits(envelope) {
+            return Ok(key);
+        } else if count == SCANNED {
+            return Err(true);
+        }
+    }
+    Err(false)
+}
+
+impl<T> Posted<T> {
+    /// The oldest receive that takes `message`.
+    #[inline(always)]
+    pub fn find_receive(&mut self, message: Envelope) -> Option<usize> {
+        match scan(self, |pattern| message.matches(pattern)) {
+            Err(true) => self.look_up(0, (0..WILDCARDS.len()).map(|kind| message.widened(kind))),
+            found => found.ok(),
+        }
+    }
+}
+
+impl<T> Unexpected<T> {
+    /// The oldest message that `pattern` takes.
+    #[inline(always)]
+    pub fn find_message(&mut self, pattern: Envelope) -> Option<usize> {
+        match scan(self, |message| message.matches(pattern)) {
+            Err(true) => self.look_up(pattern.kind(), std::iter::once(pattern)),
+            found => found.ok(),
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! Writing a send into its peer's ring, by the protocol that suits it.
+
+use config::{Counter, Settings};
+use engine::Chunks;
+use opal::datatype::Packer;
+use runtime::COUNTS;
+use shm::{INLINE, PeerId, Refusal, Sender, Source};
+use zerocopy::IntoBytes;
+
+use crate::budget::{FREE, SPENT, TIGHT};
+use crate::matching::Envelope;
+use crate::wire::{Control, DATA, EAGER, FIRST, First, NEXT, OFFER, Offer, SHORT};
+
+/// Up to this, a copy at the receiver costs less than fetching the data after the match.
+const SMALL: usize = 4096;
+
+/// A message to send.
+pub struct Message {
+    pub to: PeerId,
+    pub envelope: Envelope,
+    /// What has yet to go, of `len` bytes.
+    pub data: Packer,
+    pub len: usize,
+    pub is_synchronous: bool,
+    /// Its caller waits for it, and cannot cancel it.
+    pub is_blocking: bool,
+    /// It is eager, and its first piece has gone.
+    pub is_begun: bool,
+}
+
+pub struct Encoder {
+    pub sender: Sender,
+    chunks: Chunks,
+    eager_limit: usize,
+}
+
+impl Encoder {
+    pub fn new(sender: Sender, settings: &Settings) -> Self {
+        Self { sender, chunks: Chunks::new(settings), eager_limit: settings.eager_limit }
+    }
+
+    /// The fast path, for a message that is one cache line.
+    #[inline(always)]
+    pub fn send_short(&mut self, to: PeerId, envelope: Envelope, data: Source<'_>) -> bool {
+        self.sender.backpressure(to) < SPENT
+            && self.sender.send_short(to, EAGER, envelope.as_bytes().into(), data)
+    }
+
+    /// Whether it may go before its receive is known.
+    #[inline(always)]
+    pub fn is_eager(&self, message: &Message) -> bool {
+        let is_allowed = || match self.sender.backpressure(message.to) {
+            FREE => true,
+            TIGHT => message.is_blocking || message.len <= SMALL,
+            _ => false,
+        };
+        message.is_begun
+            || (!message.is_synchronous && message.len <= self.eager_limit && is_allowed())
+    }
+
+    /// Sends an eager message, in pieces that its receiver copies out while the next are copied in.
+    #[inline(always)]
+    pub fn send_eager(&mut self, message: &mut Message) -> Result<(), Refusal> {
+        let piece = self.chunks.pushed_size(message.len);
+        if !message.is_begun && message.len <= piece {
+            match self.send_whole(message) {
+                Err(Refusal::Starved) => {}
+                outcome => return outcome,
+            }
+        }
+        let Message { to, envelope, len, ref mut data, .. } = *message;
+        if !message.is_begun {
+            self.send_some(to, FIRST, First { envelope, len }.as_bytes(), data, piece)?;
+            message.is_begun = true;
+        }
+        while data.len() > 0 {
+            self.send_some(to, NEXT, &[], data, piece)?;
+        }
+        Ok(())
+    }
+
+    /// Sends an eager message in one piece.
+    #[inline(always)]
+    pub fn send_whole(&mut self, message: &mut Message) -> Result<(), Refusal> {
+        self.send(message.to, EAGER, message.envelope.as_bytes(), &mut message.data, message.len)
+    }
+
+    /// Starts a rendezvous.
+    pub fn offer(
+        &mut self,
+        message: &mut Message,
+        key: usize,
+        serial: u64,
+    ) -> Result<Offer, Refusal> {
+        let Message { to, envelope, len, ref mut data, .. } = *message;
+        let address = data.in_place().map_or(0, |bytes| bytes.as_ptr().expose_provenance() as u64);
+        let offer = Offer { envelope, len, address, key, serial };
+        let most =
+            if self.sender.backpressure(to) < SPENT { SMALL.min(self.eager_limit) } else { SHORT };
+        match self.send(to, OFFER, offer.as_bytes(), data, if len <= most { len } else { 0 }) {
+            Err(Refusal::Starved) => self.send(to, OFFER, offer.as_bytes(), data, 0),
+            outcome => outcome,
+        }?;
+        COUNTS.raise_alone(Counter::PmlRendezvous);
+        Ok(offer)
+    }
+
+    /// Sends the next piece of a transfer that has `left` bytes to go, and returns its length.
+    pub fn send_data(
+        &mut self,
+        message: &mut Message,
+        key: usize,
+        left: usize,
+    ) -> Result<usize, Refusal> {
+        let piece = self.chunks.pushed_size(message.len).min(left);
+        self.send_some(message.to, DATA, key.as_bytes(), &mut message.data, piece)
+    }
+
+    pub fn send_control(&mut self, to: PeerId, control: Control) -> Result<(), Refusal> {
+        let (tag, head) = control.encode();
+        self.send(to, tag, head, &mut Source::EMPTY.into(), 0)
+    }
+
+    /// Sends up to `most` bytes, and only as many as fit a slot if others hold all bulk buffers.
+    #[inline(always)]
+    fn send_some(
+        &mut self,
+        to: PeerId,
+        tag: u8,
+        head: &[u8],
+        data: &mut Packer,
+        most: usize,
+    ) -> Result<usize, Refusal> {
+        let len = most.min(data.len());
+        let mut send = |len| self.send(to, tag, head, data, len).map(|()| len);
+        match send(len) {
+            Err(Refusal::Starved) => send(INLINE - head.len()),
+            outcome => outcome,
+        }
+    }
+
+    #[inline(never)]
+    fn send(
+        &mut self,
+        to: PeerId,
+        tag: u8,
+        head: &[u8],
+        data: &mut Packer,
+        len: usize,
+    ) -> Result<(), Refusal> {
+        let mut room = self.sender.reserve(to, head.len(), head.len() + len)?;
+        if let Some(bytes) = data.take_in_place(len) {
+            room.fill(head.into(), bytes);
+        } else {
+            let mut sink = room.sink();
+            sink.put(head.into());
+            data.pack(sink);
+        }
+        room.commit(tag);
+        Ok(())
+    }
+}

@@ -1,0 +1,267 @@
+//! Sends that could not finish at once: those that wait for room, and those that wait for their receiver.
+
+mod encoder;
+
+use std::collections::VecDeque;
+
+use config::{Counter, Settings};
+use engine::entry;
+use opal::datatype::Unpacker;
+use opal::pml::attached::Space;
+use opal::pml::request::{Pending, Request};
+use runtime::COUNTS;
+use shm::{Offers, PeerId, Refusal, Sender};
+use slab::Slab;
+
+use crate::requests::Requests;
+use crate::wire::{Clear, Control, Offer};
+use encoder::Encoder;
+pub use encoder::Message;
+
+/// How many pieces of cleared transfers go to a peer between two polls, so that an exchange packs and unpacks in turn.
+const PIECES_PER_FLUSH: usize = 2;
+
+/// What holds a send's data.
+pub enum Owner {
+    Request(Pending),
+    Attached(Space),
+}
+
+#[derive(Clone, Copy)]
+enum Stage {
+    Queued,
+    Offered(Offer),
+    /// With what is left of it in `len`.
+    Cleared(Clear),
+}
+
+struct Send {
+    message: Message,
+    stage: Stage,
+    owner: Owner,
+}
+
+/// What waits for room in the ring to one peer.
+#[derive(Default)]
+struct Backlog {
+    controls: VecDeque<Control>,
+    /// The keys of the sends in the stages of those names.
+    queued: VecDeque<usize>,
+    cleared: VecDeque<usize>,
+    is_listed: bool,
+}
+
+pub struct Outgoing {
+    pub encoder: Encoder,
+    pub requests: Requests,
+    sends: Slab<Send>,
+    backlogs: Vec<Backlog>,
+    /// The peers whose backlog may not be empty.
+    waiting: Vec<PeerId>,
+    offers: Offers,
+    last_serial: u64,
+}
+
+impl Outgoing {
+    pub fn new(mut sender: Sender, settings: &Settings, requests: Requests) -> Self {
+        let offers = sender.link(PeerId::OWN).ok().and_then(|link| link.offers().cloned());
+        let (sends, backlogs, waiting, last_serial) = Default::default();
+        let (encoder, offers) =
+            (Encoder::new(sender, settings), offers.expect("a node reaches itself"));
+        Self { encoder, requests, sends, backlogs, waiting, offers, last_serial }
+    }
+
+    /// Whether [`Self::flush`] has anything to do.
+    #[inline(always)]
+    pub fn has_backlog(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    /// Whether a new message to `to` would overtake another.
+    #[inline(always)]
+    pub fn has_queued(&self, to: PeerId) -> bool {
+        self.has_backlog()
+            && self.backlogs.get(to.index()).is_some_and(|backlog| !backlog.queued.is_empty())
+    }
+
+    /// Sends as much as it can without keeping anything, and returns whether that was all.
+    #[inline(always)]
+    pub fn try_send(&mut self, message: &mut Message) -> bool {
+        !self.has_queued(message.to)
+            && self.encoder.is_eager(message)
+            && self.encoder.send_eager(message).is_ok()
+    }
+
+    /// Likewise, but it sends all or nothing.
+    pub fn try_send_whole(&mut self, message: &mut Message) -> bool {
+        !self.has_queued(message.to)
+            && self.encoder.is_eager(message)
+            && self.encoder.send_whole(message).is_ok()
+    }
+
+    /// Takes over a send that [`Self::try_send`] has not finished.
+    pub fn keep(&mut self, message: Message, owner: Owner) {
+        let (to, is_eager) = (message.to, self.encoder.is_eager(&message));
+        if let Owner::Request(pending) = &owner {
+            pending.request().set_key(self.sends.vacant_key());
+        }
+        let key = self.sends.insert(Send { message, stage: Stage::Queued, owner });
+        if is_eager || self.has_queued(to) || self.advance(key).is_err() {
+            self.backlog(to).queued.push_back(key);
+            COUNTS.add(Counter::QueuedSends, 1);
+        }
+    }
+
+    pub fn send_control(&mut self, to: PeerId, control: Control) {
+        if self.encoder.send_control(to, control).is_err() {
+            self.backlog(to).controls.push_back(control);
+        }
+    }
+
+    fn backlog(&mut self, to: PeerId) -> &mut Backlog {
+        let backlog = entry(&mut self.backlogs, to);
+        if !std::mem::replace(&mut backlog.is_listed, true) {
+            self.waiting.push(to);
+        }
+        backlog
+    }
+
+    /// Gets a queued send out of that stage.
+    fn advance(&mut self, key: usize) -> Result<(), Refusal> {
+        let Send { message, stage, owner } = &mut self.sends[key];
+        if self.encoder.is_eager(message) {
+            self.encoder.send_eager(message)?;
+            self.finish(key);
+        } else {
+            let can_cancel =
+                matches!(owner, Owner::Request(_)) && !message.is_blocking && key < Offers::LEN;
+            self.last_serial += 1;
+            let serial = if can_cancel { self.last_serial } else { 0 };
+            *stage = Stage::Offered(self.encoder.offer(message, key, serial)?);
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, key: usize) {
+        match self.sends.remove(key).owner {
+            Owner::Request(pending) => self.requests.complete(pending),
+            Owner::Attached(space) => space.give_back(),
+        }
+    }
+
+    /// Sends what there is room for, and returns how many steps that took. As stock transports do, it takes a
+    /// message as sent if its peer has finalized without it.
+    #[inline(never)]
+    pub fn flush(&mut self) -> usize {
+        let (mut waiting, mut steps) = (std::mem::take(&mut self.waiting), 0);
+        waiting.retain(|to| {
+            steps += self.flush_controls(*to) + self.flush_queued(*to) + self.flush_cleared(*to);
+            let Backlog { controls, queued, cleared, is_listed } = &mut self.backlogs[to.index()];
+            *is_listed = !(controls.is_empty() && queued.is_empty() && cleared.is_empty());
+            *is_listed
+        });
+        self.waiting = waiting;
+        steps
+    }
+
+    fn flush_controls(&mut self, to: PeerId) -> usize {
+        let (controls, mut steps) = (&mut self.backlogs[to.index()].controls, 0);
+        while let Some(&control) = controls.front()
+            && let Ok(()) | Err(Refusal::Gone) = self.encoder.send_control(to, control)
+        {
+            controls.pop_front();
+            steps += 1;
+        }
+        steps
+    }
+
+    fn flush_queued(&mut self, to: PeerId) -> usize {
+        let mut steps = 0;
+        while let Some(&key) = self.backlogs[to.index()].queued.front() {
+            match self.advance(key) {
+                Ok(()) => {}
+                Err(Refusal::Gone) => self.finish(key),
+                Err(_) => break,
+            }
+            self.backlogs[to.index()].queued.pop_front();
+            steps += 1;
+        }
+        steps
+    }
+
+    fn flush_cleared(&mut self, to: PeerId) -> usize {
+        let mut steps = 0;
+        while steps < PIECES_PER_FLUSH
+            && let Some(&key) = self.backlogs[to.index()].cleared.front()
+            && let Send { message, stage: Stage::Cleared(clear), .. } = &mut self.sends[key]
+        {
+            match self.encoder.send_data(message, clear.receivers_key, clear.len) {
+                Ok(sent) => clear.len -= sent,
+                Err(Refusal::Gone) => clear.len = 0,
+                Err(_) => break,
+            }
+            if clear.len == 0 {
+                self.backlogs[to.index()].cleared.pop_front();
+                self.finish(key);
+            }
+            steps += 1;
+        }
+        steps
+    }
+
+    /// The table of a peer that has not gone.
+    pub fn offers_of(&mut self, peer: PeerId) -> Option<&Offers> {
+        self.encoder.sender.link(peer).ok()?.offers()
+    }
+
+    fn offered(&mut self, to: PeerId, key: usize) -> Option<&mut Send> {
+        self.sends
+            .get_mut(key)
+            .filter(|send| send.message.to == to && matches!(send.stage, Stage::Offered(_)))
+    }
+
+    /// Ends a send whose receiver has what it wants. Like the next two, it fails if there is no such offer.
+    pub fn note_taken(&mut self, from: PeerId, key: usize) -> Option<()> {
+        self.offered(from, key)?;
+        self.finish(key);
+        Some(())
+    }
+
+    pub fn note_clear(&mut self, from: PeerId, clear: Clear) -> Option<()> {
+        let send = self
+            .offered(from, clear.senders_key)
+            .filter(|send| clear.len <= send.message.data.len())?;
+        send.stage = Stage::Cleared(clear);
+        self.backlog(from).cleared.push_back(clear.senders_key);
+        Some(())
+    }
+
+    /// Copies what this process has offered to itself.
+    pub fn copy_own(&mut self, key: usize, room: &mut Unpacker) -> Option<()> {
+        room.unpack_from(&mut self.offered(PeerId::OWN, key)?.message.data);
+        self.note_taken(PeerId::OWN, key)
+    }
+
+    /// Cancels the send of `request`, if none of it has gone or its receiver has yet to match it.
+    pub fn cancel(&mut self, request: Request) {
+        let key = request.key();
+        let Some(Send { message, stage, owner: Owner::Request(pending) }) = self.sends.get(key)
+        else {
+            return;
+        };
+        match (*stage, message.to) {
+            _ if pending.request() != request => return,
+            (Stage::Queued, to) if !message.is_begun => {
+                let queued = &mut self.backlogs[to.index()].queued;
+                queued.remove(queued.iter().position(|other| *other == key).expect("it is queued"));
+            }
+            (Stage::Offered(offer), to) if self.offers.decide(key, offer.serial) => {
+                self.send_control(to, Control::Withdrawn(offer));
+            }
+            _ => return,
+        }
+        if let Owner::Request(pending) = self.sends.remove(key).owner {
+            self.requests.cancel(pending);
+        }
+    }
+}

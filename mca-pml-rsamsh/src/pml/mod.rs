@@ -1,0 +1,221 @@
+//! The PML as a client of the runtime: its gate, its progress, and its communicators.
+
+mod receive;
+mod send;
+
+use std::collections::HashMap;
+use std::ffi::c_int;
+use std::sync::Mutex;
+
+use opal::communicator::{Communicator, Side};
+use opal::pml::call::References;
+use opal::pml::request::{Request, Spare};
+use opal::pml::tables::Tables;
+use opal::process::{Name, Proc};
+use opal_sys::ompi_request_t;
+use runtime::{Client, Gate, Pass, PmlUse, Runtime};
+use shm::{Ends, PeerId, Receiver, Usage, lock};
+
+use crate::incoming::{Fetch, Incoming};
+use crate::matching::Envelope;
+use crate::outgoing::Outgoing;
+use crate::requests::Requests;
+use crate::routes::{Neighbour, Routes};
+use crate::wire::LANE;
+pub use receive::Found;
+
+/// With threads, how often a waiter polls before it joins those of whom one polls for all.
+const POLLS_OF_A_THREAD: u32 = 1024;
+
+/// What the entry points do for the safe code.
+#[derive(Clone, Copy)]
+pub struct Services {
+    pub make_request: fn() -> Spare,
+    pub fetch: fn(Fetch),
+    pub twin_callback: unsafe extern "C" fn(*mut ompi_request_t) -> c_int,
+}
+
+struct State {
+    receiver: Receiver,
+    incoming: Incoming,
+    outgoing: Outgoing,
+    /// A twin is being posted, and no message must slip past its receive.
+    is_held_off: bool,
+}
+
+pub struct Pml {
+    state: Gate<State>,
+    neighbours: Mutex<HashMap<Name, Neighbour>>,
+    services: Services,
+    pub tables: Tables,
+}
+
+impl Pml {
+    pub fn new(
+        Runtime { node, settings, threading, .. }: &Runtime,
+        tables: Tables,
+        services: Services,
+    ) -> Self {
+        let Ends { sender, receiver } = node.open_lane(Usage::two_way(LANE, settings.bulk_quota));
+        let outgoing = Outgoing::new(sender, settings, Requests::new(services.make_request));
+        let state =
+            State { receiver, incoming: Incoming::new(settings), outgoing, is_held_off: false };
+        Self { state: Gate::new(*threading, state), neighbours: Mutex::default(), services, tables }
+    }
+
+    /// Notes whether we may carry the messages of `proc`. Those of other jobs learn too late that they are near.
+    pub fn add_process(&self, runtime: &Runtime, proc: Proc) {
+        let own = Proc::own().name();
+        if (proc.name() == own || (proc.name().job() == own.job() && proc.is_on_node()))
+            && let Some(peer) =
+                runtime.claim(proc).filter(|peer| peer.is_nearby && peer.facts.pml != PmlUse::OFF)
+        {
+            assert!(
+                peer.id.index() < Envelope::PEERS,
+                "a job has fewer than 65535 ranks on a host"
+            );
+            let neighbour =
+                Neighbour { peer: peer.id, has_threads: peer.facts.pml == PmlUse::THREADS };
+            lock(&self.neighbours).insert(proc.name(), neighbour);
+        }
+    }
+
+    /// Gets all that waits for room into the rings, if we carry any of `procs`.
+    pub fn remove_processes(&self, runtime: &Runtime, mut procs: impl Iterator<Item = Proc>) {
+        if procs.any(|proc| lock(&self.neighbours).contains_key(&proc.name())) {
+            runtime.drain(|| self.state.enter().outgoing.has_backlog());
+        }
+    }
+
+    pub fn add_communicator(&self, runtime: &Runtime, communicator: Communicator) {
+        if communicator.has_common_context() {
+            let neighbours = lock(&self.neighbours);
+            let members =
+                |side| communicator.members(side).map(|name| neighbours.get(&name).copied());
+            let has_strangers =
+                members(Side::Local).chain(members(Side::Remote)).any(|member| member.is_none());
+            let routes = Routes::new(
+                members(Side::Remote),
+                has_strangers,
+                runtime.facts().pml == PmlUse::THREADS,
+            );
+            self.state.enter().incoming.routes.set(communicator.context(), routes);
+        }
+    }
+
+    pub fn remove_communicator(&self, communicator: Communicator) {
+        let State { incoming, outgoing, .. } = &mut *self.state.enter();
+        incoming.forget_context(outgoing, communicator.context());
+    }
+
+    /// Returns once `request` is complete.
+    #[inline(always)]
+    pub fn wait(runtime: &Runtime, request: Request) {
+        if !request.is_complete() {
+            let mut polls = 0;
+            runtime.wait_until(|| {
+                polls += u32::from(runtime.threading.is_contended());
+                if polls > POLLS_OF_A_THREAD {
+                    request.wait();
+                }
+                request.is_complete()
+            });
+        }
+    }
+
+    /// Runs `free`, which no completion may overlap, and recycles what it returns.
+    #[inline(always)]
+    pub fn recycle(&self, free: impl FnOnce() -> Option<(Spare, References)>) {
+        let mut state = self.state.enter();
+        if let Some((spare, references)) = free() {
+            state.outgoing.requests.spare.push(spare);
+            drop(state);
+            drop(references);
+        }
+    }
+
+    /// Cancels a send or a receive, if it is not too late.
+    pub fn cancel(&self, request: Request) {
+        let State { incoming, outgoing, .. } = &mut *self.state.enter();
+        match incoming.unpost(request) {
+            // Where ob1 has matched the twin, that completes the request.
+            Some(receive) => {
+                if receive.twin.is_none_or(|twin| twin.withdraw()) {
+                    outgoing.requests.cancel(receive.request);
+                }
+            }
+            None => outgoing.cancel(request),
+        }
+    }
+
+    /// Leaves the gate, and starts the gets that are due.
+    #[inline(always)]
+    fn leave(&self, state: Pass<'_, State>) {
+        if !state.incoming.fetches.is_empty() {
+            self.start_fetches(state);
+        }
+    }
+
+    #[inline(never)]
+    fn start_fetches<'a>(&'a self, mut state: Pass<'a, State>) {
+        while let Some(fetch) = state.incoming.fetches.pop_front() {
+            drop(state);
+            (self.services.fetch)(fetch);
+            state = self.state.enter();
+        }
+    }
+
+    pub fn note_fetched(&self, key: usize) {
+        let State { incoming, outgoing, .. } = &mut *self.state.enter();
+        incoming.note_fetched(outgoing, key);
+    }
+
+    /// Callbacks start more, so only those that are due now are run.
+    #[cold]
+    fn resolve_ended(&self) -> usize {
+        let due = self.state.enter().outgoing.requests.ended.len();
+        for _ in 0..due {
+            let mut state = self.state.enter();
+            let Some(ended) = state.outgoing.requests.ended.pop_front() else { break };
+            let outcome = ended.resolve();
+            drop(state);
+            match outcome {
+                Ok(freed) => self.recycle(|| Some(freed)),
+                Err(complete) => complete(),
+            }
+        }
+        due
+    }
+}
+
+impl Client for Pml {
+    fn progress(&self, _: &Runtime) -> usize {
+        let Some(mut state) = self.state.try_enter().filter(|state| !state.is_held_off) else {
+            return 0;
+        };
+        let State { receiver, incoming, outgoing, .. } = &mut *state;
+        let mut events = receiver.poll_while(
+            #[inline(always)]
+            |message| incoming.deliver(outgoing, message),
+        );
+        if outgoing.has_backlog() {
+            events += outgoing.flush();
+        } else if events == 0 && outgoing.encoder.sender.would_prepare() {
+            outgoing.encoder.sender.prepare();
+        }
+        let has_ended = !outgoing.requests.ended.is_empty();
+        self.leave(state);
+        if has_ended {
+            events += self.resolve_ended();
+        }
+        events
+    }
+
+    fn is_quiet(&self) -> bool {
+        self.state.try_enter().is_some_and(|state| state.receiver.is_quiet())
+    }
+
+    fn forget(&self, peer: PeerId) {
+        self.state.enter().outgoing.encoder.sender.forget(peer);
+    }
+}

@@ -1,0 +1,184 @@
+//! Receives and probes. Each returns `None` where the source is ob1's.
+
+use std::ffi::c_int;
+
+use opal::pml::call::{ANY_SOURCE, Call, Kind};
+use opal::pml::request::{Pending, Request, Status, block};
+use opal::pml::twin::Twin;
+use runtime::{Pass, Runtime};
+
+use super::{Pml, State};
+use crate::incoming::{Arrival, Receive};
+use crate::matching::Envelope;
+
+/// A message that is out of the queue.
+pub type Found = (Envelope, Arrival);
+
+/// What a receive or a probe asks for.
+#[derive(Clone, Copy)]
+struct Pattern {
+    envelope: Envelope,
+    /// It is for any source, and some are ob1's.
+    is_shared: bool,
+}
+
+impl State {
+    #[inline(always)]
+    fn pattern(&self, context: u16, rank: i32, tag: i32) -> Option<Pattern> {
+        let routes = self.incoming.routes.get(context)?;
+        let source = if rank == ANY_SOURCE { None } else { Some(routes.peer(rank)?) };
+        Some(Pattern {
+            envelope: Envelope::new(context, source, tag),
+            is_shared: source.is_none() && routes.is_mixed,
+        })
+    }
+
+    #[inline(always)]
+    fn pattern_of(&self, call: &Call) -> Option<Pattern> {
+        self.pattern(call.communicator.context(), call.rank, call.tag)
+    }
+}
+
+#[inline(always)]
+fn receive(call: &Call, request: Pending) -> Receive {
+    Receive { room: call.unpacker(), request, source: call.rank, twin: None }
+}
+
+impl Pml {
+    #[inline(always)]
+    fn post(&self, mut state: Pass<'_, State>, call: &Call, pattern: Pattern, request: Pending) {
+        let State { incoming, outgoing, .. } = &mut *state;
+        if let Some(found) = incoming.take_message(outgoing, pattern.envelope) {
+            incoming.hand_over(outgoing, found, receive(call, request));
+            self.leave(state);
+        } else if pattern.is_shared {
+            self.post_with_twin(state, call, pattern.envelope, request);
+        } else {
+            incoming.post(pattern.envelope, receive(call, request));
+        }
+    }
+
+    #[inline(never)]
+    fn post_with_twin(
+        &self,
+        mut state: Pass<'_, State>,
+        call: &Call,
+        pattern: Envelope,
+        mut request: Pending,
+    ) {
+        let was_held_off = std::mem::replace(&mut state.is_held_off, true);
+        drop(state);
+        let twin = Twin::post(&self.tables, call, request.request(), self.services.twin_callback);
+        let state = &mut *self.state.enter();
+        state.is_held_off = was_held_off;
+        match twin {
+            Ok(twin) => {
+                state.incoming.post(pattern, Receive { twin: Some(twin), ..receive(call, request) })
+            }
+            Err(status) => {
+                request.set_status(status);
+                state.outgoing.requests.complete(request);
+            }
+        }
+    }
+
+    /// Completes a receive whose twin has got a message.
+    pub fn note_twin_finished(&self, request: Pending) {
+        let state = &mut *self.state.enter();
+        state.incoming.unpost(request.request());
+        state.outgoing.requests.complete(request);
+    }
+
+    /// A blocking receive.
+    #[inline(always)]
+    pub fn receive(&self, runtime: &Runtime, call: &Call) -> Option<Status> {
+        let state = self.state.enter();
+        let pattern = state.pattern_of(call)?;
+        Some(block(
+            #[inline(always)]
+            |pending| {
+                let request = pending.request();
+                self.post(state, call, pattern, pending);
+                Self::wait(runtime, request);
+            },
+        ))
+    }
+
+    /// A non-blocking receive.
+    #[inline(always)]
+    pub fn start_receive(&self, call: &Call) -> Option<Request> {
+        let mut state = self.state.enter();
+        let pattern = state.pattern_of(call)?;
+        let pending = state.outgoing.requests.activate(call);
+        let request = pending.request();
+        self.post(state, call, pattern, pending);
+        Some(request)
+    }
+
+    /// A persistent request for a send or a receive.
+    pub fn persist(&self, call: &Call) -> Option<Request> {
+        let mut state = self.state.enter();
+        let is_ours = state.destination(call).is_some()
+            || (call.kind() == Kind::Receive && state.pattern_of(call).is_some());
+        is_ours.then(|| state.outgoing.requests.take().persist(call))
+    }
+
+    /// Starts one.
+    pub fn restart(&self, runtime: &Runtime, call: &Call, pending: Pending) -> Result<(), c_int> {
+        if call.kind() != Kind::Receive {
+            return self.restart_send(runtime, call, pending);
+        }
+        let state = self.state.enter();
+        let pattern = state.pattern_of(call).expect("a route does not change");
+        self.post(state, call, pattern, pending);
+        Ok(())
+    }
+
+    /// Whether we carry any messages from `rank`, and if so whether ob1 does too.
+    pub fn is_shared(&self, context: u16, rank: i32) -> Option<bool> {
+        self.state.enter().pattern(context, rank, 0).map(|pattern| pattern.is_shared)
+    }
+
+    /// Describes the oldest message that has come for these.
+    pub fn probe(&self, context: u16, rank: i32, tag: i32) -> Option<Status> {
+        let state = &mut *self.state.enter();
+        let pattern = state.pattern(context, rank, tag)?;
+        state.incoming.probe(&mut state.outgoing, pattern.envelope)
+    }
+
+    /// Also takes it out of the queue.
+    pub fn take(&self, context: u16, rank: i32, tag: i32) -> Option<(Status, Found)> {
+        let state = &mut *self.state.enter();
+        let pattern = state.pattern(context, rank, tag)?;
+        let (envelope, arrival) =
+            state.incoming.take_message(&mut state.outgoing, pattern.envelope)?;
+        Some((state.incoming.describe(envelope, arrival.len()), (envelope, arrival)))
+    }
+
+    fn hand_over(
+        &self,
+        mut state: Pass<'_, State>,
+        call: &Call,
+        found: Found,
+        pending: Pending,
+    ) -> Request {
+        let (request, State { incoming, outgoing, .. }) = (pending.request(), &mut *state);
+        incoming.hand_over(outgoing, found, receive(call, pending));
+        self.leave(state);
+        request
+    }
+
+    /// A blocking receive of a message that has been taken.
+    pub fn receive_found(&self, runtime: &Runtime, call: &Call, found: Found) -> Status {
+        block(|pending| {
+            Self::wait(runtime, self.hand_over(self.state.enter(), call, found, pending))
+        })
+    }
+
+    /// A non-blocking one.
+    pub fn start_receive_found(&self, call: &Call, found: Found) -> Request {
+        let mut state = self.state.enter();
+        let pending = state.outgoing.requests.activate(call);
+        self.hand_over(state, call, found, pending)
+    }
+}

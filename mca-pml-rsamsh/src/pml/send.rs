@@ -1,0 +1,144 @@
+//! The kinds of send. Each returns `None` where the destination is ob1's.
+
+use std::ffi::c_int;
+
+use config::Counter;
+use opal::pml::attached::Space;
+use opal::pml::call::{Call, Kind};
+use opal::pml::request::{Pending, Request, block};
+use opal_sys::RSAMSH_ERR_BUFFER;
+use runtime::{COUNTS, Pass, Runtime};
+use shm::PeerId;
+
+use super::{Pml, State};
+use crate::matching::Envelope;
+use crate::outgoing::{Message, Owner};
+
+/// The rest of a send that needs its caller's buffer for longer, and the gate, which keeps its place in the order.
+type Unfinished<'a> = (Pass<'a, State>, Message);
+
+impl State {
+    #[inline(always)]
+    pub(super) fn destination(&self, call: &Call) -> Option<PeerId> {
+        self.incoming.routes.get(call.communicator.context())?.peer(call.rank)
+    }
+}
+
+impl Pml {
+    /// The fast path of every send, for a message that is one cache line. Returns whether it has gone.
+    #[inline(always)]
+    pub fn send_short(&self, call: &Call) -> bool {
+        let Some(bytes) = call.in_place().filter(|_| call.kind() != Kind::Synchronous) else {
+            return false;
+        };
+        let Some(mut state) = self.state.try_enter() else { return false };
+        let Some(to) = state.destination(call) else { return false };
+        let envelope = Envelope::new(call.communicator.context(), Some(PeerId::OWN), call.tag);
+        let is_sent =
+            !state.outgoing.has_backlog() && state.outgoing.encoder.send_short(to, envelope, bytes);
+        if is_sent {
+            COUNTS.raise_alone(Counter::PmlSends);
+        }
+        is_sent
+    }
+
+    /// Sends what can go at once.
+    #[inline(always)]
+    fn begin(
+        &self,
+        runtime: &Runtime,
+        call: &Call,
+        is_blocking: bool,
+    ) -> Option<Result<Option<Unfinished<'_>>, c_int>> {
+        let mut state = self.state.enter();
+        let to = state.destination(call)?;
+        if !state.outgoing.encoder.sender.is_attached(to) {
+            drop(state);
+            runtime.node.connect(to);
+            state = self.state.enter();
+        }
+        COUNTS.raise_alone(Counter::PmlSends);
+        let (envelope, data) = (
+            Envelope::new(call.communicator.context(), Some(PeerId::OWN), call.tag),
+            call.packer(),
+        );
+        let (len, is_synchronous) = (data.len(), call.kind() == Kind::Synchronous);
+        let mut message =
+            Message { to, envelope, data, len, is_synchronous, is_blocking, is_begun: false };
+        if call.kind() == Kind::Buffered {
+            return Some(self.buffer(state, message).map(|()| None));
+        }
+        Some(Ok((!state.outgoing.try_send(&mut message)).then_some((state, message))))
+    }
+
+    /// Sends a message at once, or else from a copy in the attached buffer.
+    #[cold]
+    fn buffer(&self, mut state: Pass<'_, State>, mut message: Message) -> Result<(), c_int> {
+        // No piece may go before the copy is made, since that can fail.
+        if state.outgoing.try_send_whole(&mut message) {
+            return Ok(());
+        }
+        drop(state);
+        let (space, data) = Space::copy(message.data).ok_or(RSAMSH_ERR_BUFFER)?;
+        let (outgoing, mut message) =
+            (&mut self.state.enter().outgoing, Message { data, ..message });
+        if outgoing.try_send(&mut message) {
+            space.give_back();
+        } else {
+            outgoing.keep(message, Owner::Attached(space));
+        }
+        Ok(())
+    }
+
+    /// A blocking send.
+    #[inline(always)]
+    pub fn send(&self, runtime: &Runtime, call: &Call) -> Option<Result<(), c_int>> {
+        Some(self.begin(runtime, call, true)?.map(|unfinished| {
+            if let Some((mut state, message)) = unfinished {
+                block(|pending| {
+                    let request = pending.request();
+                    state.outgoing.keep(message, Owner::Request(pending));
+                    drop(state);
+                    Self::wait(runtime, request);
+                });
+            }
+        }))
+    }
+
+    /// A non-blocking send. One that has gone at once gets no request.
+    #[inline(always)]
+    pub fn start_send(
+        &self,
+        runtime: &Runtime,
+        call: &Call,
+    ) -> Option<Result<Option<Request>, c_int>> {
+        Some(self.begin(runtime, call, false)?.map(|unfinished| {
+            let (mut state, message) = unfinished?;
+            let pending = state.outgoing.requests.activate(call);
+            let request = pending.request();
+            state.outgoing.keep(message, Owner::Request(pending));
+            Some(request)
+        }))
+    }
+
+    /// Starts a persistent send, whose destination is ours.
+    pub(super) fn restart_send(
+        &self,
+        runtime: &Runtime,
+        call: &Call,
+        pending: Pending,
+    ) -> Result<(), c_int> {
+        let begun =
+            if self.send_short(call) { Some(Ok(None)) } else { self.begin(runtime, call, false) };
+        match begun.expect("a route does not change") {
+            Ok(Some((mut state, message))) => {
+                state.outgoing.keep(message, Owner::Request(pending));
+                Ok(())
+            }
+            outcome => {
+                self.state.enter().outgoing.requests.complete(pending);
+                outcome.map(drop)
+            }
+        }
+    }
+}

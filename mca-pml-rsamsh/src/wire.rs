@@ -1,0 +1,77 @@
+//! What two PMLs send each other. A change here needs a new version of the segments' layout.
+
+use shm::{INLINE, Lane};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::matching::Envelope;
+
+/// The first lane's ring shares a page with the credits.
+pub const LANE: Lane = Lane::new(0);
+
+/// The most data that travels in one cache line with its envelope.
+pub const SHORT: usize = INLINE - size_of::<Envelope>();
+
+/// An [`Envelope`], and all of the data.
+pub const EAGER: u8 = 0;
+/// A [`First`], and the first piece of an eager message.
+pub const FIRST: u8 = 1;
+/// Its next piece. No other message starts in between.
+pub const NEXT: u8 = 2;
+/// An [`Offer`], and all of the data or none.
+pub const OFFER: u8 = 3;
+/// An [`Offer`] whose send has been cancelled.
+pub const WITHDRAWN: u8 = 4;
+/// A [`Clear`].
+pub const CLEAR: u8 = 5;
+/// The receiver's key for a transfer that it has cleared, as a `u64`, and the next piece.
+pub const DATA: u8 = 6;
+/// The sender's key for an offer that the receiver is done with, as a `u64`.
+pub const TAKEN: u8 = 7;
+
+#[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
+#[repr(C)]
+pub struct First {
+    pub envelope: Envelope,
+    pub len: usize,
+}
+
+/// The start of a rendezvous.
+#[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
+#[repr(C)]
+pub struct Offer {
+    pub envelope: Envelope,
+    pub len: usize,
+    /// Where the data lies at the sender, or 0 if that is not in one piece.
+    pub address: u64,
+    /// The sender's, which is also the offer's index in its table of [`shm::Offers`].
+    pub key: usize,
+    /// For that table, or 0 if the send cannot be cancelled.
+    pub serial: u64,
+}
+
+/// Asks the sender to pack the first `len` bytes of what it has offered.
+#[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
+#[repr(C)]
+pub struct Clear {
+    pub senders_key: usize,
+    pub receivers_key: usize,
+    pub len: usize,
+}
+
+/// A message that has no data and is not matched.
+#[derive(Clone, Copy)]
+pub enum Control {
+    Withdrawn(Offer),
+    Clear(Clear),
+    Taken(usize),
+}
+
+impl Control {
+    pub fn encode(&self) -> (u8, &[u8]) {
+        match self {
+            Self::Withdrawn(offer) => (WITHDRAWN, offer.as_bytes()),
+            Self::Clear(clear) => (CLEAR, clear.as_bytes()),
+            Self::Taken(key) => (TAKEN, key.as_bytes()),
+        }
+    }
+}

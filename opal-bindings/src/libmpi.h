@@ -1,0 +1,17 @@
+/* libmpi's internal headers. */
+#ifndef RSAMSH_LIBMPI_H
+#define RSAMSH_LIBMPI_H
+#include "ompi_config.h"
+
+/* Where the PML is called directly, its own header may be missing, and its table is merely not used. */
+enum { RSAMSH_PML_IS_CALLED_DIRECTLY = MCA_ompi_pml_DIRECT_CALL };
+#undef MCA_ompi_pml_DIRECT_CALL
+#define MCA_ompi_pml_DIRECT_CALL 0
+
+#include "ompi/communicator/communicator.h"
+#include "ompi/datatype/ompi_datatype.h"
+#include "ompi/mca/pml/pml.h"
+
+/* Whether the running libmpi's objects of a class have the size that the headers say. It changes within a series. */
+#define FITS(class) (OBJ_CLASS(class)->cls_sizeof == sizeof(class))
+#endif

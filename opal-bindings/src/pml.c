@@ -1,0 +1,173 @@
+#include "pml.h"
+
+#include "ompi/mca/pml/base/base.h"
+#include "ompi/mca/pml/base/pml_base_bsend.h"
+#include "ompi/runtime/params.h"
+#include "opal/runtime/opal_params.h"
+
+#pragma weak mca_pml
+#pragma weak mca_pml_base_bsend_request_alloc_buf
+#pragma weak mca_pml_base_bsend_request_free
+#pragma weak mca_pml_base_pml
+#pragma weak mca_pml_base_selected_component
+#pragma weak ompi_communicator_t_class
+#pragma weak ompi_group_t_class
+#pragma weak ompi_message_f_to_c_table
+#pragma weak ompi_message_free_list
+#pragma weak ompi_message_null
+#pragma weak ompi_message_t_class
+#pragma weak ompi_pml_base_framework
+#pragma weak ompi_proc_local_proc
+#pragma weak ompi_request_empty
+#pragma weak ompi_request_f_to_c_table
+#pragma weak ompi_request_functions
+#pragma weak ompi_request_null
+#pragma weak ompi_request_t_class
+
+/* Each series lacks some of OPAL's, and must get far enough with the other's plugin to say so. */
+#if OPAL_MAJOR_VERSION >= 5
+#include "opal/mca/accelerator/base/base.h"
+#pragma weak opal_accelerator_base_selected_component
+#pragma weak opal_threads_base_wait_sync_list
+#define USES_ACCELERATOR (strcmp(opal_accelerator_base_selected_component.base_version.mca_component_name, "null") != 0)
+#else
+#pragma weak opal_cuda_support
+#define USES_ACCELERATOR opal_cuda_support
+#endif
+
+#if OPAL_MAJOR_VERSION >= 5 && OPAL_ENABLE_FT_MPI
+#pragma weak ompi_ftmpi_enabled
+#pragma weak ompi_ftmpi_output_handle
+#pragma weak ompi_request_is_failed_fn
+#define IS_FAULT_TOLERANT ompi_ftmpi_enabled
+#else
+#define IS_FAULT_TOLERANT false
+#endif
+
+struct rsamsh_libmpi rsamsh_libmpi(void)
+{
+    return (struct rsamsh_libmpi){&mca_pml, &mca_pml_base_selected_component, &ompi_request_functions,
+                                  &ompi_request_empty, MPI_REQUEST_NULL, MPI_MESSAGE_NULL};
+}
+
+void rsamsh_pml_enlist(void)
+{
+    /* It matches a list that the user gave by its first name only. */
+    opal_pointer_array_add(&mca_pml_base_pml, strdup("ob1"));
+    opal_pointer_array_add(&mca_pml_base_pml, strdup("rsamsh"));
+}
+
+bool rsamsh_pml_is_alone(void)
+{
+    return opal_list_get_size(&ompi_pml_base_framework.framework_components) == 1;
+}
+
+static const void *parameter(const char *name)
+{
+    const void *value;
+    int index;
+    bool is_there = mca_base_var_find_by_name(name, &index) == OPAL_SUCCESS &&
+                    mca_base_var_get_value(index, &value, NULL, NULL) == OPAL_SUCCESS;
+    return is_there ? value : NULL;
+}
+
+enum rsamsh_obstacle rsamsh_pml_obstacle(void)
+{
+    if (strcmp(mca_pml_base_selected_component.pmlm_version.mca_component_name, "ob1") != 0)
+        return RSAMSH_NOT_OB1;
+    if (RSAMSH_PML_IS_CALLED_DIRECTLY)
+        return RSAMSH_DIRECT_CALL;
+    if (OMPI_GROUP_SPARSE || !FITS(ompi_communicator_t) || !FITS(ompi_group_t) || !FITS(ompi_request_t) ||
+        !FITS(ompi_message_t) || !FITS(opal_datatype_t))
+        return RSAMSH_OTHER_LAYOUT;
+    if (IS_FAULT_TOLERANT)
+        return RSAMSH_FAULT_TOLERANCE;
+    if (USES_ACCELERATOR)
+        return RSAMSH_ACCELERATOR;
+    /* Both take any request for one of ob1's. */
+    const int *monitoring = parameter("pml_monitoring_enable");
+    const char *const *logging = parameter("vprotocol");
+    if ((monitoring && *monitoring) || (logging && *logging && **logging && **logging != '^'))
+        return RSAMSH_OBSERVER;
+    return RSAMSH_NO_OBSTACLE;
+}
+
+bool rsamsh_has_common_context(const ompi_communicator_t *communicator)
+{
+#if OPAL_MAJOR_VERSION >= 5
+    return OMPI_COMM_IS_GLOBAL_INDEX(communicator);
+#else
+    (void)communicator;
+    return true;
+#endif
+}
+
+static const ompi_group_t *group_of(const ompi_communicator_t *communicator, bool is_remote)
+{
+    return is_remote ? communicator->c_remote_group : communicator->c_local_group;
+}
+
+int rsamsh_group_size(const ompi_communicator_t *communicator, bool is_remote)
+{
+    return group_of(communicator, is_remote)->grp_proc_count;
+}
+
+uint64_t rsamsh_member_name(const ompi_communicator_t *communicator, bool is_remote, int rank)
+{
+    ompi_proc_t *proc = group_of(communicator, is_remote)->grp_proc_pointers[rank];
+    opal_process_name_t name =
+        ompi_proc_is_sentinel(proc) ? ompi_proc_sentinel_to_name((uintptr_t)proc) : proc->super.proc_name;
+    return (uint64_t)name.jobid << 32 | name.vpid;
+}
+
+void rsamsh_retain(opal_object_t *object)
+{
+    OBJ_RETAIN(object);
+}
+
+void rsamsh_release(opal_object_t *object)
+{
+    OBJ_RELEASE(object);
+}
+
+void rsamsh_request_construct(ompi_request_t *request)
+{
+    OBJ_CONSTRUCT(request, ompi_request_t);
+}
+
+void rsamsh_request_invalidate(ompi_request_t *request)
+{
+    OMPI_REQUEST_FINI(request);
+}
+
+void rsamsh_request_complete(ompi_request_t *request)
+{
+    opal_atomic_wmb();
+    ompi_request_complete(request, true);
+}
+
+void rsamsh_request_wait(ompi_request_t *request)
+{
+    ompi_request_wait_completion(request);
+}
+
+ompi_message_t *rsamsh_message_allocate(void)
+{
+    return ompi_message_alloc();
+}
+
+void rsamsh_message_free(ompi_message_t **message)
+{
+    ompi_message_return(*message);
+    *message = MPI_MESSAGE_NULL;
+}
+
+void *rsamsh_attached_allocate(size_t size)
+{
+    return mca_pml_base_bsend_request_alloc_buf(size);
+}
+
+void rsamsh_attached_free(void *space)
+{
+    mca_pml_base_bsend_request_free(space);
+}

@@ -1,0 +1,171 @@
+//! The program's data as a sequence of packed bytes, which may be cut anywhere.
+
+mod blocks;
+mod walk;
+
+use std::ffi::c_void;
+
+use opal_sys::*;
+use shm::{Sink, Source};
+
+use walk::Walk;
+
+const CONTIGUOUS: u16 = OPAL_DATATYPE_FLAG_CONTIGUOUS as u16;
+const DENSE: u16 = CONTIGUOUS | OPAL_DATATYPE_FLAG_NO_GAPS as u16;
+
+/// Whether any number of its elements lie in one piece.
+///
+/// # Safety
+/// `datatype` must be live.
+#[inline(always)]
+pub unsafe fn is_dense(datatype: *const opal_datatype_t) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { (*datatype).flags & DENSE == DENSE }
+}
+
+/// What is left of a buffer.
+struct Cursor {
+    /// Where it lies, unless it takes a walk.
+    next: *mut u8,
+    len: usize,
+    walk: Option<Box<Walk>>,
+}
+
+// SAFETY: MPI lets any thread move a message on.
+unsafe impl Send for Cursor {}
+
+impl Cursor {
+    /// # Safety
+    /// `datatype` must be committed, and live for as long as this is used.
+    #[inline(always)]
+    unsafe fn new(buffer: *mut c_void, count: usize, datatype: *const opal_datatype_t) -> Self {
+        // SAFETY: it is live, and these do not change once it is committed.
+        let (flags, size, start) =
+            unsafe { ((*datatype).flags, (*datatype).size, (*datatype).true_lb) };
+        let len = count * size;
+        let is_in_place =
+            flags & DENSE == DENSE || len == 0 || (count == 1 && flags & CONTIGUOUS != 0);
+        // SAFETY: the caller's promise.
+        let walk = (!is_in_place).then(|| unsafe { Walk::new(buffer.cast(), count, datatype) });
+        Self { next: buffer.cast::<u8>().wrapping_offset(start), len, walk }
+    }
+
+    /// Moves past `len` bytes, and returns where they lie if that takes no walk.
+    #[inline(always)]
+    fn skip(&mut self, len: usize) -> *mut u8 {
+        self.len = self.len.checked_sub(len).expect("the bytes are there");
+        let next = self.next.wrapping_add(len);
+        std::mem::replace(&mut self.next, next)
+    }
+}
+
+/// Data to send.
+pub struct Packer(Cursor);
+
+impl Packer {
+    /// # Safety
+    /// The three must be as MPI demands of a send, for as long as this or anything from it is used.
+    #[inline(always)]
+    pub unsafe fn new(buffer: *mut c_void, count: usize, datatype: *const opal_datatype_t) -> Self {
+        // SAFETY: the caller's promise.
+        Self(unsafe { Cursor::new(buffer, count, datatype) })
+    }
+
+    /// How many bytes are left.
+    #[inline(always)]
+    #[allow(clippy::len_without_is_empty, reason = "nothing asks")]
+    pub fn len(&self) -> usize {
+        self.0.len
+    }
+
+    /// Those bytes, if they lie in one piece.
+    #[inline(always)]
+    pub fn in_place(&self) -> Option<Source<'static>> {
+        // SAFETY: the promise to `new`.
+        self.0.walk.is_none().then(|| unsafe { Source::from_raw(self.0.next, self.0.len) })
+    }
+
+    /// Moves past the next `len` bytes, if they lie in one piece, and returns them.
+    #[inline(always)]
+    pub fn take_in_place(&mut self, len: usize) -> Option<Source<'static>> {
+        // SAFETY: the promise to `new`.
+        self.0.walk.is_none().then(|| unsafe { Source::from_raw(self.0.skip(len), len) })
+    }
+
+    /// Fills `sink` with the next bytes.
+    #[inline]
+    pub fn pack(&mut self, mut sink: Sink<'_>) {
+        let next = self.0.skip(sink.len());
+        // SAFETY: the promise to `new`, and that many bytes were left.
+        unsafe {
+            match &mut self.0.walk {
+                None => sink.put(Source::from_raw(next, sink.len())),
+                Some(walk) => walk.copy::<true>(sink.as_ptr(), sink.len()),
+            }
+        }
+    }
+}
+
+impl From<Source<'static>> for Packer {
+    fn from(bytes: Source<'static>) -> Self {
+        Self(Cursor { next: bytes.as_ptr().cast_mut(), len: bytes.len(), walk: None })
+    }
+}
+
+/// Room for data that is received.
+pub struct Unpacker(Cursor);
+
+impl Unpacker {
+    /// # Safety
+    /// The three must be as MPI demands of a receive, for as long as this or anything from it is used.
+    #[inline(always)]
+    pub unsafe fn new(buffer: *mut c_void, count: usize, datatype: *const opal_datatype_t) -> Self {
+        // SAFETY: the caller's promise.
+        Self(unsafe { Cursor::new(buffer, count, datatype) })
+    }
+
+    /// How many more bytes it takes.
+    #[inline(always)]
+    pub fn room(&self) -> usize {
+        self.0.len
+    }
+
+    /// Moves past the place of the next `len` bytes, if that is in one piece, and returns it.
+    #[inline(always)]
+    pub fn take_in_place(&mut self, len: usize) -> Option<Sink<'static>> {
+        // SAFETY: the promise to `new`.
+        self.0.walk.is_none().then(|| unsafe { Sink::from_raw(self.0.skip(len), len) })
+    }
+
+    /// Stores as many of `bytes` as there is room for.
+    #[inline(always)]
+    pub fn unpack(&mut self, bytes: Source<'_>) {
+        let len = bytes.len().min(self.room());
+        let next = self.0.skip(len);
+        // SAFETY: the promise to `new`, and there was room for that many.
+        unsafe {
+            match &mut self.0.walk {
+                None => Sink::from_raw(next, len).put(bytes.slice(0..len)),
+                Some(walk) => walk.copy::<false>(bytes.as_ptr().cast_mut(), len),
+            }
+        }
+    }
+
+    /// Stores as much of `data` as there is room for.
+    pub fn unpack_from(&mut self, data: &mut Packer) {
+        let len = data.len().min(self.room());
+        if let Some(bytes) = data.take_in_place(len) {
+            self.unpack(bytes);
+        } else if let Some(sink) = self.take_in_place(len) {
+            data.pack(sink);
+        } else {
+            const PIECE: usize = 8192;
+            let mut piece = [0; PIECE];
+            for done in (0..len).step_by(PIECE) {
+                let piece = &mut piece[..PIECE.min(len - done)];
+                data.pack(Sink::from(&mut *piece));
+                self.unpack(Source::from(&*piece));
+            }
+        }
+    }
+}

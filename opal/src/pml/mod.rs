@@ -1,0 +1,8 @@
+//! The PML framework: its tables of functions, and the calls, requests and messages that pass through them.
+
+pub mod attached;
+pub mod call;
+pub mod message;
+pub mod request;
+pub mod tables;
+pub mod twin;
