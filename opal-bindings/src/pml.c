@@ -13,7 +13,6 @@
 #pragma weak ompi_communicator_t_class
 #pragma weak ompi_group_t_class
 #pragma weak ompi_message_f_to_c_table
-#pragma weak ompi_message_free_list
 #pragma weak ompi_message_null
 #pragma weak ompi_message_t_class
 #pragma weak ompi_pml_base_framework
@@ -23,6 +22,7 @@
 #pragma weak ompi_request_functions
 #pragma weak ompi_request_null
 #pragma weak ompi_request_t_class
+#pragma weak ompi_sync_wait_mt
 
 /* Each series lacks some of OPAL's, and must get far enough with the other's plugin to say so. */
 #if OPAL_MAJOR_VERSION >= 5
@@ -153,12 +153,15 @@ void rsamsh_request_wait(ompi_request_t *request)
 
 ompi_message_t *rsamsh_message_allocate(void)
 {
-    return ompi_message_alloc();
+    /* Its free list would take an instruction that not every processor has. */
+    return OBJ_NEW(ompi_message_t);
 }
 
 void rsamsh_message_free(ompi_message_t **message)
 {
-    ompi_message_return(*message);
+    if ((*message)->m_f_to_c_index != MPI_UNDEFINED)
+        opal_pointer_array_set_item(&ompi_message_f_to_c_table, (*message)->m_f_to_c_index, NULL);
+    OBJ_RELEASE(*message);
     *message = MPI_MESSAGE_NULL;
 }
 

@@ -57,6 +57,7 @@ fn both_ranks_of_a_pair_stand_aside_for_a_rival_that_only_one_has() {
 #[test]
 fn it_needs_no_symbol_of_libmpi() {
     let symbols = stdout_of(Command::new("nm").args(["-D", "--undefined-only"]).arg(plugin()));
+    assert!(!symbols.contains("__sync_") && !symbols.contains("__atomic_"));
     let of_libmpi: Vec<_> = symbols
         .lines()
         .filter(|line| line.contains(" ompi_") || line.contains(" mca_pml"))

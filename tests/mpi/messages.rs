@@ -57,6 +57,21 @@ fn wildcard_probes_keep_each_senders_order() {
     pass(&case("wildcard_probe")).shows(&[("pml_rendezvous", 480)]);
 }
 
+#[test]
+fn partitioned_sends_arrive() {
+    needs!(SERIES_5);
+    pass(&Job::new("programs/partitions").through_pml()).shows(&[("pml_sends", 160)]);
+}
+
+#[test]
+fn windows_that_are_made_of_messages_work() {
+    needs!(SERIES_4);
+    for program in ["cases/core/atomic_hinted", "cases/core/strided", "programs/every_size"] {
+        let outcome = pass(&Job::new(program).through_pml().mca("osc", "pt2pt"));
+        assert_eq!(outcome.total("puts") + outcome.total("atomics"), 0);
+    }
+}
+
 fn random(seed: &str, rounds: &str, extra: &str) -> Job {
     Job::new("programs/random_messages")
         .through_pml()

@@ -16,6 +16,7 @@ pub const NAMESPACES: Need = Need("namespaces", || can_run(&unshare()));
 pub const HOSTS: Need = Need("network namespaces", || can_run(&network(1)));
 pub const X86_64: Need = Need("x86-64", || cfg!(target_arch = "x86_64"));
 
+pub const SERIES_4: Need = Need("Open MPI 4.1", || !is_series_5());
 pub const SERIES_5: Need = Need("Open MPI 5.0", is_series_5);
 pub const PATCHED: Need = Need("the patched Open MPI", is_built_in);
 pub const RIGHT_TCP_ATOMICS: Need =

@@ -49,11 +49,11 @@ fn a_copy_of_the_plugin_in_place_of_the_link_leaves_the_btl() {
 
 #[test]
 fn it_steps_aside_for_monitoring_and_says_so() {
-    let mut job = job().mca("pml_monitoring_enable", "1").verbose();
+    let mut job = Job::new("cases/core/no_leftovers").mca("pml_monitoring_enable", "1").verbose();
     job.mca.remove("pml");
     let outcome = job.run();
     outcome.explains("rank 0 goes without its own PML: the job monitors or logs its messages");
-    assert_eq!(outcome.shows(&[("sends", 100)]).total("pml_sends"), 0);
+    assert_eq!(outcome.shows(&[("sends", 12)]).total("pml_sends"), 0);
 }
 
 #[test]

@@ -21,7 +21,9 @@ static inline MPI_Datatype wrap(uint64_t *state, MPI_Datatype inner)
     case 1: MPI_Type_create_resized(inner, 0, extent + 4 * gap, &outer); break;
     case 2: MPI_Type_indexed(3, (int[]){block, 0, count}, (int[]){count + gap, 1, 0}, inner, &outer); break;
     case 3:
-        MPI_Type_create_struct(2, (int[]){count, 1}, (MPI_Aint[]){8 + 4 * gap, 0}, (MPI_Datatype[]){inner, MPI_2INT}, &outer);
+        MPI_Type_create_struct(2, (int[]){count, 1}, (MPI_Aint[]){8 + 4 * gap, 0}, (MPI_Datatype[]){inner, MPI_2INT}, &shape);
+        MPI_Type_create_resized(shape, 0, 8 + 4 * gap + count * extent, &outer);
+        MPI_Type_free(&shape);
         break;
     case 4:
         MPI_Type_create_subarray(3, (int[]){3, count + gap, block + 1}, (int[]){2, count, block}, (int[]){1, gap, 1},

@@ -3,7 +3,7 @@
 
 use std::ffi::c_int;
 
-use opal::pml::request::{Request, has_persistent_failed, report};
+use opal::pml::request::{has_persistent_failed, report};
 use opal_sys::{
     OPAL_SUCCESS, RSAMSH_ERR_IN_STATUS, ompi_request_fns_t, ompi_request_t as RawRequest,
     ompi_status_public_t as Status,
@@ -45,7 +45,7 @@ unsafe fn amend(outcome: c_int, count: usize, requests: Place, errors: Errors) -
     outcome
 }
 
-/// Waits for a request and frees it, if it is ours or empty, and succeeds. Otherwise Open MPI is to see to it.
+/// Waits for a request and ends it, if it is ours or empty, and succeeds. Otherwise Open MPI is to see to it.
 ///
 /// # Safety
 /// `place` must be that of a request in a call from Open MPI.
@@ -59,18 +59,15 @@ unsafe fn finish(place: Place) -> Option<Status> {
             place.write(places.null_request);
             return Some((*raw).req_status);
         }
-        let status = settle(own(raw)?)?;
+        let request = own(raw)?;
+        Pml::wait(runtime(), request);
+        let status = Some(request.status()).filter(|status| status.MPI_ERROR == OPAL_SUCCESS)?;
+        if request.is_persistent() {
+            return request.deactivate().then_some(status);
+        }
         free(place);
         Some(status)
     }
-}
-
-/// Waits for a request, and returns its status if it has succeeded and is not persistent.
-#[inline(always)]
-fn settle(request: Request) -> Option<Status> {
-    Pml::wait(runtime(), request);
-    Some(request.status())
-        .filter(|status| status.MPI_ERROR == OPAL_SUCCESS && !request.is_persistent())
 }
 
 unsafe extern "C" fn wait(request: Place, status: *mut Status) -> c_int {

@@ -47,10 +47,11 @@ pub struct Incoming {
     pub fetches: VecDeque<Fetch>,
 }
 
-/// Makes sure that an offer is not withdrawn from now on. Returns false if it has been.
+/// Makes sure that an offer is not withdrawn from now on. Returns false if it has been. A peer that has gone
+/// has sent word of all that it withdrew.
 fn claim(outgoing: &mut Outgoing, from: PeerId, offer: &mut Offer) -> bool {
     let serial = std::mem::take(&mut offer.serial);
-    serial == 0 || outgoing.offers_of(from).is_some_and(|offers| offers.decide(offer.key, serial))
+    serial == 0 || outgoing.offers_of(from).is_none_or(|offers| offers.decide(offer.key, serial))
 }
 
 impl Incoming {
@@ -157,7 +158,7 @@ impl Incoming {
             let (from, len) = (envelope.source(), arrival.len());
             let is_open = |Offer { key, serial, .. }| {
                 serial == 0
-                    || outgoing.offers_of(from).is_some_and(|offers| offers.is_open(key, serial))
+                    || outgoing.offers_of(from).is_none_or(|offers| offers.is_open(key, serial))
             };
             if arrival.offer.is_none_or(is_open) {
                 return Some(self.describe(envelope, len));

@@ -21,7 +21,7 @@ pub fn wrap<T>(
     len: usize,
 ) -> *mut ompi_message_t {
     let references = References::new(communicator, ptr::null_mut());
-    // SAFETY: a handle from the free list is ours to fill.
+    // SAFETY: a new handle is ours to fill.
     let handle = unsafe { rsamsh_message_allocate().as_mut() }.expect("there is memory");
     (handle.comm, handle.peer, handle.count) = (communicator.as_ptr(), source, len);
     handle.req_ptr = Box::into_raw(Box::new(Matched { message, references })).cast();

@@ -131,7 +131,7 @@ impl Spare {
     /// An active request for `call`.
     #[inline(always)]
     pub fn activate(self, call: &Call) -> Pending {
-        self.prepare(call, false).activate()
+        self.prepare(call, false).activate(call.tag)
     }
 
     /// An inactive persistent request for `call`.
@@ -170,11 +170,12 @@ impl Request {
         self.0.as_ptr().cast()
     }
 
+    /// osc/pt2pt reads the tag in the status of a send.
     #[inline(always)]
-    fn activate(self) -> Pending {
+    fn activate(self, tag: i32) -> Pending {
         // SAFETY: it is live, and nobody waits for it.
         unsafe {
-            field!(self, base.req_status) = CLEAN;
+            field!(self, base.req_status) = Status { MPI_TAG: tag, ..CLEAN };
             field!(self, base.req_state) = OMPI_REQUEST_ACTIVE;
             field!(self, base.req_complete) = PENDING;
             (field!(self, phase), field!(self, is_spared)) = (Phase::Active, false);
@@ -187,7 +188,8 @@ impl Request {
         // SAFETY: it is live, and a persistent one has its call.
         unsafe {
             (self.is_persistent() && field!(self, phase) == Phase::Done)
-                .then(|| (field!(self, call).assume_init(), self.activate()))
+                .then(|| field!(self, call).assume_init())
+                .map(|call| (call, self.activate(call.tag)))
         }
     }
 
@@ -215,6 +217,16 @@ impl Request {
     pub fn wait(self) {
         // SAFETY: it is live.
         unsafe { rsamsh_request_wait(self.as_ptr()) };
+    }
+
+    /// Makes a complete persistent request inactive, and returns whether it was active.
+    #[inline(always)]
+    pub fn deactivate(self) -> bool {
+        // SAFETY: it is live.
+        unsafe {
+            ptr::replace(&raw mut field!(self, base.req_state), OMPI_REQUEST_INACTIVE)
+                == OMPI_REQUEST_ACTIVE
+        }
     }
 
     /// Notes where its owner keeps it.
@@ -360,7 +372,7 @@ pub fn block(run: impl FnOnce(Pending)) -> Status {
         field!(request, base.req_complete_cb) = None;
         field!(request, base.req_persistent) = false;
     }
-    run(request.activate());
+    run(request.activate(0));
     while !request.is_complete() {
         request.wait();
     }
