@@ -34,6 +34,8 @@ struct Index {
     oldest: FxHashMap<Envelope, u32>,
     /// It has exactly the entries whose numbers are below this.
     bound: u64,
+    /// A bit for each kind of pattern that may be among the keys.
+    kinds: u8,
 }
 
 /// The key of an entry in the index `kind` is its envelope, widened to that kind.
@@ -109,7 +111,8 @@ impl<T, const INDEXES: usize> List<T, INDEXES> {
     #[inline(never)]
     pub fn look_up(&mut self, kind: usize, keys: impl Iterator<Item = Envelope>) -> Option<usize> {
         self.update(kind);
-        let found = keys.filter_map(|key| self.indexes[kind].oldest.get(&key));
+        let Index { oldest, kinds, .. } = &self.indexes[kind];
+        let found = keys.filter(|key| kinds & 1 << key.kind() != 0).filter_map(|key| oldest.get(&key));
         found.map(|key| *key as usize).min_by_key(|key| self.nodes[*key].number)
     }
 
@@ -129,9 +132,14 @@ impl<T, const INDEXES: usize> List<T, INDEXES> {
             (next, older) = (older, node.order.older);
         }
         index.bound = self.count;
+        if index.oldest.is_empty() {
+            index.kinds = 0;
+        }
         while let Some(node) = nodes.get_mut(next as usize) {
             let key = std::mem::replace(&mut next, node.order.newer);
-            match index.oldest.entry(node.envelope.widened(kind)) {
+            let envelope = node.envelope.widened(kind);
+            index.kinds |= 1 << envelope.kind();
+            match index.oldest.entry(envelope) {
                 Entry::Vacant(place) => {
                     place.insert(key);
                     node.circles[kind] = Links { older: key, newer: key };

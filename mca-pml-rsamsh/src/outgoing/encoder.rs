@@ -152,9 +152,7 @@ impl Encoder {
         if let Some(bytes) = data.take_in_place(len) {
             room.fill(head.into(), bytes);
         } else {
-            let mut sink = room.sink();
-            sink.put(head.into());
-            data.pack(sink);
+            room.fill_with(head.into(), |sink| data.pack(sink));
         }
         room.commit(tag);
         Ok(())

@@ -80,6 +80,10 @@ impl Inbound {
     ) -> Result<usize, Malformed> {
         let is_nested = self.is_delivering.replace(true);
         let outcome = self.deliver_batch(is_busy, is_nested, deliver);
+        // A credit covers all earlier records, and an outer delivery is still reading one.
+        if !is_nested {
+            self.ring.release();
+        }
         self.is_delivering.set(is_nested);
         outcome.inspect_err(|_| self.is_rejected.set(true))
     }
@@ -119,8 +123,8 @@ impl Inbound {
                 Some(bytes) => deliver(Message { from: self.from, tag: record.tag, bytes })?,
                 None => ControlFlow::Continue(()),
             };
-            // A credit covers all earlier records, and an outer delivery is still reading one.
-            if !is_nested {
+            // A sender that is short of slots takes the credit's line each time, so only buffers go back at once.
+            if !is_nested && record.form != 0 {
                 self.ring.release();
             }
             if answer.is_some() || flow.is_break() {

@@ -151,12 +151,26 @@ impl Reservation<'_> {
         }
     }
 
+    /// Whether a body of this length gets to its reader soonest through memory.
+    #[inline(always)]
+    fn is_uncached(&self, len: usize) -> bool {
+        len >= UNCACHED_MIN && self.to.distance.is_far() && !self.buffer.as_ref().is_some_and(Buffer::is_prepared)
+    }
+
+    /// As [`Self::fill`], for a body that `produce` writes, in order, to the sinks that it is given.
+    pub fn fill_with(&mut self, head: Source<'_>, mut produce: impl FnMut(Sink<'_>)) {
+        let is_uncached = self.is_uncached(self.len - head.len());
+        let mut sink = self.sink();
+        let mut front = sink.skip(head.len());
+        if is_uncached { sink.fill_uncached(produce) } else { produce(sink) }
+        front.put(head);
+    }
+
     /// Writes the message in whichever way gets it to its reader soonest.
     #[inline(always)]
     pub fn fill(&mut self, head: Source<'_>, body: Source<'_>) {
         let slot = self.to.ring.slots().address(self.slot);
-        let is_prepared = self.buffer.as_ref().is_some_and(Buffer::is_prepared);
-        let is_uncached = body.len() >= UNCACHED_MIN && self.to.distance.is_far() && !is_prepared;
+        let is_uncached = self.is_uncached(body.len());
         let mut sink = self.sink();
         let mut front = sink.skip(head.len());
         // Stores leave in order, so the lines that later ones need are asked for ahead.

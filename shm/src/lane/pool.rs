@@ -1,8 +1,10 @@
 //! A sender's bulk buffers. Only their bytes are shared; the books are private.
 //!
 //! The pool is cut into blocks, and a block into buffers of one size class when that class needs
-//! more. The buffer that came back last goes out first, so memory follows traffic and stays cached.
+//! more. Of short buffers, the one that came back last goes out first, so memory follows traffic and stays
+//! cached. Long ones take turns, since lines that have left their reader's cache are quicker to write.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::MAX_MESSAGE;
@@ -15,6 +17,14 @@ const SMALLEST: usize = 256;
 /// What a buffer has beyond a power of two: room for a header, and for aligning what follows it.
 const SLACK: usize = MAX_MESSAGE - config::MAX_PAYLOAD + LINE;
 const BLOCK: usize = size_of_class(CLASSES - 1);
+
+/// The first class whose buffers take turns.
+const FIRST_ROTATING: u8 = 4;
+/// How many bytes of them do: more than a core's own cache holds, but no more than this part of a pool.
+const ROTATION: usize = 1 << 20;
+const ROTATIONS_PER_POOL: usize = 8;
+/// Such a class grows by a buffer for each time that this many have been used.
+const USES_PER_GROWTH: usize = 16;
 
 static_assertions::const_assert_eq!(BLOCK, MAX_MESSAGE + LINE);
 
@@ -74,8 +84,9 @@ impl Buffer {
 
 #[derive(Default)]
 struct Class {
-    /// Free buffers that have been used, the latest last.
-    warm: Vec<u32>,
+    /// Free buffers that have been used, the next to go out last.
+    warm: VecDeque<u32>,
+    uses: usize,
     /// The part of the newest block that has not been cut yet.
     uncut: Range<usize>,
     cut: usize,
@@ -123,7 +134,14 @@ impl Pool {
     #[inline(always)]
     pub fn take_cheap(&mut self, shape: Shape) -> Option<Buffer> {
         let class = &mut self.classes[usize::from(shape.class)];
-        match class.warm.pop() {
+        if shape.class >= FIRST_ROTATING {
+            class.uses += 1;
+            let is_short = class.cut * shape.size() < ROTATION.min(self.region.len() / ROTATIONS_PER_POOL);
+            if is_short && class.uses.is_multiple_of(USES_PER_GROWTH) && self.blocks.len() < self.region.len() / BLOCK {
+                return self.cut(shape);
+            }
+        }
+        match class.warm.pop_back() {
             Some(start) => Some(self.hand_out(start, shape)),
             None if class.cut < (16 * 1024 / shape.size()).clamp(2, 16) => self.take(shape),
             None => None,
@@ -133,10 +151,15 @@ impl Pool {
     /// A buffer, unless every block is in use.
     #[inline(never)]
     pub fn take(&mut self, shape: Shape) -> Option<Buffer> {
-        let index = usize::from(shape.class);
-        if let Some(start) = self.classes[index].warm.pop() {
-            return Some(self.hand_out(start, shape));
+        match self.classes[usize::from(shape.class)].warm.pop_back() {
+            Some(start) => Some(self.hand_out(start, shape)),
+            None => self.cut(shape),
         }
+    }
+
+    #[inline(never)]
+    fn cut(&mut self, shape: Shape) -> Option<Buffer> {
+        let index = usize::from(shape.class);
         if self.classes[index].uncut.len() < shape.size() {
             let block = self.unused_block().or_else(|| self.vacate_block())?;
             self.blocks[block] = shape.class;
@@ -173,7 +196,7 @@ impl Pool {
     /// Takes a few more lines of the buffer that a message of `len` bytes would get next. Returns
     /// whether any are left.
     pub fn prepare_some(&mut self, shape: Shape, len: usize) -> bool {
-        let Some(&start) = self.classes[usize::from(shape.class)].warm.last() else { return false };
+        let Some(&start) = self.classes[usize::from(shape.class)].warm.back() else { return false };
         let (start, end) = (start as usize, start as usize + usize::from(shape.lead) + len);
         let from = if self.prepared.start == start { self.prepared.end.min(end) } else { start };
         self.prepared = start..end.min(from + 16 * LINE);
@@ -185,7 +208,8 @@ impl Pool {
 
     #[inline(always)]
     pub fn put(&mut self, buffer: Buffer) {
-        self.classes[usize::from(buffer.shape.class)].warm.push(buffer.start);
+        let warm = &mut self.classes[usize::from(buffer.shape.class)].warm;
+        if buffer.shape.class >= FIRST_ROTATING { warm.push_front(buffer.start) } else { warm.push_back(buffer.start) }
     }
 
     fn unused_block(&mut self) -> Option<usize> {
@@ -242,6 +266,20 @@ mod tests {
             assert!(out.iter().all(|old| ends_before(old, &new) || ends_before(&new, old)));
             out.push(new);
         }
+    }
+
+    #[test]
+    fn only_much_traffic_in_long_buffers_spreads_over_more_memory() {
+        let buffers_used = |len, messages| {
+            let (mut pool, shape) = (pool(128), Shape::new(0, len));
+            let offsets = (0..messages).map(|_| {
+                let buffer = pool.take_cheap(shape).unwrap();
+                (buffer.offset(), pool.put(buffer)).0
+            });
+            offsets.collect::<std::collections::HashSet<_>>().len()
+        };
+        assert_eq!([buffers_used(2048, 10_000), buffers_used(8192, 10)], [1, 1]);
+        assert_eq!(buffers_used(8192, 10_000), ROTATION.div_ceil(Shape::new(0, 8192).size()));
     }
 
     #[test]

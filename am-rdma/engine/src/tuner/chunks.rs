@@ -9,7 +9,7 @@ use shm::{Sink, Source};
 const CHUNKS_PER_TRANSFER: usize = 4;
 const SMALLEST: usize = 16 * 1024;
 const PUSHED_PER_TRANSFER: usize = 8;
-const SMALLEST_PUSHED: usize = 4 * 1024;
+const SMALLEST_PUSHED: usize = 8 * 1024;
 const LARGEST_PUSHED: usize = 32 * 1024;
 pub const PAGE: usize = 4096;
 

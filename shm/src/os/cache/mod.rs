@@ -30,6 +30,20 @@ impl Sink<'_> {
         self.put_uncached_then(source, || {});
     }
 
+    /// Fills all of it in that way with what `produce` writes, in order, to the sinks that it is given.
+    pub(crate) fn fill_uncached(mut self, mut produce: impl FnMut(Sink<'_>)) {
+        const STAGED: usize = 2048;
+        let mut stage = [0; STAGED];
+        produce(self.skip(self.as_ptr().align_offset(LINE).min(self.len())));
+        while self.len() >= LINE {
+            let stage = &mut stage[..STAGED.min(self.len() / LINE * LINE)];
+            produce(Sink::from(&mut *stage));
+            processor::stream_lines(self.skip(stage.len()), Source::from(&*stage));
+        }
+        produce(self);
+        drain_stores();
+    }
+
     /// Runs `meanwhile` while the last stores are on their way.
     #[inline]
     pub(crate) fn put_uncached_then(&mut self, source: Source<'_>, meanwhile: impl FnOnce()) {
@@ -39,7 +53,9 @@ impl Sink<'_> {
         if last < source.len() {
             prefetch_to_write(self.as_ptr());
         }
-        processor::stream_lines(lines, source.slice(first..last), meanwhile);
+        processor::stream_lines(lines, source.slice(first..last));
+        meanwhile();
+        drain_stores();
         ragged.put(source.slice(0..first));
         self.put(source.slice(last..source.len()));
     }
@@ -57,6 +73,12 @@ mod tests {
             Sink::from(&mut to[start..]).put_uncached(from[..len].into());
             assert_eq!(to[start..start + len], from[..len]);
             assert_eq!(to.iter().filter(|byte| **byte != 0).count(), len);
+            let (mut produced, mut done) = ([0; 400], 0);
+            Sink::from(&mut produced[start..start + len]).fill_uncached(|mut sink| {
+                done += sink.len();
+                sink.put(from[done - sink.len()..done].into());
+            });
+            assert_eq!(produced, to);
         }
     }
 }

@@ -24,7 +24,6 @@ pub fn drain_stores() {
     fence(SeqCst);
 }
 
-pub fn stream_lines(mut sink: Sink<'_>, source: Source<'_>, meanwhile: impl FnOnce()) {
+pub fn stream_lines(mut sink: Sink<'_>, source: Source<'_>) {
     sink.put(source);
-    meanwhile();
 }

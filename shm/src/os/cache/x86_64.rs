@@ -51,8 +51,8 @@ pub fn drain_stores() {
     unsafe { _mm_sfence() };
 }
 
-/// Copies whole lines past the caches into a sink that starts on one.
-pub fn stream_lines(sink: Sink<'_>, source: Source<'_>, meanwhile: impl FnOnce()) {
+/// Copies whole lines past the caches into a sink that starts on one. [`drain_stores`] must follow.
+pub fn stream_lines(sink: Sink<'_>, source: Source<'_>) {
     assert!(sink.is_empty() || sink.as_ptr().addr().is_multiple_of(LINE));
     let (from, to, lines) = (source.as_ptr(), sink.as_ptr(), sink.len().min(source.len()) / LINE);
     // SAFETY: both sides have those lines, the sink is aligned, and AVX is used only where it exists.
@@ -63,8 +63,6 @@ pub fn stream_lines(sink: Sink<'_>, source: Source<'_>, meanwhile: impl FnOnce()
             stream_with_sse2(from.cast(), to.cast(), lines);
         }
     }
-    meanwhile();
-    drain_stores();
 }
 
 macro_rules! streams {
