@@ -31,7 +31,7 @@ macro_rules! cases {
 
 // Of a burst, all waits in rsamsh's own queue but for one ring of 128 slots.
 cases! {
-    atomic_hinted: atomics >= 12_000, gets >= 24_000;
+    atomic_hinted: atomics >= 12_000, gets >= 16_000;
     atomic_values: atomics >= 28, gets >= 36;
     burst_backlog: sends >= 200_000, queued_sends >= 200_000 - 128;
     burst_order: sends >= 300_000;

@@ -97,6 +97,12 @@ impl<T, const INDEXES: usize> List<T, INDEXES> {
         value
     }
 
+    /// Whether an index has taken in even the newest entry, so that asking it costs no more than a look.
+    #[inline(always)]
+    pub fn is_indexed(&self, kind: usize) -> bool {
+        self.indexes[kind].bound == self.count
+    }
+
     /// The keys and envelopes, oldest first.
     #[inline(always)]
     pub fn iter(&self) -> impl Iterator<Item = (usize, Envelope)> {
@@ -110,10 +116,16 @@ impl<T, const INDEXES: usize> List<T, INDEXES> {
     /// Of the oldest entry with each of these keys, the oldest.
     #[inline(never)]
     pub fn look_up(&mut self, kind: usize, keys: impl Iterator<Item = Envelope>) -> Option<usize> {
-        self.update(kind);
+        if !self.is_indexed(kind) {
+            self.update(kind);
+        }
         let Index { oldest, kinds, .. } = &self.indexes[kind];
-        let found = keys.filter(|key| kinds & 1 << key.kind() != 0).filter_map(|key| oldest.get(&key));
-        found.map(|key| *key as usize).min_by_key(|key| self.nodes[*key].number)
+        let found =
+            keys.filter(|key| kinds & 1 << key.kind() != 0).filter_map(|key| oldest.get(&key));
+        let number = |key: usize| self.nodes[key].number;
+        found
+            .map(|key| *key as usize)
+            .reduce(|one, other| if number(one) < number(other) { one } else { other })
     }
 
     /// The oldest entry with just this envelope that `fits`.

@@ -18,16 +18,17 @@ pub type Posted<T> = List<T, 1>;
 /// Messages that wait for a receive.
 pub type Unexpected<T> = List<T, { WILDCARDS.len() }>;
 
-/// The first of the oldest entries that fits, or else whether there are more.
+/// The first of the oldest entries that fits, or else whether to ask the index `kind`.
 #[inline(always)]
 fn scan<T, const N: usize>(
     list: &List<T, N>,
+    kind: usize,
     fits: impl Fn(Envelope) -> bool,
 ) -> Result<usize, bool> {
     for (count, (key, envelope)) in list.iter().enumerate() {
         if fits(envelope) {
             return Ok(key);
-        } else if count == SCANNED {
+        } else if count == SCANNED || list.is_indexed(kind) {
             return Err(true);
         }
     }
@@ -38,7 +39,7 @@ impl<T> Posted<T> {
     /// The oldest receive that takes `message`.
     #[inline(always)]
     pub fn find_receive(&mut self, message: Envelope) -> Option<usize> {
-        match scan(self, |pattern| message.matches(pattern)) {
+        match scan(self, 0, |pattern| message.matches(pattern)) {
             Err(true) => self.look_up(0, (0..WILDCARDS.len()).map(|kind| message.widened(kind))),
             found => found.ok(),
         }
@@ -49,7 +50,7 @@ impl<T> Unexpected<T> {
     /// The oldest message that `pattern` takes.
     #[inline(always)]
     pub fn find_message(&mut self, pattern: Envelope) -> Option<usize> {
-        match scan(self, |message| message.matches(pattern)) {
+        match scan(self, pattern.kind(), |message| message.matches(pattern)) {
             Err(true) => self.look_up(pattern.kind(), std::iter::once(pattern)),
             found => found.ok(),
         }

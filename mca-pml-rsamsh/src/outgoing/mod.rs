@@ -130,7 +130,12 @@ impl Outgoing {
     fn advance(&mut self, key: usize) -> Result<(), Refusal> {
         let Send { message, stage, owner } = &mut self.sends[key];
         if self.encoder.is_eager(message) {
-            self.encoder.send_eager(message)?;
+            let short = message.data.in_place().filter(|_| !message.is_begun);
+            if !short
+                .is_some_and(|bytes| self.encoder.send_short(message.to, message.envelope, bytes))
+            {
+                self.encoder.send_eager(message)?;
+            }
             self.finish(key);
         } else {
             let can_cancel =

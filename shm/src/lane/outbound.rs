@@ -154,7 +154,9 @@ impl Reservation<'_> {
     /// Whether a body of this length gets to its reader soonest through memory.
     #[inline(always)]
     fn is_uncached(&self, len: usize) -> bool {
-        len >= UNCACHED_MIN && self.to.distance.is_far() && !self.buffer.as_ref().is_some_and(Buffer::is_prepared)
+        len >= UNCACHED_MIN
+            && self.to.distance.is_far()
+            && !self.buffer.as_ref().is_some_and(Buffer::is_prepared)
     }
 
     /// As [`Self::fill`], for a body that `produce` writes, in order, to the sinks that it is given.
@@ -162,7 +164,11 @@ impl Reservation<'_> {
         let is_uncached = self.is_uncached(self.len - head.len());
         let mut sink = self.sink();
         let mut front = sink.skip(head.len());
-        if is_uncached { sink.fill_uncached(produce) } else { produce(sink) }
+        if is_uncached {
+            sink.fill_uncached(produce)
+        } else {
+            produce(sink)
+        }
         front.put(head);
     }
 

@@ -136,8 +136,12 @@ impl Pool {
         let class = &mut self.classes[usize::from(shape.class)];
         if shape.class >= FIRST_ROTATING {
             class.uses += 1;
-            let is_short = class.cut * shape.size() < ROTATION.min(self.region.len() / ROTATIONS_PER_POOL);
-            if is_short && class.uses.is_multiple_of(USES_PER_GROWTH) && self.blocks.len() < self.region.len() / BLOCK {
+            let is_short =
+                class.cut * shape.size() < ROTATION.min(self.region.len() / ROTATIONS_PER_POOL);
+            if is_short
+                && class.uses.is_multiple_of(USES_PER_GROWTH)
+                && self.blocks.len() < self.region.len() / BLOCK
+            {
                 return self.cut(shape);
             }
         }
@@ -209,7 +213,11 @@ impl Pool {
     #[inline(always)]
     pub fn put(&mut self, buffer: Buffer) {
         let warm = &mut self.classes[usize::from(buffer.shape.class)].warm;
-        if buffer.shape.class >= FIRST_ROTATING { warm.push_front(buffer.start) } else { warm.push_back(buffer.start) }
+        if buffer.shape.class >= FIRST_ROTATING {
+            warm.push_front(buffer.start)
+        } else {
+            warm.push_back(buffer.start)
+        }
     }
 
     fn unused_block(&mut self) -> Option<usize> {

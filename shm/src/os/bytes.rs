@@ -281,7 +281,7 @@ unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
             2..=3 => ends::<Raw<2>>(from, to, len),
             1 => ends::<Raw<1>>(from, to, len),
             0 => {}
-            _ => ptr::copy(from, to, len),
+            _ => super::cache::copy(from, to, len),
         }
     }
 }

@@ -8,7 +8,6 @@ use shm::{Sink, Source};
 /// Small chunks let the two sides overlap sooner, but each costs a fence and a hand-over.
 const CHUNKS_PER_TRANSFER: usize = 4;
 const SMALLEST: usize = 16 * 1024;
-const PUSHED_PER_TRANSFER: usize = 8;
 const SMALLEST_PUSHED: usize = 8 * 1024;
 const LARGEST_PUSHED: usize = 32 * 1024;
 pub const PAGE: usize = 4096;
@@ -50,7 +49,7 @@ impl Chunks {
     /// The same for data that is sent unasked, or packed as it goes. Its reader is waiting, and costs no request.
     #[inline(always)]
     pub fn pushed_size(self, len: usize) -> usize {
-        (len / PUSHED_PER_TRANSFER)
+        (len / CHUNKS_PER_TRANSFER)
             .next_multiple_of(PAGE)
             .clamp(SMALLEST_PUSHED, LARGEST_PUSHED)
             .min(self.largest)

@@ -5,7 +5,7 @@
 #[cfg_attr(not(target_arch = "x86_64"), path = "portable.rs")]
 mod processor;
 
-pub use processor::{drain_stores, hold_loads, prefetch, prefetch_to_write, probe_processor};
+pub use processor::{copy, drain_stores, hold_loads, prefetch, prefetch_to_write, probe_processor};
 
 use crate::os::bytes::{Sink, Source};
 
@@ -64,6 +64,18 @@ impl Sink<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_copy_is_exact_at_every_alignment() {
+        probe_processor();
+        let from: Vec<u8> = (0..3000).map(|at| (at % 251 + 1) as u8).collect();
+        for (start, len) in (0..LINE).flat_map(|start| (2040..2200).map(move |len| (start, len))) {
+            let mut to = [0; 3000];
+            Sink::from(&mut to[start..]).put(from[3..3 + len].into());
+            assert_eq!(to[start..start + len], from[3..3 + len]);
+            assert_eq!(to.iter().filter(|byte| **byte != 0).count(), len);
+        }
+    }
 
     #[test]
     fn an_uncached_copy_is_exact_at_every_alignment() {

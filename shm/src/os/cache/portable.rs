@@ -24,6 +24,8 @@ pub fn drain_stores() {
     fence(SeqCst);
 }
 
+pub use std::ptr::copy;
+
 pub fn stream_lines(mut sink: Sink<'_>, source: Source<'_>) {
     sink.put(source);
 }

@@ -1,6 +1,7 @@
 //! The cache's instructions on x86-64. Any that not every such processor has is chosen at run time.
 
 use std::arch::x86_64::*;
+use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, fence};
 
@@ -10,12 +11,60 @@ use crate::os::bytes::{Sink, Source};
 /// Intel's first 64-bit processors fault on `prefetchw`.
 static HAS_PREFETCHW: AtomicBool = AtomicBool::new(false);
 
+/// On AMD's, the C library's copy of a few KiB is a `rep movsb`, which is slow for another core's lines, and many
+/// times slower at some distances between its two ends.
+static COPIES_BY_AVX: AtomicBool = AtomicBool::new(false);
+const COPIED_BY_AVX: RangeInclusive<usize> = 2048..=config::MAX_PAYLOAD;
+
 /// Finds out which hints the processor takes. Until then, only those that all take are given.
 #[allow(unused_unsafe, reason = "older compilers need it")]
 pub fn probe_processor() {
-    // SAFETY: every x86-64 processor has this leaf.
-    let features = unsafe { __cpuid(0x8000_0001) }.ecx;
+    // SAFETY: every x86-64 processor has these leaves.
+    let (vendor, features) = unsafe { (__cpuid(0).ebx, __cpuid(0x8000_0001).ecx) };
     HAS_PREFETCHW.store(features & 1 << 8 != 0, Relaxed);
+    COPIES_BY_AVX
+        .store(vendor.to_le_bytes() == *b"Auth" && is_x86_feature_detected!("avx"), Relaxed);
+}
+
+/// `memmove`.
+///
+/// # Safety
+/// `from` must be readable and `to` writable for `len` bytes.
+#[inline]
+pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    let suits = COPIED_BY_AVX.contains(&len) && from.addr().abs_diff(to.addr()) >= len;
+    // SAFETY: the caller's promise, and AVX is used only where it exists.
+    unsafe {
+        if suits && COPIES_BY_AVX.load(Relaxed) {
+            copy_with_avx(from, to, len)
+        } else {
+            std::ptr::copy(from, to, len)
+        }
+    }
+}
+
+/// # Safety
+/// As for [`copy`], for at least two lines that do not overlap.
+#[target_feature(enable = "avx")]
+unsafe fn copy_with_avx(from: *const u8, to: *mut u8, len: usize) {
+    const STEP: usize = 2 * LINE;
+    // SAFETY: each step lies within `len` bytes. The loads are volatile so that the loop does not become `memcpy`.
+    let step = |at: usize| unsafe {
+        #[repr(C, packed)]
+        struct Unaligned(__m256i);
+        let (from, to) = (from.add(at).cast::<Unaligned>(), to.add(at).cast::<__m256i>());
+        let vectors = [0, 1, 2, 3].map(|at| from.add(at).read_volatile().0);
+        (0..4).for_each(|at| _mm256_storeu_si256(to.add(at), vectors[at]));
+    };
+    let mut at = to.align_offset(LINE);
+    if at > 0 {
+        step(0);
+    }
+    while at < len - STEP {
+        step(at);
+        at += STEP;
+    }
+    step(len - STEP);
 }
 
 /// Starts to fetch the line at `address`, which need not be valid.
