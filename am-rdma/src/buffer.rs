@@ -37,10 +37,8 @@ impl Buffer {
         owner: impl Send + Sync + 'static,
     ) -> Self {
         // SAFETY: the caller's promise.
-        Self {
-            memory: Arc::new(unsafe { Memory::new(start, len, Box::new(owner)) }),
-            range: 0..len,
-        }
+        let memory = Arc::new(unsafe { Memory::new(start, len, Box::new(owner)) });
+        Self { memory, range: 0..len }
     }
 
     /// `len` bytes of zeros that start on a cache line, and so suit every [`Datatype`](crate::Datatype).

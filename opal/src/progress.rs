@@ -15,11 +15,8 @@ impl Registration {
     /// The function returns how much happened.
     pub fn new(progress: extern "C" fn() -> c_int) -> Self {
         // SAFETY: it takes any function of this type, from any thread.
-        assert_eq!(
-            unsafe { opal_progress_register(Some(progress)) },
-            OPAL_SUCCESS,
-            "there is memory"
-        );
+        let status = unsafe { opal_progress_register(Some(progress)) };
+        assert_eq!(status, OPAL_SUCCESS, "there is memory");
         Self(progress)
     }
 }

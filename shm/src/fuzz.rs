@@ -30,6 +30,7 @@ pub fn rings(bytes: &[u8]) -> usize {
         (inbox(), inbox(), Home::create(LANES, POOL).expect("there is memory").0);
     let nearby = Nearby {
         doorbell: home.doorbell(),
+        offers: home.offers(),
         home,
         bell_bit: 1,
         copier: None,
@@ -58,7 +59,7 @@ pub fn rings(bytes: &[u8]) -> usize {
         let mut read = |message: crate::Message<'_>| {
             message.bytes.append_to(&mut Vec::new());
             delivered += 1;
-            Ok(())
+            Ok(std::ops::ControlFlow::Continue(()))
         };
         while reader.has_records() {
             if reader.drain(true, &mut read).is_err() {

@@ -73,7 +73,8 @@ impl<O: Outlet, T: Task> State<O, T> {
                 operation.stage = Stage::Offering(method)
             }
             (Method::Alone, Direct::Kernel(copier)) => {
-                if exposure.copy(copier, 0..request.len).is_ok() {
+                let outcome = exposure.copy(copier, 0..request.len);
+                if outcome.is_ok() {
                     self.complete(ticket, Ok(()));
                 }
             }
