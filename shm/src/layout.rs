@@ -123,12 +123,16 @@ impl Shape {
             .then(|| self.pool_at(self.lanes))
     }
 
+    /// The first ring shares a page with the credits. The others start on one, so as to touch the fewest.
     fn ring_at(self, lane: usize) -> usize {
-        CREDITS + self.lanes * APART + lane * self.slots * ring::SLOT
+        let (first, len) = (CREDITS + self.lanes * APART, self.slots * ring::SLOT);
+        let later =
+            |before| (first + len).next_multiple_of(PAGE) + before * len.next_multiple_of(PAGE);
+        lane.checked_sub(1).map_or(first, later)
     }
 
     fn pool_at(self, lane: usize) -> usize {
-        self.ring_at(self.lanes).next_multiple_of(PAGE) + lane * self.pool_len
+        self.ring_at(self.lanes) + lane * self.pool_len
     }
 }
 

@@ -2,7 +2,10 @@
 // ranks: 2
 #include "check.h"
 
-enum { INBOX = 9 * 4096, RINGS = 896, LANES = 4, SLOTS = 128, SLOT = 64 };
+enum { INBOX = 9 * 4096, SLOTS = 128, SLOT = 64 };
+
+/* Where the rings of the PML and of the BTL lie. */
+static const int rings[] = {896, 7 * 4096};
 
 int main(void)
 {
@@ -13,8 +16,9 @@ int main(void)
     unsigned long from, to;
     while (rank == 1 && fgets(line, sizeof line, maps))
         if (strstr(line, "memfd:rsamsh") && sscanf(line, "%lx-%lx", &from, &to) == 2 && to - from == INBOX)
-            for (uint64_t slot = 0; slot < LANES * SLOTS; slot++)
-                *(volatile uint64_t *)(from + RINGS + slot * SLOT) = UINT64_MAX << 16 | (slot % SLOTS + 1);
+            for (uint64_t slot = 0; slot < COUNT(rings) * SLOTS; slot++)
+                *(volatile uint64_t *)(from + rings[slot / SLOTS] + slot % SLOTS * SLOT) =
+                    UINT64_MAX << 16 | (slot % SLOTS + 1);
     MPI_Recv(line, 1, MPI_CHAR, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
     return finish("stray_writes");
 }
