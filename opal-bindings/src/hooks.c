@@ -14,15 +14,9 @@
 static _Thread_local struct rsamsh_call of_thread;
 static struct rsamsh_call of_process;
 
-/* In a plugin, a thread's own variable costs a call. */
-static inline struct rsamsh_call *current(void)
-{
-    return opal_uses_threads ? &of_thread : &of_process;
-}
-
 struct rsamsh_call *rsamsh_current_call(void)
 {
-    return current();
+    return opal_uses_threads ? &of_thread : &of_process;
 }
 
 /* Each row is a table, one of its entries, and that function's parameters and arguments. */
@@ -45,18 +39,26 @@ struct rsamsh_call *rsamsh_current_call(void)
     X(ompi_request_functions, req_wait_some,                                                                  \
       (size_t a, MPI_Request *b, int *c, int *d, ompi_status_public_t *e), (a, b, c, d, e))
 
-/* Defines a wrapper that gives a field of the current call a value meanwhile. */
-#define WRAPPER(entry, parameters, arguments, field, value) \
-    static int(*inner_##entry) parameters;                  \
-    static int outer_##entry parameters                     \
-    {                                                       \
-        struct rsamsh_call *call = current();               \
-        __auto_type before = call->field;                   \
-        call->field = value;                                \
-        int status = inner_##entry arguments;               \
-        call->field = before;                               \
-        return status;                                      \
+/* Defines a wrapper that gives a field of the current call a value meanwhile. In a plugin, a thread's own variable
+ * costs a call, and so the saving of all arguments. Programs without threads are spared that. */
+#define WRAPPER(entry, parameters, arguments, field, value)          \
+    static int(*inner_##entry) parameters;                           \
+    __attribute__((noinline)) static int threaded_##entry parameters \
+    {                                                                \
+        RETURN_WITH(of_thread.field, value, inner_##entry arguments) \
+    }                                                                \
+    static int outer_##entry parameters                              \
+    {                                                                \
+        if (opal_uses_threads)                                       \
+            return threaded_##entry arguments;                       \
+        RETURN_WITH(of_process.field, value, inner_##entry arguments) \
     }
+#define RETURN_WITH(place, value, call) \
+    __auto_type before = place;         \
+    place = value;                      \
+    int status = call;                  \
+    place = before;                     \
+    return status;
 #define HOOK(table, entry, ...)          \
     if ((table).entry != outer_##entry) { \
         inner_##entry = (table).entry;   \

@@ -131,7 +131,6 @@ impl Runtime {
         self.hooks.get_or_init(hooks);
     }
 
-    #[inline(always)]
     fn clients(&self) -> impl Iterator<Item = &Arc<dyn Client>> {
         self.clients.iter().map_while(OnceLock::get)
     }
@@ -151,7 +150,10 @@ impl Runtime {
             Err(_) if self.has_lost(token.peer()) => {}
             Err(fault) => self.lose(token.peer(), Cause::Other.of(fault)),
         });
-        events += self.clients().map(|client| client.progress(self)).sum::<usize>();
+        for client in &self.clients {
+            let Some(client) = client.get() else { break };
+            events += client.progress(self);
+        }
         if self.node.has_events() {
             self.handle_events();
         }

@@ -34,16 +34,19 @@ impl Dispatcher {
     /// Delivers what has come, unless another thread is doing so. Returns zero only if nothing happened.
     #[inline(always)]
     pub fn poll(&self) -> usize {
-        let poll = |receiver: &Receiver| {
-            receiver.poll(
-                #[inline(always)]
-                |message| match self.handlers[usize::from(message.tag)] {
-                    Some(handler) if handler(message) => Ok(()),
-                    _ => Err("a message that nothing in Open MPI handles"),
-                },
-            )
-        };
-        self.receiver.try_with(poll).unwrap_or(0)
+        let events = self.receiver.try_with(
+            #[inline(always)]
+            |receiver| {
+                receiver.poll(
+                    #[inline(always)]
+                    |message| match self.handlers[usize::from(message.tag)] {
+                        Some(handler) if handler(message) => Ok(()),
+                        _ => Err("a message that nothing in Open MPI handles"),
+                    },
+                )
+            },
+        );
+        events.unwrap_or(0)
     }
 
     /// Whether the next message will end a sleep.

@@ -64,21 +64,14 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
             .outlet
             .chunk(to)
             .map_or(state.tuner.is_short(request.len), |most| request.len <= most);
-        let mut is_sent =
-            is_short && request.is_plain() && entry(&mut state.peers, to).unsent.is_empty();
         // The request goes first, and the books are kept while it travels.
-        let ticket = state.operations.insert(
-            #[inline(always)]
-            |ticket| {
-                is_sent = is_sent && encoder.ask(to, ticket, &task).is_ok();
-                Operation {
-                    to,
-                    task,
-                    stage: if is_sent { Stage::Asked } else { Stage::New },
-                    settled: 0,
-                }
-            },
-        );
+        let ticket = state.operations.next_ticket();
+        let is_sent = is_short
+            && request.is_plain()
+            && entry(&mut state.peers, to).unsent.is_empty()
+            && encoder.ask(to, ticket, &task).is_ok();
+        let stage = if is_sent { Stage::Asked } else { Stage::New };
+        state.operations.insert(Operation { to, task, stage, settled: 0 });
         let peer = entry(&mut state.peers, to);
         if peer.under_way == 0 {
             peer.patience.reset();

@@ -1,7 +1,7 @@
 //! The table of operations under way.
 
 use shm::{PeerId, Share};
-use slotmap::{DefaultKey, Key, KeyData, SlotMap};
+use slab::Slab;
 
 use crate::tuner::Method;
 use crate::wire::Ticket;
@@ -37,53 +37,56 @@ pub struct Operation<T> {
     pub settled: usize,
 }
 
-#[inline(always)]
-fn key(ticket: Ticket) -> DefaultKey {
-    KeyData::from_ffi(ticket.0).into()
+/// A ticket is an operation's key, below a count that tells it from earlier ones with that key.
+pub struct Operations<T> {
+    table: Slab<(Ticket, Operation<T>)>,
+    started: u32,
 }
 
 #[inline(always)]
-fn ticket(key: DefaultKey) -> Ticket {
-    Ticket(key.data().as_ffi())
+fn key(ticket: Ticket) -> usize {
+    ticket.0 as u32 as usize
 }
-
-pub struct Operations<T>(SlotMap<DefaultKey, Operation<T>>);
 
 impl<T> Operations<T> {
     pub fn new() -> Self {
-        Self(SlotMap::new())
+        Self { table: Slab::new(), started: 0 }
     }
 
     #[inline(always)]
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.table.len()
     }
 
-    /// Inserts the operation that `make` returns when it is given its ticket.
+    /// The ticket that the next operation gets.
     #[inline(always)]
-    pub fn insert(&mut self, make: impl FnOnce(Ticket) -> Operation<T>) -> Ticket {
-        ticket(self.0.insert_with_key(
-            #[inline(always)]
-            |key| make(ticket(key)),
-        ))
+    pub fn next_ticket(&self) -> Ticket {
+        Ticket(u64::from(self.started) << u32::BITS | self.table.vacant_key() as u64)
+    }
+
+    #[inline(always)]
+    pub fn insert(&mut self, operation: Operation<T>) {
+        self.table.insert((self.next_ticket(), operation));
+        self.started = self.started.wrapping_add(1);
     }
 
     /// The operation, unless it has completed or the ticket is made up.
     #[inline(always)]
     pub fn get(&mut self, ticket: Ticket) -> Option<&mut Operation<T>> {
-        self.0.get_mut(key(ticket))
+        self.table
+            .get_mut(key(ticket))
+            .filter(|(own, _)| own.0 == ticket.0)
+            .map(|(_, operation)| operation)
     }
 
     #[inline(always)]
     pub fn remove(&mut self, ticket: Ticket) -> Operation<T> {
-        self.0.remove(key(ticket)).expect("an operation completes once")
+        let entry = self.table.try_remove(key(ticket)).filter(|(own, _)| own.0 == ticket.0);
+        entry.expect("an operation completes once").1
     }
 
     pub fn tickets_for(&self, peer: PeerId) -> Vec<Ticket> {
-        self.0
-            .iter()
-            .filter(|(_, operation)| operation.to == peer)
-            .map(|(key, _)| ticket(key))
-            .collect()
+        let theirs = self.table.iter().filter(|(_, (_, operation))| operation.to == peer);
+        theirs.map(|(_, (ticket, _))| *ticket).collect()
     }
 }
