@@ -23,19 +23,20 @@ impl Btl {
         // A program may send much and then compute, so this lane has the whole quota.
         let Ends { sender, receiver } =
             node.open_lane(Usage::two_way(FRAGMENTS, settings.bulk_quota));
-        let mut incoming = Dispatcher::new(*threading, receiver);
-        // ULFM and Open MPI's emulation have tags of their own beside ob1's.
-        incoming.register(0..=u8::MAX, |message| {
-            COUNTS.raise_alone(Counter::Receives);
-            callbacks::deliver(message)
-        });
+        let incoming = Dispatcher::new(*threading, receiver);
         Self { outgoing: Outgoing::new(*threading, sender), incoming, on_error: OnceLock::new() }
     }
 }
 
 impl Client for Btl {
     fn progress(&self, runtime: &Runtime) -> usize {
-        let mut events = self.incoming.poll();
+        let mut events = self.incoming.poll(
+            #[inline(always)]
+            |message| {
+                COUNTS.raise_alone(Counter::Receives);
+                callbacks::deliver(message)
+            },
+        );
         if self.outgoing.is_busy() {
             events += self.outgoing.flush(events == 0, |peer| runtime.has_lost(peer));
         }
