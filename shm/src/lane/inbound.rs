@@ -114,19 +114,12 @@ impl Inbound {
             let (record, slots) = (Record::from_label(label), self.ring.slots());
             let slot = slots.source(payload, INLINE).ok_or(MALFORMED)?;
             self.ring.advance();
-            let mut whole = Vec::new();
-            let message = match slot.get(0..record.len) {
-                Some(bytes) if record.form == 0 => Some(bytes),
-                _ => self.read_long(label, slot, answer.is_none(), &mut whole)?,
-            };
-            let flow = match message {
-                Some(bytes) => deliver(Message { from: self.from, tag: record.tag, bytes })?,
-                None => ControlFlow::Continue(()),
-            };
-            // A sender that is short of slots takes the credit's line each time, so only buffers go back at once.
-            if !is_nested && record.form != 0 {
-                self.ring.release();
-            }
+            let flow = match slot.get(0..record.len) {
+                Some(bytes) if record.form == 0 => {
+                    deliver(Message { from: self.from, tag: record.tag, bytes })
+                }
+                _ => self.deliver_long(label, slot, (answer.is_none(), is_nested), deliver),
+            }?;
             if answer.is_some() || flow.is_break() {
                 if let Some(slot) = answer.filter(|_| !is_prompt) {
                     cache::prefetch_to_write(slot);
@@ -135,6 +128,26 @@ impl Inbound {
             }
         }
         Ok(BATCH)
+    }
+
+    #[inline(never)]
+    fn deliver_long(
+        &self,
+        label: u64,
+        slot: Source<'_>,
+        (is_stream, is_nested): (bool, bool),
+        deliver: &mut impl FnMut(Message<'_>) -> Verdict,
+    ) -> Verdict {
+        let (mut whole, tag) = (Vec::new(), Record::from_label(label).tag);
+        let flow = match self.read_long(label, slot, is_stream, &mut whole)? {
+            Some(bytes) => deliver(Message { from: self.from, tag, bytes })?,
+            None => ControlFlow::Continue(()),
+        };
+        // A sender that is short of slots takes the credit's line each time, so only buffers go back at once.
+        if !is_nested {
+            self.ring.release();
+        }
+        Ok(flow)
     }
 
     #[inline(always)]
@@ -148,7 +161,7 @@ impl Inbound {
 
     /// The message that a record completes, if any, where that does not fit its slot. One that came in
     /// parts is moved to `whole`.
-    #[inline(never)]
+    #[inline(always)]
     fn read_long<'a>(
         &'a self,
         label: u64,
