@@ -25,6 +25,7 @@ int main(int count, char **arguments)
     MPI_Win win;
     MPI_Win_create(exposed, sizeof *exposed, 1, MPI_INFO_NULL, WORLD, &win);
     MPI_Win_lock_all(0, win);
+    MPI_Barrier(WORLD);
     MPI_Request request;
     if (rank == 0) {
         usleep(500000);
