@@ -182,7 +182,7 @@ table! {
     scif_dma_min: usize = "64k", Size(KIB..=1024 * GIB),
         "The smallest transfer that goes by DMA.";
     scif_bulk_size: usize = "272k", Size(0..=GIB),
-        "The size of each of the four pools of buffers that a rank pins for each peer on another SCIF \
+        "The size of each of the three pools of buffers that a rank pins for each peer on another SCIF \
          node.";
 }
 

@@ -73,6 +73,11 @@ static const void *parameter(const char *name)
 
 enum rsamsh_obstacle rsamsh_pml_obstacle(void)
 {
+    /* Both take any request for one of ob1's. */
+    const int *monitoring = parameter("pml_monitoring_enable");
+    const char *const *logging = parameter("vprotocol");
+    if ((monitoring && *monitoring) || (logging && *logging && **logging && **logging != '^'))
+        return RSAMSH_OBSERVER;
     if (strcmp(mca_pml_base_selected_component.pmlm_version.mca_component_name, "ob1") != 0)
         return RSAMSH_NOT_OB1;
     if (RSAMSH_PML_IS_CALLED_DIRECTLY)
@@ -84,11 +89,6 @@ enum rsamsh_obstacle rsamsh_pml_obstacle(void)
         return RSAMSH_FAULT_TOLERANCE;
     if (USES_ACCELERATOR)
         return RSAMSH_ACCELERATOR;
-    /* Both take any request for one of ob1's. */
-    const int *monitoring = parameter("pml_monitoring_enable");
-    const char *const *logging = parameter("vprotocol");
-    if ((monitoring && *monitoring) || (logging && *logging && **logging && **logging != '^'))
-        return RSAMSH_OBSERVER;
     return RSAMSH_NO_OBSTACLE;
 }
 

@@ -116,6 +116,16 @@ unsigned rsamsh_top_exclusivity(void)
     return top;
 }
 
+bool rsamsh_has_stock_btl(void)
+{
+    mca_base_component_list_item_t *item;
+    OPAL_LIST_FOREACH(item, &opal_btl_base_framework.framework_components, mca_base_component_list_item_t) {
+        if (strcmp(item->cli_component->mca_component_name, OPAL_MAJOR_VERSION >= 5 ? "sm" : "vader") == 0)
+            return true;
+    }
+    return false;
+}
+
 char *rsamsh_error_place(void)
 {
     /* 5.0 puts it in a sentence, and 4.1 would print it alone on a line. */

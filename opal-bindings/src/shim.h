@@ -60,6 +60,8 @@ bool rsamsh_job_is_on_one_node(void);
 
 /* The highest exclusivity among the other BTLs that are open, whether or not they have started yet. */
 unsigned rsamsh_top_exclusivity(void);
+/* Whether Open MPI's own BTL for shared memory is among them. */
+bool rsamsh_has_stock_btl(void);
 
 /* What to give an error callback as the place of the error. */
 char *rsamsh_error_place(void);

@@ -119,6 +119,11 @@ impl Runtime {
         self.peers.own_facts()
     }
 
+    /// Must come before the first claim, with all processes of this job and host among `procs`.
+    pub fn survey(&self, procs: impl Iterator<Item = Proc>) {
+        self.peers.survey(&self.node, procs);
+    }
+
     /// The peer for `proc`, if rsamsh is to carry its traffic. That process decides alike.
     pub fn claim(&self, proc: Proc) -> Option<Peer> {
         let peer = self.peers.claim(&self.node, proc)?;

@@ -40,6 +40,8 @@ impl PmlUse {
 pub struct Facts {
     /// See [`Rival`].
     pub rival: Rival,
+    /// Not 0 if it has Open MPI's own BTL for shared memory.
+    pub has_stock_btl: u8,
     /// See [`PmlUse`].
     pub pml: PmlUse,
 }

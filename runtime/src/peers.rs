@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, Once};
+use std::sync::{Mutex, Once, OnceLock};
 
 use config::{Cause, Diagnosis, Settings, SingleCopy};
 use opal::output::{diagnose, explain, say};
@@ -17,6 +17,7 @@ use crate::facts::Facts;
 enum Obstacle {
     Rival,
     NoRsamsh,
+    DividedHost,
     Unreachable(Unreachable),
 }
 
@@ -33,6 +34,8 @@ impl From<Obstacle> for Diagnosis {
                 "for one of the two that ranks as high, as smcuda does in a job that uses GPUs",
             ),
             Obstacle::NoRsamsh => Cause::Other.of("it does not run rsamsh"),
+            Obstacle::DividedHost => Cause::Other
+                .of("some ranks of this host need the stock BTL, which must then have all"),
             Obstacle::Unreachable(why) => Self::from(&shm::Error::from(why)),
         }
     }
@@ -53,8 +56,15 @@ pub struct Peers {
     decided: Mutex<HashMap<Name, Option<Peer>>>,
     /// Some process is reached through another BTL.
     shares_the_job: AtomicBool,
+    /// Some rank of this host is not to be reached, and this one has the stock BTL to fall back on.
+    is_host_divided: OnceLock<bool>,
     complaint: Once,
     single_copy: SingleCopy,
+}
+
+/// Whether `proc` is of this job and host.
+fn is_neighbour(proc: Proc) -> bool {
+    proc.name().job() == Proc::own().name().job() && proc.is_on_node()
 }
 
 impl Peers {
@@ -63,6 +73,7 @@ impl Peers {
             facts: Mutex::default(),
             decided: Mutex::default(),
             shares_the_job: AtomicBool::new(!process::job_is_on_one_node()),
+            is_host_divided: OnceLock::new(),
             complaint: Once::new(),
             single_copy: settings.single_copy,
         }
@@ -77,6 +88,31 @@ impl Peers {
         let facts = &mut *lock(&self.facts);
         change(facts);
         process::publish(&[node.address().to_bytes(), facts.as_bytes()].concat())
+    }
+
+    /// Finds out whether the host is divided. The stock BTL cannot serve only some of its pairs: on 5.0 it
+    /// crashes, and on 4.1 windows fail. Each obstacle that counts parts the ranks into groups, so all see one.
+    pub fn survey(&self, node: &Node, procs: impl Iterator<Item = Proc>) {
+        self.is_host_divided.get_or_init(|| {
+            let own = Proc::own().name();
+            let mut others = procs.filter(|proc| proc.name() != own && is_neighbour(*proc));
+            let divides = |proc: Proc| {
+                let outcome = self
+                    .read(proc)
+                    .and_then(|(address, _)| Ok(node.address().interconnect_to(&address)?));
+                let obstacle = outcome
+                    .err()
+                    .filter(|why| !matches!(why, Obstacle::Unreachable(Unreachable::Transport)));
+                // Asking again for what was never published would take seconds.
+                obstacle
+                    .map(|obstacle| {
+                        self.leave(proc.name(), obstacle);
+                        lock(&self.decided).insert(proc.name(), None);
+                    })
+                    .is_some()
+            };
+            self.own_facts().has_stock_btl != 0 && others.any(divides)
+        });
     }
 
     /// The peer for `proc`, if rsamsh is to carry its traffic. That process decides alike.
@@ -96,11 +132,21 @@ impl Peers {
         !self.shares_the_job.load(Relaxed)
     }
 
+    /// What `proc` has published, unless either of the two has a rival.
+    fn read(&self, proc: Proc) -> Result<(Address, Facts), Obstacle> {
+        let (address, facts) = Address::from_bytes(&proc.published().ok_or(Obstacle::NoRsamsh)?)?;
+        if self.own_facts().has_rival(facts) { Err(Obstacle::Rival) } else { Ok((address, facts)) }
+    }
+
     fn decide(&self, node: &Node, proc: Proc) -> Result<Peer, Obstacle> {
         let (own, theirs, facts) = (Proc::own().name(), proc.name(), self.own_facts());
+        let is_divided = self.is_host_divided.get() == Some(&true);
         if theirs == own {
-            let peer = Peer { id: PeerId::OWN, facts, is_nearby: true };
-            return if facts.has_rival(facts) { Err(Obstacle::Rival) } else { Ok(peer) };
+            return match (facts.has_rival(facts), is_divided) {
+                (true, _) => Err(Obstacle::Rival),
+                (_, true) => Err(Obstacle::DividedHost),
+                _ => Ok(Peer { id: PeerId::OWN, facts, is_nearby: true }),
+            };
         }
         // Only within a job is the flag reliable. Fetching an address from another host is slow, and of no
         // use without SCIF.
@@ -108,10 +154,9 @@ impl Peers {
         if is_distant && node.address().scif_node().is_none() {
             return Err(Unreachable::Host.into());
         }
-        let (address, their_facts) =
-            Address::from_bytes(&proc.published().ok_or(Obstacle::NoRsamsh)?)?;
-        if facts.has_rival(their_facts) {
-            return Err(Obstacle::Rival);
+        let (address, their_facts) = self.read(proc)?;
+        if is_divided && is_neighbour(proc) && their_facts.has_stock_btl != 0 {
+            return Err(Obstacle::DividedHost);
         }
         let id =
             if is_distant { node.add_distant_peer(&address) } else { node.add_peer(&address) }?;

@@ -89,7 +89,7 @@ impl Home {
 
 /// What one peer writes for the owner to read: credits, watches and backpressure for the rings that go the other way,
 /// the counter for that peer's shared transfers, its notice, and a ring for each lane. Over SCIF, where the
-/// owner cannot read the peer's home, it also has the mark of an orderly close and a pool for each lane.
+/// owner cannot read the peer's home, it also has the mark of an orderly close, and pools.
 #[derive(Clone)]
 pub struct Inbox {
     region: Region,
@@ -102,6 +102,9 @@ const BACKPRESSURE: usize = FAREWELL + WORD;
 const CLAIMS: usize = WATCHES + APART;
 const NOTICE: usize = CLAIMS + APART;
 const CREDITS: usize = NOTICE + APART;
+
+/// Pools across a bus are pinned, so only this many lanes have one: the last. Others send there slot by slot.
+const POOLED_ACROSS: usize = 3;
 
 /// The dimensions of an inbox.
 #[derive(Clone, Copy)]
@@ -132,7 +135,8 @@ impl Shape {
     }
 
     fn pool_at(self, lane: usize) -> usize {
-        self.ring_at(self.lanes) + lane * self.pool_len
+        let unpooled = self.lanes.saturating_sub(POOLED_ACROSS);
+        self.ring_at(self.lanes) + lane.saturating_sub(unpooled) * self.pool_len
     }
 }
 
@@ -147,7 +151,8 @@ impl Inbox {
     }
 
     pub fn pool(&self, lane: Lane) -> Region {
-        self.region.part(self.shape.pool_at(lane.index()), self.shape.pool_len)
+        let [start, end] = [0, 1].map(|next| self.shape.pool_at(lane.index() + next));
+        self.region.part(start, end - start)
     }
 
     fn ring(&self, lane: Lane) -> Words {

@@ -37,18 +37,21 @@ fn it_stands_aside_for_a_btl_of_equal_rank() {
 }
 
 #[test]
-fn both_ranks_of_a_pair_stand_aside_for_a_rival_that_only_one_has() {
+fn all_ranks_of_a_host_stand_aside_if_one_needs_the_stock_btl() {
     let stock = stock_btl();
-    for exclusivity in [65537, 70000] {
-        for connections in [&[0, 0][..], &[1, 0, 1]] {
+    let rival = |exclusivity| format!("OMPI_MCA_btl_{stock}_exclusivity={exclusivity}");
+    for setting in [rival(65537), rival(70000), "OMPI_MCA_btl_rsamsh_ring_slots=3".to_owned()] {
+        for ranks in [2, 3] {
             let job = Job::new("programs/every_size")
-                .ranks(connections.len())
+                .ranks(ranks)
                 .mca("btl", &format!("rsamsh,{stock},self"));
-            let job = job.through(&format!(
-                "((OMPI_COMM_WORLD_RANK != 1)) || export OMPI_MCA_btl_{stock}_exclusivity={exclusivity}; exec"
-            ));
+            let outcome = job
+                .through(&format!("((OMPI_COMM_WORLD_RANK != 1)) || export {setting}; exec"))
+                .run();
+            assert!(outcome.succeeded && outcome.stdout.ends_with("ok every_size\n"));
             assert!(
-                job.pass().counters().values().map(|rank| &rank["connections"]).eq(connections)
+                outcome.counters().len() >= ranks - 1
+                    && outcome.total("sends") + outcome.total("puts") == 0
             );
         }
     }

@@ -92,7 +92,7 @@ fn small_traffic_makes_no_allocation_and_no_system_call() {
         "exec strace -o calls-$OMPI_COMM_WORLD_RANK -e trace='!poll,epoll_wait' ./small_traffic";
     job.command = ["sh", "-c", strace].map(String::from).into();
     let job = job.set("sleep", "0");
-    job.pass().shows(&[("sends", 40_000), ("atomics", 40_000)]);
+    job.pass().shows(&[("sends", 40_000), ("atomics", 20_000)]);
     for rank in 0..2 {
         let calls = fs::read_to_string(job.folder.path().join(format!("calls-{rank}"))).unwrap();
         let between = calls.split("\"mark\"").nth(1).unwrap().lines().count();

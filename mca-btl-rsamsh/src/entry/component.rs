@@ -6,7 +6,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use config::{Counter, Diagnosis, Settings};
-use opal::btl::module::{Role, top_exclusivity};
+use opal::btl::module::{Role, has_stock_btl, top_exclusivity};
 use opal::output::{diagnose, say};
 use opal::{abi, component, counters, parameters};
 use opal_sys::{mca_btl_base_module_t as Module, *};
@@ -63,7 +63,8 @@ unsafe fn start() -> Result<(), Diagnosis> {
     // SAFETY: the modex is committed later, and `finalize` drops the handle.
     let runtime = unsafe { Handle::open() }?;
     runtime.publish(|facts| {
-        facts.rival = Rival::new(top_exclusivity(), Role::Messages.exclusivity())
+        facts.rival = Rival::new(top_exclusivity(), Role::Messages.exclusivity());
+        facts.has_stock_btl = has_stock_btl().into();
     })?;
     let btl = Arc::new(Btl::new(&runtime));
     runtime.add_client(btl.clone());

@@ -27,14 +27,10 @@ pub unsafe extern "C" fn add(
     let role = Role::of(module);
     // SAFETY: `procs` holds `count` live processes.
     let procs = (0..count).map(|at| unsafe { Proc::from_raw(procs.add(at).read()) });
-    // 4.1's osc/rdma counts the own rank for us whether or not we claim it. Counted twice, it would make up for
-    // a rank that only another BTL reaches, and the window would fail.
-    let is_left = |proc: Proc| proc.is_on_node() && runtime().claim(proc).is_none();
-    let claims_own =
-        role == Role::Windows && (OPAL_MAJOR_VERSION >= 5 || !procs.clone().flatten().any(is_left));
+    runtime().survey(procs.clone().flatten());
     for (at, proc) in procs.enumerate() {
         let peer = proc.and_then(|proc| runtime().claim(proc)).map(|peer| peer.id);
-        let peer = peer.filter(|peer| claims_own || *peer != PeerId::OWN);
+        let peer = peer.filter(|peer| role == Role::Windows || *peer != PeerId::OWN);
         let endpoint = peer.map_or(ptr::null_mut(), |peer| BtlEndpoint::new(role, peer).as_raw());
         // SAFETY: `endpoints` has `count` places.
         unsafe { endpoints.add(at).write(endpoint) };

@@ -5,7 +5,9 @@
 
 use std::mem::MaybeUninit;
 
-use opal_sys::{MCA_BTL_EXCLUSIVITY_HIGH, mca_btl_base_module_t, rsamsh_top_exclusivity};
+use opal_sys::{
+    MCA_BTL_EXCLUSIVITY_HIGH, mca_btl_base_module_t, rsamsh_has_stock_btl, rsamsh_top_exclusivity,
+};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -46,4 +48,10 @@ impl Role {
 pub fn top_exclusivity() -> u32 {
     // SAFETY: it only reads the framework's list and variables.
     unsafe { rsamsh_top_exclusivity() }
+}
+
+/// Whether Open MPI's own BTL for shared memory is open.
+pub fn has_stock_btl() -> bool {
+    // SAFETY: it only reads the framework's list.
+    unsafe { rsamsh_has_stock_btl() }
 }
