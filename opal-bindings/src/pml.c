@@ -29,6 +29,7 @@
 #include "opal/mca/accelerator/base/base.h"
 #pragma weak opal_accelerator_base_selected_component
 #pragma weak opal_threads_base_wait_sync_list
+#pragma weak opal_threads_pthreads_yield_fn
 #define USES_ACCELERATOR (strcmp(opal_accelerator_base_selected_component.base_version.mca_component_name, "null") != 0)
 #else
 #pragma weak opal_cuda_support
