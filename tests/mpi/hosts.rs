@@ -78,9 +78,11 @@ fn with_threads_the_pml_carries_only_communicators_within_a_host() {
 #[test]
 fn atomics_from_near_and_far_lose_nothing() {
     needs!(HOSTS);
-    for case in ["atomic_hinted", "cas_counter"] {
-        let job = across(Job::new(&format!("cases/core/{case}")), 2);
-        let outcome = job.pass();
+    // Where ranks of two hosts share a core, each round trip may take a whole time slice.
+    for job in
+        [Job::new("cases/core/atomic_hinted").argument("100"), Job::new("cases/core/cas_counter")]
+    {
+        let outcome = across(job, 2).pass();
         assert_only_neighbours(&outcome, 1);
         assert_emulated(&outcome, &["emulated_atomics", "atomics"]);
     }
