@@ -71,6 +71,7 @@ impl Runtime {
         memory: AddressSpace,
         progress: extern "C" fn() -> std::ffi::c_int,
     ) -> Result<Self, Diagnosis> {
+        opal::process::note_start();
         let mut settings =
             parameters::read().map_err(|bad| Cause::Other.of(format_args!("{PREFIX}{bad}")))?;
         if shm::is_under_memcheck() {
