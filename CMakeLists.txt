@@ -44,7 +44,7 @@ set(exports "${CMAKE_SOURCE_DIR}/plugin/exports.map")
 set_target_properties(mca_btl_rsamsh PROPERTIES PREFIX "" LINK_DEPENDS "${exports}")
 target_link_libraries(mca_btl_rsamsh PRIVATE "${staticlib}" pthread dl)
 target_link_options(mca_btl_rsamsh PRIVATE
-    "LINKER:--undefined=mca_btl_rsamsh_component,--undefined=mca_pml_rsamsh_component"
+    "LINKER:--undefined=mca_btl_rsamsh_component"
     "LINKER:--version-script=${exports},--gc-sections"
     # Open MPI unloads plugins, but thread-local destructors must keep their code.
     "LINKER:-z,nodelete"
@@ -53,8 +53,11 @@ target_link_options(mca_btl_rsamsh PRIVATE
     "LINKER:--auxiliary=${opal_soname},--auxiliary=libmpi.so.40,-z,nodefaultlib,-z,lazy,--as-needed" -static-libgcc)
 
 # Open MPI finds a component by its file's name, and all must be one image.
-set(pml_link "${CMAKE_BINARY_DIR}/mca_pml_rsamsh.so")
-file(CREATE_LINK mca_btl_rsamsh.so "${pml_link}" SYMBOLIC)
+foreach(framework pml osc mpool)
+    list(APPEND links "${CMAKE_BINARY_DIR}/mca_${framework}_rsamsh.so")
+    file(CREATE_LINK mca_btl_rsamsh.so "${CMAKE_BINARY_DIR}/mca_${framework}_rsamsh.so" SYMBOLIC)
+    target_link_options(mca_btl_rsamsh PRIVATE "LINKER:--undefined=mca_${framework}_rsamsh_component")
+endforeach()
 
 include(cmake/install.cmake)
 include(cmake/packages.cmake)

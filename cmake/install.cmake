@@ -14,7 +14,7 @@ endif()
 
 # The plugin's place is absolute, since Open MPI does not look under any other prefix.
 install(TARGETS mca_btl_rsamsh DESTINATION "${plugin_folder}" COMPONENT plugin)
-install(FILES "${pml_link}" DESTINATION "${plugin_folder}" COMPONENT plugin)
+install(FILES ${links} DESTINATION "${plugin_folder}" COMPONENT plugin)
 install(PROGRAMS "${command}" DESTINATION bin COMPONENT command)
 
 # scripts/lib/openmpi.sh says which installations need this file, and why.

@@ -1,7 +1,7 @@
 # CPack's tarball, which runs from any folder, and its .deb, for an Open MPI that is itself a Debian package.
 
 install(TARGETS mca_btl_rsamsh DESTINATION lib/openmpi COMPONENT relocatable_plugin EXCLUDE_FROM_ALL)
-install(FILES "${pml_link}" DESTINATION lib/openmpi COMPONENT relocatable_plugin EXCLUDE_FROM_ALL)
+install(FILES ${links} DESTINATION lib/openmpi COMPONENT relocatable_plugin EXCLUDE_FROM_ALL)
 install(FILES README.md LICENSE DESTINATION share/doc/rsamsh COMPONENT manual EXCLUDE_FROM_ALL)
 install(DIRECTORY docs DESTINATION share/doc/rsamsh COMPONENT manual EXCLUDE_FROM_ALL)
 

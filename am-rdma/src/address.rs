@@ -10,7 +10,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use crate::Error;
 
 /// Raise this with any change to addresses, greetings, the named vector's log or the engine's messages.
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
 
 const SCHEME: &str = "am-rdma:";
 

@@ -47,6 +47,12 @@ table! {
     PmlReceives: "pml_receives", "Messages that reached this rank through the PML.";
     PmlUnexpected: "pml_unexpected", "Those of them that came before their receive was posted.";
     PmlRendezvous: "pml_rendezvous", "Messages that this rank sent through the PML and that waited for their receive.";
+    Windows: "windows", "Windows that this rank made through rsamsh's own osc component.";
+    MappedPuts: "mapped_puts", "Those of its puts that this rank did by its own stores.";
+    MappedGets: "mapped_gets", "Those of its gets that this rank did by its own loads.";
+    MappedAtomics: "mapped_atomics", "Those of its atomics that this rank did by its own loads and stores.";
+    MappedCopies: "mapped_copies", "Chunks of large transfers that this rank copied from or to a peer's arena.";
+    ArenaBlocks: "arena_blocks", "Blocks that MPI_Alloc_mem took from the arena.";
     EmulatedPuts: "emulated_puts", "Puts that this rank sent as messages over another BTL.";
     EmulatedGets: "emulated_gets", "Gets that this rank sent as messages over another BTL.";
     EmulatedAtomics: "emulated_atomics", "Atomics that this rank sent as messages over another BTL.";
@@ -80,11 +86,14 @@ impl Counts {
     /// The count so far.
     pub fn get(&self, counter: Counter) -> u64 {
         let own = |counter: Counter| self.0[counter as usize].load(Relaxed);
-        // The BTL and the PML count under different gates, so each has its own.
+        // What is counted under different gates has a word for each.
         own(counter)
             + match counter {
                 Counter::Sends => own(Counter::PmlSends),
                 Counter::Receives => own(Counter::PmlReceives),
+                Counter::Puts => own(Counter::MappedPuts),
+                Counter::Gets => own(Counter::MappedGets),
+                Counter::Atomics => own(Counter::MappedAtomics),
                 _ => 0,
             }
     }
@@ -93,6 +102,12 @@ impl Counts {
     #[inline]
     pub fn add(&self, counter: Counter, count: u64) {
         self.0[counter as usize].fetch_add(count, Relaxed);
+    }
+
+    /// Adds 1, with a locked instruction only if `is_contended`.
+    #[inline(always)]
+    pub fn raise(&self, counter: Counter, is_contended: bool) {
+        if is_contended { self.add(counter, 1) } else { self.raise_alone(counter) }
     }
 
     /// Adds 1 with no locked instruction, for a caller that keeps all others from raising this counter.

@@ -13,6 +13,8 @@ pub enum Cause {
     RivalBtl,
     /// Messages go through ob1, and not through rsamsh's own PML.
     NoPml,
+    /// Windows go to other components than rsamsh's own osc.
+    NoOsc,
     /// `ulimit -n` is met.
     OpenFiles,
     /// `ulimit -v` is met.
@@ -96,6 +98,7 @@ impl Cause {
             Self::Other
             | Self::RivalBtl
             | Self::NoPml
+            | Self::NoOsc
             | Self::NoProcessId
             | Self::CopyForbidden
             | Self::CopyFailed => {

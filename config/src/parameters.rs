@@ -151,6 +151,12 @@ table! {
          lanes allow a quarter of this.";
     max_operations: usize = "256", Count(1..=MIB),
         "How many small one-sided operations may be under way before further ones wait.";
+    alloc_mem_max: usize = "1024g", Size(0..=1024 * GIB),
+        "The largest block that MPI_Alloc_mem takes from the arena, which peers can map. Larger ones come \
+         from malloc.";
+    arena_kept: usize = "16m", Size(0..=1024 * GIB),
+        "How much of the freed memory of MPI_Alloc_mem and MPI_Win_allocate a rank keeps for the next such \
+         call. The rest goes back to the system.";
     watched_peers: usize = "16", Count(0..=1024),
         "How many recent senders are polled directly. The others ring a doorbell.";
     serve_from_thread: bool = "1", Switch,

@@ -106,7 +106,7 @@ bool rsamsh_hook_pml(void (*joined)(const void *, uint32_t), void (*freed)(const
     /* An older C library takes the loader's lock at the first use by any thread, so that must not be in a wait. */
     *(volatile unsigned *)&of_thread.waits;
     WAITS(HOOK)
-    if (OMPI_GROUP_SPARSE || !FITS(ompi_communicator_t) || !FITS(ompi_group_t))
+    if (!GROUPS_FIT)
         return false;
     on_joined = joined, on_freed = freed;
     HOOK(mca_pml, pml_add_comm)

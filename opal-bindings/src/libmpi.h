@@ -14,4 +14,6 @@ enum { RSAMSH_PML_IS_CALLED_DIRECTLY = MCA_ompi_pml_DIRECT_CALL };
 
 /* Whether the running libmpi's objects of a class have the size that the headers say. It changes within a series. */
 #define FITS(class) (OBJ_CLASS(class)->cls_sizeof == sizeof(class))
+/* Whether the members of a communicator can be read. */
+#define GROUPS_FIT (!OMPI_GROUP_SPARSE && FITS(ompi_communicator_t) && FITS(ompi_group_t))
 #endif

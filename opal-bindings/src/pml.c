@@ -1,4 +1,5 @@
 #include "pml.h"
+#include "shim.h"
 
 #include "ompi/mca/pml/base/base.h"
 #include "ompi/mca/pml/base/pml_base_bsend.h"
@@ -81,16 +82,13 @@ enum rsamsh_obstacle rsamsh_pml_obstacle(void)
         return RSAMSH_OBSERVER;
     if (strcmp(mca_pml_base_selected_component.pmlm_version.mca_component_name, "ob1") != 0)
         return RSAMSH_NOT_OB1;
-    if (RSAMSH_PML_IS_CALLED_DIRECTLY)
-        return RSAMSH_DIRECT_CALL;
-    if (OMPI_GROUP_SPARSE || !FITS(ompi_communicator_t) || !FITS(ompi_group_t) || !FITS(ompi_request_t) ||
-        !FITS(ompi_message_t) || !FITS(opal_datatype_t))
+    if (!GROUPS_FIT || !FITS(ompi_request_t) || !FITS(ompi_message_t) || !FITS(opal_datatype_t))
         return RSAMSH_OTHER_LAYOUT;
-    if (IS_FAULT_TOLERANT)
-        return RSAMSH_FAULT_TOLERANCE;
     if (USES_ACCELERATOR)
         return RSAMSH_ACCELERATOR;
-    return RSAMSH_NO_OBSTACLE;
+    if (RSAMSH_PML_IS_CALLED_DIRECTLY)
+        return RSAMSH_DIRECT_CALL;
+    return IS_FAULT_TOLERANT ? RSAMSH_FAULT_TOLERANCE : RSAMSH_NO_OBSTACLE;
 }
 
 bool rsamsh_has_common_context(const ompi_communicator_t *communicator)
@@ -103,22 +101,21 @@ bool rsamsh_has_common_context(const ompi_communicator_t *communicator)
 #endif
 }
 
-static const ompi_group_t *group_of(const ompi_communicator_t *communicator, bool is_remote)
+const ompi_group_t *rsamsh_group_of(const ompi_communicator_t *communicator, bool is_remote)
 {
     return is_remote ? communicator->c_remote_group : communicator->c_local_group;
 }
 
-int rsamsh_group_size(const ompi_communicator_t *communicator, bool is_remote)
+int rsamsh_group_size(const ompi_group_t *group)
 {
-    return group_of(communicator, is_remote)->grp_proc_count;
+    return group->grp_proc_count;
 }
 
-uint64_t rsamsh_member_name(const ompi_communicator_t *communicator, bool is_remote, int rank)
+uint64_t rsamsh_member_name(const ompi_group_t *group, int rank)
 {
-    ompi_proc_t *proc = group_of(communicator, is_remote)->grp_proc_pointers[rank];
-    opal_process_name_t name =
-        ompi_proc_is_sentinel(proc) ? ompi_proc_sentinel_to_name((uintptr_t)proc) : proc->super.proc_name;
-    return (uint64_t)name.jobid << 32 | name.vpid;
+    ompi_proc_t *proc = group->grp_proc_pointers[rank];
+    return rsamsh_pack_name(ompi_proc_is_sentinel(proc) ? ompi_proc_sentinel_to_name((uintptr_t)proc)
+                                                        : proc->super.proc_name);
 }
 
 void rsamsh_retain(opal_object_t *object)

@@ -37,23 +37,24 @@ struct rsamsh_libmpi rsamsh_libmpi(void);
 void rsamsh_pml_enlist(void);
 bool rsamsh_pml_is_alone(void);
 
-/* Why the PML that has been selected must be left as it is. */
+/* Why the PML that has been selected must be left as it is. The last two concern no other layer. */
 enum rsamsh_obstacle {
     RSAMSH_NO_OBSTACLE,
     RSAMSH_NOT_OB1,
-    RSAMSH_DIRECT_CALL,
     RSAMSH_OTHER_LAYOUT,
-    RSAMSH_FAULT_TOLERANCE,
     RSAMSH_ACCELERATOR,
     RSAMSH_OBSERVER,
+    RSAMSH_DIRECT_CALL,
+    RSAMSH_FAULT_TOLERANCE,
 };
 enum rsamsh_obstacle rsamsh_pml_obstacle(void);
 
 /* Whether a communicator has the same context id on all of its ranks. */
 bool rsamsh_has_common_context(const ompi_communicator_t *communicator);
-int rsamsh_group_size(const ompi_communicator_t *communicator, bool is_remote);
+const ompi_group_t *rsamsh_group_of(const ompi_communicator_t *communicator, bool is_remote);
+int rsamsh_group_size(const ompi_group_t *group);
 /* As rsamsh_proc_name. It makes no object for the process. */
-uint64_t rsamsh_member_name(const ompi_communicator_t *communicator, bool is_remote, int rank);
+uint64_t rsamsh_member_name(const ompi_group_t *group, int rank);
 
 void rsamsh_retain(opal_object_t *object);
 void rsamsh_release(opal_object_t *object);

@@ -74,9 +74,14 @@ int rsamsh_modex_receive(const char *key, const opal_proc_t *proc, void **data, 
     return status;
 }
 
+uint64_t rsamsh_pack_name(opal_process_name_t name)
+{
+    return (uint64_t)name.jobid << 32 | name.vpid;
+}
+
 uint64_t rsamsh_proc_name(const opal_proc_t *proc)
 {
-    return (uint64_t)proc->proc_name.jobid << 32 | proc->proc_name.vpid;
+    return rsamsh_pack_name(proc->proc_name);
 }
 
 opal_proc_t *rsamsh_proc_for_name(uint64_t name)

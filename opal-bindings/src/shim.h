@@ -52,6 +52,7 @@ int rsamsh_modex_send(const char *key, const void *data, size_t size);
 int rsamsh_modex_receive(const char *key, const opal_proc_t *proc, void **data, size_t *size);
 
 /* A process name as one number: the job above the rank. */
+uint64_t rsamsh_pack_name(opal_process_name_t name);
 uint64_t rsamsh_proc_name(const opal_proc_t *proc);
 opal_proc_t *rsamsh_proc_for_name(uint64_t name);
 opal_proc_t *rsamsh_own_proc(void);

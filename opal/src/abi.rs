@@ -9,6 +9,9 @@ use opal_sys::{
 
 /// Says how they differ, if they do.
 pub fn check() -> Result<(), Diagnosis> {
+    if cfg!(feature = "in-tree") {
+        return Ok(());
+    }
     // SAFETY: both read only class descriptions, which are alike in all series, and a word of a datatype.
     let (running, built) = unsafe { (rsamsh_running_layout(), rsamsh_header_layout()) };
     let rest =

@@ -1,6 +1,9 @@
-//! Communicators.
+//! Communicators and groups.
+
+use std::ffi::c_int;
 
 use opal_sys::*;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::process::Name;
 
@@ -52,10 +55,27 @@ impl Communicator {
 
     /// By rank.
     pub fn members(self, side: Side) -> impl Iterator<Item = Name> {
-        let is_remote = side == Side::Remote;
-        // SAFETY: it is live.
-        let size = unsafe { rsamsh_group_size(self.0, is_remote) };
-        // SAFETY: the group has that rank.
-        (0..size).map(move |rank| Name(unsafe { rsamsh_member_name(self.0, is_remote, rank) }))
+        // SAFETY: it is live, and so are its groups.
+        unsafe { members(rsamsh_group_of(self.0, side == Side::Remote)) }
     }
+
+    /// Everyone's `own`, by rank. This is collective, and fails with an error of MPI's.
+    pub fn allgather<T: FromBytes + IntoBytes + Immutable>(self, own: &T) -> Result<Vec<T>, c_int> {
+        let mut all = Vec::from_iter(self.members(Side::Local).map(|_| T::new_zeroed()));
+        let (own, size) = (own.as_bytes().as_ptr().cast(), size_of::<T>() as c_int);
+        // SAFETY: it is live, there is room for each member's, and any bytes are valid.
+        match unsafe { rsamsh_allgather(own, all.as_mut_ptr().cast(), size, self.0) } {
+            OPAL_SUCCESS => Ok(all),
+            error => Err(error),
+        }
+    }
+}
+
+/// By rank.
+///
+/// # Safety
+/// `group` must be laid out as the headers say, and be live for as long as the result is used.
+pub unsafe fn members(group: *const ompi_group_t) -> impl Iterator<Item = Name> {
+    // SAFETY: the caller's promise, and the group has each of these ranks.
+    unsafe { (0..rsamsh_group_size(group)).map(move |rank| Name(rsamsh_member_name(group, rank))) }
 }

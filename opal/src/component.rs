@@ -20,6 +20,11 @@ const fn number(digits: &str) -> c_int {
     }
 }
 
+/// Keeps a component from opening in an Open MPI that it was not built for. The BTL says what is wrong.
+pub extern "C" fn open() -> c_int {
+    if crate::abi::check().is_ok() { OPAL_SUCCESS } else { OPAL_ERR_NOT_AVAILABLE }
+}
+
 /// That of rsamsh's component for this version of a project's framework, with no functions.
 pub const fn header(
     project: &str,

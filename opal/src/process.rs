@@ -81,6 +81,12 @@ impl Proc {
         unsafe { rsamsh_proc_is_on_node(self.as_ptr()) }
     }
 
+    /// Whether it is of this job and host.
+    pub fn is_neighbour(self) -> bool {
+        let own = Self::own().name();
+        self.name() == own || (self.name().job() == own.job() && self.is_on_node())
+    }
+
     /// What that process gave to [`publish`], if it runs rsamsh.
     pub fn published(self) -> Option<Vec<u8>> {
         let later = later_key().filter(|_| self.name().job() == Self::own().name().job());

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use config::{Cause, Counter, Diagnosis, PREFIX, Settings, SingleCopy};
-use engine::{AddressSpace, Trusted};
+use engine::{AddressSpace, Fault, Trusted};
 use opal::hooks::PmlHooks;
 use opal::output::{diagnose, explain, say};
 use opal::parameters;
@@ -78,7 +78,7 @@ impl Runtime {
             // It must see every store to this process, so nobody is asked to write here.
             let may_read = Direction::Read.is_allowed_by(settings.single_copy);
             settings.single_copy = if may_read { SingleCopy::Get } else { SingleCopy::Off };
-            settings.scif_dma = SingleCopy::Off;
+            (settings.scif_dma, settings.alloc_mem_max) = (SingleCopy::Off, 0);
         }
         let node = Node::open(&settings, config::LANES, Proc::own().name().0, &COUNTS);
         let node = node.map_err(|error| Diagnosis::from(&error))?;
@@ -132,11 +132,17 @@ impl Runtime {
         Some(peer)
     }
 
+    /// Likewise, if the two are of one job and share memory. Those of other jobs learn too late that they are near.
+    pub fn neighbour(&self, proc: Proc) -> Option<Peer> {
+        proc.is_neighbour().then(|| self.claim(proc))?.filter(|peer| peer.is_nearby)
+    }
+
     /// Says that the PML sends all messages to peers through rsamsh, so that a rank may sleep until one comes.
     pub fn carries_messages(&self, hooks: impl FnOnce() -> PmlHooks) {
         self.hooks.get_or_init(hooks);
     }
 
+    #[inline(always)]
     fn clients(&self) -> impl Iterator<Item = &Arc<dyn Client>> {
         self.clients.iter().map_while(OnceLock::get)
     }
@@ -152,12 +158,9 @@ impl Runtime {
     pub fn progress(&self) -> usize {
         let mut events = self.one_sided.progress(&self.node, |token, outcome| match outcome {
             Ok(()) => token.complete(),
-            // osc/rdma ignores a failure status, and would go on with wrong data.
-            Err(_) if self.has_lost(token.peer()) => {}
-            Err(fault) => self.lose(token.peer(), Cause::Other.of(fault)),
+            Err(fault) => self.fail(token, fault),
         });
-        for client in &self.clients {
-            let Some(client) = client.get() else { break };
+        for client in self.clients() {
             events += client.progress(self);
         }
         if self.node.has_events() {
@@ -198,6 +201,15 @@ impl Runtime {
         }
     }
 
+    /// osc/rdma ignores a failure status, and would go on with wrong data. So the peer is given up.
+    #[cold]
+    fn fail(&self, token: Token, fault: Fault) {
+        if !self.has_lost(token.peer()) {
+            self.lose(token.peer(), Cause::Other.of(fault));
+        }
+        token.fail();
+    }
+
     #[cold]
     fn pause(&self) {
         let may_sleep = || {
@@ -220,6 +232,7 @@ impl Runtime {
                     self.lose(peer, Diagnosis::from(&error));
                     self.forget(peer);
                 }
+                Event::MappingWanted => self.node.map_wanted(),
                 Event::Broken(error) => {
                     say(format_args!(
                         "error: {} {}",

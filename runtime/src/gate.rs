@@ -78,12 +78,7 @@ impl<T> Gate<T> {
         prepare: impl FnOnce(),
     ) -> Pass<'_, T> {
         let mut pass = self.enter();
-        if is_ready(&mut pass) {
-            return pass;
-        }
-        drop(pass);
-        prepare();
-        self.enter()
+        if is_ready(&mut pass) { pass } else { pass.open_during(prepare) }
     }
 
     #[cold]
@@ -101,6 +96,17 @@ impl<T> Gate<T> {
             }
             yield_now();
         }
+    }
+}
+
+impl<T> Pass<'_, T> {
+    /// Runs `work`, which may block, with the gate open, and enters again.
+    #[inline(always)]
+    pub fn open_during(self, work: impl FnOnce()) -> Self {
+        let gate = self.0;
+        drop(self);
+        work();
+        gate.enter()
     }
 }
 

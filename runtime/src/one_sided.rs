@@ -21,8 +21,8 @@ const LANES: [Lane; 2] = [Lane::new(1), Lane::new(2)];
 pub enum Token {
     /// A user of the BTL.
     Btl(Completion<BtlEndpoint>),
-    /// A component, by a number of its own.
-    Own { to: PeerId, done: fn(usize), number: usize },
+    /// A component, by a number of its own, and with whether the operation has succeeded.
+    Own { to: PeerId, done: fn(usize, bool), number: usize },
 }
 
 impl Token {
@@ -38,7 +38,14 @@ impl Token {
     pub(crate) fn complete(self) {
         match self {
             Self::Btl(completion) => completion.call(true),
-            Self::Own { done, number, .. } => done(number),
+            Self::Own { done, number, .. } => done(number, true),
+        }
+    }
+
+    /// For one whose peer is lost. Open MPI has recycled what a user of the BTL would be called with.
+    pub(crate) fn fail(self) {
+        if let Self::Own { done, number, .. } = self {
+            done(number, false);
         }
     }
 }
@@ -106,10 +113,8 @@ impl OneSided {
         let Some(mut origin) = self.origin.try_enter() else { return 0 };
         let mut events = origin.progress();
         while let Some((token, outcome)) = origin.take_completion() {
-            drop(origin);
-            done(token, outcome);
+            origin = origin.open_during(|| done(token, outcome));
             events += 1;
-            origin = self.origin.enter();
         }
         self.is_busy.store(!origin.is_idle(), Relaxed);
         events

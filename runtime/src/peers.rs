@@ -62,11 +62,6 @@ pub struct Peers {
     single_copy: SingleCopy,
 }
 
-/// Whether `proc` is of this job and host.
-fn is_neighbour(proc: Proc) -> bool {
-    proc.name().job() == Proc::own().name().job() && proc.is_on_node()
-}
-
 impl Peers {
     pub fn new(settings: &Settings) -> Self {
         Self {
@@ -95,7 +90,7 @@ impl Peers {
     pub fn survey(&self, node: &Node, procs: impl Iterator<Item = Proc>) {
         self.is_host_divided.get_or_init(|| {
             let own = Proc::own().name();
-            let mut others = procs.filter(|proc| proc.name() != own && is_neighbour(*proc));
+            let mut others = procs.filter(|proc| proc.name() != own && proc.is_neighbour());
             let divides = |proc: Proc| {
                 let outcome = self
                     .read(proc)
@@ -155,7 +150,7 @@ impl Peers {
             return Err(Unreachable::Host.into());
         }
         let (address, their_facts) = self.read(proc)?;
-        if is_divided && is_neighbour(proc) && their_facts.has_stock_btl != 0 {
+        if is_divided && proc.is_neighbour() && their_facts.has_stock_btl != 0 {
             return Err(Obstacle::DividedHost);
         }
         let id =

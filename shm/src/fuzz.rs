@@ -34,6 +34,7 @@ pub fn rings(bytes: &[u8]) -> usize {
         home,
         bell_bit: 1,
         copier: None,
+        arena: None,
         is_leader: false,
         socket: None,
     };

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use config::Settings;
 use static_assertions::const_assert;
 
+use crate::arena::directory::Directory;
 use crate::id::Lane;
 use crate::os::cache::LINE;
 use crate::os::fork::PrivateFd;
@@ -18,7 +19,7 @@ use crate::sync::offers::Offers;
 use crate::sync::ring::{self, Consumer, Producer};
 use crate::sync::write_only::WriteOnly;
 
-pub const VERSION: u32 = 4;
+pub const VERSION: u32 = 5;
 
 const PAGE: usize = 4096;
 const WORD: usize = size_of::<u64>();
@@ -37,8 +38,8 @@ fn line(region: &Region, at: usize) -> Words {
     region.part(at, LINE).into_words()
 }
 
-/// A process's own segment, which all its peers map: a page with its doorbell and the mark that it
-/// closed in order, its table of offers, and then a pool of bulk buffers for each lane.
+/// A process's own segment, which all its peers map: a page with its doorbell, the mark that it closed in
+/// order and the directory of its arena; its table of offers, and then a pool of bulk buffers for each lane.
 #[derive(Clone)]
 pub struct Home {
     region: Region,
@@ -46,9 +47,10 @@ pub struct Home {
 }
 
 const CLOSED: usize = APART;
+const DIRECTORY: usize = CLOSED + APART;
 const OFFERS: usize = PAGE;
 const POOLS: usize = OFFERS + Offers::LEN * WORD;
-const_assert!(doorbell::SIZE <= LINE);
+const_assert!(doorbell::SIZE <= LINE && DIRECTORY + Directory::SIZE <= OFFERS);
 
 impl Home {
     pub fn create(lanes: usize, pool_len: usize) -> io::Result<(Self, PrivateFd)> {
@@ -76,6 +78,10 @@ impl Home {
 
     pub fn offers(&self) -> Offers {
         Offers(self.region.part(OFFERS, POOLS - OFFERS).into_words())
+    }
+
+    pub fn directory(&self) -> Directory {
+        Directory(self.region.part(DIRECTORY, Directory::SIZE).into_words())
     }
 
     pub fn mark_closed(&self) {

@@ -7,6 +7,7 @@
 //! This crate is internal to rsamsh, and its interface may change in any release.
 
 mod address;
+mod arena;
 mod backoff;
 mod connect;
 mod error;
@@ -20,10 +21,13 @@ mod link;
 mod node;
 mod os;
 mod peers;
+mod run;
 mod scif;
 mod sync;
 
 pub use address::{Address, Interconnect};
+pub use arena::Arena;
+pub use arena::view::{ArenaView, Place};
 pub use backoff::{Backoff, Pause};
 pub use connect::NamedFile;
 pub use connect::segments::{Segment, SegmentId};
@@ -38,12 +42,18 @@ pub use layout::segment_sizes;
 pub use link::Link;
 pub use node::Node;
 pub use os::bytes::{Direction, Exposed, Sink, Source};
+pub use os::cache::{LINE, vectorised};
 pub use os::copier::{Copier, KernelCopy, Refused, RemoteSink, is_under_memcheck};
-pub use os::region::{Region, User};
+pub use os::region::{Region, User, Words};
+pub use os::runs::Scattered;
 pub use os::scif::Window;
 pub use os::thread::spawn_masked;
+pub use run::{Layout, Run};
 pub use scif::{Dma, Transfer, is_scif_wanted};
+pub use sync::Memory;
 pub use sync::claims::Share;
+pub use sync::event_count::EventCount;
+pub use sync::locks::{LockMode, SpinLock, TicketLock};
 pub use sync::offers::Offers;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

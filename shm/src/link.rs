@@ -13,7 +13,7 @@ use crate::os::region::{Region, Words};
 use crate::scif::{Bridge, Signal};
 use crate::sync::Memory;
 use crate::sync::doorbell::Doorbell;
-use crate::{Copier, Dma, Offers, Share};
+use crate::{ArenaView, Copier, Dma, KernelCopy, Offers, Refused, Share};
 
 /// A peer that shares our memory.
 pub(crate) struct Nearby {
@@ -24,6 +24,8 @@ pub(crate) struct Nearby {
     pub bell_bit: u64,
     /// Loopback has none, and nor has a peer without an id in our PID namespace.
     pub copier: Option<Copier>,
+    /// Loopback has none.
+    pub arena: Option<Box<ArenaView>>,
     /// True on exactly one side of a pair: the one that posts notices.
     pub is_leader: bool,
     /// Loopback has none.
@@ -52,6 +54,20 @@ impl Link {
     #[inline]
     pub fn copier(&self) -> Option<&Copier> {
         if let Reach::Memory(nearby) = &self.reach { nearby.copier.as_ref() } else { None }
+    }
+
+    /// The peer's arena, if the two share memory.
+    #[inline]
+    pub fn arena(&self) -> Option<&ArenaView> {
+        if let Reach::Memory(nearby) = &self.reach { nearby.arena.as_deref() } else { None }
+    }
+
+    /// Makes a copy by loads and stores where the peer's bytes are mapped, and else by the kernel.
+    pub fn copy(&self, copy: KernelCopy<'_>) -> Result<(), Refused> {
+        self.arena()
+            .ok_or(Refused)?
+            .copy(copy)
+            .or_else(|copy| self.copier().ok_or(Refused)?.copy(copy))
     }
 
     /// The peer's table of offers, if the two share memory.

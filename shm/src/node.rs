@@ -8,12 +8,13 @@ use std::time::Duration;
 use config::{Counts, Settings, SingleCopy, Transport};
 
 use crate::address::{Address, Interconnect};
+use crate::arena::Arena;
 use crate::connect::segments::{self, Exports, Segment, SegmentId};
 use crate::connect::{Hook, Local, Orders, Service};
 use crate::error::{Context, Error, Unreachable};
 use crate::id::{Lane, NEWS_BIT, PeerId};
 use crate::journal::{Event, Journal};
-use crate::lane::{Ends, Receiver, Sender, Usage};
+use crate::lane::{Ends, Receiver, Refusal, Sender, Usage};
 use crate::layout::{Home, Inbox, Outbox};
 use crate::link::{Link, Nearby, Reach};
 use crate::os::region::{Region, User, Words};
@@ -23,6 +24,9 @@ use crate::os::{cache, copier};
 use crate::peers::Peers;
 use crate::scif::{self, Device};
 use crate::sync::doorbell::Doorbell;
+
+/// Its word of the doorbell belongs to no lane, and only ends a sleep.
+const WAKING: Lane = Lane::new(Lane::MOST - 1);
 
 /// An address, a table of peers and the service thread that connects them. Dropping the node
 /// disconnects from all peers in order.
@@ -36,6 +40,7 @@ pub struct Node {
     /// libscif, or why there is none, unless it was not looked for.
     scif: Option<Result<Arc<Calls>, Error>>,
     exports: Arc<Exports>,
+    arena: Arena,
     settings: Settings,
     service: Option<JoinHandle<()>>,
 }
@@ -49,7 +54,7 @@ impl Node {
         label: u64,
         counts: &'static Counts,
     ) -> Result<Self, Error> {
-        assert!((1..=Lane::MOST).contains(&lanes));
+        assert!((1..Lane::MOST).contains(&lanes));
         cache::probe_processor();
         let insists = settings.transport == Transport::Scif;
         let (device, scif) = match scif::is_scif_wanted(settings).then(|| Device::open(settings)) {
@@ -75,7 +80,20 @@ impl Node {
         let service = Service::new(local, device, Arc::clone(&peers), mailbox, Arc::clone(&hook))?;
         let service = Some(spawn_masked("rsamsh", || service.run()).trying_to("start a thread")?);
         let (doorbell, settings) = (home.doorbell(), settings.clone());
-        Ok(Self { address, home, doorbell, peers, journal, hook, scif, exports, settings, service })
+        let arena = Arena::new(home.directory(), Arc::clone(&exports), settings.arena_kept);
+        Ok(Self {
+            address,
+            home,
+            doorbell,
+            peers,
+            journal,
+            hook,
+            scif,
+            exports,
+            arena,
+            settings,
+            service,
+        })
     }
 
     /// Gives a lane to its one user, at any time. What peers have sent on it before is not lost. A lane
@@ -109,6 +127,25 @@ impl Node {
             }
             Interconnect::Scif => Err(Error::NoSegment),
         }
+    }
+
+    /// Its own memory that peers can map.
+    #[inline(always)]
+    pub fn arena(&self) -> &Arena {
+        &self.arena
+    }
+
+    /// Maps the segments that [`ArenaView::find`](crate::ArenaView::find) has missed. This waits for their
+    /// owners' service threads, so call it with no lock held.
+    pub fn map_wanted(&self) {
+        for (peer, link) in self.peers.links() {
+            link.arena().inspect(|arena| arena.map_wanted(|segment| self.attach(peer, segment)));
+        }
+    }
+
+    /// The link to `peer`, once there is one. The first use of a peer starts the handshake.
+    pub fn link(&self, peer: PeerId) -> Result<Arc<Link>, Refusal> {
+        self.peers.link(peer)
     }
 
     /// What to publish.
@@ -175,6 +212,14 @@ impl Node {
     /// wake the sleeper: see [`Receiver::is_quiet`].
     pub fn sleep(&self, timeout: Duration) {
         self.doorbell.sleep(timeout);
+        self.doorbell.take(WAKING);
+    }
+
+    /// Ends the sleep of `peer`, or else its next one. If there is no link yet, the news of that will.
+    pub fn wake(&self, peer: PeerId) {
+        if let Ok(link) = self.link(peer) {
+            link.notify(WAKING);
+        }
     }
 
     /// Ends a sleep, or prevents one until the receiver of `lane` has been polled.
@@ -208,6 +253,7 @@ fn loopback(local: &Local, home: &Home) -> Result<Link, Error> {
         offers: home.offers(),
         bell_bit: PeerId::OWN.bell_bit(),
         copier: None,
+        arena: None,
         is_leader: true,
         socket: None,
     };

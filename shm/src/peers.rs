@@ -134,6 +134,14 @@ impl Peers {
         }
     }
 
+    pub fn links(&self) -> Vec<(PeerId, Arc<Link>)> {
+        let link = |(peer, (_, state)): (u32, &(Address, State))| match state {
+            State::Linked(link) => Some((PeerId(peer), Arc::clone(link))),
+            _ => None,
+        };
+        (0..).zip(&lock(&self.table).rows).filter_map(link).collect()
+    }
+
     /// Whether `peer` is neither linked nor gone.
     pub fn needs_handshake(&self, peer: PeerId) -> bool {
         matches!(lock(&self.table).rows[peer.index()].1, State::Idle | State::Connecting(_))

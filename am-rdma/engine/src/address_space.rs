@@ -3,18 +3,16 @@
 
 use std::ops::Range;
 
-use shm::{Exposed, RemoteSink, Sink, Source};
+use shm::{Exposed, LINE, Layout, Region, RemoteSink, Scattered, Sink, Source, SpinLock};
 
-use crate::atomic::Word;
+use crate::atomic::{Action, Word};
 use crate::fault::Fault;
 use crate::host::Host;
 use crate::place::{Extent, Key, Location, Rights};
 use crate::task::{Exposure, Kind, Request, Task};
 
-/// No keyed region has this key.
-const KEY: Key = Key::from_bits(0);
-
-/// One region that is the whole process, by virtual address.
+/// One region that is the whole process, by virtual address. A key that is not 0 is the address of a cache line that
+/// starts with a [`SpinLock`], which is held while bytes are changed.
 pub struct AddressSpace(());
 
 impl AddressSpace {
@@ -27,15 +25,37 @@ impl AddressSpace {
 
     #[inline(always)]
     fn locate(Extent { start, len }: Extent, offset: usize) -> Result<*mut u8, Fault> {
-        if start.key != KEY {
-            return Err(Fault::Key);
-        }
         let start = usize::try_from(start.address).ok().filter(|at| at.checked_add(len).is_some());
         start.map(|at| std::ptr::with_exposed_provenance_mut(at + offset)).ok_or(Fault::Bounds)
     }
 }
 
+/// Runs `work` with the lock that `key` names.
+#[inline(always)]
+fn under_lock<T>(key: Key, work: impl FnOnce() -> T) -> Result<T, Fault> {
+    let address = key.to_bits() as usize;
+    if address == 0 {
+        return Ok(work());
+    }
+    address.is_multiple_of(LINE).then_some(()).ok_or(Fault::Key)?;
+    // SAFETY: whoever made the region vouched for the addresses that peers name.
+    let line = unsafe { Region::unowned(std::ptr::with_exposed_provenance_mut(address), LINE) }
+        .into_words();
+    let lock = SpinLock(&line, 0);
+    while !lock.try_lock() {
+        // Its holder waits for nothing, unless for this core.
+        while lock.is_locked() {
+            std::thread::yield_now();
+        }
+    }
+    let outcome = work();
+    lock.unlock();
+    Ok(outcome)
+}
+
 impl Host for AddressSpace {
+    const NEEDS_ALIGNMENT: bool = false;
+
     #[inline(always)]
     fn read<T>(
         &mut self,
@@ -58,7 +78,12 @@ impl Host for AddressSpace {
     ) -> Result<T, Fault> {
         let start = Self::locate(whole, range.start)?;
         // SAFETY: whoever made this region vouched for the addresses that peers name.
-        Ok(with(unsafe { Sink::from_raw(start, range.len()) }))
+        let sink = unsafe { Sink::from_raw(start, range.len()) };
+        under_lock(
+            whole.start.key,
+            #[inline(always)]
+            || with(sink),
+        )
     }
 
     fn expose(&mut self, whole: Extent, is_put: bool) -> Option<Exposed> {
@@ -87,11 +112,36 @@ pub enum Work {
     /// Apply an atomic there, and store what it fetches at the front of the sink. An element that the
     /// processor has no atomic for, by its type or its address, is atomic only among the target's requests.
     Atomic(Word, Sink<'static>),
+    /// Apply an atomic that compares nothing to as many elements as there are operands, or if it only reads, as
+    /// the sink takes.
+    Vector(Action, Source<'static>, Sink<'static>),
+    /// Do that or a put or a get, where some bytes have gaps.
+    Strided(Box<Strided>),
+}
+
+/// Work on bytes with gaps.
+pub struct Strided {
+    /// A put, a get, or a vector that compares nothing.
+    pub kind: Kind,
+    /// Where the bytes lie from the address on.
+    pub remote: Layout,
+    /// What it carries, if anything.
+    pub input: Input,
+    /// What takes the bytes that come back, if any do.
+    pub output: Option<Scattered>,
+}
+
+/// Bytes in one piece.
+pub enum Input {
+    /// Those of the caller.
+    InPlace(Source<'static>),
+    /// A copy.
+    Packed(Vec<u8>),
 }
 
 /// An operation on a peer's [`AddressSpace`].
 pub struct Trusted<T> {
-    address: u64,
+    start: Location,
     work: Work,
     /// It is an atomic that the processor has.
     is_word: bool,
@@ -104,9 +154,19 @@ impl<T> Trusted<T> {
     /// The peer that it is started for must allow `work` at `address` until it has completed.
     #[inline(always)]
     pub unsafe fn new(address: u64, work: Work, token: T) -> Self {
+        // SAFETY: the caller's promise, and it names no lock.
+        unsafe { Self::under_lock(0, address, work, token) }
+    }
+
+    /// An atomic that the target does with a lock held, a part at a time.
+    ///
+    /// # Safety
+    /// As for [`Self::new`], and the peer must have such a lock as [`AddressSpace`] describes at `lock`, unless that is 0.
+    #[inline(always)]
+    pub unsafe fn under_lock(lock: u64, address: u64, work: Work, token: T) -> Self {
         let is_word = matches!(work, Work::Atomic(word, _)
             if Word::suits(word.action.datatype) && address & (word.size() as u64 - 1) == 0);
-        Self { address, work, is_word, token }
+        Self { start: Location { key: Key::from_bits(lock), address }, work, is_word, token }
     }
 }
 
@@ -120,9 +180,26 @@ impl<T> Task for Trusted<T> {
             Work::Get(sink) => (Kind::Get, sink.len()),
             Work::Atomic(word, _) if self.is_word => (Kind::Word(*word), word.size()),
             Work::Atomic(word, _) => (Kind::Vector(word.action), word.size()),
+            Work::Vector(action, operands, old) => {
+                (Kind::Vector(*action), operands.len().max(old.len()))
+            }
+            Work::Strided(strided) => (strided.kind, strided.remote.len()),
         };
-        let whole = Extent { start: Location { key: KEY, address: self.address }, len };
-        Request { kind, len, whole, is_scattered: false, data: None, awaits_sending: false }
+        let layout = self.layout();
+        let whole = Extent { start: self.start, len: layout.map_or(len, Layout::end) };
+        Request {
+            kind,
+            len,
+            whole,
+            is_scattered: layout.is_some(),
+            data: None,
+            awaits_sending: false,
+        }
+    }
+
+    #[inline(always)]
+    fn layout(&self) -> Option<&Layout> {
+        if let Work::Strided(strided) = &self.work { Some(&strided.remote) } else { None }
     }
 
     #[inline(always)]
@@ -135,6 +212,11 @@ impl<T> Task for Trusted<T> {
         with(match self.work {
             Work::Put(source) => source.slice(range),
             Work::Get(_) => Source::EMPTY,
+            Work::Vector(_, operands, _) => operands.get(range).unwrap_or(Source::EMPTY),
+            Work::Strided(ref strided) => match &strided.input {
+                Input::InPlace(bytes) => bytes.get(range).unwrap_or(Source::EMPTY),
+                Input::Packed(bytes) => bytes[range].into(),
+            },
             Work::Atomic(word, _) => {
                 scratch.clear();
                 for bits in [word.operand, word.compare].into_iter().take(word.action.inputs()) {
@@ -152,7 +234,11 @@ impl<T> Task for Trusted<T> {
         bytes: Source<'_>,
         put: impl Fn(Sink<'_>, Source<'_>),
     ) -> Option<()> {
-        let (Work::Get(sink) | Work::Atomic(_, sink)) = &mut self.work else { return None };
+        let sink = match &mut self.work {
+            Work::Get(sink) | Work::Atomic(_, sink) | Work::Vector(_, _, sink) => sink,
+            Work::Strided(strided) => return strided.output.as_mut()?.put(offset, bytes),
+            Work::Put(_) => return None,
+        };
         put(sink.get(offset..offset.checked_add(bytes.len())?)?, bytes);
         Some(())
     }
@@ -162,12 +248,13 @@ impl<T> Task for Trusted<T> {
         unsafe {
             match &self.work {
                 Work::Put(source) => {
-                    Some(Exposure::Put(*source, RemoteSink::new(self.address, source.len())))
+                    Some(Exposure::Put(*source, RemoteSink::new(self.start.address, source.len())))
                 }
-                Work::Get(sink) => {
-                    Some(Exposure::Get(self.address, Sink::from_raw(sink.as_ptr(), sink.len())))
-                }
-                Work::Atomic(..) => None,
+                Work::Get(sink) => Some(Exposure::Get(
+                    self.start.address,
+                    Sink::from_raw(sink.as_ptr(), sink.len()),
+                )),
+                _ => None,
             }
         }
     }

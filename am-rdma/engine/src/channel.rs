@@ -106,6 +106,16 @@ pub trait KernelCopier {
     /// Whether a copy in this direction is worth trying.
     fn can(&self, direction: Direction) -> bool;
 
+    /// Whether these bytes of the peer's are mapped here, so that a copy needs no kernel and cannot fail.
+    fn is_mapped(&self, _address: u64, _len: usize) -> bool {
+        false
+    }
+
+    /// Whether the peer can map these bytes of this process.
+    fn is_mappable(&self, _address: u64, _len: usize) -> bool {
+        false
+    }
+
     /// Makes a copy.
     fn copy(&self, copy: KernelCopy<'_>) -> Result<(), Refused>;
 

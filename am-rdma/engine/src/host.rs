@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use shm::{Exposed, PeerId, RemoteSink, Sink, Source};
+use shm::{Exposed, PeerId, RemoteSink, Run, Sink, Source};
 
-use crate::atomic::Action;
 use crate::fault::Fault;
 use crate::place::{Extent, Rights};
+use crate::task::Kind;
 
 /// Lends out bytes for one part of an operation at a time. A `range` lies inside its `whole`. Once a
 /// part has been refused, all later ones must be.
@@ -38,17 +38,8 @@ pub trait Host {
         None
     }
 
-    /// Applies an atomic to a run of elements, and appends what it fetches to `old`.
-    fn combine(
-        &mut self,
-        whole: Extent,
-        range: Range<usize>,
-        action: Action,
-        input: Source<'_>,
-        old: &mut Vec<u8>,
-    ) -> Result<(), Fault> {
-        self.write(whole, range, action.rights(), |cells| action.apply(cells, input, old))?
-    }
+    /// Whether an atomic's elements must lie where C would put them.
+    const NEEDS_ALIGNMENT: bool;
 
     /// Runs a handler, which appends to `reply`.
     fn call(
@@ -64,4 +55,39 @@ pub trait Host {
     /// Says that the operation whose part was served last has now taken full effect.
     #[inline(always)]
     fn finished(&mut self, _from: PeerId, _whole: Extent, _used: Rights, _data: Option<u64>) {}
+}
+
+/// Does a put, a get or a vector to one run, which must lie inside `whole`, and appends what it fetches to `output`.
+/// `input` is as for [`Action::apply`](crate::Action::apply).
+#[inline(always)]
+pub(crate) fn work_on<H: Host>(
+    host: &mut H,
+    (kind, whole): (Kind, Extent),
+    run: Run,
+    input: [Source<'_>; 2],
+    output: &mut Vec<u8>,
+) -> Result<(), Fault> {
+    let span = run.span().ok_or(Fault::Bounds)?;
+    let run = run.counted_from(span.start);
+    match kind {
+        Kind::Put => {
+            host.write(whole, span, Rights::Write, |mut cells| cells.scatter(run, input[0]))
+        }
+        Kind::Get => host.read(whole, span, |cells| cells.gather_to(run, output)),
+        Kind::Vector(action) => host.write(whole, span, action.rights(), |cells| {
+            let places =
+                cells.as_ptr().addr() | if run.count > 1 { run.stride as usize } else { 0 };
+            if H::NEEDS_ALIGNMENT
+                && run.size > 0
+                && !places.is_multiple_of(action.datatype.alignment())
+            {
+                return Err(Fault::Misaligned);
+            }
+            if action.fetches {
+                cells.as_source().gather_to(run, output);
+            }
+            action.apply(cells, run, input)
+        })?,
+        Kind::Word(_) | Kind::Call(_) => unreachable!("they have no runs"),
+    }
 }

@@ -21,7 +21,7 @@ mod task;
 mod tuner;
 mod wire;
 
-pub use address_space::{AddressSpace, Trusted, Work};
+pub use address_space::{AddressSpace, Input, Strided, Trusted, Work};
 pub use atomic::{Action, Datatype, Element, LongDouble, Op, Word};
 pub use channel::{Direct, Inlet, KernelCopier, Outlet, Pipes};
 pub use fault::Fault;

@@ -3,7 +3,7 @@
 use shm::{PeerId, Sink, Source};
 
 use crate::fault::Fault;
-use crate::host::Host;
+use crate::host::{Host, work_on};
 use crate::place::Rights;
 use crate::task::{Kind, Request, Task};
 
@@ -22,49 +22,34 @@ pub fn run_locally(
         Task::output(task, offset, bytes, |mut sink: Sink<'_>, bytes| sink.put(bytes));
     };
     let mut done = 0;
-    let used = loop {
-        let mut run = task.run(done);
-        if !matches!(kind, Kind::Call(_)) {
-            run.end = run.end.min(run.start + STEP);
-        }
-        let step = run.len();
+    loop {
+        let end = if matches!(kind, Kind::Call(_)) { len } else { len.min(done + STEP) };
+        let run = task.run(done..end);
         input.clear();
-        task.input(done..done + step, output, |bytes| bytes.append_to(input));
+        task.input(done..done + run.len(), output, |bytes| bytes.append_to(input));
         output.clear();
         let given = Source::from(input.as_slice());
-        let used = match kind {
-            Kind::Put => {
-                host.write(whole, run, Rights::Write, |mut sink| sink.put(given))?;
-                Rights::Write
-            }
-            Kind::Get => {
-                host.read(whole, run, |bytes| bytes.append_to(output))?;
-                Rights::Read
-            }
+        match kind {
+            Kind::Put | Kind::Get => work_on(host, (kind, whole), run, [given; 2], output)?,
+            Kind::Vector(action) => work_on(host, (kind, whole), run, action.split(given), output)?,
             Kind::Word(word) => {
-                let old =
-                    host.write(whole, run, word.action.rights(), |sink| word.apply(sink))??;
+                let old = host.write(whole, 0..len, kind.rights(), |sink| word.apply(sink))??;
                 word.with_bytes(old, |bytes| bytes.append_to(output));
-                word.action.rights()
-            }
-            Kind::Vector(action) => {
-                host.combine(whole, run, action, given, output)?;
-                action.rights()
             }
             Kind::Call(handler) => {
                 host.call(PeerId::OWN, handler, given, output)?;
                 store(task, 0, output.as_slice().into());
                 return Ok(());
             }
-        };
-        if used != Rights::Write {
+        }
+        if kind.rights() != Rights::Write {
             store(task, done, output.as_slice().into());
         }
-        done += step;
+        done += run.len();
         if done == len {
-            break used;
+            break;
         }
-    };
-    host.finished(PeerId::OWN, whole, used, data);
+    }
+    host.finished(PeerId::OWN, whole, kind.rights(), data);
     Ok(())
 }

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use config::Settings;
 use shm::{
-    Direction, Ends, KernelCopy, Lane, Link, Malformed, Message, Node, Parcel, PeerId, Queue,
-    Receiver, Refusal, Refused, Share, Source, Usage,
+    Direction, Ends, KernelCopy, Lane, Link, Malformed, Message, Node, Parcel, PeerId, Place,
+    Queue, Receiver, Refusal, Refused, Share, Source, Usage,
 };
 
 use crate::channel::{Direct, Inlet, KernelCopier, Outlet, Pipes};
@@ -148,7 +148,15 @@ impl KernelCopier for Link {
     }
 
     fn copy(&self, copy: KernelCopy<'_>) -> Result<(), Refused> {
-        self.copier().ok_or(Refused)?.copy(copy)
+        self.copy(copy)
+    }
+
+    fn is_mapped(&self, address: u64, len: usize) -> bool {
+        self.arena().is_some_and(|arena| matches!(arena.find(address, len), Place::Mapped(..)))
+    }
+
+    fn is_mappable(&self, address: u64, len: usize) -> bool {
+        self.arena().is_some_and(|arena| arena.is_mappable(address, len))
     }
 
     fn trade_notice(&self, own: u64) -> Option<u64> {

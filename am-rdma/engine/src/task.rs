@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use shm::{Direction, Exposed, KernelCopy, Refused, RemoteSink, Sink, Source};
+use shm::{Direction, Exposed, KernelCopy, Layout, Refused, RemoteSink, Run, Sink, Source};
 
 use crate::atomic::{Action, Word};
 use crate::channel::KernelCopier;
-use crate::place::Extent;
+use crate::place::{Extent, Rights};
 
 /// What an operation does.
 #[derive(Clone, Copy)]
@@ -23,6 +23,18 @@ pub enum Kind {
     Call(u64),
 }
 
+impl Kind {
+    /// What it needs of a region.
+    #[inline(always)]
+    pub(crate) fn rights(self) -> Rights {
+        match self {
+            Self::Put => Rights::Write,
+            Self::Word(Word { action, .. }) | Self::Vector(action) => action.rights(),
+            Self::Get | Self::Call(_) => Rights::Read,
+        }
+    }
+}
+
 /// All that is to be known of an operation, its bytes aside.
 #[derive(Clone, Copy)]
 pub struct Request {
@@ -32,7 +44,7 @@ pub struct Request {
     pub len: usize,
     /// Where at the target.
     pub whole: Extent,
-    /// It does not simply cover all of `whole` in order, so [`Task::run`] says where its bytes lie.
+    /// It does not simply cover all of `whole` in order, so [`Task::layout`] says where its bytes lie.
     pub is_scattered: bool,
     /// What to tell the target once it has taken effect.
     pub data: Option<u64>,
@@ -82,6 +94,15 @@ impl Exposure {
         }
     }
 
+    /// Whether the target's bytes are mapped here.
+    pub(crate) fn is_mapped(&self, by: &dyn KernelCopier) -> bool {
+        match self {
+            Self::Readable(_) => false,
+            Self::Put(source, to) => by.is_mapped(to.address(), source.len()),
+            Self::Get(from, sink) => by.is_mapped(*from, sink.len()),
+        }
+    }
+
     pub(crate) fn copy(self, by: &dyn KernelCopier, range: Range<usize>) -> Result<(), Refused> {
         match self {
             Self::Readable(_) => Err(Refused),
@@ -103,10 +124,15 @@ pub trait Task {
     /// What it is.
     fn request(&self) -> Request;
 
-    /// Where in its whole extent the bytes from `offset` on lie, as far as they are in one piece.
+    /// Where in its whole extent its bytes lie, if it is scattered.
+    fn layout(&self) -> Option<&Layout>;
+
+    /// The longest run of the bytes in `range`, from the first on.
     #[inline(always)]
-    fn run(&self, offset: usize) -> Range<usize> {
-        offset..self.request().len
+    fn run(&self, range: Range<usize>) -> Run {
+        self.layout().map_or(range.clone().into(), |layout| {
+            layout.runs(range).next().unwrap_or((0..0).into())
+        })
     }
 
     /// Runs `with` on what a request for `range` carries, which may be gathered in `scratch`.

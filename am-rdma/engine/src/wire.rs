@@ -42,6 +42,9 @@ pub mod request {
     pub const LAST: u8 = 0x10;
     /// Marks a part whose header ends in a word of completion data.
     pub const WITH_DATA: u8 = 0x20;
+    /// Marks a part whose bytes have gaps. Its offset is the number of [`Run`](shm::Run)s that follow its header.
+    pub const STRIDED: u8 = 0x40;
+    pub const MARKS: u8 = LAST | WITH_DATA | STRIDED;
 }
 
 /// A request's place in its operation, for a channel that has to restore some order.
@@ -58,7 +61,7 @@ pub enum Position {
 impl Position {
     /// Replies count as alone.
     pub fn of_request(kind: u8) -> Self {
-        match kind & !(request::LAST | request::WITH_DATA) {
+        match kind & !request::MARKS {
             request::PUT_PART..=request::VECTOR_PART if kind & request::LAST != 0 => Self::Last,
             request::PUT_PART..=request::VECTOR_PART => Self::Part,
             _ => Self::Alone,
@@ -195,7 +198,7 @@ pub struct Loan {
     pub is_put: u64,
 }
 
-/// The longest header of any message.
+/// The longest header of any message. Runs count as its data.
 pub const LONGEST_HEAD: usize = size_of::<PartHead>();
 
 const_assert!(size_of::<usize>() == 8);

@@ -11,7 +11,7 @@ use super::{Common, Sender};
 use crate::operation::GREETING;
 use crate::region::KnownRegions;
 use crate::{Completion, Rights};
-use engine::{Action, Extent, Fault, Host, entry};
+use engine::{Extent, Fault, Host, entry};
 
 pub type Handler = Box<dyn FnMut(&Sender, &[u8], &mut Vec<u8>) + Send>;
 
@@ -43,6 +43,8 @@ impl Services {
 }
 
 impl Host for Services {
+    const NEEDS_ALIGNMENT: bool = true;
+
     #[inline]
     fn read<T>(
         &mut self,
@@ -65,24 +67,6 @@ impl Host for Services {
         registration.check_open()?;
         let range = registration.admit(whole, range, rights)?;
         registration.buffer.with_sink(range, |sink| registration.check_open().map(|()| with(sink)))
-    }
-
-    fn combine(
-        &mut self,
-        whole: Extent,
-        range: Range<usize>,
-        action: Action,
-        input: Source<'_>,
-        old: &mut Vec<u8>,
-    ) -> Result<(), Fault> {
-        self.write(whole, range, action.rights(), |cells| {
-            let is_aligned = cells.as_ptr().addr().is_multiple_of(action.datatype.alignment());
-            if is_aligned || cells.is_empty() {
-                action.apply(cells, input, old)
-            } else {
-                Err(Fault::Misaligned)
-            }
-        })?
     }
 
     fn call(

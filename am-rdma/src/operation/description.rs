@@ -206,8 +206,8 @@ impl Operation {
     #[inline]
     pub(crate) fn check(&self, largest_message: usize) -> Result<(), Error> {
         let len = self.len();
-        if let Some(total) = self.remote.total() {
-            same_length("remote pieces", total, len)?;
+        if let Some(layout) = self.remote.layout() {
+            same_length("remote pieces", layout.len(), len)?;
         }
         match self.what {
             What::Write => Ok(()),

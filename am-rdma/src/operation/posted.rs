@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use engine::{Action, Exposure, Kind, Request, Task, Word};
-use shm::{PeerId, Sink, Source};
+use shm::{Layout, PeerId, Sink, Source};
 
 use super::description::{Operation, What};
 use super::local::{Input, Output};
@@ -68,7 +68,7 @@ impl Posted {
                 kind,
                 len,
                 whole: remote.extent(len),
-                is_scattered: remote.total().is_some(),
+                is_scattered: remote.layout().is_some(),
                 data: *data,
                 awaits_sending: operation.ends_locally && output.is_none() && !is_call,
             },
@@ -92,7 +92,7 @@ impl Posted {
 #[inline]
 fn atomic(operation: &Operation, action: Action) -> Kind {
     let size = action.datatype.size();
-    let is_plain = operation.remote.total().is_none() && operation.data.is_none();
+    let is_plain = operation.remote.layout().is_none() && operation.data.is_none();
     if !is_plain || operation.len() != size || !Word::suits(action.datatype) {
         return Kind::Vector(action);
     }
@@ -110,8 +110,8 @@ impl Task for Posted {
     }
 
     #[inline]
-    fn run(&self, offset: usize) -> Range<usize> {
-        self.remote.run(offset, self.request.len)
+    fn layout(&self) -> Option<&Layout> {
+        self.remote.layout()
     }
 
     #[inline]

@@ -1,10 +1,10 @@
 //! The bytes at an operation's target.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use crate::{Datatype, Error, Key};
 use engine::{Extent, Location};
+use shm::{Layout, Run};
 
 /// Bytes in one region of a peer. An address is an offset, or a virtual address, as the region has it.
 #[derive(Clone, Debug)]
@@ -16,11 +16,11 @@ pub struct Remote {
 
 #[derive(Debug)]
 struct Pieces {
-    /// Where each lies from the lowest address on, and how many bytes come before it.
-    list: Vec<(usize, Range<usize>)>,
-    total: usize,
-    /// From the lowest address to the highest.
-    span: usize,
+    /// Where they lie from the lowest address on.
+    layout: Layout,
+    /// The bits that are set in any of their lengths, and in the distance of any from the first.
+    lengths: usize,
+    distances: usize,
 }
 
 impl Remote {
@@ -41,51 +41,69 @@ impl Remote {
         key: Key,
         pieces: impl IntoIterator<Item = (u64, usize)>,
     ) -> Result<Self, Error> {
-        let given: Vec<_> = pieces.into_iter().collect();
-        let address = given.iter().map(|(address, _)| *address).min().unwrap_or(0);
-        let mut pieces = Pieces { list: Vec::new(), total: 0, span: 0 };
-        for (start, len) in given {
-            let end = start.checked_add(len as u64).ok_or(Error::Bounds)?;
-            let range = (start - address) as usize..(end - address) as usize;
-            pieces.span = pieces.span.max(range.end);
-            pieces.list.extend((len > 0).then_some((pieces.total, range)));
-            pieces.total = pieces.total.checked_add(len).ok_or(Error::Bounds)?;
-        }
-        Ok(Self { start: Location { key, address }, pieces: Some(Arc::new(pieces)) })
+        let run = |(address, size)| Run { start: address as usize, size, stride: 0, count: 1 };
+        Self::of_runs(key, &Vec::from_iter(pieces.into_iter().map(run)))
     }
 
-    /// The length of all pieces together, if it has pieces.
+    /// `count` blocks of `size` bytes, each starting `stride` bytes after the last, such as a tile of a matrix. It
+    /// is like [`Self::scattered`], but takes the same memory and time to describe for any count.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if the blocks overlap, and [`Error::Bounds`] if an address overflows.
+    pub fn strided(
+        key: Key,
+        address: u64,
+        size: usize,
+        stride: usize,
+        count: usize,
+    ) -> Result<Self, Error> {
+        if count > 1 && stride < size {
+            return Err(Error::Invalid(format!(
+                "blocks of {size} bytes need a stride of at least that, not {stride}"
+            )));
+        }
+        let stride = isize::try_from(stride).map_err(|_| Error::Bounds)?;
+        Self::of_runs(key, &[Run { start: address as usize, size, stride, count }])
+    }
+
+    fn of_runs(key: Key, runs: &[Run]) -> Result<Self, Error> {
+        let lowest = runs.iter().map(|run| run.start).min().unwrap_or(0);
+        let (mut pieces, mut first) =
+            (Pieces { layout: Layout::default(), lengths: 0, distances: 0 }, None);
+        for run in runs.iter().filter(|run| run.count > 0) {
+            run.span()
+                .and_then(|_| pieces.layout.push(run.counted_from(lowest)))
+                .ok_or(Error::Bounds)?;
+            if run.size > 0 {
+                pieces.lengths |= run.size;
+                pieces.distances |= run.start.abs_diff(*first.get_or_insert(run.start));
+                pieces.distances |= if run.count > 1 { run.stride as usize } else { 0 };
+            }
+        }
+        Ok(Self { start: Location { key, address: lowest as u64 }, pieces: Some(Arc::new(pieces)) })
+    }
+
+    /// Where its pieces lie, if it has pieces.
     #[inline]
-    pub(crate) fn total(&self) -> Option<usize> {
-        self.pieces.as_ref().map(|pieces| pieces.total)
+    pub(crate) fn layout(&self) -> Option<&Layout> {
+        self.pieces.as_ref().map(|pieces| &pieces.layout)
     }
 
     #[inline]
     pub(crate) fn extent(&self, len: usize) -> Extent {
-        Extent { start: self.start, len: self.pieces.as_ref().map_or(len, |pieces| pieces.span) }
+        Extent { start: self.start, len: self.layout().map_or(len, Layout::end) }
     }
 
-    /// See [`Task::run`](engine::Task::run).
-    #[inline]
-    pub(crate) fn run(&self, offset: usize, len: usize) -> Range<usize> {
-        let Some(Pieces { list, .. }) = self.pieces.as_deref() else { return offset..len };
-        let begun = &list[..list.partition_point(|(before, _)| *before <= offset)];
-        begun.last().map_or(0..0, |(before, piece)| piece.start + (offset - before)..piece.end)
-    }
-
-    /// Checks that the pieces are whole elements, and are all aligned if the first is.
+    /// Checks that the pieces are whole elements, and are all aligned if the first is. Sizes are powers of two.
     pub(crate) fn check_elements(&self, datatype: Datatype) -> Result<(), Error> {
-        let Some(Pieces { list, .. }) = self.pieces.as_deref() else { return Ok(()) };
-        list.iter().try_for_each(|(_, piece)| {
-            if !piece.len().is_multiple_of(datatype.size()) {
-                Err(Error::Invalid(format!(
-                    "each remote piece must hold whole {datatype:?} elements"
-                )))
-            } else if !piece.start.abs_diff(list[0].1.start).is_multiple_of(datatype.alignment()) {
+        match self.pieces.as_deref() {
+            Some(pieces) if !pieces.lengths.is_multiple_of(datatype.size()) => Err(Error::Invalid(
+                format!("each remote piece must hold whole {datatype:?} elements"),
+            )),
+            Some(pieces) if !pieces.distances.is_multiple_of(datatype.alignment()) => {
                 Err(Error::Misaligned)
-            } else {
-                Ok(())
             }
-        })
+            _ => Ok(()),
+        }
     }
 }

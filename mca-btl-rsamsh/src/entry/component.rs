@@ -43,9 +43,7 @@ fn decline(why: &Diagnosis) {
 }
 
 extern "C" fn register() -> c_int {
-    if !cfg!(feature = "in-tree")
-        && let Err(why) = abi::check()
-    {
+    if let Err(why) = abi::check() {
         decline(&why);
         return OPAL_ERR_NOT_AVAILABLE;
     }

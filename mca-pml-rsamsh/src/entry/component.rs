@@ -8,7 +8,7 @@ use config::{Cause, Diagnosis};
 use opal::hooks::PmlHooks;
 use opal::output::{diagnose, explain, say};
 use opal::pml::tables::{Entries, Tables};
-use opal::{abi, component};
+use opal::{component, obstacle};
 use opal_sys::{mca_pml_base_module_t as Module, *};
 use runtime::{Handle, PmlUse};
 
@@ -29,13 +29,12 @@ pub static mut mca_pml_rsamsh_component: mca_pml_base_component_t = mca_pml_base
 };
 
 extern "C" fn open() -> c_int {
-    // The BTL says what is wrong.
-    if !cfg!(feature = "in-tree") && abi::check().is_err() {
-        return OPAL_ERR_NOT_AVAILABLE;
+    let status = component::open();
+    if status == OPAL_SUCCESS {
+        // SAFETY: the framework is opening its components.
+        unsafe { rsamsh_pml_enlist() };
     }
-    // SAFETY: the framework is opening its components.
-    unsafe { rsamsh_pml_enlist() };
-    OPAL_SUCCESS
+    status
 }
 
 unsafe extern "C" fn init(priority: *mut c_int, _: bool, _: bool) -> *mut Module {
@@ -66,7 +65,7 @@ extern "C" fn interpose() -> c_int {
 /// # Safety
 /// The PML must just have been selected.
 unsafe fn start(runtime: Handle) -> Result<(), Diagnosis> {
-    Tables::check()?;
+    obstacle::check_messages()?;
     if !runtime.facts().is_first_choice() {
         return Err(Cause::NoPml.of("another BTL ranks as high as rsamsh"));
     }

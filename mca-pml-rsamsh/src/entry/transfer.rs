@@ -16,7 +16,9 @@ use crate::incoming::Fetch;
 
 /// Starts the get of a rendezvous.
 pub fn fetch(Fetch { from, address, sink, key }: Fetch) {
-    let token = Token::Own { to: from, done: |key| pml().note_fetched(key), number: key };
+    // A failure ends the job.
+    let done = |key, has_succeeded: bool| _ = has_succeeded.then(|| pml().note_fetched(key));
+    let token = Token::Own { to: from, done, number: key };
     // SAFETY: the sender has offered the bytes there, and keeps them until it is told that they are taken.
     runtime().start(unsafe { Trusted::new(address, Work::Get(sink), token) }, false);
 }

@@ -63,13 +63,9 @@ impl Pml {
         Self { state: Gate::new(*threading, state), neighbours: Mutex::default(), services, tables }
     }
 
-    /// Notes whether we may carry the messages of `proc`. Those of other jobs learn too late that they are near.
+    /// Notes whether we may carry the messages of `proc`.
     pub fn add_process(&self, runtime: &Runtime, proc: Proc) {
-        let own = Proc::own().name();
-        if (proc.name() == own || (proc.name().job() == own.job() && proc.is_on_node()))
-            && let Some(peer) =
-                runtime.claim(proc).filter(|peer| peer.is_nearby && peer.facts.pml != PmlUse::OFF)
-        {
+        if let Some(peer) = runtime.neighbour(proc).filter(|peer| peer.facts.pml != PmlUse::OFF) {
             assert!(
                 peer.id.index() < Envelope::PEERS,
                 "a job has fewer than 65535 ranks on a host"
@@ -157,11 +153,9 @@ impl Pml {
     }
 
     #[inline(never)]
-    fn start_fetches<'a>(&'a self, mut state: Pass<'a, State>) {
+    fn start_fetches(&self, mut state: Pass<'_, State>) {
         while let Some(fetch) = state.incoming.fetches.pop_front() {
-            drop(state);
-            (self.services.fetch)(fetch);
-            state = self.state.enter();
+            state = state.open_during(|| (self.services.fetch)(fetch));
         }
     }
 

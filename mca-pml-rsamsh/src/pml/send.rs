@@ -17,6 +17,11 @@ use crate::outgoing::{Message, Owner};
 /// The rest of a send that needs its caller's buffer for longer, and the gate, which keeps its place in the order.
 type Unfinished<'a> = (Pass<'a, State>, Message);
 
+#[inline(always)]
+fn envelope(call: &Call) -> Envelope {
+    Envelope::new(call.communicator.context(), Some(PeerId::OWN), call.tag)
+}
+
 impl State {
     #[inline(always)]
     pub(super) fn destination(&self, call: &Call) -> Option<PeerId> {
@@ -33,7 +38,7 @@ impl Pml {
         };
         let Some(mut state) = self.state.try_enter() else { return false };
         let Some(to) = state.destination(call) else { return false };
-        let envelope = Envelope::new(call.communicator.context(), Some(PeerId::OWN), call.tag);
+        let envelope = envelope(call);
         let is_sent =
             !state.outgoing.has_backlog() && state.outgoing.encoder.send_short(to, envelope, bytes);
         if is_sent {
@@ -53,15 +58,10 @@ impl Pml {
         let mut state = self.state.enter();
         let to = state.destination(call)?;
         if !state.outgoing.encoder.sender.is_attached(to) {
-            drop(state);
-            runtime.node.connect(to);
-            state = self.state.enter();
+            state = state.open_during(|| runtime.node.connect(to));
         }
         COUNTS.raise_alone(Counter::PmlSends);
-        let (envelope, data) = (
-            Envelope::new(call.communicator.context(), Some(PeerId::OWN), call.tag),
-            call.packer(),
-        );
+        let (envelope, data) = (envelope(call), call.packer());
         let (len, is_synchronous) = (data.len(), call.kind() == Kind::Synchronous);
         let mut message =
             Message { to, envelope, data, len, is_synchronous, is_blocking, is_begun: false };

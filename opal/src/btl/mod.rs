@@ -5,5 +5,5 @@ pub mod completion;
 pub mod descriptor;
 pub mod endpoint;
 pub mod module;
-#[cfg(feature = "emulation")]
+#[cfg(feature = "in-tree")]
 pub mod route;

@@ -1,13 +1,14 @@
 //! The program's data as a sequence of packed bytes, which may be cut anywhere.
 
-mod blocks;
+mod elements;
 mod walk;
 
 use std::ffi::c_void;
 
 use opal_sys::*;
-use shm::{Sink, Source};
+use shm::{Scattered, Sink, Source};
 
+pub use elements::{Elements, Runs};
 use walk::Walk;
 
 const CONTIGUOUS: u16 = OPAL_DATATYPE_FLAG_CONTIGUOUS as u16;
@@ -25,7 +26,7 @@ pub unsafe fn is_dense(datatype: *const opal_datatype_t) -> bool {
 
 /// What is left of a buffer.
 struct Cursor {
-    /// Where it lies, unless it takes a walk.
+    /// Where it lies, or if it takes a walk, where the lowest byte of the whole buffer does.
     next: *mut u8,
     len: usize,
     walk: Option<Box<Walk>>,
@@ -39,22 +40,17 @@ impl Cursor {
     /// `datatype` must be committed, and live for as long as this is used.
     #[inline(always)]
     unsafe fn new(buffer: *mut c_void, count: usize, datatype: *const opal_datatype_t) -> Self {
-        // SAFETY: it is live, and these do not change once it is committed.
-        let (flags, size, start) =
-            unsafe { ((*datatype).flags, (*datatype).size, (*datatype).true_lb) };
-        let len = count * size;
-        let is_in_place =
-            flags & DENSE == DENSE || len == 0 || (count == 1 && flags & CONTIGUOUS != 0);
         // SAFETY: the caller's promise.
-        let walk = (!is_in_place).then(|| unsafe { Walk::new(buffer.cast(), count, datatype) });
-        Self { next: buffer.cast::<u8>().wrapping_offset(start), len, walk }
+        let elements = unsafe { Elements::new(count, datatype) };
+        let (lowest, walk) = elements.walk();
+        Self { next: buffer.cast::<u8>().wrapping_offset(lowest), len: elements.len(), walk }
     }
 
-    /// Moves past `len` bytes, and returns where they lie if that takes no walk.
+    /// Moves past `len` bytes, and returns what `next` was.
     #[inline(always)]
     fn skip(&mut self, len: usize) -> *mut u8 {
         self.len = self.len.checked_sub(len).expect("the bytes are there");
-        let next = self.next.wrapping_add(len);
+        let next = self.next.wrapping_add(if self.walk.is_none() { len } else { 0 });
         std::mem::replace(&mut self.next, next)
     }
 }
@@ -100,13 +96,14 @@ impl Packer {
         unsafe {
             match &mut self.0.walk {
                 None => sink.put(Source::from_raw(next, sink.len())),
-                Some(walk) => walk.copy::<true>(sink.as_ptr(), sink.len()),
+                Some(walk) => walk.copy::<true>(next, sink.as_ptr(), sink.len()),
             }
         }
     }
 }
 
 impl From<Source<'static>> for Packer {
+    #[inline(always)]
     fn from(bytes: Source<'static>) -> Self {
         Self(Cursor { next: bytes.as_ptr().cast_mut(), len: bytes.len(), walk: None })
     }
@@ -116,6 +113,9 @@ impl From<Source<'static>> for Packer {
 pub struct Unpacker(Cursor);
 
 impl Unpacker {
+    /// One with no room.
+    pub const NONE: Self = Self(Cursor { next: std::ptr::dangling_mut(), len: 0, walk: None });
+
     /// # Safety
     /// The three must be as MPI demands of a receive, for as long as this or anything from it is used.
     #[inline(always)]
@@ -137,6 +137,21 @@ impl Unpacker {
         self.0.walk.is_none().then(|| unsafe { Sink::from_raw(self.0.skip(len), len) })
     }
 
+    /// Whether its room is in one piece.
+    #[inline(always)]
+    pub fn is_in_place(&self) -> bool {
+        self.0.walk.is_none()
+    }
+
+    /// Moves past the places of the next `len` bytes, and returns them.
+    pub fn take(&mut self, len: usize) -> Scattered {
+        let (base, mut runs) = (self.0.skip(len), Runs { passed: 0, walk: self.0.walk.take() });
+        let layout = runs.take(len);
+        self.0.walk = runs.walk;
+        // SAFETY: the promise to `new`.
+        unsafe { Scattered::new(base, layout) }
+    }
+
     /// Stores as many of `bytes` as there is room for.
     #[inline(always)]
     pub fn unpack(&mut self, bytes: Source<'_>) {
@@ -146,7 +161,7 @@ impl Unpacker {
         unsafe {
             match &mut self.0.walk {
                 None => Sink::from_raw(next, len).put(bytes.slice(0..len)),
-                Some(walk) => walk.copy::<false>(bytes.as_ptr().cast_mut(), len),
+                Some(walk) => walk.copy::<false>(next, bytes.as_ptr().cast_mut(), len),
             }
         }
     }

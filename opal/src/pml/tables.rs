@@ -1,6 +1,5 @@
 //! libmpi's tables of functions for messages and for completing requests, and standing in front of them.
 
-use config::{Cause, Diagnosis};
 use opal_sys::*;
 
 /// Entries of the tables.
@@ -23,20 +22,6 @@ unsafe impl Send for Tables {}
 unsafe impl Sync for Tables {}
 
 impl Tables {
-    /// Says why the PML that has just been selected must be left alone, if it must.
-    pub fn check() -> Result<(), Diagnosis> {
-        // SAFETY: it only reads libmpi's statics.
-        Err(Cause::NoPml.of(match unsafe { rsamsh_pml_obstacle() } {
-            RSAMSH_NO_OBSTACLE => return Ok(()),
-            RSAMSH_NOT_OB1 => "another PML than ob1 was selected",
-            RSAMSH_DIRECT_CALL => "this Open MPI was built to call ob1 directly",
-            RSAMSH_FAULT_TOLERANCE => "the job uses fault tolerance",
-            RSAMSH_ACCELERATOR => "a buffer may be on a GPU",
-            RSAMSH_OBSERVER => "the job monitors or logs its messages",
-            _ => "this Open MPI's structs are not those that the plugin was built for",
-        }))
-    }
-
     /// # Safety
     /// ob1 must have been selected, and no other thread may be in Open MPI.
     pub unsafe fn read() -> Self {

@@ -10,6 +10,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use super::segments::Exports;
 use super::socket::{self, Packet};
 use crate::address::{Nonce, nonce};
+use crate::arena::directory::Directory;
 use crate::error::{Context, Error, NoSingleCopy};
 use crate::id::NEWS_BIT;
 use crate::journal::{Event, Journal};
@@ -20,7 +21,7 @@ use crate::os::credentials::Neighbour;
 use crate::os::fork::PrivateFd;
 use crate::os::region::Region;
 use crate::os::scif::ScifEndpoint;
-use crate::{Address, Copier, PeerId, Unreachable};
+use crate::{Address, ArenaView, Copier, PeerId, Unreachable};
 
 #[derive(FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
@@ -50,6 +51,7 @@ pub struct Local {
     pub settings: Settings,
     pub journal: Arc<Journal>,
     pub exports: Arc<Exports>,
+    directory: Directory,
     home_file: PrivateFd,
     /// What peers read to prove our process id.
     secret: Box<Nonce>,
@@ -65,7 +67,8 @@ impl Local {
         let (home, home_file) =
             Home::create(address.lanes(), settings.bulk_size).trying_to("make shared memory")?;
         let (settings, secret) = (settings.clone(), Box::new(nonce()?));
-        Ok((Self { address, settings, journal, exports: Arc::default(), home_file, secret }, home))
+        let (exports, directory) = (Arc::default(), home.directory());
+        Ok((Self { address, settings, journal, exports, directory, home_file, secret }, home))
     }
 
     /// The shape of an inbox with this many slots in a ring, and bytes in a pool.
@@ -121,6 +124,11 @@ impl Local {
         let nearby = Nearby {
             doorbell: home.doorbell(),
             offers: home.offers(),
+            arena: Some(Box::new(ArenaView::new(
+                home.directory(),
+                self.directory.clone(),
+                Arc::clone(&self.journal),
+            ))),
             home,
             bell_bit: greeting.bell_bit,
             is_leader: greeting.from.name < self.address.name,

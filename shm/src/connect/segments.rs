@@ -16,13 +16,13 @@ use crate::address::{Address, Nonce};
 use crate::error::{Context, Error, Unreachable};
 use crate::lock;
 use crate::os::credentials::same_user;
-use crate::os::fork::PrivateFd;
+use crate::os::fork::{PrivateFd, PrivateInChild};
 use crate::os::region::{Region, User};
 
 /// Names a segment among those of its node. Names are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
-pub struct SegmentId(u64);
+pub struct SegmentId(pub(crate) u64);
 
 #[derive(FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
@@ -48,6 +48,11 @@ impl Segment {
     /// Its bytes, which start as zeros.
     pub fn region(&self) -> &Region {
         &self.region
+    }
+
+    /// See [`Region::keep_from_children`].
+    pub(crate) fn keep_from_children(&self) -> Option<PrivateInChild> {
+        self.region.keep_from_children(lock(&self.exports.files).get(&self.id)?)
     }
 }
 

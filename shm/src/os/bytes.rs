@@ -93,6 +93,14 @@ impl<'a> Source<'a> {
         self.get(range).expect("the range lies inside the source")
     }
 
+    /// Moves past the first `len` bytes, which must exist, and returns them.
+    #[inline(always)]
+    pub fn skip(&mut self, len: usize) -> Self {
+        let front = self.slice(0..len);
+        (self.start, self.len) = (self.start.wrapping_add(len), self.len - len);
+        front
+    }
+
     /// Copies a `T` from the front and moves past it. The loads are volatile, so a value that has been
     /// checked is never fetched again.
     #[inline(always)]

@@ -61,6 +61,18 @@ pub enum KernelCopy<'a> {
     Write(Source<'a>, RemoteSink),
 }
 
+impl KernelCopy<'_> {
+    /// Its direction, the local bytes, and the peer's address.
+    pub(crate) fn parts(&self) -> (Direction, Source<'_>, u64) {
+        match self {
+            Self::Read(remote, local) => (Direction::Read, local.as_source(), *remote),
+            Self::Write(local, remote) => {
+                (Direction::Write, *local, remote.slice(0..local.len()).address)
+            }
+        }
+    }
+}
+
 /// What a process tells its peers, so that they can find it and be sure that they have.
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
@@ -130,12 +142,7 @@ impl Copier {
 
     /// Makes a copy.
     pub fn copy(&self, copy: KernelCopy<'_>) -> Result<(), Refused> {
-        let (direction, local, remote) = match &copy {
-            KernelCopy::Read(remote, local) => (Direction::Read, local.as_source(), *remote),
-            KernelCopy::Write(local, remote) => {
-                (Direction::Write, *local, remote.slice(0..local.len()).address)
-            }
-        };
+        let (direction, local, remote) = copy.parts();
         let proven = self.can(direction).then(|| *self.proven.get_or_init(|| self.prove()));
         let (pid, mut done) = (proven.flatten().ok_or(Refused)?, 0);
         // One call stops just short of 2 GiB.

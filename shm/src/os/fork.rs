@@ -1,20 +1,83 @@
-//! Descriptors that a forked child does not keep, even if it never calls `exec`. One that held a rank's
-//! sockets open would hide the rank's death from its peers.
+//! What a forked child does not share, even if it never calls `exec`: descriptors, since one that held a rank's
+//! sockets open would hide the rank's death from its peers; and memory that the program takes for its own.
 
 use std::ops::Deref;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Once;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use rustix::mm::{self, MapFlags, ProtFlags};
 
 const BITS: usize = u64::BITS as usize;
 
 /// A bit for each descriptor, up to the kernel's usual limit. Only pages in use take memory.
 static MARKS: [AtomicU64; (1 << 20) / BITS] = [const { AtomicU64::new(0) }; _];
 
-/// Runs in the child, where only async-signal-safe calls may be made. The numbers stay taken, by something
-/// harmless, in case the child drops their owners.
-extern "C" fn replace_marked() {
+/// The start, length and descriptor of each mapping that is to be private. One that is being filled has no length.
+static PRIVATE: [[AtomicUsize; 3]; 1024] = [const { [const { AtomicUsize::new(0) }; _] }; _];
+
+fn handle_forks() {
+    /// Only async-signal-safe calls may be made here.
+    extern "C" fn in_child() {
+        remap_private();
+        replace_marked();
+    }
+    static HANDLER: Once = Once::new();
+    // SAFETY: the handler's code is never unloaded.
+    HANDLER.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
+}
+
+fn remap_private() {
+    for [start, len, file] in PRIVATE.iter().filter(|[_, len, _]| len.load(SeqCst) != 0) {
+        let (start, len) =
+            (std::ptr::with_exposed_provenance_mut(start.load(SeqCst)), len.swap(0, SeqCst));
+        let flags = MapFlags::PRIVATE | MapFlags::FIXED | MapFlags::NORESERVE;
+        // SAFETY: the promise to `PrivateInChild::new`. If it fails, a crash is better than a write to the parent.
+        unsafe {
+            let file = BorrowedFd::borrow_raw(file.load(SeqCst) as i32);
+            if mm::mmap(start, len, ProtFlags::READ | ProtFlags::WRITE, flags, file, 0).is_err() {
+                let _ = mm::munmap(start, len);
+            }
+        }
+    }
+}
+
+/// Keeps a child's stores to a shared mapping from its parent.
+pub struct PrivateInChild {
+    entry: &'static [AtomicUsize; 3],
+    _held: (PrivateFd, Box<dyn Send + Sync>),
+}
+
+impl PrivateInChild {
+    /// # Safety
+    /// The `len` bytes at `start` must be all of `file`, and stay mapped until `owner` is dropped.
+    pub unsafe fn new(
+        start: *mut u8,
+        len: usize,
+        file: BorrowedFd<'_>,
+        owner: Box<dyn Send + Sync>,
+    ) -> Option<Self> {
+        let file = PrivateFd::from(file.try_clone_to_owned().ok()?);
+        let take = |entry: &&[AtomicUsize; 3]| {
+            entry[0].compare_exchange(0, start.expose_provenance(), SeqCst, SeqCst).is_ok()
+        };
+        let entry = PRIVATE.iter().find(take)?;
+        entry[2].store(file.as_raw_fd() as usize, SeqCst);
+        entry[1].store(len, SeqCst);
+        Some(Self { entry, _held: (file, owner) })
+    }
+}
+
+impl Drop for PrivateInChild {
+    fn drop(&mut self) {
+        self.entry[1].store(0, SeqCst);
+        self.entry[0].store(0, SeqCst);
+    }
+}
+
+/// The numbers stay taken, by something harmless, in case the child drops their owners.
+fn replace_marked() {
     // SAFETY: each descriptor that is replaced is rsamsh's own, and of no use in this process.
     unsafe {
         let blank = libc::eventfd(0, libc::EFD_CLOEXEC);
@@ -36,9 +99,7 @@ pub struct Mark(usize);
 
 impl Mark {
     pub fn new(file: BorrowedFd<'_>) -> Self {
-        static HANDLER: Once = Once::new();
-        // SAFETY: the handler's code is never unloaded.
-        HANDLER.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(replace_marked)) });
+        handle_forks();
         let number = file.as_raw_fd() as usize;
         MARKS.get(number / BITS).map(|marks| marks.fetch_or(1 << (number % BITS), SeqCst));
         Self(number)

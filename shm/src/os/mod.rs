@@ -7,5 +7,6 @@ pub mod copier;
 pub mod credentials;
 pub mod fork;
 pub mod region;
+pub mod runs;
 pub mod scif;
 pub mod thread;

@@ -1,7 +1,8 @@
 //! Nameless shared memory, and bounds-checked windows on it.
 
+use std::ffi::c_int;
 use std::io;
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::os::fd::AsFd;
 use std::ptr;
 use std::sync::atomic::{self, AtomicU32, AtomicU64, Ordering};
@@ -16,10 +17,12 @@ use rustix::thread::futex;
 
 use super::bytes::{Sink, Source};
 use super::cache::LINE;
-use super::fork::PrivateFd;
+use super::fork::{PrivateFd, PrivateInChild};
 use crate::sync::Memory;
 
 const WORD: usize = size_of::<u64>();
+/// The usual size of a huge page.
+pub const HUGE_PAGE: usize = 2 << 20;
 
 /// Such a kernel answers a page fault that it has no memory for with SIGBUS, so there a segment gets all its
 /// pages at once. Any other kills some process instead, and pages can wait until they are used.
@@ -62,7 +65,7 @@ impl Drop for Mapping {
 pub struct Region {
     start: *mut u8,
     len: usize,
-    _owner: Arc<Box<dyn Send + Sync>>,
+    _owner: Option<Arc<Box<dyn Send + Sync>>>,
 }
 
 // SAFETY: a mapping belongs to no thread, and only `Drop` uses the pointer.
@@ -131,11 +134,65 @@ impl Region {
             // SAFETY: the advice covers the pages, and changes nothing in this process.
             unsafe { mm::madvise(start.cast(), len, Advice::LinuxDontFork)? };
         }
-        Ok(Self { start, len, _owner: Arc::new(owner) })
+        Ok(Self { start, len, _owner: Some(Arc::new(owner)) })
+    }
+
+    /// # Safety
+    /// The bytes must be as [`Sink::from_raw`] demands, for as long as this or any part of it is used.
+    #[inline(always)]
+    pub unsafe fn unowned(start: *mut u8, len: usize) -> Self {
+        Self { start, len, _owner: None }
     }
 
     pub(crate) fn empty() -> Self {
-        Self { start: ptr::dangling_mut(), len: 0, _owner: Arc::new(Box::new(())) }
+        Self { start: ptr::dangling_mut(), len: 0, _owner: None }
+    }
+
+    /// Has a forked child get a copy of this whole segment, and not share it, until the result is dropped.
+    pub(crate) fn keep_from_children(&self, file: impl AsFd) -> Option<PrivateInChild> {
+        // SAFETY: the clone keeps the mapping, and a private one of the same file has the same bytes.
+        unsafe { PrivateInChild::new(self.start, self.len, file.as_fd(), Box::new(self.clone())) }
+    }
+
+    /// The whole pages in `range`.
+    fn pages(&self, range: Range<usize>) -> Range<usize> {
+        let (page, start) =
+            (rustix::param::page_size(), self.sink(range.start, range.len()).as_ptr());
+        let first = range.start + start.align_offset(page).min(range.len());
+        first..first + (range.end - first) / page * page
+    }
+
+    /// Gives advice on the whole pages in `range`. It goes through the C library, where memory hooks see it.
+    fn advise(&self, range: Range<usize>, advice: c_int) -> Range<usize> {
+        let pages = self.pages(range);
+        // SAFETY: the pages are inside, and the most that this file advises is to make them zeros.
+        let advise =
+            || unsafe { libc::madvise(self.start.add(pages.start).cast(), pages.len(), advice) };
+        if pages.is_empty() || advise() == 0 { pages } else { pages.start..pages.start }
+    }
+
+    /// Gives the memory of the whole pages in `range` back, in every process. Returns those, which are now zeros.
+    pub(crate) fn release(&self, range: Range<usize>) -> Range<usize> {
+        let range = if *NEVER_OVERCOMMITS { range.start..range.start } else { range };
+        self.advise(range, libc::MADV_REMOVE)
+    }
+
+    pub(crate) fn prefer_huge_pages(&self) {
+        self.advise(0..self.len, libc::MADV_HUGEPAGE);
+    }
+
+    pub(crate) fn omit_from_core_dumps(&self) {
+        self.advise(0..self.len, libc::MADV_DONTDUMP);
+    }
+
+    /// Fills it with zeros, and touches no more pages than that takes.
+    pub fn clear(&self) {
+        const WRITTEN_MAX: usize = 64 << 10;
+        let released = if self.len > WRITTEN_MAX { self.release(0..self.len) } else { 0..0 };
+        for rest in [0..released.start, released.end..self.len] {
+            // SAFETY: the bytes are inside.
+            unsafe { self.start.add(rest.start).write_bytes(0, rest.len()) };
+        }
     }
 
     /// How many bytes it has.
@@ -144,9 +201,8 @@ impl Region {
         self.len
     }
 
-    /// The `len` bytes from `at`, which must lie inside and start on a word.
+    /// The `len` bytes from `at`, which must lie inside.
     pub fn part(&self, at: usize, len: usize) -> Self {
-        assert!(at.is_multiple_of(WORD));
         Self { start: self.sink(at, len).as_ptr(), len, ..self.clone() }
     }
 
@@ -171,9 +227,10 @@ impl Region {
         unsafe { Sink::from_raw(inside.as_ptr().cast_mut(), len) }
     }
 
-    /// The region as words, of which it must have at least a cache line.
-    pub(crate) fn into_words(self) -> Words {
-        assert!(self.len >= LINE && self.len.is_multiple_of(WORD));
+    /// The region as words. It must start on one, and have at least a cache line of them.
+    #[inline(always)]
+    pub fn into_words(self) -> Words {
+        assert!(self.len >= LINE && (self.start.addr() | self.len).is_multiple_of(WORD));
         Words(self)
     }
 }
@@ -224,6 +281,11 @@ impl Memory for Words {
     #[inline]
     fn swap(&self, at: usize, value: u64, order: Ordering) -> u64 {
         self.word(at).swap(value, order)
+    }
+
+    #[inline(always)]
+    fn fetch_add(&self, at: usize, value: u64, order: Ordering) -> u64 {
+        self.word(at).fetch_add(value, order)
     }
 
     #[inline]

@@ -74,6 +74,10 @@ impl Memory for View {
         panic!("an atomic across the bus")
     }
 
+    fn fetch_add(&self, _: usize, _: u64, _: Ordering) -> u64 {
+        panic!("an atomic across the bus")
+    }
+
     fn fetch_or(&self, _: usize, _: u64, _: Ordering) {
         panic!("an atomic across the bus")
     }

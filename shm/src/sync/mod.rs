@@ -3,12 +3,16 @@
 
 pub mod claims;
 pub mod doorbell;
+pub mod event_count;
+pub mod locks;
 pub mod offers;
 pub mod ring;
 pub mod write_only;
 
 #[cfg(test)]
 mod bus_model;
+#[cfg(test)]
+mod lock_models;
 #[cfg(test)]
 mod models;
 
@@ -20,6 +24,7 @@ pub trait Memory {
     fn load(&self, at: usize, order: Ordering) -> u64;
     fn store(&self, at: usize, value: u64, order: Ordering);
     fn swap(&self, at: usize, value: u64, order: Ordering) -> u64;
+    fn fetch_add(&self, at: usize, value: u64, order: Ordering) -> u64;
     fn fetch_or(&self, at: usize, bits: u64, order: Ordering);
     /// Replaces `old` by `new`, or returns what was there instead. Orders nothing.
     fn compare_exchange(&self, at: usize, old: u64, new: u64) -> Result<u64, u64>;

@@ -16,11 +16,11 @@ use super::ring::{Consumer, Producer, SLOT};
 use super::write_only::WriteOnly;
 use crate::id::Lane;
 
-const LANE: Lane = Lane::new(1);
+pub const LANE: Lane = Lane::new(1);
 
 /// Memory under loom's control. Its futex never times out, so a lost wake-up is a deadlock.
 #[derive(Clone)]
-struct Model {
+pub struct Model {
     words: Arc<Vec<AtomicU64>>,
     futex: Arc<(Mutex<()>, Condvar)>,
     /// Stands for the time that a reader lets pass before it relies on a watch having ended.
@@ -28,7 +28,7 @@ struct Model {
 }
 
 impl Model {
-    fn new(bytes: usize) -> Self {
+    pub fn new(bytes: usize) -> Self {
         let words = Arc::new((0..bytes / 8).map(|_| AtomicU64::new(0)).collect());
         Self { words, futex: Arc::default(), stores_drain: true }
     }
@@ -45,6 +45,10 @@ impl Memory for Model {
 
     fn swap(&self, at: usize, value: u64, order: Ordering) -> u64 {
         self.words[at / 8].swap(value, order)
+    }
+
+    fn fetch_add(&self, at: usize, value: u64, order: Ordering) -> u64 {
+        self.words[at / 8].fetch_add(value, order)
     }
 
     fn fetch_or(&self, at: usize, bits: u64, order: Ordering) {
@@ -84,26 +88,26 @@ impl Memory for Model {
 
 /// Plain memory, on which loom reports any access that is not ordered after the last write.
 #[derive(Clone)]
-struct Plain(Arc<Vec<UnsafeCell<u64>>>);
+pub struct Plain(Arc<Vec<UnsafeCell<u64>>>);
 
 #[allow(unsafe_code, clippy::arc_with_non_send_sync)]
 impl Plain {
-    fn new(cells: usize) -> Self {
+    pub fn new(cells: usize) -> Self {
         Self(Arc::new((0..cells).map(|_| UnsafeCell::new(0)).collect()))
     }
 
-    fn set(&self, at: usize, value: u64) {
+    pub fn set(&self, at: usize, value: u64) {
         // SAFETY: loom runs one thread at a time, and panics first if the access races.
         self.0[at].with_mut(|cell| unsafe { *cell = value });
     }
 
-    fn get(&self, at: usize) -> u64 {
+    pub fn get(&self, at: usize) -> u64 {
         // SAFETY: as above.
         self.0[at].with(|cell| unsafe { *cell })
     }
 }
 
-fn explore(scenario: impl Fn() + Send + Sync + 'static) {
+pub fn explore(scenario: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = Some(3);
     builder.check(scenario);
@@ -117,7 +121,7 @@ fn ring(slots: usize) -> (Producer<Model>, Consumer<Model>) {
     )
 }
 
-fn spin<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
+pub fn spin<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
     loop {
         match attempt() {
             Some(value) => return value,

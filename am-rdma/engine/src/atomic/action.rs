@@ -1,6 +1,6 @@
 //! An atomic as a request names it, and applying one to a run of elements.
 
-use shm::{Sink, Source};
+use shm::{Run, Sink, Source};
 
 use super::datatype::Datatype;
 use super::op::Op;
@@ -56,15 +56,18 @@ impl Action {
         usize::from(self.op != Op::Read) + usize::from(self.op.compares())
     }
 
-    /// Updates `cells` from `input`, which holds all operands and then all compare values, and appends
-    /// the old values to `old` if they are wanted.
-    pub fn apply(self, cells: Sink<'_>, input: Source<'_>, old: &mut Vec<u8>) -> Result<(), Fault> {
-        let kernel = self.datatype.kernel(self.op).ok_or(Fault::Unsupported)?;
-        if self.fetches {
-            cells.as_source().append_to(old);
-        }
-        let compares = if self.op.compares() { cells.len() } else { 0 };
-        kernel(cells, input, input.slice(compares..input.len()));
+    /// Parts what a request carries, which is all operands and then all compare values, in those two. Where there
+    /// are none, it gives any bytes of that length.
+    #[inline(always)]
+    pub(crate) fn split(self, input: Source<'_>) -> [Source<'_>; 2] {
+        [input, input.slice(if self.compares() { input.len() / 2 } else { 0 }..input.len())]
+    }
+
+    /// Updates the elements of `run` among `cells`. `input` has their operands, and their compare values or else
+    /// as many bytes. It fetches nothing.
+    #[inline(always)]
+    pub fn apply(self, cells: Sink<'_>, run: Run, input: [Source<'_>; 2]) -> Result<(), Fault> {
+        self.datatype.kernel(self.op).ok_or(Fault::Unsupported)?(cells, &run, &input);
         Ok(())
     }
 }

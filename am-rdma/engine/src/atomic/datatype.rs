@@ -35,6 +35,7 @@ macro_rules! datatypes {
                 match self { $(Self::$name => align_of::<$type>(),)* }
             }
 
+            #[inline]
             pub(crate) fn kernel(self, op: Op) -> Option<Kernel> {
                 match self { $(Self::$name => matrix::$family::<$type>(op),)* }
             }

@@ -2,7 +2,7 @@
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Mul, Not, Sub};
 
-use shm::{Sink, Source};
+use shm::{Run, Sink, Source, vectorised};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::long_double::LongDouble;
@@ -11,8 +11,8 @@ use super::op::Op;
 /// Keeps others from adding to the types that have a datatype.
 pub trait Sealed: Copy + FromBytes + Immutable + IntoBytes {}
 
-/// Updates elements from as many operands and compare values.
-pub type Kernel = fn(cells: Sink<'_>, operands: Source<'_>, compares: Source<'_>);
+/// Updates the elements of a run among `cells`, from as many packed operands and compare values.
+pub type Kernel = fn(cells: Sink<'_>, run: &Run, input: &[Source<'_>; 2]);
 
 pub trait Number: Sealed + Default + PartialEq {
     fn one() -> Self;
@@ -70,54 +70,68 @@ where
 /// out this much at a time, which the compiler does in registers.
 type Block = [u128; 4];
 
+/// Updates the first `len` bytes, which the compiler must know.
 #[inline(always)]
-fn each<T: Sealed>(
+fn update<T: Sealed>(
     mut cells: Sink<'_>,
-    operands: Source<'_>,
-    compares: Source<'_>,
+    input: [Source<'_>; 2],
+    len: usize,
     new: impl Fn(T, T, T) -> T,
 ) {
     const FITS: &str = "the cells are whole elements";
-    let len = cells.len();
-    let (operands, compares, mut at) = (operands.slice(0..len), compares.slice(0..len), 0);
-    let mut update = inlined(
-        #[inline(always)]
-        |at: usize, len: usize| {
-            let load = |bytes: Source<'_>| {
-                let mut block = Block::default();
-                Sink::from(block.as_mut_bytes()).put(bytes.slice(at..at + len));
-                block
-            };
-            let (mut values, given) = (load(cells.as_source()), [load(operands), load(compares)]);
-            let [operands, compares] = given
-                .each_ref()
-                .map(|block| <[T]>::ref_from_bytes(&block.as_bytes()[..len]).expect(FITS));
-            let bytes = &mut values.as_mut_bytes()[..len];
-            for ((cell, operand), compare) in
-                <[T]>::mut_from_bytes(bytes).expect(FITS).iter_mut().zip(operands).zip(compares)
-            {
-                *cell = new(*cell, *operand, *compare);
-            }
-            cells.slice(at..at + len).put((&*bytes).into());
-        },
-    );
-    while len - at >= size_of::<Block>() {
-        update(at, size_of::<Block>());
-        at += size_of::<Block>();
+    let load = |bytes: Source<'_>| {
+        let mut block = Block::default();
+        Sink::from(block.as_mut_bytes()).put(bytes.slice(0..len));
+        block
+    };
+    let (mut values, given) = (load(cells.as_source()), [load(input[0]), load(input[1])]);
+    let elements = |at: usize| <[T]>::ref_from_bytes(&given[at].as_bytes()[..len]).expect(FITS);
+    let bytes = &mut values.as_mut_bytes()[..len];
+    for ((cell, operand), compare) in
+        <[T]>::mut_from_bytes(bytes).expect(FITS).iter_mut().zip(elements(0)).zip(elements(1))
+    {
+        *cell = new(*cell, *operand, *compare);
     }
-    (at..len).step_by(size_of::<T>()).for_each(|at| update(at, size_of::<T>()));
+    cells.put((&*bytes).into());
 }
 
-/// Gives a closure a place where it may have an attribute.
 #[inline(always)]
-fn inlined<F>(closure: F) -> F {
-    closure
+fn each<T: Sealed>(
+    mut cells: Sink<'_>,
+    run: &Run,
+    input: &[Source<'_>; 2],
+    new: impl Fn(T, T, T) -> T + Copy,
+) {
+    if run.count == 1 && run.size == size_of::<T>() {
+        return update(cells.slice(run.start..cells.len()), *input, size_of::<T>(), new);
+    }
+    let (run, [operands, compares]) = (*run, *input);
+    vectorised(
+        #[inline(always)]
+        move || {
+            for index in 0..run.count {
+                let (start, packed) = (run.block(index), index * run.size..(index + 1) * run.size);
+                let mut cells = cells.slice(start..start.wrapping_add(run.size));
+                let (mut operands, mut compares) =
+                    (operands.slice(packed.clone()), compares.slice(packed));
+                macro_rules! steps {
+                    ($($step:expr),*) => {$(
+                        for _ in 0..cells.len() / $step {
+                            let input = [operands.skip($step), compares.skip($step)];
+                            update(cells.skip($step), input, $step, new);
+                        }
+                    )*};
+                }
+                steps!(size_of::<Block>(), size_of::<T>());
+            }
+        },
+    );
 }
 
 /// The kernel that gives each element the value of a closure over `old`, `operand` and `compare`.
 macro_rules! kernel {
     ($new:expr) => {
-        Some(|cells, operands, compares| each::<T>(cells, operands, compares, $new))
+        Some(|cells, run, input| each::<T>(cells, run, input, $new))
     };
 }
 

@@ -11,7 +11,13 @@ use super::datatype::Datatype;
 use super::op::Op;
 use crate::fault::Fault;
 
-/// Its values are the bits of the element, in the low half if it has four bytes.
+/// Where the `len` low bytes of a word lie.
+#[inline(always)]
+fn low(len: usize) -> std::ops::Range<usize> {
+    if cfg!(target_endian = "big") { 8 - len..8 } else { 0..len }
+}
+
+/// Its values are the bits of the element, in the low bytes if it has fewer than eight.
 #[derive(Clone, Copy, Debug)]
 pub struct Word {
     /// What to do.
@@ -35,20 +41,18 @@ impl Word {
         self.action.datatype.size()
     }
 
-    /// The bits of the element in `bytes`.
-    #[inline]
-    pub fn bits(mut bytes: Source<'_>) -> u64 {
-        bytes.take().or_else(|| bytes.take::<u32>().map(u64::from)).unwrap_or(0)
+    /// The bits of the element in `bytes`, which are at most eight.
+    #[inline(always)]
+    pub fn bits(bytes: Source<'_>) -> u64 {
+        let mut bits = 0;
+        Sink::from(&mut u64::as_mut_bytes(&mut bits)[low(bytes.len())]).put(bytes);
+        bits
     }
 
     /// Runs `with` on the bytes of the element that has these `bits`.
     #[inline(always)]
     pub(crate) fn with_bytes<T>(self, bits: u64, with: impl FnOnce(Source<'_>) -> T) -> T {
-        if self.size() == 4 {
-            with((bits as u32).as_bytes().into())
-        } else {
-            with(bits.as_bytes().into())
-        }
+        with(bits.as_bytes()[low(self.size())].into())
     }
 
     /// Applies the operation to `bytes`, and returns what it fetches, or 0.
@@ -67,10 +71,11 @@ impl Word {
                     _ => {
                         let kernel = datatype.kernel(op).ok_or(Fault::Unsupported)?;
                         word.fetch_update(SeqCst, SeqCst, |mut value| {
+                            let input = [operand.as_bytes().into(), compare.as_bytes().into()];
                             kernel(
                                 value.as_mut_bytes().into(),
-                                operand.as_bytes().into(),
-                                compare.as_bytes().into(),
+                                &(0..size_of::<$int>()).into(),
+                                &input,
                             );
                             (op != Op::Read).then_some(value)
                         })

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use shm::{PeerId, Refusal, Source};
+use shm::{Layout, PeerId, Refusal, Run, Source};
 use zerocopy::IntoBytes;
 
 use crate::channel::Outlet;
@@ -15,16 +15,21 @@ use crate::wire::{Call, Part, PartHead, Place, Span, Ticket, VECTOR_LEN_SHIFT, W
 const PARTS_AHEAD: usize = 64;
 const BYTES_AHEAD: usize = 256 * 1024;
 
+/// A block of this size is worth a part of its own, which needs no gathering.
+const LONG_BLOCK: usize = 8 * 1024;
+
 pub struct Encoder<O> {
     pub outlet: O,
     scratch: Vec<u8>,
+    /// The header of a strided part, with its runs.
+    head: Vec<u8>,
     /// Operations that await their sending, and have been sent.
     pub sent: VecDeque<Ticket>,
 }
 
 impl<O: Outlet> Encoder<O> {
     pub fn new(outlet: O) -> Self {
-        Self { outlet, scratch: Vec::new(), sent: VecDeque::new() }
+        Self { outlet, scratch: Vec::new(), head: Vec::new(), sent: VecDeque::new() }
     }
 
     /// Sends a plain operation as one message.
@@ -68,16 +73,28 @@ impl<O: Outlet> Encoder<O> {
         unanswered: Range<usize>,
         chunk: usize,
     ) -> Result<usize, Refusal> {
-        let (sent, run) = (unanswered.end, task.run(unanswered.end));
-        let (mut kind, len, word, is_answered) = match task.request().kind {
-            Kind::Get => (request::GET_PART, run.len(), Some(run.len() as u64), true),
-            Kind::Vector(action) => {
-                let size = action.datatype.size();
-                let len = run.len().min(chunk / action.inputs().max(1) / size * size);
-                let word = action.code() | (len as u64) << VECTOR_LEN_SHIFT;
-                (request::VECTOR_PART, len, Some(word), action.fetches)
-            }
-            _ => (request::PUT_PART, run.len().min(chunk), None, false),
+        let (sent, request) = (unanswered.end, task.request());
+        let (size, inputs) = match request.kind {
+            Kind::Vector(action) => (action.datatype.size(), action.inputs().max(1)),
+            _ => (1, 1),
+        };
+        let most = |room: usize| room / inputs / size * size;
+        let first = task.run(sent..request.len);
+        let is_strided = request.is_scattered
+            && first.size < LONG_BLOCK.min(request.len - sent).min(most(chunk) / 2);
+        let (offset, len) = match (task.layout(), request.kind) {
+            (Some(layout), _) if is_strided => self.list_runs(layout, sent, chunk, most),
+            (_, Kind::Get) => (first.start, first.size),
+            _ => (first.start, first.size.min(most(chunk))),
+        };
+        let (mut kind, word, is_answered) = match request.kind {
+            Kind::Get => (request::GET_PART, Some(len as u64), true),
+            Kind::Vector(action) => (
+                request::VECTOR_PART,
+                Some(action.code() | (len as u64) << VECTOR_LEN_SHIFT),
+                action.fetches,
+            ),
+            _ => (request::PUT_PART, None, false),
         };
         if is_answered && unanswered.len() > len.saturating_mul(PARTS_AHEAD).min(BYTES_AHEAD) {
             return Err(Refusal::Full);
@@ -86,10 +103,14 @@ impl<O: Outlet> Encoder<O> {
         let data = task.request().data.filter(|_| is_last);
         kind |= if is_last { request::LAST } else { 0 };
         kind |= if data.is_some() { request::WITH_DATA } else { 0 };
-        let part = Part { whole: Span::new(ticket, task.request().whole), offset: run.start };
+        let part = Part { whole: Span::new(ticket, request.whole), offset };
         let head = PartHead { part, words: [word.or(data), data].map(|word| word.unwrap_or(0)) };
         let words = usize::from(word.is_some()) + usize::from(data.is_some());
-        let head = &head.as_bytes()[..size_of::<Part>() + words * size_of::<u64>()];
+        let mut head = &head.as_bytes()[..size_of::<Part>() + words * size_of::<u64>()];
+        if is_strided {
+            self.head.splice(0..0, head.iter().copied());
+            (kind, head) = (kind | request::STRIDED, &self.head);
+        }
         task.input(sent..sent + len, &mut self.scratch, |bytes| {
             self.outlet.try_send(to, kind, head, bytes)
         })?;
@@ -97,6 +118,31 @@ impl<O: Outlet> Encoder<O> {
             self.note_sent(ticket, task);
         }
         Ok(sent + len)
+    }
+
+    /// Lists the runs that follow the first `sent` bytes, as far as they fit `room` along with the `most` bytes
+    /// that they may have in what they leave of it. Returns how many they are, and their bytes.
+    fn list_runs(
+        &mut self,
+        layout: &Layout,
+        sent: usize,
+        room: usize,
+        most: impl Fn(usize) -> usize,
+    ) -> (usize, usize) {
+        let (mut runs, mut len) = (layout.runs(sent..layout.len()), 0);
+        self.head.clear();
+        while let Some(run) = runs.next()
+            && let left @ 1.. =
+                most(room.saturating_sub(self.head.len() + size_of::<Run>())).saturating_sub(len)
+        {
+            let part = run.after(0, left);
+            self.head.extend_from_slice(part.as_bytes());
+            len += part.len();
+            if part != run {
+                break;
+            }
+        }
+        (self.head.len() / size_of::<Run>(), len)
     }
 
     #[inline(always)]

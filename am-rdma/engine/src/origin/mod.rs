@@ -23,7 +23,8 @@ use state::State;
 
 /// Issues operations to all peers.
 ///
-/// Operations are not ordered among themselves. One completes when it has taken effect.
+/// One completes when it has taken effect. Over a channel that keeps order, the atomics on one peer take effect in
+/// the order of their start. No other operations are ordered.
 pub struct Origin<O, I, T: Task> {
     inlet: I,
     state: State<O, T>,

@@ -62,11 +62,15 @@ impl<O: Outlet, T: Task> State<O, T> {
         operation.stage = Stage::Sending(0);
         let Some(exposure) = operation.task.exposure() else { return self.step(ticket) };
         let is_unguarded = !matches!(exposure, Exposure::Readable(_));
+        let copier = direct.kernel().ok();
         let transfer = Transfer {
             id: ticket.0,
             direction: request.direction(),
             len: request.len,
             is_unguarded,
+            is_mapped: copier.is_some_and(|copier| exposure.is_mapped(copier)),
+            is_mappable: copier
+                .is_some_and(|copier| copier.is_mappable(exposure.address(), request.len)),
         };
         match (self.tuner.choose(to, transfer, direct), direct) {
             (method @ (Method::Stream | Method::Split), _) => {

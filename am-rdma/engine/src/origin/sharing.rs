@@ -60,8 +60,10 @@ impl<O: Outlet, T: Task> State<O, T> {
             if method == Method::Split {
                 limit = limit.max(Duration::from_micros((chunk / BYTES_PER_MICROSECOND) as u64));
             }
-            let Some(exposure @ (Exposure::Put(..) | Exposure::Get(..))) =
-                operation.task.exposure().filter(|_| copier.can(direction))
+            let Some(exposure @ (Exposure::Put(..) | Exposure::Get(..))) = operation
+                .task
+                .exposure()
+                .filter(|bytes| copier.can(direction) || bytes.is_mapped(copier))
             else {
                 break;
             };

@@ -30,7 +30,7 @@ pub struct Target<O, I, H> {
 impl<O: Outlet, I: Inlet, H: Host> Target<O, I, H> {
     /// A target that reads `requests`, applies them to `host`, and answers through `replies`.
     pub fn new(settings: &Settings, requests: I, replies: O, host: H) -> Self {
-        let (jobs, backlogged, flushing, loans, output) = Default::default();
+        let (jobs, backlogged, flushing, loans, output, runs) = Default::default();
         let chunks = Chunks::new(settings);
         Self {
             inlet: requests,
@@ -43,6 +43,7 @@ impl<O: Outlet, I: Inlet, H: Host> Target<O, I, H> {
                 flushing,
                 loans,
                 output,
+                runs,
             },
         }
     }

@@ -1,23 +1,31 @@
 //! Serving operations that come in parts. A target remembers nothing from one part to the next.
 
-use std::ops::Range;
-
-use shm::Message;
+use shm::{Message, Run, Source};
 
 use super::server::{Get, Job, Server};
 use crate::atomic::Action;
 use crate::channel::Outlet;
-use crate::fault::Malformed;
-use crate::host::Host;
-use crate::place::Rights;
+use crate::fault::{Fault, Malformed};
+use crate::host::{Host, work_on};
+use crate::place::{Extent, Rights};
+use crate::task::Kind;
 use crate::wire::{Part, VECTOR_LEN_SHIFT, reply, request};
 
-impl Part {
-    /// Where in the whole its `len` bytes lie.
-    fn range(&self, len: usize) -> Result<Range<usize>, Malformed> {
-        let end = self.offset.checked_add(len).filter(|end| *end <= self.whole.len);
-        Ok(self.offset..end.ok_or(Malformed)?)
-    }
+/// Moves past the `count` runs at the front of `bytes`, and copies them out.
+fn take_runs(bytes: &mut Source<'_>, count: usize, runs: &mut Vec<Run>) -> Option<()> {
+    (0..count).try_for_each(|_| bytes.take().map(|run| runs.push(run)))
+}
+
+/// Whether `runs` lie inside `whole`, and have `len` bytes in elements of `size`.
+fn are_sound(runs: &[Run], whole: Extent, len: usize, size: usize) -> bool {
+    let is_sound = |run: &Run| {
+        let has_bytes = run.size > 0 || run.count == 1;
+        has_bytes
+            && run.size.is_multiple_of(size)
+            && run.span().is_some_and(|span| span.end <= whole.len)
+    };
+    runs.iter().all(is_sound)
+        && runs.iter().fold(0, |sum: usize, run| sum.saturating_add(run.len())) == len
 }
 
 impl<O: Outlet, H: Host> Server<O, H> {
@@ -25,55 +33,73 @@ impl<O: Outlet, H: Host> Server<O, H> {
         &mut self,
         Message { from, tag, mut bytes }: Message<'_>,
     ) -> Result<(), Malformed> {
-        let (kind, is_last) =
-            (tag & !(request::LAST | request::WITH_DATA), tag & request::LAST != 0);
-        let part: Part = bytes.take().ok_or(Malformed)?;
+        let [is_last, has_data, is_strided] =
+            [request::LAST, request::WITH_DATA, request::STRIDED].map(|mark| tag & mark != 0);
+        let (code, part) = (tag & !request::MARKS, bytes.take::<Part>().ok_or(Malformed)?);
         let mut word_if = |is_there| match is_there {
             true => bytes.take::<u64>().map(Some).ok_or(Malformed),
             false => Ok(None),
         };
-        let word = word_if(kind != request::PUT_PART)?.unwrap_or(0);
-        let data = word_if(tag & request::WITH_DATA != 0)?;
-        let (whole, ticket, chunks) = (part.whole.extent(), part.whole.place.ticket, self.chunks);
-        let (outcome, used) = match kind {
-            request::PUT_PART => {
-                let put = |sink: shm::Sink<'_>| chunks.put(whole.len, sink, bytes);
-                (
-                    self.host.write(whole, part.range(bytes.len())?, Rights::Write, put),
-                    Rights::Write,
-                )
-            }
-            request::GET_PART => {
-                let rest = part.range(word as usize)?;
-                self.defer(
-                    from,
-                    Job::Get(Get { span: part.whole, rest, reply: reply::NEXT, is_last }),
-                );
-                return Ok(());
-            }
+        let (word, data) = (word_if(code != request::PUT_PART)?.unwrap_or(0), word_if(has_data)?);
+        self.runs.clear();
+        if is_strided {
+            take_runs(&mut bytes, part.offset, &mut self.runs).ok_or(Malformed)?;
+        }
+        let (kind, len, size, inputs) = match code {
+            request::PUT_PART => (Kind::Put, bytes.len(), 1, 1),
+            request::GET_PART => (Kind::Get, word as usize, 1, 0),
             request::VECTOR_PART => {
                 let action = Action::from_code(word).ok_or(Malformed)?;
                 let len = (word >> VECTOR_LEN_SHIFT) as usize;
-                if len > config::MAX_PAYLOAD
-                    || !len.is_multiple_of(action.datatype.size())
-                    || len * action.inputs() != bytes.len()
-                {
-                    return Err(Malformed);
-                }
-                self.output.clear();
-                let range = part.range(len)?;
-                (self.host.combine(whole, range, action, bytes, &mut self.output), action.rights())
+                (Kind::Vector(action), len, action.datatype.size(), action.inputs())
             }
             _ => return Err(Malformed),
         };
-        if is_last && outcome.is_ok() {
-            self.host.finished(from, whole, used, data);
+        if !is_strided {
+            self.runs.push(Run { start: part.offset, size: len, stride: 0, count: 1 });
         }
-        if used != Rights::Write {
+        let (whole, ticket) = (part.whole.extent(), part.whole.place.ticket);
+        let is_streamed = code == request::GET_PART && !is_strided;
+        if !are_sound(&self.runs, whole, len, size)
+            || (len > config::MAX_PAYLOAD && !is_streamed)
+            || len * inputs != bytes.len()
+        {
+            return Err(Malformed);
+        }
+        let range = part.offset..part.offset + len;
+        let outcome = match kind {
+            Kind::Get if is_streamed => {
+                let get = Get { span: part.whole, rest: range, reply: reply::NEXT, is_last };
+                self.defer(from, Job::Get(get));
+                return Ok(());
+            }
+            Kind::Put if !is_strided => self
+                .host
+                .write(whole, range, Rights::Write, |sink| self.chunks.put(whole.len, sink, bytes)),
+            Kind::Vector(action) => self.work_on_runs(kind, whole, action.split(bytes)),
+            _ => self.work_on_runs(kind, whole, [bytes; 2]),
+        };
+        if is_last && outcome.is_ok() {
+            self.host.finished(from, whole, kind.rights(), data);
+        }
+        if kind.rights() != Rights::Write {
             self.answer_in_turn(from, ticket, outcome);
         } else if is_last || outcome.is_err() {
             self.answer(from, ticket, outcome.map(|()| 0));
         }
         Ok(())
+    }
+
+    fn work_on_runs(
+        &mut self,
+        kind: Kind,
+        whole: Extent,
+        mut input: [Source<'_>; 2],
+    ) -> Result<(), Fault> {
+        self.output.clear();
+        self.runs.iter().try_for_each(|run| {
+            let own = input.each_mut().map(|bytes| bytes.skip(run.len().min(bytes.len())));
+            work_on(&mut self.host, (kind, whole), *run, own, &mut self.output)
+        })
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use shm::{PeerId, Refusal, Share, Source, Transfer, Window};
+use shm::{PeerId, Refusal, Run, Share, Source, Transfer, Window};
 use zerocopy::IntoBytes;
 
 use crate::channel::Outlet;
@@ -62,6 +62,8 @@ pub struct Server<O, H> {
     pub loans: Vec<(PeerId, Ticket, Window)>,
     /// What an atomic has just fetched, or a handler has just replied.
     pub output: Vec<u8>,
+    /// Those of the part that is being served.
+    pub runs: Vec<Run>,
 }
 
 impl<O: Outlet, H> Server<O, H> {

@@ -36,9 +36,9 @@ pub enum Method {
     Messages,
     /// Like `Messages`, but the origin of the get takes over if the target falls silent.
     Stream,
-    /// Both sides have the kernel copy, as far as each can.
+    /// Both sides copy straight between the two memories, as far as each can.
     Split,
-    /// The origin has the kernel copy.
+    /// The origin copies so.
     Alone,
     /// A device copies.
     Dma,
@@ -54,6 +54,10 @@ pub struct Transfer {
     pub len: usize,
     /// The origin or a device may copy it too.
     pub is_unguarded: bool,
+    /// The target's bytes are mapped here.
+    pub is_mapped: bool,
+    /// The target can map the origin's.
+    pub is_mappable: bool,
 }
 
 /// A direction and a power of two.
@@ -144,16 +148,20 @@ impl Tuner {
         copier: &dyn KernelCopier,
     ) -> Method {
         let (Transfer { direction, len, .. }, settings) = (transfer, &self.settings);
-        let can_copy = transfer.is_unguarded && copier.can(direction);
+        let Transfer { is_mapped, is_mappable, .. } = transfer;
+        let can_copy = is_mapped || (transfer.is_unguarded && copier.can(direction));
         let target_may = direction.reversed().is_allowed_by(settings.single_copy)
             && !entry(&mut self.records, to).is_unable[direction as usize];
+        let target_may = target_may || (is_mapped && is_mappable);
         if !can_copy && !target_may {
             return Method::Messages;
         }
         // A pipelined put cannot be taken over, so at a busy target it needs the service thread.
         let would_finish = direction == Direction::Read || settings.serve_from_thread;
-        let is_open =
-            settings.single_copy == SingleCopy::Auto && len <= settings.overlap_max && would_finish;
+        let is_open = !is_mapped
+            && settings.single_copy == SingleCopy::Auto
+            && len <= settings.overlap_max
+            && would_finish;
         // Up to here, the second system call that sharing takes is a noticeable part of the time.
         let is_short = len <= 2 * settings.single_copy_chunk;
         if is_open && self.pick(to, transfer, copier) == Protocol::Pipelined {
@@ -163,8 +171,10 @@ impl Tuner {
                 Method::Messages
             };
         }
-        let is_offered =
-            !(can_copy && is_short) || entry(&mut self.records, to).is_worth_offering();
+        // The kernel would take longer over its half than the origin over all.
+        let would_lag = is_mapped && !is_mappable;
+        let is_offered = !(can_copy && is_short)
+            || (!would_lag && entry(&mut self.records, to).is_worth_offering());
         if target_may && is_offered { Method::Split } else { Method::Alone }
     }
 
@@ -285,7 +295,14 @@ mod tests {
     fn choose(tuner: &mut Tuner, side: &Side<'_>, direction: Direction, len: usize) -> Method {
         tuner.choose(
             PEER,
-            Transfer { id: 0, direction, len, is_unguarded: true },
+            Transfer {
+                id: 0,
+                direction,
+                len,
+                is_unguarded: true,
+                is_mapped: false,
+                is_mappable: false,
+            },
             Direct::Kernel(side),
         )
     }

@@ -5,7 +5,9 @@
 #[cfg_attr(not(target_arch = "x86_64"), path = "portable.rs")]
 mod processor;
 
-pub use processor::{copy, drain_stores, hold_loads, prefetch, prefetch_to_write, probe_processor};
+pub use processor::{
+    copy, drain_stores, hold_loads, prefetch, prefetch_to_write, probe_processor, vectorised,
+};
 
 use crate::os::bytes::{Sink, Source};
 

@@ -24,6 +24,11 @@ pub fn drain_stores() {
     fence(SeqCst);
 }
 
+#[inline(always)]
+pub fn vectorised(work: impl FnOnce()) {
+    work();
+}
+
 pub use std::ptr::copy;
 
 pub fn stream_lines(mut sink: Sink<'_>, source: Source<'_>) {

@@ -67,6 +67,21 @@ unsafe fn copy_with_avx(from: *const u8, to: *mut u8, len: usize) {
     step(len - STEP);
 }
 
+/// Runs `work` with the widest vector instructions that pay on this processor. It must be inlined to get them.
+#[inline(always)]
+pub fn vectorised(work: impl FnOnce()) {
+    #[target_feature(enable = "avx2")]
+    fn with_avx2(work: impl FnOnce()) {
+        work();
+    }
+    if is_x86_feature_detected!("avx2") {
+        // SAFETY: the processor has it.
+        unsafe { with_avx2(work) }
+    } else {
+        work();
+    }
+}
+
 /// Starts to fetch the line at `address`, which need not be valid.
 #[inline(always)]
 pub fn prefetch(address: *const u8) {

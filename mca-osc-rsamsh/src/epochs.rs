@@ -1,0 +1,256 @@
+//! Which epochs this rank has open on one window, and which calls they allow. Nothing here waits.
+
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+
+use runtime::{Gate, Threading};
+use shm::LockMode;
+
+use crate::error::{Error, Result};
+
+/// Epochs that cover all targets, or one.
+const FENCED: u8 = 1;
+const LOCKED: u8 = 2;
+const STARTED: u8 = 4;
+/// The target is in the group of a start, and its post has yet to be seen.
+const AWAITED: u8 = 8;
+/// Every call may go ahead, as it does on such windows in the stock components.
+const LENIENT: u8 = 16;
+
+/// What a data call may do.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Access {
+    Open,
+    /// Go ahead once [`Epochs::posts_expected`] have come.
+    AfterPost,
+}
+
+/// What was taken for a passive epoch. Under `MPI_MODE_NOCHECK` that is nothing.
+pub type Taken = Option<LockMode>;
+
+#[derive(Clone, Default)]
+struct Target {
+    /// How often it has been locked. That is more than once only inside a lock of all.
+    depth: usize,
+    taken: Taken,
+    posts_expected: u64,
+}
+
+#[derive(Default)]
+struct State {
+    targets: Vec<Target>,
+    locks: usize,
+    all: Option<Taken>,
+    started: Option<Vec<usize>>,
+    is_exposed: bool,
+    completes_expected: u64,
+}
+
+/// Data calls and flushes read only the flags, which change under the gate.
+pub struct Epochs {
+    all: AtomicU8,
+    each: Box<[AtomicU8]>,
+    state: Gate<State>,
+}
+
+fn change(flags: &AtomicU8, cleared: u8, set: u8) {
+    flags.store(flags.load(Relaxed) & !cleared | set, Relaxed);
+}
+
+impl State {
+    fn is_passive(&self) -> bool {
+        self.locks > 0 || self.all.is_some()
+    }
+}
+
+impl Epochs {
+    pub fn new(threading: Threading, ranks: usize, is_lenient: bool) -> Self {
+        let state = State { targets: vec![Target::default(); ranks], ..State::default() };
+        Self {
+            all: AtomicU8::new(if is_lenient { LENIENT } else { 0 }),
+            each: (0..ranks).map(|_| AtomicU8::new(0)).collect(),
+            state: Gate::new(threading, state),
+        }
+    }
+
+    #[inline(always)]
+    fn flags(&self, rank: usize) -> Result<u8> {
+        Ok(self.all.load(Relaxed) | self.each.get(rank).ok_or(Error::Rank)?.load(Relaxed))
+    }
+
+    pub fn is_lenient(&self) -> bool {
+        self.all.load(Relaxed) & LENIENT != 0
+    }
+
+    #[inline(always)]
+    pub fn access(&self, rank: usize) -> Result<Access> {
+        match self.flags(rank)? {
+            0 => Err(Error::Sync),
+            flags => Ok(if flags & AWAITED == 0 { Access::Open } else { Access::AfterPost }),
+        }
+    }
+
+    #[inline(always)]
+    pub fn check_flush(&self, rank: usize) -> Result {
+        Error::Sync.unless(self.flags(rank)? & (LOCKED | LENIENT) != 0)
+    }
+
+    #[inline(always)]
+    pub fn check_flush_all(&self) -> Result {
+        Error::Sync.unless(
+            self.all.load(Relaxed) & (LOCKED | LENIENT) != 0 || self.state.enter().is_passive(),
+        )
+    }
+
+    pub fn fence(&self, opens: bool) -> Result {
+        let state = self.state.enter();
+        Error::Sync
+            .unless(self.is_lenient() || !(state.is_passive() || state.started.is_some()))?;
+        change(&self.all, FENCED, if opens { FENCED } else { 0 });
+        Ok(())
+    }
+
+    /// Returns what is to be taken.
+    #[inline(always)]
+    pub fn lock(&self, rank: usize, mode: LockMode, is_checked: bool) -> Result<Taken> {
+        let state = &mut *self.state.enter();
+        let target = state.targets.get_mut(rank).ok_or(Error::Rank)?;
+        let is_allowed =
+            if state.all.is_some() { mode == LockMode::Shared } else { target.depth == 0 };
+        Error::Sync.unless(is_allowed && state.started.is_none())?;
+        (target.depth, state.locks) = (target.depth + 1, state.locks + 1);
+        target.taken = (is_checked && state.all.is_none()).then_some(mode);
+        change(&self.each[rank], 0, LOCKED);
+        Ok(target.taken)
+    }
+
+    /// Returns what is to be released.
+    #[inline(always)]
+    pub fn unlock(&self, rank: usize) -> Result<Taken> {
+        let state = &mut *self.state.enter();
+        let target = state.targets.get_mut(rank).ok_or(Error::Rank)?;
+        target.depth = target.depth.checked_sub(1).ok_or(Error::Sync)?;
+        state.locks -= 1;
+        change(&self.each[rank], if target.depth == 0 { LOCKED } else { 0 }, 0);
+        Ok(target.taken.take())
+    }
+
+    /// Returns what is to be taken of each.
+    pub fn lock_all(&self, is_checked: bool) -> Result<Taken> {
+        let state = &mut *self.state.enter();
+        Error::Sync.unless(!state.is_passive() && state.started.is_none())?;
+        change(&self.all, 0, LOCKED);
+        Ok(*state.all.insert(is_checked.then_some(LockMode::Shared)))
+    }
+
+    /// Returns what is to be released of each.
+    pub fn unlock_all(&self) -> Result<Taken> {
+        let state = &mut *self.state.enter();
+        change(&self.all, LOCKED, 0);
+        state.all.take().ok_or(Error::Sync)
+    }
+
+    pub fn start(&self, targets: Vec<usize>, is_checked: bool) -> Result {
+        let state = &mut *self.state.enter();
+        Error::Sync.unless(!state.is_passive() && state.started.is_none())?;
+        for &rank in &targets {
+            state.targets[rank].posts_expected += u64::from(is_checked);
+            change(&self.each[rank], 0, if is_checked { STARTED | AWAITED } else { STARTED });
+        }
+        state.started = Some(targets);
+        Ok(())
+    }
+
+    /// How many posts of `rank` the starts so far are matched by.
+    pub fn posts_expected(&self, rank: usize) -> u64 {
+        self.state.enter().targets[rank].posts_expected
+    }
+
+    pub fn note_post(&self, rank: usize) {
+        let _state = self.state.enter();
+        change(&self.each[rank], AWAITED, 0);
+    }
+
+    /// Returns the targets of the start.
+    pub fn complete(&self) -> Result<Vec<usize>> {
+        let state = &mut *self.state.enter();
+        let targets = state.started.take().ok_or(Error::Sync)?;
+        targets.iter().for_each(|rank| change(&self.each[*rank], STARTED | AWAITED, 0));
+        Ok(targets)
+    }
+
+    pub fn post(&self, origins: usize) -> Result {
+        let state = &mut *self.state.enter();
+        Error::Sync.unless(!std::mem::replace(&mut state.is_exposed, true))?;
+        state.completes_expected += origins as u64;
+        Ok(())
+    }
+
+    /// How many completes end the exposure epoch, with those of all before it.
+    pub fn completes_expected(&self) -> Result<u64> {
+        let state = self.state.enter();
+        Error::Sync.unless(state.is_exposed).map(|()| state.completes_expected)
+    }
+
+    pub fn end_exposure(&self) {
+        self.state.enter().is_exposed = false;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use LockMode::*;
+
+    use super::*;
+
+    fn epochs() -> Epochs {
+        Epochs::new(Threading::multiple(), 3, false)
+    }
+
+    #[test]
+    fn data_calls_and_flushes_need_their_epoch() {
+        let epochs = epochs();
+        assert_eq!((epochs.access(0), epochs.access(3)), (Err(Error::Sync), Err(Error::Rank)));
+        epochs.fence(true).unwrap();
+        assert_eq!((epochs.access(0), epochs.check_flush(0)), (Ok(Access::Open), Err(Error::Sync)));
+        epochs.fence(false).unwrap();
+        assert_eq!(epochs.lock(1, Exclusive, true), Ok(Some(Exclusive)));
+        assert_eq!([0, 1].map(|rank| epochs.check_flush(rank)), [Err(Error::Sync), Ok(())]);
+        assert_eq!((epochs.check_flush_all(), epochs.fence(true)), (Ok(()), Err(Error::Sync)));
+        assert_eq!([(); 2].map(|()| epochs.unlock(1)), [Ok(Some(Exclusive)), Err(Error::Sync)]);
+        assert_eq!(
+            (epochs.access(1), epochs.check_flush_all()),
+            (Err(Error::Sync), Err(Error::Sync))
+        );
+    }
+
+    #[test]
+    fn a_shared_lock_inside_a_lock_of_all_takes_nothing() {
+        let epochs = epochs();
+        assert_eq!(
+            [true; 2].map(|is_checked| epochs.lock_all(is_checked)),
+            [Ok(Some(Shared)), Err(Error::Sync)]
+        );
+        assert_eq!(
+            [Shared, Exclusive].map(|mode| epochs.lock(2, mode, true)),
+            [Ok(None), Err(Error::Sync)]
+        );
+        assert_eq!((epochs.unlock(2), epochs.access(2)), (Ok(None), Ok(Access::Open)));
+        assert_eq!([(); 2].map(|()| epochs.unlock_all()), [Ok(Some(Shared)), Err(Error::Sync)]);
+    }
+
+    #[test]
+    fn only_checked_starts_expect_a_post() {
+        let epochs = epochs();
+        for (is_checked, access, posts) in
+            [(true, Access::AfterPost, 1), (false, Access::Open, 1), (true, Access::AfterPost, 2)]
+        {
+            epochs.start(vec![2], is_checked).unwrap();
+            assert_eq!(
+                (epochs.access(2), epochs.access(1), epochs.posts_expected(2)),
+                (Ok(access), Err(Error::Sync), posts)
+            );
+            assert_eq!([(); 2].map(|()| epochs.complete()), [Ok(vec![2]), Err(Error::Sync)]);
+        }
+    }
+}

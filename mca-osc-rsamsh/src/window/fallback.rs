@@ -1,0 +1,81 @@
+//! Accumulates, and doing those on a type that has no kernel, such as the pairs of `MPI_MINLOC`, by Open MPI's own
+//! arithmetic at the origin. All on such a type go that way, so one lock keeps them apart.
+#![allow(unsafe_code)]
+
+use engine::{Action, Datatype, Kind, Op};
+use opal::datatype::{Packer, Unpacker};
+use opal::reduction::{Array, Basic, Operator};
+use shm::LockMode;
+
+use super::{Target, Window};
+use crate::control::Lock;
+use crate::error::{Error, Result};
+use crate::operation::Operation;
+
+impl Window {
+    /// `basic` is what the target's type is made of, unless that is a mix, which can only be replaced or read.
+    #[inline(always)]
+    pub fn accumulate(
+        &self,
+        target: Target,
+        (basic, operator): (Option<Basic>, Operator),
+        input: Packer,
+        result: Option<Unpacker>,
+    ) -> Result {
+        let (op, fetches) = (operator.op(), result.is_some());
+        let datatype = match basic {
+            Some(basic) => Error::Op.unless(basic.allows(operator)).map(|()| basic.datatype()),
+            None => Error::Type
+                .unless(matches!(op, Some(Op::Read | Op::Write)))
+                .map(|()| Some(Datatype::U8)),
+        }?;
+        Error::Op.unless(fetches || op != Some(Op::Read))?;
+        let action = Action {
+            op: op.unwrap_or(Op::Max),
+            datatype: datatype.unwrap_or(Datatype::U8),
+            fetches,
+        };
+        let operation = Operation {
+            kind: Kind::Vector(action),
+            input,
+            result: result.unwrap_or(Unpacker::NONE),
+            compare: None,
+        };
+        match basic.filter(|_| datatype.is_none()) {
+            None => self.issue(target, operation),
+            Some(basic) => self.accumulate_at_origin(target, (basic, operator), operation),
+        }
+    }
+
+    #[cold]
+    fn accumulate_at_origin(
+        &self,
+        target: Target,
+        (basic, operator): (Basic, Operator),
+        mut operation: Operation,
+    ) -> Result {
+        self.check_access(target.rank)?;
+        let len = target.len_of(&operation)?;
+        if len == 0 {
+            return Ok(());
+        }
+        Error::Type.unless(len.is_multiple_of(basic.size()))?;
+        let carry = |operation| self.issue(target, operation).and(self.finish(target.rank));
+        let mut cells = Array::new(basic, target.elements.len() / basic.size());
+        self.acquire(target.rank, Lock::Fallback, LockMode::Exclusive)?;
+        // SAFETY: each use of the array has ended before the next, as `carry` waits even if it fails.
+        let outcome = unsafe {
+            carry(Operation::get(cells.unpacker())).and_then(|()| {
+                operation.result.unpack_from(&mut cells.packer());
+                cells.truncate(len / basic.size());
+                match operator.op() {
+                    Some(Op::Read) => return Ok(()),
+                    Some(Op::Write) => cells.unpacker().unpack_from(&mut operation.input),
+                    _ => cells.reduce(operator, &mut operation.input),
+                }
+                carry(Operation::put(cells.packer()))
+            })
+        };
+        outcome.and(self.release(target.rank, Lock::Fallback, LockMode::Exclusive))
+    }
+}

@@ -1,0 +1,108 @@
+//! Getting at a member, which waits until that is first needed.
+#![allow(unsafe_code)]
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use config::{Cause, Diagnosis};
+use shm::{Link, Place, Refusal, Region};
+
+use super::Window;
+use crate::control::Control;
+use crate::error::{Error, Result};
+use crate::memory::{self, Memory, Remote};
+use crate::regions;
+
+pub struct Reach {
+    pub control: Control,
+    /// That of a dynamic window is empty.
+    pub memory: Memory,
+    /// The own rank has none.
+    link: Option<Arc<Link>>,
+}
+
+impl Window {
+    #[inline(always)]
+    pub(super) fn reach(&self, rank: usize) -> Result<&Reach> {
+        self.members[rank].reach.get().map_or_else(|| self.first_reach(rank), Ok)
+    }
+
+    #[cold]
+    fn first_reach(&self, rank: usize) -> Result<&Reach> {
+        let (member, ranks) = (&self.members[rank], self.members.len());
+        let link = (rank != self.rank).then(|| self.connect(rank)).transpose()?;
+        let control = self.map(rank, link.as_deref(), member.card.control, Control::len(ranks))?;
+        // SAFETY: the card names what its member has opened, and the link is kept beside it.
+        let memory = unsafe {
+            Memory::new(self.runtime, link.as_deref(), member.card.base, member.card.size)
+        };
+        Ok(member.reach.get_or_init(|| Reach {
+            control: Control::new(control, ranks),
+            memory,
+            link,
+        }))
+    }
+
+    fn connect(&self, rank: usize) -> Result<Arc<Link>> {
+        let (node, peer) = (&self.runtime.node, self.members[rank].peer);
+        if node.link(peer).is_err() {
+            node.connect(peer);
+            self.runtime.wait_until(|| node.link(peer).err() != Some(Refusal::Full));
+        }
+        node.link(peer).map_err(|_| {
+            self.runtime.has_lost(peer);
+            Error::ProcessFailed
+        })
+    }
+
+    /// Bytes that a member keeps in its arena for the window. It cannot go on without them.
+    fn map(&self, rank: usize, link: Option<&Link>, address: u64, len: usize) -> Result<Region> {
+        let start = match link.map(|link| memory::find(self.runtime, link, address, len)) {
+            None => std::ptr::with_exposed_provenance(address as usize),
+            Some(Place::Mapped(region, offset)) => region.address(offset),
+            Some(place) => {
+                let why = match place {
+                    Place::Unmappable(error) => Diagnosis::from(error),
+                    _ => Cause::Other.of("it has gone, or names memory outside its arena"),
+                };
+                self.runtime.lose(self.members[rank].peer, why);
+                return Err(Error::ProcessFailed);
+            }
+        };
+        // SAFETY: an arena stays mapped for as long as its node or its link, which the window does not outlast.
+        Ok(unsafe { Region::unowned(start.cast_mut(), len) })
+    }
+
+    /// The region of a dynamic window that has `address`, and its memory.
+    pub(super) fn region(&self, rank: usize, address: u64) -> Result<(Range<u64>, Memory)> {
+        let Reach { control, link, .. } = self.reach(rank)?;
+        let map = |table, len| self.map(rank, link.as_deref(), table, len).map(Region::into_words);
+        let find = || regions::find(control.regions(), address, map);
+        let mut found = find();
+        if found.is_none() {
+            self.poll_until(|| {
+                found = find();
+                found.is_some()
+            })?;
+        }
+        let region = found.expect("the wait has ended")?;
+        // SAFETY: its member has attached it, and may not detach it while it is accessed.
+        let memory = unsafe {
+            Memory::new(
+                self.runtime,
+                link.as_deref(),
+                region.start,
+                (region.end - region.start) as usize,
+            )
+        };
+        Ok((region, memory))
+    }
+
+    /// `memory` must be that of `rank`.
+    #[inline(always)]
+    pub(super) fn remote(&self, rank: usize, memory: &Memory, offset: usize, len: usize) -> Remote {
+        let member = &self.members[rank];
+        // SAFETY: the card says so.
+        unsafe { Remote::new(member.peer, member.card.control, memory, offset, len) }
+    }
+}

@@ -1,0 +1,55 @@
+/* What an osc component and an mpool need of libmpi. As in pml.c, the references are weak. */
+#include "libmpi.h"
+
+#include "ompi/win/win.h"
+#include "opal/mca/mpool/mpool.h"
+
+enum {
+    RSAMSH_MPOOL_API_MINOR = OPAL_MAJOR_VERSION >= 5,
+    RSAMSH_MODULE_OFFSET = offsetof(ompi_win_t, w_osc_module),
+    RSAMSH_WINDOW_FLAGS_OFFSET = offsetof(ompi_win_t, w_flags),
+    RSAMSH_WINDOW_HAS_NO_LOCKS = OMPI_WIN_NO_LOCKS,
+    RSAMSH_PROC_NULL = MPI_PROC_NULL,
+    RSAMSH_FLAVOR_CREATE = MPI_WIN_FLAVOR_CREATE,
+    RSAMSH_FLAVOR_ALLOCATE = MPI_WIN_FLAVOR_ALLOCATE,
+    RSAMSH_FLAVOR_DYNAMIC = MPI_WIN_FLAVOR_DYNAMIC,
+    RSAMSH_WIN_UNIFIED = MPI_WIN_UNIFIED,
+    RSAMSH_LOCK_EXCLUSIVE = MPI_LOCK_EXCLUSIVE,
+    RSAMSH_MODE_NOCHECK = MPI_MODE_NOCHECK,
+    RSAMSH_MODE_NOSUCCEED = MPI_MODE_NOSUCCEED,
+    RSAMSH_ERR_BASE = MPI_ERR_BASE,
+    RSAMSH_ERR_GROUP = MPI_ERR_GROUP,
+    RSAMSH_ERR_OP = MPI_ERR_OP,
+    RSAMSH_ERR_RANK = MPI_ERR_RANK,
+    RSAMSH_ERR_RMA_ATTACH = MPI_ERR_RMA_ATTACH,
+    RSAMSH_ERR_RMA_FLAVOR = MPI_ERR_RMA_FLAVOR,
+    RSAMSH_ERR_RMA_RANGE = MPI_ERR_RMA_RANGE,
+    RSAMSH_ERR_RMA_SYNC = MPI_ERR_RMA_SYNC,
+    RSAMSH_ERR_TYPE = MPI_ERR_TYPE,
+#ifdef MPI_ERR_PROC_FAILED
+    RSAMSH_ERR_PROC_FAILED = MPI_ERR_PROC_FAILED,
+#else
+    RSAMSH_ERR_PROC_FAILED = MPI_ERR_OTHER,
+#endif
+};
+
+/* Whether MPI_Init has returned. It is false where there is no libmpi. */
+bool rsamsh_is_initialized(void);
+/* Whether Open MPI is freeing what the program left, each rank in its own order. */
+bool rsamsh_is_finalizing(void);
+/* Lets that know of the end of the last Session too. Once after each start of MPI, and after that start's end. */
+void rsamsh_watch_finalize(void);
+
+bool rsamsh_windows_fit(void);
+int rsamsh_allgather(const void *own, void *all, int size, ompi_communicator_t *communicator);
+/* Has the best of the other components make the window. */
+int rsamsh_select_other(ompi_win_t *win, void **base, size_t size, int unit, ompi_communicator_t *communicator,
+                        opal_info_t *info, int flavor, int *model);
+/* The value of mpi_minimum_memory_alignment, or 0. */
+size_t rsamsh_minimum_alignment(opal_info_t *info);
+/* Has MPI_Win_get_info show the keys that are in force, and keeps the window's flag for no_locks up to date. */
+void rsamsh_subscribe(ompi_win_t *win);
+
+/* An active request, which lasts until it has been both freed and finished. */
+ompi_request_t *rsamsh_window_request(ompi_win_t *win);
+void rsamsh_window_request_finish(ompi_request_t *request, int error);

@@ -1,0 +1,70 @@
+#include "reduction.h"
+
+#pragma weak PMPI_Reduce_local
+#pragma weak ompi_datatype_get_single_predefined_type_from_args
+#pragma weak ompi_mpi_long
+#pragma weak ompi_mpi_offset
+#pragma weak ompi_mpi_op_band
+#pragma weak ompi_mpi_op_bor
+#pragma weak ompi_mpi_op_bxor
+#pragma weak ompi_mpi_op_land
+#pragma weak ompi_mpi_op_lor
+#pragma weak ompi_mpi_op_lxor
+#pragma weak ompi_mpi_op_max
+#pragma weak ompi_mpi_op_maxloc
+#pragma weak ompi_mpi_op_min
+#pragma weak ompi_mpi_op_minloc
+#pragma weak ompi_mpi_op_no_op
+#pragma weak ompi_mpi_op_prod
+#pragma weak ompi_mpi_op_replace
+#pragma weak ompi_mpi_op_sum
+#pragma weak ompi_mpi_unsigned_long
+
+enum rsamsh_op rsamsh_op_of(MPI_Op op)
+{
+    static const MPI_Op handles[RSAMSH_OP_OF_USER] = {MPI_SUM, MPI_REPLACE, MPI_NO_OP, MPI_MAX,    MPI_MIN,
+                                                      MPI_PROD, MPI_LAND,   MPI_LOR,   MPI_LXOR,   MPI_BAND,
+                                                      MPI_BOR,  MPI_BXOR,   MPI_MAXLOC, MPI_MINLOC};
+    enum rsamsh_op index = 0;
+    while (index < RSAMSH_OP_OF_USER && handles[index] != op)
+        index++;
+    return index;
+}
+
+/* The numbers of the basic types differ between releases, so they are taken from types that have just one. */
+static bool is_unsigned(const ompi_datatype_t *predefined)
+{
+    uint32_t types = opal_datatype_uint1.bdt_used | opal_datatype_uint2.bdt_used | opal_datatype_uint4.bdt_used |
+                     opal_datatype_uint8.bdt_used | MPI_UNSIGNED_LONG->super.bdt_used;
+    /* Open MPI files MPI_Offset under the unsigned. */
+    return predefined->super.bdt_used & types && predefined != MPI_OFFSET && predefined != MPI_LONG;
+}
+
+struct rsamsh_basic rsamsh_classify(const ompi_datatype_t *predefined)
+{
+    const opal_datatype_t *type = &predefined->super;
+    bool is_fortran = (type->flags & OMPI_DATATYPE_FLAG_DATA_LANGUAGE) == OMPI_DATATYPE_FLAG_DATA_FORTRAN;
+    int data = type->flags & OMPI_DATATYPE_FLAG_DATA_TYPE;
+    /* Fortran's longest reals are not C's long double. */
+    if (data == OMPI_DATATYPE_FLAG_DATA_COMPLEX && type->nbElems == 1)
+        return (struct rsamsh_basic){RSAMSH_CLASS_COMPLEX, !is_fortran || type->size <= 16};
+    if (type->nbElems != 1)
+        return (struct rsamsh_basic){data == OMPI_DATATYPE_FLAG_DATA_COMPLEX ? RSAMSH_CLASS_NONE : RSAMSH_CLASS_PAIR, false};
+    if (data == OMPI_DATATYPE_FLAG_DATA_FLOAT)
+        return (struct rsamsh_basic){RSAMSH_CLASS_REAL, !is_fortran || type->size <= 8};
+    if (data == 0 && is_fortran)
+        return (struct rsamsh_basic){RSAMSH_CLASS_LOGICAL, OMPI_FORTRAN_VALUE_TRUE == 1};
+    if (type->bdt_used & opal_datatype_bool.bdt_used)
+        return (struct rsamsh_basic){RSAMSH_CLASS_LOGICAL, true};
+    return (struct rsamsh_basic){is_unsigned(predefined) ? RSAMSH_CLASS_UNSIGNED : RSAMSH_CLASS_SIGNED, true};
+}
+
+ompi_datatype_t *rsamsh_single_predefined(ompi_datatype_t *datatype)
+{
+    return ompi_datatype_get_single_predefined_type_from_args(datatype);
+}
+
+int rsamsh_reduce_local(const void *operands, void *cells, int count, ompi_datatype_t *datatype, MPI_Op op)
+{
+    return PMPI_Reduce_local(operands, cells, count, datatype, op);
+}

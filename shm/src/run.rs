@@ -1,0 +1,189 @@
+//! The one flattened form of data that has gaps: runs of equal blocks at even distances.
+
+use std::ops::Range;
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// `count` blocks of `size` bytes, each `stride` after the last. Its bytes count in that order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
+#[repr(C)]
+pub struct Run {
+    /// The offset of the first block.
+    pub start: usize,
+    /// The bytes of a block.
+    pub size: usize,
+    /// From the start of one block to that of the next.
+    pub stride: isize,
+    /// How many blocks there are.
+    pub count: usize,
+}
+
+impl From<Range<usize>> for Run {
+    #[inline(always)]
+    fn from(range: Range<usize>) -> Self {
+        Self { start: range.start, size: range.end - range.start, stride: 0, count: 1 }
+    }
+}
+
+impl Run {
+    /// How many bytes it has.
+    #[inline(always)]
+    #[allow(clippy::len_without_is_empty, reason = "nothing asks")]
+    pub fn len(self) -> usize {
+        self.size.saturating_mul(self.count)
+    }
+
+    /// The offset of a block.
+    #[inline(always)]
+    pub fn block(self, index: usize) -> usize {
+        self.start.wrapping_add_signed(self.stride.wrapping_mul(index as isize))
+    }
+
+    /// From its lowest byte to its highest, unless it has no block or an offset overflows.
+    #[inline(always)]
+    pub fn span(self) -> Option<Range<usize>> {
+        let steps = isize::try_from(self.count.checked_sub(1)?).ok()?;
+        let last = self.start.checked_add_signed(self.stride.checked_mul(steps)?)?;
+        Some(self.start.min(last)..self.start.max(last).checked_add(self.size)?)
+    }
+
+    /// The same blocks, with offsets that count from `origin`.
+    #[inline(always)]
+    pub fn counted_from(self, origin: usize) -> Self {
+        Self { start: self.start.wrapping_sub(origin), ..self }
+    }
+
+    /// The longest run of at most `most` bytes that follows the first `done`: whole blocks, or a part of one.
+    #[inline(always)]
+    pub fn after(self, done: usize, most: usize) -> Self {
+        let (index, inside) =
+            if done < self.size { (0, done) } else { (done / self.size, done % self.size) };
+        let (start, left) = (self.block(index).wrapping_add(inside), self.count - index);
+        if inside > 0 || most < self.size {
+            return Self { start, size: most.min(self.size - inside), stride: 0, count: 1 };
+        }
+        Self {
+            start,
+            count: if left * self.size <= most { left } else { most / self.size },
+            ..self
+        }
+    }
+
+    /// One run for both, if there is one whose blocks do not overlap.
+    fn join(self, next: Self) -> Option<Self> {
+        let step = next.start.wrapping_sub(self.block(self.count - 1)) as isize;
+        if self.count == 1 && next.count == 1 && step == self.size as isize {
+            return Some(Self { size: self.size + next.size, ..self });
+        }
+        let suits = |run: Self| run.count == 1 || run.stride == step;
+        (self.size == next.size && step.unsigned_abs() >= self.size && suits(self) && suits(next))
+            .then_some(Self { stride: step, count: self.count + next.count, ..self })
+    }
+}
+
+/// Runs that are used in turn.
+#[derive(Clone, Debug, Default)]
+pub struct Layout {
+    /// Each with the bytes that come before it.
+    runs: Vec<(usize, Run)>,
+    len: usize,
+    end: usize,
+}
+
+impl Layout {
+    /// Adds a run, unless an offset or the length overflows.
+    pub fn push(&mut self, mut run: Run) -> Option<()> {
+        let (before, len) = (self.len, run.size.checked_mul(run.count)?);
+        self.len = before.checked_add(len)?;
+        self.end = self.end.max(if run.count > 0 { run.span()?.end } else { 0 });
+        if run.stride == run.size as isize {
+            run = Run { size: len, stride: 0, count: 1, ..run };
+        }
+        if len == 0 {
+            return Some(());
+        }
+        match self.runs.last_mut().and_then(|(_, last)| Some((last.join(run)?, last))) {
+            Some((both, last)) => *last = both,
+            None => self.runs.push((before, run)),
+        }
+        Some(())
+    }
+
+    /// How many bytes they have.
+    #[allow(clippy::len_without_is_empty, reason = "nothing asks")]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// The offset past their highest byte.
+    pub fn end(&self) -> usize {
+        self.end
+    }
+
+    /// Where the bytes in `range` lie, as far as there are any.
+    pub fn runs(&self, mut range: Range<usize>) -> impl Iterator<Item = Run> {
+        let mut at = self.runs.partition_point(|(before, _)| *before <= range.start).max(1) - 1;
+        std::iter::from_fn(move || {
+            let (before, whole) =
+                self.runs.get(at).filter(|_| range.start < range.end.min(self.len))?;
+            let run = whole.after(range.start - before, range.len());
+            range.start += run.len();
+            at += usize::from(range.start == before + whole.len());
+            Some(run)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn bytes(runs: impl Iterator<Item = Run>) -> Vec<usize> {
+        let blocks = runs.flat_map(|run| (0..run.count).map(move |at| (run.block(at), run.size)));
+        blocks.flat_map(|(start, size)| start..start + size).collect()
+    }
+
+    #[test]
+    fn any_cut_of_a_layout_names_the_bytes_that_were_given() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..3000 {
+            let run = |_| Run {
+                start: 40 + random.usize(..6),
+                size: random.usize(..4),
+                stride: random.isize(-4..5),
+                count: random.usize(..4),
+            };
+            let (given, mut layout) = (Vec::from_iter((0..5).map(run)), Layout::default());
+            given.iter().for_each(|run| layout.push(*run).unwrap());
+            let all = bytes(given.into_iter());
+            let start = random.usize(..=all.len());
+            let end = random.usize(start..=all.len());
+            assert_eq!(bytes(layout.runs(start..end)), all[start..end]);
+            assert_eq!((layout.len(), layout.runs(all.len()..usize::MAX).count()), (all.len(), 0));
+            assert!(all.iter().all(|byte| *byte < layout.end()));
+        }
+    }
+
+    #[test]
+    fn equal_steps_become_one_run_and_overlapping_ones_do_not() {
+        let runs = |starts: [usize; 3]| {
+            let mut layout = Layout::default();
+            starts.into_iter().for_each(|start| layout.push((start..start + 8).into()).unwrap());
+            Vec::from_iter(layout.runs(0..24))
+        };
+        assert_eq!(runs([64, 32, 0]), [Run { start: 64, size: 8, stride: -32, count: 3 }]);
+        assert_eq!(runs([0, 8, 16]), [(0..24).into()]);
+        assert_eq!(runs([0, 0, 0]).len(), 3);
+    }
+
+    #[test]
+    fn a_run_that_overflows_has_no_span() {
+        let run = Run { start: 8, size: 8, stride: -8, count: 2 };
+        assert_eq!(run.span(), Some(0..16));
+        for bad in
+            [Run { count: 3, ..run }, Run { count: 0, ..run }, Run { size: usize::MAX, ..run }]
+        {
+            assert_eq!(bad.span(), None);
+        }
+    }
+}
