@@ -123,7 +123,7 @@ impl Buffer {
     ///
     /// An access through the pointer takes no lock, so it must not meet any operation or call on the
     /// same bytes. The exception is an atomic on a single element that has 4 or 8 bytes, is aligned to
-    /// that, and has neither completion data nor a scattered [`Remote`](crate::Remote): it uses the
+    /// that, and has neither completion data nor a scattered or strided [`Remote`](crate::Remote): it uses the
     /// processor's own, as the program may.
     pub fn as_ptr(&self) -> *mut u8 {
         self.memory.start().wrapping_add(self.range.start)

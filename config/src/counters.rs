@@ -51,7 +51,7 @@ table! {
     MappedPuts: "mapped_puts", "Those of its puts that this rank did by its own stores.";
     MappedGets: "mapped_gets", "Those of its gets that this rank did by its own loads.";
     MappedAtomics: "mapped_atomics", "Those of its atomics that this rank did by its own loads and stores.";
-    MappedCopies: "mapped_copies", "Chunks of large transfers that this rank copied from or to a peer's arena.";
+    MappedCopies: "mapped_copies", "Messages, and chunks of long transfers, that this rank copied straight from or to a peer's arena.";
     ArenaBlocks: "arena_blocks", "Blocks that MPI_Alloc_mem took from the arena.";
     EmulatedPuts: "emulated_puts", "Puts that this rank sent as messages over another BTL.";
     EmulatedGets: "emulated_gets", "Gets that this rank sent as messages over another BTL.";

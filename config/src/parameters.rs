@@ -163,7 +163,7 @@ table! {
         "Let the service thread answer one-sided requests while the rank is outside MPI.";
     patience: Duration = "20us", Time(Duration::from_micros(1)..=DAY),
         "How long a one-sided operation waits for a silent target before it copies alone or wakes \
-         the target's service thread.";
+         the target's service thread, and a blocking send for its receiver to copy it from the arena.";
     sleep: bool = "1", Switch,
         "Let a rank that has long been waiting in a blocking call sleep until a message comes. \
          Ranks that also use a network never do.";

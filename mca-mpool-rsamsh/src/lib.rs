@@ -10,6 +10,7 @@ use config::Counter;
 use opal::component;
 use opal_sys::{mca_mpool_base_module_t as Module, *};
 use runtime::{COUNTS, Handle};
+use shm::User;
 
 /// `malloc` has 50.
 const PRIORITY: c_int = 51;
@@ -58,8 +59,8 @@ fn runtime() -> Option<Handle> {
 
 extern "C" fn allocate(_: *mut Module, len: usize, alignment: usize, _flags: u32) -> *mut c_void {
     let runtime = runtime().filter(|runtime| len <= runtime.settings.alloc_mem_max);
-    let Some(block) =
-        runtime.and_then(|runtime| runtime.node.arena().allocate(len, alignment).ok())
+    let Some(block) = runtime
+        .and_then(|runtime| runtime.node.arena().allocate(User::Program, len, alignment).ok())
     else {
         return ptr::null_mut();
     };

@@ -13,9 +13,9 @@ const FENCED: u8 = 1;
 const LOCKED: u8 = 2;
 const STARTED: u8 = 4;
 /// The target is in the group of a start, and its post has yet to be seen.
-const AWAITED: u8 = 8;
+const AWAITED: u8 = 16;
 /// Every call may go ahead, as it does on such windows in the stock components.
-const LENIENT: u8 = 16;
+const LENIENT: u8 = 8;
 
 /// What a data call may do.
 #[derive(Debug, PartialEq, Eq)]
@@ -78,7 +78,7 @@ impl Epochs {
         Ok(self.all.load(Relaxed) | self.each.get(rank).ok_or(Error::Rank)?.load(Relaxed))
     }
 
-    pub fn is_lenient(&self) -> bool {
+    fn is_lenient(&self) -> bool {
         self.all.load(Relaxed) & LENIENT != 0
     }
 
@@ -88,6 +88,13 @@ impl Epochs {
             0 => Err(Error::Sync),
             flags => Ok(if flags & AWAITED == 0 { Access::Open } else { Access::AfterPost }),
         }
+    }
+
+    /// Whether [`Self::access`] would say so.
+    #[inline(always)]
+    pub fn is_open(&self, rank: usize) -> bool {
+        // No flag is higher than the one that is asked about.
+        self.flags(rank).is_ok_and(|flags| (1..AWAITED).contains(&flags))
     }
 
     #[inline(always)]

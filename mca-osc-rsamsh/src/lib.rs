@@ -5,6 +5,7 @@
 //! instead of unwinding.
 
 mod control;
+mod creation;
 mod entry;
 mod epochs;
 mod error;

@@ -5,52 +5,57 @@ use opal::datatype::Runs;
 use shm::{Run, Sink, Source, SpinLock, Words};
 
 use crate::error::Result;
-use crate::operation::Operation;
+use crate::operation::{Operation, Piece};
 
 /// The most that is done under the accumulate lock at a time.
-const LOCKED_MAX: usize = 64 * 1024;
-/// Bytes that have gaps at the origin pass through a buffer of this size.
+pub const LOCKED_MAX: usize = 64 * 1024;
+/// Bytes that have gaps at both ends, or at the origin of an accumulate, pass through a buffer of this size.
 const STAGE: usize = 4096;
 
-/// The target's bytes, from the lowest that the operation names.
-pub struct Mapped<'a, W> {
-    pub cells: Sink<'a>,
-    pub lock: SpinLock<'a, Words>,
-    /// Returns once it has got the lock.
-    pub wait_for_lock: W,
+/// Does `piece` to `run` among `cells`, unless it is an accumulate and `lock` is taken. Returns whether it did.
+#[inline(always)]
+pub fn try_work(
+    cells: &mut Sink<'_>,
+    run: Run,
+    piece: &mut Piece<'_>,
+    lock: &SpinLock<'_, Words>,
+) -> bool {
+    let result = piece.result.slice(0..piece.result.len());
+    match piece.kind {
+        Kind::Put => cells.scatter(run, piece.input[0]),
+        Kind::Vector(_) if !lock.try_lock() => return false,
+        Kind::Vector(action) => {
+            if action.fetches {
+                cells.as_source().gather(run, result);
+            }
+            let outcome = action.apply(cells.slice(0..cells.len()), run, piece.input);
+            lock.unlock();
+            assert!(outcome.is_ok(), "each operation that MPI allows has its kernel");
+        }
+        _ => cells.as_source().gather(run, result),
+    }
+    true
 }
 
-impl<W: Fn(&SpinLock<'_, Words>) -> Result> Mapped<'_, W> {
-    #[inline(always)]
-    pub fn carry(&mut self, operation: &mut Operation, mut runs: Runs, len: usize) -> Result {
-        if runs.is_in_place() && operation.is_in_place() && len <= LOCKED_MAX {
-            return self.carry_in_place(operation, runs.next(len));
-        }
-        self.carry_runs(operation, runs, len)
-    }
+/// The target's bytes, from the lowest that the operation names.
+pub struct Mapped<'a> {
+    pub cells: Sink<'a>,
+    pub lock: SpinLock<'a, Words>,
+    /// Returns once the lock has been seen free.
+    pub wait_for_lock: &'a dyn Fn() -> Result,
+}
 
-    #[inline(always)]
-    fn carry_in_place(&mut self, operation: &mut Operation, run: Run) -> Result {
-        let input =
-            operation.has_input().then(|| operation.input.take_in_place(run.len())).flatten();
-        let result =
-            operation.has_result().then(|| operation.result.take_in_place(run.len())).flatten();
-        let input = input.unwrap_or(Source::EMPTY);
-        self.work(operation.kind, run, [input, operation.compare.unwrap_or(input)], result)
-    }
-
-    #[inline(never)]
-    fn carry_runs(&mut self, operation: &mut Operation, mut runs: Runs, mut len: usize) -> Result {
-        if operation.is_in_place() {
-            let most = if matches!(operation.kind, Kind::Vector(_)) { LOCKED_MAX } else { len };
-            while len > 0 {
-                let run = runs.next(len.min(most));
-                self.carry_in_place(operation, run)?;
-                len -= run.len();
-            }
-            return Ok(());
-        }
+impl Mapped<'_> {
+    pub fn carry(&mut self, operation: &mut Operation, mut runs: Runs, mut len: usize) -> Result {
         match operation.kind {
+            _ if operation.is_in_place() => {
+                let most = if matches!(operation.kind, Kind::Vector(_)) { LOCKED_MAX } else { len };
+                while len > 0 {
+                    let run = runs.next(len.min(most));
+                    self.work(run, operation.take_piece(run.len()))?;
+                    len -= run.len();
+                }
+            }
             Kind::Put if runs.is_in_place() => operation.input.pack(self.cells.slice(0..len)),
             Kind::Get if runs.is_in_place() => {
                 operation.result.unpack(self.cells.as_source().slice(0..len))
@@ -75,10 +80,8 @@ impl<W: Fn(&SpinLock<'_, Words>) -> Result> Mapped<'_, W> {
                 operation.input.pack(Sink::from(&mut *input));
             }
             self.work(
-                operation.kind,
                 run,
-                [Source::from(&*input); 2],
-                operation.has_result().then(|| Sink::from(&mut *result)),
+                Piece::new(operation.kind, Source::from(&*input), Some(Sink::from(&mut *result))),
             )?;
             operation.result.unpack(Source::from(&*result));
             len -= run.len();
@@ -86,28 +89,9 @@ impl<W: Fn(&SpinLock<'_, Words>) -> Result> Mapped<'_, W> {
         Ok(())
     }
 
-    #[inline(always)]
-    fn work(
-        &mut self,
-        kind: Kind,
-        run: Run,
-        input: [Source<'_>; 2],
-        result: Option<Sink<'_>>,
-    ) -> Result {
-        if matches!(kind, Kind::Vector(_)) && !self.lock.try_lock() {
-            (self.wait_for_lock)(&self.lock)?;
-        }
-        if let Some(result) = result {
-            self.cells.as_source().gather(run, result);
-        }
-        match kind {
-            Kind::Put => self.cells.scatter(run, input[0]),
-            Kind::Vector(action) => {
-                let outcome = action.apply(self.cells.slice(0..self.cells.len()), run, input);
-                self.lock.unlock();
-                outcome.expect("each operation that MPI allows has its kernel");
-            }
-            _ => {}
+    fn work(&mut self, run: Run, mut piece: Piece<'_>) -> Result {
+        while !try_work(&mut self.cells, run, &mut piece, &self.lock) {
+            (self.wait_for_lock)()?;
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use engine::{Trusted, Work};
-use runtime::{Runtime, Token};
+use runtime::Runtime;
 use shm::{Link, PeerId, Place, Region, Sink};
 
 use crate::control::AccumulateLock;
@@ -28,10 +28,10 @@ pub fn find<'a>(runtime: &Runtime, link: &'a Link, address: u64, len: usize) -> 
 }
 
 impl Memory {
-    /// The owner is at the other end of `link`, or else it is this process.
+    /// The address is that of the peer at the other end of `link`, or else of this process.
     ///
     /// # Safety
-    /// It must have opened these bytes to the window, and both they and `link` must last while this is used.
+    /// Their owner must have opened these bytes to the window, and both they and `link` must last while this is used.
     #[inline]
     pub unsafe fn new(runtime: &Runtime, link: Option<&Link>, address: u64, len: usize) -> Self {
         let (start, is_in_arena) = match link.map(|link| find(runtime, link, address, len)) {
@@ -70,6 +70,11 @@ pub struct Remote {
 }
 
 impl Remote {
+    /// No bytes.
+    pub fn none(peer: PeerId) -> Self {
+        Self { peer, address: 0, len: 0, lock: 0 }
+    }
+
     /// # Safety
     /// `memory` must be that of `peer`, which has the window's control block at `control`.
     #[inline(always)]
@@ -91,7 +96,7 @@ impl Remote {
 
     /// The task of doing `work`, which must end at `end`, from its first byte on.
     #[inline(always)]
-    pub fn task(self, work: Work, end: usize, is_atomic: bool, token: Token) -> Trusted<Token> {
+    pub fn task<T>(self, work: Work, end: usize, is_atomic: bool, token: T) -> Trusted<T> {
         assert!(end <= self.len);
         // SAFETY: the bytes are in the window, which its owner frees only after this rank's operations have completed.
         unsafe {

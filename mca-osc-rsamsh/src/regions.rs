@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::fence;
 
-use shm::{Arena, Memory, Words};
+use shm::{Arena, Memory, User, Words};
 
 use crate::error::{Error, Result};
 
@@ -103,7 +103,8 @@ impl Attached {
         let table = match &old {
             Some(table) if count * ENTRY < table.len() => table.clone(),
             _ => {
-                let block = arena.allocate((2 * count * ENTRY).max(SMALLEST_TABLE), 1);
+                let block =
+                    arena.allocate(User::Transport, (2 * count * ENTRY).max(SMALLEST_TABLE), 1);
                 let table = block.map_err(|_| Error::Attach)?.into_words();
                 old.inspect(|old| {
                     (0..count).for_each(|index| set_entry(&table, index, entry(old, index)))

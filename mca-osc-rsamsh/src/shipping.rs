@@ -8,7 +8,7 @@ use shm::{PeerId, Sink, Source};
 
 use crate::error::{Error, Result, code};
 use crate::memory::Remote;
-use crate::operation::Operation;
+use crate::operation::{Operation, Piece};
 use crate::outstanding::Outstanding;
 
 /// Bytes with gaps are described, and packed if need be, this many at a time.
@@ -16,10 +16,22 @@ const BATCH: usize = 64 * 1024;
 /// An operation waits after so many of those, which bounds its memory.
 const BATCHES_AHEAD: usize = 32;
 
+/// Short puts and accumulates are posted, and a flush watches for the target's credit to pass them. If that takes
+/// long, it asks for an answer instead, as waiting for one can wake the target, sleep, and fail.
+const POLLS_UNANSWERED: u32 = 128;
+const LOOKS_PER_POLL: u32 = 4;
+
 #[derive(Default)]
 struct Books {
     peers: Vec<Outstanding<WinRequest>>,
     under_way: usize,
+}
+
+impl Books {
+    #[inline(always)]
+    fn has_room(&self, runtime: &Runtime) -> bool {
+        self.under_way < runtime.settings.max_operations
+    }
 }
 
 /// What all windows of a process share.
@@ -34,37 +46,38 @@ impl Shipping {
         Self { books: Gate::new(runtime.threading, Books::default()), done }
     }
 
+    /// Carries `len` bytes that have no gaps.
     #[inline(always)]
-    pub fn carry(
-        &self,
-        runtime: &Runtime,
-        to: Remote,
-        operation: &mut Operation,
-        runs: Runs,
-        len: usize,
-    ) -> Result {
-        if !(runs.is_in_place() && operation.is_in_place()) {
-            return self.carry_strided(runtime, to, operation, runs, len);
+    pub fn carry_piece(&self, runtime: &Runtime, to: Remote, piece: Piece<'static>, len: usize) {
+        let posted = match piece.kind {
+            Kind::Put => runtime.post(to.peer, &to.task(Work::Put(piece.input[0]), len, false, ())),
+            Kind::Vector(action) if !action.fetches => {
+                let work = Work::Vector(action, piece.input[0], Sink::from(&mut [][..]));
+                runtime.post(to.peer, &to.task(work, len, true, ()))
+            }
+            _ => None,
+        };
+        if posted.is_none() {
+            self.start_piece(runtime, to, piece, len);
         }
-        let input = operation.has_input().then(|| operation.input.take_in_place(len)).flatten();
-        let result = operation.has_result().then(|| operation.result.take_in_place(len)).flatten();
-        let (input, result) =
-            (input.unwrap_or(Source::EMPTY), result.unwrap_or(Sink::from(&mut [][..])));
-        let work = match operation.kind {
+    }
+
+    #[inline(never)]
+    fn start_piece(&self, runtime: &Runtime, to: Remote, piece: Piece<'static>, len: usize) {
+        let Piece { kind, input: [input, compare], result } = piece;
+        let work = match kind {
             Kind::Vector(action) if len == action.datatype.size() && len <= size_of::<u64>() => {
-                let compare = operation.compare.map_or(0, Word::bits);
+                let compare = if action.compares() { Word::bits(compare) } else { 0 };
                 Work::Atomic(Word { action, operand: Word::bits(input), compare }, result)
             }
             Kind::Vector(action) => Work::Vector(action, input, result),
             Kind::Put => Work::Put(input),
             _ => Work::Get(result),
         };
-        self.start(runtime, to, operation.kind, work, len);
-        Ok(())
+        self.start(runtime, to, kind, work, len);
     }
 
-    #[inline(never)]
-    fn carry_strided(
+    pub fn carry(
         &self,
         runtime: &Runtime,
         to: Remote,
@@ -72,9 +85,13 @@ impl Shipping {
         mut runs: Runs,
         len: usize,
     ) -> Result {
+        if runs.is_in_place() && operation.is_in_place() {
+            self.carry_piece(runtime, to, operation.take_piece(len), len);
+            return Ok(());
+        }
         for (batch, done) in (0..len).step_by(BATCH).enumerate() {
             if batch > 0 && batch.is_multiple_of(BATCHES_AHEAD) {
-                self.flush(runtime, to.peer)?;
+                self.flush_locally(runtime, to.peer)?;
             }
             let len = BATCH.min(len - done);
             let carried = if operation.has_input() { len } else { 0 };
@@ -98,18 +115,22 @@ impl Shipping {
         Ok(())
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn start(&self, runtime: &Runtime, to: Remote, kind: Kind, work: Work, end: usize) {
-        let has_room = |books: &mut Books| books.under_way < runtime.settings.max_operations;
         let mut books = self
             .books
-            .enter_prepared(has_room, || runtime.wait_until(|| has_room(&mut self.books.enter())));
+            .enter_prepared(|books| books.has_room(runtime), || self.wait_for_room(runtime));
         books.under_way += 1;
         let number =
             (entry(&mut books.peers, to.peer).start() as usize) << u32::BITS | to.peer.index();
         drop(books);
         let token = Token::Own { to: to.peer, done: self.done, number };
         runtime.start(to.task(work, end, matches!(kind, Kind::Vector(_)), token), false);
+    }
+
+    #[cold]
+    fn wait_for_room(&self, runtime: &Runtime) {
+        runtime.wait_until(|| self.books.enter().has_room(runtime));
     }
 
     #[inline(always)]
@@ -124,9 +145,31 @@ impl Shipping {
         }
     }
 
-    /// Waits until all that has been shipped to `peer` so far has completed.
+    /// Waits until all that has been shipped to `peer` so far has taken effect.
     #[inline(never)]
     pub fn flush(&self, runtime: &Runtime, peer: PeerId) -> Result {
+        if !runtime.are_posts_served(peer) {
+            let mut polls = 0;
+            runtime.wait_until(|| {
+                polls += 1;
+                polls > POLLS_UNANSWERED
+                    || (0..LOOKS_PER_POLL).any(|_| runtime.are_posts_served(peer))
+            });
+            if polls > POLLS_UNANSWERED {
+                self.start_piece(
+                    runtime,
+                    Remote::none(peer),
+                    Piece::new(Kind::Put, Source::EMPTY, None),
+                    0,
+                );
+            }
+        }
+        self.flush_locally(runtime, peer)
+    }
+
+    /// Waits only for those that still use this rank's buffers.
+    #[inline(never)]
+    pub fn flush_locally(&self, runtime: &Runtime, peer: PeerId) -> Result {
         let mut books = self.books.enter();
         if let Some(batch) = entry(&mut books.peers, peer).close(|| None) {
             let is_done = || self.books.enter().peers[peer.index()].is_retired(batch);

@@ -27,6 +27,8 @@ pub const CLEAR: u8 = 5;
 pub const DATA: u8 = 6;
 /// The sender's key for an offer that the receiver is done with, as a `u64`.
 pub const TAKEN: u8 = 7;
+/// An [`Offer`] of an eager message that lies in its sender's arena. The receiver copies it at once, or ignores it.
+pub const LOAN: u8 = 8;
 
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]

@@ -104,6 +104,14 @@ size_t rsamsh_minimum_alignment(opal_info_t *info)
     return value > 0 ? value : 0;
 }
 
+bool rsamsh_allows_gaps(opal_info_t *info)
+{
+    bool value = false;
+    int is_there = 0;
+    return info != NULL && opal_info_get_bool(info, "alloc_shared_noncontig", &value, &is_there) == OPAL_SUCCESS &&
+           is_there && value;
+}
+
 static info_text accept_hint(opal_infosubscriber_t *win, info_text key, info_text value)
 {
     (void)win, (void)key;
@@ -115,7 +123,9 @@ static info_text set_no_locks(opal_infosubscriber_t *subscriber, info_text key, 
     ompi_win_t *win = (ompi_win_t *)subscriber;
     bool is_set = opal_str_to_bool(value);
     (void)key;
-    win->w_flags = is_set ? win->w_flags | OMPI_WIN_NO_LOCKS : win->w_flags & ~OMPI_WIN_NO_LOCKS;
+    /* The stock components let such windows be locked anyway. */
+    if (win->w_flavor != MPI_WIN_FLAVOR_ALLOCATE && win->w_flavor != MPI_WIN_FLAVOR_SHARED)
+        win->w_flags = is_set ? win->w_flags | OMPI_WIN_NO_LOCKS : win->w_flags & ~OMPI_WIN_NO_LOCKS;
     return is_set ? "true" : "false";
 }
 
@@ -126,6 +136,8 @@ void rsamsh_subscribe(ompi_win_t *win)
     opal_infosubscribe_subscribe(&win->super, "accumulate_ops", "same_op_no_op", accept_hint);
     opal_infosubscribe_subscribe(&win->super, "same_size", "false", accept_hint);
     opal_infosubscribe_subscribe(&win->super, "same_disp_unit", "false", accept_hint);
+    if (win->w_flavor == MPI_WIN_FLAVOR_SHARED)
+        opal_infosubscribe_subscribe(&win->super, "alloc_shared_noncontig", "false", accept_hint);
 }
 
 static int free_request(ompi_request_t **place)

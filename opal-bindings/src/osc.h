@@ -13,6 +13,7 @@ enum {
     RSAMSH_FLAVOR_CREATE = MPI_WIN_FLAVOR_CREATE,
     RSAMSH_FLAVOR_ALLOCATE = MPI_WIN_FLAVOR_ALLOCATE,
     RSAMSH_FLAVOR_DYNAMIC = MPI_WIN_FLAVOR_DYNAMIC,
+    RSAMSH_FLAVOR_SHARED = MPI_WIN_FLAVOR_SHARED,
     RSAMSH_WIN_UNIFIED = MPI_WIN_UNIFIED,
     RSAMSH_LOCK_EXCLUSIVE = MPI_LOCK_EXCLUSIVE,
     RSAMSH_MODE_NOCHECK = MPI_MODE_NOCHECK,
@@ -47,6 +48,8 @@ int rsamsh_select_other(ompi_win_t *win, void **base, size_t size, int unit, omp
                         opal_info_t *info, int flavor, int *model);
 /* The value of mpi_minimum_memory_alignment, or 0. */
 size_t rsamsh_minimum_alignment(opal_info_t *info);
+/* The value of alloc_shared_noncontig. */
+bool rsamsh_allows_gaps(opal_info_t *info);
 /* Has MPI_Win_get_info show the keys that are in force, and keeps the window's flag for no_locks up to date. */
 void rsamsh_subscribe(ompi_win_t *win);
 

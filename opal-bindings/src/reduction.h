@@ -20,6 +20,9 @@ enum rsamsh_op {
 };
 enum rsamsh_op rsamsh_op_of(MPI_Op op);
 
+/* The types that a program can name have the first Fortran handles, and always the same. */
+enum { RSAMSH_NAMED_TYPES = 73, RSAMSH_HANDLE_OFFSET = offsetof(ompi_datatype_t, d_f_to_c_index) };
+
 enum rsamsh_class {
     RSAMSH_CLASS_NONE,
     RSAMSH_CLASS_SIGNED,

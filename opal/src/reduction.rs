@@ -1,6 +1,7 @@
 //! MPI's predefined operations and types, and which of the engine's kernels do their arithmetic.
 
 use std::ffi::c_int;
+use std::sync::OnceLock;
 
 use engine::{Datatype, Op};
 use opal_sys::*;
@@ -39,21 +40,83 @@ impl Operator {
 #[derive(Clone, Copy)]
 pub struct Basic {
     raw: *mut ompi_datatype_t,
-    description: rsamsh_basic,
+    /// A bit for each operation that MPI has for it.
+    allowed: u16,
+    datatype: Option<Datatype>,
 }
 
+fn allowed(class: rsamsh_class) -> u16 {
+    const fn bits(first: rsamsh_op, last: rsamsh_op) -> u16 {
+        (2 << last) - (1 << first)
+    }
+    bits(RSAMSH_OP_REPLACE, RSAMSH_OP_NO_OP)
+        | match class {
+            RSAMSH_CLASS_SIGNED | RSAMSH_CLASS_UNSIGNED => bits(RSAMSH_OP_SUM, RSAMSH_OP_BXOR),
+            RSAMSH_CLASS_REAL => bits(RSAMSH_OP_SUM, RSAMSH_OP_PROD),
+            RSAMSH_CLASS_COMPLEX => 1 << RSAMSH_OP_SUM | 1 << RSAMSH_OP_PROD,
+            RSAMSH_CLASS_LOGICAL => bits(RSAMSH_OP_LAND, RSAMSH_OP_BXOR),
+            RSAMSH_CLASS_PAIR => bits(RSAMSH_OP_MAXLOC, RSAMSH_OP_MINLOC),
+            _ => 0,
+        }
+}
+
+fn engines_type(basic: rsamsh_basic, size: usize) -> Option<Datatype> {
+    use Datatype::*;
+    let types: &[_] = match basic.class {
+        _ if !basic.is_like_c => &[],
+        RSAMSH_CLASS_SIGNED => &[I8, I16, I32, I64],
+        RSAMSH_CLASS_REAL => &[F32, F64, LongDouble],
+        RSAMSH_CLASS_COMPLEX => &[ComplexF32, ComplexF64, ComplexLongDouble],
+        _ => &[U8, U16, U32, U64],
+    };
+    types.iter().copied().find(|datatype| datatype.size() == size)
+}
+
+/// What has been found out about each named type.
+static KNOWN: [OnceLock<(u16, Option<Datatype>)>; RSAMSH_NAMED_TYPES as usize] =
+    [const { OnceLock::new() }; _];
+
 impl Basic {
-    /// `datatype`, if it is one.
+    /// `raw`, if it is a named type that has been met before.
     ///
     /// # Safety
     /// It must be live.
     #[inline(always)]
-    pub unsafe fn new(datatype: *mut ompi_datatype_t) -> Option<Self> {
+    pub unsafe fn known(raw: *mut ompi_datatype_t) -> Option<Self> {
+        // SAFETY: the caller's promise.
+        let &(allowed, datatype) = unsafe { Self::memory(raw) }?.get()?;
+        Some(Self { raw, allowed, datatype })
+    }
+
+    /// # Safety
+    /// `raw` must be live.
+    #[inline(always)]
+    unsafe fn memory(
+        raw: *mut ompi_datatype_t,
+    ) -> Option<&'static OnceLock<(u16, Option<Datatype>)>> {
+        // SAFETY: it is live, and has an `int32_t` there.
+        KNOWN
+            .get(unsafe { raw.byte_add(RSAMSH_HANDLE_OFFSET as usize).cast::<u32>().read() }
+                as usize)
+    }
+
+    /// `raw`, if it is predefined.
+    ///
+    /// # Safety
+    /// It must be live.
+    pub unsafe fn new(raw: *mut ompi_datatype_t) -> Option<Self> {
         // SAFETY: the caller's promise.
         unsafe {
-            let flags = i32::from((*datatype.cast::<opal_datatype_t>()).flags);
-            (flags & RSAMSH_DATATYPE_IS_PREDEFINED != 0)
-                .then(|| Self { raw: datatype, description: rsamsh_classify(datatype) })
+            let (flags, size) =
+                ((*raw.cast::<opal_datatype_t>()).flags, (*raw.cast::<opal_datatype_t>()).size);
+            (i32::from(flags) & RSAMSH_DATATYPE_IS_PREDEFINED != 0).then_some(())?;
+            let classify = || {
+                let basic = rsamsh_classify(raw);
+                (allowed(basic.class), engines_type(basic, size))
+            };
+            let (allowed, datatype) =
+                Self::memory(raw).map_or_else(classify, |memory| *memory.get_or_init(classify));
+            Some(Self { raw, allowed, datatype })
         }
     }
 
@@ -83,37 +146,13 @@ impl Basic {
     /// Whether MPI has that operation for it.
     #[inline(always)]
     pub fn allows(self, operator: Operator) -> bool {
-        const fn bits(first: rsamsh_op, last: rsamsh_op) -> u32 {
-            (2 << last) - (1 << first)
-        }
-        let allowed = match self.description.class {
-            RSAMSH_CLASS_SIGNED | RSAMSH_CLASS_UNSIGNED => bits(RSAMSH_OP_SUM, RSAMSH_OP_BXOR),
-            RSAMSH_CLASS_REAL => bits(RSAMSH_OP_SUM, RSAMSH_OP_PROD),
-            RSAMSH_CLASS_COMPLEX => 1 << RSAMSH_OP_SUM | 1 << RSAMSH_OP_PROD,
-            RSAMSH_CLASS_LOGICAL => bits(RSAMSH_OP_LAND, RSAMSH_OP_BXOR),
-            RSAMSH_CLASS_PAIR => bits(RSAMSH_OP_MAXLOC, RSAMSH_OP_MINLOC),
-            _ => 0,
-        };
-        (allowed | bits(RSAMSH_OP_REPLACE, RSAMSH_OP_NO_OP)) >> operator.name & 1 != 0
+        self.allowed >> operator.name & 1 != 0
     }
 
     /// What the engine has for it.
     #[inline(always)]
     pub fn datatype(self) -> Option<Datatype> {
-        use Datatype::*;
-        let by_size: &[_] = match self.description.class {
-            _ if !self.description.is_like_c => &[],
-            RSAMSH_CLASS_SIGNED => &[Some(I8), Some(I16), Some(I32), Some(I64)],
-            RSAMSH_CLASS_REAL => &[None, None, Some(F32), Some(F64), Some(LongDouble)],
-            RSAMSH_CLASS_COMPLEX => {
-                &[None, None, None, Some(ComplexF32), Some(ComplexF64), Some(ComplexLongDouble)]
-            }
-            _ => &[Some(U8), Some(U16), Some(U32), Some(U64)],
-        };
-        by_size
-            .get(self.size().trailing_zeros() as usize)
-            .copied()?
-            .filter(|found| found.size() == self.size())
+        self.datatype
     }
 }
 

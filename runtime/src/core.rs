@@ -153,6 +153,18 @@ impl Runtime {
         self.one_sided.start(&self.node, task, would_retry)
     }
 
+    /// As [`engine::Origin::post`].
+    #[inline(always)]
+    pub fn post(&self, to: PeerId, task: &Trusted<()>) -> Option<()> {
+        self.one_sided.post(to, task)
+    }
+
+    /// As [`engine::Origin::are_posts_served`].
+    #[inline(always)]
+    pub fn are_posts_served(&self, to: PeerId) -> bool {
+        self.one_sided.are_posts_served(to)
+    }
+
     /// Polls every client, and rests if nothing has happened for long. Returns how much happened.
     #[inline(always)]
     pub fn progress(&self) -> usize {
@@ -186,6 +198,8 @@ impl Runtime {
                 }
             }
         });
+        // What was waited for need not have come through a lane.
+        self.idle.count(1);
     }
 
     /// Waits for queued messages to get into their rings, where they outlive this process.

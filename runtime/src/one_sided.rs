@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use config::{Counter, Settings};
-use engine::{AddressSpace, Fault, Kind, Origin, ShmOutlet, Task, Trusted};
+use engine::{AddressSpace, Fault, Kind, Origin, Request, ShmOutlet, Task, Trusted};
 use opal::btl::completion::Completion;
 use opal::btl::endpoint::BtlEndpoint;
 use shm::{Lane, Node, PeerId, Receiver};
@@ -50,6 +50,17 @@ impl Token {
     }
 }
 
+/// One that has no bytes only asks for an answer.
+#[inline(always)]
+fn count(request: Request) {
+    match request.kind {
+        _ if request.len == 0 => {}
+        Kind::Put => COUNTS.raise_alone(Counter::Puts),
+        Kind::Get => COUNTS.raise_alone(Counter::Gets),
+        _ => COUNTS.raise_alone(Counter::Atomics),
+    }
+}
+
 pub struct OneSided {
     origin: Gate<Origin<ShmOutlet, Receiver, Trusted<Token>>>,
     is_busy: AtomicBool,
@@ -85,14 +96,21 @@ impl OneSided {
         if would_retry && origin.is_crowded() {
             return false;
         }
-        COUNTS.raise_alone(match task.request().kind {
-            Kind::Put => Counter::Puts,
-            Kind::Get => Counter::Gets,
-            _ => Counter::Atomics,
-        });
+        count(task.request());
         origin.start(to, task);
         self.is_busy.store(true, Relaxed);
         true
+    }
+
+    #[inline(always)]
+    pub fn post(&self, to: PeerId, task: &Trusted<()>) -> Option<()> {
+        let mut origin = self.origin.try_enter()?;
+        origin.post(to, task).map(|()| count(task.request()))
+    }
+
+    #[inline(always)]
+    pub fn are_posts_served(&self, to: PeerId) -> bool {
+        self.origin.enter().are_posts_served(to)
     }
 
     /// Hands the operations that have ended to `done`, with no gate held. Returns how much happened.

@@ -119,11 +119,11 @@ impl Node {
     }
 
     /// Maps one of the segments of `peer`. This waits for that process's service thread.
-    pub fn attach(&self, peer: PeerId, segment: SegmentId) -> Result<Region, Error> {
+    pub fn attach(&self, user: User, peer: PeerId, segment: SegmentId) -> Result<Region, Error> {
         let owner = self.peers.address(peer);
         match self.address.interconnect_to(&owner)? {
             Interconnect::Memory => {
-                segments::attach(&owner, segment, self.settings.connect_timeout)
+                segments::attach(&owner, (user, segment), self.settings.connect_timeout)
             }
             Interconnect::Scif => Err(Error::NoSegment),
         }
@@ -139,7 +139,9 @@ impl Node {
     /// owners' service threads, so call it with no lock held.
     pub fn map_wanted(&self) {
         for (peer, link) in self.peers.links() {
-            link.arena().inspect(|arena| arena.map_wanted(|segment| self.attach(peer, segment)));
+            link.arena().inspect(|arena| {
+                arena.map_wanted(|segment| self.attach(User::Transport, peer, segment))
+            });
         }
     }
 

@@ -399,19 +399,20 @@ fn a_segment_can_be_attached_at_any_time_until_its_owner_drops_it() {
     let byte = |region: &Region| region.source(9999, 1).unwrap().take::<u8>();
     for user in [User::Transport, User::Program] {
         let segment = b.node.create_segment(user, 10_000).unwrap();
-        let (id, region) = (segment.id(), a.node.attach(owner, segment.id()).unwrap());
+        let (id, region) = (segment.id(), a.node.attach(user, owner, segment.id()).unwrap());
         Sink::put_value(&mut region.sink(9999, 1), &7_u8);
         assert_eq!((region.len(), byte(segment.region())), (10_000, Some(7)));
         drop(segment);
         assert!(
-            matches!(a.node.attach(owner, id), Err(Error::NoSegment)) && byte(&region) == Some(7)
+            matches!(a.node.attach(user, owner, id), Err(Error::NoSegment))
+                && byte(&region) == Some(7)
         );
         // The first needed no link, and the second comes after one.
         a.connect(&b);
     }
     let segment = b.node.create_segment(User::Transport, 1).unwrap();
     drop(b);
-    assert!(matches!(a.node.attach(owner, segment.id()), Err(Error::Absent)));
+    assert!(matches!(a.node.attach(User::Transport, owner, segment.id()), Err(Error::Absent)));
 }
 
 #[test]

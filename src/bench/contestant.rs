@@ -67,11 +67,15 @@ pub fn all(options: &Options) -> Result<Vec<Contestant>> {
     // Without these, UCX or the cm PML could take over unnoticed.
     let through = |btl| words(&format!("--mca pml ob1 --mca osc rdma,sm --mca btl {btl},self"));
     let over_loopback = [through("tcp"), words("--mca btl_tcp_if_include lo")].concat();
-    let has_own_pml = options.mca.chunks(2).any(|pair| pair[0] == "pml");
+    let unless_given = |(key, value): (&str, &str)| {
+        let is_given = options.mca.chunks(2).any(|pair| pair[0] == key);
+        if is_given { Vec::new() } else { words(&format!("--mca {key} {value}")) }
+    };
     let mut ours = match options.emulation {
         Some(_) => over_loopback.clone(),
-        None if has_own_pml => words("--mca osc rdma,sm --mca btl rsamsh,self"),
-        None => words("--mca pml ^ucx,cm --mca osc rdma,sm --mca btl rsamsh,self"),
+        None => {
+            [("pml", "^ucx,cm"), ("osc", "^ucx"), ("btl", "rsamsh,self")].map(unless_given).concat()
+        }
     };
     ours.extend(words("--mca btl_rsamsh_stats 1"));
     ours.extend(options.mca.chunks(2).flat_map(|pair| [&["--mca".to_owned()], pair].concat()));

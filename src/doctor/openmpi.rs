@@ -96,9 +96,13 @@ impl OpenMpi {
         self.says("ompi:version:full").unwrap_or_default()
     }
 
-    /// Whether it has loaded the component.
+    /// Whether it has loaded rsamsh's component of that framework.
+    pub fn has_component(&self, framework: &str) -> bool {
+        self.says(&format!("mca:{framework}:rsamsh:version")).is_some()
+    }
+
     pub fn has_rsamsh(&self) -> bool {
-        self.says("mca:btl:rsamsh:version").is_some()
+        self.has_component("btl")
     }
 
     fn about_parameter(&self, name: &str, field: &str) -> Option<&str> {

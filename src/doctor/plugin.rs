@@ -8,7 +8,8 @@ use config::Diagnosis;
 use super::openmpi::{OpenMpi, SERIES};
 use super::quoted;
 use super::report::{Report, Topic};
-use crate::installation::{OPENMPI_VERSION, PLUGIN, PML_LINK, SEARCH_PATH, own_plugin_folder};
+use super::settings::admitting;
+use crate::installation::{LINKS, OPENMPI_VERSION, PLUGIN, SEARCH_PATH, own_plugin_folder};
 
 const NO_DLOPEN: &str = "mca_base_component_disable_dlopen";
 
@@ -66,7 +67,11 @@ pub fn examine(openmpi: &OpenMpi, report: &mut Report) -> bool {
             report.warning(
                 Topic::Plugin,
                 message,
-                format!("rm -f {} {}", quoted(&hidden), quoted(hidden.with_file_name(PML_LINK))),
+                format!(
+                    "rm -f {} {}",
+                    quoted(&hidden),
+                    LINKS.map(|link| quoted(hidden.with_file_name(link))).join(" ")
+                ),
             );
         }
     }
@@ -110,14 +115,35 @@ fn report_absence(
     report.problem(Topic::Plugin, message, openmpi.setting(SEARCH_PATH, &mended.to_string_lossy()));
 }
 
-/// The command that makes the PML's link beside the plugin at `place`.
+/// The command that makes the links beside the plugin at `place`.
 fn linking(place: &Path) -> String {
-    format!("ln -sf {PLUGIN} {}", quoted(place.with_file_name(PML_LINK)))
+    LINKS.map(|link| format!("ln -sf {PLUGIN} {}", quoted(place.with_file_name(link)))).join(" && ")
 }
 
 /// That for the plugin which Open MPI loads, unless rsamsh is built in.
-pub fn mending_link(openmpi: &OpenMpi) -> Option<String> {
+fn mending_links(openmpi: &OpenMpi) -> Option<String> {
     Some(linking(&search_path(openmpi).iter().find(|folder| has_plugin(folder))?.join(PLUGIN)))
+}
+
+/// Says why a job did not get rsamsh's component of `framework`, which nothing made step aside, and got `slower`.
+pub fn report_unused(
+    openmpi: &OpenMpi,
+    framework: &str,
+    (topic, slower): (Topic, &str),
+    report: &mut Report,
+) {
+    let list = openmpi.parameter(framework).unwrap_or_default();
+    // A list that names a missing component is an error.
+    if let Some(mended) = admitting(list, "rsamsh").filter(|_| openmpi.has_component(framework)) {
+        let origin = format!("{framework} is set to {list} by {}", openmpi.source_of(framework));
+        report.warning(topic, format!("{slower}: {origin}"), openmpi.setting(framework, &mended));
+    } else if let Some(fix) = mending_links(openmpi) {
+        let message =
+            format!("{slower}: mca_{framework}_rsamsh.so is missing, or is no link to the plugin");
+        report.warning(topic, message, fix);
+    } else {
+        report.ok(topic, format!("{slower}. This Open MPI was built without that"));
+    }
 }
 
 /// The command that puts a plugin for this Open MPI at `place`.

@@ -3,20 +3,19 @@
 use config::{Cause, Counter};
 
 use super::openmpi::OpenMpi;
-use super::plugin::mending_link;
+use super::plugin::report_unused;
 use super::report::{Report, Topic};
 use super::settings::admitting;
 use super::trial::Trial;
-use crate::installation::PML_LINK;
 
 pub fn examine(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
     // A list that names a missing component is an error.
-    let is_there = openmpi.says("mca:pml:rsamsh:version").is_some();
+    let is_there = openmpi.has_component("pml");
     let choosing_ob1 = || openmpi.setting("pml", if is_there { "ob1,rsamsh" } else { "ob1" });
     let mut chosen =
         trial.after("select: component ").filter_map(|rest| rest.strip_suffix(" selected"));
     match chosen.find(|name| *name != "monitoring") {
-        Some("ob1") => examine_ob1(openmpi, trial, is_there, report),
+        Some("ob1") => examine_ob1(openmpi, trial, report),
         Some(other) => {
             let message = format!(
                 "{other} is chosen, and bypasses all BTLs. The fix also takes it out of traffic between hosts"
@@ -39,7 +38,7 @@ fn origin(openmpi: &OpenMpi) -> String {
     format!("pml is set to {} by {}", list(openmpi), openmpi.source_of("pml"))
 }
 
-fn examine_ob1(openmpi: &OpenMpi, trial: &Trial, is_there: bool, report: &mut Report) {
+fn examine_ob1(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
     const SLOWER: &str = "ob1 over rsamsh's BTL, which is slower than rsamsh's own PML";
     let was_tried = |rival: &&str| {
         trial.after("select: initializing pml component ").any(|tried| tried == *rival)
@@ -58,19 +57,7 @@ fn examine_ob1(openmpi: &OpenMpi, trial: &Trial, is_there: bool, report: &mut Re
         good("ob1, which uses BTLs");
     } else if let Some(why) = trial.diagnoses().find(|why| why.cause == Cause::NoPml) {
         good(&format!("{SLOWER}. That steps aside, as {}", why.what));
-    } else if let Some(mended) = admitting(list(openmpi), "rsamsh").filter(|_| is_there) {
-        report.warning(
-            Topic::Pml,
-            format!("{SLOWER}: {}", origin(openmpi)),
-            openmpi.setting("pml", &mended),
-        );
-    } else if let Some(fix) = mending_link(openmpi) {
-        report.warning(
-            Topic::Pml,
-            format!("{SLOWER}: {PML_LINK} is missing, or is no link to the plugin"),
-            fix,
-        );
     } else {
-        good(&format!("{SLOWER}. This Open MPI was built without that"));
+        report_unused(openmpi, "pml", (Topic::Pml, SLOWER), report);
     }
 }

@@ -19,7 +19,7 @@ pub const GIVEN_SEARCH_PATH: &str = "rsamsh: rank was given the search path ";
 /// Both series have this name, and the same interface behind it.
 const LIBMPI: &str = "libmpi.so.40";
 
-/// The two ranks swap a long message, and put a word in each other's window.
+/// The two ranks swap a long message, put a word in each other's window, and ask for memory.
 pub fn be_rank(libdir: &Path) -> Result<()> {
     if let Ok(path) = env::var("OMPI_MCA_mca_base_component_path") {
         eprintln!("{GIVEN_SEARCH_PATH}{path}");
@@ -77,6 +77,12 @@ pub fn be_rank(libdir: &Path) -> Result<()> {
             && succeeds!(MPI_Win_free(&mut window => *mut Pointer));
         ensure!(is_put && received[8..16] == received[..8], "a put did not arrive as it was sent");
     }
+    let mut block = null_mut();
+    ensure!(
+        succeeds!(MPI_Alloc_mem(16 => isize, no_info => Pointer, &mut block => *mut Pointer))
+            && succeeds!(MPI_Free_mem(block => Pointer)),
+        "MPI gave no memory"
+    );
     ensure!(
         succeeds!(MPI_Barrier(world => Pointer)) && succeeds!(MPI_Finalize()),
         "MPI did not end"

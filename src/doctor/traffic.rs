@@ -1,9 +1,10 @@
 //! What carried the trial's messages and puts, and if rsamsh did not, why.
 
-use config::{Cause, Counter, PREFIX};
+use config::{Cause, Counter, PREFIX, Parameter};
 
 use super::host::raising_limit;
 use super::openmpi::OpenMpi;
+use super::plugin::report_unused;
 use super::quoted;
 use super::rank::GIVEN_SEARCH_PATH;
 use super::report::{Report, Topic};
@@ -36,23 +37,66 @@ fn misleading_search_path<'a>(openmpi: &OpenMpi, trial: &'a Trial) -> Option<&'a
 }
 
 fn examine_windows(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
-    if trial.ranks_with(Counter::Puts) == 2 {
-        return report.ok(Topic::Windows, "rsamsh carried its puts, through osc/rdma");
+    const OWN: &str = "rsamsh's own osc within a host";
+    const RDMA: &str = "osc/rdma over rsamsh's BTL, which is slower than rsamsh's own osc";
+    const OTHER: &str = "rsamsh did not carry the job's puts";
+    let is_carried = trial.ranks_with(Counter::Puts) == 2;
+    let aside = trial.diagnoses().find(|why| why.cause == Cause::NoOsc).map(|why| why.what);
+    let aside = aside
+        .or((trial.ranks_with(Counter::ScifSends) > 0).then(|| "the ranks talk over SCIF".into()));
+    match (trial.ranks_with(Counter::Windows) == 2, aside) {
+        (true, _) if trial.ranks_with(Counter::ArenaBlocks) == 2 => report
+            .ok(Topic::Windows, format!("{OWN}, and peers can map the memory of MPI_Alloc_mem")),
+        (true, _) => examine_pool(
+            openmpi,
+            &format!("{OWN}, but peers cannot map the memory of MPI_Alloc_mem"),
+            report,
+        ),
+        (false, Some(why)) if is_carried => {
+            report.ok(Topic::Windows, format!("{RDMA}. That steps aside, as {why}"))
+        }
+        (false, Some(_)) => {
+            let list = openmpi.parameter("osc").unwrap_or_default();
+            let (why, mended) = match admitting(list, "rdma") {
+                Some(mended) => {
+                    (format!("osc is set to {list} by {}", openmpi.source_of("osc")), mended)
+                }
+                None => {
+                    ("another component was preferred to osc/rdma".to_owned(), "^ucx".to_owned())
+                }
+            };
+            report.warning(
+                Topic::Windows,
+                format!("{OTHER}: {why}"),
+                openmpi.setting("osc", &mended),
+            );
+        }
+        (false, None) => report_unused(
+            openmpi,
+            "osc",
+            (Topic::Windows, if is_carried { RDMA } else { OTHER }),
+            report,
+        ),
     }
-    let list = openmpi.parameter("osc").unwrap_or_default();
-    let (why, mended) = match admitting(list, "rdma") {
-        Some(mended) => (format!("osc is set to {list} by {}", openmpi.source_of("osc")), mended),
-        None => ("another component was preferred to osc/rdma".to_owned(), "^ucx".to_owned()),
-    };
-    let message = format!("rsamsh did not carry the job's puts: {why}");
-    report.warning(Topic::Windows, message, openmpi.setting("osc", &mended));
+}
+
+fn examine_pool(openmpi: &OpenMpi, slower: &str, report: &mut Report) {
+    let name = format!("{PREFIX}alloc_mem_max");
+    let default = Parameter::named("alloc_mem_max").expect("it is in the table").default;
+    if openmpi.parameter(&name).is_some_and(|value| value != default) {
+        let message = format!("{slower}: {name} is set by {}", openmpi.source_of(&name));
+        report.warning(Topic::Windows, message, openmpi.setting(&name, default));
+    } else {
+        report_unused(openmpi, "mpool", (Topic::Windows, slower), report);
+    }
 }
 
 /// For a job that rsamsh did not carry, although nothing spoke against it.
 fn explain_failure(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
-    let why = trial
-        .diagnoses()
-        .find(|diagnosis| !diagnosis.cause.is_of_single_copy() && diagnosis.cause != Cause::NoPml);
+    let why = trial.diagnoses().find(|diagnosis| {
+        !diagnosis.cause.is_of_single_copy()
+            && ![Cause::NoPml, Cause::NoOsc].contains(&diagnosis.cause)
+    });
     let fix = match why.as_ref().map(|why| why.cause) {
         Some(Cause::OpenFiles) => raising_limit('n'),
         Some(Cause::AddressSpace) => raising_limit('v'),

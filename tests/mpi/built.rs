@@ -23,13 +23,16 @@ pub fn plugin() -> PathBuf {
 pub fn install(file: &Path, folder: &Path) {
     fs::create_dir_all(folder).unwrap();
     fs::copy(file, folder.join(PLUGIN)).expect("the plugin is not built; run scripts/test");
-    let link = folder.join("mca_pml_rsamsh.so");
-    if !link.exists() {
-        std::os::unix::fs::symlink(PLUGIN, link).unwrap();
+    for link in
+        ["pml", "osc", "mpool"].map(|framework| folder.join(format!("mca_{framework}_rsamsh.so")))
+    {
+        if !link.exists() {
+            std::os::unix::fs::symlink(PLUGIN, link).unwrap();
+        }
     }
 }
 
-/// Whether jobs go through ob1 and the BTL, unless their test says which way.
+/// Whether jobs go through ob1, osc/rdma and the BTL, unless their test says which way.
 pub fn is_through_btl() -> bool {
     env::var_os("RSAMSH_THROUGH_BTL").is_some()
 }

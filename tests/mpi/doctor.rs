@@ -190,6 +190,15 @@ fn parameters_that_stand_in_the_way_are_found_with_their_source() {
             "is no link",
         ),
         ("export OMPI_MCA_osc=sm".into(), "warning", "windows", "osc is set to sm"),
+        ("export OMPI_MCA_osc=rdma,sm".into(), "warning", "windows", "osc/rdma over rsamsh's BTL"),
+        ("rm ~/.openmpi/components/mca_osc_rsamsh.so".into(), "warning", "windows", "is missing"),
+        ("export OMPI_MCA_mpool=^rsamsh".into(), "warning", "windows", "mpool is set to ^rsamsh"),
+        (
+            "export OMPI_MCA_btl_rsamsh_alloc_mem_max=0".into(),
+            "warning",
+            "windows",
+            "alloc_mem_max is set by",
+        ),
         (
             "export OMPI_MCA_btl_rsamsh_single_copy=off".into(),
             "warning",
@@ -218,12 +227,20 @@ fn parameters_that_stand_in_the_way_are_found_with_their_source() {
 }
 
 #[test]
-fn the_pml_is_named_and_so_is_what_it_steps_aside_for() {
-    let message = |script| report(script)["findings"][3]["message"].as_str().unwrap().to_owned();
-    assert!(message("rsamsh doctor").starts_with("rsamsh's own"));
-    assert!(
-        message("rsamsh doctor --mca pml_monitoring_enable 1").contains("the job monitors or logs")
-    );
+fn each_layer_is_named_and_so_is_what_it_steps_aside_for() {
+    for (script, words) in [
+        ("rsamsh doctor", "rsamsh's own"),
+        ("rsamsh doctor --mca pml_monitoring_enable 1", "the job monitors or logs"),
+    ] {
+        let report = report(script);
+        for layer in [3, 5].map(|at| &report["findings"][at]) {
+            let message = layer["message"].as_str().unwrap();
+            assert!(
+                message.contains(words)
+                    && message.starts_with("rsamsh's own") == (script == "rsamsh doctor")
+            );
+        }
+    }
 }
 
 #[test]

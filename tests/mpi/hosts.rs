@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
-use crate::built::{is_built_in, is_series_5};
+use crate::built::{is_built_in, is_series_5, is_through_btl};
 use crate::job::Job;
 use crate::outcome::Outcome;
 
 fn across(job: Job, hosts: usize) -> Job {
     // On 4.1, osc/rdma needs one BTL that reaches every rank.
-    let osc = if is_series_5() { "rdma,sm" } else { "pt2pt" };
+    let own = if is_through_btl() { "" } else { "rsamsh," };
+    let osc = &format!("{own}{}", if is_series_5() { "rdma,sm" } else { "pt2pt" });
     job.mca("btl", "rsamsh,tcp,self").mca("osc", osc).across_hosts(hosts)
 }
 
@@ -112,6 +113,13 @@ fn every_atomic_between_two_hosts_is_left_to_tcp() {
     // Stock 5.0 gets some of them wrong.
     needs!(RIGHT_TCP_ATOMICS, HOSTS);
     assert_left_to_tcp("atomic_values");
+}
+
+#[test]
+fn a_window_that_spans_hosts_is_left_to_another_osc() {
+    needs!(HOSTS);
+    let outcome = across(Job::new("cases/core/cas_counter").ranks(4), 2).pass();
+    assert_eq!(outcome.shows(&[("connections", 4)]).total("windows"), 0);
 }
 
 #[test]

@@ -45,7 +45,7 @@ fn a_btl_with_sound_puts_and_gets_is_left_the_large_ones() {
 fn a_truncated_message_stays_inside_its_buffer() {
     needs!(PATCHED);
     Job::new("cases/messages/truncated").through_btl().pass().shows(&[("gets", 1)]);
-    Job::new("cases/upstream/strided_fetch").pass().shows(&[("atomics", 1)]);
+    Job::new("cases/windows/strided_fetch").through_btl().pass().shows(&[("atomics", 1)]);
 }
 
 #[test]

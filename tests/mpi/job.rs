@@ -68,13 +68,19 @@ impl Job {
             name,
         };
         let job = if is_built_in() { job } else { job.plugin(&plugin()) };
-        let job = if is_through_btl() { job.through_btl() } else { job.through_pml() };
-        job.mca("osc", "rdma,sm").mca("btl", "rsamsh,self").set("stats", "1")
+        let job =
+            if is_through_btl() { job.through_btl() } else { job.through_pml().through_osc() };
+        job.mca("btl", "rsamsh,self").set("stats", "1")
     }
 
-    /// Has ob1 carry its messages.
+    /// Has ob1 carry its messages, and osc/rdma serve its windows.
     pub fn through_btl(self) -> Self {
-        self.mca("pml", "ob1").without_pml()
+        self.mca("pml", "ob1").mca("osc", "rdma,sm").without_pml()
+    }
+
+    /// Has rsamsh's own osc serve the windows that it can.
+    pub fn through_osc(self) -> Self {
+        self.mca("osc", "rsamsh,rdma,sm")
     }
 
     /// Has rsamsh's own PML carry those that it can.
@@ -210,6 +216,12 @@ impl Job {
         assert_eq!(lines.count(), lines_each * self.ranks, "something else was printed");
         if lines_each > 0 && outcome.total("sends") > 0 && outcome.total("scif_sends") == 0 {
             assert_eq!(outcome.total("pml_sends") > 0, self.uses_pml, "another PML was used");
+        }
+        let is_local =
+            self.wrapper.is_empty() && lines_each > 0 && outcome.total("scif_sends") == 0;
+        if is_local && outcome.total("puts") + outcome.total("atomics") > 0 {
+            let uses_osc = self.mca.get("osc").is_none_or(|list| list.contains("rsamsh"));
+            assert_eq!(outcome.total("windows") > 0, uses_osc, "another osc was used");
         }
         outcome
     }

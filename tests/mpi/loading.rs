@@ -16,7 +16,11 @@ fn assert_declines(job: Job, reason: &str) {
 #[test]
 fn the_plugin_exports_only_its_components() {
     let symbols = stdout_of(Command::new("nm").args(["-D", "--defined-only", "-j"]).arg(plugin()));
-    assert_eq!(symbols, "mca_btl_rsamsh_component\nmca_pml_rsamsh_component\n");
+    assert!(
+        symbols
+            .lines()
+            .eq(["btl", "mpool", "osc", "pml"].map(|name| format!("mca_{name}_rsamsh_component")))
+    );
 }
 
 #[test]
@@ -25,7 +29,7 @@ fn once_installed_it_is_chosen_with_no_flag() {
     install(&plugin(), &job.folder.path().join(".openmpi/components"));
     job.has_search_path = false;
     job.mca.retain(|key, _| key == "btl_rsamsh_stats");
-    job.pass().shows(&[("sends", 8), ("puts", 50_000), ("gets", 50_000), ("atomics", 50_000)]);
+    job.pass().shows(&[("sends", 8), ("windows", 2), ("puts", 2), ("gets", 2), ("atomics", 2)]);
 }
 
 #[test]
@@ -63,7 +67,7 @@ fn it_needs_no_symbol_of_libmpi() {
     assert!(!symbols.contains("__sync_") && !symbols.contains("__atomic_"));
     let of_libmpi: Vec<_> = symbols
         .lines()
-        .filter(|line| line.contains(" ompi_") || line.contains(" mca_pml"))
+        .filter(|line| [" ompi_", " mca_pml", " PMPI_"].iter().any(|start| line.contains(start)))
         .collect();
     assert!(!of_libmpi.is_empty() && of_libmpi.iter().all(|line| line.contains(" w ")));
 }

@@ -28,3 +28,4 @@ mod standin;
 mod tally;
 mod threads;
 mod traffic;
+mod windows;

@@ -315,7 +315,7 @@ int main(int count, char **arguments)
     MPI_Comm_size(WORLD, &ranks);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     MPI_Buffer_attach(zeroed(ATTACHED), ATTACHED);
-    make_types(seed, types);
+    make_types(seed, MPI_2INT, types);
     for (int at = 0; at < THREADS; at++) {
         plans[at].common = seed * THREADS + at, plans[at].own = plans[at].common * 64 + rank;
         make_comms(plans[at].comms);

@@ -10,7 +10,7 @@ static inline int below(uint64_t *state, int bound)
 }
 
 /* One that is made of `inner`, with gaps and in any order, but with no overlap and a lower bound of 0. */
-static inline MPI_Datatype wrap(uint64_t *state, MPI_Datatype inner)
+static inline MPI_Datatype wrap(uint64_t *state, MPI_Datatype inner, MPI_Datatype pair)
 {
     MPI_Datatype outer, shape;
     MPI_Aint lower, extent;
@@ -21,7 +21,7 @@ static inline MPI_Datatype wrap(uint64_t *state, MPI_Datatype inner)
     case 1: MPI_Type_create_resized(inner, 0, extent + 4 * gap, &outer); break;
     case 2: MPI_Type_indexed(3, (int[]){block, 0, count}, (int[]){count + gap, 1, 0}, inner, &outer); break;
     case 3:
-        MPI_Type_create_struct(2, (int[]){count, 1}, (MPI_Aint[]){8 + 4 * gap, 0}, (MPI_Datatype[]){inner, MPI_2INT}, &shape);
+        MPI_Type_create_struct(2, (int[]){count, 1}, (MPI_Aint[]){8 + 4 * gap, 0}, (MPI_Datatype[]){inner, pair}, &shape);
         MPI_Type_create_resized(shape, 0, 8 + 4 * gap + count * extent, &outer);
         MPI_Type_free(&shape);
         break;
@@ -37,13 +37,14 @@ static inline MPI_Datatype wrap(uint64_t *state, MPI_Datatype inner)
     return outer;
 }
 
-static inline void make_types(uint64_t state, MPI_Datatype types[TYPES])
+/* `pair` is two ints. */
+static inline void make_types(uint64_t state, MPI_Datatype pair, MPI_Datatype types[TYPES])
 {
     types[0] = MPI_INT;
     for (int at = 1; at < TYPES; at++) {
         int inner = at < 8 ? 0 : below(&state, at), size;
         MPI_Type_size(types[inner], &size);
-        types[at] = wrap(&state, size > 2000 ? MPI_INT : types[inner]);
+        types[at] = wrap(&state, size > 2000 ? MPI_INT : types[inner], pair);
         MPI_Type_commit(&types[at]);
     }
 }

@@ -19,6 +19,18 @@ pub trait Outlet {
         body: Source<'_>,
     ) -> Result<(), Refusal>;
 
+    /// Sends such a message straight to its peer, if the channel can tell when that has dealt with it. Returns the
+    /// value that [`Self::finished`] has from then on.
+    #[inline(always)]
+    fn post(&mut self, _to: PeerId, _kind: u8, _head: &[u8], _body: Source<'_>) -> Option<u64> {
+        None
+    }
+
+    /// How far `to` has dealt with its messages.
+    fn finished(&mut self, _to: PeerId) -> u64 {
+        0
+    }
+
     /// How much data to put in each message to `to`, if the channel knows better than the settings.
     #[inline(always)]
     fn chunk(&self, _to: PeerId) -> Option<usize> {

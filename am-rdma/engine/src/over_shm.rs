@@ -57,6 +57,20 @@ impl ShmOutlet {
     }
 
     #[inline(never)]
+    fn send_in_buffer(
+        &mut self,
+        to: PeerId,
+        kind: u8,
+        head: &[u8],
+        body: Source<'_>,
+    ) -> Result<(), Refusal> {
+        self.queue.reserve(to, head.len(), head.len() + body.len()).map(|mut room| {
+            room.fill(head.into(), body);
+            room.commit(kind);
+        })
+    }
+
+    #[inline(never)]
     fn send_any(
         &mut self,
         to: PeerId,
@@ -64,10 +78,7 @@ impl ShmOutlet {
         head: &[u8],
         body: Source<'_>,
     ) -> Result<(), Refusal> {
-        let sent = self.queue.reserve(to, head.len(), head.len() + body.len()).map(|mut room| {
-            room.fill(head.into(), body);
-            room.commit(kind);
-        });
+        let sent = self.send_in_buffer(to, kind, head, body);
         if sent != Err(Refusal::Starved) {
             return sent;
         }
@@ -91,6 +102,18 @@ impl Outlet for ShmOutlet {
             return Ok(());
         }
         self.send_any(to, kind, head, body)
+    }
+
+    #[inline(always)]
+    fn post(&mut self, to: PeerId, kind: u8, head: &[u8], body: Source<'_>) -> Option<u64> {
+        (self.queue.send_short(to, kind, head.into(), body)
+            || self.send_in_buffer(to, kind, head, body).is_ok())
+        .then(|| self.queue.sender().sent(to))
+    }
+
+    #[inline(always)]
+    fn finished(&mut self, to: PeerId) -> u64 {
+        self.queue.finished(to)
     }
 
     fn has_room(&mut self, to: PeerId, head: usize, body: usize) -> bool {

@@ -5,7 +5,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::place::{Extent, Key, Location};
 
-/// The kinds of request. Any may be answered by `FAILED` instead.
+/// The kinds of request. Any that has a ticket may be answered by `FAILED` instead.
 pub mod request {
     /// A [`Place`](super::Place), and all the data. Answered by `DONE`.
     pub const PUT: u8 = 1;
@@ -37,6 +37,9 @@ pub mod request {
     /// A [`Reply`](super::Reply) that ends such a loan. Its value is 1 if the bytes were copied. Answered by
     /// `COPIED` or `UNABLE`, once the window has gone.
     pub const RETURN: u8 = 13;
+
+    /// A [`Post`](super::Post), and all the data of a put or of a vector that fetches nothing. Never answered.
+    pub const POST: u8 = 14;
 
     /// Marks the last part of an operation.
     pub const LAST: u8 = 0x10;
@@ -161,6 +164,19 @@ pub struct WordAt {
     pub action: u64,
     pub operand: u64,
     pub compare: u64,
+}
+
+#[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
+#[repr(C)]
+pub struct Post {
+    /// The code of a vector's action, or [`Self::PUT`].
+    pub action: u64,
+    pub key: u64,
+    pub address: u64,
+}
+
+impl Post {
+    pub const PUT: u64 = u64::MAX;
 }
 
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]

@@ -12,6 +12,8 @@ crate::scenarios! {
     every_size_goes_through_full_lanes: Shape::NARROW;
     scattered_transfers_match_a_model: Shape::PAIR;
     scattered_transfers_go_through_full_lanes: Shape::NARROW;
+    strided_operations_match_a_model: Shape::PAIR;
+    strided_operations_go_through_full_lanes: Shape::NARROW;
     virtual_addresses_are_the_buffers_own: Shape::PAIR;
     injected_values_are_free_at_once: Shape::PAIR;
     operations_on_oneself_need_no_channel: Shape { refused_percent: 100, ..Shape::PAIR };
@@ -22,6 +24,7 @@ crate::scenarios! {
 use every_size_goes_both_ways_at_once as every_size_goes_by_single_copy;
 use every_size_goes_both_ways_at_once as every_size_goes_through_full_lanes;
 use scattered_transfers_match_a_model as scattered_transfers_go_through_full_lanes;
+use strided_operations_match_a_model as strided_operations_go_through_full_lanes;
 
 const ROOM: usize = 3 << 20;
 
@@ -108,6 +111,63 @@ fn scattered_transfers_match_a_model(rank: &mut Rank) {
         assert_eq!([reads.get(), writes.get()], [round as u64 + 1; 2]);
         rank.meet();
     }
+}
+
+fn strided_operations_match_a_model(rank: &mut Rank) {
+    let memory = Buffer::zeroed(1 << 20);
+    let keys = rank.share(&memory, open());
+    let mut model = vec![0_u32; memory.len() / 4];
+    for round in 0..40 {
+        let to = if round % 2 == 0 { rank.next() } else { rank.own() };
+        let size = 1 + (rank.random.usize(..5000) >> rank.random.u32(..13));
+        let (first, stride) = (rank.random.usize(..9), size + rank.random.usize(..3));
+        let count = rank.random.usize(..=30_000 / size);
+        let there = || {
+            Remote::strided(keys[to.0 as usize], 4 * first as u64, 4 * size, 4 * stride, count)
+                .unwrap()
+        };
+        let [values, addends] =
+            [(); 2].map(|()| Vec::from_iter((0..size * count).map(|_| rank.random.u32(..1 << 20))));
+        let [old, sums] = [(); 2].map(|()| Buffer::zeroed(4 * size * count));
+        for operation in [
+            Operation::write(Buffer::from_slice(&values), there()),
+            Operation::fetch_atomic(
+                Op::Sum,
+                Datatype::U32,
+                Buffer::from_slice(&addends),
+                old.clone(),
+                there(),
+            ),
+            Operation::read(sums.clone(), there()),
+        ] {
+            assert_eq!(rank.run(to, operation), Ok(()));
+        }
+        let expected =
+            Vec::from_iter(values.iter().zip(addends).map(|(value, addend)| value + addend));
+        expected
+            .iter()
+            .enumerate()
+            .for_each(|(at, sum)| model[first + at / size * stride + at % size] = *sum);
+        rank.meet();
+        assert!(old.to_vec::<u32>() == values && sums.to_vec::<u32>() == expected, "round {round}");
+        assert!(memory.to_vec::<u32>() == model, "round {round}");
+        rank.meet();
+    }
+    let strided =
+        |size, stride, count| Remote::strided(keys[1 - rank.index], 0, size, stride, count);
+    assert!(matches!(strided(8, 4, 2), Err(am_rdma::Error::Invalid(_))));
+    assert_eq!(strided(8, 1 << 62, 5).err(), Some(am_rdma::Error::Bounds));
+    let [beyond, askew] = [1 << 20, 6].map(|stride| strided(4, stride, 2).unwrap());
+    assert_eq!(
+        rank.run(rank.next(), Operation::write([9_u32; 2], beyond)),
+        Err(am_rdma::Error::Bounds)
+    );
+    assert_eq!(
+        rank.run(rank.next(), Operation::atomic(Op::Sum, Datatype::U32, [9_u32; 2], askew)),
+        Err(am_rdma::Error::Misaligned)
+    );
+    rank.meet();
+    assert!(memory.to_vec::<u32>() == model);
 }
 
 fn virtual_addresses_are_the_buffers_own(rank: &mut Rank) {

@@ -77,7 +77,12 @@ pub fn meddle(script: &[u8]) -> [usize; 2] {
         Operation::read(&long, there()),
         Operation::read(&long, pieces()),
         Operation::fetch_atomic(Op::Product, Datatype::ComplexF64, &long, &long, pieces()),
-        Operation::atomic(Op::Max, Datatype::I16, &long, there()),
+        Operation::atomic(
+            Op::Max,
+            Datatype::I16,
+            &long,
+            Remote::strided(key, 0, 16, 32, 128).unwrap(),
+        ),
         Operation::query(),
     ] {
         origin.post(peer, &operation).unwrap();

@@ -69,10 +69,12 @@ unsafe extern "C" fn detach(win: *mut RawWin, start: *const c_void) -> c_int {
 /// The memory of a window that the program never freed stays valid.
 unsafe extern "C" fn free(win: *mut RawWin) -> c_int {
     // SAFETY: `select` made the module of a box, and this is the last call on it.
-    let module = unsafe {
+    let mut module = unsafe {
         Box::from_raw(Win::from_raw(win).module().replace(std::ptr::null_mut()).cast::<Module>())
     };
-    if !OSC.get().and_then(|osc| osc.finalizing.get()).is_none_or(Finalizing::has_begun) {
+    if OSC.get().and_then(|osc| osc.finalizing.get()).is_none_or(Finalizing::has_begun) {
+        module.window.leak();
+    } else {
         module.window.free();
     }
     OPAL_SUCCESS

@@ -2,18 +2,18 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use engine::Kind;
 use opal::datatype::{Elements, Runs};
 use opal::window::Win;
 use opal_sys::ompi_request_t;
 use runtime::COUNTS;
-use shm::{SpinLock, Words};
 
-use super::{Flavor, Window};
+use super::{Flavor, Reach, Window};
 use crate::epochs::Access;
 use crate::error::{Error, Result};
-use crate::mapped::Mapped;
+use crate::mapped::{self, LOCKED_MAX, Mapped};
 use crate::memory::Memory;
-use crate::operation::Operation;
+use crate::operation::{Operation, Piece, mapped_counter};
 
 /// The bytes that a data call names in the window.
 #[derive(Clone, Copy)]
@@ -46,7 +46,49 @@ impl Window {
         }
     }
 
+    /// The fast path of every data call, for `len` bytes that have no gaps at either end. Unless it `SHIPS`, it only
+    /// takes mapped memory. Whatever is wrong, would wait or is new, it leaves to [`Self::issue`].
     #[inline(always)]
+    pub fn issue_piece<const SHIPS: bool>(
+        &self,
+        rank: usize,
+        displacement: isize,
+        mut piece: Piece<'static>,
+        len: usize,
+    ) -> Option<()> {
+        let member = self.members.get(rank).filter(|_| self.epochs.is_open(rank))?;
+        let Reach { memory, control, .. } = member.reach.get()?;
+        let offset = displacement.checked_mul(member.card.unit)? as usize;
+        (len > 0 && offset.checked_add(len)? <= memory.len()).then_some(())?;
+        let Some(mut cells) = memory.mapped(offset, len) else {
+            return SHIPS.then(|| self.ship_piece(rank, memory, offset, piece, len));
+        };
+        let is_brief = len <= LOCKED_MAX || !matches!(piece.kind, Kind::Vector(_));
+        (is_brief
+            && mapped::try_work(
+                &mut cells,
+                (0..len).into(),
+                &mut piece,
+                &control.accumulate_lock(memory.lock),
+            ))
+        .then(|| {
+            COUNTS.raise(mapped_counter(piece.kind), opal::progress::uses_threads().load(Relaxed))
+        })
+    }
+
+    #[inline(always)]
+    fn ship_piece(
+        &self,
+        rank: usize,
+        memory: &Memory,
+        offset: usize,
+        piece: Piece<'static>,
+        len: usize,
+    ) {
+        self.shipping.carry_piece(self.runtime, self.remote(rank, memory, offset, len), piece, len);
+    }
+
+    #[inline(never)]
     pub fn issue(&self, target: Target, mut operation: Operation) -> Result {
         self.check_access(target.rank)?;
         let len = target.len_of(&operation)?;
@@ -75,7 +117,6 @@ impl Window {
     }
 
     /// Carries the next `len` bytes of `operation`, which lie at `runs` within a span of `memory`.
-    #[inline(always)]
     pub(super) fn carry(
         &self,
         (rank, memory): (usize, &Memory),
@@ -85,7 +126,6 @@ impl Window {
         len: usize,
     ) -> Result {
         let Some(cells) = memory.mapped(offset, span) else {
-            self.members[rank].is_shipped_to.store(true, Relaxed);
             return self.shipping.carry(
                 self.runtime,
                 self.remote(rank, memory, offset, span),
@@ -94,11 +134,12 @@ impl Window {
                 len,
             );
         };
-        COUNTS.raise(operation.mapped_counter(), self.runtime.threading.is_contended());
-        let lock = self.reach(rank)?.control.accumulate_lock(memory.lock);
+        COUNTS.raise(mapped_counter(operation.kind), self.runtime.threading.is_contended());
+        let control = &self.reach(rank)?.control;
         let wait_for_lock =
-            |lock: &SpinLock<'_, Words>| self.poll_until(|| !lock.is_locked() && lock.try_lock());
-        Mapped { cells, lock, wait_for_lock }.carry(operation, runs, len)
+            &|| self.poll_until(|| !control.accumulate_lock(memory.lock).is_locked());
+        Mapped { cells, lock: control.accumulate_lock(memory.lock), wait_for_lock }
+            .carry(operation, runs, len)
     }
 
     /// A request that completes with the operations on `rank` so far, unless they have.

@@ -14,7 +14,6 @@ use crate::operation::Operation;
 
 impl Window {
     /// `basic` is what the target's type is made of, unless that is a mix, which can only be replaced or read.
-    #[inline(always)]
     pub fn accumulate(
         &self,
         target: Target,

@@ -13,34 +13,16 @@ use std::sync::{Mutex, OnceLock};
 
 use opal::process::Name;
 use runtime::Runtime;
-use shm::{PeerId, Region, lock};
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use shm::{PeerId, lock};
 
 use crate::control::Control;
+use crate::creation::{Agreement, Blocks, Card, Flavor};
 use crate::epochs::Epochs;
 use crate::error::{Error, Result};
 use crate::regions::Attached;
 use crate::shipping::Shipping;
 pub use access::Target;
 use reach::Reach;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Flavor {
-    Create,
-    Allocate,
-    Dynamic,
-}
-
-/// What each member tells the others. The addresses are its own.
-#[derive(Clone, Copy, Default, FromBytes, Immutable, IntoBytes)]
-#[repr(C)]
-pub struct Card {
-    /// That of its control block, or 0 if it cannot take part.
-    pub control: u64,
-    pub base: u64,
-    pub size: usize,
-    pub unit: isize,
-}
 
 struct Member {
     name: Name,
@@ -49,35 +31,6 @@ struct Member {
     reach: OnceLock<Reach>,
     /// An operation has been shipped to it, at any time.
     is_shipped_to: AtomicBool,
-}
-
-/// What a rank takes from its arena for a window.
-pub struct Blocks {
-    pub control: Region,
-    pub memory: Option<Region>,
-}
-
-impl Blocks {
-    /// Both are zeros, as the stock components' are. `memory` is a length and an alignment.
-    pub fn allocate(
-        runtime: &Runtime,
-        ranks: usize,
-        memory: Option<[usize; 2]>,
-    ) -> std::result::Result<Self, shm::Error> {
-        let allocate = |[len, alignment]: [usize; 2]| {
-            runtime.node.arena().allocate(len, alignment).inspect(Region::clear)
-        };
-        let mut blocks = Self { control: allocate([Control::len(ranks), 1])?, memory: None };
-        blocks.memory = memory.map(allocate).transpose().inspect_err(|_| blocks.free(runtime))?;
-        Ok(blocks)
-    }
-
-    pub fn free(&self, runtime: &Runtime) {
-        self.memory
-            .iter()
-            .chain([&self.control])
-            .for_each(|block| runtime.node.arena().free(block.address(0)));
-    }
 }
 
 pub struct Window {
@@ -89,6 +42,8 @@ pub struct Window {
     rank: usize,
     control: Control,
     blocks: Blocks,
+    /// Any member has been shipped to.
+    has_shipped: AtomicBool,
     /// How many barriers this rank has entered.
     barriers: AtomicU64,
     /// Calls that a program may spin on. Threads may miscount.
@@ -98,13 +53,12 @@ pub struct Window {
 }
 
 impl Window {
-    /// Each card must be what that member has given for this window.
     pub fn new(
-        (runtime, shipping): (&'static Runtime, &'static Shipping),
-        flavor: Flavor,
-        blocks: Blocks,
-        members: impl Iterator<Item = ((Name, PeerId), Card)>,
+        runtime: &'static Runtime,
+        shipping: &'static Shipping,
+        agreement: Agreement,
     ) -> Self {
+        let Agreement { flavor, members, cards, blocks } = agreement;
         let member = |((name, peer), card)| Member {
             name,
             peer,
@@ -112,12 +66,16 @@ impl Window {
             reach: OnceLock::new(),
             is_shipped_to: false.into(),
         };
-        let members: Box<[_]> = members.map(member).collect();
-        let (barriers, polls, ranks_by_name, attached) = Default::default();
+        let members: Box<[_]> = members.into_iter().zip(cards).map(member).collect();
+        let (has_shipped, barriers, polls, ranks_by_name, attached) = Default::default();
         Self {
             runtime,
             shipping,
-            epochs: Epochs::new(runtime.threading, members.len(), flavor == Flavor::Allocate),
+            epochs: Epochs::new(
+                runtime.threading,
+                members.len(),
+                matches!(flavor, Flavor::Allocate | Flavor::Shared),
+            ),
             flavor,
             rank: members
                 .iter()
@@ -126,6 +84,7 @@ impl Window {
             control: Control::new(blocks.control.clone(), members.len()),
             members,
             blocks,
+            has_shipped,
             barriers,
             polls,
             ranks_by_name,
@@ -141,17 +100,32 @@ impl Window {
         names.map(|name| ranks.get(&name).copied().ok_or(Error::Group)).collect()
     }
 
+    /// Where the own memory starts, if the window has brought that.
+    pub fn base(&self) -> Option<*mut u8> {
+        let shared = || {
+            self.blocks.shared.as_ref().and(self.query(Some(self.rank)).ok()).map(|(base, ..)| base)
+        };
+        self.blocks.allocated.as_ref().map(|block| block.address(0).cast_mut()).or_else(shared)
+    }
+
     /// Where the memory of a rank, or else of the first that has any, is mapped; its size, or 0; and its unit.
     pub fn query(&self, rank: Option<usize>) -> Result<(*mut u8, usize, isize)> {
         Error::Flavor.unless(self.flavor != Flavor::Dynamic)?;
         let rank = rank
             .or_else(|| self.members.iter().position(|member| member.card.size > 0))
             .unwrap_or(0);
-        let (Card { size, unit, .. }, memory) =
-            (self.members.get(rank).ok_or(Error::Rank)?.card, &self.reach(rank)?.memory);
-        Ok(memory
-            .mapped(0, size)
-            .map_or((std::ptr::null_mut(), 0, unit), |cells| (cells.as_ptr(), size, unit)))
+        let Card { base, size, unit, .. } = self.members.get(rank).ok_or(Error::Rank)?.card;
+        let cells = match &self.blocks.shared {
+            _ if size == 0 => None,
+            Some(all) => Some(all.sink(base as usize, size)),
+            None => self.reach(rank)?.memory.mapped(0, size),
+        };
+        Ok(cells.map_or((std::ptr::null_mut(), 0, unit), |cells| (cells.as_ptr(), size, unit)))
+    }
+
+    /// Leaves its memory valid, as that of `malloc` would be.
+    pub fn leak(&mut self) {
+        std::mem::forget(self.blocks.shared.take());
     }
 
     /// Waits for all members, as they may still use this one. After a death nobody knows when they stop, so the

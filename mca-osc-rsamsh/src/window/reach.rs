@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use config::{Cause, Diagnosis};
 use shm::{Link, Place, Refusal, Region};
@@ -32,10 +33,15 @@ impl Window {
         let (member, ranks) = (&self.members[rank], self.members.len());
         let link = (rank != self.rank).then(|| self.connect(rank)).transpose()?;
         let control = self.map(rank, link.as_deref(), member.card.control, Control::len(ranks))?;
-        // SAFETY: the card names what its member has opened, and the link is kept beside it.
-        let memory = unsafe {
-            Memory::new(self.runtime, link.as_deref(), member.card.base, member.card.size)
+        // In a shared window, programs reach past one member's part into the next.
+        let (owner, address, len) = match (&self.blocks.shared, member.card.base as usize) {
+            (Some(all), offset) => {
+                (None, all.address(offset).expose_provenance() as u64, all.len() - offset)
+            }
+            (None, _) => (link.as_deref(), member.card.base, member.card.size),
         };
+        // SAFETY: the card names what its member has opened, and the link or the segment is kept beside it.
+        let memory = unsafe { Memory::new(self.runtime, owner, address, len) };
         Ok(member.reach.get_or_init(|| Reach {
             control: Control::new(control, ranks),
             memory,
@@ -98,10 +104,12 @@ impl Window {
         Ok((region, memory))
     }
 
-    /// `memory` must be that of `rank`.
+    /// For an operation that is about to be shipped. `memory` must be that of `rank`.
     #[inline(always)]
     pub(super) fn remote(&self, rank: usize, memory: &Memory, offset: usize, len: usize) -> Remote {
         let member = &self.members[rank];
+        member.is_shipped_to.store(true, Relaxed);
+        self.has_shipped.store(true, Relaxed);
         // SAFETY: the card says so.
         unsafe { Remote::new(member.peer, member.card.control, memory, offset, len) }
     }

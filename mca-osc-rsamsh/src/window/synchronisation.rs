@@ -6,25 +6,36 @@ use std::sync::atomic::fence;
 use opal::window::Win;
 use shm::LockMode;
 
-use super::Window;
+use super::{Member, Window};
 use crate::control::{Lock, rounds};
 use crate::error::{Error, Result};
 
 impl Window {
-    /// Waits for the operations on `rank` to take effect.
+    /// Waits for the operations on `rank` to take effect, or unless `IS_REMOTE`, only to let go of their buffers.
     #[inline(always)]
-    pub(super) fn finish(&self, rank: usize) -> Result {
-        let member = &self.members[rank];
-        if member.is_shipped_to.load(Relaxed) {
-            self.shipping.flush(self.runtime, member.peer)
-        } else {
-            Ok(())
+    fn wait_for_operations<const IS_REMOTE: bool>(&self, rank: usize) -> Result {
+        let Member { peer, is_shipped_to, .. } = &self.members[rank];
+        match is_shipped_to.load(Relaxed) {
+            false => Ok(()),
+            true if IS_REMOTE => self.shipping.flush(self.runtime, *peer),
+            true => self.shipping.flush_locally(self.runtime, *peer),
         }
     }
 
     /// It waits for the living even if some have died.
+    #[inline(always)]
+    fn wait_for_all_operations<const IS_REMOTE: bool>(&self) -> Result {
+        let ranks = if self.has_shipped.load(Relaxed) { self.members.len() } else { 0 };
+        (0..ranks).map(|rank| self.wait_for_operations::<IS_REMOTE>(rank)).fold(Ok(()), Result::and)
+    }
+
+    #[inline(always)]
+    pub(super) fn finish(&self, rank: usize) -> Result {
+        self.wait_for_operations::<true>(rank)
+    }
+
     pub(super) fn finish_all(&self) -> Result {
-        (0..self.members.len()).map(|rank| self.finish(rank)).fold(Ok(()), Result::and)
+        self.wait_for_all_operations::<true>()
     }
 
     /// In each round a rank signals the one that is twice as far on. Once it has heard of all, none writes to it.
@@ -112,12 +123,8 @@ impl Window {
         Ok(())
     }
 
-    fn check_locks(&self, win: Win) -> Result {
-        Error::Sync.unless(!win.has_no_locks() || self.epochs.is_lenient())
-    }
-
     pub fn lock(&self, win: Win, rank: usize, mode: LockMode, is_checked: bool) -> Result {
-        self.check_locks(win)?;
+        Error::Sync.unless(!win.has_no_locks())?;
         let Some(mode) = self.epochs.lock(rank, mode, is_checked)? else { return Ok(()) };
         self.acquire(rank, Lock::Window, mode).inspect_err(|_| _ = self.epochs.unlock(rank))
     }
@@ -133,7 +140,7 @@ impl Window {
 
     /// In the order of the ranks, so that two such calls cannot wait for each other.
     pub fn lock_all(&self, win: Win, is_checked: bool) -> Result {
-        self.check_locks(win)?;
+        Error::Sync.unless(!win.has_no_locks())?;
         let Some(mode) = self.epochs.lock_all(is_checked)? else { return Ok(()) };
         (0..self.members.len()).try_for_each(|rank| {
             self.acquire(rank, Lock::Window, mode).inspect_err(|_| {
@@ -166,8 +173,14 @@ impl Window {
     #[inline(always)]
     pub fn flush<const IS_REMOTE: bool>(&self, rank: Option<usize>) -> Result {
         match rank {
-            Some(rank) => self.epochs.check_flush(rank).and_then(|()| self.finish(rank)),
-            None => self.epochs.check_flush_all().and_then(|()| self.finish_all()),
+            Some(rank) => self
+                .epochs
+                .check_flush(rank)
+                .and_then(|()| self.wait_for_operations::<IS_REMOTE>(rank)),
+            None => self
+                .epochs
+                .check_flush_all()
+                .and_then(|()| self.wait_for_all_operations::<IS_REMOTE>()),
         }?;
         if IS_REMOTE {
             self.sync()

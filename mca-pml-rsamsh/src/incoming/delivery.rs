@@ -5,13 +5,15 @@ use std::ops::ControlFlow;
 use config::{Counter, MAX_PAYLOAD};
 use engine::entry;
 use runtime::COUNTS;
-use shm::{Malformed, Message, PeerId, Source, Verdict};
+use shm::{Malformed, Message, PeerId, Place, Source, Verdict};
 
 use super::arrival::{Arrival, Data};
 use super::{Incoming, Receive};
 use crate::matching::Envelope;
 use crate::outgoing::Outgoing;
-use crate::wire::{CLEAR, DATA, EAGER, FIRST, First, NEXT, OFFER, TAKEN, WITHDRAWN};
+use crate::wire::{
+    CLEAR, Control, DATA, EAGER, FIRST, First, LOAN, NEXT, OFFER, Offer, TAKEN, WITHDRAWN,
+};
 
 const MALFORMED: Malformed = "a malformed MPI message";
 
@@ -30,14 +32,7 @@ impl Incoming {
         let Message { from, tag, mut bytes } = message;
         let is_end_of_a_wait = if tag == EAGER {
             let envelope = bytes.take::<Envelope>().ok_or(MALFORMED)?.sent_by(from);
-            COUNTS.raise_alone(Counter::PmlReceives);
-            let receive = self.take_receive(envelope);
-            let was_awaited = receive.is_some();
-            match receive {
-                Some(receive) => self.fill(outgoing, receive, envelope, bytes),
-                None => self.keep_copy(outgoing, envelope, bytes),
-            }
-            was_awaited
+            self.deliver_whole(outgoing, envelope, bytes)
         } else {
             self.deliver_other(outgoing, message).ok_or(MALFORMED)?
         };
@@ -47,6 +42,46 @@ impl Incoming {
         } else {
             ControlFlow::Continue(())
         })
+    }
+
+    /// Returns whether a receive was waiting for it.
+    #[inline(always)]
+    fn deliver_whole(
+        &mut self,
+        outgoing: &mut Outgoing,
+        envelope: Envelope,
+        bytes: Source<'_>,
+    ) -> bool {
+        COUNTS.raise_alone(Counter::PmlReceives);
+        let receive = self.take_receive(envelope);
+        let was_awaited = receive.is_some();
+        match receive {
+            Some(receive) => self.fill(outgoing, receive, envelope, bytes),
+            None => self.keep_copy(outgoing, envelope, bytes),
+        }
+        was_awaited
+    }
+
+    /// `None` if it is passed over, because it is not mapped yet or has been recalled.
+    fn deliver_loan(
+        &mut self,
+        outgoing: &mut Outgoing,
+        from: PeerId,
+        offer: Offer,
+    ) -> Option<bool> {
+        let link = outgoing.encoder.sender.link(from).ok()?;
+        let Place::Mapped(segment, offset) = link.arena()?.find(offer.address, offer.len) else {
+            return None;
+        };
+        let data = link
+            .offers()?
+            .decide(offer.key, offer.serial)
+            .then(|| segment.part(offset, offer.len))?;
+        let was_awaited =
+            self.deliver_whole(outgoing, offer.envelope.sent_by(from), data.source(0, offer.len)?);
+        outgoing.send_control(from, Control::Taken(offer.key));
+        COUNTS.add(Counter::MappedCopies, 1);
+        Some(was_awaited)
     }
 
     /// Returns whether a receive has been matched or a request completed, unless the message is malformed.
@@ -74,6 +109,10 @@ impl Incoming {
                 self.add_piece(outgoing, from, partial, bytes)
             }
             OFFER => self.note_offer(outgoing, from, bytes.take()?, bytes),
+            LOAN => {
+                let offer = bytes.take().filter(|offer: &Offer| offer.len <= MAX_PAYLOAD)?;
+                Some(self.deliver_loan(outgoing, from, offer).unwrap_or(false))
+            }
             WITHDRAWN => self.note_withdrawn(outgoing, from, bytes.take()?),
             DATA => self.note_data(outgoing, from, bytes.take()?, bytes),
             CLEAR => outgoing.note_clear(from, bytes.take()?).map(|()| false),

@@ -9,7 +9,7 @@ use zerocopy::IntoBytes;
 
 use crate::budget::{FREE, SPENT, TIGHT};
 use crate::matching::Envelope;
-use crate::wire::{Control, DATA, EAGER, FIRST, First, NEXT, OFFER, Offer, SHORT};
+use crate::wire::{Control, DATA, EAGER, FIRST, First, LOAN, NEXT, OFFER, Offer, SHORT};
 
 /// Up to this, a copy at the receiver costs less than fetching the data after the match.
 const SMALL: usize = 4096;
@@ -28,9 +28,20 @@ pub struct Message {
     pub is_begun: bool,
 }
 
+impl Message {
+    /// Where its data lies, or 0 if that is not in one piece.
+    pub fn address(&self) -> u64 {
+        self.data.in_place().map_or(0, |bytes| bytes.as_ptr().expose_provenance() as u64)
+    }
+
+    fn offer(&self, key: usize, serial: u64) -> Offer {
+        Offer { envelope: self.envelope, len: self.len, address: self.address(), key, serial }
+    }
+}
+
 pub struct Encoder {
     pub sender: Sender,
-    chunks: Chunks,
+    pub chunks: Chunks,
     eager_limit: usize,
 }
 
@@ -92,9 +103,8 @@ impl Encoder {
         key: usize,
         serial: u64,
     ) -> Result<Offer, Refusal> {
-        let Message { to, envelope, len, ref mut data, .. } = *message;
-        let address = data.in_place().map_or(0, |bytes| bytes.as_ptr().expose_provenance() as u64);
-        let offer = Offer { envelope, len, address, key, serial };
+        let offer = message.offer(key, serial);
+        let Message { to, len, ref mut data, .. } = *message;
         let most =
             if self.sender.backpressure(to) < SPENT { SMALL.min(self.eager_limit) } else { SHORT };
         match self.send(to, OFFER, offer.as_bytes(), data, if len <= most { len } else { 0 }) {
@@ -103,6 +113,12 @@ impl Encoder {
         }?;
         COUNTS.raise_alone(Counter::PmlRendezvous);
         Ok(offer)
+    }
+
+    /// Asks the receiver of an eager message to copy it from where it lies.
+    pub fn lend(&mut self, message: &Message, key: usize, serial: u64) -> Result<Offer, Refusal> {
+        let offer = message.offer(key, serial);
+        self.send(message.to, LOAN, offer.as_bytes(), &mut Source::EMPTY.into(), 0).map(|()| offer)
     }
 
     /// Sends the next piece of a transfer that has `left` bytes to go, and returns its length.

@@ -1,6 +1,7 @@
 //! Sends that could not finish at once: those that wait for room, and those that wait for their receiver.
 
 mod encoder;
+mod loans;
 
 use std::collections::VecDeque;
 
@@ -49,6 +50,8 @@ struct Backlog {
     queued: VecDeque<usize>,
     cleared: VecDeque<usize>,
     is_listed: bool,
+    /// How many messages are to go without a loan, since the peer has let one pass.
+    unlent: u32,
 }
 
 pub struct Outgoing {
@@ -161,7 +164,8 @@ impl Outgoing {
         let (mut waiting, mut steps) = (std::mem::take(&mut self.waiting), 0);
         waiting.retain(|to| {
             steps += self.flush_controls(*to) + self.flush_queued(*to) + self.flush_cleared(*to);
-            let Backlog { controls, queued, cleared, is_listed } = &mut self.backlogs[to.index()];
+            let Backlog { controls, queued, cleared, is_listed, .. } =
+                &mut self.backlogs[to.index()];
             *is_listed = !(controls.is_empty() && queued.is_empty() && cleared.is_empty());
             *is_listed
         });

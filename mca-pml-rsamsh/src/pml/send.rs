@@ -1,6 +1,7 @@
 //! The kinds of send. Each returns `None` where the destination is ob1's.
 
 use std::ffi::c_int;
+use std::time::Instant;
 
 use config::Counter;
 use opal::pml::attached::Space;
@@ -68,7 +69,28 @@ impl Pml {
         if call.kind() == Kind::Buffered {
             return Some(self.buffer(state, message).map(|()| None));
         }
+        if state.outgoing.would_lend(runtime.node.arena(), &message) {
+            Self::lend(runtime, state, message);
+            return Some(Ok(None));
+        }
         Some(Ok((!state.outgoing.try_send(&mut message)).then_some((state, message))))
+    }
+
+    /// Does all of a blocking send as a loan.
+    #[inline(never)]
+    fn lend(runtime: &Runtime, mut state: Pass<'_, State>, message: Message) {
+        block(|pending| {
+            let request = pending.request();
+            if let Some(loan) = state.outgoing.lend(message, pending) {
+                let began = Instant::now();
+                let is_over =
+                    || request.is_complete() || began.elapsed() > runtime.settings.patience;
+                state = state.open_during(|| runtime.wait_until(is_over));
+                state.outgoing.recall(loan);
+            }
+            drop(state);
+            Self::wait(runtime, request);
+        });
     }
 
     /// Sends a message at once, or else from a copy in the attached buffer.

@@ -24,6 +24,16 @@ pub unsafe fn is_dense(datatype: *const opal_datatype_t) -> bool {
     unsafe { (*datatype).flags & DENSE == DENSE }
 }
 
+/// The size of an element, if it starts at its address and any number of them lie in one piece.
+///
+/// # Safety
+/// `datatype` must be live.
+#[inline(always)]
+pub unsafe fn plain_size(datatype: *const opal_datatype_t) -> Option<usize> {
+    // SAFETY: the caller's promise.
+    unsafe { (is_dense(datatype) && (*datatype).true_lb == 0).then(|| (*datatype).size) }
+}
+
 /// What is left of a buffer.
 struct Cursor {
     /// Where it lies, or if it takes a walk, where the lowest byte of the whole buffer does.

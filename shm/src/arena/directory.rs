@@ -21,7 +21,7 @@ impl Directory {
     pub const SEGMENTS: usize = 64;
     pub const SIZE: usize = WORD + Self::SEGMENTS * ENTRY;
 
-    fn count(&self) -> usize {
+    pub fn count(&self) -> usize {
         Self::SEGMENTS.min(self.0.load(0, Acquire) as usize)
     }
 

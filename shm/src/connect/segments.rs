@@ -90,13 +90,17 @@ impl Exports {
     }
 }
 
-pub fn attach(owner: &Address, segment: SegmentId, timeout: Duration) -> Result<Region, Error> {
+pub fn attach(
+    owner: &Address,
+    (user, segment): (User, SegmentId),
+    timeout: Duration,
+) -> Result<Region, Error> {
     let (began, request) = (Instant::now(), Request { token: owner.token, segment });
     while let Some(left) = timeout.checked_sub(began.elapsed()) {
         match ask(owner, &request, left) {
             Ok(None) => return Err(Unreachable::User.into()),
             Ok(Some(Packet { bytes, files })) if !bytes.is_empty() => {
-                return Region::map(files.first().ok_or(Error::NoSegment)?)
+                return Region::map_for(user, files.first().ok_or(Error::NoSegment)?)
                     .trying_to("map its shared memory");
             }
             // Its backlog was full, or it hung up for lack of room.

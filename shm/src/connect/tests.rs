@@ -121,7 +121,9 @@ fn a_segment_is_not_given_without_the_token() {
     let (segment, mut guess) =
         (node.create_segment(crate::User::Transport, 64).unwrap(), *node.address());
     guess.token[0] ^= 1;
-    let attach = |owner, timeout| super::segments::attach(owner, segment.id(), timeout);
+    let attach = |owner, timeout| {
+        super::segments::attach(owner, (crate::User::Transport, segment.id()), timeout)
+    };
     assert!(attach(&guess, Duration::from_millis(50)).is_err());
     assert!(attach(node.address(), Duration::MAX).is_ok());
 }

@@ -86,6 +86,12 @@ impl<P: Parcel> Queue<P> {
         &self.sender
     }
 
+    /// As [`Sender::finished`].
+    #[inline(always)]
+    pub fn finished(&mut self, to: PeerId) -> u64 {
+        self.sender.finished(to)
+    }
+
     /// As [`Sender::prepare`].
     #[inline(always)]
     pub fn prepare(&mut self) {

@@ -105,6 +105,20 @@ impl Sender {
         outbound.backpressure.load(0, Relaxed)
     }
 
+    /// How many records have gone to `to`.
+    #[inline(always)]
+    pub fn sent(&self, to: PeerId) -> u64 {
+        let Some(Some(outbound)) = self.outbound.get(to.index()) else { return 0 };
+        outbound.ring.committed()
+    }
+
+    /// How many of those it has finished with. All that it did for them is visible afterwards.
+    #[inline(always)]
+    pub fn finished(&mut self, to: PeerId) -> u64 {
+        let Some(Some(outbound)) = self.outbound.get_mut(to.index()) else { return 0 };
+        outbound.ring.released()
+    }
+
     /// The link to `to`, once there is one. The first use of a peer starts the handshake.
     #[inline]
     pub fn link(&mut self, to: PeerId) -> Result<&Link, Refusal> {

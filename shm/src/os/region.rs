@@ -30,6 +30,11 @@ static NEVER_OVERCOMMITS: LazyLock<bool> = LazyLock::new(|| {
     std::fs::read("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| mode.starts_with(b"2"))
 });
 
+fn system_memory() -> usize {
+    let system = rustix::system::sysinfo();
+    (system.totalram + system.totalswap) as usize * system.mem_unit as usize
+}
+
 /// Pages that this file mapped.
 struct Mapping {
     start: *mut u8,
@@ -89,6 +94,10 @@ impl Region {
         if getrlimit(Resource::Fsize).current.is_some_and(|most| len as u64 > most) {
             return Err(Errno::FBIG.into());
         }
+        // A sparse file of any size can be made, where `malloc` would fail.
+        if user == User::Program && len > system_memory() {
+            return Err(Errno::NOMEM.into());
+        }
         let file = fs::memfd_create("rsamsh", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
         fs::ftruncate(&file, len as u64)?;
         if *NEVER_OVERCOMMITS {
@@ -103,7 +112,7 @@ impl Region {
         Self::map_for(User::Transport, file)
     }
 
-    fn map_for(user: User, file: impl AsFd) -> io::Result<Self> {
+    pub(crate) fn map_for(user: User, file: impl AsFd) -> io::Result<Self> {
         if !fs::fcntl_get_seals(&file)?.contains(SealFlags::SHRINK) {
             return Err(io::Error::other("the segment is not sealed"));
         }

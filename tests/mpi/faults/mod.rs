@@ -18,7 +18,7 @@ pub fn troubled(path: &str, trouble: &str, rank: Option<usize>) -> Job {
 impl Outcome {
     /// The job failed, and rsamsh said all of this in one line.
     #[track_caller]
-    fn assert_ended_by(&self, words: &[&str]) {
+    pub fn assert_ended_by(&self, words: &[&str]) {
         let says_all =
             |line: &str| line.contains("rsamsh: ") && words.iter().all(|word| line.contains(word));
         assert!(!self.succeeded && self.stderr.lines().any(says_all), "{words:?}");

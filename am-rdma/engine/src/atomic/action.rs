@@ -37,6 +37,7 @@ impl Action {
     }
 
     /// Whether it takes compare values.
+    #[inline(always)]
     pub fn compares(self) -> bool {
         self.op.compares()
     }

@@ -35,9 +35,16 @@ macro_rules! datatypes {
                 match self { $(Self::$name => align_of::<$type>(),)* }
             }
 
-            #[inline]
+            #[inline(always)]
             pub(crate) fn kernel(self, op: Op) -> Option<Kernel> {
-                match self { $(Self::$name => matrix::$family::<$type>(op),)* }
+                static KERNELS: [[Option<Kernel>; Op::ALL.len()]; Datatype::ALL.len()] = [$({
+                    let (mut row, mut at) = ([None; _], 0);
+                    while at < Op::ALL.len() {
+                        (row[at], at) = (matrix::$family::<$type>(Op::ALL[at]), at + 1);
+                    }
+                    row
+                }),*];
+                KERNELS[self as usize][op as usize]
             }
         }
 
@@ -51,13 +58,13 @@ macro_rules! datatypes {
 }
 
 datatypes! {
-    I8: i8, integer;
+    I8: i8, signed;
     U8: u8, integer;
-    I16: i16, integer;
+    I16: i16, signed;
     U16: u16, integer;
-    I32: i32, integer;
+    I32: i32, signed;
     U32: u32, integer;
-    I64: i64, integer;
+    I64: i64, signed;
     U64: u64, integer;
     F32: f32, real;
     F64: f64, real;

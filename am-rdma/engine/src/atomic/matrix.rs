@@ -95,43 +95,82 @@ fn update<T: Sealed>(
     cells.put((&*bytes).into());
 }
 
-#[inline(always)]
-fn each<T: Sealed>(
+/// Updates the element at the start of its arguments.
+type One = fn(Sink<'_>, &[Source<'_>; 2]);
+
+/// Updates the elements of `size` in `run`, from the first `done` bytes of each block on.
+#[inline(never)]
+fn singly(
     mut cells: Sink<'_>,
     run: &Run,
     input: &[Source<'_>; 2],
+    (done, size): (usize, usize),
+    one: One,
+) {
+    for (index, at) in
+        (0..run.count).flat_map(|index| (done..run.size).step_by(size).map(move |at| (index, at)))
+    {
+        let (start, packed) = (run.block(index).wrapping_add(at), index * run.size + at);
+        one(
+            cells.slice(start..start.wrapping_add(size)),
+            &input.map(|bytes| bytes.slice(packed..packed + size)),
+        );
+    }
+}
+
+/// Updates all whole [`Block`]s at the start of each block of `run`.
+#[inline(never)]
+fn by_vectors<T: Sealed>(
+    mut cells: Sink<'_>,
+    run: Run,
+    input: [Source<'_>; 2],
     new: impl Fn(T, T, T) -> T + Copy,
 ) {
-    if run.count == 1 && run.size == size_of::<T>() {
-        return update(cells.slice(run.start..cells.len()), *input, size_of::<T>(), new);
-    }
-    let (run, [operands, compares]) = (*run, *input);
+    const STEP: usize = size_of::<Block>();
     vectorised(
         #[inline(always)]
         move || {
             for index in 0..run.count {
-                let (start, packed) = (run.block(index), index * run.size..(index + 1) * run.size);
+                let (start, packed) = (run.block(index), index * run.size);
                 let mut cells = cells.slice(start..start.wrapping_add(run.size));
-                let (mut operands, mut compares) =
-                    (operands.slice(packed.clone()), compares.slice(packed));
-                macro_rules! steps {
-                    ($($step:expr),*) => {$(
-                        for _ in 0..cells.len() / $step {
-                            let input = [operands.skip($step), compares.skip($step)];
-                            update(cells.skip($step), input, $step, new);
-                        }
-                    )*};
+                let [mut operands, mut compares] = [
+                    input[0].slice(packed..packed + run.size),
+                    input[1].slice(packed..packed + run.size),
+                ];
+                while cells.len() >= STEP
+                    && operands.len() == cells.len()
+                    && compares.len() == cells.len()
+                {
+                    update(cells.skip(STEP), [operands.skip(STEP), compares.skip(STEP)], STEP, new);
                 }
-                steps!(size_of::<Block>(), size_of::<T>());
             }
         },
     );
 }
 
-/// The kernel that gives each element the value of a closure over `old`, `operand` and `compare`.
+/// The kernel that gives each element the value of a closure over `old`, `operand` and `compare`. Vectors take
+/// long to compile, so only those that programs run over whole arrays have them.
 macro_rules! kernel {
     ($new:expr) => {
-        Some(|cells, run, input| each::<T>(cells, run, input, $new))
+        kernel!(false, $new)
+    };
+    ($has_vectors:expr, $new:expr) => {
+        Some(|mut cells, run, input| {
+            let one: One = |cells, input| update::<T>(cells, *input, size_of::<T>(), $new);
+            if run.count == 1 && run.size == size_of::<T>() {
+                return one(cells.slice(run.start..cells.len()), input);
+            }
+            let mut done = 0;
+            if const { $has_vectors && align_of::<T>() < align_of::<LongDouble>() }
+                && run.size >= size_of::<Block>()
+            {
+                by_vectors::<T>(cells.slice(0..cells.len()), *run, *input, $new);
+                done = run.size - run.size % size_of::<Block>();
+            }
+            if done < run.size {
+                singly(cells, run, input, (done, size_of::<T>()), one);
+            }
+        })
     };
 }
 
@@ -145,25 +184,31 @@ fn logical<T: Number>(a: T, b: T, combine: impl Fn(bool, bool) -> bool) -> T {
     pick(combine(a != T::default(), b != T::default()), T::one(), T::default())
 }
 
-pub fn number<T: Number>(op: Op) -> Option<Kernel> {
+pub const fn number<T: Number>(op: Op) -> Option<Kernel> {
     match op {
-        Op::Sum => kernel!(|old, operand, _| old.sum(operand)),
-        Op::Product => kernel!(|old, operand, _| old.product(operand)),
-        Op::LogicalAnd => kernel!(|old, operand, _| logical(old, operand, bool::bitand)),
-        Op::LogicalOr => kernel!(|old, operand, _| logical(old, operand, bool::bitor)),
-        Op::LogicalXor => kernel!(|old, operand, _| logical(old, operand, bool::bitxor)),
+        Op::Sum => kernel!(true, |old, operand, _| old.sum(operand)),
+        Op::Product => kernel!(true, |old, operand, _| old.product(operand)),
+        Op::LogicalAnd => {
+            kernel!(size_of::<T>() <= 4, |old, operand, _| logical(old, operand, bool::bitand))
+        }
+        Op::LogicalOr => {
+            kernel!(size_of::<T>() <= 4, |old, operand, _| logical(old, operand, bool::bitor))
+        }
+        Op::LogicalXor => {
+            kernel!(size_of::<T>() <= 4, |old, operand, _| logical(old, operand, bool::bitxor))
+        }
         Op::Read => Some(|_, _, _| {}),
-        Op::Write => kernel!(|_, operand, _| operand),
+        Op::Write => kernel!(true, |_, operand, _| operand),
         Op::SwapIfEq => kernel!(|old, operand, compare| pick(compare == old, operand, old)),
         Op::SwapIfNe => kernel!(|old, operand, compare| pick(compare != old, operand, old)),
         _ => None,
     }
 }
 
-pub fn real<T: Number + PartialOrd>(op: Op) -> Option<Kernel> {
+pub const fn real<T: Number + PartialOrd>(op: Op) -> Option<Kernel> {
     match op {
-        Op::Min => kernel!(|old, operand, _| pick(operand < old, operand, old)),
-        Op::Max => kernel!(|old, operand, _| pick(operand > old, operand, old)),
+        Op::Min => kernel!(true, |old, operand, _| pick(operand < old, operand, old)),
+        Op::Max => kernel!(true, |old, operand, _| pick(operand > old, operand, old)),
         Op::SwapIfLe => kernel!(|old, operand, compare| pick(compare <= old, operand, old)),
         Op::SwapIfLt => kernel!(|old, operand, compare| pick(compare < old, operand, old)),
         Op::SwapIfGe => kernel!(|old, operand, compare| pick(compare >= old, operand, old)),
@@ -172,15 +217,47 @@ pub fn real<T: Number + PartialOrd>(op: Op) -> Option<Kernel> {
     }
 }
 
-pub fn integer<T>(op: Op) -> Option<Kernel>
-where
-    T: Number + Ord + BitAnd<Output = T> + BitOr<Output = T> + BitXor<Output = T> + Not<Output = T>,
+pub trait Integer:
+    Number
+    + Ord
+    + BitAnd<Output = Self>
+    + BitOr<Output = Self>
+    + BitXor<Output = Self>
+    + Not<Output = Self>
 {
+}
+
+pub trait Signed: Number + Ord {
+    type Bits: Integer;
+}
+
+macro_rules! integers {
+    ($($signed:ty: $bits:ty),*) => {$(
+        impl Integer for $bits {}
+        impl Signed for $signed {
+            type Bits = $bits;
+        }
+    )*};
+}
+
+integers!(i8: u8, i16: u16, i32: u32, i64: u64);
+
+pub const fn integer<T: Integer>(op: Op) -> Option<Kernel> {
     match op {
-        Op::BitAnd => kernel!(|old, operand, _| old & operand),
-        Op::BitOr => kernel!(|old, operand, _| old | operand),
-        Op::BitXor => kernel!(|old, operand, _| old ^ operand),
+        Op::BitAnd => kernel!(true, |old, operand, _| old & operand),
+        Op::BitOr => kernel!(true, |old, operand, _| old | operand),
+        Op::BitXor => kernel!(true, |old, operand, _| old ^ operand),
         Op::MaskedSwap => kernel!(|old, operand, mask| operand & mask | old & !mask),
         _ => real::<T>(op),
+    }
+}
+
+/// Only order tells a signed integer from the unsigned one that is its bits.
+pub const fn signed<T: Signed>(op: Op) -> Option<Kernel> {
+    match op {
+        Op::Min | Op::Max | Op::SwapIfLe | Op::SwapIfLt | Op::SwapIfGe | Op::SwapIfGt => {
+            real::<T>(op)
+        }
+        _ => integer::<T::Bits>(op),
     }
 }

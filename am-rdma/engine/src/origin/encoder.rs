@@ -7,8 +7,11 @@ use shm::{Layout, PeerId, Refusal, Run, Source};
 use zerocopy::IntoBytes;
 
 use crate::channel::Outlet;
+use crate::place::Rights;
 use crate::task::{Kind, Task};
-use crate::wire::{Call, Part, PartHead, Place, Span, Ticket, VECTOR_LEN_SHIFT, WordAt, request};
+use crate::wire::{
+    Call, Part, PartHead, Place, Post, Span, Ticket, VECTOR_LEN_SHIFT, WordAt, request,
+};
 
 /// How many parts, and bytes, an operation may ask for before it has had their replies. This bounds
 /// what a target holds when those find no room.
@@ -62,6 +65,27 @@ impl<O: Outlet> Encoder<O> {
         }?;
         self.note_sent(ticket, task);
         Ok(())
+    }
+
+    /// See [`Origin::post`](crate::Origin::post).
+    #[inline(always)]
+    pub fn post(&mut self, to: PeerId, task: &impl Task) -> Option<u64> {
+        let (request, Self { outlet, scratch, .. }) = (task.request(), self);
+        let action = match request.kind {
+            Kind::Put => Post::PUT,
+            Kind::Vector(action) if action.rights() == Rights::Write && action.inputs() == 1 => {
+                action.code()
+            }
+            _ => return None,
+        };
+        let start = request.whole.start;
+        let head = Post { action, key: start.key.to_bits(), address: start.address };
+        task.input(
+            0..request.len,
+            scratch,
+            #[inline(always)]
+            |bytes| outlet.post(to, request::POST, head.as_bytes(), bytes),
+        )
     }
 
     /// Sends the part that follows the bytes that are `unanswered`, and returns where it ends.

@@ -87,6 +87,31 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
         }
     }
 
+    /// Sends a short put, or a short vector that fetches nothing, if it can go at once. It is never answered, and
+    /// has no completion, so it must be one that cannot fail. It keeps its place in the order of atomics, and takes
+    /// effect before any short put that is started later.
+    #[inline(always)]
+    pub fn post(&mut self, to: PeerId, task: &impl Task) -> Option<()> {
+        let (State { peers, tuner, encoder, .. }, request) = (&mut self.state, task.request());
+        let peer = peers.get_mut(to.index()).filter(|peer| peer.unsent.is_empty())?;
+        (tuner.is_short(request.len) && !request.is_scattered).then_some(())?;
+        peer.posted = encoder.post(to, task)?;
+        Some(())
+    }
+
+    /// Whether all posts to `to` have taken effect. Asking moves nothing on, and nudges nobody.
+    #[inline(always)]
+    pub fn are_posts_served(&mut self, to: PeerId) -> bool {
+        let State { peers, encoder, .. } = &mut self.state;
+        let Some(peer) = peers.get_mut(to.index()).filter(|peer| peer.posted > 0) else {
+            return true;
+        };
+        if encoder.outlet.finished(to) >= peer.posted {
+            peer.posted = 0;
+        }
+        peer.posted == 0
+    }
+
     /// Reads a reply that did not come through the inlet. Returns whether it made sense.
     pub fn deliver(&mut self, message: Message<'_>) -> bool {
         self.state.read_reply(message).is_ok()

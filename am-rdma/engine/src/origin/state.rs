@@ -36,6 +36,8 @@ pub struct Peer {
     pub offered_bytes: u64,
     pub dmas: Vec<(Ticket, DmaStage)>,
     pub under_way: usize,
+    /// What the outlet said of the last post, or 0 once that has been served.
+    pub posted: u64,
     pub is_active: bool,
     pub patience: Patience,
 }

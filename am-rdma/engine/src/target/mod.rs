@@ -8,17 +8,18 @@ mod server;
 use std::collections::VecDeque;
 
 use config::Settings;
-use shm::{Message, PeerId, Share};
+use shm::{Message, PeerId, Share, Source};
 use zerocopy::FromZeros;
 
 use crate::atomic::{Action, Word};
 use crate::channel::{Inlet, Outlet};
-use crate::fault::Malformed;
-use crate::host::Host;
+use crate::fault::{Fault, Malformed};
+use crate::host::{Host, work_on};
 use crate::per_peer::entry;
-use crate::place::Rights;
+use crate::place::{Extent, Key, Location, Rights};
+use crate::task::Kind;
 use crate::tuner::Chunks;
-use crate::wire::{Call, Offer, Place, Reply, Span, WordAt, reply, request};
+use crate::wire::{Call, Offer, Place, Post, Reply, Span, WordAt, reply, request};
 use server::{Get, Job, Server, Step};
 
 /// Answers the requests of all peers.
@@ -136,6 +137,24 @@ impl<O: Outlet, H: Host> Server<O, H> {
                 }
                 self.answer(from, place.ticket, outcome.map(|()| 0));
             }
+            request::POST => {
+                let Post { action, key, address } = bytes.take().ok_or(Malformed)?;
+                let whole = Extent {
+                    start: Location { key: Key::from_bits(key), address },
+                    len: bytes.len(),
+                };
+                let outcome = match action {
+                    Post::PUT => self.host.write(
+                        whole,
+                        0..whole.len,
+                        Rights::Write,
+                        #[inline(always)]
+                        |mut sink| sink.put(bytes),
+                    ),
+                    code => self.serve_posted_vector(whole, code, bytes).ok_or(Malformed)?,
+                };
+                return outcome.map_err(|_| Malformed);
+            }
             request::WORD => {
                 let WordAt { place, action, operand, compare } = bytes.take().ok_or(Malformed)?;
                 let action = Action::from_code(action).ok_or(Malformed)?;
@@ -158,6 +177,28 @@ impl<O: Outlet, H: Host> Server<O, H> {
             _ => return self.serve_long(Message { from, tag, bytes }),
         }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn serve_posted_vector(
+        &mut self,
+        whole: Extent,
+        code: u64,
+        bytes: Source<'_>,
+    ) -> Option<Result<(), Fault>> {
+        let is_sound = |action: &Action| {
+            !action.fetches
+                && action.inputs() == 1
+                && whole.len.is_multiple_of(action.datatype.size())
+        };
+        let kind = Kind::Vector(Action::from_code(code).filter(is_sound)?);
+        Some(work_on(
+            &mut self.host,
+            (kind, whole),
+            (0..whole.len).into(),
+            [bytes; 2],
+            &mut self.output,
+        ))
     }
 
     #[inline(never)]

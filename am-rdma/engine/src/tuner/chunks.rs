@@ -10,6 +10,8 @@ const CHUNKS_PER_TRANSFER: usize = 4;
 const SMALLEST: usize = 16 * 1024;
 const SMALLEST_PUSHED: usize = 8 * 1024;
 const LARGEST_PUSHED: usize = 32 * 1024;
+/// The lender of less loses more than it gains, if it then writes to lines that its reader has cached.
+const SMALLEST_LENT: usize = 48 * 1024;
 pub const PAGE: usize = 4096;
 
 static CACHE: LazyLock<Option<usize>> = LazyLock::new(last_level_cache);
@@ -53,6 +55,12 @@ impl Chunks {
             .next_multiple_of(PAGE)
             .clamp(SMALLEST_PUSHED, LARGEST_PUSHED)
             .min(self.largest)
+    }
+
+    /// Whether a message that its receiver could copy from where it lies is worth the wait for that.
+    #[inline(always)]
+    pub fn is_worth_lending(self, len: usize) -> bool {
+        len >= SMALLEST_LENT
     }
 
     /// Stores a chunk of a transfer of `len` bytes.

@@ -6,10 +6,12 @@ mod wire;
 use std::time::{Duration, Instant};
 
 use am_rdma_engine::{
-    Action, AddressSpace, Datatype, Fault, Op, Origin, Target, Trusted, Word, Work,
+    Action, AddressSpace, Datatype, Fault, Input, Kind, Op, Origin, Strided, Target, Trusted, Word,
+    Work,
 };
 use bytes::{Bytes, address_space, trusted};
 use config::{Settings, SingleCopy};
+use shm::{Layout, Run};
 use wire::{PEER, Wire};
 
 const CHUNK: usize = 256;
@@ -165,6 +167,18 @@ fn a_long_put_has_all_its_chunks_in_flight_and_one_acknowledgement() {
     assert_eq!(pair.requests.messages.borrow().len(), 100);
     assert_eq!(pair.finish(|| true), [(0, Ok(()))]);
     assert_eq!((pair.replies.sent.get(), from.to_vec() == to.to_vec()), (1, true));
+}
+
+#[test]
+fn many_blocks_share_a_message() {
+    let (mut pair, cells) = (Pair::new(0, SingleCopy::Off), Bytes::new(&[0; 300]));
+    let mut remote = Layout::default();
+    remote.push(Run { start: 297, size: 2, stride: -3, count: 100 }).unwrap();
+    let strided =
+        Strided { kind: Kind::Put, remote, input: Input::Packed((0..200).collect()), output: None };
+    assert_eq!(pair.run(cells.remote(0), Work::Strided(Box::new(strided))), Ok(()));
+    let expected = (0..100).rev().flat_map(|block| [2 * block, 2 * block + 1, 0]);
+    assert!(cells.to_vec().into_iter().eq(expected) && pair.requests.sent.get() == 1);
 }
 
 #[test]

@@ -1,0 +1,79 @@
+/* Rank 1 sleeps in every call on a window that waits. Rank 0 does its part of each only once that has happened. */
+// ranks: 2
+#include "events.h"
+#include "windows.h"
+
+#include <pthread.h>
+
+enum { FENCE, LOCK, LOCK_ALL, COMPLETE, WAIT, FLUSH, FREE, CALLS };
+
+static Counter sleeps;
+static char note[16];
+
+static void *watch(void *unused)
+{
+    await_count(sleeps, counted(sleeps) + 2);
+    announce(note);
+    return unused;
+}
+
+static void block_in(int call, struct window *w, MPI_Group other)
+{
+    switch (call) {
+    case FENCE: MPI_Win_fence(MPI_MODE_NOSUCCEED, w->win); break;
+    case LOCK: MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, w->win), MPI_Win_unlock(0, w->win); break;
+    case LOCK_ALL: MPI_Win_lock_all(0, w->win), MPI_Win_unlock_all(w->win); break;
+    case COMPLETE: MPI_Win_start(other, 0, w->win), MPI_Win_complete(w->win); break;
+    case WAIT: MPI_Win_post(other, 0, w->win), MPI_Win_wait(w->win); break;
+    case FLUSH:
+        MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, w->win);
+        MPI_Put(&call, 1, MPI_INT, 0, 0, 1, MPI_INT, w->win);
+        MPI_Win_unlock(0, w->win);
+        break;
+    case FREE: close_window(w);
+    }
+}
+
+static void release_from(int call, struct window *w, MPI_Group other)
+{
+    switch (call) {
+    case LOCK:
+    case LOCK_ALL: MPI_Win_unlock(0, w->win); break;
+    case COMPLETE: block_in(WAIT, w, other); break;
+    case WAIT: block_in(COMPLETE, w, other); break;
+    case FLUSH: break;
+    default: block_in(call, w, other);
+    }
+}
+
+int main(void)
+{
+    start();
+    MPI_Group all, other;
+    MPI_Comm_group(WORLD, &all);
+    MPI_Group_excl(all, 1, &rank, &other);
+    struct window w = open_window(CREATE, sizeof(int), WORLD);
+    sleeps = start_counting("btl_rsamsh_sleeps");
+    for (int call = 0; call < CALLS; call++) {
+        pthread_t watcher;
+        char away[16];
+        snprintf(away, sizeof away, "away-%d", call);
+        snprintf(note, sizeof note, "slept-%d", call);
+        if (rank == 0 && (call == LOCK || call == LOCK_ALL))
+            MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, w.win);
+        MPI_Barrier(WORLD);
+        if (rank == 0) {
+            announce(away);
+            await(note);
+            release_from(call, &w, other);
+        } else {
+            await(away);
+            CHECK(pthread_create(&watcher, NULL, watch, NULL) == 0, "no thread");
+            block_in(call, &w, other);
+            pthread_join(watcher, NULL);
+        }
+        MPI_Barrier(WORLD);
+    }
+    stop_counting(sleeps);
+    return finish("window_waits");
+}
