@@ -53,7 +53,7 @@ target_link_options(mca_btl_rsamsh PRIVATE
     "LINKER:--auxiliary=${opal_soname},--auxiliary=libmpi.so.40,-z,nodefaultlib,-z,lazy,--as-needed" -static-libgcc)
 
 # Open MPI finds a component by its file's name, and all must be one image.
-foreach(framework pml osc mpool)
+foreach(framework pml osc mpool coll)
     list(APPEND links "${CMAKE_BINARY_DIR}/mca_${framework}_rsamsh.so")
     file(CREATE_LINK mca_btl_rsamsh.so "${CMAKE_BINARY_DIR}/mca_${framework}_rsamsh.so" SYMBOLIC)
     target_link_options(mca_btl_rsamsh PRIVATE "LINKER:--undefined=mca_${framework}_rsamsh_component")

@@ -8,8 +8,9 @@ use std::process::{Command, exit};
 fn main() {
     println!("cargo::rerun-if-changed=src");
     let emulation = cfg!(feature = "emulation").then_some("emulation");
-    let parts =
-        Vec::from_iter(["shim", "hooks", "pml", "osc", "reduction"].into_iter().chain(emulation));
+    let parts = Vec::from_iter(
+        ["shim", "hooks", "pml", "osc", "reduction", "coll"].into_iter().chain(emulation),
+    );
     let files = |suffix| parts.iter().map(move |part| format!("src/{part}.{suffix}"));
     let folders = include_folders().unwrap_or_else(|message| {
         eprintln!("error: {message}");
@@ -31,7 +32,7 @@ fn main() {
         .parse_callbacks(Box::new(bindgen::CargoCallbacks::new()))
         .allowlist_item("rsamsh_.*|RSAMSH_.*")
         .allowlist_type("mca_btl_base_(component|module|descriptor)_t")
-        .allowlist_type("mca_btl_base_atomic_op_t|(ompi_osc|mca_mpool)_base_(component|module)_t")
+        .allowlist_type("mca_btl_base_atomic_op_t|(ompi_osc|mca_mpool|mca_coll)_base_(component|module)_t")
         .allowlist_var("opal_uses_threads|CONVERTOR_NO_OP|MCA_BTL_.*|MCA_BASE_VERSION_.*|OPAL_(SUCCESS|ERROR|ERR_.*)")
         .allowlist_var("OPAL_(MAJOR|MINOR|RELEASE)_VERSION")
         .allowlist_function("mca_btl_base_dump|opal_bitmap_set_bit|opal_convertor_pack|opal_progress_(un)?register")

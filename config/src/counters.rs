@@ -53,6 +53,8 @@ table! {
     MappedAtomics: "mapped_atomics", "Those of its atomics that this rank did by its own loads and stores.";
     MappedCopies: "mapped_copies", "Messages, and chunks of long transfers, that this rank copied straight from or to a peer's arena.";
     ArenaBlocks: "arena_blocks", "Blocks that MPI_Alloc_mem took from the arena.";
+    Collectives: "collectives", "Collectives that this rank did through rsamsh's own coll component.";
+    TwoLevelCollectives: "two_level_collectives", "Those of them on a communicator that spans hosts.";
     EmulatedPuts: "emulated_puts", "Puts that this rank sent as messages over another BTL.";
     EmulatedGets: "emulated_gets", "Gets that this rank sent as messages over another BTL.";
     EmulatedAtomics: "emulated_atomics", "Atomics that this rank sent as messages over another BTL.";

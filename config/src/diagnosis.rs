@@ -15,6 +15,8 @@ pub enum Cause {
     NoPml,
     /// Windows go to other components than rsamsh's own osc.
     NoOsc,
+    /// Collectives go to other components than rsamsh's own coll.
+    NoColl,
     /// `ulimit -n` is met.
     OpenFiles,
     /// `ulimit -v` is met.
@@ -99,6 +101,7 @@ impl Cause {
             | Self::RivalBtl
             | Self::NoPml
             | Self::NoOsc
+            | Self::NoColl
             | Self::NoProcessId
             | Self::CopyForbidden
             | Self::CopyFailed => {

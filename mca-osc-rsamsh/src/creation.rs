@@ -121,7 +121,7 @@ pub fn agree(
     let blocks = (flavor != Flavor::Shared || wish.alignment <= PAGE)
         .then(|| Blocks::allocate(runtime, members.len(), wish));
     let Some(mut blocks) = blocks.and_then(or_explain) else {
-        return communicator.allgather(&Card::new_zeroed()).map(|_| None);
+        return communicator.collectives().allgather(&Card::new_zeroed()).map(|_| None);
     };
     let address = |block: &Region| block.address(0).expose_provenance() as u64;
     let base = match flavor {
@@ -129,6 +129,7 @@ pub fn agree(
         _ => blocks.allocated.as_ref().map_or(wish.base, address),
     };
     let cards = communicator
+        .collectives()
         .allgather(&Card { control: address(&blocks.control), base, size, unit })
         .and_then(|mut cards| {
             let mut is_agreed = cards.iter().all(|card| card.control != 0);
@@ -157,13 +158,13 @@ fn share(
     let make = || or_explain(runtime.node.create_segment(User::Program, len.max(1) as usize));
     let segment = (first == PeerId::OWN).then(make).flatten();
     let own = segment.as_ref().map(|segment| Offer { id: segment.id(), is_made: 1 });
-    let offer = communicator.allgather(&own.unwrap_or_else(Offer::new_zeroed))?[0];
+    let offer = communicator.collectives().allgather(&own.unwrap_or_else(Offer::new_zeroed))?[0];
     let attach = || or_explain(runtime.node.attach(User::Program, first, offer.id));
     let region = segment
         .as_ref()
         .map(|segment| segment.region().clone())
         .or_else(|| (offer.is_made != 0).then(attach)?);
-    let votes = communicator.allgather(&u8::from(region.is_some()))?;
+    let votes = communicator.collectives().allgather(&u8::from(region.is_some()))?;
     Ok(region.filter(|_| !votes.contains(&0)))
 }
 

@@ -15,18 +15,6 @@ pub struct Memory {
     pub lock: AccumulateLock,
 }
 
-/// Where some of a peer's bytes are, once all that can be mapped of them is.
-pub fn find<'a>(runtime: &Runtime, link: &'a Link, address: u64, len: usize) -> Place<'a> {
-    let find = || link.arena().map_or(Place::Private, |arena| arena.find(address, len));
-    match find() {
-        Place::Wanted => {
-            runtime.node.map_wanted();
-            find()
-        }
-        place => place,
-    }
-}
-
 impl Memory {
     /// The address is that of the peer at the other end of `link`, or else of this process.
     ///
@@ -34,7 +22,7 @@ impl Memory {
     /// Their owner must have opened these bytes to the window, and both they and `link` must last while this is used.
     #[inline]
     pub unsafe fn new(runtime: &Runtime, link: Option<&Link>, address: u64, len: usize) -> Self {
-        let (start, is_in_arena) = match link.map(|link| find(runtime, link, address, len)) {
+        let (start, is_in_arena) = match link.map(|link| runtime.find(link, address, len)) {
             None => {
                 let start = std::ptr::with_exposed_provenance(address as usize);
                 (Some(start), runtime.node.arena().holds(address, len))

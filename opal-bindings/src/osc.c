@@ -3,10 +3,8 @@
 #include "ompi/mca/osc/base/base.h"
 #include "opal/runtime/opal.h"
 
-#pragma weak PMPI_Allgather
 #pragma weak PMPI_Finalized
 #pragma weak PMPI_Initialized
-#pragma weak ompi_mpi_byte
 #pragma weak ompi_osc_base_framework
 #pragma weak ompi_request_f_to_c_table
 #pragma weak ompi_request_null
@@ -59,11 +57,6 @@ void rsamsh_watch_finalize(void)
 bool rsamsh_windows_fit(void)
 {
     return FITS(ompi_win_t);
-}
-
-int rsamsh_allgather(const void *own, void *all, int size, ompi_communicator_t *communicator)
-{
-    return PMPI_Allgather(own, size, MPI_BYTE, all, size, MPI_BYTE, communicator);
 }
 
 int rsamsh_select_other(ompi_win_t *win, void **base, size_t size, int unit, ompi_communicator_t *communicator,

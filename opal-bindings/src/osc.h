@@ -42,7 +42,6 @@ bool rsamsh_is_finalizing(void);
 void rsamsh_watch_finalize(void);
 
 bool rsamsh_windows_fit(void);
-int rsamsh_allgather(const void *own, void *all, int size, ompi_communicator_t *communicator);
 /* Has the best of the other components make the window. */
 int rsamsh_select_other(ompi_win_t *win, void **base, size_t size, int unit, ompi_communicator_t *communicator,
                         opal_info_t *info, int flavor, int *model);

@@ -64,7 +64,7 @@ bool rsamsh_pml_is_alone(void)
     return opal_list_get_size(&ompi_pml_base_framework.framework_components) == 1;
 }
 
-static const void *parameter(const char *name)
+const void *rsamsh_parameter(const char *name)
 {
     const void *value;
     int index;
@@ -76,8 +76,8 @@ static const void *parameter(const char *name)
 enum rsamsh_obstacle rsamsh_pml_obstacle(void)
 {
     /* Both take any request for one of ob1's. */
-    const int *monitoring = parameter("pml_monitoring_enable");
-    const char *const *logging = parameter("vprotocol");
+    const int *monitoring = rsamsh_parameter("pml_monitoring_enable");
+    const char *const *logging = rsamsh_parameter("vprotocol");
     if ((monitoring && *monitoring) || (logging && *logging && **logging && **logging != '^'))
         return RSAMSH_OBSERVER;
     if (strcmp(mca_pml_base_selected_component.pmlm_version.mca_component_name, "ob1") != 0)

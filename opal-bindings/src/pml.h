@@ -37,6 +37,9 @@ struct rsamsh_libmpi rsamsh_libmpi(void);
 void rsamsh_pml_enlist(void);
 bool rsamsh_pml_is_alone(void);
 
+/* Where the value of an MCA parameter is, or null. */
+const void *rsamsh_parameter(const char *name);
+
 /* Why the PML that has been selected must be left as it is. The last two concern no other layer. */
 enum rsamsh_obstacle {
     RSAMSH_NO_OBSTACLE,

@@ -67,10 +67,16 @@ int rsamsh_modex_send(const char *key, const void *data, size_t size)
     return status;
 }
 
-int rsamsh_modex_receive(const char *key, const opal_proc_t *proc, void **data, size_t *size)
+static opal_process_name_t unpack_name(uint64_t name)
 {
+    return (opal_process_name_t){.jobid = name >> 32, .vpid = (uint32_t)name};
+}
+
+int rsamsh_modex_receive(const char *key, uint64_t name, void **data, size_t *size)
+{
+    opal_process_name_t whose = unpack_name(name);
     int status;
-    OPAL_MODEX_RECV_STRING(status, key, &proc->proc_name, (uint8_t **)data, size);
+    OPAL_MODEX_RECV_STRING(status, key, &whose, (uint8_t **)data, size);
     return status;
 }
 
@@ -86,7 +92,7 @@ uint64_t rsamsh_proc_name(const opal_proc_t *proc)
 
 opal_proc_t *rsamsh_proc_for_name(uint64_t name)
 {
-    return opal_proc_for_name((opal_process_name_t){.jobid = name >> 32, .vpid = (uint32_t)name});
+    return opal_proc_for_name(unpack_name(name));
 }
 
 opal_proc_t *rsamsh_own_proc(void)

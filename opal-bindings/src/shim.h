@@ -49,7 +49,7 @@ void rsamsh_register_string(const mca_base_component_t *component, const char *n
                             const char *help, char **storage);
 int rsamsh_modex_send(const char *key, const void *data, size_t size);
 /* The caller frees *data. */
-int rsamsh_modex_receive(const char *key, const opal_proc_t *proc, void **data, size_t *size);
+int rsamsh_modex_receive(const char *key, uint64_t name, void **data, size_t *size);
 
 /* A process name as one number: the job above the rank. */
 uint64_t rsamsh_pack_name(opal_process_name_t name);

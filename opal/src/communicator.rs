@@ -1,10 +1,8 @@
 //! Communicators and groups.
 
-use std::ffi::c_int;
-
 use opal_sys::*;
-use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use crate::collectives::Collectives;
 use crate::process::Name;
 
 /// One of the groups of a communicator. They are the same unless it is an intercommunicator.
@@ -54,20 +52,20 @@ impl Communicator {
     }
 
     /// By rank.
-    pub fn members(self, side: Side) -> impl Iterator<Item = Name> {
+    pub fn members(self, side: Side) -> impl ExactSizeIterator<Item = Name> {
         // SAFETY: it is live, and so are its groups.
         unsafe { members(rsamsh_group_of(self.0, side == Side::Remote)) }
     }
 
-    /// Everyone's `own`, by rank. This is collective, and fails with an error of MPI's.
-    pub fn allgather<T: FromBytes + IntoBytes + Immutable>(self, own: &T) -> Result<Vec<T>, c_int> {
-        let mut all = Vec::from_iter(self.members(Side::Local).map(|_| T::new_zeroed()));
-        let (own, size) = (own.as_bytes().as_ptr().cast(), size_of::<T>() as c_int);
-        // SAFETY: it is live, there is room for each member's, and any bytes are valid.
-        match unsafe { rsamsh_allgather(own, all.as_mut_ptr().cast(), size, self.0) } {
-            OPAL_SUCCESS => Ok(all),
-            error => Err(error),
-        }
+    pub fn is_inter(self) -> bool {
+        // SAFETY: it is live.
+        unsafe { rsamsh_is_intercommunicator(self.0) }
+    }
+
+    /// Its collectives as they are now.
+    pub fn collectives(self) -> Collectives {
+        // SAFETY: it is live, and they are its own.
+        unsafe { Collectives::new(self, rsamsh_collectives_of(self.0)) }
     }
 }
 
@@ -75,7 +73,7 @@ impl Communicator {
 ///
 /// # Safety
 /// `group` must be laid out as the headers say, and be live for as long as the result is used.
-pub unsafe fn members(group: *const ompi_group_t) -> impl Iterator<Item = Name> {
+pub unsafe fn members(group: *const ompi_group_t) -> impl ExactSizeIterator<Item = Name> {
     // SAFETY: the caller's promise, and the group has each of these ranks.
     unsafe { (0..rsamsh_group_size(group)).map(move |rank| Name(rsamsh_member_name(group, rank))) }
 }

@@ -6,6 +6,7 @@
 
 pub mod abi;
 pub mod btl;
+pub mod collectives;
 pub mod communicator;
 pub mod component;
 pub mod convertor;

@@ -29,3 +29,13 @@ pub fn check_windows() -> Result<(), Diagnosis> {
     // SAFETY: it only reads a class's description.
     if unsafe { rsamsh_windows_fit() } { Ok(()) } else { Err(Cause::NoOsc.of(OTHER_LAYOUT)) }
 }
+
+/// Says why collectives must be left to others, if they must. Their framework's parameters must be registered.
+pub fn check_collectives() -> Result<(), Diagnosis> {
+    // SAFETY: these only read a class's description and a parameter.
+    match unsafe { (rsamsh_coll_fits(), rsamsh_has_tuned_rules()) } {
+        (false, _) => Err(Cause::NoColl.of(OTHER_LAYOUT)),
+        (_, true) => Err(Cause::NoColl.of("coll_tuned_use_dynamic_rules is set")),
+        _ => Ok(()),
+    }
+}

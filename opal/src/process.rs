@@ -37,6 +37,20 @@ impl Name {
     pub fn job(self) -> u32 {
         (self.0 >> 32) as u32
     }
+
+    /// What that process gave to [`publish`], if it runs rsamsh.
+    pub fn published(self) -> Option<Vec<u8>> {
+        let later = later_key().filter(|_| self.job() == Proc::own().name().job());
+        let (key, mut data, mut len) = (later.as_deref().unwrap_or(KEY), ptr::null_mut(), 0);
+        // SAFETY: it takes any name, and both results have a place.
+        let status = unsafe { rsamsh_modex_receive(key.as_ptr(), self.0, &mut data, &mut len) };
+        // SAFETY: on success `data` is `len` bytes from malloc, and ours.
+        (status == OPAL_SUCCESS && !data.is_null()).then(|| unsafe {
+            let bytes = std::slice::from_raw_parts(data.cast::<u8>(), len).to_vec();
+            libc::free(data);
+            bytes
+        })
+    }
 }
 
 impl fmt::Display for Name {
@@ -86,21 +100,6 @@ impl Proc {
         let own = Self::own().name();
         self.name() == own || (self.name().job() == own.job() && self.is_on_node())
     }
-
-    /// What that process gave to [`publish`], if it runs rsamsh.
-    pub fn published(self) -> Option<Vec<u8>> {
-        let later = later_key().filter(|_| self.name().job() == Self::own().name().job());
-        let (key, mut data, mut len) = (later.as_deref().unwrap_or(KEY), ptr::null_mut(), 0);
-        // SAFETY: the process is live, and both results have a place.
-        let status =
-            unsafe { rsamsh_modex_receive(key.as_ptr(), self.as_ptr(), &mut data, &mut len) };
-        // SAFETY: on success `data` is `len` bytes from malloc, and ours.
-        (status == OPAL_SUCCESS && !data.is_null()).then(|| unsafe {
-            let bytes = std::slice::from_raw_parts(data.cast::<u8>(), len).to_vec();
-            libc::free(data);
-            bytes
-        })
-    }
 }
 
 /// Must come before the modex is committed. A later call replaces what an earlier one gave.
@@ -121,4 +120,15 @@ fn publish_under(key: &CStr, address: &[u8]) -> Result<(), Diagnosis> {
 pub fn job_is_on_one_node() -> bool {
     // SAFETY: it only asks the launcher, which is up before any BTL.
     unsafe { rsamsh_job_is_on_one_node() }
+}
+
+/// The caches and sockets that this process is bound to, such as `SK0:L32:L25:NM1`, if the launcher tells.
+pub fn locality() -> Option<String> {
+    // SAFETY: it gives null, or a C string from malloc that is ours.
+    unsafe {
+        let text = NonNull::new(opal_sys::rsamsh_locality())?;
+        let copy = CStr::from_ptr(text.as_ptr()).to_string_lossy().into_owned();
+        libc::free(text.as_ptr().cast());
+        Some(copy)
+    }
 }

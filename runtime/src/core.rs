@@ -120,6 +120,11 @@ impl Runtime {
         self.peers.own_facts()
     }
 
+    /// Those of any process, if it runs this release.
+    pub fn facts_of(&self, name: Name) -> Option<Facts> {
+        self.peers.facts_of(name)
+    }
+
     /// Must come before the first claim, with all processes of this job and host among `procs`.
     pub fn survey(&self, procs: impl Iterator<Item = Proc>) {
         self.peers.survey(&self.node, procs);
@@ -135,6 +140,11 @@ impl Runtime {
     /// Likewise, if the two are of one job and share memory. Those of other jobs learn too late that they are near.
     pub fn neighbour(&self, proc: Proc) -> Option<Peer> {
         proc.is_neighbour().then(|| self.claim(proc))?.filter(|peer| peer.is_nearby)
+    }
+
+    /// The same for one of this job, once MPI has started. It makes no object for a process of another host.
+    pub fn known_neighbour(&self, name: Name) -> Option<Peer> {
+        self.peers.claimed(name).filter(|peer| peer.is_nearby)
     }
 
     /// Says that the PML sends all messages to peers through rsamsh, so that a rank may sleep until one comes.

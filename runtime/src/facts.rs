@@ -1,8 +1,12 @@
 //! What a process publishes beside its address. A choice that two ranks must share rests on these alone.
 
 use std::cmp::Ordering;
+use std::sync::atomic::AtomicBool;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// What the next publishing is to say. That component may open before the runtime does.
+pub static HAS_COLLECTIVES: AtomicBool = AtomicBool::new(false);
 
 /// How the highest other BTL of a process ranks beside rsamsh.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
@@ -44,6 +48,8 @@ pub struct Facts {
     pub has_stock_btl: u8,
     /// See [`PmlUse`].
     pub pml: PmlUse,
+    /// Not 0 if it has rsamsh's coll component.
+    pub has_collectives: u8,
 }
 
 impl Facts {

@@ -13,12 +13,13 @@ mod handle;
 mod idle;
 mod one_sided;
 mod peers;
+mod reach;
 mod serving;
 mod statistics;
 
 pub use self::core::{Client, Runtime};
 pub use dispatcher::Dispatcher;
-pub use facts::{Facts, PmlUse, Rival};
+pub use facts::{Facts, HAS_COLLECTIVES, PmlUse, Rival};
 pub use gate::{Gate, Pass, Threading};
 pub use handle::Handle;
 pub use one_sided::Token;

@@ -11,7 +11,7 @@ use opal::process::{self, Name, Proc};
 use shm::{Address, Interconnect, Node, PeerId, Unreachable, lock};
 use zerocopy::IntoBytes;
 
-use crate::facts::Facts;
+use crate::facts::{Facts, HAS_COLLECTIVES};
 
 /// Why a process is left to another BTL.
 enum Obstacle {
@@ -54,6 +54,8 @@ pub struct Peers {
     facts: Mutex<Facts>,
     /// Each component asks about each process, and finding out may take a fetch and a connect.
     decided: Mutex<HashMap<Name, Option<Peer>>>,
+    /// What processes that are no peers have published, where that was asked for.
+    strangers: Mutex<HashMap<Name, Option<Facts>>>,
     /// Some process is reached through another BTL.
     shares_the_job: AtomicBool,
     /// Some rank of this host is not to be reached, and this one has the stock BTL to fall back on.
@@ -67,6 +69,7 @@ impl Peers {
         Self {
             facts: Mutex::default(),
             decided: Mutex::default(),
+            strangers: Mutex::default(),
             shares_the_job: AtomicBool::new(!process::job_is_on_one_node()),
             is_host_divided: OnceLock::new(),
             complaint: Once::new(),
@@ -82,6 +85,7 @@ impl Peers {
     pub fn publish(&self, node: &Node, change: impl FnOnce(&mut Facts)) -> Result<(), Diagnosis> {
         let facts = &mut *lock(&self.facts);
         change(facts);
+        facts.has_collectives = HAS_COLLECTIVES.load(Relaxed).into();
         process::publish(&[node.address().to_bytes(), facts.as_bytes()].concat())
     }
 
@@ -122,6 +126,19 @@ impl Peers {
         peer
     }
 
+    /// The peer for `name`, if it has been claimed. Those of this job and host are, from the start.
+    pub fn claimed(&self, name: Name) -> Option<Peer> {
+        lock(&self.decided).get(&name).copied().flatten()
+    }
+
+    /// What any process has published, if it runs this release. It may have to be fetched from another host.
+    pub fn facts_of(&self, name: Name) -> Option<Facts> {
+        self.claimed(name).map(|peer| peer.facts).or_else(|| {
+            let read = || Some(Address::from_bytes(&name.published()?).ok()?.1);
+            *lock(&self.strangers).entry(name).or_insert_with(read)
+        })
+    }
+
     /// Whether every process that this one may hear from is a peer.
     pub fn are_all(&self) -> bool {
         !self.shares_the_job.load(Relaxed)
@@ -129,7 +146,8 @@ impl Peers {
 
     /// What `proc` has published, unless either of the two has a rival.
     fn read(&self, proc: Proc) -> Result<(Address, Facts), Obstacle> {
-        let (address, facts) = Address::from_bytes(&proc.published().ok_or(Obstacle::NoRsamsh)?)?;
+        let (address, facts) =
+            Address::from_bytes(&proc.name().published().ok_or(Obstacle::NoRsamsh)?)?;
         if self.own_facts().has_rival(facts) { Err(Obstacle::Rival) } else { Ok((address, facts)) }
     }
 

@@ -42,7 +42,7 @@ pub use layout::segment_sizes;
 pub use link::Link;
 pub use node::Node;
 pub use os::bytes::{Direction, Exposed, Sink, Source};
-pub use os::cache::{LINE, vectorised};
+pub use os::cache::{LINE, prefetch, prefetch_to_write, vectorised};
 pub use os::copier::{Copier, KernelCopy, Refused, RemoteSink, is_under_memcheck};
 pub use os::region::{Region, User, Words};
 pub use os::runs::Scattered;

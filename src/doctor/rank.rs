@@ -19,7 +19,7 @@ pub const GIVEN_SEARCH_PATH: &str = "rsamsh: rank was given the search path ";
 /// Both series have this name, and the same interface behind it.
 const LIBMPI: &str = "libmpi.so.40";
 
-/// The two ranks swap a long message, put a word in each other's window, and ask for memory.
+/// The two ranks swap a long message, put a word in each other's window, ask for memory, and gather their ranks.
 pub fn be_rank(libdir: &Path) -> Result<()> {
     if let Ok(path) = env::var("OMPI_MCA_mca_base_component_path") {
         eprintln!("{GIVEN_SEARCH_PATH}{path}");
@@ -83,6 +83,12 @@ pub fn be_rank(libdir: &Path) -> Result<()> {
             && succeeds!(MPI_Free_mem(block => Pointer)),
         "MPI gave no memory"
     );
+    let (own, mut all) = (rank as u8, [9u8; 2]);
+    let is_gathered = succeeds!(MPI_Allgather(
+        &own => *const u8, 1 => c_int, byte => Pointer, all.as_mut_ptr() => *mut u8, 1 => c_int, byte => Pointer,
+        world => Pointer
+    ));
+    ensure!(is_gathered && all == [0, 1], "a collective gave a wrong result");
     ensure!(
         succeeds!(MPI_Barrier(world => Pointer)) && succeeds!(MPI_Finalize()),
         "MPI did not end"

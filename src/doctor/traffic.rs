@@ -1,4 +1,4 @@
-//! What carried the trial's messages and puts, and if rsamsh did not, why.
+//! What carried the trial's messages, puts and collectives, and if rsamsh did not, why.
 
 use config::{Cause, Counter, PREFIX, Parameter};
 
@@ -16,6 +16,7 @@ pub fn examine(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
     if trial.was_carried() {
         report.ok(Topic::Messages, "rsamsh carried those of a job of two ranks");
         examine_windows(openmpi, trial, report);
+        examine_collectives(openmpi, trial, report);
     } else if let Some(path) = misleading_search_path(openmpi, trial) {
         let message =
             format!("But mpirun has the ranks look in {path} instead, which is PMIx's setting");
@@ -36,15 +37,29 @@ fn misleading_search_path<'a>(openmpi: &OpenMpi, trial: &'a Trial) -> Option<&'a
         .then_some(path)
 }
 
+/// Why a component has stepped aside, if it has.
+fn why_aside(trial: &Trial, cause: Cause) -> Option<String> {
+    let why = trial.diagnoses().find(|why| why.cause == cause).map(|why| why.what.to_string());
+    why.or((trial.ranks_with(Counter::ScifSends) > 0).then(|| "the ranks talk over SCIF".into()))
+}
+
+fn examine_collectives(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
+    const SLOWER: &str = "Open MPI's, made of messages, which are slower than rsamsh's own";
+    if trial.ranks_with(Counter::Collectives) == 2 {
+        report.ok(Topic::Collectives, "rsamsh's own coll within a host");
+    } else if let Some(why) = why_aside(trial, Cause::NoColl) {
+        report.ok(Topic::Collectives, format!("{SLOWER}. That steps aside, as {why}"));
+    } else {
+        report_unused(openmpi, "coll", (Topic::Collectives, SLOWER), report);
+    }
+}
+
 fn examine_windows(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
     const OWN: &str = "rsamsh's own osc within a host";
     const RDMA: &str = "osc/rdma over rsamsh's BTL, which is slower than rsamsh's own osc";
     const OTHER: &str = "rsamsh did not carry the job's puts";
     let is_carried = trial.ranks_with(Counter::Puts) == 2;
-    let aside = trial.diagnoses().find(|why| why.cause == Cause::NoOsc).map(|why| why.what);
-    let aside = aside
-        .or((trial.ranks_with(Counter::ScifSends) > 0).then(|| "the ranks talk over SCIF".into()));
-    match (trial.ranks_with(Counter::Windows) == 2, aside) {
+    match (trial.ranks_with(Counter::Windows) == 2, why_aside(trial, Cause::NoOsc)) {
         (true, _) if trial.ranks_with(Counter::ArenaBlocks) == 2 => report
             .ok(Topic::Windows, format!("{OWN}, and peers can map the memory of MPI_Alloc_mem")),
         (true, _) => examine_pool(
@@ -95,7 +110,7 @@ fn examine_pool(openmpi: &OpenMpi, slower: &str, report: &mut Report) {
 fn explain_failure(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
     let why = trial.diagnoses().find(|diagnosis| {
         !diagnosis.cause.is_of_single_copy()
-            && ![Cause::NoPml, Cause::NoOsc].contains(&diagnosis.cause)
+            && ![Cause::NoPml, Cause::NoOsc, Cause::NoColl].contains(&diagnosis.cause)
     });
     let fix = match why.as_ref().map(|why| why.cause) {
         Some(Cause::OpenFiles) => raising_limit('n'),

@@ -23,8 +23,8 @@ pub fn plugin() -> PathBuf {
 pub fn install(file: &Path, folder: &Path) {
     fs::create_dir_all(folder).unwrap();
     fs::copy(file, folder.join(PLUGIN)).expect("the plugin is not built; run scripts/test");
-    for link in
-        ["pml", "osc", "mpool"].map(|framework| folder.join(format!("mca_{framework}_rsamsh.so")))
+    for link in ["pml", "osc", "mpool", "coll"]
+        .map(|framework| folder.join(format!("mca_{framework}_rsamsh.so")))
     {
         if !link.exists() {
             std::os::unix::fs::symlink(PLUGIN, link).unwrap();

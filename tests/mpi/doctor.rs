@@ -192,6 +192,7 @@ fn parameters_that_stand_in_the_way_are_found_with_their_source() {
         ("export OMPI_MCA_osc=sm".into(), "warning", "windows", "osc is set to sm"),
         ("export OMPI_MCA_osc=rdma,sm".into(), "warning", "windows", "osc/rdma over rsamsh's BTL"),
         ("rm ~/.openmpi/components/mca_osc_rsamsh.so".into(), "warning", "windows", "is missing"),
+        ("export OMPI_MCA_coll=^rsamsh".into(), "warning", "collectives", "coll is set to ^rsamsh"),
         ("export OMPI_MCA_mpool=^rsamsh".into(), "warning", "windows", "mpool is set to ^rsamsh"),
         (
             "export OMPI_MCA_btl_rsamsh_alloc_mem_max=0".into(),
@@ -246,7 +247,7 @@ fn each_layer_is_named_and_so_is_what_it_steps_aside_for() {
 #[test]
 fn through_ob1_a_setting_that_rules_out_gets_is_found() {
     let report = report("rsamsh doctor --mca pml ob1 --mca pml_ob1_max_rdma_per_request 0");
-    let finding = &report["findings"][6];
+    let finding = &report["findings"][7];
     assert_eq!([&finding["topic"], &finding["level"]], ["single_copy", "warning"]);
     assert!(finding["fix"].as_str().unwrap().contains("pml_ob1_max_rdma_per_request 4"));
 }
@@ -292,5 +293,5 @@ fn a_scif_node_is_named() {
         standin::NODE,
         library.display()
     );
-    assert_eq!(report(&script)["findings"][8]["message"], "This is SCIF node 2");
+    assert_eq!(report(&script)["findings"][9]["message"], "This is SCIF node 2");
 }

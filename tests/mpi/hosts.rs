@@ -67,6 +67,15 @@ fn the_pml_carries_the_ranks_of_a_host_and_wildcards_hear_all() {
 }
 
 #[test]
+fn collectives_work_in_two_levels() {
+    needs!(HOSTS);
+    for (ranks, hosts) in [(4, 2), (5, 3), (6, 2)] {
+        let outcome = across(crate::collectives::random(ranks, 120).ranks(ranks), hosts).pass();
+        outcome.shows(&[("two_level_collectives", 10 * ranks as u64)]);
+    }
+}
+
+#[test]
 fn with_threads_the_pml_carries_only_communicators_within_a_host() {
     needs!(HOSTS);
     let job = Job::new("programs/random_messages").through_pml().argument("4").argument("30");

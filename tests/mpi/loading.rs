@@ -16,11 +16,9 @@ fn assert_declines(job: Job, reason: &str) {
 #[test]
 fn the_plugin_exports_only_its_components() {
     let symbols = stdout_of(Command::new("nm").args(["-D", "--defined-only", "-j"]).arg(plugin()));
-    assert!(
-        symbols
-            .lines()
-            .eq(["btl", "mpool", "osc", "pml"].map(|name| format!("mca_{name}_rsamsh_component")))
-    );
+    assert!(symbols.lines().eq(
+        ["btl", "coll", "mpool", "osc", "pml"].map(|name| format!("mca_{name}_rsamsh_component"))
+    ));
 }
 
 #[test]

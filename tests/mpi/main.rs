@@ -6,6 +6,7 @@ mod needs;
 
 mod built;
 mod cases;
+mod collectives;
 mod command;
 mod doctor;
 mod faults;

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use config::{Cause, Diagnosis};
-use shm::{Link, Place, Refusal, Region};
+use shm::{Link, Place, Region};
 
 use super::Window;
 use crate::control::Control;
 use crate::error::{Error, Result};
-use crate::memory::{self, Memory, Remote};
+use crate::memory::{Memory, Remote};
 use crate::regions;
 
 pub struct Reach {
@@ -31,7 +31,9 @@ impl Window {
     #[cold]
     fn first_reach(&self, rank: usize) -> Result<&Reach> {
         let (member, ranks) = (&self.members[rank], self.members.len());
-        let link = (rank != self.rank).then(|| self.connect(rank)).transpose()?;
+        let link = (rank != self.rank)
+            .then(|| self.runtime.wait_for_link(member.peer).ok_or(Error::ProcessFailed))
+            .transpose()?;
         let control = self.map(rank, link.as_deref(), member.card.control, Control::len(ranks))?;
         // In a shared window, programs reach past one member's part into the next.
         let (owner, address, len) = match (&self.blocks.shared, member.card.base as usize) {
@@ -49,21 +51,9 @@ impl Window {
         }))
     }
 
-    fn connect(&self, rank: usize) -> Result<Arc<Link>> {
-        let (node, peer) = (&self.runtime.node, self.members[rank].peer);
-        if node.link(peer).is_err() {
-            node.connect(peer);
-            self.runtime.wait_until(|| node.link(peer).err() != Some(Refusal::Full));
-        }
-        node.link(peer).map_err(|_| {
-            self.runtime.has_lost(peer);
-            Error::ProcessFailed
-        })
-    }
-
     /// Bytes that a member keeps in its arena for the window. It cannot go on without them.
     fn map(&self, rank: usize, link: Option<&Link>, address: u64, len: usize) -> Result<Region> {
-        let start = match link.map(|link| memory::find(self.runtime, link, address, len)) {
+        let start = match link.map(|link| self.runtime.find(link, address, len)) {
             None => std::ptr::with_exposed_provenance(address as usize),
             Some(Place::Mapped(region, offset)) => region.address(offset),
             Some(place) => {

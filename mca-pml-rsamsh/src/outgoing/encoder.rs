@@ -41,7 +41,7 @@ impl Message {
 
 pub struct Encoder {
     pub sender: Sender,
-    pub chunks: Chunks,
+    chunks: Chunks,
     eager_limit: usize,
 }
 

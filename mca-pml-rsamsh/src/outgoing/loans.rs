@@ -1,7 +1,7 @@
 //! Eager messages that lie in the arena. Their sender waits a moment for the receiver to copy them from there, and
 //! else recalls the loan and sends them as usual. Until it is copied, no receive or probe can see a loan.
 
-use engine::entry;
+use engine::{Chunks, entry};
 use opal::pml::request::Pending;
 use shm::{Arena, Offers, PeerId};
 
@@ -13,7 +13,7 @@ const UNLENT: u32 = 32;
 impl Outgoing {
     #[inline(always)]
     pub fn would_lend(&mut self, arena: &Arena, message: &Message) -> bool {
-        self.encoder.chunks.is_worth_lending(message.len)
+        Chunks::is_worth_lending(message.len)
             && message.is_blocking
             && message.to != PeerId::OWN
             && arena.holds(message.address(), message.len)

@@ -35,6 +35,12 @@ impl Elements {
         self.count.wrapping_mul(field!(self, size))
     }
 
+    /// How far it is from one to the next.
+    #[inline(always)]
+    pub fn extent(self) -> isize {
+        field!(self, ub) - field!(self, lb)
+    }
+
     /// Whether those lie in one piece.
     #[inline(always)]
     pub fn is_in_place(self) -> bool {
@@ -49,7 +55,7 @@ impl Elements {
         if self.is_in_place() {
             return Some((start, self.count.checked_mul(field!(self, size))?));
         }
-        let last = (field!(self, ub) - field!(self, lb)).checked_mul(self.count as isize - 1)?;
+        let last = self.extent().checked_mul(self.count as isize - 1)?;
         let span = last.unsigned_abs().checked_add(field!(self, true_ub).abs_diff(start))?;
         Some((start.checked_add(last.min(0))?, span))
     }

@@ -45,7 +45,7 @@ fn two_hundred_kills_are_reported_and_leave_nothing() {
     println!("noticed after a median of {} ms, and at most {}", delays[100], delays[199]);
     assert_eq!(shared_files().difference(&before).next(), None);
     // The program, the plugin, its three links and the two notes.
-    assert!(jobs.iter().all(|job| fs::read_dir(&job.folder).unwrap().count() == 7));
+    assert!(jobs.iter().all(|job| fs::read_dir(&job.folder).unwrap().count() == 8));
 }
 
 #[test]

@@ -9,7 +9,6 @@ use shm::{Sink, Source};
 const CHUNKS_PER_TRANSFER: usize = 4;
 const SMALLEST: usize = 16 * 1024;
 const SMALLEST_PUSHED: usize = 8 * 1024;
-const LARGEST_PUSHED: usize = 32 * 1024;
 /// The lender of less loses more than it gains, if it then writes to lines that its reader has cached.
 const SMALLEST_LENT: usize = 48 * 1024;
 pub const PAGE: usize = 4096;
@@ -33,6 +32,9 @@ pub struct Chunks {
 }
 
 impl Chunks {
+    /// The most that is pushed at a time.
+    pub const LARGEST_COMMON: usize = 32 * 1024;
+
     /// Those that the settings allow.
     pub fn new(settings: &Settings) -> Self {
         let uncached_min = match settings.uncached_min {
@@ -51,15 +53,20 @@ impl Chunks {
     /// The same for data that is sent unasked, or packed as it goes. Its reader is waiting, and costs no request.
     #[inline(always)]
     pub fn pushed_size(self, len: usize) -> usize {
+        Self::common_size(len).min(self.largest)
+    }
+
+    /// The same whatever the settings, for pieces that all ranks must cut alike. It is at most [`Self::LARGEST_COMMON`].
+    #[inline(always)]
+    pub fn common_size(len: usize) -> usize {
         (len / CHUNKS_PER_TRANSFER)
             .next_multiple_of(PAGE)
-            .clamp(SMALLEST_PUSHED, LARGEST_PUSHED)
-            .min(self.largest)
+            .clamp(SMALLEST_PUSHED, Self::LARGEST_COMMON)
     }
 
     /// Whether a message that its receiver could copy from where it lies is worth the wait for that.
     #[inline(always)]
-    pub fn is_worth_lending(self, len: usize) -> bool {
+    pub fn is_worth_lending(len: usize) -> bool {
         len >= SMALLEST_LENT
     }
 

@@ -1,0 +1,105 @@
+//! The component. It offers every intracommunicator a module, which costs nothing until it is used.
+
+use std::ffi::c_int;
+use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use config::Cause;
+use opal::communicator::{Communicator, Side};
+use opal::output::{diagnose, explain};
+use opal::{component, obstacle};
+use opal_sys::{mca_coll_base_module_t as Module, *};
+use runtime::{Gate, HAS_COLLECTIVES, Handle, PmlUse};
+
+use super::state::{COLL, Coll, State, drop_state};
+use super::{reductions, transfers};
+use crate::forming::Retired;
+
+/// Above tuned and han, and below what users give to others that they want.
+const PRIORITY: c_int = 37;
+
+#[unsafe(no_mangle)]
+#[allow(non_upper_case_globals)]
+pub static mut mca_coll_rsamsh_component: mca_coll_base_component_t = mca_coll_base_component_t {
+    collm_version: mca_base_component_t {
+        mca_open_component: Some(open),
+        mca_close_component: Some(close),
+        ..component::header("ompi", "coll", [2, RSAMSH_COLL_API_MINOR as c_int])
+    },
+    collm_data: mca_base_component_data_t { param_field: 0, reserved: [0; _] },
+    collm_init_query: Some(init),
+    collm_comm_query: Some(query),
+};
+
+/// Comes before the PML is selected, which publishes the facts once more.
+extern "C" fn open() -> c_int {
+    let status = component::open();
+    HAS_COLLECTIVES.store(status == OPAL_SUCCESS && obstacle::check_collectives().is_ok(), Relaxed);
+    status
+}
+
+extern "C" fn init(_: bool, _: bool) -> c_int {
+    // SAFETY: Open MPI is starting, nothing is published, and `close` drops the handle.
+    let Some(runtime) = (unsafe { Handle::join() }) else { return OPAL_ERR_NOT_AVAILABLE };
+    let facts = runtime.facts();
+    let has_pml = (facts.pml != PmlUse::OFF && facts.has_collectives != 0).then_some(());
+    match obstacle::check_collectives()
+        .and(has_pml.ok_or_else(|| Cause::NoColl.of("it needs rsamsh's own PML")))
+    {
+        Ok(()) => {
+            COLL.set(Arc::new(Coll {
+                retired: Retired::default(),
+                finalizing: OnceLock::new(),
+                runtime,
+            }));
+            explain("does the collectives of its host through its own coll");
+            OPAL_SUCCESS
+        }
+        Err(why) => {
+            explain(format_args!("goes without its own coll: {}", diagnose(&why)));
+            OPAL_ERR_NOT_AVAILABLE
+        }
+    }
+}
+
+extern "C" fn close() -> c_int {
+    HAS_COLLECTIVES.store(false, Relaxed);
+    // SAFETY: no other call is under way, and no communicator is used again.
+    drop(unsafe { COLL.take() });
+    OPAL_SUCCESS
+}
+
+/// It may come from within progress, so it does not communicate.
+unsafe extern "C" fn query(
+    communicator: *mut ompi_communicator_t,
+    priority: *mut c_int,
+) -> *mut Module {
+    // SAFETY: it is Open MPI's argument.
+    let communicator = unsafe { Communicator::from_raw(communicator) };
+    let Some(coll) = COLL
+        .get()
+        .filter(|_| !communicator.is_inter() && communicator.members(Side::Local).len() > 1)
+    else {
+        return ptr::null_mut();
+    };
+    let state = Box::into_raw(Box::new(Gate::new(coll.runtime.threading, State::New(0))));
+    // SAFETY: `priority` is Open MPI's, the state is what the function drops, and nobody else has the module yet.
+    unsafe {
+        priority.write(PRIORITY);
+        let module = &mut (*rsamsh_coll_module(state.cast(), Some(drop_state))).super_;
+        module.coll_barrier = Some(reductions::barrier);
+        module.coll_reduce = Some(reductions::reduce);
+        module.coll_allreduce = Some(reductions::allreduce);
+        module.coll_bcast = Some(transfers::bcast);
+        module.coll_gather = Some(transfers::gather);
+        module.coll_gatherv = Some(transfers::gatherv);
+        module.coll_scatter = Some(transfers::scatter);
+        module.coll_scatterv = Some(transfers::scatterv);
+        module.coll_allgather = Some(transfers::allgather);
+        module.coll_allgatherv = Some(transfers::allgatherv);
+        module.coll_alltoall = Some(transfers::alltoall);
+        module.coll_alltoallv = Some(transfers::alltoallv);
+        module
+    }
+}

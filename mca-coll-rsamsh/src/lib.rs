@@ -1,0 +1,17 @@
+//! The rsamsh coll component: collectives straight through shared memory. Each rank publishes on a board of its own,
+//! which the others read.
+//!
+//! `entry` holds what Open MPI calls. Every entry point is `extern "C"`, so a panic prints its message and aborts
+//! instead of unwinding.
+
+mod board;
+mod entry;
+mod forming;
+mod parts;
+mod reduce;
+mod team;
+mod transfer;
+mod tree;
+mod unmapped;
+
+pub use entry::mca_coll_rsamsh_component;

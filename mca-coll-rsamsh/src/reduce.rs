@@ -1,0 +1,221 @@
+//! Reductions. Whatever the length and the root, each element is combined in one order: a rank's own value with those
+//! of its children's subtrees in turn, and then the roots' in turn.
+
+use engine::{Action, Chunks};
+use shm::{LINE, Sink, Source};
+
+use crate::board::Board;
+use crate::parts::{Piece, Slices};
+use crate::team::{MISMATCH, Readers, Result, Team};
+
+/// From this much for each rank on, every rank combines a slice of its own.
+const SLICED_MIN: usize = 1024;
+
+pub struct Reduction<'a> {
+    /// A barrier has none, and no bytes.
+    pub action: Option<Action>,
+    pub input: Source<'a>,
+    /// It is empty on a rank that gets no result, and may be the input.
+    pub result: Sink<'a>,
+    /// Who gets the result, unless all do.
+    pub root: Option<usize>,
+}
+
+impl Reduction<'_> {
+    pub fn barrier(root: Option<usize>) -> Self {
+        Self { action: None, input: Source::EMPTY, result: Sink::from(&mut [][..]), root }
+    }
+
+    #[inline(always)]
+    fn is_in_place(&self) -> bool {
+        self.input.as_ptr() == self.result.as_ptr()
+    }
+}
+
+/// Room for values that are partly combined, one for each level of the tree.
+pub type Scratch = [Vec<u8>; 12];
+
+fn room(buffer: &mut Vec<u8>, len: usize) -> Sink<'_> {
+    buffer.resize(buffer.len().max(len), 0);
+    Sink::from(&mut buffer[..len])
+}
+
+/// Starts `cells` with `values`, or else combines those into them.
+#[inline(always)]
+fn add(action: Option<Action>, is_first: bool, cells: &mut Sink<'_>, values: Source<'_>) -> Result {
+    let (len, mut cells) = (values.len(), cells.slice(0..cells.len()));
+    match action {
+        _ if len != cells.len() => return Err(MISMATCH),
+        None => {}
+        Some(_) if is_first => cells.put(values),
+        Some(action) => action
+            .apply(cells, (0..len).into(), [values; 2])
+            .expect("it has been found to have a kernel"),
+    }
+    Ok(())
+}
+
+impl Team {
+    #[inline(always)]
+    pub fn reduce(&self, mut reduction: Reduction<'_>, scratch: &mut Scratch) -> Result {
+        let (len, ranks) = (reduction.input.len(), self.members.len());
+        if len <= LINE {
+            let Reduction { action, input, root, .. } = reduction;
+            let is_in_place = reduction.is_in_place();
+            return self.end(self.reduce_piece(
+                (action, root),
+                (input, is_in_place, false),
+                reduction.result,
+                scratch,
+            ));
+        }
+        let is_lent = !reduction.is_in_place() && self.would_lend(&Piece(reduction.input, 0));
+        self.end(if ranks > 2 && len >= ranks * SLICED_MIN {
+            self.reduce_by_slices(&mut reduction, is_lent, scratch)
+        } else {
+            self.reduce_by_pieces(&mut reduction, is_lent, scratch)
+        })
+    }
+
+    #[inline(never)]
+    fn reduce_by_pieces(
+        &self,
+        reduction: &mut Reduction<'_>,
+        is_lent: bool,
+        scratch: &mut Scratch,
+    ) -> Result {
+        let (is_in_place, size) =
+            (reduction.is_in_place(), Chunks::common_size(reduction.input.len()));
+        let Reduction { action, input, result, root } = reduction;
+        while let len @ 1.. = size.min(input.len()) {
+            let result = result.skip(len.min(result.len()));
+            self.reduce_piece(
+                (*action, *root),
+                (input.skip(len), is_in_place, is_lent),
+                result,
+                scratch,
+            )?;
+            self.next_step();
+        }
+        Ok(())
+    }
+
+    /// Up the tree in one step. If all are to get the result, every root combines it, and it comes down in another.
+    #[inline(always)]
+    fn reduce_piece(
+        &self,
+        (action, root): (Option<Action>, Option<usize>),
+        (mut own, is_in_place, is_lent): (Source<'_>, bool, bool),
+        mut result: Sink<'_>,
+        [buffer, ..]: &mut Scratch,
+    ) -> Result {
+        let (parent, children) = (self.tree.parent(self.rank), self.tree.children(self.rank));
+        let mut partial;
+        if !children.is_empty() || is_in_place {
+            self.prefetch(children.iter().copied());
+            partial = room(buffer, own.len());
+            add(action, true, &mut partial, own)?;
+            for child in children {
+                self.read(*child, false, |values, _| add(action, false, &mut partial, values))??;
+            }
+            own = partial.as_source();
+        }
+        if parent.or(root) != Some(self.rank) {
+            let readers = parent.or(root).map_or(Readers::Neighbours, Readers::One);
+            self.publish(readers, &mut Piece(own, 0), usize::MAX, is_lent && children.is_empty());
+        }
+        if root.map_or(parent.is_none(), |root| root == self.rank) {
+            self.prefetch(self.tree.roots.iter().copied());
+            for (at, &rank) in self.tree.roots.iter().enumerate() {
+                let mut add = |values: Source<'_>, _| add(action, at == 0, &mut result, values);
+                if rank == self.rank { add(own, 0) } else { self.read(rank, false, add)? }?;
+            }
+        }
+        if self.tree.roots.len() < self.members.len() && root.is_none() {
+            self.next_step();
+            self.pass_down(action, result)?;
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn pass_down(&self, action: Option<Action>, mut result: Sink<'_>) -> Result {
+        if let Some(parent) = self.tree.parent(self.rank) {
+            self.read(parent, false, |values, _| add(action, true, &mut result, values))??;
+        }
+        if !self.tree.children(self.rank).is_empty() {
+            self.publish(Readers::Neighbours, &mut Piece(result.as_source(), 0), usize::MAX, false);
+        }
+        Ok(())
+    }
+
+    /// In one step each rank hands every other its slice, and in the next publishes what it has made of its own.
+    #[inline(never)]
+    fn reduce_by_slices(
+        &self,
+        reduction: &mut Reduction<'_>,
+        is_lent: bool,
+        scratch: &mut Scratch,
+    ) -> Result {
+        let (Reduction { action, input, result, root }, [buffer, scratch @ ..]) =
+            (reduction, scratch);
+        let (ranks, own) = (self.members.len(), self.rank);
+        let size =
+            input.len().div_ceil(ranks).next_multiple_of(LINE).min(Board::longest_share(ranks));
+        while let len @ 1.. = (ranks * size).min(input.len()) {
+            let (mut slices, mut result) = (
+                Slices { bytes: input.skip(len), size, ranks, own },
+                result.skip(len.min(result.len())),
+            );
+            self.publish(Readers::All, &mut slices, size, is_lent);
+            self.prefetch(self.others());
+            let values = slices.bytes.slice(slices.range(own));
+            let mut combined = room(buffer, values.len());
+            for (at, rank) in self.tree.roots.iter().enumerate() {
+                self.add_subtree((*action, at == 0), *rank, values, &mut combined, scratch)?;
+            }
+            self.next_step();
+            if *root != Some(own) {
+                self.publish(
+                    root.map_or(Readers::All, Readers::One),
+                    &mut Piece(combined.as_source(), 0),
+                    size,
+                    false,
+                );
+            }
+            if root.is_none_or(|root| root == own) {
+                result.slice(slices.range(own)).put(combined.as_source());
+                for rank in self.others() {
+                    self.read(rank, false, |values, _| {
+                        add(*action, true, &mut result.slice(slices.range(rank)), values)
+                    })??;
+                }
+            }
+            self.next_step();
+        }
+        Ok(())
+    }
+
+    /// As [`add`], with the value of the subtree of `rank`, in this rank's slice, of which `own` is its own.
+    fn add_subtree(
+        &self,
+        (action, is_first): (Option<Action>, bool),
+        rank: usize,
+        own: Source<'_>,
+        cells: &mut Sink<'_>,
+        scratch: &mut [Vec<u8>],
+    ) -> Result {
+        let children = self.tree.children(rank);
+        if !is_first && !children.is_empty() {
+            let (buffer, deeper) = scratch.split_first_mut().expect("no tree is that deep");
+            let mut subtree = room(buffer, cells.len());
+            self.add_subtree((action, true), rank, own, &mut subtree, deeper)?;
+            return add(action, false, cells, subtree.as_source());
+        }
+        let mut add = |values: Source<'_>, _| add(action, is_first, cells, values);
+        if rank == self.rank { add(own, 0) } else { self.read(rank, true, add)? }?;
+        children
+            .iter()
+            .try_for_each(|child| self.add_subtree((action, false), *child, own, cells, scratch))
+    }
+}

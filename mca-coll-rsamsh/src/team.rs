@@ -1,0 +1,273 @@
+//! The ranks of a communicator that share memory, and the steps of which all their collectives are made.
+//!
+//! In a step a rank may publish once, and read what others publish in it. It publishes only when it has read all
+//! that it will of earlier steps. So it waits only for those that are behind it, and a stamp that is seen also says
+//! how far its writer has finished.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::sync::Arc;
+
+use config::Counter;
+use engine::Chunks;
+use opal_sys::RSAMSH_ERR_TRUNCATE;
+use runtime::{COUNTS, Runtime};
+use shm::{Link, PeerId, Place, Source};
+
+use crate::board::{Board, Header, SLOTS, Stamp};
+use crate::parts::Parts;
+use crate::tree::Tree;
+use crate::unmapped;
+
+/// A reader looks at a stamp so often for each poll of the lanes.
+const LOOKS_PER_POLL: u32 = 8;
+/// It polls so often before it asks to be woken. That is too short for it to have begun to sleep.
+const POLLS_UNENLISTED: u32 = 100;
+
+/// It fails with an error of MPI's.
+pub type Result<T = ()> = std::result::Result<T, c_int>;
+
+/// The ranks gave lengths that do not fit each other.
+pub const MISMATCH: c_int = RSAMSH_ERR_TRUNCATE;
+
+/// Who may read a step.
+#[derive(Clone, Copy)]
+pub enum Readers {
+    One(usize),
+    Neighbours,
+    All,
+}
+
+pub struct Member {
+    pub peer: PeerId,
+    /// The own rank has none.
+    pub link: Option<Arc<Link>>,
+    pub board: Board,
+    pub identity: u64,
+    /// It is known to read no earlier step.
+    pub unfinished: Cell<Stamp>,
+}
+
+pub struct Team {
+    pub runtime: &'static Runtime,
+    pub members: Box<[Member]>,
+    pub rank: usize,
+    pub tree: Tree,
+    step: Cell<Stamp>,
+    /// What each slot of the own board holds.
+    slots: [Cell<Option<(Stamp, Readers)>>; SLOTS],
+    has_lent: Cell<bool>,
+}
+
+impl Team {
+    pub fn new(runtime: &'static Runtime, members: Box<[Member]>, rank: usize, tree: Tree) -> Self {
+        let step = Cell::new(Stamp::default().next_collective());
+        Self {
+            runtime,
+            members,
+            rank,
+            tree,
+            step,
+            slots: Default::default(),
+            has_lent: Cell::new(false),
+        }
+    }
+
+    #[inline(always)]
+    pub fn board(&self) -> &Board {
+        &self.members[self.rank].board
+    }
+
+    /// The other ranks, starting with the next, so that not all read the same one first.
+    #[inline(always)]
+    pub fn others(&self) -> impl Iterator<Item = usize> + use<> {
+        (self.rank + 1..self.members.len()).chain(0..self.rank)
+    }
+
+    #[inline(always)]
+    fn has_finished(&self, rank: usize, stamp: Stamp) -> bool {
+        let Member { board, identity, unfinished, .. } = &self.members[rank];
+        rank == self.rank
+            || unfinished.get().is_after(stamp)
+            || board
+                .unfinished(*identity)
+                .inspect(|now| unfinished.set(*now))
+                .is_none_or(|now| now.is_after(stamp))
+    }
+
+    #[inline(always)]
+    fn is_free(&self, slot: usize) -> bool {
+        match self.slots[slot].get() {
+            None => true,
+            Some((stamp, Readers::One(rank))) => self.has_finished(rank, stamp),
+            Some((stamp, Readers::Neighbours)) => {
+                self.tree.neighbours(self.rank).all(|rank| self.has_finished(rank, stamp))
+            }
+            Some((stamp, Readers::All)) => self.others().all(|rank| self.has_finished(rank, stamp)),
+        }
+    }
+
+    /// Whether nobody reads the own board any more.
+    pub fn is_unread(&self) -> bool {
+        (0..SLOTS).all(|slot| self.is_free(slot))
+    }
+
+    /// Like a credit, this does not end a sleep.
+    #[inline(never)]
+    fn wait_for_readers(&self, slot: usize) {
+        self.runtime.wait_until(|| self.is_free(slot));
+    }
+
+    /// Whether readers had better copy these from where they lie.
+    #[inline(always)]
+    pub fn would_lend(&self, parts: &(impl Parts + ?Sized)) -> bool {
+        let is_mappable = |part| {
+            parts.left(part) == 0
+                || self.runtime.node.arena().holds(parts.address(part), parts.left(part))
+        };
+        (0..parts.count()).any(|part| Chunks::is_worth_lending(parts.left(part)))
+            && (0..parts.count()).all(is_mappable)
+    }
+
+    /// Publishes the next bytes of each part, up to `most`. What is lent must not change before the collective's end.
+    #[inline(always)]
+    pub fn publish(
+        &self,
+        readers: Readers,
+        parts: &mut (impl Parts + ?Sized),
+        most: usize,
+        is_lent: bool,
+    ) {
+        let (stamp, count) = (self.step.get(), parts.count());
+        let left = (0..count).map(|part| parts.left(part)).max().unwrap_or(0);
+        let is_uneven = (0..count).any(|part| parts.left(part) != left);
+        let header = Header { left, piece: left.min(most), is_uneven, is_lent };
+        if !self.is_free(stamp.slot()) {
+            self.wait_for_readers(stamp.slot());
+        }
+        self.board().publish(
+            stamp,
+            header,
+            count,
+            #[inline(always)]
+            |mut room| {
+                for part in 0..count {
+                    let (left, start) = (parts.left(part), header.offset(part, count));
+                    if is_uneven {
+                        room.slice(part * size_of::<usize>()..start).put_value(&left);
+                    }
+                    if is_lent {
+                        room.slice(start..room.len()).put_value(&parts.address(part));
+                        parts.skip(part, left.min(header.piece));
+                    } else {
+                        parts.pack(part, room.slice(start..start + left.min(header.piece)));
+                    }
+                }
+            },
+        );
+        self.slots[stamp.slot()].set(Some((stamp, readers)));
+        self.has_lent.set(self.has_lent.get() | is_lent);
+        if self.board().has_sleepers() {
+            self.wake_readers();
+        }
+    }
+
+    #[cold]
+    fn wake_readers(&self) {
+        let sleepers = self.others().filter(|rank| self.board().is_enlisted(*rank));
+        sleepers.for_each(|rank| self.runtime.node.wake(self.members[rank].peer));
+    }
+
+    /// Starts to fetch this step of several ranks at once.
+    #[inline(always)]
+    pub fn prefetch(&self, ranks: impl Iterator<Item = usize>) {
+        if self.members.len() > 2 {
+            ranks.for_each(|rank| self.members[rank].board.prefetch(self.step.get()));
+        }
+    }
+
+    #[inline(never)]
+    fn wait_for_step(&self, board: &Board) {
+        let (stamp, mut polls) = (self.step.get(), 0);
+        self.runtime.wait_until(|| {
+            polls += 1;
+            polls > POLLS_UNENLISTED || (0..LOOKS_PER_POLL).any(|_| board.has(stamp))
+        });
+        if !board.has(stamp) {
+            board.enlisted(self.rank, || self.runtime.wait_until(|| board.has(stamp)));
+        }
+    }
+
+    /// Runs `with` on the piece that `from` publishes in this step, for all or else for this rank alone, and on how
+    /// many bytes will follow.
+    #[inline(always)]
+    pub fn read<T>(
+        &self,
+        from: usize,
+        is_personal: bool,
+        with: impl FnOnce(Source<'_>, usize) -> T,
+    ) -> Result<T> {
+        let (member, stamp) = (&self.members[from], self.step.get());
+        if !member.board.has(stamp) {
+            self.wait_for_step(&member.board);
+        }
+        member.unfinished.set(stamp);
+        let (part, parts) = if is_personal {
+            (self.rank - usize::from(self.rank > from), self.members.len() - 1)
+        } else {
+            (0, 1)
+        };
+        let (header, bytes) = member.board.read(stamp, parts).ok_or(MISMATCH)?;
+        let word = |at: usize| {
+            bytes.get(at..bytes.len()).and_then(|mut rest| rest.take::<usize>()).ok_or(MISMATCH)
+        };
+        let (left, start) = (
+            if header.is_uneven { word(part * size_of::<usize>())? } else { header.left },
+            header.offset(part, parts),
+        );
+        let len = left.min(header.piece);
+        let copy;
+        let piece = match (header.is_lent && len > 0).then(|| word(start)).transpose()? {
+            None => bytes.get(start..start + len).ok_or(MISMATCH)?,
+            Some(address) => match self.borrow(member, address as u64, len) {
+                Some(piece) => piece,
+                None => {
+                    copy = unmapped::fetch(self.runtime, member.peer, address as u64, len);
+                    copy.as_slice().into()
+                }
+            },
+        };
+        Ok(with(piece, left - len))
+    }
+
+    #[inline(never)]
+    fn borrow<'a>(&self, lender: &'a Member, address: u64, len: usize) -> Option<Source<'a>> {
+        let Place::Mapped(segment, offset) = self.runtime.find(lender.link.as_ref()?, address, len)
+        else {
+            return None;
+        };
+        COUNTS.add(Counter::MappedCopies, 1);
+        segment.source(offset, len)
+    }
+
+    #[inline(always)]
+    fn go_to(&self, stamp: Stamp) {
+        self.step.set(stamp);
+        self.board().finish_before(stamp);
+    }
+
+    #[inline(always)]
+    pub fn next_step(&self) {
+        self.go_to(self.step.get().next_step());
+    }
+
+    /// Ends a collective, however many steps this rank has had in it.
+    #[inline(always)]
+    pub fn end<T>(&self, outcome: T) -> T {
+        self.go_to(self.step.get().next_collective());
+        if self.has_lent.replace(false) {
+            (0..SLOTS).for_each(|slot| self.wait_for_readers(slot));
+        }
+        outcome
+    }
+}

@@ -1,0 +1,60 @@
+/* usage: collective_waits [death]
+ * Rank 1 sleeps in each collective, which rank 0 joins only once that has happened. With "death", rank 0 dies instead,
+ * and the launcher does not learn of it. */
+// ranks: 2
+#include "events.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+enum { BARRIER, BCAST, ALLREDUCE, ALLTOALL, RUN_AHEAD, CALLS };
+
+static Counter sleeps;
+static char note[16];
+
+static void *watch(void *unused)
+{
+    await_count(sleeps, counted(sleeps) + 2);
+    announce(note);
+    return unused;
+}
+
+static void join(int call)
+{
+    int own[2] = {rank, rank}, all[2];
+    switch (call) {
+    case BARRIER: MPI_Barrier(WORLD); break;
+    case BCAST: MPI_Bcast(own, 1, MPI_INT, 0, WORLD); break;
+    case ALLREDUCE: MPI_Allreduce(own, all, 1, MPI_INT, MPI_SUM, WORLD); break;
+    case ALLTOALL: MPI_Alltoall(own, 1, MPI_INT, all, 1, MPI_INT, WORLD); break;
+    case RUN_AHEAD:
+        for (int round = 0; round < 100; round++)
+            MPI_Bcast(own, 1, MPI_INT, 1, WORLD);
+    }
+}
+
+int main(int count, char **arguments)
+{
+    (void)arguments;
+    if (count > 1 && strcmp(getenv("OMPI_COMM_WORLD_RANK"), "0") == 0 && fork() != 0)
+        return wait(NULL), pause();
+    start();
+    join(ALLTOALL);
+    sleeps = start_counting("btl_rsamsh_sleeps");
+    for (int call = 0; call < CALLS; call++) {
+        pthread_t watcher;
+        snprintf(note, sizeof note, "slept-%d", call);
+        if (rank == 0)
+            await(note);
+        else
+            CHECK(pthread_create(&watcher, NULL, watch, NULL) == 0, "no thread");
+        if (rank == 0 && count > 1)
+            raise(SIGKILL);
+        join(call);
+        if (rank == 1)
+            pthread_join(watcher, NULL);
+    }
+    stop_counting(sleeps);
+    return finish("collective_waits");
+}

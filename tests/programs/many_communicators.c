@@ -1,0 +1,40 @@
+/* Communicators that are only made, or used briefly, take no board. Those of others are used again once they are freed,
+ * also where the root frees its own before anyone has read it. */
+// ranks: 3
+#include "events.h"
+
+#include <sys/resource.h>
+
+enum { IDLE = 2000, USED = 3000, VALUES = 2000, LIMIT_MIB = 16 };
+
+static long peak_mib(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss >> 10;
+}
+
+int main(void)
+{
+    static MPI_Comm idle[IDLE];
+    static int values[VALUES];
+    start();
+    Counter collectives = start_counting("btl_rsamsh_collectives");
+    for (int at = 0; at < IDLE; at++) {
+        MPI_Comm_dup(WORLD, &idle[at]);
+        MPI_Barrier(idle[at]);
+    }
+    CHECK(counted(collectives) == 0, "a team was formed");
+    long before = peak_mib();
+    for (int at = 0; at < USED; at++) {
+        MPI_Comm comm;
+        MPI_Comm_dup(WORLD, &comm);
+        values[VALUES - 1] = rank == at % ranks ? at : -1;
+        MPI_Bcast(values, VALUES, MPI_INT, at % ranks, comm);
+        MPI_Comm_free(&comm);
+        CHECK(values[VALUES - 1] == at, "broadcast %d is wrong", at);
+    }
+    CHECK(peak_mib() - before < LIMIT_MIB, "memory grew by %ld MiB", peak_mib() - before);
+    stop_counting(collectives);
+    return finish("many_communicators");
+}
