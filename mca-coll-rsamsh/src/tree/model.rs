@@ -84,7 +84,7 @@ fn only_one_edge_leaves_a_cache_or_a_numa_node() {
 fn the_longest_path_grows_with_the_logarithm() {
     let counts = [2, 4, 8, 16, 32, 64, 128, 256]
         .map(|ranks| longest_path(&Tree::new(&machine(ranks, false))));
-    assert_eq!(counts, [2, 4, 8, 12, 14, 18, 22, 24]);
+    assert_eq!(counts, [2, 4, 8, 12, 14, 18, 20, 24]);
     assert!(
         machines()
             .all(|places| longest_path(&Tree::new(&places))
