@@ -59,10 +59,10 @@ fn a_communicator_costs_nothing_until_it_is_used() {
 
 #[test]
 fn the_layer_can_be_given_back_also_by_one_rank() {
-    let job = || own("cases/collectives/small_sums");
-    job().pass().shows(&[("collectives", 4)]);
+    let job = || own("cases/core/shm_budget");
+    job().pass().shows(&[("collectives", 6)]);
     for job in [
-        job().mca("coll", "^rsamsh"),
+        job().without_coll(),
         job().mca("coll_tuned_use_dynamic_rules", "1"),
         job().through_btl(),
         job().through("[[ $OMPI_COMM_WORLD_RANK != 1 ]] || export OMPI_MCA_coll=^rsamsh; exec"),

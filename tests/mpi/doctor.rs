@@ -68,7 +68,12 @@ fn a_sound_installation_is_called_so_on_every_topic() {
         .unwrap()
         .iter()
         .map(|finding| finding["topic"].as_str().unwrap());
-    assert!(topics.eq("openmpi plugin parameters pml messages windows single_copy limits scif".split(' ')));
+    assert!(
+        topics.eq(
+            "openmpi plugin parameters pml messages windows collectives single_copy limits scif"
+                .split(' ')
+        )
+    );
     assert_eq!(report["full_speed"], true);
     let (code, text) = shell("rsamsh doctor");
     assert!(

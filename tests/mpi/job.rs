@@ -93,6 +93,11 @@ impl Job {
         Self { uses_pml: false, ..self }
     }
 
+    /// Has Open MPI make its collectives of messages.
+    pub fn without_coll(self) -> Self {
+        self.mca("coll", "^rsamsh")
+    }
+
     /// Compiles `tests/<path>.c`, and follows its `ranks:`, `mca:` and `flags:` comments.
     pub fn new(path: &str) -> Self {
         Self::linked(path, &[])

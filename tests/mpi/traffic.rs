@@ -53,8 +53,14 @@ fn every_size_arrives_with_the_largest_messages_and_without_btl_self() {
 
 #[test]
 fn a_transpose_takes_one_operation_a_piece_and_bounded_memory() {
-    let outcome = Job::new("programs/transpose").pass();
+    let outcome = Job::new("programs/transpose").through_btl().pass();
     assert_eq!([outcome.total("puts"), outcome.total("gets")], [2_000_000; 2]);
+}
+
+#[test]
+fn the_osc_takes_a_transpose_whole() {
+    let outcome = Job::new("programs/transpose").through_osc().pass();
+    assert_eq!([outcome.total("puts"), outcome.total("gets")], [2; 2]);
 }
 
 #[test]
@@ -66,7 +72,7 @@ fn odd_atomics_are_right_or_declined() {
 
 #[test]
 fn atomics_are_right_by_compare_and_swap_too() {
-    let job = Job::new("cases/core/atomic_hinted").mca("osc_rdma_acc_use_amo", "0");
+    let job = Job::new("cases/core/atomic_hinted").through_btl().mca("osc_rdma_acc_use_amo", "0");
     job.pass().shows(&[("atomics", 30_000)]);
 }
 

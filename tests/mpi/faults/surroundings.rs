@@ -68,6 +68,7 @@ fn ranks_in_their_own_pid_namespaces_never_use_each_others_ids() {
     needs!(NAMESPACES);
     // Each is process 1 of its namespace, so a copy by that id would be from itself.
     let job = Job::new("cases/core/shm_budget")
+        .without_coll()
         .set("overlap_max", "0")
         .through("exec unshare --pid --fork --mount-proc");
     let job = job.in_namespaces("true");
@@ -82,7 +83,7 @@ fn ranks_in_their_own_pid_namespaces_never_use_each_others_ids() {
 #[test]
 fn ranks_in_their_own_mount_and_ipc_namespaces_need_no_common_files() {
     needs!(NAMESPACES);
-    let job = Job::new("cases/core/shm_budget").set("overlap_max", "0");
+    let job = Job::new("cases/core/shm_budget").without_coll().set("overlap_max", "0");
     let job = job
         .through("exec unshare --mount --ipc sh -c 'mount -t tmpfs none /dev/shm && exec \"$0\"'");
     let job = job.in_namespaces("true");
