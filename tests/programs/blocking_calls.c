@@ -1,20 +1,8 @@
 /* Rank 1 sleeps in every kind of blocking call. Rank 0 does its part of each only once that has happened. */
 // ranks: 2
-#include "events.h"
-
-#include <pthread.h>
+#include "sleeping.h"
 
 enum { RECV, PROBE, MPROBE, WAIT, WAITALL, WAITANY, WAITSOME, SENDRECV, SSEND, BARRIER, BCAST, ALLREDUCE, CALLS };
-
-static Counter sleeps;
-static char note[16];
-
-static void *watch(void *unused)
-{
-    await_count(sleeps, counted(sleeps) + 2);
-    announce(note);
-    return unused;
-}
 
 /* Returns what rank 0 gave. */
 static int block_in(int call)
@@ -62,16 +50,12 @@ int main(void)
     start();
     sleeps = start_counting("btl_rsamsh_sleeps");
     for (int call = 0; call < CALLS; call++) {
-        pthread_t watcher;
-        snprintf(note, sizeof note, "slept-%d", call);
-        if (rank == 0) {
-            await(note);
+        before_sleep(call);
+        if (rank == 0)
             release_from(call);
-        } else {
-            CHECK(pthread_create(&watcher, NULL, watch, NULL) == 0, "no thread");
+        else
             CHECK(block_in(call) == call, "call %d gave a wrong value", call);
-            pthread_join(watcher, NULL);
-        }
+        after_sleep();
     }
     stop_counting(sleeps);
     return finish("blocking_calls");

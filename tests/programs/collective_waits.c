@@ -2,23 +2,12 @@
  * Rank 1 sleeps in each collective, which rank 0 joins only once that has happened. With "death", rank 0 dies instead,
  * and the launcher does not learn of it. */
 // ranks: 2
-#include "events.h"
+#include "sleeping.h"
 
-#include <pthread.h>
 #include <signal.h>
 #include <sys/wait.h>
 
 enum { BARRIER, BCAST, ALLREDUCE, ALLTOALL, RUN_AHEAD, CALLS };
-
-static Counter sleeps;
-static char note[16];
-
-static void *watch(void *unused)
-{
-    await_count(sleeps, counted(sleeps) + 2);
-    announce(note);
-    return unused;
-}
 
 static void join(int call)
 {
@@ -43,17 +32,11 @@ int main(int count, char **arguments)
     join(ALLTOALL);
     sleeps = start_counting("btl_rsamsh_sleeps");
     for (int call = 0; call < CALLS; call++) {
-        pthread_t watcher;
-        snprintf(note, sizeof note, "slept-%d", call);
-        if (rank == 0)
-            await(note);
-        else
-            CHECK(pthread_create(&watcher, NULL, watch, NULL) == 0, "no thread");
+        before_sleep(call);
         if (rank == 0 && count > 1)
             raise(SIGKILL);
         join(call);
-        if (rank == 1)
-            pthread_join(watcher, NULL);
+        after_sleep();
     }
     stop_counting(sleeps);
     return finish("collective_waits");

@@ -3,16 +3,7 @@
 // ranks: 3
 #include "events.h"
 
-#include <sys/resource.h>
-
 enum { IDLE = 2000, USED = 3000, VALUES = 2000, LIMIT_MIB = 16 };
-
-static long peak_mib(void)
-{
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    return usage.ru_maxrss >> 10;
-}
 
 int main(void)
 {

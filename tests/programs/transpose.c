@@ -3,16 +3,7 @@
 // ranks: 2
 #include "check.h"
 
-#include <sys/resource.h>
-
 enum { SIDE = 1000, CELLS = SIDE * SIDE, LIMIT_MIB = 16 };
-
-static long peak_mib(void)
-{
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    return usage.ru_maxrss / 1024;
-}
 
 int main(void)
 {

@@ -1,21 +1,9 @@
 /* Rank 1 sleeps in every call on a window that waits. Rank 0 does its part of each only once that has happened. */
 // ranks: 2
-#include "events.h"
+#include "sleeping.h"
 #include "windows.h"
 
-#include <pthread.h>
-
 enum { FENCE, LOCK, LOCK_ALL, COMPLETE, WAIT, FLUSH, FREE, CALLS };
-
-static Counter sleeps;
-static char note[16];
-
-static void *watch(void *unused)
-{
-    await_count(sleeps, counted(sleeps) + 2);
-    announce(note);
-    return unused;
-}
 
 static void block_in(int call, struct window *w, MPI_Group other)
 {
@@ -55,23 +43,18 @@ int main(void)
     struct window w = open_window(CREATE, sizeof(int), WORLD);
     sleeps = start_counting("btl_rsamsh_sleeps");
     for (int call = 0; call < CALLS; call++) {
-        pthread_t watcher;
         char away[16];
         snprintf(away, sizeof away, "away-%d", call);
-        snprintf(note, sizeof note, "slept-%d", call);
         if (rank == 0 && (call == LOCK || call == LOCK_ALL))
             MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, w.win);
         MPI_Barrier(WORLD);
-        if (rank == 0) {
-            announce(away);
-            await(note);
+        (rank == 0 ? announce : await)(away);
+        before_sleep(call);
+        if (rank == 0)
             release_from(call, &w, other);
-        } else {
-            await(away);
-            CHECK(pthread_create(&watcher, NULL, watch, NULL) == 0, "no thread");
+        else
             block_in(call, &w, other);
-            pthread_join(watcher, NULL);
-        }
+        after_sleep();
         MPI_Barrier(WORLD);
     }
     stop_counting(sleeps);
