@@ -1,5 +1,6 @@
 // Further cases for `rsamsh bench`, timed by the yardstick's own code and printed in its format:
 //   pingpong-N, bandwidth-N, self-N    for N bytes
+//   bcast-N, reduce-N                  for N bytes, with a root that changes each step
 //   ring-M, all-M                      M is shm, files or poll, after talking in that pattern
 //   after-silence                      a round trip to a rank that has waited for 30 ms
 #define main yardstick_main
@@ -88,16 +89,25 @@ static void scale(const char *pattern, int hops) {
                sum[0] / ranks, pattern, sum[1] / ranks, pattern, sum[2] / ranks);
 }
 
+static void reduce(Job *j) {
+    int root = (int)(j->steps % ranks), fill = (int)(j->steps & 1);
+    memset(j->out, fill, j->size);
+    MPI_Reduce(j->out, j->in, (int)(j->size / sizeof(int)), MPI_INT, MPI_SUM, root, MPI_COMM_WORLD);
+    require(rank != root || filled_with(j->in, j->size, fill * ranks), "reduce gave a wrong sum");
+}
+
 static void sized(const char *name) {
     const char *dash = strchr(name, '-');
     size_t size = dash ? strtoul(dash + 1, NULL, 10) : 0;
     require(size > 0, "no such case");
     int depth = size > MB ? 4 : size > 16 * KB ? 16 : WINDOW;
-    Unit unit = name[0] == 'p' ? ONE_WAY_US : name[0] == 'b' ? GB_PER_S : US;
+    Unit unit = starts_with(name, "pingpong") ? ONE_WAY_US : starts_with(name, "bandwidth") ? GB_PER_S : US;
     double before = distance();
-    double raw = unit == ONE_WAY_US ? two_sided(pingpong, size, 1)
-                 : unit == GB_PER_S ? two_sided(stream, size, depth)
-                                    : self_send(size);
+    double raw = unit == ONE_WAY_US            ? two_sided(pingpong, size, 1)
+                 : unit == GB_PER_S            ? two_sided(stream, size, depth)
+                 : starts_with(name, "bcast")  ? collective(bcast, size, 1)
+                 : starts_with(name, "reduce") ? collective(reduce, size, 1)
+                                               : self_send(size);
     double after = distance();
     if (rank != 0) return;
     report(name, unit, raw, size, depth);

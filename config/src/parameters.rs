@@ -140,7 +140,7 @@ table! {
          of the last-level cache.";
     far_latency: Duration = "80ns", Time(Duration::ZERO..=DAY),
         "A peer whose cache lines take longer than this to arrive counts as distant, and is sent \
-         long messages through memory instead of through the caches.";
+         long data through memory instead of through the caches.";
     ring_slots: usize = "128", PowerOfTwo(2..=16384),
         "How many messages each of a peer's four rings holds. A slot takes 64 bytes.";
     bulk_size: usize = "8m", Size(0..=GIB),

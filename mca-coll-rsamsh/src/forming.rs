@@ -10,7 +10,7 @@ use opal::communicator::Side;
 use opal::output::{diagnose, explain};
 use opal::process::{self, Name, Proc};
 use runtime::{PmlUse, Runtime};
-use shm::{PeerId, Place, Region, User, lock};
+use shm::{Distance, PeerId, Place, Region, User, lock};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::board::Board;
@@ -36,6 +36,7 @@ struct Card {
 pub struct Hosts {
     /// For each rank, that of its leader among the leaders, and its own in its team.
     pub places: Box<[(usize, usize)]>,
+    pub count: usize,
     pub host: usize,
     /// Only the first rank of a team has it.
     pub leaders: Option<Leaders>,
@@ -97,6 +98,7 @@ fn member(
         board: Board::new(region, ranks),
         identity: card.identity,
         unfinished: Cell::default(),
+        distance: Cell::new((Distance::new(runtime.settings.far_latency), None)),
     })
 }
 
@@ -177,5 +179,5 @@ fn hosts(previous: Collectives, cards: &[Card], own: usize) -> Result<Hosts> {
         sizes[host] += 1;
     }
     let leaders = Leaders::split(previous.communicator, cards[own].leader == own)?;
-    Ok(Hosts { host: places[own].0, places: places.into(), leaders })
+    Ok(Hosts { count: sizes.len(), host: places[own].0, places: places.into(), leaders })
 }

@@ -17,6 +17,9 @@ pub trait Parts {
 
     /// Fills `sink` with the next.
     fn pack(&mut self, part: usize, sink: Sink<'_>);
+
+    /// The same, past the caches.
+    fn pack_uncached(&mut self, part: usize, sink: Sink<'_>);
 }
 
 impl Parts for [Packer] {
@@ -42,6 +45,13 @@ impl Parts for [Packer] {
     fn pack(&mut self, part: usize, sink: Sink<'_>) {
         self[part].pack(sink);
     }
+
+    fn pack_uncached(&mut self, part: usize, mut sink: Sink<'_>) {
+        match self[part].take_in_place(sink.len()) {
+            Some(bytes) => sink.put_uncached(bytes),
+            None => sink.fill_uncached(|sink| self[part].pack(sink)),
+        }
+    }
 }
 
 /// The piece of one step, and how many bytes follow in later ones.
@@ -65,6 +75,10 @@ impl Parts for Piece<'_> {
     #[inline(always)]
     fn pack(&mut self, _: usize, mut sink: Sink<'_>) {
         sink.put(self.0);
+    }
+
+    fn pack_uncached(&mut self, _: usize, mut sink: Sink<'_>) {
+        sink.put_uncached(self.0);
     }
 }
 
@@ -103,5 +117,9 @@ impl Parts for Slices<'_> {
 
     fn pack(&mut self, part: usize, mut sink: Sink<'_>) {
         sink.put(self.part(part));
+    }
+
+    fn pack_uncached(&mut self, part: usize, mut sink: Sink<'_>) {
+        sink.put_uncached(self.part(part));
     }
 }

@@ -12,7 +12,7 @@ use config::Counter;
 use engine::Chunks;
 use opal_sys::RSAMSH_ERR_TRUNCATE;
 use runtime::{COUNTS, Runtime};
-use shm::{Link, PeerId, Place, Source};
+use shm::{Distance, Link, PeerId, Place, Source, UNCACHED_MIN};
 
 use crate::board::{Board, Header, SLOTS, Stamp};
 use crate::parts::Parts;
@@ -46,6 +46,8 @@ pub struct Member {
     pub identity: u64,
     /// It is known to read no earlier step.
     pub unfinished: Cell<Stamp>,
+    /// With how far it had finished at the last sample.
+    pub distance: Cell<(Distance, Option<Stamp>)>,
 }
 
 pub struct Team {
@@ -129,6 +131,30 @@ impl Team {
             && (0..parts.count()).all(is_mappable)
     }
 
+    /// Whether the reader that is likely to be farthest shares no cache with this rank.
+    #[inline(never)]
+    fn are_far(&self, readers: Readers) -> bool {
+        let ranks = self.members.len();
+        let reader = match readers {
+            Readers::One(rank) => Some(rank),
+            Readers::Neighbours => {
+                self.tree.neighbours(self.rank).filter(|rank| *rank != self.rank).last()
+            }
+            Readers::All => Some((self.rank + ranks / 2) % ranks),
+        };
+        let Member { board, identity, distance: verdict, .. } =
+            &self.members[reader.unwrap_or(self.rank)];
+        let (mut distance, mut seen) = verdict.get();
+        if distance.is_due() {
+            distance.sample(|| {
+                let now = board.unfinished(*identity);
+                std::mem::replace(&mut seen, now) != now
+            });
+        }
+        verdict.set((distance, seen));
+        distance.is_far()
+    }
+
     /// Publishes the next bytes of each part, up to `most`. What is lent must not change before the collective's end.
     #[inline(always)]
     pub fn publish(
@@ -142,6 +168,7 @@ impl Team {
         let left = (0..count).map(|part| parts.left(part)).max().unwrap_or(0);
         let is_uneven = (0..count).any(|part| parts.left(part) != left);
         let header = Header { left, piece: left.min(most), is_uneven, is_lent };
+        let is_uncached = header.piece >= UNCACHED_MIN && !is_lent && self.are_far(readers);
         if !self.is_free(stamp.slot()) {
             self.wait_for_readers(stamp.slot());
         }
@@ -159,6 +186,9 @@ impl Team {
                     if is_lent {
                         room.slice(start..room.len()).put_value(&parts.address(part));
                         parts.skip(part, left.min(header.piece));
+                    } else if is_uncached {
+                        parts
+                            .pack_uncached(part, room.slice(start..start + left.min(header.piece)));
                     } else {
                         parts.pack(part, room.slice(start..start + left.min(header.piece)));
                     }

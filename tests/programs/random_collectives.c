@@ -69,7 +69,7 @@ struct side {
 
 static void lay_out(struct round *r, struct side *s, int blocks, const int *lengths)
 {
-    int size, end = 0, choice = below(&r->own, 3);
+    int size, end = 0, choice = below(spans_hosts ? &r->common : &r->own, 3);
     MPI_Aint lower;
     s->type = choice < 2 ? types[r->type[choice]] : MPI_INT;
     MPI_Type_size(s->type, &size);

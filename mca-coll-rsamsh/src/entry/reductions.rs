@@ -12,7 +12,7 @@ use opal_sys::{
 use shm::{LINE, Sink, Source};
 
 use super::state::{Call, Formed, IN_PLACE, dispatch};
-use super::two_level;
+use super::two_level::{self, AcrossHosts};
 use crate::reduce::Reduction;
 use crate::team::Result;
 
@@ -59,10 +59,10 @@ impl Arguments {
 
     /// Only on signed words is Open MPI's arithmetic sure to agree with ours.
     #[inline(always)]
-    fn call(self) -> Call {
+    fn call(self, across_hosts: AcrossHosts) -> Call {
         let is_brief =
             self.len() <= LINE && matches!(self.action.datatype, Element::I32 | Element::I64);
-        Call { is_brief, has_two_levels: two_level::is_ahead(self.len()) }
+        Call { is_brief, across_hosts }
     }
 
     /// The part of `rank` in it, for a `root` or for all.
@@ -105,7 +105,7 @@ pub unsafe extern "C" fn barrier(comm: *mut Comm, module: *mut Module) -> c_int 
         None => formed.team.reduce(Reduction::barrier(None), &mut formed.scratch),
         Some(_) => two_level::barrier(formed),
     };
-    let call = Some(Call { is_brief: true, has_two_levels: two_level::is_ahead(0) });
+    let call = Some(Call { is_brief: true, across_hosts: AcrossHosts::Always });
     // SAFETY: these are Open MPI's arguments.
     unsafe {
         dispatch((comm, module), call, own, |other| {
@@ -130,7 +130,9 @@ pub unsafe extern "C" fn reduce(
         let own = |formed: &mut Formed| {
             arguments.map_or(Ok(()), |arguments| arguments.run(formed, Some(root as usize)))
         };
-        dispatch((comm, module), arguments.map(Arguments::call), own, |other| {
+        let call =
+            arguments.map(|arguments| arguments.call(AcrossHosts::with_root(arguments.len())));
+        dispatch((comm, module), call, own, |other| {
             call_collective!(
                 other,
                 coll_reduce,
@@ -154,7 +156,8 @@ pub unsafe extern "C" fn allreduce(
         let arguments = Arguments::new(input, result, count, datatype, op);
         let own =
             |formed: &mut Formed| arguments.map_or(Ok(()), |arguments| arguments.run(formed, None));
-        dispatch((comm, module), arguments.map(Arguments::call), own, |other| {
+        let call = arguments.map(|arguments| arguments.call(AcrossHosts::Always));
+        dispatch((comm, module), call, own, |other| {
             call_collective!(
                 other,
                 coll_allreduce,

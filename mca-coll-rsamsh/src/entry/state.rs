@@ -14,6 +14,7 @@ use opal_sys::{
 };
 use runtime::{COUNTS, Gate, Handle, Pass};
 
+use super::two_level::AcrossHosts;
 use crate::forming::{self, Hosts, Retired};
 use crate::reduce::Scratch;
 use crate::team::{Result, Team};
@@ -54,7 +55,7 @@ pub enum State {
 pub struct Call {
     /// It is short, and the previous module gives the same result.
     pub is_brief: bool,
-    pub has_two_levels: bool,
+    pub across_hosts: AcrossHosts,
 }
 
 /// Runs `own` if the call is ours, and else `other` with the previous module. That may call us back, even while a
@@ -86,7 +87,7 @@ pub unsafe fn dispatch(
             return error;
         }
         if let State::Formed(formed) = &mut *state
-            && (formed.hosts.is_none() || call.has_two_levels)
+            && formed.hosts.as_ref().is_none_or(|hosts| call.across_hosts.is_taken(hosts))
         {
             COUNTS.raise(Counter::Collectives, formed.team.runtime.threading.is_contended());
             return own(formed).err().unwrap_or(OPAL_SUCCESS);

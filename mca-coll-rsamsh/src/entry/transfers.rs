@@ -13,7 +13,7 @@ use opal_sys::{
 use shm::LINE;
 
 use super::state::{Call, Formed, IN_PLACE, dispatch};
-use super::two_level;
+use super::two_level::{self, AcrossHosts};
 use crate::team::{Readers, Result, Team};
 use crate::transfer::Transfer;
 
@@ -186,7 +186,7 @@ pub unsafe extern "C" fn bcast(
             None => broadcast(&formed.team, buffer, root as usize),
             Some(_) => two_level::bcast(formed, buffer, root as usize),
         };
-        let call = Some(Call { is_brief: len <= LINE, has_two_levels: two_level::is_ahead(len) });
+        let call = Some(Call { is_brief: len <= LINE, across_hosts: AcrossHosts::with_root(len) });
         dispatch((comm, module), call, own, |other| {
             call_collective!(other, coll_bcast, coll_bcast_module(address, count, datatype, root))
         })
@@ -198,7 +198,7 @@ macro_rules! entries {
     ($($name:ident, $function:ident, $module:ident($($argument:ident: $type:ty),*)
         $(, unless $is_empty:expr)? => |$formed:ident| $own:expr;)*) => {$(
         pub unsafe extern "C" fn $name($($argument: $type,)* comm: *mut Comm, module: *mut Module) -> c_int {
-            let call = Some(Call { is_brief: false, has_two_levels: false });
+            let call = Some(Call { is_brief: false, across_hosts: AcrossHosts::Never });
             // SAFETY: these are Open MPI's arguments.
             unsafe {
                 $(if $is_empty {

@@ -19,9 +19,32 @@ use crate::team::{Readers, Result};
 
 const LEADER: usize = 0;
 
-/// Whether a call on so many bytes has been measured to gain by it.
-pub fn is_ahead(_len: usize) -> bool {
-    true
+/// From this length on, a call with a root gains by two levels even in teams of two.
+const LONG_ROOTED: usize = 64 << 10;
+
+/// Where a call has been measured to gain by two levels.
+#[derive(Clone, Copy)]
+pub enum AcrossHosts {
+    Never,
+    /// Only where the hosts have more than two ranks each, on average.
+    InLargeTeams,
+    Always,
+}
+
+impl AcrossHosts {
+    #[inline(always)]
+    pub fn with_root(len: usize) -> Self {
+        if len < LONG_ROOTED { Self::InLargeTeams } else { Self::Always }
+    }
+
+    #[inline(always)]
+    pub fn is_taken(self, hosts: &Hosts) -> bool {
+        match self {
+            Self::Never => false,
+            Self::InLargeTeams => hosts.places.len() > 2 * hosts.count,
+            Self::Always => true,
+        }
+    }
 }
 
 fn count(hosts: &Option<Hosts>) -> &Hosts {

@@ -12,6 +12,11 @@ const SAMPLE_GAP: u8 = 7;
 const MANY: u32 = 4;
 const FEW: u32 = 1;
 
+/// The shortest data that is worth writing past the caches for a distant reader.
+pub const UNCACHED_MIN: usize = 2048;
+
+/// The verdict on one peer.
+#[derive(Clone, Copy)]
 pub struct Distance {
     /// A line that takes longer than this comes from afar.
     threshold: Duration,
@@ -22,25 +27,29 @@ pub struct Distance {
 }
 
 impl Distance {
+    /// One that starts as near, unless the threshold is zero.
     pub fn new(threshold: Duration) -> Self {
         Self { threshold, is_far: threshold.is_zero(), until_sample: 0, were_slow: 0 }
     }
 
+    /// Whether long data had better reach the peer through memory.
     #[inline(always)]
     pub fn is_far(&self) -> bool {
         self.is_far
     }
 
-    /// Runs `load`, which returns whether the peer had written the line since it was last read.
+    /// Counts a chance for a sample, and says whether to take it.
     #[inline]
-    pub fn observe(&mut self, load: impl FnOnce() -> bool) {
-        if self.until_sample > 0 {
-            self.until_sample -= 1;
-            // Or the processor, guessing this branch, would fetch the line before it is timed.
-            cache::hold_loads();
-            load();
-            return;
-        }
+    pub fn is_due(&mut self) -> bool {
+        let is_due = self.until_sample == 0;
+        self.until_sample = if is_due { SAMPLE_GAP } else { self.until_sample - 1 };
+        // Or the processor, guessing the caller's branch, would fetch the line before it is timed.
+        cache::hold_loads();
+        is_due
+    }
+
+    /// Times `load`, which returns whether the peer had written the line since it was last read.
+    pub fn sample(&mut self, load: impl FnOnce() -> bool) {
         let [idle, before] = [(); 2].map(|()| {
             let now = Instant::now();
             cache::hold_loads();
@@ -48,7 +57,6 @@ impl Distance {
         });
         let was_written = load();
         let took = before.elapsed().saturating_sub(before - idle);
-        self.until_sample = SAMPLE_GAP;
         if was_written {
             self.note(took);
         }

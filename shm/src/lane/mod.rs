@@ -10,6 +10,7 @@ mod receiver;
 mod record;
 mod sender;
 
+pub use distance::{Distance, UNCACHED_MIN};
 #[cfg(any(test, fuzzing))]
 pub(crate) use inbound::Inbound;
 pub use inbound::{Malformed, Verdict};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use config::{Counter, Counts};
 
-use super::distance::Distance;
+use super::distance::{Distance, UNCACHED_MIN};
 use super::pool::{Buffer, Pool, Shape};
 use super::record::{BULK, Form, Record};
 use super::{INLINE, Refusal};
@@ -18,8 +18,6 @@ use crate::{Link, Sink, Source};
 
 /// How many slots ahead the writer of a stream takes their lines.
 const WRITE_AHEAD: u64 = 4;
-/// The shortest body that is worth writing past the caches for a distant reader.
-const UNCACHED_MIN: usize = 2048;
 
 pub struct Outbound {
     pub ring: Producer<Words>,
@@ -118,11 +116,16 @@ impl Outbound {
     /// Puts back the buffers that the peer has finished with.
     pub fn reclaim(&mut self, pool: &mut Pool) {
         let (ring, mut released) = (&mut self.ring, 0);
-        self.distance.observe(|| {
+        let mut load = || {
             let room = ring.known_room();
             released = ring.released();
             ring.known_room() != room
-        });
+        };
+        if self.distance.is_due() {
+            self.distance.sample(load);
+        } else {
+            load();
+        }
         while self.loans.front().is_some_and(|(until, _)| *until <= released)
             && let Some((_, buffer)) = self.loans.pop_front()
         {

@@ -33,7 +33,7 @@ impl Sink<'_> {
     }
 
     /// Fills all of it in that way with what `produce` writes, in order, to the sinks that it is given.
-    pub(crate) fn fill_uncached(mut self, mut produce: impl FnMut(Sink<'_>)) {
+    pub fn fill_uncached(mut self, mut produce: impl FnMut(Sink<'_>)) {
         const STAGED: usize = 2048;
         let mut stage = [0; STAGED];
         produce(self.skip(self.as_ptr().align_offset(LINE).min(self.len())));
