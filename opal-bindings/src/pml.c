@@ -78,9 +78,11 @@ enum rsamsh_obstacle rsamsh_pml_obstacle(void)
     /* Both take any request for one of ob1's. */
     const int *monitoring = rsamsh_parameter("pml_monitoring_enable");
     const char *const *logging = rsamsh_parameter("vprotocol");
-    if ((monitoring && *monitoring) || (logging && *logging && **logging && **logging != '^'))
+    const char *selected = mca_pml_base_selected_component.pmlm_version.mca_component_name;
+    if ((monitoring && *monitoring) || strcmp(selected, "monitoring") == 0 ||
+        (logging && *logging && **logging && **logging != '^'))
         return RSAMSH_OBSERVER;
-    if (strcmp(mca_pml_base_selected_component.pmlm_version.mca_component_name, "ob1") != 0)
+    if (strcmp(selected, "ob1") != 0)
         return RSAMSH_NOT_OB1;
     if (!GROUPS_FIT || !FITS(ompi_request_t) || !FITS(ompi_message_t) || !FITS(opal_datatype_t))
         return RSAMSH_OTHER_LAYOUT;

@@ -22,7 +22,7 @@ fn a_cancelled_send_needs_no_receiver() {
 
 #[test]
 fn one_element_may_hold_over_4_gib() {
-    pass(&case("huge_type")).shows(&[("pml_rendezvous", 2)]);
+    pass(&case("huge_type")).shows(&[("pml_rendezvous", 1), ("collectives", 2)]);
 }
 
 #[test]

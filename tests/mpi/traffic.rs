@@ -58,16 +58,20 @@ fn a_transpose_takes_one_operation_a_piece_and_bounded_memory() {
 }
 
 #[test]
-fn the_osc_takes_a_transpose_whole() {
+fn the_osc_ships_a_transpose_64_kib_at_a_time() {
     let outcome = Job::new("programs/transpose").through_osc().pass();
-    assert_eq!([outcome.total("puts"), outcome.total("gets")], [2; 2]);
+    assert_eq!(
+        [outcome.total("puts"), outcome.total("gets")],
+        [2 * 4_000_000_u64.div_ceil(64 << 10); 2]
+    );
 }
 
 #[test]
 fn odd_atomics_are_right_or_declined() {
     let outcome = Job::new("programs/odd_atomics").pass();
-    // 5.0 keeps the misaligned ones to itself, and does them by gets and puts.
-    outcome.shows(&[("atomics", if is_series_5() { 240 } else { 720 })]);
+    // The osc/rdma of 5.0 keeps the misaligned ones to itself, and does them by gets and puts.
+    let through_btl = if is_series_5() { 240 } else { 720 };
+    outcome.shows_by_osc(&[("atomics", 44)], &[("atomics", through_btl)]);
 }
 
 #[test]

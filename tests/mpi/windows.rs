@@ -1,5 +1,6 @@
 //! Windows and `MPI_Alloc_mem`. Tests that do not name a path run through rsamsh's own osc, and again through osc/rdma.
 
+use crate::built::is_series_5;
 use crate::job::Job;
 use crate::outcome::Outcome;
 
@@ -96,7 +97,9 @@ fn a_random_mix_is_right_when_everything_is_short() {
 
 #[test]
 fn a_random_mix_is_right_through_osc_rdma_beside_the_pml() {
-    let outcome = random("6", "5").ranks(2).through_pml().mca("osc", "rdma,sm").pass();
+    let job = random("6", "5").ranks(2).through_pml().mca("osc", "rdma,sm");
+    // Over any BTL, 4.1 needs this to fetch into a result with gaps.
+    let outcome = if is_series_5() { job } else { job.mca("osc_rdma_network_max_amo", "0") }.pass();
     assert_eq!(outcome.shows(&[("puts", 10), ("gets", 10), ("atomics", 10)]).total("windows"), 0);
 }
 
