@@ -6,7 +6,11 @@ use anyhow::{Result, bail};
 const STANDARD: &str = "latency-8 latency-256 latency-4k latency-64k latency-1m touched-16k \
     touched-1m rate-8 stream-4k stream-64k stream-16m exchange-1m halo-8k halo-256k deep-queue \
     column-32k face-512k threaded/latency-8 threaded/rate-8 late-reply work-and-test put-8 \
-    get-8 put-rate-8 put-1m get-1m fetch-add compare-swap accumulate-32k busy-target allreduce-8 \
+    get-8 put-rate-8 put-1m get-1m fetch-add compare-swap accumulate-32k patch-32k fence-8k \
+    brief-window busy-target allocated/put-8 allocated/put-1m allocated/fetch-add \
+    allocated/accumulate-32k allocated/patch-32k allocated/fence-8k allocmem/latency-64k \
+    allocmem/latency-1m allocmem/halo-256k allocmem/exchange-1m allocmem/put-8 allocmem/fetch-add \
+    allreduce-8 allreduce-8k allreduce-1m barrier bcast-64k alltoall-1k alltoall-128k brief-comm \
     idle-cpu";
 
 /// The prefixes of the rows that are plotted. The message size follows.

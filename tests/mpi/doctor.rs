@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::built::{build_folder, install, is_series_5, plugin, prefix, stock_btl};
+use crate::built::{build_folder, install, plugin, prefix, stock_btl};
 use crate::job::{Job, alone};
 use crate::standin;
 
@@ -286,9 +286,8 @@ fn a_seccomp_filter_is_named_as_the_reason_for_no_single_copy() {
 
 #[test]
 fn a_job_that_fails_is_shown_in_open_mpis_words() {
-    // The launcher of 5.0 may drop the help text of a rank that aborts straight after it.
-    let words = if is_series_5() { "An error occurred in MPI_Init" } else { "nonesuch" };
-    only_finding("rsamsh doctor --mca coll nonesuch", "problem", "messages", words);
+    // The launcher fails itself here, since it may drop the help text of a rank that aborts.
+    only_finding("rsamsh doctor --mca rmaps nonesuch", "problem", "messages", "nonesuch");
 }
 
 #[test]
