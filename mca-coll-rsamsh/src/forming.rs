@@ -98,7 +98,7 @@ fn member(
         board: Board::new(region, ranks),
         identity: card.identity,
         unfinished: Cell::default(),
-        distance: Cell::new((Distance::new(runtime.settings.far_latency), None)),
+        distance: Cell::new(Distance::new(runtime.settings.far_latency)),
     })
 }
 

@@ -10,6 +10,7 @@ use crate::team::{MISMATCH, Readers, Result, Team};
 
 /// From this much for each rank on, every rank combines a slice of its own.
 const SLICED_MIN: usize = 1024;
+const HAS_KERNEL: &str = "it has been found to have a kernel";
 
 pub struct Reduction<'a> {
     /// A barrier has none, and no bytes.
@@ -48,9 +49,7 @@ fn add(action: Option<Action>, is_first: bool, cells: &mut Sink<'_>, values: Sou
         _ if len != cells.len() => return Err(MISMATCH),
         None => {}
         Some(_) if is_first => cells.put(values),
-        Some(action) => action
-            .apply(cells, (0..len).into(), [values; 2])
-            .expect("it has been found to have a kernel"),
+        Some(action) => action.apply(cells, (0..len).into(), [values; 2]).expect(HAS_KERNEL),
     }
     Ok(())
 }
@@ -126,9 +125,15 @@ impl Team {
         }
         if root.map_or(parent.is_none(), |root| root == self.rank) {
             self.prefetch(self.tree.roots.iter().copied());
-            for (at, &rank) in self.tree.roots.iter().enumerate() {
-                let mut add = |values: Source<'_>, _| add(action, at == 0, &mut result, values);
-                if rank == self.rank { add(own, 0) } else { self.read(rank, false, add)? }?;
+            let mut done = 0;
+            if let (Some(action), [first, second, ..], true) =
+                (action, &self.tree.roots[..], own.len() > LINE)
+            {
+                self.combine_two(action, [*first, *second], own, result.slice(0..result.len()))?;
+                done = 2;
+            }
+            for (at, &rank) in self.tree.roots.iter().enumerate().skip(done) {
+                self.with_values(rank, own, |values| add(action, at == 0, &mut result, values))?;
             }
         }
         if self.tree.roots.len() < self.members.len() && root.is_none() {
@@ -136,6 +141,41 @@ impl Team {
             self.pass_down(action, result)?;
         }
         Ok(())
+    }
+
+    /// Runs `with` on what `rank` gives all in this step. This rank gives `own`.
+    #[inline(always)]
+    fn with_values(
+        &self,
+        rank: usize,
+        own: Source<'_>,
+        with: impl FnOnce(Source<'_>) -> Result,
+    ) -> Result {
+        if rank == self.rank {
+            with(own)
+        } else {
+            self.read(rank, false, |values, _| with(values))?
+        }
+    }
+
+    /// In one pass, so that the misses of all three streams overlap.
+    #[inline(never)]
+    fn combine_two(
+        &self,
+        action: Action,
+        [first, second]: [usize; 2],
+        own: Source<'_>,
+        result: Sink<'_>,
+    ) -> Result {
+        self.with_values(first, own, |first| {
+            self.with_values(second, own, |second| {
+                if [first.len(), second.len()] != [result.len(); 2] {
+                    return Err(MISMATCH);
+                }
+                action.combine(result, first, second).expect(HAS_KERNEL);
+                Ok(())
+            })
+        })
     }
 
     #[inline(never)]

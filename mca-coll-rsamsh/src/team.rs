@@ -46,8 +46,7 @@ pub struct Member {
     pub identity: u64,
     /// It is known to read no earlier step.
     pub unfinished: Cell<Stamp>,
-    /// With how far it had finished at the last sample.
-    pub distance: Cell<(Distance, Option<Stamp>)>,
+    pub distance: Cell<Distance>,
 }
 
 pub struct Team {
@@ -142,16 +141,15 @@ impl Team {
             }
             Readers::All => Some((self.rank + ranks / 2) % ranks),
         };
-        let Member { board, identity, distance: verdict, .. } =
+        let Member { board, identity, unfinished, distance: verdict, .. } =
             &self.members[reader.unwrap_or(self.rank)];
-        let (mut distance, mut seen) = verdict.get();
+        let mut distance = verdict.get();
         if distance.is_due() {
             distance.sample(|| {
-                let now = board.unfinished(*identity);
-                std::mem::replace(&mut seen, now) != now
+                board.unfinished(*identity).is_some_and(|now| now.is_after(unfinished.replace(now)))
             });
         }
-        verdict.set((distance, seen));
+        verdict.set(distance);
         distance.is_far()
     }
 

@@ -3,6 +3,7 @@
 use shm::{Run, Sink, Source};
 
 use super::datatype::Datatype;
+use super::matrix::Old;
 use super::op::Op;
 use crate::fault::Fault;
 use crate::place::Rights;
@@ -68,7 +69,22 @@ impl Action {
     /// as many bytes. It fetches nothing.
     #[inline(always)]
     pub fn apply(self, cells: Sink<'_>, run: Run, input: [Source<'_>; 2]) -> Result<(), Fault> {
-        self.datatype.kernel(self.op).ok_or(Fault::Unsupported)?(cells, &run, &input);
+        self.datatype.kernel(self.op).ok_or(Fault::Unsupported)?(cells, &run, &input, Old::InCells);
+        Ok(())
+    }
+
+    /// Fills `cells` with what [`Self::apply`] would make of `old` and `operands`, in one pass. It is for the operations
+    /// that neither compare nor only read. Either input may be the cells themselves.
+    #[inline(always)]
+    pub fn combine(
+        self,
+        cells: Sink<'_>,
+        old: Source<'_>,
+        operands: Source<'_>,
+    ) -> Result<(), Fault> {
+        let kernel = self.datatype.kernel(self.op).filter(|_| self.inputs() == 1);
+        let run = (0..cells.len()).into();
+        kernel.ok_or(Fault::Unsupported)?(cells, &run, &[operands, old], Old::InInput);
         Ok(())
     }
 }

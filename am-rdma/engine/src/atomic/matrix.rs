@@ -11,8 +11,16 @@ use super::op::Op;
 /// Keeps others from adding to the types that have a datatype.
 pub trait Sealed: Copy + FromBytes + Immutable + IntoBytes {}
 
+/// Where a kernel finds the values that it starts from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Old {
+    InCells,
+    /// In place of the compare values. The cells are then only written.
+    InInput,
+}
+
 /// Updates the elements of a run among `cells`, from as many packed operands and compare values.
-pub type Kernel = fn(cells: Sink<'_>, run: &Run, input: &[Source<'_>; 2]);
+pub type Kernel = fn(cells: Sink<'_>, run: &Run, input: &[Source<'_>; 2], old: Old);
 
 pub trait Number: Sealed + Default + PartialEq {
     fn one() -> Self;
@@ -74,7 +82,7 @@ type Block = [u128; 4];
 #[inline(always)]
 fn update<T: Sealed>(
     mut cells: Sink<'_>,
-    input: [Source<'_>; 2],
+    (input, old): ([Source<'_>; 2], Old),
     len: usize,
     new: impl Fn(T, T, T) -> T,
 ) {
@@ -84,7 +92,8 @@ fn update<T: Sealed>(
         Sink::from(block.as_mut_bytes()).put(bytes.slice(0..len));
         block
     };
-    let (mut values, given) = (load(cells.as_source()), [load(input[0]), load(input[1])]);
+    let old = pick(old == Old::InCells, cells.as_source(), input[1]);
+    let (mut values, given) = (load(old), [load(input[0]), load(input[1])]);
     let elements = |at: usize| <[T]>::ref_from_bytes(&given[at].as_bytes()[..len]).expect(FITS);
     let bytes = &mut values.as_mut_bytes()[..len];
     for ((cell, operand), compare) in
@@ -96,14 +105,14 @@ fn update<T: Sealed>(
 }
 
 /// Updates the element at the start of its arguments.
-type One = fn(Sink<'_>, &[Source<'_>; 2]);
+type One = fn(Sink<'_>, &[Source<'_>; 2], Old);
 
 /// Updates the elements of `size` in `run`, from the first `done` bytes of each block on.
 #[inline(never)]
 fn singly(
     mut cells: Sink<'_>,
     run: &Run,
-    input: &[Source<'_>; 2],
+    (input, old): (&[Source<'_>; 2], Old),
     (done, size): (usize, usize),
     one: One,
 ) {
@@ -114,6 +123,7 @@ fn singly(
         one(
             cells.slice(start..start.wrapping_add(size)),
             &input.map(|bytes| bytes.slice(packed..packed + size)),
+            old,
         );
     }
 }
@@ -123,7 +133,7 @@ fn singly(
 fn by_vectors<T: Sealed>(
     mut cells: Sink<'_>,
     run: Run,
-    input: [Source<'_>; 2],
+    (input, old): ([Source<'_>; 2], Old),
     new: impl Fn(T, T, T) -> T + Copy,
 ) {
     const STEP: usize = size_of::<Block>();
@@ -141,7 +151,8 @@ fn by_vectors<T: Sealed>(
                     && operands.len() == cells.len()
                     && compares.len() == cells.len()
                 {
-                    update(cells.skip(STEP), [operands.skip(STEP), compares.skip(STEP)], STEP, new);
+                    let input = [operands.skip(STEP), compares.skip(STEP)];
+                    update(cells.skip(STEP), (input, old), STEP, new);
                 }
             }
         },
@@ -155,20 +166,21 @@ macro_rules! kernel {
         kernel!(false, $new)
     };
     ($has_vectors:expr, $new:expr) => {
-        Some(|mut cells, run, input| {
-            let one: One = |cells, input| update::<T>(cells, *input, size_of::<T>(), $new);
+        Some(|mut cells, run, input, old| {
+            let one: One =
+                |cells, input, old| update::<T>(cells, (*input, old), size_of::<T>(), $new);
             if run.count == 1 && run.size == size_of::<T>() {
-                return one(cells.slice(run.start..cells.len()), input);
+                return one(cells.slice(run.start..cells.len()), input, old);
             }
             let mut done = 0;
             if const { $has_vectors && align_of::<T>() < align_of::<LongDouble>() }
                 && run.size >= size_of::<Block>()
             {
-                by_vectors::<T>(cells.slice(0..cells.len()), *run, *input, $new);
+                by_vectors::<T>(cells.slice(0..cells.len()), *run, (*input, old), $new);
                 done = run.size - run.size % size_of::<Block>();
             }
             if done < run.size {
-                singly(cells, run, input, (done, size_of::<T>()), one);
+                singly(cells, run, (input, old), (done, size_of::<T>()), one);
             }
         })
     };
@@ -197,7 +209,7 @@ pub const fn number<T: Number>(op: Op) -> Option<Kernel> {
         Op::LogicalXor => {
             kernel!(size_of::<T>() <= 4, |old, operand, _| logical(old, operand, bool::bitxor))
         }
-        Op::Read => Some(|_, _, _| {}),
+        Op::Read => Some(|_, _, _, _| {}),
         Op::Write => kernel!(true, |_, operand, _| operand),
         Op::SwapIfEq => kernel!(|old, operand, compare| pick(compare == old, operand, old)),
         Op::SwapIfNe => kernel!(|old, operand, compare| pick(compare != old, operand, old)),

@@ -8,6 +8,7 @@ use zerocopy::IntoBytes;
 
 use super::action::Action;
 use super::datatype::Datatype;
+use super::matrix::Old;
 use super::op::Op;
 use crate::fault::Fault;
 
@@ -76,6 +77,7 @@ impl Word {
                                 value.as_mut_bytes().into(),
                                 &(0..size_of::<$int>()).into(),
                                 &input,
+                                Old::InCells,
                             );
                             (op != Op::Read).then_some(value)
                         })
