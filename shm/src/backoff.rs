@@ -4,9 +4,11 @@ use std::time::{Duration, Instant};
 
 use config::Settings;
 
+use crate::os::thread::involuntary_switches;
+
 /// With more time than this between two pauses, the program has been computing.
 const LONGEST_WAITING_GAP: Duration = Duration::from_micros(500);
-/// A yield that takes longer than this has let another process run.
+/// A yield that takes longer than this has let another process run. A peer that yields back may be quicker.
 const TAKEN_YIELD: Duration = Duration::from_micros(4);
 /// The longest time between two yields that nobody takes.
 const RAREST_YIELD: Duration = Duration::from_millis(1);
@@ -35,6 +37,8 @@ pub struct Backoff {
     yield_gap: Duration,
     /// The last yield was taken, so the core is shared.
     is_crowded: bool,
+    /// The kernel's count, as last read.
+    switches: i64,
 }
 
 impl Backoff {
@@ -49,6 +53,7 @@ impl Backoff {
             next_yield: now,
             yield_gap: settings.yield_after,
             is_crowded: false,
+            switches: 0,
         }
     }
 
@@ -75,9 +80,14 @@ impl Backoff {
         }
         std::thread::yield_now();
         self.last_look = Instant::now();
-        self.is_crowded = self.last_look - now > TAKEN_YIELD;
+        self.is_crowded = self.last_look - now > TAKEN_YIELD || self.has_lost_core();
         self.yield_gap = (self.yield_gap * 2).min(RAREST_YIELD.max(self.yield_after));
         self.next_yield = self.last_look + self.yield_gap;
         Pause::Yield
+    }
+
+    fn has_lost_core(&mut self) -> bool {
+        let switches = involuntary_switches();
+        std::mem::replace(&mut self.switches, switches) != switches
     }
 }

@@ -37,7 +37,7 @@ fn a_random_mix_agrees_with_its_model_for_1_to_17_ranks() {
 
 #[test]
 fn long_pieces_are_right_through_the_caches_and_past_them() {
-    for (ranks, far_latency) in [(2, "0"), (5, "0"), (2, "1h"), (5, "1h")] {
+    for (ranks, far_latency) in [(2, "0ns"), (5, "0ns"), (2, "1h"), (5, "1h")] {
         let job = random(19, 300).ranks(ranks).set("far_latency", far_latency);
         job.pass().shows(&[("collectives", 150)]);
     }

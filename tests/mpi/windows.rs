@@ -100,7 +100,11 @@ fn a_random_mix_is_right_through_osc_rdma_beside_the_pml() {
     let job = random("6", "5").ranks(2).through_pml().mca("osc", "rdma,sm");
     // Over any BTL, 4.1 needs this to fetch into a result with gaps.
     let outcome = if is_series_5() { job } else { job.mca("osc_rdma_network_max_amo", "0") }.pass();
-    assert_eq!(outcome.shows(&[("puts", 10), ("gets", 10), ("atomics", 10)]).total("windows"), 0);
+    let atomics = if is_series_5() { 10 } else { 0 };
+    assert_eq!(
+        outcome.shows(&[("puts", 10), ("gets", 10), ("atomics", atomics)]).total("windows"),
+        0
+    );
 }
 
 #[test]

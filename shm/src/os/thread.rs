@@ -1,4 +1,4 @@
-//! Starting a thread that the host program does not notice.
+//! Starting a thread that the host program does not notice, and what the kernel knows of the calling one.
 
 use std::io;
 use std::mem::MaybeUninit;
@@ -27,4 +27,14 @@ pub fn spawn_masked(
     // SAFETY: `before` was filled above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
     thread
+}
+
+/// How often this thread has lost its core while it could have run on. Some kernels always say 0.
+pub fn involuntary_switches() -> i64 {
+    // SAFETY: it is a struct of numbers, which the call fills or leaves alone.
+    unsafe {
+        let mut usage = std::mem::zeroed::<libc::rusage>();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage.ru_nivcsw
+    }
 }

@@ -60,8 +60,10 @@ impl<O: Outlet, H: Host> Server<O, H> {
         }
         let (whole, ticket) = (part.whole.extent(), part.whole.place.ticket);
         let is_streamed = code == request::GET_PART && !is_strided;
+        // Only an answer has to fit a message. Another BTL's parts of a put may be longer than ours.
+        let is_answered_whole = kind.rights() != Rights::Write && !is_streamed;
         if !are_sound(&self.runs, whole, len, size)
-            || (len > config::MAX_PAYLOAD && !is_streamed)
+            || (len > config::MAX_PAYLOAD && is_answered_whole)
             || len * inputs != bytes.len()
         {
             return Err(Malformed);
