@@ -116,7 +116,7 @@ static void transfer(struct round *r)
         r->unit += size[0] / 4;
     r->length = some_length(r) / 4 + r->unit - 1;
     r->uneven = call != BCAST && below(&r->common, 2);
-    r->in_place &= call != BCAST && !(spans_hosts && call == GATHER);
+    r->in_place &= call != BCAST;
     int is_personal = call == SCATTER || call == ALLTOALL, has_one_source = call == BCAST || call == SCATTER;
     int outs = has_one_source && me != root ? 0 : is_personal ? r->size : 1;
     int ins = call == GATHER && me != root ? 0 : has_one_source ? 1 : r->size;
@@ -239,6 +239,8 @@ static void *run(void *argument)
         MPI_Comm_rank(r->comm, &r->me);
         MPI_Comm_size(r->comm, &r->size);
         r->call = below(&r->common, CALLS), r->root = below(&r->common, r->size), r->in_place = below(&r->common, 3) == 0;
+        if (spans_hosts && (r->call == GATHER || r->call == SCATTER))
+            r->call += ALLGATHER - GATHER;
         if (r->call < REDUCE)
             transfer(r);
         else if (r->call < BARRIER)
