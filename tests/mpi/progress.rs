@@ -55,8 +55,8 @@ fn a_rank_sleeps_in_every_blocking_call() {
 
 #[test]
 fn a_wait_does_not_need_the_loaders_lock() {
-    let job = Job::new("programs/loader_lock").with_library("programs/constructor");
-    job.pass().shows(&[("sleeps", 2), ("receives", 2)]);
+    let job = Job::linked("programs/loader_lock", &["programs/late_threads"]);
+    job.with_library("programs/constructor").pass().shows(&[("sleeps", 2), ("receives", 2)]);
 }
 
 #[test]

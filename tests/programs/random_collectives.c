@@ -108,6 +108,7 @@ static void settle(const struct round *r, struct side *s)
 static void transfer(struct round *r)
 {
     int size[2], me = r->me, root = r->root, call = r->call, is_typed = below(&r->common, 2);
+    is_typed &= !spans_hosts || call == BCAST;
     for (int at = 0; at < 2; at++) {
         r->type[at] = is_typed ? below(&r->common, at ? 8 : TYPES) : 0;
         MPI_Type_size(types[r->type[at]], &size[at]);
@@ -239,8 +240,8 @@ static void *run(void *argument)
         MPI_Comm_rank(r->comm, &r->me);
         MPI_Comm_size(r->comm, &r->size);
         r->call = below(&r->common, CALLS), r->root = below(&r->common, r->size), r->in_place = below(&r->common, 3) == 0;
-        if (spans_hosts && (r->call == GATHER || r->call == SCATTER))
-            r->call += ALLGATHER - GATHER;
+        if (spans_hosts && r->call == SCATTER)
+            r->call = ALLTOALL;
         if (r->call < REDUCE)
             transfer(r);
         else if (r->call < BARRIER)

@@ -3,7 +3,13 @@
 use std::io;
 use std::mem::MaybeUninit;
 use std::ptr;
+use std::sync::mpsc;
 use std::thread::{Builder, JoinHandle};
+use std::time::Duration;
+
+/// Rust's start of a thread takes the loader's lock, which the program may go on to hold while it waits for a message.
+/// So the start is awaited, but not for ever: the caller may be a library's constructor, and hold that lock itself.
+const LONGEST_START: Duration = Duration::from_secs(2);
 
 /// What a thread's own faults raise. If one of these is blocked, the kernel skips its handler and ends the
 /// process, although the program may handle faults on memory that the thread serves.
@@ -23,9 +29,14 @@ pub fn spawn_masked(
         FAULTS.into_iter().for_each(|signal| _ = libc::sigdelset(all.as_mut_ptr(), signal));
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
     }
-    let thread = Builder::new().name(name.to_owned()).spawn(work);
+    let (starting, start) = mpsc::channel::<()>();
+    let thread = Builder::new().name(name.to_owned()).spawn(|| {
+        drop(starting);
+        work();
+    });
     // SAFETY: `before` was filled above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
+    let _ = start.recv_timeout(LONGEST_START);
     thread
 }
 
