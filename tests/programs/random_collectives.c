@@ -240,8 +240,8 @@ static void *run(void *argument)
         MPI_Comm_rank(r->comm, &r->me);
         MPI_Comm_size(r->comm, &r->size);
         r->call = below(&r->common, CALLS), r->root = below(&r->common, r->size), r->in_place = below(&r->common, 3) == 0;
-        if (spans_hosts && r->call == SCATTER)
-            r->call = ALLTOALL;
+        if (spans_hosts && (r->call == GATHER || r->call == SCATTER))
+            r->call += ALLGATHER - GATHER;
         if (r->call < REDUCE)
             transfer(r);
         else if (r->call < BARRIER)
