@@ -29,8 +29,8 @@ const LISTENER: u64 = 0;
 const SCIF_LISTENER: u64 = 1;
 const ORDERS: u64 = 2;
 
-/// How long a hang-up goes unreported. A greeting may yet be read from the pair's other connection, and
-/// a launcher that ends the job should get to name the process that failed first.
+/// How long a hang-up or a refusal goes unreported. A greeting may yet be read from the pair's other connection,
+/// and the process that failed first should get to say why, and the launcher to name it.
 const GRACE: Duration = Duration::from_millis(250);
 
 /// How many callers may be waiting to greet. A real one does so at once, so beyond this the oldest goes.
@@ -68,8 +68,8 @@ pub struct Service {
     connections: HashMap<u64, Connection>,
     last_key: u64,
     handshakes: HashMap<PeerId, Handshake>,
-    /// When to report each peer that hung up without closing in order.
-    hung_up: Vec<(Instant, PeerId)>,
+    /// When and how to report each peer that hung up without closing in order, or refused a call.
+    hung_up: Vec<(Instant, PeerId, Error)>,
     nudged: bool,
 }
 
@@ -149,8 +149,8 @@ impl Service {
             self.nudged = self.nudged && self.hook.get().is_some_and(|hook| hook());
             self.advance_handshakes();
             let now = Instant::now();
-            let due: Vec<_> = self.hung_up.extract_if(.., |(when, _)| *when <= now).collect();
-            due.into_iter().for_each(|(_, peer)| self.part(peer, Error::Died));
+            let due: Vec<_> = self.hung_up.extract_if(.., |(when, ..)| *when <= now).collect();
+            due.into_iter().for_each(|(_, peer, error)| self.part(peer, error));
         }
     }
 
@@ -164,7 +164,7 @@ impl Service {
             .handshakes
             .values()
             .map(next_step)
-            .chain(self.hung_up.iter().map(|(when, _)| *when));
+            .chain(self.hung_up.iter().map(|(when, ..)| *when));
         times.chain(self.nudged.then_some(now)).min().map(|when| when.duration_since(now))
     }
 
@@ -258,6 +258,9 @@ impl Service {
                 }
             };
             match called.and_then(|()| handshake.speak(&self.local, (peer, &address))) {
+                Err(error @ Error::Absent) => {
+                    self.hung_up.push((Instant::now() + GRACE, peer, error))
+                }
                 Err(error) => self.part(peer, error),
                 Ok(()) if handshake.is_complete() => {
                     self.peers.set_linked(peer, handshake.into_link(&self.local))
@@ -283,7 +286,7 @@ impl Service {
         if self.peers.has_closed(peer) {
             self.part(peer, Error::Died);
         } else {
-            self.hung_up.push((Instant::now() + GRACE, peer));
+            self.hung_up.push((Instant::now() + GRACE, peer, Error::Died));
         }
     }
 
