@@ -135,14 +135,14 @@ impl fmt::Display for Report {
             value.map_or("-".to_owned(), |value| format!("{value:.*}", decimals(value)))
         };
         let three_digits = |value: f64| (2.0 - value.log10().floor()).clamp(0.0, 4.0) as usize;
-        write!(f, "{:20}{:6}{:8}", "row", "unit", "line us")?;
+        write!(f, "{:25}{:6}{:8}", "row", "unit", "line us")?;
         self.contestants.iter().try_for_each(|name| write!(f, " {name:>9}"))?;
         writeln!(f, "  x stock{}", if has_others { "   x best" } else { "" })?;
         for row in &self.rows {
             let distance = shown(Some(row.cache_line_us).filter(|distance| *distance > 0.0), |_| 3);
             write!(
                 f,
-                "{:20}{:6}{:8}",
+                "{:25}{:6}{:8}",
                 row.row,
                 row.unit,
                 distance + if row.decided { "" } else { " ?" }

@@ -155,7 +155,8 @@ fn the_pool_serves_as_malloc_does() {
 
 #[test]
 fn long_messages_of_the_arena_need_no_kernel() {
-    Job::new("programs/arena").pass().shows(&[("mapped_copies", 20)]);
+    Job::new("programs/arena").set("overlap_max", "0").pass().shows(&[("mapped_copies", 20)]);
+    Job::new("programs/arena").pass().shows(&[("mapped_copies", 1)]);
     let outcome = Job::new("programs/arena").set("single_copy", "off").pass();
     assert_eq!(outcome.shows(&[("mapped_copies", 20)]).total("single_copies"), 0);
 }

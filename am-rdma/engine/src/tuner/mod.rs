@@ -158,10 +158,9 @@ impl Tuner {
         }
         // A pipelined put cannot be taken over, so at a busy target it needs the service thread.
         let would_finish = direction == Direction::Read || settings.serve_from_thread;
-        let is_open = !is_mapped
-            && settings.single_copy == SingleCopy::Auto
-            && len <= settings.overlap_max
-            && would_finish;
+        // Even mapped bytes may gain by a pipeline, since a distant core's cache is slower to read than memory.
+        let is_open =
+            settings.single_copy == SingleCopy::Auto && len <= settings.overlap_max && would_finish;
         // Up to here, the second system call that sharing takes is a noticeable part of the time.
         let is_short = len <= 2 * settings.single_copy_chunk;
         if is_open && self.pick(to, transfer, copier) == Protocol::Pipelined {
@@ -185,8 +184,11 @@ impl Tuner {
         let class = (direction, len.min(LAST_CLASS).ilog2());
         let sampler =
             record.samplers.iter().position(|(known, _)| *known == class).unwrap_or_else(|| {
-                let guess =
-                    if len > FIRST_GUESS { Protocol::SingleCopy } else { Protocol::Pipelined };
+                let guess = if len > FIRST_GUESS || transfer.is_mapped {
+                    Protocol::SingleCopy
+                } else {
+                    Protocol::Pipelined
+                };
                 record.samplers.push((class, Sampler::new(guess, len)));
                 record.samplers.len() - 1
             });
