@@ -8,7 +8,6 @@ use shm::{Sink, Source};
 /// Small chunks let the two sides overlap sooner, but each costs a fence and a hand-over.
 const CHUNKS_PER_TRANSFER: usize = 4;
 const SMALLEST: usize = 16 * 1024;
-const SMALLEST_PUSHED: usize = 8 * 1024;
 /// The lender of less loses more than it gains, if it then writes to lines that its reader has cached.
 const SMALLEST_LENT: usize = 48 * 1024;
 pub const PAGE: usize = 4096;
@@ -59,9 +58,7 @@ impl Chunks {
     /// The same whatever the settings, for pieces that all ranks must cut alike. It is at most [`Self::LARGEST_COMMON`].
     #[inline(always)]
     pub fn common_size(len: usize) -> usize {
-        (len / CHUNKS_PER_TRANSFER)
-            .next_multiple_of(PAGE)
-            .clamp(SMALLEST_PUSHED, Self::LARGEST_COMMON)
+        (len / CHUNKS_PER_TRANSFER).next_multiple_of(PAGE).clamp(SMALLEST, Self::LARGEST_COMMON)
     }
 
     /// Whether a message that its receiver could copy from where it lies is worth the wait for that.
