@@ -133,7 +133,9 @@ impl Team {
                 done = 2;
             }
             for (at, &rank) in self.tree.roots.iter().enumerate().skip(done) {
-                self.with_values(rank, own, |values| add(action, at == 0, &mut result, values))?;
+                self.with_values(rank, false, own, |values| {
+                    add(action, at == 0, &mut result, values)
+                })?;
             }
         }
         if self.tree.roots.len() < self.members.len() && root.is_none() {
@@ -143,18 +145,19 @@ impl Team {
         Ok(())
     }
 
-    /// Runs `with` on what `rank` gives all in this step. This rank gives `own`.
+    /// Runs `with` on what `rank` gives in this step, to all or else to this rank alone. This rank gives `own`.
     #[inline(always)]
     fn with_values(
         &self,
         rank: usize,
+        is_personal: bool,
         own: Source<'_>,
         with: impl FnOnce(Source<'_>) -> Result,
     ) -> Result {
         if rank == self.rank {
             with(own)
         } else {
-            self.read(rank, false, |values, _| with(values))?
+            self.read(rank, is_personal, |values, _| with(values))?
         }
     }
 
@@ -167,8 +170,8 @@ impl Team {
         own: Source<'_>,
         result: Sink<'_>,
     ) -> Result {
-        self.with_values(first, own, |first| {
-            self.with_values(second, own, |second| {
+        self.with_values(first, false, own, |first| {
+            self.with_values(second, false, own, |second| {
                 if [first.len(), second.len()] != [result.len(); 2] {
                     return Err(MISMATCH);
                 }
@@ -252,8 +255,7 @@ impl Team {
             self.add_subtree((action, true), rank, own, &mut subtree, deeper)?;
             return add(action, false, cells, subtree.as_source());
         }
-        let mut add = |values: Source<'_>, _| add(action, is_first, cells, values);
-        if rank == self.rank { add(own, 0) } else { self.read(rank, true, add)? }?;
+        self.with_values(rank, true, own, |values| add(action, is_first, cells, values))?;
         children
             .iter()
             .try_for_each(|child| self.add_subtree((action, false), *child, own, cells, scratch))

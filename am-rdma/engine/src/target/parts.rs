@@ -61,9 +61,9 @@ impl<O: Outlet, H: Host> Server<O, H> {
         let (whole, ticket) = (part.whole.extent(), part.whole.place.ticket);
         let is_streamed = code == request::GET_PART && !is_strided;
         // Only an answer has to fit a message. Another BTL's parts of a put may be longer than ours.
-        let is_answered_whole = kind.rights() != Rights::Write && !is_streamed;
+        let fetches = kind.rights() != Rights::Write;
         if !are_sound(&self.runs, whole, len, size)
-            || (len > config::MAX_PAYLOAD && is_answered_whole)
+            || (len > config::MAX_PAYLOAD && fetches && !is_streamed)
             || len * inputs != bytes.len()
         {
             return Err(Malformed);
@@ -84,7 +84,7 @@ impl<O: Outlet, H: Host> Server<O, H> {
         if is_last && outcome.is_ok() {
             self.host.finished(from, whole, kind.rights(), data);
         }
-        if kind.rights() != Rights::Write {
+        if fetches {
             self.answer_in_turn(from, ticket, outcome);
         } else if is_last || outcome.is_err() {
             self.answer(from, ticket, outcome.map(|()| 0));

@@ -23,6 +23,11 @@ fn last_level_cache() -> Option<usize> {
     text.trim().strip_suffix('K')?.parse::<usize>().ok()?.checked_mul(1024)
 }
 
+#[inline(always)]
+fn unbounded_size(len: usize) -> usize {
+    (len / CHUNKS_PER_TRANSFER).next_multiple_of(PAGE).max(SMALLEST)
+}
+
 /// The sizes of chunks.
 #[derive(Clone, Copy)]
 pub struct Chunks {
@@ -46,7 +51,7 @@ impl Chunks {
     /// How much of a transfer of `len` bytes goes in one message.
     #[inline(always)]
     pub fn size(self, len: usize) -> usize {
-        (len / CHUNKS_PER_TRANSFER).next_multiple_of(PAGE).max(SMALLEST).min(self.largest)
+        unbounded_size(len).min(self.largest)
     }
 
     /// The same for data that is sent unasked, or packed as it goes. Its reader is waiting, and costs no request.
@@ -58,7 +63,7 @@ impl Chunks {
     /// The same whatever the settings, for pieces that all ranks must cut alike. It is at most [`Self::LARGEST_COMMON`].
     #[inline(always)]
     pub fn common_size(len: usize) -> usize {
-        (len / CHUNKS_PER_TRANSFER).next_multiple_of(PAGE).clamp(SMALLEST, Self::LARGEST_COMMON)
+        unbounded_size(len).min(Self::LARGEST_COMMON)
     }
 
     /// Whether a message that its receiver could copy from where it lies is worth the wait for that.
