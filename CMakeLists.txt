@@ -18,15 +18,19 @@ include(cmake/openmpi.cmake)
 
 if(CMAKE_BUILD_TYPE STREQUAL "Debug")
     set(profile dev)
-    set(cargo_output "${CMAKE_BINARY_DIR}/cargo/debug")
+    set(cargo_output "${CMAKE_BINARY_DIR}/cargo/$ENV{CARGO_BUILD_TARGET}/debug")
 else()
     set(profile release)
-    set(cargo_output "${CMAKE_BINARY_DIR}/cargo/release")
+    set(cargo_output "${CMAKE_BINARY_DIR}/cargo/$ENV{CARGO_BUILD_TARGET}/release")
 endif()
 set(staticlib "${cargo_output}/librsamsh_plugin.a")
 set(command "${CMAKE_BINARY_DIR}/rsamsh")
+# A package that is built in one place and unpacked in another names its Open MPI in other words.
+if(NOT RSAMSH_SHOWN_PREFIX)
+    set(RSAMSH_SHOWN_PREFIX "${openmpi_prefix}")
+endif()
 add_custom_target(rust ALL
-    COMMAND "${CMAKE_COMMAND}" -E env "OPENMPI_PREFIX=${openmpi_prefix}" "OPENMPI_VERSION=${openmpi_version}"
+    COMMAND "${CMAKE_COMMAND}" -E env "OPENMPI_PREFIX=${RSAMSH_SHOWN_PREFIX}" "OPENMPI_VERSION=${openmpi_version}"
         "OPENMPI_INCLUDE_PATH=${openmpi_include_path}"
         "${CARGO}" build --locked --profile ${profile} --target-dir "${CMAKE_BINARY_DIR}/cargo"
         --package rsamsh-plugin --package rsamsh
@@ -35,16 +39,17 @@ add_custom_target(rust ALL
     WORKING_DIRECTORY "${CMAKE_SOURCE_DIR}"
     USES_TERMINAL VERBATIM)
 
-# The plugin. CMake wants a source file for it, though all of it comes from the staticlib.
+# The plugin is the staticlib, and a stamp by which the doctor sees that its Open MPI has been upgraded.
 
-file(CONFIGURE OUTPUT empty.c CONTENT "typedef int empty;\n")
-add_library(mca_btl_rsamsh MODULE "${CMAKE_BINARY_DIR}/empty.c")
+file(CONFIGURE OUTPUT stamp.c @ONLY
+    CONTENT "const char rsamsh_stamp[] = \"@(#)rsamsh for Open MPI ${openmpi_version}\";\n")
+add_library(mca_btl_rsamsh MODULE "${CMAKE_BINARY_DIR}/stamp.c")
 add_dependencies(mca_btl_rsamsh rust)
 set(exports "${CMAKE_SOURCE_DIR}/plugin/exports.map")
 set_target_properties(mca_btl_rsamsh PROPERTIES PREFIX "" LINK_DEPENDS "${exports}")
 target_link_libraries(mca_btl_rsamsh PRIVATE "${staticlib}" pthread dl)
 target_link_options(mca_btl_rsamsh PRIVATE
-    "LINKER:--undefined=mca_btl_rsamsh_component"
+    "LINKER:--undefined=mca_btl_rsamsh_component,--undefined=rsamsh_stamp"
     "LINKER:--version-script=${exports},--gc-sections"
     # Open MPI unloads plugins, but thread-local destructors must keep their code.
     "LINKER:-z,nodelete"
@@ -59,5 +64,14 @@ foreach(framework pml osc mpool coll)
     target_link_options(mca_btl_rsamsh PRIVATE "LINKER:--undefined=mca_${framework}_rsamsh_component")
 endforeach()
 
+# What picks a user's build for the running Open MPI.
+
+add_library(rsamsh-loader MODULE plugin/loader.c)
+set_target_properties(rsamsh-loader PROPERTIES PREFIX "" LINK_DEPENDS "${exports}")
+target_compile_options(rsamsh-loader PRIVATE -Wall -Wextra -Werror)
+target_link_libraries(rsamsh-loader PRIVATE dl)
+target_link_options(rsamsh-loader PRIVATE "LINKER:--version-script=${exports},-z,nodelete")
+
+include(cmake/source.cmake)
 include(cmake/install.cmake)
 include(cmake/packages.cmake)

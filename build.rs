@@ -16,6 +16,5 @@ fn main() {
         "cargo::rustc-env=RSAMSH_OPENMPI_PREFIX={}",
         if prefix.is_empty() { "/usr" } else { &prefix }
     );
-    println!("cargo::rustc-env=RSAMSH_OPENMPI_VERSION={version}");
     println!("cargo::rustc-env=RSAMSH_VERSION={} ({openmpi})", env!("CARGO_PKG_VERSION"));
 }

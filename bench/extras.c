@@ -1,7 +1,8 @@
 // Further cases for `rsamsh bench`, timed by the yardstick's own code and printed in its format:
 //   pingpong-N, bandwidth-N, self-N    for N bytes
 //   bcast-N, reduce-N                  for N bytes, with a root that changes each step
-//   ring-M, all-M                      M is shm, files or poll, after talking in that pattern
+//   ring-M, all-M                      M is shm, private, files or poll, after talking in that pattern
+//   first-alltoall                     from the start of the program to the end of that call
 //   after-silence                      a round trip to a rank that has waited for 30 ms
 #define main yardstick_main
 #include "mpibench.c"
@@ -56,12 +57,13 @@ static double empty_poll(void) {
     return (1e9 * (double)(to.tv_sec - from.tv_sec) + (double)(to.tv_nsec - from.tv_nsec)) / POLLS;
 }
 
-static double shared_kib(void) {
+// The sum that `format` reads from a line of this process's memory map.
+static double kib_of(const char *format) {
     double kib = -1;
     char line[128];
     FILE *rollup = fopen("/proc/self/smaps_rollup", "r");
-    while (rollup && fgets(line, sizeof line, rollup)) sscanf(line, "Pss_Shmem: %lf", &kib);
-    require(kib >= 0, "cannot read Pss_Shmem");
+    while (rollup && fgets(line, sizeof line, rollup)) sscanf(line, format, &kib);
+    require(kib >= 0, "cannot read smaps_rollup");
     fclose(rollup);
     return kib;
 }
@@ -78,15 +80,29 @@ static double open_files(void) {
 // Prints the means over the ranks. All are taken before the collective, which makes connections.
 static void scale(const char *pattern, int hops) {
     talk(hops);
-    double mine[3] = {empty_poll()}, sum[3];
+    const char *names[] = {"poll", "shm", "private", "files"}, *units[] = {"ns", "KiB", "KiB", "files"};
+    double mine[4] = {empty_poll()}, sum[4];
     usleep(500000);
-    mine[1] = shared_kib();
-    mine[2] = open_files();
+    mine[1] = kib_of("Pss_Shmem: %lf");
+    mine[2] = kib_of("Pss_Anon: %lf");
+    mine[3] = open_files();
     usleep(500000);
-    MPI_Reduce(mine, sum, 3, MPI_DOUBLE, MPI_SUM, 0, MPI_COMM_WORLD);
-    if (rank == 0)
-        printf("%s-poll %.5g ns 0 0\n%s-shm %.5g KiB 0 0\n%s-files %.5g files 0 0\n", pattern,
-               sum[0] / ranks, pattern, sum[1] / ranks, pattern, sum[2] / ranks);
+    MPI_Reduce(mine, sum, 4, MPI_DOUBLE, MPI_SUM, 0, MPI_COMM_WORLD);
+    for (int at = 0; at < 4 && rank == 0; at++)
+        printf("%s-%s %.5g %s 0 0\n", pattern, names[at], sum[at] / ranks, units[at]);
+}
+
+// From the start of the first rank to the end of the last. All have one clock.
+static void first_alltoall(double started) {
+    int *out = calloc((size_t)ranks, sizeof *out), *in = calloc((size_t)ranks, sizeof *in);
+    for (int peer = 0; peer < ranks; peer++) out[peer] = rank * ranks + peer;
+    MPI_Alltoall(out, 1, MPI_INT, in, 1, MPI_INT, MPI_COMM_WORLD);
+    double mine[2] = {-started, now()}, most[2];
+    for (int peer = 0; peer < ranks; peer++) require(in[peer] == peer * ranks + rank, "wrong data arrived");
+    MPI_Reduce(mine, most, 2, MPI_DOUBLE, MPI_MAX, 0, MPI_COMM_WORLD);
+    if (rank == 0) printf("first-alltoall %.5g ms 0 0\n", 1e3 * (most[0] + most[1]));
+    free(out);
+    free(in);
 }
 
 static void reduce(Job *j) {
@@ -130,11 +146,13 @@ static void after_silence(void) {
 }
 
 int main(int argc, char **argv) {
+    double started = now();
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     if (argc > 1 && strncmp(argv[1], "ring-", 5) == 0) scale("ring", 1);
     else if (argc > 1 && strncmp(argv[1], "all-", 4) == 0) scale("all", ranks - 1);
+    else if (argc > 1 && strcmp(argv[1], "first-alltoall") == 0) first_alltoall(started);
     else if (argc > 1 && strcmp(argv[1], "after-silence") == 0) after_silence();
     else for (int a = 1; a < argc; a++) sized(argv[a]);
     return MPI_Finalize();

@@ -16,6 +16,8 @@ endif()
 install(TARGETS mca_btl_rsamsh DESTINATION "${plugin_folder}" COMPONENT plugin)
 install(FILES ${links} DESTINATION "${plugin_folder}" COMPONENT plugin)
 install(PROGRAMS "${command}" DESTINATION bin COMPONENT command)
+install(PROGRAMS "${installer_folder}/install" DESTINATION share/rsamsh COMPONENT command)
+install(FILES "${installer_folder}/source.tar.gz" DESTINATION share/rsamsh COMPONENT command)
 
 # scripts/lib/openmpi.sh says which installations need this file, and why.
 if(NOT RSAMSH_PLUGIN_DIR)

@@ -33,7 +33,14 @@ execute_process(
     COMMAND "${CMAKE_COMMAND}" -E env "CC=${CMAKE_C_COMPILER}" "${CMAKE_SOURCE_DIR}/scripts/openmpi-headers"
         "${openmpi_prefix}" "${CMAKE_BINARY_DIR}" "${OPENMPI_TARBALL}"
     OUTPUT_VARIABLE openmpi_include_path OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE failed)
-if(failed)
+if(failed EQUAL 3)
+    string(REGEX MATCH "^[0-9]+\\.[0-9]+" series "${openmpi_version}")
+    set(name "openmpi-${openmpi_version}.tar.bz2")
+    message(FATAL_ERROR "The build can make the headers from Open MPI's source. scripts/install fetches that "
+        "itself. For CMake, download it and name it:\n"
+        "    curl -O https://download.open-mpi.org/release/open-mpi/v${series}/${name}\n"
+        "    -DOPENMPI_TARBALL=${name}\n")
+elseif(failed)
     message(FATAL_ERROR "There are no headers to build with; the lines above say what to do.")
 endif()
 

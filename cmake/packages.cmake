@@ -1,6 +1,6 @@
 # CPack's tarball, which runs from any folder, and its .deb, for an Open MPI that is itself a Debian package.
 
-install(TARGETS mca_btl_rsamsh DESTINATION lib/openmpi COMPONENT relocatable_plugin EXCLUDE_FROM_ALL)
+install(TARGETS mca_btl_rsamsh rsamsh-loader DESTINATION lib/openmpi COMPONENT relocatable_plugin EXCLUDE_FROM_ALL)
 install(FILES ${links} DESTINATION lib/openmpi COMPONENT relocatable_plugin EXCLUDE_FROM_ALL)
 install(FILES README.md LICENSE DESTINATION share/doc/rsamsh COMPONENT manual EXCLUDE_FROM_ALL)
 install(DIRECTORY docs DESTINATION share/doc/rsamsh COMPONENT manual EXCLUDE_FROM_ALL)
@@ -23,7 +23,7 @@ if(owner MATCHES "^([^:]+):")
     set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
     set(CPACK_DEBIAN_PACKAGE_SECTION libs)
     set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
-        "A BTL plugin that carries two-sided and one-sided MPI through shared memory,\nand the rsamsh command, which checks and times it.")
+        "A plugin that carries MPI messages, windows and collectives through shared memory,\nand the rsamsh command, which checks and times it.")
     set(CPACK_PACKAGE_CONTACT "The rsamsh project" CACHE STRING "The maintainer that the .deb names")
     list(APPEND CPACK_GENERATOR DEB)
 endif()

@@ -21,6 +21,8 @@ fn main() {
         .files(files("c"))
         .flags(folders.iter().flat_map(|folder| ["-isystem".as_ref(), folder.as_os_str()]))
         .warnings_into_errors(true)
+        // On aarch64, GCC 12 does not see that Open MPI's inline wait takes its local out of the request again.
+        .flag_if_supported("-Wno-dangling-pointer")
         .compile("opal_shim");
 
     bindgen::builder()

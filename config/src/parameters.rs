@@ -142,7 +142,8 @@ table! {
         "A peer whose cache lines take longer than this to arrive counts as distant, and is sent \
          long data through memory instead of through the caches.";
     ring_slots: usize = "128", PowerOfTwo(2..=16384),
-        "How many messages each of a peer's four rings holds. A slot takes 64 bytes.";
+        "How many messages a rank may have under way to a busy peer in each of four lanes. Other \
+         peers have at most four. A slot takes 64 bytes.";
     bulk_size: usize = "8m", Size(0..=GIB),
         "The size of each of a rank's four pools of buffers for messages that do not fit a slot. \
          Only the part in use takes memory.";
@@ -168,10 +169,10 @@ table! {
         "Let a rank that has long been waiting in a blocking call sleep until a message comes. \
          Ranks that also use a network never do.";
     sleep_after: Duration = "8ms", Time(Duration::from_micros(1)..=DAY),
-        "How long a rank waits before it sleeps.";
+        "How long a rank that has a core to itself waits before it sleeps.";
     yield_after: Duration = "30us", Time(Duration::from_micros(1)..=DAY),
         "How long a rank waits before it offers its core to another process. While others take the \
-         offer, it is made at once.";
+         offer, it is made at once, and this is how long the rank waits before it sleeps.";
     connect_timeout: Duration = "600s", Time(Duration::from_millis(1)..=DAY),
         "How long a living peer may take to answer a first contact, or to take the last messages \
          at finalize. A death does not wait for this, and is reported after a quarter of a second.";

@@ -1,12 +1,14 @@
 //! The BTL as a client of the runtime.
 
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use config::Counter;
 use opal::btl::callbacks::{self, ErrorCallback};
 use opal::process::Proc;
 use runtime::{COUNTS, Client, Dispatcher, Runtime};
-use shm::{Ends, Lane, PeerId, Usage};
+use shm::{Ends, Lane, PeerId, PollSet, Usage};
 
 use crate::outgoing::Outgoing;
 
@@ -15,6 +17,8 @@ const FRAGMENTS: Lane = Lane::new(3);
 pub struct Btl {
     pub outgoing: Outgoing,
     incoming: Dispatcher,
+    /// Until a fragment has come, as none does beside the PML, only the doorbell is polled.
+    is_used: AtomicBool,
     pub on_error: OnceLock<ErrorCallback>,
 }
 
@@ -24,12 +28,12 @@ impl Btl {
         let Ends { sender, receiver } =
             node.open_lane(Usage::two_way(FRAGMENTS, settings.bulk_quota));
         let incoming = Dispatcher::new(*threading, receiver);
-        Self { outgoing: Outgoing::new(*threading, sender), incoming, on_error: OnceLock::new() }
+        let (is_used, on_error) = Default::default();
+        Self { outgoing: Outgoing::new(*threading, sender), incoming, is_used, on_error }
     }
-}
 
-impl Client for Btl {
-    fn progress(&self, runtime: &Runtime) -> usize {
+    #[inline(never)]
+    fn poll(&self, runtime: &Runtime) -> usize {
         let mut events = self.incoming.poll(
             #[inline(always)]
             |message| {
@@ -37,14 +41,30 @@ impl Client for Btl {
                 callbacks::deliver(message)
             },
         );
+        if !self.is_used.load(Relaxed) && !self.incoming.is_unused() {
+            self.is_used.store(true, Relaxed);
+        }
         if self.outgoing.is_busy() {
             events += self.outgoing.flush(events == 0, |peer| runtime.has_lost(peer));
         }
         events
     }
+}
 
-    fn is_quiet(&self) -> bool {
-        self.incoming.is_quiet()
+impl Client for Btl {
+    fn progress(&self, runtime: &Runtime) -> usize {
+        let is_due = self.is_used.load(Relaxed)
+            || self.outgoing.is_busy()
+            || runtime.node.is_notified(FRAGMENTS);
+        if is_due { self.poll(runtime) } else { 0 }
+    }
+
+    fn prepare_to_sleep(&self) -> bool {
+        self.incoming.prepare_to_sleep() & self.outgoing.prepare_to_sleep()
+    }
+
+    fn add_to(&self, set: &mut PollSet) -> bool {
+        !self.outgoing.is_busy() && self.incoming.add_to(set)
     }
 
     fn forget(&self, peer: PeerId) {

@@ -148,6 +148,10 @@ impl Outgoing {
         due
     }
 
+    pub fn prepare_to_sleep(&self) -> bool {
+        self.state.enter().queue.prepare_to_sleep()
+    }
+
     pub fn has_waiting(&self, to: PeerId) -> bool {
         self.state.enter().queue.has_waiting(to)
     }

@@ -3,7 +3,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use engine::Chunks;
+use config::MAX_PAYLOAD;
 use shm::{LINE, Memory, Region, Sink, Source, Words};
 
 /// How many steps a rank may be ahead of its readers.
@@ -14,6 +14,7 @@ const WORD: usize = size_of::<u64>();
 const APART: usize = 2 * LINE;
 const FINISHED: usize = 0;
 const IDENTITY: usize = WORD;
+const LAST_WAIT: usize = 2 * WORD;
 const SLEEPERS: usize = APART;
 const FIRST_SLOT: usize = 2 * APART;
 const WAITING: usize = FIRST_SLOT + SLOTS * APART;
@@ -95,6 +96,22 @@ impl Header {
     }
 }
 
+/// What another rank may wait for of a board's owner.
+#[derive(Clone, Copy)]
+pub enum Awaited {
+    /// That it publishes a step.
+    Step = 1,
+    /// That it finishes one.
+    Finish,
+}
+
+impl Awaited {
+    /// Where the ranks that wait for it are counted.
+    fn count_at(self) -> usize {
+        SLEEPERS + (self as usize - 1) * WORD
+    }
+}
+
 pub struct Board {
     words: Words,
     buffers_at: usize,
@@ -103,7 +120,7 @@ pub struct Board {
 
 /// The room for the pieces of one step.
 fn room(ranks: usize) -> usize {
-    Chunks::LARGEST_COMMON.max(ranks * SMALLEST_PIECE)
+    MAX_PAYLOAD.max(ranks * SMALLEST_PIECE)
 }
 
 impl Board {
@@ -195,24 +212,36 @@ impl Board {
         (self.words.load(IDENTITY, Acquire) == identity).then_some(stamp)
     }
 
-    /// Runs `wait`, during which the owner wakes `rank` at each step. It looks with no fence, so as with a ring's
-    /// watch, a reader must poll for far longer than a store takes before it sleeps.
-    pub fn enlisted(&self, rank: usize, wait: impl FnOnce()) {
-        self.words.store(WAITING + rank * WORD, 1, Relaxed);
-        self.words.fetch_add(SLEEPERS, 1, Release);
+    /// Says in which step its owner waits, and on which core.
+    pub fn note_wait(&self, stamp: Stamp, core: usize) {
+        self.words.store(LAST_WAIT, stamp.0, Relaxed);
+        self.words.store(LAST_WAIT + WORD, core as u64 + 1, Relaxed);
+    }
+
+    /// Whether its owner may need that core to get as far as `stamp`. It is only a hint.
+    pub fn may_need(&self, core: usize, stamp: Stamp) -> bool {
+        [0, core as u64 + 1].contains(&self.words.load(LAST_WAIT + WORD, Relaxed))
+            && stamp.is_after(Stamp(self.words.load(LAST_WAIT, Relaxed)))
+    }
+
+    /// Runs `wait`, during which the owner wakes `rank` at each such event. It looks with no fence, so as with a ring's
+    /// watch, a waiter must poll for far longer than a store takes before it sleeps.
+    pub fn enlisted(&self, rank: usize, event: Awaited, wait: impl FnOnce()) {
+        self.words.store(WAITING + rank * WORD, event as u64, Relaxed);
+        self.words.fetch_add(event.count_at(), 1, Release);
         wait();
         self.words.store(WAITING + rank * WORD, 0, Relaxed);
-        self.words.fetch_add(SLEEPERS, u64::MAX, Relaxed);
+        self.words.fetch_add(event.count_at(), u64::MAX, Relaxed);
     }
 
     #[inline(always)]
-    pub fn has_sleepers(&self) -> bool {
+    pub fn has_sleepers(&self, event: Awaited) -> bool {
         self.words.light_fence();
-        self.words.load(SLEEPERS, Acquire) != 0
+        self.words.load(event.count_at(), Acquire) != 0
     }
 
-    pub fn is_enlisted(&self, rank: usize) -> bool {
-        self.words.load(WAITING + rank * WORD, Relaxed) != 0
+    pub fn is_enlisted(&self, rank: usize, event: Awaited) -> bool {
+        self.words.load(WAITING + rank * WORD, Relaxed) == event as u64
     }
 }
 

@@ -1,7 +1,7 @@
 //! Reductions. Whatever the length and the root, each element is combined in one order: a rank's own value with those
 //! of its children's subtrees in turn, and then the roots' in turn.
 
-use engine::{Action, Chunks};
+use engine::{Action, Chunks, Flow};
 use shm::{LINE, Sink, Source};
 
 use crate::board::Board;
@@ -83,9 +83,9 @@ impl Team {
         is_lent: bool,
         scratch: &mut Scratch,
     ) -> Result {
-        let (is_in_place, size) =
-            (reduction.is_in_place(), Chunks::common_size(reduction.input.len()));
+        let is_in_place = reduction.is_in_place();
         let Reduction { action, input, result, root } = reduction;
+        let size = Chunks::common_size(input.len(), Flow::new(root.is_none()));
         while let len @ 1.. = size.min(input.len()) {
             let result = result.skip(len.min(result.len()));
             self.reduce_piece(
@@ -133,9 +133,13 @@ impl Team {
                 done = 2;
             }
             for (at, &rank) in self.tree.roots.iter().enumerate().skip(done) {
-                self.with_values(rank, false, own, |values| {
-                    add(action, at == 0, &mut result, values)
-                })?;
+                self.with_values(
+                    rank,
+                    false,
+                    own,
+                    #[inline(always)]
+                    |values| add(action, at == 0, &mut result, values),
+                )?;
             }
         }
         if self.tree.roots.len() < self.members.len() && root.is_none() {
@@ -157,7 +161,12 @@ impl Team {
         if rank == self.rank {
             with(own)
         } else {
-            self.read(rank, is_personal, |values, _| with(values))?
+            self.read(
+                rank,
+                is_personal,
+                #[inline(always)]
+                |values, _| with(values),
+            )?
         }
     }
 

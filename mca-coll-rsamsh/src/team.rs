@@ -7,22 +7,22 @@
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::Arc;
+use std::time::Instant;
 
 use config::Counter;
 use engine::Chunks;
+use opal::process::ranks_on_node;
 use opal_sys::RSAMSH_ERR_TRUNCATE;
 use runtime::{COUNTS, Runtime};
-use shm::{Distance, Link, PeerId, Place, Source, UNCACHED_MIN};
+use shm::{Cores, Distance, Link, PeerId, Place, Source, UNCACHED_MIN};
 
-use crate::board::{Board, Header, SLOTS, Stamp};
+use crate::board::{Awaited, Board, Header, SLOTS, Stamp};
 use crate::parts::Parts;
 use crate::tree::Tree;
 use crate::unmapped;
 
 /// A reader looks at a stamp so often for each poll of the lanes.
 const LOOKS_PER_POLL: u32 = 8;
-/// It polls so often before it asks to be woken. That is too short for it to have begun to sleep.
-const POLLS_UNENLISTED: u32 = 100;
 
 /// It fails with an error of MPI's.
 pub type Result<T = ()> = std::result::Result<T, c_int>;
@@ -58,12 +58,14 @@ pub struct Team {
     /// What each slot of the own board holds.
     slots: [Cell<Option<(Stamp, Readers)>>; SLOTS],
     has_lent: Cell<bool>,
+    has_whole_host: bool,
 }
 
 impl Team {
     pub fn new(runtime: &'static Runtime, members: Box<[Member]>, rank: usize, tree: Tree) -> Self {
         let step = Cell::new(Stamp::default().next_collective());
         Self {
+            has_whole_host: members.len() == ranks_on_node(),
             runtime,
             members,
             rank,
@@ -96,27 +98,31 @@ impl Team {
                 .is_none_or(|now| now.is_after(stamp))
     }
 
+    /// A rank that may still read what the slot holds, and the step that that is.
     #[inline(always)]
-    fn is_free(&self, slot: usize) -> bool {
-        match self.slots[slot].get() {
-            None => true,
-            Some((stamp, Readers::One(rank))) => self.has_finished(rank, stamp),
-            Some((stamp, Readers::Neighbours)) => {
-                self.tree.neighbours(self.rank).all(|rank| self.has_finished(rank, stamp))
-            }
-            Some((stamp, Readers::All)) => self.others().all(|rank| self.has_finished(rank, stamp)),
-        }
+    fn reader_of(&self, slot: usize) -> Option<(usize, Stamp)> {
+        let (stamp, readers) = self.slots[slot].get()?;
+        let is_behind = |rank: &usize| !self.has_finished(*rank, stamp);
+        let rank = match readers {
+            Readers::One(rank) => Some(rank).filter(is_behind),
+            Readers::Neighbours => self.tree.neighbours(self.rank).find(is_behind),
+            Readers::All => self.others().find(is_behind),
+        };
+        Some((rank?, stamp))
     }
 
     /// Whether nobody reads the own board any more.
     pub fn is_unread(&self) -> bool {
-        (0..SLOTS).all(|slot| self.is_free(slot))
+        (0..SLOTS).all(|slot| self.reader_of(slot).is_none())
     }
 
-    /// Like a credit, this does not end a sleep.
     #[inline(never)]
     fn wait_for_readers(&self, slot: usize) {
-        self.runtime.wait_until(|| self.is_free(slot));
+        while let Some((rank, stamp)) = self.reader_of(slot) {
+            self.wait(&self.members[rank].board, Awaited::Finish, || {
+                self.has_finished(rank, stamp)
+            });
+        }
     }
 
     /// Whether readers had better copy these from where they lie.
@@ -144,13 +150,11 @@ impl Team {
         let Member { board, identity, unfinished, distance: verdict, .. } =
             &self.members[reader.unwrap_or(self.rank)];
         let mut distance = verdict.get();
-        if distance.is_due() {
-            distance.sample(|| {
-                board.unfinished(*identity).is_some_and(|now| now.is_after(unfinished.replace(now)))
-            });
-        }
+        let is_far = distance.is_far_by(|| {
+            board.unfinished(*identity).is_some_and(|now| now.is_after(unfinished.replace(now)))
+        });
         verdict.set(distance);
-        distance.is_far()
+        is_far
     }
 
     /// Publishes the next bytes of each part, up to `most`. What is lent must not change before the collective's end.
@@ -167,7 +171,7 @@ impl Team {
         let is_uneven = (0..count).any(|part| parts.left(part) != left);
         let header = Header { left, piece: left.min(most), is_uneven, is_lent };
         let is_uncached = header.piece >= UNCACHED_MIN && !is_lent && self.are_far(readers);
-        if !self.is_free(stamp.slot()) {
+        if self.reader_of(stamp.slot()).is_some() {
             self.wait_for_readers(stamp.slot());
         }
         self.board().publish(
@@ -195,15 +199,20 @@ impl Team {
         );
         self.slots[stamp.slot()].set(Some((stamp, readers)));
         self.has_lent.set(self.has_lent.get() | is_lent);
-        if self.board().has_sleepers() {
-            self.wake_readers();
+        self.announce(Awaited::Step);
+    }
+
+    #[inline(always)]
+    fn announce(&self, event: Awaited) {
+        if self.board().has_sleepers(event) {
+            self.wake(event);
         }
     }
 
     #[cold]
-    fn wake_readers(&self) {
-        let sleepers = self.others().filter(|rank| self.board().is_enlisted(*rank));
-        sleepers.for_each(|rank| self.runtime.node.wake(self.members[rank].peer));
+    fn wake(&self, event: Awaited) {
+        let sleepers = self.others().filter(|rank| self.board().is_enlisted(*rank, event));
+        sleepers.flat_map(|rank| &self.members[rank].link).for_each(|link| link.wake());
     }
 
     /// Starts to fetch this step of several ranks at once.
@@ -216,14 +225,39 @@ impl Team {
 
     #[inline(never)]
     fn wait_for_step(&self, board: &Board) {
-        let (stamp, mut polls) = (self.step.get(), 0);
-        self.runtime.wait_until(|| {
-            polls += 1;
-            polls > POLLS_UNENLISTED || (0..LOOKS_PER_POLL).any(|_| board.has(stamp))
-        });
-        if !board.has(stamp) {
-            board.enlisted(self.rank, || self.runtime.wait_until(|| board.has(stamp)));
+        let stamp = self.step.get();
+        self.wait(board, Awaited::Step, || board.has(stamp));
+    }
+
+    /// Waits for a condition that changes with such events of the owner of `board`.
+    #[inline(always)]
+    fn wait(&self, board: &Board, event: Awaited, is_done: impl Fn() -> bool) {
+        if self.runtime.takes_turns_with_ranks() && self.keep_core(&is_done) {
+            return;
         }
+        if !self.runtime.wait_awake(|| (0..LOOKS_PER_POLL).any(|_| is_done())) {
+            board.enlisted(self.rank, event, || self.runtime.wait_until(is_done));
+        }
+    }
+
+    /// The last rank of a core to reach a step could only yield to ranks that wait too, and would then have to wait for
+    /// all their turns. So it spins for a while. Returns whether `is_done`.
+    #[inline(never)]
+    fn keep_core(&self, is_done: &dyn Fn() -> bool) -> bool {
+        let (stamp, core) = (self.step.get(), Cores::current());
+        self.board().note_wait(stamp, core);
+        if !self.has_whole_host
+            || self.others().any(|rank| self.members[rank].board.may_need(core, stamp))
+        {
+            return false;
+        }
+        let began = Instant::now();
+        while began.elapsed() < self.runtime.settings.yield_after {
+            if is_done() {
+                return true;
+            }
+        }
+        false
     }
 
     /// Runs `with` on the piece that `from` publishes in this step, for all or else for this rank alone, and on how
@@ -282,6 +316,7 @@ impl Team {
     fn go_to(&self, stamp: Stamp) {
         self.step.set(stamp);
         self.board().finish_before(stamp);
+        self.announce(Awaited::Finish);
     }
 
     #[inline(always)]

@@ -1,6 +1,6 @@
 //! The collectives that only move bytes. A writer says how many it has, so the ranks may describe them differently.
 
-use engine::Chunks;
+use engine::{Chunks, Flow};
 use opal::datatype::{Packer, Unpacker};
 use shm::Source;
 
@@ -35,10 +35,9 @@ impl Team {
         let Transfer { parts, rooms, own } = transfer;
         let longest = |parts: &[Packer]| parts.iter().map(Packer::len).max().unwrap_or(0);
         let share = if is_personal { Board::longest_share(self.members.len()) } else { usize::MAX };
-        let (most, is_lent) =
-            (Chunks::common_size(longest(parts)).min(share), self.would_lend(parts.as_slice()));
-        let mut outcome = Ok(());
         rooms.retain(|(_, room)| room.room() > 0);
+        let most = Chunks::common_size(longest(parts), Flow::new(!rooms.is_empty())).min(share);
+        let (is_lent, mut outcome) = (self.would_lend(parts.as_slice()), Ok(()));
         loop {
             if longest(parts) > 0 {
                 self.publish(readers, parts.as_mut_slice(), most, is_lent);
@@ -66,7 +65,7 @@ impl Team {
     /// The root's part in a broadcast.
     #[inline(always)]
     pub fn broadcast(&self, data: Packer) -> Result {
-        let (most, data) = (Chunks::common_size(data.len()), &mut [data][..]);
+        let (most, data) = (Chunks::common_size(data.len(), Flow::OneWay), &mut [data][..]);
         let is_lent = self.would_lend(data);
         loop {
             self.publish(Readers::Neighbours, data, most, is_lent);

@@ -26,8 +26,10 @@ pub enum Lock {
 
 const REGIONS: usize = 4 * LINE;
 const COMPLETES: usize = 5 * LINE;
+/// It has a pair of lines to itself, since processors fetch those together.
+const EXPOSURES: usize = 7 * LINE;
 /// A line for each round of the barrier, and then two words for each rank.
-const ROUNDS: usize = 6 * LINE;
+const ROUNDS: usize = 9 * LINE;
 
 pub struct Control {
     words: Words,
@@ -66,6 +68,17 @@ impl Control {
     /// How many access epochs on this rank have been completed. None can be before its post, so one count will do.
     pub fn completes(&self) -> EventCount<'_, Words> {
         EventCount(&self.words, COMPLETES)
+    }
+
+    /// Counts an opening fence or a post of the own rank. That only gives origins a line to time.
+    #[inline(always)]
+    pub fn note_exposure(&self) {
+        self.words.store(EXPOSURES, self.exposures().wrapping_add(1), Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn exposures(&self) -> u64 {
+        self.words.load(EXPOSURES, Relaxed)
     }
 
     /// How often the one rank that signals this one in that round has done so.

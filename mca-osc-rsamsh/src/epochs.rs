@@ -97,6 +97,12 @@ impl Epochs {
         self.flags(rank).is_ok_and(|flags| (1..AWAITED).contains(&flags))
     }
 
+    /// Whether the target takes part in the epoch, and so is likely to read what is put as soon as that ends.
+    #[inline(always)]
+    pub fn is_active(&self, rank: usize) -> bool {
+        self.flags(rank).is_ok_and(|flags| flags & (FENCED | STARTED) != 0 && flags & LOCKED == 0)
+    }
+
     #[inline(always)]
     pub fn check_flush(&self, rank: usize) -> Result {
         Error::Sync.unless(self.flags(rank)? & (LOCKED | LENIENT) != 0)
@@ -212,6 +218,17 @@ mod tests {
 
     fn epochs() -> Epochs {
         Epochs::new(Threading::multiple(), 3, false)
+    }
+
+    #[test]
+    fn a_target_is_active_between_fences_but_not_under_a_lock() {
+        let epochs = Epochs::new(Threading::multiple(), 2, true);
+        let active = || [0, 1].map(|rank| epochs.is_active(rank));
+        assert_eq!(active(), [false, false]);
+        epochs.fence(true).unwrap();
+        assert_eq!(active(), [true, true]);
+        epochs.lock(1, Shared, true).unwrap();
+        assert!(!active()[1]);
     }
 
     #[test]

@@ -43,13 +43,34 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *communicato
     module->previous = *communicator->c_coll;
 #define RETAIN(name) OBJ_RETAIN(module->previous.coll_##name##_module);
     REPLACED(RETAIN)
+#if OPAL_MAJOR_VERSION >= 6
+    /* Before 6.0, the framework fills and empties the communicator's table. */
+#define INSTALL(name) communicator->c_coll->coll_##name = base->coll_##name, communicator->c_coll->coll_##name##_module = base;
+    REPLACED(INSTALL)
+#endif
     return OMPI_SUCCESS;
 }
+
+#if OPAL_MAJOR_VERSION >= 6
+static int disable(mca_coll_base_module_t *base, ompi_communicator_t *communicator)
+{
+    const mca_coll_base_comm_coll_t *previous = &((rsamsh_coll_module_t *)base)->previous;
+    mca_coll_base_comm_coll_t *table = communicator->c_coll;
+#define RESTORE(name)                        \
+    if (table->coll_##name##_module == base) \
+        table->coll_##name = previous->coll_##name, table->coll_##name##_module = previous->coll_##name##_module;
+    REPLACED(RESTORE)
+    return OMPI_SUCCESS;
+}
+#endif
 
 rsamsh_coll_module_t *rsamsh_coll_module(void *state, void (*drop_state)(void *))
 {
     rsamsh_coll_module_t *module = OBJ_NEW(rsamsh_coll_module_t);
     module->super.coll_module_enable = enable;
+#if OPAL_MAJOR_VERSION >= 6
+    module->super.coll_module_disable = disable;
+#endif
     module->previous = (mca_coll_base_comm_coll_t){0};
     module->state = state, module->drop_state = drop_state;
     return module;

@@ -3,7 +3,10 @@
 
 #include "ompi/mca/coll/coll.h"
 
-enum { RSAMSH_COLL_API_MINOR = OPAL_MAJOR_VERSION >= 5 ? 4 : 0 };
+enum {
+    RSAMSH_COLL_API_MAJOR = OPAL_MAJOR_VERSION >= 6 ? 3 : 2,
+    RSAMSH_COLL_API_MINOR = OPAL_MAJOR_VERSION == 5 ? 4 : 0,
+};
 
 typedef struct {
     mca_coll_base_module_t super;
@@ -13,7 +16,7 @@ typedef struct {
     void (*drop_state)(void *state);
 } rsamsh_coll_module_t;
 
-/* One with no functions but that which enables it. It drops its state at its end. */
+/* One with no functions but those that enable and disable it. It drops its state at its end. */
 rsamsh_coll_module_t *rsamsh_coll_module(void *state, void (*drop_state)(void *state));
 bool rsamsh_coll_fits(void);
 /* Whether the user has chosen algorithms of coll/tuned. */

@@ -59,8 +59,8 @@ bool rsamsh_windows_fit(void)
     return FITS(ompi_win_t);
 }
 
-int rsamsh_select_other(ompi_win_t *win, void **base, size_t size, int unit, ompi_communicator_t *communicator,
-                        opal_info_t *info, int flavor, int *model)
+int rsamsh_select_other(ompi_win_t *win, void **base, size_t size, rsamsh_unit_t unit,
+                        ompi_communicator_t *communicator, opal_info_t *info, int flavor, int *model)
 {
     mca_base_component_list_item_t *item;
     const ompi_osc_base_component_t *best = NULL;

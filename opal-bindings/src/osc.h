@@ -5,6 +5,7 @@
 #include "opal/mca/mpool/mpool.h"
 
 enum {
+    RSAMSH_OSC_API_MAJOR = OPAL_MAJOR_VERSION >= 6 ? 4 : 3,
     RSAMSH_MPOOL_API_MINOR = OPAL_MAJOR_VERSION >= 5,
     RSAMSH_MODULE_OFFSET = offsetof(ompi_win_t, w_osc_module),
     RSAMSH_WINDOW_FLAGS_OFFSET = offsetof(ompi_win_t, w_flags),
@@ -43,8 +44,8 @@ void rsamsh_watch_finalize(void);
 
 bool rsamsh_windows_fit(void);
 /* Has the best of the other components make the window. */
-int rsamsh_select_other(ompi_win_t *win, void **base, size_t size, int unit, ompi_communicator_t *communicator,
-                        opal_info_t *info, int flavor, int *model);
+int rsamsh_select_other(ompi_win_t *win, void **base, size_t size, rsamsh_unit_t unit,
+                        ompi_communicator_t *communicator, opal_info_t *info, int flavor, int *model);
 /* The value of mpi_minimum_memory_alignment, or 0. */
 size_t rsamsh_minimum_alignment(opal_info_t *info);
 /* The value of alloc_shared_noncontig. */

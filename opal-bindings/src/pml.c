@@ -165,12 +165,49 @@ void rsamsh_message_free(ompi_message_t **message)
     *message = MPI_MESSAGE_NULL;
 }
 
-void *rsamsh_attached_allocate(size_t size)
+#if OPAL_MAJOR_VERSION >= 6
+
+#pragma weak ompi_mpi_instance_null
+
+void *rsamsh_attached_buffer(const ompi_communicator_t *communicator)
 {
+    if (communicator->bsend_buffer != NULL || communicator->instance == MPI_SESSION_NULL)
+        return communicator->bsend_buffer;
+    return communicator->instance->bsend_buffer;
+}
+
+/* Open MPI finds the buffer from a communicator each time. When the space is freed, the message's own may be gone, or
+ * have been given another buffer. */
+#define COMMUNICATOR_WITH(buffer) (&(ompi_communicator_t){.bsend_buffer = buffer, .instance = MPI_SESSION_NULL})
+
+void *rsamsh_attached_allocate(void *buffer, size_t size)
+{
+    return mca_pml_base_bsend_request_alloc_buf(COMMUNICATOR_WITH(buffer), size);
+}
+
+void rsamsh_attached_free(void *buffer, void *space)
+{
+    mca_pml_base_bsend_request_free(COMMUNICATOR_WITH(buffer), space);
+}
+
+#else
+
+void *rsamsh_attached_buffer(const ompi_communicator_t *communicator)
+{
+    (void)communicator;
+    return NULL;
+}
+
+void *rsamsh_attached_allocate(void *buffer, size_t size)
+{
+    (void)buffer;
     return mca_pml_base_bsend_request_alloc_buf(size);
 }
 
-void rsamsh_attached_free(void *space)
+void rsamsh_attached_free(void *buffer, void *space)
 {
+    (void)buffer;
     mca_pml_base_bsend_request_free(space);
 }
+
+#endif

@@ -72,6 +72,8 @@ ompi_message_t *rsamsh_message_allocate(void);
 /* Leaves MPI_MESSAGE_NULL. */
 void rsamsh_message_free(ompi_message_t **message);
 
-/* Space in the buffer that the program has attached. A failure runs progress. */
-void *rsamsh_attached_allocate(size_t size);
-void rsamsh_attached_free(void *space);
+/* The buffer that the program has attached to a communicator or else to its Session, or null for that of the process. */
+void *rsamsh_attached_buffer(const ompi_communicator_t *communicator);
+/* Space in such a buffer. A failure runs progress. */
+void *rsamsh_attached_allocate(void *buffer, size_t size);
+void rsamsh_attached_free(void *buffer, void *space);

@@ -105,13 +105,18 @@ bool rsamsh_proc_is_on_node(const opal_proc_t *proc)
     return OPAL_PROC_ON_LOCAL_NODE(proc->proc_flags);
 }
 
+uint32_t rsamsh_ranks_on_node(void)
+{
+    return (uint32_t)opal_process_info.num_local_peers + 1;
+}
+
 bool rsamsh_job_is_on_one_node(void)
 {
     opal_process_name_t job = {.jobid = OPAL_PROC_MY_NAME.jobid, .vpid = OPAL_VPID_WILDCARD};
     uint32_t size = 0, *place = &size;
     int status;
     OPAL_MODEX_RECV_VALUE_OPTIONAL(status, JOB_SIZE, &job, &place, JOB_SIZE_TYPE);
-    return status == OPAL_SUCCESS && size == (uint32_t)opal_process_info.num_local_peers + 1;
+    return status == OPAL_SUCCESS && size == rsamsh_ranks_on_node();
 }
 
 unsigned rsamsh_top_exclusivity(void)

@@ -2,8 +2,9 @@
 #include "opal_config.h"
 
 #if !(OPAL_MAJOR_VERSION == 4 && OPAL_MINOR_VERSION == 1) && \
-    !(OPAL_MAJOR_VERSION == 5 && OPAL_MINOR_VERSION == 0)
-#error "rsamsh supports Open MPI 4.1 and 5.0; set OPENMPI_PREFIX to one of those"
+    !(OPAL_MAJOR_VERSION == 5 && OPAL_MINOR_VERSION == 0) && \
+    !(OPAL_MAJOR_VERSION == 6 && OPAL_MINOR_VERSION == 0)
+#error "rsamsh supports Open MPI 4.1, 5.0 and 6.0; set OPENMPI_PREFIX to one of those"
 #endif
 
 #include "opal/mca/base/mca_base_pvar.h"
@@ -29,7 +30,7 @@ enum {
 
 /* What shows whether the running Open MPI is laid out as the headers say. */
 struct rsamsh_layout {
-    /* The sizes of classes. */
+    /* The sizes of classes. The convertor's tells 6.0 from 5.0. */
     size_t object, descriptor, convertor, proc;
     /* Where a four-byte integer ends. Of a datatype only the bounds are read, and its size may differ. */
     size_t int_end;
@@ -57,6 +58,7 @@ uint64_t rsamsh_proc_name(const opal_proc_t *proc);
 opal_proc_t *rsamsh_proc_for_name(uint64_t name);
 opal_proc_t *rsamsh_own_proc(void);
 bool rsamsh_proc_is_on_node(const opal_proc_t *proc);
+uint32_t rsamsh_ranks_on_node(void);
 bool rsamsh_job_is_on_one_node(void);
 
 /* The highest exclusivity among the other BTLs that are open, whether or not they have started yet. */

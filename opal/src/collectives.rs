@@ -6,6 +6,7 @@ use opal_sys::*;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::communicator::{Communicator, Side};
+use crate::counts::Count;
 
 /// A communicator, and a table of functions for it.
 #[derive(Clone, Copy)]
@@ -36,7 +37,7 @@ impl Collectives {
         let mut all =
             Vec::from_iter(self.communicator.members(Side::Local).map(|_| T::new_zeroed()));
         let (own, room, size) =
-            (own.as_bytes().as_ptr().cast(), all.as_mut_ptr().cast(), size_of::<T>() as c_int);
+            (own.as_bytes().as_ptr().cast(), all.as_mut_ptr().cast(), size_of::<T>() as Count);
         // SAFETY: there is room for each member's, and any bytes are valid.
         match unsafe {
             call_collective!(

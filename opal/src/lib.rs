@@ -11,6 +11,7 @@ pub mod communicator;
 pub mod component;
 pub mod convertor;
 pub mod counters;
+pub mod counts;
 pub mod datatype;
 pub mod global;
 pub mod hooks;

@@ -10,6 +10,7 @@ use config::{Cause, Diagnosis};
 use opal_sys::{
     OPAL_SUCCESS, opal_proc_t, rsamsh_job_is_on_one_node, rsamsh_modex_receive, rsamsh_modex_send,
     rsamsh_own_proc, rsamsh_proc_for_name, rsamsh_proc_is_on_node, rsamsh_proc_name,
+    rsamsh_ranks_on_node,
 };
 
 /// The same in every release, so that ranks of different ones can tell that they differ.
@@ -115,6 +116,12 @@ fn publish_under(key: &CStr, address: &[u8]) -> Result<(), Diagnosis> {
         status => Err(Cause::Other
             .of(format_args!("the launcher did not take this rank's address (error {status})"))),
     }
+}
+
+/// Those of this job, with the own.
+pub fn ranks_on_node() -> usize {
+    // SAFETY: it reads what the launcher has said before any component opens.
+    unsafe { rsamsh_ranks_on_node() as usize }
 }
 
 pub fn job_is_on_one_node() -> bool {

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use engine::{Datatype, Op};
 use opal_sys::*;
 
-use crate::datatype::{Packer, Unpacker};
+use crate::datatype::{Packer, Unpacker, is_predefined};
 
 /// An `MPI_Op`.
 #[derive(Clone, Copy)]
@@ -107,9 +107,8 @@ impl Basic {
     pub unsafe fn new(raw: *mut ompi_datatype_t) -> Option<Self> {
         // SAFETY: the caller's promise.
         unsafe {
-            let (flags, size) =
-                ((*raw.cast::<opal_datatype_t>()).flags, (*raw.cast::<opal_datatype_t>()).size);
-            (i32::from(flags) & RSAMSH_DATATYPE_IS_PREDEFINED != 0).then_some(())?;
+            is_predefined(raw.cast()).then_some(())?;
+            let size = (*raw.cast::<opal_datatype_t>()).size;
             let classify = || {
                 let basic = rsamsh_classify(raw);
                 (allowed(basic.class), engines_type(basic, size))

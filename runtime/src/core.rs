@@ -12,14 +12,15 @@ use opal::output::{diagnose, explain, say};
 use opal::parameters;
 use opal::process::{Name, Proc};
 use opal::progress::Registration;
-use shm::{Direction, Event, Node, PeerId};
+use shm::{Cores, Direction, Event, Node, PeerId, PollSet};
 
 use crate::deaths::Deaths;
 use crate::facts::Facts;
-use crate::gate::Threading;
-use crate::idle::Idle;
+use crate::gate::{Threading, disturb};
+use crate::idle::{Idle, POLLS_AWAKE};
 use crate::one_sided::{OneSided, Token};
 use crate::peers::{Peer, Peers};
+use crate::shortcut::Shortcut;
 use crate::statistics::{COUNTS, Statistics};
 
 /// How often a wait polls rsamsh for each time that it runs all of Open MPI's progress.
@@ -30,8 +31,13 @@ pub trait Client: Send + Sync {
     /// Polls its lanes, and returns how much happened. Its callbacks may run progress again.
     fn progress(&self, runtime: &Runtime) -> usize;
 
-    /// Whether the next message on any of its lanes will end a sleep.
-    fn is_quiet(&self) -> bool;
+    /// Sees to it that the next message on its lane ends a sleep, and any credit that it waits for. That takes a few
+    /// calls, with polls between them. Returns whether it is so.
+    fn prepare_to_sleep(&self) -> bool;
+
+    /// Adds the rings that it watches, and returns whether only a message can make work for it. Without threads, that
+    /// is taken to hold until a gate is entered.
+    fn add_to(&self, set: &mut PollSet) -> bool;
 
     /// Drops what it holds for a peer that has gone.
     fn forget(&self, peer: PeerId);
@@ -53,6 +59,7 @@ pub struct Runtime {
     clients: [OnceLock<Arc<dyn Client>>; config::LANES],
     one_sided: OneSided,
     idle: Idle,
+    shortcut: Shortcut,
     /// Counted over all waits, so that short ones too leave time for the rest. Threads may miscount.
     waiting_polls: AtomicU32,
     peers: Peers,
@@ -86,7 +93,8 @@ impl Runtime {
             say(format_args!("{} {}", Proc::own().name(), Diagnosis::from(why).sentence(PREFIX)));
         }
         let peers = Peers::new(&settings);
-        peers.publish(&node, |_| ())?;
+        let cores = Cores::find();
+        peers.publish(&node, |facts| facts.cores = cores.hash.to_ne_bytes())?;
         let (registration, hooks, clients, waiting_polls, deaths) = Default::default();
         Ok(Self {
             registration,
@@ -95,7 +103,8 @@ impl Runtime {
             _statistics: settings.stats.then(|| Statistics::start(Counter::OF_BTL)),
             clients,
             one_sided: OneSided::new(&node, &settings, threading, memory),
-            idle: Idle::new(&settings, threading),
+            idle: Idle::new(&settings, threading, cores),
+            shortcut: Shortcut::new(threading, node.poll_set(2 * settings.watched_peers)),
             waiting_polls,
             peers,
             deaths,
@@ -126,8 +135,9 @@ impl Runtime {
     }
 
     /// Must come before the first claim, with all processes of this job and host among `procs`.
-    pub fn survey(&self, procs: impl Iterator<Item = Proc>) {
-        self.peers.survey(&self.node, procs);
+    pub fn survey(&self, procs: impl Iterator<Item = Proc> + Clone) {
+        self.peers.survey(&self.node, procs.clone());
+        self.idle.survey(procs.filter_map(|proc| self.neighbour(proc)).map(|peer| peer.facts));
     }
 
     /// The peer for `proc`, if rsamsh is to carry its traffic. That process decides alike.
@@ -175,9 +185,29 @@ impl Runtime {
         self.one_sided.are_posts_served(to)
     }
 
+    /// What Open MPI's progress calls. Returns how much happened.
+    #[inline(always)]
+    pub(crate) fn poll(&self) -> usize {
+        if self.shortcut.is_open() && !self.node.has_events() && self.idle.count_unless_due() {
+            return 0;
+        }
+        self.poll_in_full()
+    }
+
+    #[inline(never)]
+    fn poll_in_full(&self) -> usize {
+        let fill = |set: &mut PollSet| {
+            !self.idle.is_contended()
+                && self.one_sided.is_idle()
+                && self.clients().all(|client| client.add_to(set))
+        };
+        // Where Open MPI yields after an empty poll, that would give away a time slice.
+        self.shortcut.poll(|| self.progress(), fill).max(self.idle.is_contended().into())
+    }
+
     /// Polls every client, and rests if nothing has happened for long. Returns how much happened.
     #[inline(always)]
-    pub fn progress(&self) -> usize {
+    fn progress(&self) -> usize {
         let mut events = self.one_sided.progress(&self.node, |token, outcome| match outcome {
             Ok(()) => token.complete(),
             Err(fault) => self.fail(token, fault),
@@ -191,6 +221,7 @@ impl Runtime {
         if self.idle.count(events) {
             self.pause();
         }
+        disturb();
         events
     }
 
@@ -203,13 +234,37 @@ impl Runtime {
                 self.waiting_polls.store(polls, Relaxed);
                 if polls.is_multiple_of(POLLS_PER_PROGRESS) {
                     opal::progress::run();
-                } else {
-                    self.progress();
+                    continue;
+                }
+                match (self.progress(), self.idle.takes_turns()) {
+                    (_, false) => {}
+                    (0, true) => self.idle.give_turn(),
+                    // A non-blocking collective may now go on, and must not wait for so many turns.
+                    (_, true) => self.waiting_polls.store(POLLS_PER_PROGRESS - 1, Relaxed),
                 }
             }
         });
         // What was waited for need not have come through a lane.
         self.idle.count(1);
+    }
+
+    /// Whether a wait yields at once, since other ranks of the job need this core.
+    #[inline(always)]
+    pub fn takes_turns_with_ranks(&self) -> bool {
+        self.idle.takes_turns_with_ranks()
+    }
+
+    /// The start of a wait for something that ends no sleep unless it has been asked to. Returns whether `is_done`,
+    /// and else gives up before it would sleep.
+    #[inline(always)]
+    pub fn wait_awake(&self, mut is_done: impl FnMut() -> bool) -> bool {
+        let (mut polls, mut outcome) = (0, false);
+        self.idle.count(1);
+        self.wait_until(|| {
+            (polls, outcome) = (polls + 1, is_done());
+            outcome || polls > POLLS_AWAKE
+        });
+        outcome
     }
 
     /// Waits for queued messages to get into their rings, where they outlive this process.
@@ -239,8 +294,9 @@ impl Runtime {
         let may_sleep = || {
             self.hooks.get().is_some_and(PmlHooks::is_waiting)
                 && self.peers.are_all()
-                && self.one_sided.is_quiet()
-                && self.clients().all(|client| client.is_quiet())
+                && self.clients().fold(self.one_sided.prepare_to_sleep(), |is_ready, client| {
+                    client.prepare_to_sleep() && is_ready
+                })
         };
         if self.idle.pause(&self.node, may_sleep) {
             self.one_sided.sweep();

@@ -1,6 +1,6 @@
 //! Handing a lane's messages to its user, who may run progress meanwhile.
 
-use shm::{Message, Receiver};
+use shm::{Message, PollSet, Receiver};
 
 use crate::gate::{ReentrantGate, Threading};
 
@@ -34,9 +34,19 @@ impl Dispatcher {
         events.unwrap_or(0)
     }
 
-    /// Whether the next message will end a sleep.
-    pub fn is_quiet(&self) -> bool {
-        self.0.try_with(Receiver::is_quiet).unwrap_or(false)
+    /// As [`Receiver::prepare_to_sleep`].
+    pub fn prepare_to_sleep(&self) -> bool {
+        self.0.try_with(Receiver::prepare_to_sleep).unwrap_or(false)
+    }
+
+    /// As [`Receiver::add_to`].
+    pub fn add_to(&self, set: &mut PollSet) -> bool {
+        self.0.try_with(|receiver| receiver.add_to(set)).unwrap_or(false)
+    }
+
+    /// As [`Receiver::is_unused`].
+    pub fn is_unused(&self) -> bool {
+        self.0.try_with(Receiver::is_unused).unwrap_or(false)
     }
 }
 

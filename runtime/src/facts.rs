@@ -50,6 +50,8 @@ pub struct Facts {
     pub pml: PmlUse,
     /// Not 0 if it has rsamsh's coll component.
     pub has_collectives: u8,
+    /// The [hash](shm::Cores::hash) of the cores that it may run on.
+    pub cores: [u8; 4],
 }
 
 impl Facts {

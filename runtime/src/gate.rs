@@ -14,6 +14,15 @@ pub struct Threading(&'static Flag);
 
 type Flag = std::sync::atomic::AtomicBool;
 
+/// How many polls have found nothing since a component's state last changed.
+pub static UNDISTURBED_POLLS: std::sync::atomic::AtomicU8 = std::sync::atomic::AtomicU8::new(0);
+
+/// Says that the next poll may find work though no message has come. Without threads, entering a gate says so.
+#[inline(always)]
+pub fn disturb() {
+    UNDISTURBED_POLLS.store(0, Relaxed);
+}
+
 impl Threading {
     pub fn multiple() -> Self {
         static ALWAYS: Flag = Flag::new(true);
@@ -57,6 +66,7 @@ impl<T> Gate<T> {
         }
         if !self.threading.is_contended() {
             self.shut.store(true, Relaxed);
+            disturb();
         } else if self.shut.compare_exchange(false, true, Acquire, Relaxed).is_err() {
             return None;
         }

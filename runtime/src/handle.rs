@@ -18,7 +18,7 @@ static RUNTIME: Global<Runtime> = Global::new();
 static HANDLES: Mutex<usize> = Mutex::new(0);
 
 extern "C" fn progress() -> c_int {
-    RUNTIME.get().map_or(0, |runtime| runtime.progress() as c_int)
+    RUNTIME.get().map_or(0, |runtime| runtime.poll() as c_int)
 }
 
 /// Keeps the runtime open.

@@ -15,6 +15,7 @@ mod one_sided;
 mod peers;
 mod reach;
 mod serving;
+mod shortcut;
 mod statistics;
 
 pub use self::core::{Client, Runtime};
@@ -28,9 +29,10 @@ pub use statistics::{COUNTS, Statistics};
 
 /// What gates are made of. Their loom model brings its own.
 mod primitives {
-    pub use std::hint::spin_loop;
     pub use std::sync::atomic::{AtomicBool, AtomicUsize};
     pub use std::thread::yield_now;
+
+    pub use shm::spin_hint as spin_loop;
 
     /// A number that no other living thread has, and that is not 0.
     #[allow(unsafe_code)]

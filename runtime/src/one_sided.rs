@@ -10,7 +10,7 @@ use opal::btl::completion::Completion;
 use opal::btl::endpoint::BtlEndpoint;
 use shm::{Lane, Node, PeerId, Receiver};
 
-use crate::gate::{Gate, Threading};
+use crate::gate::{Gate, Threading, disturb};
 use crate::serving::Serving;
 use crate::statistics::COUNTS;
 
@@ -80,7 +80,11 @@ impl OneSided {
             Arc::new(Serving::new(settings, threading, requests.inlet, replies.outlet, memory));
         if settings.serve_from_thread {
             let serving = Arc::clone(&serving);
-            node.on_nudge(move || serving.serve_from_thread());
+            node.on_nudge(move || {
+                let has_more = serving.serve_from_thread();
+                disturb();
+                has_more
+            });
         }
         let origin = Gate::new(threading, Origin::new(settings, requests.outlet, replies.inlet));
         Self { origin, is_busy: AtomicBool::new(false), serving }
@@ -138,10 +142,16 @@ impl OneSided {
         events
     }
 
-    /// Whether the next request, and any reply that is awaited, will end a sleep.
-    pub fn is_quiet(&self) -> bool {
-        !self.serving.is_busy()
-            && (!self.is_busy.load(Relaxed) || self.origin.enter().inlet().is_quiet())
+    /// As [`Client::prepare_to_sleep`](crate::Client::prepare_to_sleep), for the next request and any reply that is awaited.
+    pub fn prepare_to_sleep(&self) -> bool {
+        self.serving.prepare_to_sleep()
+            & (!self.is_busy.load(Relaxed) || self.origin.enter().prepare_to_sleep())
+    }
+
+    /// Whether only the doorbell can make work.
+    #[inline(always)]
+    pub fn is_idle(&self) -> bool {
+        !self.is_busy.load(Relaxed) && !self.serving.is_busy()
     }
 
     /// Has the next progress look for a request that slipped in unannounced.

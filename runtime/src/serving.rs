@@ -64,6 +64,17 @@ impl Serving {
         self.is_busy.store(!target.is_idle() || !target.inlet().is_quiet(), Relaxed);
     }
 
+    /// Returns whether it has nothing to do, and the next request will end a sleep.
+    pub fn prepare_to_sleep(&self) -> bool {
+        if self.is_busy()
+            && let Some(mut target) = self.target.try_enter()
+        {
+            target.inlet().prepare_to_sleep();
+            self.note_state(&mut target);
+        }
+        !self.is_busy()
+    }
+
     /// Has the next progress look for a request that slipped in unannounced.
     pub fn sweep(&self) {
         if let Some(mut target) = self.target.try_enter() {

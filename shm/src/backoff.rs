@@ -1,4 +1,8 @@
-//! What a waiter does when nothing happens: spin, then offer its core to others, and in the end sleep.
+//! What a waiter does when nothing happens: spin, offer its core to others, or sleep.
+//!
+//! That depends on who else wants the core, which only a yield shows. One that comes back soon went to another
+//! waiter, and then yielding is the cheapest way to take turns. One that takes a time slice went to a process that
+//! computes. A sleeper gets the core back from that as soon as it is woken, and a yielder does not.
 
 use std::time::{Duration, Instant};
 
@@ -10,10 +14,20 @@ use crate::os::thread::involuntary_switches;
 const LONGEST_WAITING_GAP: Duration = Duration::from_micros(500);
 /// A yield that takes longer than this has let another process run. A peer that yields back may be quicker.
 const TAKEN_YIELD: Duration = Duration::from_micros(4);
+/// One that takes this long has given away a time slice.
+const SLICE: Duration = Duration::from_micros(500);
+/// The core then counts as contended for as long again as it has been, up to this many such slices, and up to the second.
+const CONTENDED_FACTOR: u32 = 64;
+const LONGEST_CONTENDED: Duration = Duration::from_secs(1);
+/// A waiter that cannot sleep still yields such a core after this. Two that take turns thus find that it is not.
+const CONTENDED_YIELD: Duration = Duration::from_micros(200);
 /// The longest time between two yields that nobody takes.
 const RAREST_YIELD: Duration = Duration::from_millis(1);
-/// Not every event ends a sleep, so one lasts at most this fraction of the time waited so far.
+/// Not every event ends a sleep, so one lasts at most this fraction of the time waited so far, or else the shortest.
 const SLEEP_FRACTION: u32 = 8;
+const SHORTEST_SLEEP: Duration = Duration::from_millis(1);
+/// How many pauses it may take a waiter to get ready to sleep.
+const PREPARATIONS: u32 = 3;
 
 /// What a pause came to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,17 +40,32 @@ pub enum Pause {
     Sleep,
 }
 
+/// Who else wants the core.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Core {
+    Own,
+    Shared,
+    Contended { until: Instant },
+}
+
 /// The clock of one waiter.
 #[derive(Clone, Copy)]
 pub struct Backoff {
     yield_after: Duration,
     sleep_after: Option<Duration>,
+    /// There are more ranks than cores, or than the quota of processor time allows.
+    is_crowded: bool,
+    core: Core,
+    /// What that is when no yield says more.
+    usual_core: Core,
+    /// When the last series of lost time slices began, and how soon another must be lost to belong to it.
+    contention: (Instant, Instant),
     last_look: Instant,
     waiting_since: Instant,
     next_yield: Instant,
     yield_gap: Duration,
-    /// The last yield was taken, so the core is shared.
-    is_crowded: bool,
+    /// How often it has not been able to sleep in this wait.
+    refusals: u32,
     /// The kernel's count, as last read.
     switches: i64,
 }
@@ -48,13 +77,46 @@ impl Backoff {
         Self {
             yield_after: settings.yield_after,
             sleep_after: settings.sleep.then_some(settings.sleep_after),
+            is_crowded: false,
+            core: Core::Own,
+            usual_core: Core::Own,
+            contention: (now, now),
             last_look: now,
             waiting_since: now,
             next_yield: now,
             yield_gap: settings.yield_after,
-            is_crowded: false,
+            refusals: 0,
             switches: 0,
         }
+    }
+
+    /// Says that all time that it spins is taken from other ranks, even on a core of its own. Returns whether it knew.
+    pub fn set_crowded(&mut self) -> bool {
+        std::mem::replace(&mut self.is_crowded, true)
+    }
+
+    /// Says that other ranks have its core too, even if none takes a yield at times. A user who has asked for whole time
+    /// slices of spinning still gets those.
+    pub fn set_shared(&mut self) {
+        if self.yield_after < SLICE {
+            (self.core, self.usual_core) = (Core::Shared, Core::Shared);
+        }
+    }
+
+    /// Whether other waiters have its core too, so that a wait had better begin with [`Self::yield_now`].
+    pub fn takes_turns(&self) -> bool {
+        self.core == Core::Shared
+    }
+
+    /// Whether those are known to be other ranks. If not, no yield may be left out: only the next one shows that a
+    /// stranger who took the last has gone.
+    pub fn takes_turns_with_ranks(&self) -> bool {
+        self.takes_turns() && self.usual_core == Core::Shared
+    }
+
+    /// Whether a yield is likely to cost a time slice.
+    pub fn is_contended(&self) -> bool {
+        matches!(self.core, Core::Contended { .. })
     }
 
     /// Yields or sleeps if that is due. Call it after every few dozen empty polls; `is_first` says that
@@ -62,32 +124,160 @@ impl Backoff {
     /// returns false if it cannot now.
     pub fn pause(&mut self, is_first: bool, sleep: impl FnOnce(Duration) -> bool) -> Pause {
         let now = Instant::now();
+        match self.choose(now, is_first, sleep) {
+            Pause::None => return Pause::None,
+            Pause::Sleep => {
+                self.last_look = Instant::now();
+                return Pause::Sleep;
+            }
+            Pause::Yield => self.yield_now(),
+        }
+        Pause::Yield
+    }
+
+    /// As [`Self::pause`], but it leaves the yielding to its caller.
+    fn choose(
+        &mut self,
+        now: Instant,
+        is_first: bool,
+        sleep: impl FnOnce(Duration) -> bool,
+    ) -> Pause {
         if is_first {
-            (self.waiting_since, self.yield_gap) = (now, self.yield_after);
+            (self.waiting_since, self.yield_gap, self.refusals) = (now, self.yield_after, 0);
             self.next_yield = now + self.yield_after;
         } else if now - self.last_look > LONGEST_WAITING_GAP {
             self.waiting_since = now;
         }
         self.last_look = now;
+        if matches!(self.core, Core::Contended { until } if until < now) {
+            self.core = self.usual_core;
+        }
 
         let waited = now - self.waiting_since;
-        if self.sleep_after.is_some_and(|after| waited >= after) && sleep(waited / SLEEP_FRACTION) {
-            self.last_look = Instant::now();
-            return Pause::Sleep;
+        if self.patience().is_some_and(|after| waited >= after) {
+            if sleep((waited / SLEEP_FRACTION).max(SHORTEST_SLEEP)) {
+                return Pause::Sleep;
+            }
+            self.refusals = self.refusals.saturating_add(1);
+            if self.refusals <= PREPARATIONS {
+                return Pause::None;
+            }
         }
-        if !self.is_crowded && now < self.next_yield {
-            return Pause::None;
-        }
+        let is_due = match self.core {
+            Core::Own => now >= self.next_yield,
+            Core::Shared => true,
+            Core::Contended { .. } => {
+                self.is_crowded || waited >= CONTENDED_YIELD.max(self.yield_after)
+            }
+        };
+        if is_due { Pause::Yield } else { Pause::None }
+    }
+
+    /// How long it waits before it sleeps.
+    fn patience(&self) -> Option<Duration> {
+        let sooner = match (self.core, self.is_crowded) {
+            (Core::Own, false) => Duration::MAX,
+            (Core::Own, true) | (_, false) => self.yield_after,
+            (_, true) => Duration::ZERO,
+        };
+        self.sleep_after.map(|after| after.min(sooner))
+    }
+
+    /// Offers the core, and notes who took it.
+    pub fn yield_now(&mut self) {
+        let before = Instant::now();
         std::thread::yield_now();
-        self.last_look = Instant::now();
-        self.is_crowded = self.last_look - now > TAKEN_YIELD || self.has_lost_core();
+        let now = Instant::now();
+        let is_taken =
+            now - before > TAKEN_YIELD || self.usual_core == Core::Own && self.has_lost_core();
+        self.note_yield(now, is_taken.then_some(now - before));
+    }
+
+    fn note_yield(&mut self, now: Instant, lost: Option<Duration>) {
+        self.core = match lost {
+            None => self.usual_core,
+            Some(lost) if lost < SLICE => Core::Shared,
+            Some(lost) => {
+                let (since, horizon) = self.contention;
+                let since = if now - lost < horizon { since } else { now - lost };
+                let span = (now - since).min(lost * CONTENDED_FACTOR).min(LONGEST_CONTENDED);
+                self.contention = (since, now + 2 * span);
+                Core::Contended { until: now + span }
+            }
+        };
         self.yield_gap = (self.yield_gap * 2).min(RAREST_YIELD.max(self.yield_after));
-        self.next_yield = self.last_look + self.yield_gap;
-        Pause::Yield
+        (self.last_look, self.next_yield) = (now, now + self.yield_gap);
     }
 
     fn has_lost_core(&mut self) -> bool {
         let switches = involuntary_switches();
         std::mem::replace(&mut self.switches, switches) != switches
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MICROSECOND: Duration = Duration::from_micros(1);
+
+    /// A waiter whose last yield has lost it so many microseconds, and the time after that.
+    fn waiter(lost: Option<u32>, is_crowded: bool) -> (Backoff, Instant) {
+        let mut backoff = Backoff { is_crowded, ..Backoff::new(&Settings::default()) };
+        let now = Instant::now() + LONGEST_CONTENDED;
+        backoff.note_yield(now, lost.map(|lost| lost * MICROSECOND));
+        (backoff, now)
+    }
+
+    /// The first microsecond of a wait at which it would do that.
+    fn first(pause: Pause, (mut backoff, start): (Backoff, Instant), can_sleep: bool) -> u32 {
+        (0..)
+            .find(|at| backoff.choose(start + *at * MICROSECOND, *at == 0, |_| can_sleep) == pause)
+            .unwrap()
+    }
+
+    #[test]
+    fn a_core_that_others_want_is_left_sooner() {
+        let sleeps_at = |lost, is_crowded| first(Pause::Sleep, waiter(lost, is_crowded), true);
+        assert_eq!([None, Some(10), Some(3000)].map(|lost| sleeps_at(lost, false)), [8000, 30, 30]);
+        assert_eq!([None, Some(10), Some(3000)].map(|lost| sleeps_at(lost, true)), [30, 0, 0]);
+    }
+
+    #[test]
+    fn ranks_that_share_cores_take_turns_even_after_a_yield_that_nobody_took() {
+        let (mut backoff, now) = waiter(None, true);
+        assert!(!backoff.takes_turns());
+        backoff.set_shared();
+        backoff.note_yield(now, None);
+        assert!(backoff.takes_turns() && backoff.takes_turns_with_ranks());
+    }
+
+    #[test]
+    fn a_yield_that_was_taken_is_no_sign_of_ranks_on_the_same_core() {
+        let (backoff, _) = waiter(Some(10), false);
+        assert!(backoff.takes_turns() && !backoff.takes_turns_with_ranks());
+    }
+
+    #[test]
+    fn yields_are_avoided_for_longer_while_they_go_on_costing_time_slices() {
+        let (mut backoff, start) = waiter(None, false);
+        let (mut now, slice) = (start + LONGEST_CONTENDED, 3000 * MICROSECOND);
+        let mut slices_avoided_after = |calm: u32| {
+            let back = now + slice * (calm + 1);
+            backoff.note_yield(back, Some(slice));
+            let Core::Contended { until } = backoff.core else { panic!("it was lost") };
+            now = until;
+            (until - back).div_duration_f32(slice).round() as u32
+        };
+        let calms = [0, 0, 0, 0, 0, 0, 0, 0, 100];
+        assert_eq!(calms.map(&mut slices_avoided_after), [1, 3, 7, 15, 31, 63, 64, 64, 1]);
+    }
+
+    #[test]
+    fn a_yield_that_cost_a_time_slice_is_not_soon_repeated() {
+        let yields_at = |lost| first(Pause::Yield, waiter(lost, false), false);
+        assert_eq!([None, Some(10), Some(3000)].map(yields_at), [30, 0, 200]);
+        let (backoff, now) = waiter(Some(3000), false);
+        assert_eq!(first(Pause::Yield, (backoff, now + LONGEST_CONTENDED), false), 30);
     }
 }

@@ -14,46 +14,36 @@ use crate::os::region::Region;
 use crate::sync::ring::{PAYLOAD, SLOT};
 use crate::{Address, Lane, Link, MAX_MESSAGE, PeerId, Share, Usage, scif};
 
-const SLOTS: usize = 8;
+const SLOTS: usize = 4;
 const LANES: usize = 3;
 const LANE: Lane = Lane::new(0);
-const SHAPE: Shape = Shape { slots: SLOTS, lanes: LANES, pool_len: 0 };
+const SHAPE: Shape = Shape { slots: SLOTS, lanes: LANES, pool_len: 0, places: 1 };
 const POOL: usize = 2 * MAX_MESSAGE;
 
 /// The first bytes are the inbox's own words, such as its credits. The rest are slots, and get the stamps
 /// that they need to be read. Returns how many messages were delivered.
 pub fn rings(bytes: &[u8]) -> usize {
     let inbox = || Inbox::create(SHAPE).expect("there is memory").0;
-    let outbox =
-        |inbox: &Inbox| Outbox::new(inbox.region().clone(), SHAPE, false).expect("it is an inbox");
     let (ours, theirs, home) =
-        (inbox(), inbox(), Home::create(LANES, POOL).expect("there is memory").0);
-    let nearby = Nearby {
-        doorbell: home.doorbell(),
-        offers: home.offers(),
-        home,
-        bell_bit: 1,
-        copier: None,
-        arena: None,
-        is_leader: false,
-        socket: None,
-    };
-    let link = Arc::new(Link::new(ours.clone(), outbox(&theirs), Reach::Memory(nearby)));
+        (inbox(), inbox(), Home::create(LANES, 2 * SLOTS, POOL).expect("there is memory").0);
+    let reach = Reach::Memory(Nearby::loopback(home));
+    let link = Arc::new(Link::new(ours.clone(), Outbox::of(theirs.clone()), reach));
     let (words, slots) = bytes.split_at(bytes.len().min(SLOT));
-    for at in (0..768).step_by(SLOT) {
+    for at in (0..2048).step_by(SLOT) {
         ours.region().sink(at, SLOT).put(words.into());
     }
-    assert!(link.outbox.producer(LANE, &ours).released() == 0, "nothing was sent");
+    assert!(ours.producer(LANE, &link.outbox).released() == 0, "nothing was sent");
     let claimed = link.claim(&mut Share::of_target(0, 1000), 300);
     assert!(claimed.is_none_or(|range| range.end <= 1000), "a claim lies inside its transfer");
 
-    let mut writer = outbox(&ours).producer(LANE, &theirs);
+    let mut writer = theirs.producer(LANE, &Outbox::of(ours));
     let (reader, mut delivered) = (Inbound::new(PeerId(1), Usage::two_way(LANE, 0), link), 0);
     for burst in slots.chunks(SLOTS * SLOT) {
         for (label, payload) in
             burst.chunks(SLOT).filter_map(|slot| u64::read_from_prefix(slot).ok())
         {
-            let at = writer.reserve().expect("the last burst was read");
+            // The reader may have been sent to another ring.
+            let Some(at) = writer.reserve() else { return delivered };
             writer.slots().sink(at, PAYLOAD).put(payload.into());
             writer.commit(label);
         }
@@ -76,7 +66,7 @@ pub fn rings(bytes: &[u8]) -> usize {
 pub fn greetings(bytes: &[u8]) -> bool {
     let address = Address::new(0, LANES).expect("it has /proc");
     let settings = Settings { bulk_size: 0, ..Settings::default() };
-    let (local, _) = Local::new(address, &settings, Arc::default()).expect("there is memory");
+    let local = Local::new(address, &settings, Arc::default()).expect("there is memory");
     let (socket, _other) =
         socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::NONBLOCK, None)
             .expect("there are files");
@@ -89,10 +79,12 @@ pub fn greetings(bytes: &[u8]) -> bool {
         && let shape = (Shape { slots, pool_len, ..SHAPE })
         && let Some(len) = shape.len().filter(|len| *len < 1 << 24)
     {
-        let outbox = Outbox::new(Region::create(len).expect("there is memory").0, shape, true)
+        let outbox = Outbox::new(Region::create(len).expect("there is memory").0, shape, 0, true)
             .expect("it fits");
-        outbox
-            .producer(Lane::new(LANES - 1), &Inbox::create(SHAPE).expect("there is memory").0)
+        Inbox::create(SHAPE)
+            .expect("there is memory")
+            .0
+            .producer(Lane::new(LANES - 1), &outbox)
             .commit(0);
         assert_eq!(outbox.pool(Lane::new(LANES - 1)).map(|pool| pool.len()), Some(pool_len));
     }
@@ -112,7 +104,7 @@ mod tests {
             0 => random.u64(..),
             1 => 1 << random.u32(..64),
             2 => random.u64(..400_000),
-            _ => random.u64(..70_000) >> random.u32(..16) << 16 | random.u64(..8) << 8,
+            _ => random.u64(..70_000) >> random.u32(..16) << 16 | random.u64(..9) << 8,
         };
         (0..count).flat_map(|_| word().to_ne_bytes()).collect()
     }
@@ -128,7 +120,7 @@ mod tests {
     fn a_fuzzed_greeting_is_accepted_only_whole_and_with_the_token() {
         let mut random = fastrand::Rng::with_seed(1);
         let accepted =
-            (0..5000).filter(|round| super::greetings(&words(&mut random, 19 + round % 5))).count();
+            (0..5000).filter(|round| super::greetings(&words(&mut random, 20 + round % 5))).count();
         assert!((20..1000).contains(&accepted), "{accepted}");
     }
 }

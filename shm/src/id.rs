@@ -33,6 +33,9 @@ impl Lane {
     /// How many a node can have: the words of its doorbell fill one cache line.
     pub const MOST: usize = 7;
 
+    /// Its word of the doorbell belongs to no lane, and only ends a sleep.
+    pub(crate) const WAKING: Self = Self::new(Self::MOST - 1);
+
     /// The lane with this number, which must be below [`Self::MOST`].
     pub const fn new(number: usize) -> Self {
         assert!(number < Self::MOST);

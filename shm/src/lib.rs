@@ -35,15 +35,16 @@ pub use error::{Error, NoSingleCopy, Unreachable};
 pub use id::{Lane, PeerId};
 pub use journal::Event;
 pub use lane::{
-    Buffer, Distance, Ends, Fate, INLINE, MAX_MESSAGE, Malformed, Message, Parcel, Queue, Receiver,
-    Refusal, Reservation, Sender, UNCACHED_MIN, Usage, Verdict,
+    Buffer, Distance, Ends, Fate, INLINE, MAX_MESSAGE, Malformed, Message, Parcel, PollSet, Queue,
+    Receiver, Refusal, Reservation, Sender, UNCACHED_MIN, Usage, Verdict,
 };
 pub use layout::segment_sizes;
 pub use link::Link;
 pub use node::Node;
 pub use os::bytes::{Direction, Exposed, Sink, Source};
-pub use os::cache::{LINE, prefetch, prefetch_to_write, vectorised};
+pub use os::cache::{LINE, prefetch, prefetch_to_write, spin_hint, vectorised};
 pub use os::copier::{Copier, KernelCopy, Refused, RemoteSink, is_under_memcheck};
+pub use os::cores::Cores;
 pub use os::region::{Region, User, Words};
 pub use os::runs::Scattered;
 pub use os::scif::Window;

@@ -1,19 +1,17 @@
 //! Everything that a connected pair shares.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::connect::socket;
+use crate::connect::socket::Contact;
 use crate::id::Lane;
 use crate::lane::Pattern;
 use crate::layout::{Home, Inbox, Outbox};
-use crate::os::fork::PrivateFd;
 use crate::os::region::{Region, Words};
 use crate::scif::{Bridge, Signal};
 use crate::sync::Memory;
 use crate::sync::doorbell::Doorbell;
-use crate::{ArenaView, Copier, Dma, KernelCopy, Offers, Refused, Share};
+use crate::{ArenaView, Copier, Dma, KernelCopy, Offers, PeerId, Refused, Share};
 
 /// A peer that shares our memory.
 pub(crate) struct Nearby {
@@ -29,7 +27,23 @@ pub(crate) struct Nearby {
     /// True on exactly one side of a pair: the one that posts notices.
     pub is_leader: bool,
     /// Loopback has none.
-    pub socket: Option<Arc<PrivateFd>>,
+    pub contact: Option<Box<Contact>>,
+}
+
+impl Nearby {
+    /// For the owner of `home` itself.
+    pub fn loopback(home: Home) -> Self {
+        Self {
+            doorbell: home.doorbell(),
+            offers: home.offers(),
+            home,
+            bell_bit: PeerId::OWN.bell_bit(),
+            copier: None,
+            arena: None,
+            is_leader: true,
+            contact: None,
+        }
+    }
 }
 
 pub(crate) enum Reach {
@@ -105,9 +119,25 @@ impl Link {
     /// Makes the peer's service thread run what was given to [`Node::on_nudge`](crate::Node::on_nudge).
     pub fn nudge(&self) {
         match &self.reach {
-            Reach::Memory(nearby) => nearby.socket.iter().for_each(|socket| socket::nudge(socket)),
+            // One call at a time keeps a peer that is stopped from using up the socket's buffer.
+            Reach::Memory(Nearby { home, contact: Some(contact), .. })
+                if !home.replace_nudged(true) =>
+            {
+                contact.call()
+            }
+            Reach::Memory(_) => {}
             Reach::Scif(bridge) => bridge.signal(Signal::Nudge),
         }
+    }
+
+    /// Ends the peer's sleep, or else its next one.
+    #[inline(never)]
+    pub fn wake(&self) {
+        self.notify(Lane::WAKING);
+    }
+
+    pub(crate) fn home(&self) -> Option<&Home> {
+        if let Reach::Memory(nearby) = &self.reach { Some(&nearby.home) } else { None }
     }
 
     /// Tells the peer that a ring which it does not watch has a record.

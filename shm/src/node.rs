@@ -14,8 +14,8 @@ use crate::connect::{Hook, Local, Orders, Service};
 use crate::error::{Context, Error, Unreachable};
 use crate::id::{Lane, NEWS_BIT, PeerId};
 use crate::journal::{Event, Journal};
-use crate::lane::{Ends, Receiver, Refusal, Sender, Usage};
-use crate::layout::{Home, Inbox, Outbox};
+use crate::lane::{Ends, PollSet, Receiver, Refusal, Sender, Usage};
+use crate::layout::{Home, Inbox, Outbox, Shape};
 use crate::link::{Link, Nearby, Reach};
 use crate::os::region::{Region, User, Words};
 use crate::os::scif::Calls;
@@ -24,9 +24,6 @@ use crate::os::{cache, copier};
 use crate::peers::Peers;
 use crate::scif::{self, Device};
 use crate::sync::doorbell::Doorbell;
-
-/// Its word of the doorbell belongs to no lane, and only ends a sleep.
-const WAKING: Lane = Lane::new(Lane::MOST - 1);
 
 /// An address, a table of peers and the service thread that connects them. Dropping the node
 /// disconnects from all peers in order.
@@ -68,10 +65,11 @@ impl Node {
         let port = device.as_ref().map(|device| device.port).unwrap_or_default();
         let address = Address::new(label, lanes)?.with_scif(port, insists);
         let journal = Arc::new(Journal::new(counts));
-        let (local, home) = Local::new(address, settings, Arc::clone(&journal))?;
+        let local = Local::new(address, settings, Arc::clone(&journal))?;
+        let home = local.home.clone();
         let (orders, mailbox) = Orders::new()?;
         let peers = Arc::new(Peers::new(orders, home.doorbell(), Arc::clone(&journal)));
-        peers.set_linked(peers.insert(&address), loopback(&local, &home)?);
+        peers.set_linked(peers.insert(&address), loopback(&home, lanes)?);
         if settings.single_copy != SingleCopy::Off {
             copier::admit_peers();
         }
@@ -103,13 +101,7 @@ impl Node {
         let (settings, peers) = (&self.settings, || Arc::clone(&self.peers));
         Ends {
             receiver: Receiver::new(usage, settings.watched_peers, peers()),
-            sender: Sender::new(
-                usage,
-                settings,
-                self.home.pool(usage.lane),
-                peers(),
-                self.journal.counts,
-            ),
+            sender: Sender::new(usage, settings, &self.home, peers(), self.journal.counts),
         }
     }
 
@@ -210,17 +202,22 @@ impl Node {
         self.doorbell.is_notified(lane)
     }
 
+    /// An empty one, with room for so many rings.
+    pub fn poll_set(&self, rings: usize) -> PollSet {
+        PollSet::new(self.doorbell.clone(), rings)
+    }
+
     /// Sleeps until a message comes or `timeout` has passed. Only senders that no receiver watches
     /// wake the sleeper: see [`Receiver::is_quiet`].
     pub fn sleep(&self, timeout: Duration) {
         self.doorbell.sleep(timeout);
-        self.doorbell.take(WAKING);
+        self.doorbell.take(Lane::WAKING);
     }
 
     /// Ends the sleep of `peer`, or else its next one. If there is no link yet, the news of that will.
     pub fn wake(&self, peer: PeerId) {
         if let Ok(link) = self.link(peer) {
-            link.notify(WAKING);
+            link.wake();
         }
     }
 
@@ -245,21 +242,10 @@ impl Wake for Alarm {
 }
 
 /// A link whose two inboxes are one.
-fn loopback(local: &Local, home: &Home) -> Result<Link, Error> {
-    let shape = local.shape(local.settings.ring_slots, 0);
+fn loopback(home: &Home, lanes: usize) -> Result<Link, Error> {
+    let shape = Shape { places: 1, ..Shape::nearby(home.slots, lanes) };
     let (inbox, _) = Inbox::create(shape).trying_to("make shared memory")?;
-    let outbox = Outbox::new(inbox.region().clone(), shape, false).expect("it is an inbox");
-    let nearby = Nearby {
-        home: home.clone(),
-        doorbell: home.doorbell(),
-        offers: home.offers(),
-        bell_bit: PeerId::OWN.bell_bit(),
-        copier: None,
-        arena: None,
-        is_leader: true,
-        socket: None,
-    };
-    Ok(Link::new(inbox, outbox, Reach::Memory(nearby)))
+    Ok(Link::new(inbox.clone(), Outbox::of(inbox), Reach::Memory(Nearby::loopback(home.clone()))))
 }
 
 impl Drop for Node {

@@ -147,6 +147,11 @@ impl Peers {
         matches!(lock(&self.table).rows[peer.index()].1, State::Idle | State::Connecting(_))
     }
 
+    /// Whether `peer` shares our memory, and both sides have finished the handshake.
+    pub fn is_linked_both_ways(&self, peer: PeerId) -> bool {
+        matches!(&lock(&self.table).rows[peer.index()].1, State::Linked(link) if link.inbox.is_linked())
+    }
+
     /// Whether `peer` was linked and has closed its node in order.
     pub fn has_closed(&self, peer: PeerId) -> bool {
         matches!(&lock(&self.table).rows[peer.index()].1, State::Linked(link) if link.has_closed())

@@ -16,6 +16,8 @@ use rsamsh_shm::{
 };
 
 const LANES: [Lane; 3] = [Lane::new(0), Lane::new(1), Lane::new(2)];
+const SHORT_RING: usize = 4;
+const POOLED_RINGS: usize = 64;
 
 #[derive(Clone, Debug, PartialEq)]
 struct Letter(u8, Vec<u8>);
@@ -137,6 +139,7 @@ over_both!(
     two_ranks_that_start_at_once_get_one_link,
     senders_that_share_a_doorbell_bit_are_all_heard,
     a_sleeper_is_woken_by_a_sender_that_it_does_not_watch,
+    a_poll_set_changes_with_each_message_and_only_then,
     a_full_lane_does_not_hold_up_another,
     a_peer_that_does_not_read_holds_only_its_quota,
     an_empty_pool_stops_nobody_and_is_refilled_when_its_holder_goes,
@@ -250,10 +253,29 @@ fn senders_that_share_a_doorbell_bit_are_all_heard(base: &Settings) {
     }
 }
 
+fn a_poll_set_changes_with_each_message_and_only_then(base: &Settings) {
+    for watched_peers in [0, 1] {
+        let [mut a, mut b] = ranks(&Settings { watched_peers, ring_slots: 8, ..base.clone() });
+        let (to, mut set) = (a.connect(&b), b.node.poll_set(1));
+        // It is enough for a hand-over, and for several laps of both rings.
+        for number in 0..100 {
+            a.queue.reserve(to, 0, 0).unwrap().commit(number);
+            until(|| !set.is_unchanged());
+            assert_eq!(b.receive(1, &mut a), [Letter(number, Vec::new())]);
+            until(|| {
+                b.progress();
+                set.clear();
+                b.receiver.add_to(&mut set) && set.is_unchanged()
+            });
+        }
+    }
+}
+
 fn a_full_lane_does_not_hold_up_another(base: &Settings) {
     let [mut a, b] = ranks(base);
     let to = a.connect(&b);
-    assert_eq!(a.fill(to, 8), (base.ring_slots, Refusal::Full));
+    let in_short_ring = if base.transport == Transport::Scif { 0 } else { SHORT_RING - 1 };
+    assert_eq!(a.fill(to, 8), (in_short_ring + base.ring_slots, Refusal::Full));
     assert!(a.second.reserve(to, 0, MAX_MESSAGE).is_ok());
 }
 
@@ -390,6 +412,86 @@ fn every_offender_of_a_poll_is_rejected_and_heard_no_further(base: &Settings) {
         events.iter().all(|event| matches!(event, Event::Lost(_, Error::Protocol("nonsense"))))
     );
     assert_eq!((heard, hub.receiver.poll(|_| Ok(()))), (3, 0));
+}
+
+fn hub_and_spokes(ring_slots: usize) -> (Rank, Vec<(Rank, PeerId)>) {
+    let settings =
+        Settings { transport: Transport::Shm, ring_slots, bulk_size: 0, ..Settings::default() };
+    let mut hub = Rank::new(&settings);
+    let spokes = Vec::from_iter((0..POOLED_RINGS + 2).map(|_| {
+        let spoke = Rank::new(&settings);
+        let to = hub.connect(&spoke);
+        (spoke, to)
+    }));
+    (hub, spokes)
+}
+
+#[test]
+fn long_rings_run_out_and_come_back_from_peers_that_fall_silent_or_go() {
+    let (mut hub, mut spokes) = hub_and_spokes(16);
+    let long = SHORT_RING - 1 + 16;
+    let held = Vec::from_iter(spokes.iter().map(|(_, to)| hub.fill(*to, 8).0));
+    assert_eq!(held, [vec![long; POOLED_RINGS], vec![SHORT_RING; 2]].concat());
+    for ((spoke, _), held) in spokes.iter_mut().zip(held) {
+        assert_eq!(spoke.receive(held, &mut hub).len(), held);
+    }
+
+    hub.queue.forget(spokes.remove(0).1);
+    let (_, heir) = spokes.pop().unwrap();
+    assert_eq!(hub.fill(heir, 8).0, long);
+
+    let (mut busy, to) = spokes.pop().unwrap();
+    let mut bursts = (0..1000).map(|_| {
+        let sent = hub.fill(to, 8).0;
+        spokes.iter_mut().for_each(|(spoke, _)| spoke.progress());
+        busy.receive(sent, &mut hub).len()
+    });
+    assert_eq!(bursts.next(), Some(SHORT_RING));
+    assert_eq!(bursts.find(|sent| *sent != SHORT_RING), Some(long));
+    assert!(spokes.iter().all(|(spoke, _)| spoke.received.is_empty()));
+}
+
+#[test]
+fn streams_keep_their_order_while_rings_change_hands() {
+    let ((mut hub, mut spokes), mut random) = (hub_and_spokes(8), fastrand::Rng::with_seed(1));
+    let mut sent = vec![0; spokes.len()];
+    let letter = |at: usize, number: usize| Letter::new(at << 24 | number, number % 90);
+    for _ in 0..3000 {
+        let at = random.usize(..spokes.len());
+        for _ in 0..random.usize(..200) >> random.u32(..8) {
+            hub.queue.send(spokes[at].1, letter(at, sent[at]));
+            sent[at] += 1;
+        }
+        for _ in 0..40 {
+            let reader = if random.bool() { at } else { random.usize(..spokes.len()) };
+            spokes[reader].0.progress();
+            hub.progress();
+        }
+    }
+    for (at, (spoke, _)) in spokes.iter_mut().enumerate() {
+        assert!(
+            spoke
+                .receive(sent[at], &mut hub)
+                .into_iter()
+                .eq((0..sent[at]).map(|number| letter(at, number)))
+        );
+    }
+}
+
+#[test]
+fn a_sender_that_is_out_of_slots_or_buffers_is_woken_when_its_peer_reads() {
+    for len in [8, 64 << 10] {
+        let [mut a, mut b] = ranks(&Settings { transport: Transport::Shm, ..Settings::default() });
+        let (to, _) = (a.connect(&b), b.connect(&a));
+        a.fill(to, len);
+        assert!(!a.queue.prepare_to_sleep());
+        assert!(a.fill(to, len) == (0, Refusal::Full) && a.queue.prepare_to_sleep());
+        a.progress();
+        b.progress();
+        let began = Instant::now();
+        a.node.sleep(Duration::from_secs(60));
+        assert!(began.elapsed() < Duration::from_secs(60) && a.fill(to, len).0 > 0);
+    }
 }
 
 #[test]

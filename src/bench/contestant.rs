@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use super::Options;
 use super::results::{STOCK, SUBJECT, Sample};
 use super::rows::Launch;
-use crate::installation::{OPENMPI_PREFIX, PLUGIN, SEARCH_PATH, own_plugin_folder};
+use crate::installation::{PLUGIN, SEARCH_PATH, own_openmpi, own_plugin_folder};
 
 const SOURCES: [(&str, &str); 2] = [
     ("mpibench", include_str!("../../bench/mpibench.c")),
@@ -62,7 +62,7 @@ fn components(prefix: &Path) -> Result<String> {
 
 /// rsamsh, the stock BTL of the same Open MPI, and the others that were named.
 pub fn all(options: &Options) -> Result<Vec<Contestant>> {
-    let prefix = options.openmpi.clone().unwrap_or_else(|| OPENMPI_PREFIX.into());
+    let prefix = options.openmpi.clone().unwrap_or_else(own_openmpi);
     let stock = if components(&prefix)?.contains("MCA btl: vader") { "vader" } else { "sm" };
     // Without these, UCX or the cm PML could take over unnoticed.
     let through = |btl| words(&format!("--mca pml ob1 --mca osc rdma,sm --mca btl {btl},self"));

@@ -54,18 +54,20 @@ fn all() -> Vec<Row> {
             rows.push(row(group, &case, &case, "extras", 2, None));
         }
     }
-    for pattern in ["ring", "all"] {
-        for case in ["shm", "files", "poll"].map(|measure| format!("{pattern}-{measure}")) {
-            for ranks in [2, 8, 16, 64] {
-                rows.push(row(
-                    "scale",
-                    &format!("{case}-{ranks}"),
-                    &case,
-                    "extras",
-                    ranks,
-                    Some(pattern),
-                ));
-            }
+    let after_talk = ["ring", "all"].into_iter().flat_map(|pattern| {
+        ["shm", "private", "files", "poll"].map(|measure| (pattern, format!("{pattern}-{measure}")))
+    });
+    for (pattern, case) in after_talk.chain([("first", "first-alltoall".to_owned())]) {
+        for ranks in [2, 8, 16, 64, 256] {
+            let group = if ranks > 64 { "wide" } else { "scale" };
+            rows.push(row(
+                group,
+                &format!("{case}-{ranks}"),
+                &case,
+                "extras",
+                ranks,
+                Some(pattern),
+            ));
         }
     }
     rows
@@ -79,7 +81,7 @@ pub fn select(names: &[String], with_sizes: bool) -> Result<Vec<Row>> {
         let standard =
             rows.iter().filter(|row| row.group == "standard").map(|row| row.name.as_str());
         bail!(
-            "there is no row '{unknown}'; name a group (standard, sizes, self, scale) or one of: {}",
+            "there is no row '{unknown}'; name a group (standard, sizes, self, scale, wide) or one of: {}",
             standard.collect::<Vec<_>>().join(" ")
         );
     }

@@ -9,6 +9,7 @@ use shm::{Error, Node};
 
 use super::openmpi::OpenMpi;
 use super::report::{Report, Topic};
+use super::shell::as_root;
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
@@ -37,7 +38,7 @@ pub fn examine(openmpi: &OpenMpi, settings: &Settings, report: &mut Report) {
         let fix = if limit.maximum.is_none_or(|most| most >= amount) {
             raising_limit(letter)
         } else {
-            format!("sudo prlimit --pid $$ --{option}={amount}")
+            format!("{}prlimit --pid $$ --{option}={amount}", as_root())
         };
         // No rank can make its segment, however few they are.
         if resource == Resource::Fsize {
@@ -68,7 +69,8 @@ fn needs(settings: &Settings, ranks: u64, has_scif: bool) -> impl Iterator<Item 
         ranks * (pinned_inbox + 4 * KIB),
     );
     [
-        need(Resource::Nofile, "open files", ('n', "nofile"), 2 * ranks + 64),
+        // A rank needs few, but the launcher has pipes and a socket for each.
+        need(Resource::Nofile, "open files", ('n', "nofile"), 4 * ranks + 64),
         need(Resource::Fsize, "file size", ('f', "fsize"), home.max(inbox)),
         need(Resource::As, "address space", ('v', "as"), ranks * (home + 2 * inbox) + 512 * MIB),
         need(Resource::Nproc, "threads", ('u', "nproc"), 4 * ranks + 64),

@@ -1,12 +1,15 @@
 //! `rsamsh doctor`: asks Open MPI and the host, runs a job of two ranks, and says what to change.
 
 mod host;
+mod installing;
 mod openmpi;
 mod plugin;
+mod plugin_file;
 mod pml;
 mod rank;
 mod report;
 mod settings;
+mod shell;
 mod single_copy;
 mod traffic;
 mod trial;
@@ -52,10 +55,4 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let text = if options.json { format!("{:#}\n", report.to_json()) } else { report.to_string() };
     std::io::stdout().write_all(text.as_bytes()).context("cannot print the findings")?;
     Ok(if report.is_used() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-/// A word as a shell needs it.
-fn quoted(word: impl AsRef<std::ffi::OsStr>) -> String {
-    let word = word.as_ref().to_string_lossy();
-    shlex::try_quote(&word).expect("paths and parameters have no NUL").into_owned()
 }

@@ -4,11 +4,17 @@ use std::env;
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use super::Options;
 use super::report::{Report, Topic};
-use super::{Options, quoted};
-use crate::installation::OPENMPI_PREFIX;
+use super::shell::{as_root, folder_of, quoted, rsamsh};
+use crate::installation::own_openmpi;
 
-pub const SERIES: [&str; 2] = ["4.1.", "5.0."];
+const SERIES: [&str; 3] = ["4.1.", "5.0.", "6.0."];
+
+/// The series of a version, if rsamsh works with it.
+pub fn series(version: &str) -> Option<&'static str> {
+    SERIES.into_iter().find(|series| version.starts_with(series))
+}
 
 pub struct OpenMpi {
     pub prefix: PathBuf,
@@ -21,50 +27,74 @@ pub struct OpenMpi {
 
 /// The prefix of the `mpirun` that a shell would start.
 fn on_path() -> Option<PathBuf> {
-    let folders = env::var_os("PATH")?;
-    let bin = env::split_paths(&folders).find(|folder| folder.join("mpirun").exists())?;
-    Some(path::absolute(bin).ok()?.parent()?.to_owned())
+    Some(path::absolute(folder_of("mpirun")?).ok()?.parent()?.to_owned())
+}
+
+/// The doctor's own command line.
+fn doctor(prefix: &Path, given: &[[String; 2]]) -> String {
+    format!("{} doctor --openmpi {}{}", rsamsh(), quoted(prefix), mca_options(given))
+}
+
+/// Each with a space in front.
+pub fn mca_options(given: &[[String; 2]]) -> String {
+    let options =
+        given.iter().map(|[key, value]| format!(" --mca {} {}", quoted(key), quoted(value)));
+    options.collect()
+}
+
+/// The command that changes to an Open MPI that rsamsh works with, and gets one if none is known.
+fn switching(options: &Options) -> String {
+    let changing_to = |prefix: &Path| match options.openmpi {
+        Some(_) => doctor(prefix, options.mca.as_chunks().0),
+        None => format!("export PATH={}:\"$PATH\"", quoted(prefix.join("bin"))),
+    };
+    let own = own_openmpi();
+    if OpenMpi::ask(&own, Vec::new()).is_ok_and(|openmpi| openmpi.obstacle().is_none()) {
+        return changing_to(&own);
+    }
+    let conda = ["micromamba", "mamba", "conda"].into_iter().find(|it| folder_of(it).is_some());
+    if conda.is_none() && folder_of("apt-get").is_some() {
+        let apt = format!("{}apt-get", as_root());
+        let getting = format!("{apt} update && {apt} install --yes openmpi-bin libopenmpi-dev");
+        return format!("{getting} && {}", changing_to("/usr".as_ref()));
+    }
+    // conda would replace an environment that is there.
+    let home = env::home_dir().unwrap_or_default();
+    let mut places = (1..).map(|number| home.join(format!("openmpi-env{number}")));
+    let place = places.find(|place| !place.exists()).expect("there is no end of them");
+    format!(
+        "{} create --yes --prefix {} --override-channels --channel conda-forge openmpi=5.0 && {}",
+        conda.unwrap_or("conda"),
+        quoted(&place),
+        changing_to(&place)
+    )
 }
 
 impl OpenMpi {
     /// Returns it if rsamsh can work with it.
     pub fn examine(options: &Options, report: &mut Report) -> Option<Self> {
-        let prefix =
-            options.openmpi.clone().or_else(on_path).unwrap_or_else(|| OPENMPI_PREFIX.into());
-        let given = options.mca.as_chunks().0.to_vec();
-        let switch = if !Path::new(OPENMPI_PREFIX).join("bin/ompi_info").exists()
-            || prefix == Path::new(OPENMPI_PREFIX)
-        {
-            "conda install -c conda-forge 'openmpi=5.0.*'".to_owned()
-        } else if options.openmpi.is_some() {
-            format!("rsamsh doctor --openmpi {}", quoted(OPENMPI_PREFIX))
-        } else {
-            format!("export PATH={}:\"$PATH\"", quoted(format!("{OPENMPI_PREFIX}/bin")))
-        };
-        let openmpi = match Self::ask(&prefix, given) {
-            Ok(openmpi) => openmpi,
-            Err(why) => {
-                let message =
-                    format!("There is no working Open MPI in {}: {why}", prefix.display());
-                report.problem(Topic::Openmpi, message, switch);
-                return None;
+        let prefix = options.openmpi.clone().or_else(on_path).unwrap_or_else(own_openmpi);
+        let message = match Self::ask(&prefix, options.mca.as_chunks().0.to_vec()) {
+            Ok(openmpi) => {
+                let name = format!("{} in {}", openmpi.version(), prefix.display());
+                let Some(obstacle) = openmpi.obstacle() else {
+                    report.ok(Topic::Openmpi, name);
+                    return Some(openmpi);
+                };
+                format!("{name}, {obstacle}")
             }
+            Err(why) => format!("There is no working Open MPI in {}: {why}", prefix.display()),
         };
-        let name = format!("{} in {}", openmpi.version(), prefix.display());
-        if !SERIES.iter().any(|series| openmpi.version().starts_with(series)) {
-            report.problem(Topic::Openmpi, format!("{name}, but rsamsh needs 4.1 or 5.0"), switch);
-            return None;
+        report.problem(Topic::Openmpi, message, switching(options));
+        None
+    }
+
+    fn obstacle(&self) -> Option<&'static str> {
+        if series(self.version()).is_none() {
+            return Some("but rsamsh needs 4.1, 5.0 or 6.0");
         }
-        if openmpi.says("option:dlopen") == Some("no") && !openmpi.has_rsamsh() {
-            report.problem(
-                Topic::Openmpi,
-                format!("{name}, which was built to load no plugins"),
-                switch,
-            );
-            return None;
-        }
-        report.ok(Topic::Openmpi, name);
-        Some(openmpi)
+        (self.says("option:dlopen") == Some("no") && !self.has_rsamsh())
+            .then_some("which was built to load no plugins")
     }
 
     fn ask(prefix: &Path, given: Vec<[String; 2]>) -> Result<Self, String> {
@@ -115,7 +145,7 @@ impl OpenMpi {
         self.about_parameter(name, "value")
     }
 
-    fn is_given(&self, name: &str) -> bool {
+    pub fn is_given(&self, name: &str) -> bool {
         self.given.iter().any(|[key, _]| key == name)
     }
 
@@ -132,12 +162,21 @@ impl OpenMpi {
         }
     }
 
-    /// The command that gives an MCA parameter this value, whatever has set it now.
+    /// The command that gives an MCA parameter this value, whatever has set it now. For one from the command
+    /// line that is the doctor's, with the options that `mpirun` is to have too.
     pub fn setting(&self, name: &str, value: &str) -> String {
         if self.is_given(name) {
-            format!("mpirun --mca {name} {} ./your-program", quoted(value))
+            self.asking_again(name, Some(value))
         } else {
             format!("export OMPI_MCA_{name}={}", quoted(value))
         }
+    }
+
+    /// The doctor's command line, with another value for one `--mca`, or without that.
+    pub fn asking_again(&self, name: &str, value: Option<&str>) -> String {
+        let others = self.given.iter().filter(|[key, _]| key != name).cloned();
+        let given: Vec<_> =
+            others.chain(value.map(|value| [name, value].map(String::from))).collect();
+        doctor(&self.prefix, &given)
     }
 }

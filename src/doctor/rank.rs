@@ -16,7 +16,7 @@ pub const LONG_MESSAGE: usize = 4 << 20;
 /// How the line starts that tells where the launcher has sent a rank for its plugins.
 pub const GIVEN_SEARCH_PATH: &str = "rsamsh: rank was given the search path ";
 
-/// Both series have this name, and the same interface behind it.
+/// All series have this name, and the same interface behind it.
 const LIBMPI: &str = "libmpi.so.40";
 
 /// The two ranks swap a long message, put a word in each other's window, ask for memory, and gather their ranks.

@@ -6,6 +6,7 @@ use config::{PARAMETERS, PREFIX, Parameter, Settings};
 
 use super::openmpi::OpenMpi;
 use super::report::{Report, Topic};
+use super::shell::quoted;
 
 /// A list of components such as `^tcp,ofi` or `tcp,self`, changed so as to admit `component`. `None` if
 /// it does already.
@@ -67,16 +68,15 @@ pub fn examine(openmpi: &OpenMpi, report: &mut Report) -> Settings {
 fn report_unknown_names(openmpi: &OpenMpi, report: &mut Report) {
     let variables = env::vars_os().filter_map(|(variable, _)| {
         let name = variable.to_str()?.strip_prefix("OMPI_MCA_")?;
-        Some((name.to_owned(), format!("unset OMPI_MCA_{name}")))
+        Some((name.to_owned(), format!("unset {}", quoted(&variable))))
     });
-    let list = "ompi_info --param btl rsamsh --level 9  # lists the names";
-    for (name, fix) in
-        variables.chain(openmpi.given.iter().map(|[name, _]| (name.clone(), list.to_owned())))
-    {
+    let given =
+        openmpi.given.iter().map(|[name, _]| (name.clone(), openmpi.asking_again(name, None)));
+    for (name, fix) in variables.chain(given) {
         if name.strip_prefix(PREFIX).is_some_and(|own| Parameter::named(own).is_none()) {
             report.warning(
                 Topic::Parameters,
-                format!("There is no parameter {name}, so it has no effect"),
+                format!("There is no parameter {name}, so it has no effect. ompi_info --param btl rsamsh --level 9 lists the names"),
                 fix,
             );
         }

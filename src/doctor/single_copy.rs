@@ -7,6 +7,7 @@ use config::{Cause, Counter, PREFIX, Parameter, Settings, SingleCopy};
 use super::openmpi::OpenMpi;
 use super::rank::LONG_MESSAGE;
 use super::report::{Report, Topic};
+use super::shell::as_root;
 use super::trial::Trial;
 
 const MOST_GETS: &str = "pml_ob1_max_rdma_per_request";
@@ -30,9 +31,19 @@ pub fn examine(openmpi: &OpenMpi, settings: &Settings, trial: &Trial, report: &m
             let (cause, fix) = cause(
                 refusal.cause,
                 &read("/proc/sys/kernel/yama/ptrace_scope"),
+                &read("/sys/fs/selinux/booleans/deny_ptrace"),
                 &read("/proc/self/status"),
             );
-            (format!("{}.\n{cause}", refusal.what), fix.to_owned())
+            match fix {
+                Some(fix) => (format!("{}.\n{cause}", refusal.what), fix),
+                None => (
+                    format!(
+                        "{}.\n{cause}.\nNo command in here cures that, but this saves the attempts",
+                        refusal.what
+                    ),
+                    openmpi.setting("btl_rsamsh_single_copy", "off"),
+                ),
+            }
         }
         None if settings.single_copy == SingleCopy::Off => by_parameter("single_copy"),
         None if settings.single_copy_min > LONG_MESSAGE => by_parameter("single_copy_min"),
@@ -52,34 +63,43 @@ pub fn examine(openmpi: &OpenMpi, settings: &Settings, trial: &Trial, report: &m
     );
 }
 
-/// What lies behind a rank's `refusal`, and the cure, given Yama's setting and the process's status.
-fn cause(refusal: Cause, yama: &str, status: &str) -> (&'static str, &'static str) {
+/// What lies behind a rank's `refusal`, and the command that cures it if there is one, given the settings of
+/// Yama and SELinux and the process's status.
+fn cause(
+    refusal: Cause,
+    yama: &str,
+    selinux: &str,
+    status: &str,
+) -> (&'static str, Option<String>) {
     let is_filtered = status.lines().any(|line| line.split_whitespace().eq(["Seccomp:", "2"]));
-    let is_forbidden = refusal == Cause::CopyForbidden;
+    let (is_forbidden, sudo) = (refusal == Cause::CopyForbidden, as_root());
     match yama.trim() {
         _ if refusal == Cause::NoProcessId => (
-            "The ranks are in containers of their own, or in a sandbox such as gVisor",
-            "docker run --pid=host ...  # or your runtime's like",
+            "The ranks are in containers of their own, which takes Docker's --pid=host or the like, or in a sandbox such as gVisor",
+            None,
         ),
-        "2" if is_forbidden => {
-            ("Yama lets only root do that", "sudo sysctl kernel.yama.ptrace_scope=1")
-        }
+        "2" if is_forbidden => (
+            "Yama lets only root do that",
+            Some(format!("echo 1 | {sudo}tee /proc/sys/kernel/yama/ptrace_scope")),
+        ),
         "3" if is_forbidden => (
-            "Yama lets nobody do that until the next boot",
-            "echo kernel.yama.ptrace_scope=1 | sudo tee /etc/sysctl.d/99-ptrace.conf  # and reboot",
+            "Yama lets nobody do that, and the fix takes effect at the next boot",
+            Some(format!(
+                "echo kernel.yama.ptrace_scope=1 | {sudo}tee /etc/sysctl.d/99-ptrace.conf"
+            )),
         ),
+        _ if is_forbidden && selinux.starts_with('1') => {
+            ("SELinux lets nobody do that", Some(format!("{sudo}setsebool deny_ptrace off")))
+        }
         _ if is_filtered => (
-            "A seccomp filter is in force, as in a container",
-            "docker run --cap-add=SYS_PTRACE ...  # or your runtime's like",
+            "A seccomp filter is in force, as in a container without Docker's --cap-add=SYS_PTRACE or the like",
+            None,
         ),
         _ if is_forbidden => (
             "The ranks may not trace each other, by a security module's rule or as set-user-id programs",
-            "sudo setsebool deny_ptrace off  # for SELinux",
+            None,
         ),
-        _ => (
-            "This kernel lacks CONFIG_CROSS_MEMORY_ATTACH, so only another would help",
-            "export OMPI_MCA_btl_rsamsh_single_copy=off  # saves the attempts",
-        ),
+        _ => ("This kernel lacks CONFIG_CROSS_MEMORY_ATTACH", None),
     }
 }
 
@@ -104,7 +124,7 @@ mod tests {
         ] {
             let status = format!("NoNewPrivs:\t0\nSeccomp:\t{seccomp}\n");
             assert!(
-                cause(config::Diagnosis::from(&why).cause, yama, &status).0.contains(word),
+                cause(config::Diagnosis::from(&why).cause, yama, "", &status).0.contains(word),
                 "{word}"
             );
         }

@@ -5,7 +5,6 @@ use config::{Cause, Counter, PREFIX, Parameter};
 use super::host::raising_limit;
 use super::openmpi::OpenMpi;
 use super::plugin::report_unused;
-use super::quoted;
 use super::rank::GIVEN_SEARCH_PATH;
 use super::report::{Report, Topic};
 use super::settings::admitting;
@@ -121,17 +120,17 @@ fn explain_failure(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
         Some(Cause::Memory) => openmpi.setting("btl_rsamsh_bulk_size", "1m"),
         Some(Cause::RivalBtl) => openmpi.setting("btl", "rsamsh,tcp,self"),
         None if trial.failure.is_none() => openmpi.setting("btl", "rsamsh,tcp,self"),
-        _ => format!(
-            "{} --mca btl ^rsamsh -n 2 ./your-program  # shows whether Open MPI works without rsamsh",
-            quoted(openmpi.prefix.join("bin/mpirun"))
-        ),
+        _ => Trial::without_rsamsh(openmpi),
     };
     let message = match (why, &trial.failure) {
         (Some(why), _) => {
             format!("rsamsh did not carry a job of two ranks: {}", why.sentence(PREFIX))
         }
         (None, Some(failure)) => {
-            format!("A job of two ranks {failure}:\n{}", trial.complaints())
+            format!(
+                "A job of two ranks {failure}:\n{}\nThis shows whether it runs without rsamsh",
+                trial.complaints()
+            )
         }
         (None, None) => "Another BTL carried a job of two ranks".to_owned(),
     };

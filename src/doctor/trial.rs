@@ -6,11 +6,14 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result};
 use config::{Counter, Diagnosis, RECORD, RECORDS};
 
-use super::openmpi::OpenMpi;
+use super::openmpi::{OpenMpi, mca_options};
+use super::shell::{quoted, rsamsh};
 
 const TIMEOUT_SECONDS: &str = "60";
 /// How `timeout` exits then.
 const TIMED_OUT: i32 = 124;
+const PLACEMENT: &str =
+    "--allow-run-as-root --oversubscribe --map-by ppr:2:node --bind-to none -n 2";
 const TELLTALES: [[&str; 2]; 3] =
     [["btl_rsamsh_stats", "1"], ["btl_base_verbose", "1"], ["pml_base_verbose", "10"]];
 
@@ -26,10 +29,7 @@ impl Trial {
         command
             .args(["--foreground", "--kill-after=5", TIMEOUT_SECONDS])
             .arg(openmpi.prefix.join("bin/mpirun"));
-        command.args(
-            "--allow-run-as-root --oversubscribe --map-by ppr:2:node --bind-to none -n 2"
-                .split(' '),
-        );
+        command.args(PLACEMENT.split(' '));
         command.args(["-x", &format!("{RECORDS}=1")]);
         let given = openmpi.given.iter().map(|pair| pair.each_ref().map(String::as_str));
         for [key, value] in
@@ -52,6 +52,20 @@ impl Trial {
             failure,
             output: String::from_utf8_lossy(&[ended.stderr, ended.stdout].concat()).into_owned(),
         })
+    }
+
+    /// The command that runs the same job over Open MPI's own transports.
+    pub fn without_rsamsh(openmpi: &OpenMpi) -> String {
+        let mut given = openmpi.given.clone();
+        given.retain(|[key, _]| key != "btl");
+        given.push(["btl", "^rsamsh"].map(String::from));
+        format!(
+            "timeout {TIMEOUT_SECONDS} {} {PLACEMENT}{} {} doctor-rank {} && echo It runs without rsamsh.",
+            quoted(openmpi.prefix.join("bin/mpirun")),
+            mca_options(&given),
+            rsamsh(),
+            quoted(openmpi.says("path:libdir").unwrap_or_default())
+        )
     }
 
     /// What follows `marker` in each line that has it.

@@ -62,10 +62,13 @@ pub fn stdout_of(command: &mut Command) -> String {
     String::from_utf8_lossy(&output.stdout).into_owned()
 }
 
-pub fn is_series_5() -> bool {
-    stdout_of(Command::new(tool("mpirun")).arg("--version")).contains(" 5.")
+/// The major version of the Open MPI under test.
+pub fn series() -> u32 {
+    let answer = stdout_of(Command::new(tool("mpirun")).arg("--version"));
+    let major = answer.split_once(") ").and_then(|(_, version)| version.split('.').next());
+    major.and_then(|major| major.parse().ok()).expect("mpirun gives its version")
 }
 
 pub fn stock_btl() -> &'static str {
-    if is_series_5() { "sm" } else { "vader" }
+    if series() >= 5 { "sm" } else { "vader" }
 }

@@ -36,7 +36,7 @@ macro_rules! cases {
 cases! {
     atomic_hinted: [atomics >= 48_000] [atomics >= 12_000, gets >= 16_000];
     atomic_values: [atomics >= 60] [atomics >= 28, gets >= 36];
-    burst_backlog: [sends >= 200_000, queued_sends >= 200_000 - 128];
+    burst_backlog: [sends >= 200_000, queued_sends >= 200_000 - 128 - 4];
     burst_order: [sends >= 300_000];
     cas_counter: [atomics >= 960] [puts >= 360, gets >= 360];
     cma_denied: [sends >= 80, gets >= 48] => single_copy_refusals;

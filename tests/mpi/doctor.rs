@@ -1,63 +1,98 @@
-//! `rsamsh doctor`, in a shell whose home has the plugin. Where a fix can be run here, it is.
+//! `rsamsh doctor`, in a shell whose home has the plugin. Each fix is run as it was printed. Those that build
+//! rsamsh or get an Open MPI from conda-forge are run in `tests/install`.
 
-use std::env;
 use std::process::{Command, Stdio};
+use std::{env, fs};
 
 use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::built::{build_folder, install, plugin, prefix, stock_btl};
 use crate::job::{Job, alone};
+use crate::namespaces::unshare;
 use crate::standin;
 
 const INSTALLED: &str = "~/.openmpi/components/mca_btl_rsamsh.so";
+/// Has `sudo` do nothing more than run its command.
+const SUDO: &str = "sudo() { \"$@\"; }";
 
-/// Runs `script` in a new home, and returns its exit code and what it printed.
+/// A home folder, whose name a command must quote, and what starts the shells there.
+struct User {
+    folder: TempDir,
+    wrapper: Vec<String>,
+}
+
+impl User {
+    fn new() -> Self {
+        Self { folder: TempDir::with_prefix("a home ").unwrap(), wrapper: vec!["env".into()] }
+    }
+
+    /// Runs `script` in the home as new, and returns its exit code and what it printed.
+    fn shell(&self, script: &str) -> (i32, String) {
+        let (home, _alone) = (self.folder.path(), alone());
+        fs::remove_dir_all(home).unwrap();
+        install(&plugin(), &home.join(".openmpi/components"));
+        let ours = [plugin().parent().unwrap().to_owned(), prefix().join("bin")];
+        let path = env::join_paths(
+            ours.into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap())),
+        );
+        let mut command = Command::new(&self.wrapper[0]);
+        command.args(&self.wrapper[1..]).args(["bash", "-ec", script]).current_dir(home);
+        command.env("HOME", home).env("PATH", path.unwrap());
+        let output = command.stdin(Stdio::null()).stderr(Stdio::inherit()).output().unwrap();
+        let printed = String::from_utf8(output.stdout).unwrap();
+        println!("{script}\n{printed}");
+        (output.status.code().unwrap(), printed)
+    }
+
+    /// The report of a `script` that ends in the doctor's command.
+    fn report(&self, script: &str) -> Value {
+        let (code, printed) = self.shell(&format!("{script} --json"));
+        let report: Value = serde_json::from_str(&printed).unwrap();
+        assert_eq!(code, i32::from(report["used"] == false));
+        report
+    }
+
+    /// Checks that there is this one finding beside the good ones, and returns its fix.
+    #[track_caller]
+    fn only_finding(&self, script: &str, level: &str, topic: &str, words: &str) -> String {
+        let report = self.report(script);
+        let findings = report["findings"].as_array().unwrap();
+        let bad: Vec<_> = findings.iter().filter(|finding| finding["level"] != "ok").collect();
+        let [finding] = bad[..] else { panic!("there are {} findings", bad.len()) };
+        assert_eq!([&finding["level"], &finding["topic"]], [level, topic]);
+        let message = finding["message"].as_str().unwrap();
+        assert!(
+            message.replace(self.folder.path().to_str().unwrap(), "~").contains(words),
+            "{words}"
+        );
+        assert_eq!([&report["used"], &report["full_speed"]], [level == "warning", false]);
+        finding["fix"].as_str().unwrap().to_owned()
+    }
+}
+
 fn shell(script: &str) -> (i32, String) {
-    let (home, _alone) = (TempDir::new().unwrap(), alone());
-    install(&plugin(), &home.path().join(".openmpi/components"));
-    let ours = [plugin().parent().unwrap().to_owned(), prefix().join("bin")];
-    let path =
-        env::join_paths(ours.into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap())));
-    let mut command = Command::new("bash");
-    command
-        .args(["-ec", script])
-        .current_dir(&home)
-        .env("HOME", home.path())
-        .env("PATH", path.unwrap());
-    let output = command.stdin(Stdio::null()).stderr(Stdio::inherit()).output().unwrap();
-    let printed = String::from_utf8(output.stdout).unwrap();
-    println!("{script}\n{printed}");
-    (output.status.code().unwrap(), printed.replace(home.path().to_str().unwrap(), "~"))
+    User::new().shell(script)
 }
 
-/// The report of a `script` that ends in the doctor's command.
 fn report(script: &str) -> Value {
-    let (code, printed) = shell(&format!("{script} --json"));
-    let report: Value = serde_json::from_str(&printed).unwrap();
-    assert_eq!(code, i32::from(report["used"] == false));
-    report
-}
-
-/// Checks that there is this one finding beside the good ones, and returns its fix.
-#[track_caller]
-fn only_finding(script: &str, level: &str, topic: &str, words: &str) -> String {
-    let report = report(script);
-    let findings = report["findings"].as_array().unwrap();
-    let bad: Vec<_> = findings.iter().filter(|finding| finding["level"] != "ok").collect();
-    let [finding] = bad[..] else { panic!("there are {} findings", bad.len()) };
-    assert_eq!([&finding["level"], &finding["topic"]], [level, topic]);
-    assert!(finding["message"].as_str().unwrap().contains(words), "{words}");
-    assert_eq!([&report["used"], &report["full_speed"]], [level == "warning", false]);
-    finding["fix"].as_str().unwrap().to_owned()
+    User::new().report(script)
 }
 
 #[track_caller]
 fn assert_found_and_fixed(harm: &str, level: &str, topic: &str, words: &str) {
-    let fix = only_finding(&format!("{harm}\nrsamsh doctor"), level, topic, words);
-    // The second home is another folder.
-    let fix = fix.replace('~', "$HOME").replace('\'', "\"");
-    assert_eq!(report(&format!("{harm}\n{fix}\nrsamsh doctor"))["full_speed"], true);
+    let user = User::new();
+    let fix = user.only_finding(&format!("{harm}\nrsamsh doctor"), level, topic, words);
+    assert_eq!(user.report(&format!("{harm}\n{fix}\nrsamsh doctor"))["full_speed"], true);
+}
+
+/// For what is wrong with the doctor's `options`, where the fix is another run of it.
+#[track_caller]
+fn assert_asked_again(harm: &str, options: &str, level: &str, topic: &str, words: &str) {
+    let user = User::new();
+    let fix = user.only_finding(&format!("{harm}\nrsamsh doctor {options}"), level, topic, words);
+    // Without the doctor's folder on PATH.
+    assert_eq!(user.report(&format!("{harm}\nPATH=${{PATH#*:}}\n{fix}"))["full_speed"], true);
 }
 
 #[test]
@@ -78,7 +113,7 @@ fn a_sound_installation_is_called_so_on_every_topic() {
     let (code, text) = shell("rsamsh doctor");
     assert!(
         code == 0
-            && text.contains(INSTALLED)
+            && text.contains(&INSTALLED[1..])
             && text.contains(&format!(" in {}\n", prefix().display()))
     );
     assert!(text.ends_with("Your jobs will use rsamsh, at full speed.\n"));
@@ -99,16 +134,64 @@ fn another_mpi_on_the_path_is_found() {
     let harm = "mkdir -p mpich/bin; touch mpich/bin/mpirun; PATH=~/mpich/bin:$PATH";
     assert_found_and_fixed(harm, "problem", "openmpi", "no working Open MPI in ~/mpich");
     let old = "mkdir -p old/bin; printf '#!/bin/sh\necho ompi:version:full:3.1.6' >old/bin/ompi_info; \
-               chmod +x old/bin/*; rsamsh doctor --openmpi old";
-    only_finding(old, "problem", "openmpi", "3.1.6 in old, but rsamsh needs 4.1 or 5.0");
+               chmod +x old/bin/*";
+    let words = "3.1.6 in old, but rsamsh needs 4.1, 5.0 or 6.0";
+    assert_asked_again(old, "--openmpi old", "problem", "openmpi", words);
+}
+
+#[test]
+fn with_no_open_mpi_at_all_debians_is_installed() {
+    needs!(NAMESPACES);
+    let user = User { wrapper: unshare(), ..User::new() };
+    // Its own Open MPI is out of order, and apt-get only records its arguments.
+    let harm = format!(
+        "mount --bind /dev/null '{}'; mkdir bin; printf '#!/bin/sh\\necho $* >>calls' >bin/apt-get; \
+         chmod +x bin/*; PATH=~/bin:${{PATH%%:*}}",
+        prefix().join("bin/ompi_info").display()
+    );
+    let fix =
+        user.only_finding(&format!("{harm}; rsamsh doctor"), "problem", "openmpi", "no working");
+    let (code, calls) = user.shell(&format!("{harm}\n{fix}\n/bin/cat calls"));
+    assert_eq!((code, &*calls), (0, "update\ninstall --yes openmpi-bin libopenmpi-dev\n"));
 }
 
 #[test]
 fn a_plugin_that_is_missing_damaged_or_passed_over_is_found() {
+    let loader =
+        format!("cp '{}' {INSTALLED}", plugin().with_file_name("rsamsh-loader.so").display());
+    let restamped = |stamp| format!("sed -i 's/@(#)rsamsh for Open MPI ./{stamp}/' {INSTALLED}");
     let other_build =
         format!("mkdir first; cp -P ~/.openmpi/components/* first; echo >>{INSTALLED}");
     for (harm, level, words) in [
-        ("rm ~/.openmpi/components/*".into(), "problem", "There is no mca_btl_rsamsh.so in"),
+        ("rm ~/.openmpi/components/*".into(), "problem", "There is no mca_btl_rsamsh.so for"),
+        (loader.clone(), "problem", "There is no mca_btl_rsamsh.so for this Open MPI"),
+        (
+            "rm -r ~/.openmpi; export OMPI_MCA_mca_base_component_path=SYSTEM_DEFAULT".into(),
+            "problem",
+            "There is no mca_btl_rsamsh.so for",
+        ),
+        (restamped("@(#)rsamsh for Open MPI 9"), "warning", "was built for Open MPI 9."),
+        (restamped("has no stamp as at first."), "warning", "is an earlier release of rsamsh"),
+        (
+            format!(
+                "cp -a ~/.openmpi/components later; {loader}; \
+                 export OMPI_MCA_mca_base_component_path=SYSTEM_DEFAULT:USER_DEFAULT:$HOME/later"
+            ),
+            "problem",
+            "which has builds for others only",
+        ),
+        (
+            "mkdir first; echo text >first/mca_btl_rsamsh.so; rm -r ~/.openmpi; \
+             export OMPI_MCA_mca_base_component_path=$HOME/first:SYSTEM_DEFAULT"
+                .into(),
+            "problem",
+            "~/first/mca_btl_rsamsh.so cannot be used",
+        ),
+        (
+            "export OMPI_MCA_mca_base_component_disable_dlopen=1".into(),
+            "problem",
+            "Loading plugins is turned off",
+        ),
         (format!("echo text >{INSTALLED}"), "problem", "cannot be used"),
         (
             "export OMPI_MCA_mca_base_component_path=SYSTEM_DEFAULT".into(),
@@ -228,8 +311,8 @@ fn parameters_that_stand_in_the_way_are_found_with_their_source() {
     ] {
         assert_found_and_fixed(&harm, level, topic, words);
     }
-    let fix = only_finding("rsamsh doctor --mca btl tcp,self", "problem", "parameters", "by --mca");
-    assert!(fix.starts_with("mpirun --mca btl ") && fix.contains("rsamsh,tcp,self"));
+    assert_asked_again("", "--mca btl tcp,self", "problem", "parameters", "by --mca");
+    assert_asked_again("", "--mca 'btl_rsamsh_a b' 1", "warning", "parameters", "no parameter");
 }
 
 #[test]
@@ -254,7 +337,9 @@ fn through_ob1_a_setting_that_rules_out_gets_is_found() {
     let report = report("rsamsh doctor --mca pml ob1 --mca pml_ob1_max_rdma_per_request 0");
     let finding = &report["findings"][7];
     assert_eq!([&finding["topic"], &finding["level"]], ["single_copy", "warning"]);
-    assert!(finding["fix"].as_str().unwrap().contains("pml_ob1_max_rdma_per_request 4"));
+    let mended = self::report(finding["fix"].as_str().unwrap());
+    assert!(mended["findings"][3]["message"].as_str().unwrap().contains("pml is set to ob1"));
+    assert_eq!(mended["findings"][7]["level"], "ok");
 }
 
 #[test]
@@ -268,26 +353,67 @@ fn ucx_is_found_to_bypass_it() {
 #[test]
 fn a_low_limit_is_found() {
     assert_found_and_fixed("ulimit -S -f 20000", "problem", "limits", "file size");
-    let fix = only_finding("ulimit -n 66; rsamsh doctor", "warning", "limits", "open files is 66");
-    assert!(fix.starts_with("sudo prlimit --pid $$ --nofile="));
+    assert_found_and_fixed("ulimit -S -n 66", "warning", "limits", "open files is 66");
+    let user = User::new();
+    let fix =
+        user.only_finding("ulimit -n 66; rsamsh doctor", "warning", "limits", "open files is 66");
+    assert!(fix.contains("prlimit --pid $$ --nofile="));
+    // Few may raise a hard limit, root in a container included. So this shell has only the soft one.
+    let script = format!("{SUDO}; ulimit -S -n 66\n{fix}\nrsamsh doctor");
+    assert_eq!(user.report(&script)["full_speed"], true);
 }
 
 #[test]
 fn a_seccomp_filter_is_named_as_the_reason_for_no_single_copy() {
-    let filter = Job::new("programs/filtered");
-    let script = format!("{}/filtered rsamsh doctor", filter.folder.path().display());
-    only_finding(
-        &script,
+    let (user, filter) = (User::new(), Job::new("programs/filtered"));
+    let doctor = format!("{}/filtered rsamsh doctor", filter.folder.path().display());
+    let words = "Operation not permitted (os error 1).\nA seccomp filter";
+    let fix = user.only_finding(&doctor, "warning", "single_copy", words);
+    user.only_finding(
+        &format!("{fix}\n{doctor}"),
         "warning",
         "single_copy",
-        "Operation not permitted (os error 1).\nA seccomp filter",
+        "single_copy is set so",
     );
 }
 
 #[test]
-fn a_job_that_fails_is_shown_in_open_mpis_words() {
+fn yama_and_selinux_are_named_as_reasons_for_no_single_copy() {
+    needs!(NAMESPACES);
+    let (user, filter) =
+        (User { wrapper: unshare(), ..User::new() }, Job::new("programs/filtered"));
+    // The settings are plain files in the test's own namespace, and a filter does the refusing.
+    let stand_ins = "mkdir -p kernel/{yama,random} fs/selinux/booleans sysctl.d
+        cat /proc/sys/kernel/random/boot_id >kernel/random/boot_id
+        mount --bind kernel /proc/sys/kernel
+        mount --bind fs /sys/fs
+        mount --bind sysctl.d /etc/sysctl.d
+        setsebool() { echo $2 >fs/selinux/booleans/$1; }";
+    let (yama, selinux) = ("kernel/yama/ptrace_scope", "fs/selinux/booleans/deny_ptrace");
+    for (setting, words, changed, value) in [
+        (format!("echo 2 >{yama}"), "Yama lets only root", yama, "1"),
+        (format!("echo 3 >{yama}"), "next boot", "sysctl.d/*.conf", "kernel.yama.ptrace_scope=1"),
+        (format!("echo 1 1 >{selinux}"), "SELinux lets nobody", selinux, "off"),
+    ] {
+        let harm = format!("{stand_ins}\n{setting}");
+        let doctor = format!("{harm}\n{}/filtered rsamsh doctor", filter.folder.path().display());
+        let fix = user.only_finding(&doctor, "warning", "single_copy", words);
+        let outcome = user.shell(&format!("{harm}\n{fix} >&2\ncat {changed}"));
+        assert_eq!(outcome, (0, format!("{value}\n")));
+    }
+}
+
+#[test]
+fn a_job_that_fails_is_shown_in_open_mpis_words_and_can_be_tried_without_rsamsh() {
     // The launcher fails itself here, since it may drop the help text of a rank that aborts.
-    only_finding("rsamsh doctor --mca rmaps nonesuch", "problem", "messages", "nonesuch");
+    let (user, harm) = (User::new(), "export OMPI_MCA_rmaps=nonesuch PRTE_MCA_rmaps=nonesuch");
+    let fix =
+        user.only_finding(&format!("{harm}; rsamsh doctor"), "problem", "messages", "nonesuch");
+    let (code, printed) = user.shell(&format!("{harm}; exec 2>&1; {fix}"));
+    assert!(code != 0 && printed.contains("nonesuch"));
+    let without_harm = user.shell(&format!("export OMPI_MCA_btl_rsamsh_stats=1; exec 2>&1; {fix}"));
+    assert!(without_harm.0 == 0 && !without_harm.1.contains("sends="));
+    assert!(without_harm.1.ends_with("It runs without rsamsh.\n"));
 }
 
 #[test]

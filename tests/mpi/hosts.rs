@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use crate::built::{is_built_in, is_series_5, is_through_btl};
+use crate::built::{is_built_in, is_through_btl, series};
 use crate::job::Job;
 use crate::outcome::Outcome;
 
 fn across(job: Job, hosts: usize) -> Job {
     // On 4.1, osc/rdma needs one BTL that reaches every rank.
     let own = if is_through_btl() { "" } else { "rsamsh," };
-    let osc = &format!("{own}{}", if is_series_5() { "rdma,sm" } else { "pt2pt" });
+    let osc = &format!("{own}{}", if series() >= 5 { "rdma,sm" } else { "pt2pt" });
     job.mca("btl", "rsamsh,tcp,self").mca("osc", osc).across_hosts(hosts)
 }
 

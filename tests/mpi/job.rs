@@ -21,8 +21,8 @@ pub fn alone() -> MutexGuard<'static, ()> {
     shm::lock(&MACHINE)
 }
 
-fn compiler() -> Command {
-    let mut mpicc = Command::new(tool("mpicc"));
+fn compiler(name: &str) -> Command {
+    let mut mpicc = Command::new(tool(name));
     mpicc
         .args("-std=gnu11 -O2 -Wall -Wextra -Werror -pthread -rdynamic -Wl,--as-needed".split(' '));
     mpicc.arg(format!("-I{ROOT}/tests/cases"));
@@ -105,10 +105,18 @@ impl Job {
 
     /// Like [`Self::new`], with more files, whose functions stand in for those of any library.
     pub fn linked(path: &str, others: &[&str]) -> Self {
+        Self::compiled(compiler("mpicc"), path, others)
+    }
+
+    /// Like [`Self::new`], for the ABI of the MPI standard. It needs `SERIES_6`.
+    pub fn with_standard_abi(path: &str) -> Self {
+        Self::compiled(compiler("mpicc_abi"), path, &[])
+    }
+
+    fn compiled(mut mpicc: Command, path: &str, others: &[&str]) -> Self {
         let source = Path::new(ROOT).join(format!("tests/{path}.c"));
         let name = source.file_stem().and_then(OsStr::to_str).unwrap();
         let mut job = Self { name: name.to_owned(), ..Self::of(&[&format!("./{name}")], 2) };
-        let mut mpicc = compiler();
         for line in fs::read_to_string(&source).unwrap().lines() {
             match line.split_whitespace().collect::<Vec<_>>()[..] {
                 ["//", "ranks:", ranks] => job.ranks = ranks.parse().unwrap(),
@@ -126,7 +134,7 @@ impl Job {
     pub fn with_library(self, path: &str) -> Self {
         let (source, library) =
             (format!("{ROOT}/tests/{path}.c"), self.folder.path().join("library.so"));
-        stdout_of(compiler().args(["-shared", "-fPIC", &source, "-o"]).arg(library));
+        stdout_of(compiler("mpicc").args(["-shared", "-fPIC", &source, "-o"]).arg(library));
         self
     }
 

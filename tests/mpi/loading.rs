@@ -1,8 +1,10 @@
 //! How Open MPI finds, chooses and refuses the plugin.
 
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::built::{build_folder, install, plugin, stdout_of, stock_btl};
+use crate::built::{PLUGIN, build_folder, install, plugin, stdout_of, stock_btl, tool};
 use crate::job::Job;
 
 /// With the stock BTL beside it, the job must still pass, and rsamsh say once a rank why it is unused.
@@ -13,12 +15,59 @@ fn assert_declines(job: Job, reason: &str) {
     assert_eq!(complaints.filter(|line| line.contains(reason)).count(), 2);
 }
 
+fn loader() -> PathBuf {
+    plugin().with_file_name("rsamsh-loader.so")
+}
+
+/// The prefix as Open MPI itself knows it.
+fn own_prefix() -> PathBuf {
+    let line = stdout_of(Command::new(tool("ompi_info")).args(["--parsable", "--path", "prefix"]));
+    fs::canonicalize(line.trim().strip_prefix("path:prefix:").unwrap()).unwrap()
+}
+
+/// A job whose user has the loader, with a build for the Open MPI in `prefix`. Also returns that build.
+fn through_loader(program: &str, prefix: &Path) -> (Job, PathBuf) {
+    let mut job = Job::new(program);
+    let folder = job.folder.path().join(".openmpi/components");
+    let builds = folder.join(format!("rsamsh{}", prefix.display()));
+    install(&loader(), &folder);
+    install(&plugin(), &builds);
+    job.has_search_path = false;
+    job.mca.retain(|key, _| key == "btl_rsamsh_stats");
+    (job.mca("mca_base_component_show_load_errors", "1"), builds.join(PLUGIN))
+}
+
 #[test]
-fn the_plugin_exports_only_its_components() {
-    let symbols = stdout_of(Command::new("nm").args(["-D", "--defined-only", "-j"]).arg(plugin()));
-    assert!(symbols.lines().eq(
-        ["btl", "coll", "mpool", "osc", "pml"].map(|name| format!("mca_{name}_rsamsh_component"))
-    ));
+fn the_plugin_and_the_loader_export_only_their_components() {
+    for file in [plugin(), loader()] {
+        let symbols = stdout_of(Command::new("nm").args(["-D", "--defined-only", "-j"]).arg(file));
+        assert!(
+            symbols.lines().eq(["btl", "coll", "mpool", "osc", "pml"]
+                .map(|name| format!("mca_{name}_rsamsh_component")))
+        );
+    }
+}
+
+#[test]
+fn the_loader_gives_an_open_mpi_its_build_however_that_was_loaded() {
+    let prefix = own_prefix();
+    let (job, _) = through_loader("cases/core/strided", &prefix);
+    job.pass().shows(&[("pml_sends", 2), ("windows", 2), ("puts", 2), ("collectives", 2)]);
+    through_loader("programs/private_library", &prefix).0.pass().shows(&[("sends", 2)]);
+}
+
+#[test]
+fn the_loader_is_silent_under_an_open_mpi_without_a_build() {
+    let outcome = through_loader("programs/every_size", "/another".as_ref()).0.run();
+    assert!(outcome.succeeded && outcome.stdout.ends_with("ok every_size\n"));
+    assert_eq!(outcome.stderr, "");
+}
+
+#[test]
+fn the_loader_declines_a_damaged_build_with_a_message() {
+    let (job, build) = through_loader("cases/core/strided", &own_prefix());
+    fs::write(build, "text").unwrap();
+    assert_declines(job, "rsamsh doctor says how to reinstall it");
 }
 
 #[test]

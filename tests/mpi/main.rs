@@ -22,8 +22,10 @@ mod outside;
 mod parameters;
 mod progress;
 mod released;
+mod scale;
 mod scif;
 mod selection;
+mod series_6;
 #[path = "../scif/standin.rs"]
 mod standin;
 mod tally;

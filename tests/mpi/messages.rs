@@ -38,6 +38,11 @@ fn blocking_sends_need_no_receive_within_the_budget_and_wait_beyond_it() {
 }
 
 #[test]
+fn a_backlog_moves_on_during_later_sends() {
+    pass(&Job::new("programs/backlog_moves").through_pml()).shows(&[("queued_sends", 800)]);
+}
+
+#[test]
 fn long_queues_match_rightly() {
     pass(&case("long_queues")).shows(&[("pml_sends", 40_000), ("pml_unexpected", 20_000)]);
 }

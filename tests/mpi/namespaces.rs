@@ -1,6 +1,6 @@
 //! Jobs in namespaces of their own.
 
-use crate::built::{ROOT, is_series_5, prefix};
+use crate::built::{ROOT, prefix, series};
 use crate::job::Job;
 
 /// What runs a command as root of a mount namespace of its own.
@@ -36,7 +36,7 @@ impl Job {
 
         self.options = ["--host", &hosts.join(","), "--bind-to", "none"].map(str::to_owned).into();
         self.options.extend(["--prefix".to_owned(), prefix().display().to_string()]);
-        let agent = if is_series_5() { "plm_ssh_agent" } else { "plm_rsh_agent" };
+        let agent = if series() >= 5 { "plm_ssh_agent" } else { "plm_rsh_agent" };
         self.mca(agent, &format!("{ROOT}/tests/hosts/agent"))
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs, thread};
 
-use crate::built::{build_folder, is_built_in, is_series_5, prefix, stdout_of, tool};
+use crate::built::{build_folder, is_built_in, prefix, series, stdout_of, tool};
 use crate::namespaces::{network, unshare};
 
 /// Its name in the reason for a skip, and whether it is there.
@@ -16,11 +16,16 @@ pub const NAMESPACES: Need = Need("namespaces", || can_run(&unshare()));
 pub const HOSTS: Need = Need("network namespaces", || can_run(&network(1)));
 pub const X86_64: Need = Need("x86-64", || cfg!(target_arch = "x86_64"));
 
-pub const SERIES_4: Need = Need("Open MPI 4.1", || !is_series_5());
-pub const SERIES_5: Need = Need("Open MPI 5.0", is_series_5);
+pub const SERIES_4: Need = Need("Open MPI 4.1", || series() == 4);
+pub const SERIES_5: Need = Need("Open MPI 5.0 or later", || series() >= 5);
+/// 6.0 grants it only `MPI_THREAD_SERIALIZED`.
+pub const LATE_THREADS: Need = Need("threads for a later Session", || series() == 5);
+pub const SERIES_6: Need = Need("Open MPI 6.0", || series() >= 6);
+/// That of 6.0.0rc2 crashes in `MPI_Init`, also without rsamsh.
+pub const MONITORING: Need = Need("a working pml/monitoring", || series() < 6);
 pub const PATCHED: Need = Need("the patched Open MPI", is_built_in);
 pub const RIGHT_TCP_ATOMICS: Need =
-    Need("Open MPI 4.1 or the patched 5.0", || is_built_in() || !is_series_5());
+    Need("Open MPI 4.1 or the patched 5.0", || is_built_in() || series() == 4);
 pub const UCX: Need = Need("an Open MPI with UCX", || {
     stdout_of(&mut Command::new(tool("ompi_info"))).contains("MCA pml: ucx")
 });
@@ -28,6 +33,9 @@ pub const OTHER_SERIES: Need = Need("a build for the other series in RSAMSH_OTHE
     build_folder("RSAMSH_OTHER_BUILD").is_some()
 });
 pub const DEBIANS_OPEN_MPI: Need = Need("Debian's Open MPI", || prefix() == Path::new("/usr"));
+/// That of `scripts/openmpi-6.0` has its own, so the system's programs cannot load it, and Valgrind lacks its symbols.
+pub const SYSTEMS_LIBC: Need =
+    Need("an Open MPI on the system's C library", || !prefix().join("debian").exists());
 pub const HPCC: Need = Need("hpcc", || is_on_path("hpcc"));
 pub const NETPIPE: Need = Need("netpipe-openmpi", || is_on_path("NPopenmpi"));
 pub const VALGRIND: Need = Need("valgrind", || is_on_path("valgrind"));

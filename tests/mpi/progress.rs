@@ -23,7 +23,7 @@ fn serving_from_the_thread_can_be_switched_off() {
 
 #[test]
 fn ranks_on_one_core_hand_it_over() {
-    Job::new("cases/progress/shared_core").pass().shows(&[("sends", 800), ("yields", 1)]);
+    Job::new("cases/progress/shared_core").pass().shows(&[("sends", 40_000), ("yields", 1)]);
 }
 
 #[test]

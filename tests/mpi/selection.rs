@@ -49,6 +49,7 @@ fn a_copy_of_the_plugin_in_place_of_the_link_leaves_the_btl() {
 
 #[test]
 fn it_steps_aside_for_monitoring_and_says_so() {
+    needs!(MONITORING);
     let mut job = Job::new("cases/core/no_leftovers").mca("pml_monitoring_enable", "1").verbose();
     job.mca.remove("pml");
     let outcome = job.run();
@@ -59,7 +60,8 @@ fn it_steps_aside_for_monitoring_and_says_so() {
 #[test]
 fn it_steps_aside_for_fault_tolerance() {
     needs!(SERIES_5);
-    let mut job = job().verbose();
+    // Under ULFM, 6.0.0rc2 cannot make the intercommunicator that a random mix has.
+    let mut job = Job::new("programs/every_size").through_pml().verbose();
     job.options.extend(["--with-ft", "ulfm"].map(String::from));
     let outcome = job.run();
     outcome.explains("rank 0 goes without its own PML: the job uses fault tolerance");

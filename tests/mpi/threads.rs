@@ -47,7 +47,7 @@ fn threads_that_run_on_several_cores_lose_nothing() {
 
 #[test]
 fn threads_of_a_session_lose_nothing() {
-    needs!(SERIES_5);
+    needs!(LATE_THREADS);
     Job::new("programs/session_threads")
         .unbound()
         .without_pml()

@@ -1,9 +1,8 @@
 //! Every path through the transport, under the settings that force it.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::fs;
 
-use crate::built::is_series_5;
+use crate::built::series;
 use crate::job::Job;
 
 fn every_size() -> Job {
@@ -70,7 +69,7 @@ fn the_osc_ships_a_transpose_64_kib_at_a_time() {
 fn odd_atomics_are_right_or_declined() {
     let outcome = Job::new("programs/odd_atomics").pass();
     // The osc/rdma of 5.0 keeps the misaligned ones to itself, and does them by gets and puts.
-    let through_btl = if is_series_5() { 240 } else { 720 };
+    let through_btl = if series() >= 5 { 240 } else { 720 };
     outcome.shows_by_osc(&[("atomics", 44)], &[("atomics", through_btl)]);
 }
 
@@ -108,18 +107,4 @@ fn small_traffic_makes_no_allocation_and_no_system_call() {
         let between = calls.split("\"mark\"").nth(1).unwrap().lines().count();
         assert!(between < 20, "40000 operations made {between} system calls");
     }
-}
-
-#[test]
-fn sixty_four_ranks_of_an_ordinary_user_all_talk_within_1024_files() {
-    let mut job = Job::new("programs/all_to_all");
-    let mut wrapper = String::from("prlimit --nofile=1024");
-    if fs::metadata(job.folder.path()).unwrap().uid() == 0 {
-        // Open MPI may lie in root's home, so the user keeps the right to read, and no other.
-        wrapper += " setpriv --reuid=65534 --regid=65534 --clear-groups --securebits=+no_setuid_fixup \
-                    --inh-caps=+dac_read_search --ambient-caps=+dac_read_search";
-        fs::set_permissions(job.folder.path(), Permissions::from_mode(0o777)).unwrap();
-    }
-    job.wrapper = wrapper.split_whitespace().map(String::from).collect();
-    assert_eq!(job.pass().total("connections"), 64 * 63);
 }

@@ -1,6 +1,6 @@
 //! Windows and `MPI_Alloc_mem`. Tests that do not name a path run through rsamsh's own osc, and again through osc/rdma.
 
-use crate::built::is_series_5;
+use crate::built::series;
 use crate::job::Job;
 use crate::outcome::Outcome;
 
@@ -88,6 +88,12 @@ fn a_random_mix_of_every_call_agrees_with_its_model() {
 }
 
 #[test]
+fn a_random_mix_is_right_when_every_target_is_distant() {
+    let job = random("8", "40").through_osc().ranks(3).set("far_latency", "0ns");
+    job.pass().shows(&[("mapped_puts", 30)]);
+}
+
+#[test]
 fn a_random_mix_is_right_when_everything_is_short() {
     let job =
         random("5", "8").through_osc().ranks(2).set("ring_slots", "2").set("bulk_quota", "1k");
@@ -99,8 +105,8 @@ fn a_random_mix_is_right_when_everything_is_short() {
 fn a_random_mix_is_right_through_osc_rdma_beside_the_pml() {
     let job = random("6", "5").ranks(2).through_pml().mca("osc", "rdma,sm");
     // Over any BTL, 4.1 needs this to fetch into a result with gaps.
-    let outcome = if is_series_5() { job } else { job.mca("osc_rdma_network_max_amo", "0") }.pass();
-    let atomics = if is_series_5() { 10 } else { 0 };
+    let outcome = if series() >= 5 { job } else { job.mca("osc_rdma_network_max_amo", "0") }.pass();
+    let atomics = if series() >= 5 { 10 } else { 0 };
     assert_eq!(
         outcome.shows(&[("puts", 10), ("gets", 10), ("atomics", atomics)]).total("windows"),
         0

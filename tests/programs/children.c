@@ -12,7 +12,7 @@ static int is_rsamshs(int file)
     int type = 0;
     snprintf(path, sizeof path, "/proc/self/fd/%d", file);
     getsockopt(file, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type});
-    return type == SOCK_SEQPACKET || (readlink(path, name, sizeof name - 1) > 0 && strstr(name, "memfd:rsamsh"));
+    return type == SOCK_SEQPACKET || type == SOCK_DGRAM || (readlink(path, name, sizeof name - 1) > 0 && strstr(name, "memfd:rsamsh"));
 }
 
 static int files_held(void)

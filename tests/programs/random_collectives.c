@@ -26,8 +26,9 @@ struct round {
 /* In bytes: at and around those at which the way changes. */
 static int some_length(struct round *r)
 {
-    int share = 32768 / (r->size > 1 ? r->size - 1 : 1) / 64 * 64;
-    const int edges[] = {0, 8, 48 / r->size, 48, 64, 1024 * r->size, share, 16384, 32768, 49152, 131072, share * r->size};
+    int share = 65536 / (r->size > 1 ? r->size - 1 : 1) / 64 * 64;
+    const int edges[] = {0, 8, 48 / r->size, 48, 64, 1024 * r->size, share, share * r->size,
+                         16384, 32768, 49152, 65536, 131072, 262144};
     int length = edges[below(&r->common, COUNT(edges))] + 4 * (below(&r->common, 5) - 2);
     return below(&r->common, 4) == 0 ? below(&r->common, 20000) : length < 0 ? 0 : length;
 }

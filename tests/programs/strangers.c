@@ -11,7 +11,7 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 
-enum { FILES = 400, SILENT = 900, NOBODY = 65534, GREETING = 168 };
+enum { FILES = 400, SILENT = 900, NOBODY = 65534, GREETING = 176 };
 
 static struct sockaddr_un door;
 static socklen_t door_len;

@@ -2,10 +2,10 @@
 // ranks: 2
 #include "check.h"
 
-enum { INBOX = 9 * 4096, SLOTS = 128, SLOT = 64 };
+enum { INBOXES = 30 * 4096, FIRST = 2 * 4096 + 128, LANE = 6 * 4096, PLACE = 384, SLOTS = 4, SLOT = 64 };
 
-/* Where the rings of the PML and of the BTL lie. */
-static const int rings[] = {896, 7 * 4096};
+/* Where the short rings of the PML and of the BTL lie, in the first two inboxes of a segment. */
+static const int rings[] = {FIRST, FIRST + PLACE, FIRST + 3 * LANE, FIRST + 3 * LANE + PLACE};
 
 int main(void)
 {
@@ -15,7 +15,7 @@ int main(void)
     char line[512];
     unsigned long from, to;
     while (rank == 1 && fgets(line, sizeof line, maps))
-        if (strstr(line, "memfd:rsamsh") && sscanf(line, "%lx-%lx", &from, &to) == 2 && to - from == INBOX)
+        if (strstr(line, "memfd:rsamsh") && sscanf(line, "%lx-%lx", &from, &to) == 2 && to - from == INBOXES)
             for (uint64_t slot = 0; slot < COUNT(rings) * SLOTS; slot++)
                 *(volatile uint64_t *)(from + rings[slot / SLOTS] + slot % SLOTS * SLOT) =
                     UINT64_MAX << 16 | (slot % SLOTS + 1);

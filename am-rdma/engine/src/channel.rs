@@ -50,6 +50,11 @@ pub trait Outlet {
     /// Says that there is a moment to spare.
     fn idle(&mut self) {}
 
+    /// Works towards a sleep being ended by the room that it waits for, and returns whether no more can be done.
+    fn prepare_to_sleep(&mut self) -> bool {
+        true
+    }
+
     /// How bytes can get to a peer without messages, once it is connected.
     fn direct(&mut self, _peer: PeerId) -> Result<Direct<'_>, Refusal> {
         Ok(Direct::None)
@@ -68,8 +73,8 @@ pub trait Inlet {
     /// malformed. Returns zero only if nothing happened.
     fn poll(&mut self, deliver: impl FnMut(Message<'_>) -> Result<(), Malformed>) -> usize;
 
-    /// Whether the next message would end a sleep on the channel.
-    fn is_quiet(&self) -> bool {
+    /// Works towards the next message ending a sleep on the channel, and returns whether it will.
+    fn prepare_to_sleep(&mut self) -> bool {
         true
     }
 

@@ -33,5 +33,5 @@ pub use per_peer::entry;
 pub use place::{Extent, Key, Location, Rights};
 pub use target::Target;
 pub use task::{Exposure, Kind, Request, Task};
-pub use tuner::Chunks;
+pub use tuner::{Chunks, Flow};
 pub use wire::{LONGEST_HEAD, Position, is_plain_transfer};

@@ -133,6 +133,10 @@ impl Outlet for ShmOutlet {
         self.queue.prepare();
     }
 
+    fn prepare_to_sleep(&mut self) -> bool {
+        self.queue.prepare_to_sleep()
+    }
+
     fn direct(&mut self, peer: PeerId) -> Result<Direct<'_>, Refusal> {
         self.queue.link(peer).map(|link| link.dma().map_or(Direct::Kernel(link), Direct::Dma))
     }
@@ -156,8 +160,8 @@ impl Inlet for Receiver {
         Receiver::poll(self, deliver)
     }
 
-    fn is_quiet(&self) -> bool {
-        self.is_quiet()
+    fn prepare_to_sleep(&mut self) -> bool {
+        Receiver::prepare_to_sleep(self)
     }
 
     fn sweep(&mut self) {

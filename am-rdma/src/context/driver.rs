@@ -128,12 +128,13 @@ impl<O: Outlet + Send, I: Inlet + Send> Drive for Driver<O, I> {
     }
 
     fn may_sleep(&mut self) -> bool {
-        let inlets = [self.origin.inlet(), self.target.inlet()];
-        let is_quiet = inlets.iter().all(|inlet| inlet.is_quiet());
-        if is_quiet {
-            inlets.into_iter().for_each(I::sweep);
+        let is_ready = self.origin.prepare_to_sleep()
+            & self.target.inlet().prepare_to_sleep()
+            & self.target.outlet().prepare_to_sleep();
+        if is_ready {
+            [self.origin.inlet(), self.target.inlet()].into_iter().for_each(I::sweep);
         }
-        is_quiet
+        is_ready
     }
 
     fn services(&mut self) -> &mut Services {

@@ -7,7 +7,7 @@ use crate::{Completion, Counter, Error};
 
 /// Polls from one look at the clock to the next.
 const POLLS_PER_LOOK: usize = 32;
-/// Room in a peer's channel ends no sleep.
+/// Room in a channel of the user's own ends no sleep.
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 
 impl Context {

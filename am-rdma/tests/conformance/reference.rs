@@ -6,6 +6,8 @@ use std::process::Command;
 
 use am_rdma::{Datatype, LongDouble, Op};
 
+use super::world::command_for;
+
 pub struct Table {
     pub size: usize,
     part: usize,
@@ -52,7 +54,7 @@ impl Reference {
             ])
             .status();
         assert!(compiled.unwrap().success());
-        let output = Command::new(program).output().unwrap().stdout;
+        let output = command_for(&program).output().unwrap().stdout;
         let (mut rest, mut tables) = (output.as_slice(), HashMap::new());
         while !rest.is_empty() {
             let mut line = String::new();

@@ -26,6 +26,8 @@ const RANK: &str = "CONFORMANCE_RANK";
 const FOLDER: &str = "CONFORMANCE_FOLDER";
 /// Another seed for the refusals and the scenarios' own choices.
 const SEED: &str = "CONFORMANCE_SEED";
+/// What runs this target's programs, where the kernel cannot.
+const EMULATOR: &str = "CONFORMANCE_EMULATOR";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Over {
@@ -89,8 +91,16 @@ impl Shape {
     }
 }
 
+/// The command for a program that was compiled for the same processor as this one.
+pub fn command_for(program: &Path) -> Command {
+    let Some(emulator) = env::var_os(EMULATOR) else { return Command::new(program) };
+    let mut command = Command::new(emulator);
+    command.arg(program);
+    command
+}
+
 fn run_process(test: &str, index: usize, folder: &Path) {
-    let output = Command::new(env::current_exe().unwrap())
+    let output = command_for(&env::current_exe().unwrap())
         .args(["--exact", test.split_once("::").unwrap().1, "--nocapture"])
         .envs([(RANK, index.to_string().as_ref()), (FOLDER, folder.as_os_str())])
         .envs([

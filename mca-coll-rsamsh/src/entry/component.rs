@@ -25,7 +25,11 @@ pub static mut mca_coll_rsamsh_component: mca_coll_base_component_t = mca_coll_b
     collm_version: mca_base_component_t {
         mca_open_component: Some(open),
         mca_close_component: Some(close),
-        ..component::header("ompi", "coll", [2, RSAMSH_COLL_API_MINOR as c_int])
+        ..component::header(
+            "ompi",
+            "coll",
+            [RSAMSH_COLL_API_MAJOR as c_int, RSAMSH_COLL_API_MINOR as c_int],
+        )
     },
     collm_data: mca_base_component_data_t { param_field: 0, reserved: [0; _] },
     collm_init_query: Some(init),

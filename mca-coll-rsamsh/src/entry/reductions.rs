@@ -4,6 +4,7 @@ use std::ffi::{c_int, c_void};
 
 use engine::{Action, Datatype as Element, Op};
 use opal::call_collective;
+use opal::counts::Count;
 use opal::reduction::{Basic, Operator};
 use opal_sys::{
     mca_coll_base_module_t as Module, ompi_communicator_t as Comm, ompi_datatype_t as Datatype,
@@ -21,7 +22,7 @@ use crate::team::Result;
 pub struct Arguments {
     pub input: *const c_void,
     pub result: *mut c_void,
-    pub count: c_int,
+    pub count: Count,
     pub datatype: *mut Datatype,
     pub op: *mut RawOp,
     action: Action,
@@ -34,7 +35,7 @@ impl Arguments {
     unsafe fn new(
         input: *const c_void,
         result: *mut c_void,
-        count: c_int,
+        count: Count,
         datatype: *mut Datatype,
         op: *mut RawOp,
     ) -> Option<Self> {
@@ -117,7 +118,7 @@ pub unsafe extern "C" fn barrier(comm: *mut Comm, module: *mut Module) -> c_int 
 pub unsafe extern "C" fn reduce(
     input: *const c_void,
     result: *mut c_void,
-    count: c_int,
+    count: Count,
     datatype: *mut Datatype,
     op: *mut RawOp,
     root: c_int,
@@ -145,7 +146,7 @@ pub unsafe extern "C" fn reduce(
 pub unsafe extern "C" fn allreduce(
     input: *const c_void,
     result: *mut c_void,
-    count: c_int,
+    count: Count,
     datatype: *mut Datatype,
     op: *mut RawOp,
     comm: *mut Comm,

@@ -5,6 +5,7 @@
 use std::ffi::{c_int, c_void};
 
 use opal::call_collective;
+use opal::counts::{Array, Count, PerRank};
 use opal::datatype::{Elements, Packer, Unpacker};
 use opal_sys::{
     mca_coll_base_module_t as Module, ompi_communicator_t as Comm, ompi_datatype_t as Datatype,
@@ -21,7 +22,7 @@ use crate::transfer::Transfer;
 #[derive(Clone, Copy)]
 pub struct Buffer {
     pub address: *mut c_void,
-    pub count: c_int,
+    pub count: Count,
     pub datatype: *mut Datatype,
 }
 
@@ -29,7 +30,7 @@ impl Buffer {
     /// # Safety
     /// Unless it is `MPI_IN_PLACE` or is never used, it must be as MPI demands for that use.
     #[inline(always)]
-    pub unsafe fn new(address: *const c_void, count: c_int, datatype: *mut Datatype) -> Self {
+    pub unsafe fn new(address: *const c_void, count: Count, datatype: *mut Datatype) -> Self {
         Self { address: address.cast_mut(), count, datatype }
     }
 
@@ -63,7 +64,7 @@ impl Buffer {
 
     /// So many elements, from an index on.
     #[inline(always)]
-    fn block(self, index: isize, count: c_int) -> Self {
+    fn block(self, index: isize, count: Count) -> Self {
         Self {
             address: self.address.wrapping_byte_offset(index * self.elements().extent()),
             count,
@@ -80,13 +81,9 @@ impl Buffer {
     /// # Safety
     /// If the result is used, both arrays must have an entry for each rank.
     #[inline(always)]
-    unsafe fn uneven(
-        self,
-        counts: *const c_int,
-        displacements: *const c_int,
-    ) -> impl Fn(usize) -> Self {
+    unsafe fn uneven(self, counts: PerRank, displacements: PerRank) -> impl Fn(usize) -> Self {
         // SAFETY: the caller's promise.
-        move |rank| unsafe { self.block(*displacements.add(rank) as isize, *counts.add(rank)) }
+        move |rank| unsafe { self.block(displacements.at(rank), counts.at(rank) as Count) }
     }
 }
 
@@ -169,7 +166,7 @@ fn exchange(
 
 pub unsafe extern "C" fn bcast(
     address: *mut c_void,
-    count: c_int,
+    count: Count,
     datatype: *mut Datatype,
     root: c_int,
     comm: *mut Comm,
@@ -213,26 +210,26 @@ macro_rules! entries {
 type From = *const c_void;
 type Into = *mut c_void;
 type Type = *mut Datatype;
-type Each = *const c_int;
+type Each = PerRank;
 
 entries! {
-    gather, coll_gather, coll_gather_module(from: From, count: c_int, given: Type, into: Into, room: c_int, wanted: Type, root: c_int),
+    gather, coll_gather, coll_gather_module(from: From, count: Count, given: Type, into: Into, room: Count, wanted: Type, root: c_int),
         unless Buffer::new(from, count, given).unless_in_place().unwrap_or(Buffer::new(into, room, wanted)).is_empty() =>
         |formed| collect(formed, Buffer::new(from, count, given), Buffer::new(into, room, wanted).even(), Some(root as usize));
-    gatherv, coll_gatherv, coll_gatherv_module(from: From, count: c_int, given: Type, into: Into, rooms: Each, places: Each, wanted: Type, root: c_int) =>
+    gatherv, coll_gatherv, coll_gatherv_module(from: From, count: Count, given: Type, into: Into, rooms: Each, places: Each, wanted: Type, root: c_int) =>
         |formed| collect(formed, Buffer::new(from, count, given), Buffer::new(into, 0, wanted).uneven(rooms, places), Some(root as usize));
-    allgather, coll_allgather, coll_allgather_module(from: From, count: c_int, given: Type, into: Into, room: c_int, wanted: Type),
+    allgather, coll_allgather, coll_allgather_module(from: From, count: Count, given: Type, into: Into, room: Count, wanted: Type),
         unless Buffer::new(into, room, wanted).is_empty() =>
         |formed| collect(formed, Buffer::new(from, count, given), Buffer::new(into, room, wanted).even(), None);
-    allgatherv, coll_allgatherv, coll_allgatherv_module(from: From, count: c_int, given: Type, into: Into, rooms: Each, places: Each, wanted: Type),
+    allgatherv, coll_allgatherv, coll_allgatherv_module(from: From, count: Count, given: Type, into: Into, rooms: Each, places: Each, wanted: Type),
         unless Buffer::new(into, 1, wanted).is_empty() =>
         |formed| collect(formed, Buffer::new(from, count, given), Buffer::new(into, 0, wanted).uneven(rooms, places), None);
-    scatter, coll_scatter, coll_scatter_module(from: From, count: c_int, given: Type, into: Into, room: c_int, wanted: Type, root: c_int),
+    scatter, coll_scatter, coll_scatter_module(from: From, count: Count, given: Type, into: Into, room: Count, wanted: Type, root: c_int),
         unless Buffer::new(into, room, wanted).unless_in_place().unwrap_or(Buffer::new(from, count, given)).is_empty() =>
         |formed| distribute(formed, Buffer::new(from, count, given).even(), Buffer::new(into, room, wanted), root as usize);
-    scatterv, coll_scatterv, coll_scatterv_module(from: From, counts: Each, starts: Each, given: Type, into: Into, room: c_int, wanted: Type, root: c_int) =>
+    scatterv, coll_scatterv, coll_scatterv_module(from: From, counts: Each, starts: Each, given: Type, into: Into, room: Count, wanted: Type, root: c_int) =>
         |formed| distribute(formed, Buffer::new(from, 0, given).uneven(counts, starts), Buffer::new(into, room, wanted), root as usize);
-    alltoall, coll_alltoall, coll_alltoall_module(from: From, count: c_int, given: Type, into: Into, room: c_int, wanted: Type) =>
+    alltoall, coll_alltoall, coll_alltoall_module(from: From, count: Count, given: Type, into: Into, room: Count, wanted: Type) =>
         |formed| exchange(formed, Buffer::new(from, count, given).unless_in_place().map(Buffer::even), Buffer::new(into, room, wanted).even());
     alltoallv, coll_alltoallv, coll_alltoallv_module(from: From, counts: Each, starts: Each, given: Type, into: Into, rooms: Each, places: Each, wanted: Type) =>
         |formed| {

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use config::Counter;
 use opal::communicator::Communicator;
+use opal::counts::Unit;
 use opal::output::{diagnose, explain};
 use opal::window::{Finalizing, Win};
 use opal::{component, obstacle};
@@ -25,7 +26,7 @@ const PRIORITY: c_int = 110;
 pub static mut mca_osc_rsamsh_component: ompi_osc_base_component_t = ompi_osc_base_component_t {
     osc_version: mca_base_component_t {
         mca_open_component: Some(component::open),
-        ..component::header("ompi", "osc", [3, 0])
+        ..component::header("ompi", "osc", [RSAMSH_OSC_API_MAJOR as c_int, 0])
     },
     osc_data: mca_base_component_data_t { param_field: 0, reserved: [0; _] },
     osc_init: Some(init),
@@ -76,7 +77,7 @@ unsafe extern "C" fn query(
     _: *mut ompi_win_t,
     _: *mut *mut c_void,
     _size: usize,
-    _unit: c_int,
+    _unit: Unit,
     communicator: *mut ompi_communicator_t,
     _: *mut opal_info_t,
     flavor: c_int,
@@ -92,7 +93,7 @@ unsafe extern "C" fn select(
     win: *mut ompi_win_t,
     base: *mut *mut c_void,
     size: usize,
-    unit: c_int,
+    unit: Unit,
     communicator: *mut ompi_communicator_t,
     info: *mut opal_info_t,
     raw_flavor: c_int,

@@ -4,6 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
 use engine::{Action, Datatype as Element, Kind, Op};
+use opal::counts::Count;
 use opal::datatype::{Elements, Packer, Unpacker, plain_size};
 use opal::reduction::{Basic, Operator};
 use opal::window::Win;
@@ -19,7 +20,7 @@ use crate::operation::{self, Operation, Piece};
 use crate::window::Target;
 
 /// An address, a count and a datatype.
-type Buffer = (*const c_void, c_int, *mut Datatype);
+type Buffer = (*const c_void, Count, *mut Datatype);
 
 // Each of these is safe for the arguments of a call from Open MPI, which the program keeps valid until a flush.
 
@@ -39,7 +40,7 @@ unsafe fn unpacker((address, count, datatype): Buffer) -> Unpacker {
 unsafe fn target(
     rank: c_int,
     displacement: isize,
-    count: c_int,
+    count: Count,
     datatype: *mut Datatype,
 ) -> Target {
     // SAFETY: see above.
@@ -56,7 +57,7 @@ unsafe fn operands(origin: Buffer, operator: Operator) -> Packer {
 
 /// The length of each of these buffers, if they are alike and have no gaps.
 #[inline(always)]
-unsafe fn plain_len<const N: usize>(buffers: [(c_int, *mut Datatype); N]) -> Option<usize> {
+unsafe fn plain_len<const N: usize>(buffers: [(Count, *mut Datatype); N]) -> Option<usize> {
     let (count, datatype) = buffers[0];
     buffers.iter().all(|other| *other == buffers[0]).then_some(())?;
     // SAFETY: see above.
@@ -146,8 +147,8 @@ macro_rules! entry {
 }
 
 entry!(put and rput, rank, displacement, win: (
-    origin: *const c_void, origin_count: c_int, origin_type: *mut Datatype,
-    rank: c_int, displacement: isize, count: c_int, datatype: *mut Datatype
+    origin: *const c_void, origin_count: Count, origin_type: *mut Datatype,
+    rank: c_int, displacement: isize, count: Count, datatype: *mut Datatype
 ), {
     let len = plain_len([(origin_count, origin_type), (count, datatype)])?;
     (piece(Kind::Put, origin, null_mut(), len), len)
@@ -157,8 +158,8 @@ entry!(put and rput, rank, displacement, win: (
 });
 
 entry!(get and rget, rank, displacement, win: (
-    origin: *mut c_void, origin_count: c_int, origin_type: *mut Datatype,
-    rank: c_int, displacement: isize, count: c_int, datatype: *mut Datatype
+    origin: *mut c_void, origin_count: Count, origin_type: *mut Datatype,
+    rank: c_int, displacement: isize, count: Count, datatype: *mut Datatype
 ), {
     let len = plain_len([(origin_count, origin_type), (count, datatype)])?;
     (piece(Kind::Get, null_mut(), origin, len), len)
@@ -168,8 +169,8 @@ entry!(get and rget, rank, displacement, win: (
 });
 
 entry!(accumulate and raccumulate, rank, displacement, win: (
-    origin: *const c_void, origin_count: c_int, origin_type: *mut Datatype,
-    rank: c_int, displacement: isize, count: c_int, datatype: *mut Datatype, op: *mut RawOp
+    origin: *const c_void, origin_count: Count, origin_type: *mut Datatype,
+    rank: c_int, displacement: isize, count: Count, datatype: *mut Datatype, op: *mut RawOp
 ), {
     let len = plain_len([(origin_count, origin_type), (count, datatype)])?;
     (piece(vector(datatype, op, false)?, origin, null_mut(), len), len)
@@ -180,9 +181,9 @@ entry!(accumulate and raccumulate, rank, displacement, win: (
 });
 
 entry!(get_accumulate and rget_accumulate, rank, displacement, win: (
-    origin: *const c_void, origin_count: c_int, origin_type: *mut Datatype,
-    result: *mut c_void, result_count: c_int, result_type: *mut Datatype,
-    rank: c_int, displacement: isize, count: c_int, datatype: *mut Datatype, op: *mut RawOp
+    origin: *const c_void, origin_count: Count, origin_type: *mut Datatype,
+    result: *mut c_void, result_count: Count, result_type: *mut Datatype,
+    rank: c_int, displacement: isize, count: Count, datatype: *mut Datatype, op: *mut RawOp
 ), {
     let (kind, target) = (vector(datatype, op, true)?, (count, datatype));
     let given = if operation::has_input(kind) { (origin_count, origin_type) } else { target };

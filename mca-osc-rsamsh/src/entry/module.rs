@@ -2,6 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 
+use opal::counts::Unit;
 use opal::window::{Finalizing, Win};
 use opal_sys::{OPAL_SUCCESS, RSAMSH_PROC_NULL, ompi_osc_base_module_t, ompi_win_t as RawWin};
 
@@ -45,13 +46,13 @@ unsafe extern "C" fn shared_query(
     win: *mut RawWin,
     rank: c_int,
     size: *mut usize,
-    unit: *mut c_int,
+    unit: *mut Unit,
     base: *mut c_void,
 ) -> c_int {
     // SAFETY: these are Open MPI's arguments, and `base` is the place of a pointer.
     code(unsafe {
         window(win).query((rank != RSAMSH_PROC_NULL).then_some(rank as usize)).map(|found| {
-            (*base.cast(), *size, *unit) = (found.0, found.1, found.2 as c_int);
+            (*base.cast(), *size, *unit) = (found.0, found.1, found.2 as Unit);
         })
     })
 }

@@ -7,6 +7,7 @@ use opal::datatype::{Elements, Runs};
 use opal::window::Win;
 use opal_sys::ompi_request_t;
 use runtime::COUNTS;
+use shm::UNCACHED_MIN;
 
 use super::{Flavor, Reach, Window};
 use crate::epochs::Access;
@@ -47,7 +48,7 @@ impl Window {
     }
 
     /// The fast path of every data call, for `len` bytes that have no gaps at either end. Unless it `SHIPS`, it only
-    /// takes mapped memory. Whatever is wrong, would wait or is new, it leaves to [`Self::issue`].
+    /// takes mapped memory, and no long put. Whatever is wrong, would wait or is new, it leaves to [`Self::issue`].
     #[inline(always)]
     pub fn issue_piece<const SHIPS: bool>(
         &self,
@@ -57,21 +58,30 @@ impl Window {
         len: usize,
     ) -> Option<()> {
         let member = self.members.get(rank).filter(|_| self.epochs.is_open(rank))?;
-        let Reach { memory, control, .. } = member.reach.get()?;
+        let reach @ Reach { memory, control, .. } = member.reach.get()?;
         let offset = displacement.checked_mul(member.card.unit)? as usize;
         (len > 0 && offset.checked_add(len)? <= memory.len()).then_some(())?;
         let Some(mut cells) = memory.mapped(offset, len) else {
-            return SHIPS.then(|| self.ship_piece(rank, memory, offset, piece, len));
+            SHIPS.then_some(())?;
+            self.ship_piece(rank, memory, offset, piece, len);
+            return Some(());
         };
-        let is_brief = len <= LOCKED_MAX || !matches!(piece.kind, Kind::Vector(_));
-        (is_brief
-            && mapped::try_work(
+        let is_done = match piece.kind {
+            Kind::Vector(_) if len > LOCKED_MAX => false,
+            Kind::Put if len >= UNCACHED_MIN && !SHIPS => false,
+            // The target is about to read it, and gets it sooner from memory than from a distant cache.
+            Kind::Put if len >= UNCACHED_MIN && self.epochs.is_active(rank) && reach.is_far() => {
+                cells.put_uncached(piece.input[0]);
+                true
+            }
+            _ => mapped::try_work(
                 &mut cells,
                 (0..len).into(),
                 &mut piece,
                 &control.accumulate_lock(memory.lock),
-            ))
-        .then(|| {
+            ),
+        };
+        is_done.then(|| {
             COUNTS.raise(mapped_counter(piece.kind), opal::progress::uses_threads().load(Relaxed))
         })
     }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use config::{Cause, Diagnosis};
-use shm::{Link, Place, Region};
+use runtime::Gate;
+use shm::{Distance, Link, Place, Region};
 
 use super::Window;
 use crate::control::Control;
@@ -20,6 +21,19 @@ pub struct Reach {
     pub memory: Memory,
     /// The own rank has none.
     link: Option<Arc<Link>>,
+    /// With its count of exposures at the last sample.
+    distance: Gate<(Distance, u64)>,
+}
+
+impl Reach {
+    /// Whether the member shares no cache with this rank. Only its fences and posts show that.
+    pub fn is_far(&self) -> bool {
+        self.link.is_some()
+            && self.distance.try_enter().is_some_and(|mut state| {
+                let (distance, seen) = &mut *state;
+                distance.is_far_by(|| std::mem::replace(seen, self.control.exposures()) != *seen)
+            })
+    }
 }
 
 impl Window {
@@ -44,7 +58,9 @@ impl Window {
         };
         // SAFETY: the card names what its member has opened, and the link or the segment is kept beside it.
         let memory = unsafe { Memory::new(self.runtime, owner, address, len) };
+        let distance = Distance::new(self.runtime.settings.far_latency);
         Ok(member.reach.get_or_init(|| Reach {
+            distance: Gate::new(self.runtime.threading, (distance, 0)),
             control: Control::new(control, ranks),
             memory,
             link,

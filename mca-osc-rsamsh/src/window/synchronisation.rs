@@ -51,11 +51,15 @@ impl Window {
 
     pub fn fence(&self, opens: bool) -> Result {
         self.epochs.fence(opens)?;
+        if opens {
+            self.control.note_exposure();
+        }
         self.finish_all().and(self.barrier())
     }
 
     pub fn post(&self, origins: &[usize], is_checked: bool) -> Result {
         self.epochs.post(origins.len())?;
+        self.control.note_exposure();
         for &origin in origins.iter().filter(|_| is_checked) {
             self.signal(origin, self.reach(origin)?.control.posts(self.rank));
         }

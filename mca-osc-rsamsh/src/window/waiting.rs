@@ -8,8 +8,6 @@ use shm::{EventCount, Refusal, Words};
 use super::Window;
 use crate::error::{Error, Result};
 
-/// A waiter polls so often before it asks to be woken. That is too short for it to have begun to sleep.
-const POLLS_UNENLISTED: u32 = 100;
 const POLLS_PER_LOOK: u32 = 256;
 /// A wait that has lasted this long connects to all members, since only a link tells of a death.
 const CHECK_INTERVAL: Duration = Duration::from_millis(200);
@@ -25,15 +23,7 @@ impl Window {
         is_done: impl Fn() -> bool,
         announce: impl Fn(bool),
     ) -> Result {
-        if is_done() {
-            return Ok(());
-        }
-        let mut polls = 0;
-        self.runtime.wait_until(|| {
-            polls += 1;
-            is_done() || polls > POLLS_UNENLISTED
-        });
-        if is_done() {
+        if is_done() || self.runtime.wait_awake(&is_done) {
             return Ok(());
         }
         announce(true);

@@ -84,6 +84,12 @@ impl Incoming {
         request.set_key(self.posted.push(pattern, receive));
     }
 
+    /// Whether the newest receive has room for about this many bytes, as it is in a halo exchange.
+    #[inline(always)]
+    pub fn awaits_about(&self, len: usize) -> bool {
+        self.posted.newest().is_some_and(|receive| receive.room.room() >= len / 2)
+    }
+
     /// Takes the oldest receive for a message out of the queue, passing over those that ob1 has matched.
     #[inline(always)]
     fn take_receive(&mut self, envelope: Envelope) -> Option<Receive> {

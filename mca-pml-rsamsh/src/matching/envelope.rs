@@ -10,7 +10,7 @@ const ANY_SOURCE: u64 = (u16::MAX as u64) << 32;
 pub(super) const WILDCARDS: [u64; 4] = [0, ANY_TAG, ANY_SOURCE, ANY_TAG | ANY_SOURCE];
 
 /// A context, a source and a tag in one word. In a receive's pattern, a field of all ones is a wildcard.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, FromBytes, Immutable, IntoBytes)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
 #[repr(transparent)]
 pub struct Envelope(u64);
 
@@ -44,6 +44,13 @@ impl Envelope {
     #[inline(always)]
     pub fn tag(self) -> i32 {
         self.0 as i32
+    }
+
+    /// Its place among so many. This is Fibonacci hashing, under which tags in a row seldom collide.
+    #[inline(always)]
+    pub(super) fn bucket(self, buckets: usize) -> usize {
+        ((u128::from(self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15)) * buckets as u128) >> u64::BITS)
+            as usize
     }
 
     /// Which of [`WILDCARDS`] a pattern has.

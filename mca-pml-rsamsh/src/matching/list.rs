@@ -1,16 +1,16 @@
 //! A list in order of arrival, with indexes that find the oldest entry under a key.
 //!
-//! An index costs nothing until it is asked. It then takes in the entries that it lacks, each just once.
+//! An index costs nothing until it is asked. It then takes in the entries that it lacks, or all if it must grow. It
+//! is a hash table that is chained through the entries, which is a tenth to a fifth faster than a `HashMap` beside them.
 
-use std::collections::hash_map::Entry;
-
-use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use super::Envelope;
 
 /// No entry.
 const END: u32 = u32::MAX;
+/// An index grows to have at least this many.
+const BUCKETS_PER_ENTRY: usize = 4;
 
 #[derive(Clone, Copy)]
 struct Links {
@@ -26,16 +26,26 @@ struct Node<T, const INDEXES: usize> {
     order: Links,
     /// In each index that has it, the circle of entries with its key.
     circles: [Links; INDEXES],
+    /// Where it is the oldest of its circle, the oldest of the next circle in its bucket.
+    chains: [u32; INDEXES],
     value: T,
 }
 
 #[derive(Default)]
 struct Index {
-    oldest: FxHashMap<Envelope, u32>,
+    /// The oldest entry of the first circle in each. There are none, or a power of two.
+    buckets: Vec<u32>,
     /// It has exactly the entries whose numbers are below this.
     bound: u64,
     /// A bit for each kind of pattern that may be among the keys.
     kinds: u8,
+}
+
+/// What points to the oldest entry of a circle.
+#[derive(Clone, Copy)]
+enum Link {
+    Bucket(usize),
+    After(u32),
 }
 
 /// The key of an entry in the index `kind` is its envelope, widened to that kind.
@@ -69,8 +79,14 @@ impl<T, const INDEXES: usize> List<T, INDEXES> {
     #[inline(always)]
     pub fn push(&mut self, envelope: Envelope, value: T) -> usize {
         let (number, order) = (self.count, Links { older: self.ends.older, newer: END });
-        let key =
-            self.nodes.insert(Node { envelope, number, order, circles: [UNLINKED; _], value });
+        let key = self.nodes.insert(Node {
+            envelope,
+            number,
+            order,
+            circles: [UNLINKED; _],
+            chains: [END; _],
+            value,
+        });
         assert!(key < END as usize, "a queue has fewer than four billion entries");
         self.count += 1;
         self.order(order.older).newer = key as u32;
@@ -81,6 +97,11 @@ impl<T, const INDEXES: usize> List<T, INDEXES> {
     #[inline(always)]
     pub fn get(&mut self, key: usize) -> Option<(Envelope, &mut T)> {
         self.nodes.get_mut(key).map(|node| (node.envelope, &mut node.value))
+    }
+
+    #[inline(always)]
+    pub fn newest(&self) -> Option<&T> {
+        self.nodes.get(self.ends.older as usize).map(|node| &node.value)
     }
 
     #[inline(always)]
@@ -119,12 +140,13 @@ impl<T, const INDEXES: usize> List<T, INDEXES> {
         if !self.is_indexed(kind) {
             self.update(kind);
         }
-        let Index { oldest, kinds, .. } = &self.indexes[kind];
+        let kinds = self.indexes[kind].kinds;
         let found =
-            keys.filter(|key| kinds & 1 << key.kind() != 0).filter_map(|key| oldest.get(&key));
+            keys.filter(|key| kinds & 1 << key.kind() != 0).map(|key| self.seek(kind, key).1);
         let number = |key: usize| self.nodes[key].number;
         found
-            .map(|key| *key as usize)
+            .filter(|key| *key != END)
+            .map(|key| key as usize)
             .reduce(|one, other| if number(one) < number(other) { one } else { other })
     }
 
@@ -137,50 +159,87 @@ impl<T, const INDEXES: usize> List<T, INDEXES> {
         std::iter::successors(Some(oldest), next).find(|key| fits(&self.nodes[*key].value))
     }
 
+    /// The link to the circle of `envelope`, and its oldest entry, or else the last link of its bucket and [`END`].
+    #[inline(always)]
+    fn seek(&self, kind: usize, envelope: Envelope) -> (Link, u32) {
+        let buckets = &self.indexes[kind].buckets;
+        let bucket = envelope.bucket(buckets.len());
+        let (mut link, mut key) = (Link::Bucket(bucket), buckets[bucket]);
+        while let Some(node) =
+            self.nodes.get(key as usize).filter(|node| node.envelope.widened(kind) != envelope)
+        {
+            (link, key) = (Link::After(key), node.chains[kind]);
+        }
+        (link, key)
+    }
+
+    #[inline(always)]
+    fn set(&mut self, kind: usize, link: Link, key: u32) {
+        match link {
+            Link::Bucket(at) => self.indexes[kind].buckets[at] = key,
+            Link::After(other) => self.nodes[other as usize].chains[kind] = key,
+        }
+    }
+
     fn update(&mut self, kind: usize) {
-        let (index, nodes) = (&mut self.indexes[kind], &mut self.nodes);
-        let (mut next, mut older) = (END, self.ends.older);
-        while let Some(node) = nodes.get(older as usize).filter(|node| node.number >= index.bound) {
+        let index = &mut self.indexes[kind];
+        let buckets = (BUCKETS_PER_ENTRY * self.nodes.len()).next_power_of_two();
+        if index.buckets.len() < buckets {
+            (index.buckets, index.bound) = (vec![END; buckets], 0);
+        }
+        let has_none = self
+            .nodes
+            .get(self.ends.newer as usize)
+            .is_some_and(|oldest| oldest.number >= index.bound);
+        let (mut next, mut older) =
+            if has_none { (self.ends.newer, END) } else { (END, self.ends.older) };
+        while let Some(node) =
+            self.nodes.get(older as usize).filter(|node| node.number >= index.bound)
+        {
             (next, older) = (older, node.order.older);
         }
         index.bound = self.count;
-        if index.oldest.is_empty() {
+        if older == END {
             index.kinds = 0;
         }
-        while let Some(node) = nodes.get_mut(next as usize) {
-            let key = std::mem::replace(&mut next, node.order.newer);
-            let envelope = node.envelope.widened(kind);
-            index.kinds |= 1 << envelope.kind();
-            match index.oldest.entry(envelope) {
-                Entry::Vacant(place) => {
-                    place.insert(key);
-                    node.circles[kind] = Links { older: key, newer: key };
-                }
-                Entry::Occupied(place) => {
-                    let oldest = *place.get();
-                    let newest =
-                        std::mem::replace(&mut nodes[oldest as usize].circles[kind].older, key);
-                    nodes[newest as usize].circles[kind].newer = key;
-                    nodes[key as usize].circles[kind] = Links { older: newest, newer: oldest };
-                }
-            }
+        while let Some(node) = self.nodes.get(next as usize) {
+            self.index(kind, std::mem::replace(&mut next, node.order.newer));
         }
+    }
+
+    #[inline(always)]
+    fn index(&mut self, kind: usize, key: u32) {
+        let envelope = self.nodes[key as usize].envelope.widened(kind);
+        self.indexes[kind].kinds |= 1 << envelope.kind();
+        let circle = match self.seek(kind, envelope) {
+            (link, END) => {
+                self.set(kind, link, key);
+                Links { older: key, newer: key }
+            }
+            (_, oldest) => {
+                let newest =
+                    std::mem::replace(&mut self.nodes[oldest as usize].circles[kind].older, key);
+                self.nodes[newest as usize].circles[kind].newer = key;
+                Links { older: newest, newer: oldest }
+            }
+        };
+        let node = &mut self.nodes[key as usize];
+        (node.circles[kind], node.chains[kind]) = (circle, END);
     }
 
     #[inline(never)]
     fn unindex(&mut self, kind: usize, key: usize) {
-        let (node, oldest) = (&self.nodes[key], &mut self.indexes[kind].oldest);
-        let (envelope, Links { older, newer }) = (node.envelope.widened(kind), node.circles[kind]);
-        if newer as usize == key {
-            oldest.remove(&envelope);
-            return;
-        }
-        self.nodes[older as usize].circles[kind].newer = newer;
-        self.nodes[newer as usize].circles[kind].older = older;
-        oldest.entry(envelope).and_modify(|oldest| {
-            if *oldest as usize == key {
-                *oldest = newer;
+        let node = &self.nodes[key];
+        let (Links { older, newer }, mut successor) = (node.circles[kind], node.chains[kind]);
+        let (link, oldest) = self.seek(kind, node.envelope.widened(kind));
+        if newer as usize != key {
+            self.nodes[older as usize].circles[kind].newer = newer;
+            self.nodes[newer as usize].circles[kind].older = older;
+            if oldest as usize != key {
+                return;
             }
-        });
+            self.nodes[newer as usize].chains[kind] = std::mem::replace(&mut successor, newer);
+        }
+        self.set(kind, link, successor);
     }
 }

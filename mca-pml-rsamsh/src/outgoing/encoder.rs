@@ -1,7 +1,7 @@
 //! Writing a send into its peer's ring, by the protocol that suits it.
 
 use config::{Counter, Settings};
-use engine::Chunks;
+use engine::{Chunks, Flow};
 use opal::datatype::Packer;
 use runtime::COUNTS;
 use shm::{INLINE, PeerId, Refusal, Sender, Source};
@@ -21,6 +21,7 @@ pub struct Message {
     /// What has yet to go, of `len` bytes.
     pub data: Packer,
     pub len: usize,
+    pub flow: Flow,
     pub is_synchronous: bool,
     /// Its caller waits for it, and cannot cancel it.
     pub is_blocking: bool,
@@ -72,7 +73,7 @@ impl Encoder {
     /// Sends an eager message, in pieces that its receiver copies out while the next are copied in.
     #[inline(always)]
     pub fn send_eager(&mut self, message: &mut Message) -> Result<(), Refusal> {
-        let piece = self.chunks.pushed_size(message.len);
+        let piece = self.chunks.size_for(message.len, message.flow);
         if !message.is_begun && message.len <= piece {
             match self.send_whole(message) {
                 Err(Refusal::Starved) => {}
@@ -128,7 +129,7 @@ impl Encoder {
         key: usize,
         left: usize,
     ) -> Result<usize, Refusal> {
-        let piece = self.chunks.pushed_size(message.len).min(left);
+        let piece = self.chunks.size_for(message.len, message.flow).min(left);
         self.send_some(message.to, DATA, key.as_bytes(), &mut message.data, piece)
     }
 

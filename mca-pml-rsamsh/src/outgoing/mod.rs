@@ -21,6 +21,8 @@ pub use encoder::Message;
 
 /// How many pieces of cleared transfers go to a peer between two polls, so that an exchange packs and unpacks in turn.
 const PIECES_PER_FLUSH: usize = 2;
+/// After so many sends have joined a backlog, it is tried again, since a long burst has no poll in it.
+const SENDS_PER_RETRY: usize = 16;
 
 /// What holds a send's data.
 pub enum Owner {
@@ -110,8 +112,12 @@ impl Outgoing {
         }
         let key = self.sends.insert(Send { message, stage: Stage::Queued, owner });
         if is_eager || self.has_queued(to) || self.advance(key).is_err() {
-            self.backlog(to).queued.push_back(key);
             COUNTS.add(Counter::QueuedSends, 1);
+            let queued = &mut self.backlog(to).queued;
+            queued.push_back(key);
+            if queued.len().is_multiple_of(SENDS_PER_RETRY) {
+                self.flush_queued(to);
+            }
         }
     }
 

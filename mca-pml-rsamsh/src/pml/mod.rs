@@ -14,7 +14,7 @@ use opal::pml::tables::Tables;
 use opal::process::{Name, Proc};
 use opal_sys::ompi_request_t;
 use runtime::{Client, Gate, Pass, PmlUse, Runtime};
-use shm::{Ends, PeerId, Receiver, Usage, lock};
+use shm::{Ends, PeerId, PollSet, Receiver, Usage, lock};
 
 use crate::incoming::{Fetch, Incoming};
 use crate::matching::Envelope;
@@ -205,8 +205,21 @@ impl Client for Pml {
         events
     }
 
-    fn is_quiet(&self) -> bool {
-        self.state.try_enter().is_some_and(|state| state.receiver.is_quiet())
+    fn prepare_to_sleep(&self) -> bool {
+        self.state.try_enter().is_some_and(|mut state| {
+            state.receiver.prepare_to_sleep() & state.outgoing.encoder.sender.prepare_to_sleep()
+        })
+    }
+
+    fn add_to(&self, set: &mut PollSet) -> bool {
+        self.state.try_enter().is_some_and(|state| {
+            let State { receiver, outgoing, is_held_off, .. } = &*state;
+            !is_held_off
+                && !outgoing.has_backlog()
+                && !outgoing.encoder.sender.would_prepare()
+                && outgoing.requests.ended.is_empty()
+                && receiver.add_to(set)
+        })
     }
 
     fn forget(&self, peer: PeerId) {

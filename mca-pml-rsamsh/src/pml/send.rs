@@ -4,6 +4,8 @@ use std::ffi::c_int;
 use std::time::Instant;
 
 use config::Counter;
+use engine::Flow;
+use opal::communicator::Communicator;
 use opal::pml::attached::Space;
 use opal::pml::call::{Call, Kind};
 use opal::pml::request::{Pending, Request, block};
@@ -40,8 +42,8 @@ impl Pml {
         let Some(mut state) = self.state.try_enter() else { return false };
         let Some(to) = state.destination(call) else { return false };
         let envelope = envelope(call);
-        let is_sent =
-            !state.outgoing.has_backlog() && state.outgoing.encoder.send_short(to, envelope, bytes);
+        let is_sent = !state.outgoing.has_queued(to)
+            && state.outgoing.encoder.send_short(to, envelope, bytes);
         if is_sent {
             COUNTS.raise_alone(Counter::PmlSends);
         }
@@ -64,10 +66,11 @@ impl Pml {
         COUNTS.raise_alone(Counter::PmlSends);
         let (envelope, data) = (envelope(call), call.packer());
         let (len, is_synchronous) = (data.len(), call.kind() == Kind::Synchronous);
+        let flow = Flow::new(state.incoming.awaits_about(len));
         let mut message =
-            Message { to, envelope, data, len, is_synchronous, is_blocking, is_begun: false };
+            Message { to, envelope, data, len, flow, is_synchronous, is_blocking, is_begun: false };
         if call.kind() == Kind::Buffered {
-            return Some(self.buffer(state, message).map(|()| None));
+            return Some(self.buffer(state, call.communicator, message).map(|()| None));
         }
         if state.outgoing.would_lend(runtime.node.arena(), &message) {
             Self::lend(runtime, state, message);
@@ -95,13 +98,18 @@ impl Pml {
 
     /// Sends a message at once, or else from a copy in the attached buffer.
     #[cold]
-    fn buffer(&self, mut state: Pass<'_, State>, mut message: Message) -> Result<(), c_int> {
+    fn buffer(
+        &self,
+        mut state: Pass<'_, State>,
+        communicator: Communicator,
+        mut message: Message,
+    ) -> Result<(), c_int> {
         // No piece may go before the copy is made, since that can fail.
         if state.outgoing.try_send_whole(&mut message) {
             return Ok(());
         }
         drop(state);
-        let (space, data) = Space::copy(message.data).ok_or(RSAMSH_ERR_BUFFER)?;
+        let (space, data) = Space::copy(communicator, message.data).ok_or(RSAMSH_ERR_BUFFER)?;
         let (outgoing, mut message) =
             (&mut self.state.enter().outgoing, Message { data, ..message });
         if outgoing.try_send(&mut message) {

@@ -4,7 +4,7 @@ use opal_sys::opal_datatype_t;
 use shm::{Layout, Run};
 
 use super::walk::Walk;
-use super::{CONTIGUOUS, DENSE};
+use super::{CONTIGUOUS, DENSE, has_flags};
 
 #[derive(Clone, Copy)]
 pub struct Elements {
@@ -44,8 +44,9 @@ impl Elements {
     /// Whether those lie in one piece.
     #[inline(always)]
     pub fn is_in_place(self) -> bool {
-        let flags = field!(self, flags);
-        flags & DENSE == DENSE || self.len() == 0 || (self.count == 1 && flags & CONTIGUOUS != 0)
+        // SAFETY: it is live.
+        let has = |flags| unsafe { has_flags(self.datatype, flags) };
+        has(DENSE) || self.len() == 0 || (self.count == 1 && has(CONTIGUOUS))
     }
 
     /// The offset of their lowest byte, and how far it is from there past the highest, unless that overflows.

@@ -11,8 +11,27 @@ use shm::{Scattered, Sink, Source};
 pub use elements::{Elements, Runs};
 use walk::Walk;
 
-const CONTIGUOUS: u16 = OPAL_DATATYPE_FLAG_CONTIGUOUS as u16;
-const DENSE: u16 = CONTIGUOUS | OPAL_DATATYPE_FLAG_NO_GAPS as u16;
+const CONTIGUOUS: u64 = OPAL_DATATYPE_FLAG_CONTIGUOUS as u64;
+const DENSE: u64 = CONTIGUOUS | OPAL_DATATYPE_FLAG_NO_GAPS as u64;
+const PREDEFINED: u64 = RSAMSH_DATATYPE_IS_PREDEFINED as u64;
+
+/// Whether it has all of these flags, whose width differs between the series.
+///
+/// # Safety
+/// `datatype` must be live.
+#[inline(always)]
+unsafe fn has_flags(datatype: *const opal_datatype_t, flags: u64) -> bool {
+    // SAFETY: the caller's promise.
+    u64::from(unsafe { (*datatype).flags }) & flags == flags
+}
+
+/// # Safety
+/// `datatype` must be live.
+#[inline(always)]
+pub(crate) unsafe fn is_predefined(datatype: *const opal_datatype_t) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { has_flags(datatype, PREDEFINED) }
+}
 
 /// Whether any number of its elements lie in one piece.
 ///
@@ -21,7 +40,7 @@ const DENSE: u16 = CONTIGUOUS | OPAL_DATATYPE_FLAG_NO_GAPS as u16;
 #[inline(always)]
 pub unsafe fn is_dense(datatype: *const opal_datatype_t) -> bool {
     // SAFETY: the caller's promise.
-    unsafe { (*datatype).flags & DENSE == DENSE }
+    unsafe { has_flags(datatype, DENSE) }
 }
 
 /// The size of an element, if it starts at its address and any number of them lie in one piece.

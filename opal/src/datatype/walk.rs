@@ -3,6 +3,8 @@
 use opal_sys::*;
 use shm::Run;
 
+use super::{CONTIGUOUS, has_flags};
+
 /// A loop of the description that is under way.
 struct Loop {
     first_step: usize,
@@ -30,12 +32,18 @@ impl Walk {
     #[inline(never)]
     pub unsafe fn new(lowest: isize, count: usize, datatype: *const opal_datatype_t) -> Box<Self> {
         // SAFETY: it is live, and these do not change once it is committed.
-        let (flags, size, start, extent, steps) = unsafe {
+        let (is_contiguous, size, start, extent, steps) = unsafe {
             let extent = (*datatype).ub - (*datatype).lb;
-            ((*datatype).flags, (*datatype).size, (*datatype).true_lb, extent, (*datatype).opt_desc)
+            (
+                has_flags(datatype, CONTIGUOUS),
+                (*datatype).size,
+                (*datatype).true_lb,
+                extent,
+                (*datatype).opt_desc,
+            )
         };
         // Elements that have gaps only between them are blocks themselves.
-        let count = if flags & OPAL_DATATYPE_FLAG_CONTIGUOUS as u16 != 0 { count } else { 0 };
+        let count = if is_contiguous { count } else { 0 };
         Box::new(Self {
             blocks: Run { start: start.wrapping_sub(lowest) as usize, size, stride: extent, count },
             passed: 0,

@@ -89,8 +89,7 @@ impl Call {
     #[inline(always)]
     pub(super) fn retain(&self) -> References {
         // SAFETY: it is live.
-        let flags = unsafe { (*self.datatype.cast::<opal_datatype_t>()).flags };
-        let is_predefined = i32::from(flags) & RSAMSH_DATATYPE_IS_PREDEFINED != 0;
+        let is_predefined = unsafe { datatype::is_predefined(self.datatype.cast()) };
         References::new(
             self.communicator,
             if is_predefined { ptr::null_mut() } else { self.datatype },

@@ -8,13 +8,12 @@ use static_assertions::const_assert_eq;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::segments::Exports;
-use super::socket::{self, Packet};
-use crate::address::{Nonce, nonce};
-use crate::arena::directory::Directory;
+use super::socket::{self, Contact, Packet};
+use crate::address::{Interconnect, Nonce, nonce};
 use crate::error::{Context, Error, NoSingleCopy};
 use crate::id::NEWS_BIT;
 use crate::journal::{Event, Journal};
-use crate::layout::{Home, Outbox, Shape, VERSION};
+use crate::layout::{Home, Inbox, Inboxes, Outbox, Shape, VERSION};
 use crate::link::Nearby;
 use crate::os::copier::Identity;
 use crate::os::credentials::Neighbour;
@@ -31,16 +30,19 @@ pub struct Greeting {
     token: Nonce,
     /// The bit by which that process is to announce its records.
     bell_bit: u64,
+    /// Those of a pooled ring.
     slots: usize,
+    /// Which inbox of the segment is that process's.
+    place: usize,
     identity: Identity,
 }
 
-const_assert_eq!(size_of::<Greeting>(), 168);
+const_assert_eq!(size_of::<Greeting>(), 176);
 const_assert_eq!(memoffset::offset_of!(Greeting, from), 0);
 
 /// What came with a greeting beside the peer's inbox.
 pub enum Remote {
-    Nearby(Nearby),
+    Nearby(Box<Nearby>),
     /// The connection on which that is mapped.
     Across(Arc<ScifEndpoint>),
 }
@@ -51,8 +53,10 @@ pub struct Local {
     pub settings: Settings,
     pub journal: Arc<Journal>,
     pub exports: Arc<Exports>,
-    directory: Directory,
+    pub home: Home,
     home_file: PrivateFd,
+    inboxes: Inboxes,
+    caller: Arc<PrivateFd>,
     /// What peers read to prove our process id.
     secret: Box<Nonce>,
 }
@@ -63,30 +67,41 @@ impl Local {
         address: Address,
         settings: &Settings,
         journal: Arc<Journal>,
-    ) -> Result<(Self, Home), Error> {
+    ) -> Result<Self, Error> {
         let (home, home_file) =
-            Home::create(address.lanes(), settings.bulk_size).trying_to("make shared memory")?;
+            Home::create(address.lanes(), settings.ring_slots, settings.bulk_size)
+                .trying_to("make shared memory")?;
+        let caller = socket::open_caller().trying_to("make a socket")?.into();
         let (settings, secret) = (settings.clone(), Box::new(nonce()?));
-        let (exports, directory) = (Arc::default(), home.directory());
-        Ok((Self { address, settings, journal, exports, directory, home_file, secret }, home))
+        let (exports, inboxes) = Default::default();
+        Ok(Self { address, settings, journal, exports, home, home_file, inboxes, caller, secret })
     }
 
-    /// The shape of an inbox with this many slots in a ring, and bytes in a pool.
-    pub fn shape(&self, slots: usize, pool_len: usize) -> Shape {
-        Shape::new(slots, self.address.lanes(), pool_len)
+    /// An inbox for a new peer, and the descriptor of its segment.
+    pub fn inbox(&mut self, way: Interconnect) -> Result<(Inbox, Arc<PrivateFd>), Error> {
+        let (slots, lanes) = (self.settings.ring_slots, self.address.lanes());
+        let made = match way {
+            Interconnect::Memory => self.inboxes.take(Shape::nearby(slots, lanes)),
+            // Registering pins memory, so a pair's buffers are only what keeps a stream going.
+            Interconnect::Scif => {
+                Inbox::create(Shape::across(slots, lanes, self.settings.scif_bulk_size))
+            }
+        };
+        made.inspect(|(inbox, _)| inbox.touch()).trying_to("make shared memory")
     }
 
     pub fn greet(
         &self,
         socket: &PrivateFd,
         (peer, address): (PeerId, &Address),
-        inbox_file: &PrivateFd,
+        (inbox, inbox_file): (&Inbox, &PrivateFd),
     ) -> rustix::io::Result<()> {
         let greeting = Greeting {
             from: self.address,
             token: address.token,
             bell_bit: peer.bell_bit(),
             slots: self.settings.ring_slots,
+            place: inbox.place,
             identity: Identity::new(&self.secret),
         };
         socket::send(socket, greeting.as_bytes(), &[self.home_file.as_fd(), inbox_file.as_fd()])
@@ -112,30 +127,32 @@ impl Local {
         &self,
         greeting: &Greeting,
         packet: Packet,
-        socket: &Arc<PrivateFd>,
         neighbour: Neighbour,
     ) -> Result<(Outbox, Remote), Error> {
         let malformed = || Error::Protocol("malformed segments");
         let [home, outbox] = <[OwnedFd; 2]>::try_from(packet.files).map_err(|_| malformed())?;
         let map = |file| Region::map(file).trying_to("map its shared memory");
-        let outbox = Outbox::new(map(outbox)?, self.shape(greeting.slots, 0), false)
+        let (&Greeting { slots, place, .. }, lanes) = (greeting, self.address.lanes());
+        let outbox = Outbox::new(map(outbox)?, Shape::nearby(slots, lanes), place, false)
             .ok_or_else(malformed)?;
-        let home = Home::new(map(home)?, self.address.lanes()).ok_or_else(malformed)?;
+        let home = Home::new(map(home)?, lanes, slots).ok_or_else(malformed)?;
+        let contact = Contact::new(Arc::clone(&self.caller), &greeting.from.socket_name())
+            .trying_to("name its socket")?;
         let nearby = Nearby {
             doorbell: home.doorbell(),
             offers: home.offers(),
             arena: Some(Box::new(ArenaView::new(
                 home.directory(),
-                self.directory.clone(),
+                self.home.directory(),
                 Arc::clone(&self.journal),
             ))),
             home,
             bell_bit: greeting.bell_bit,
             is_leader: greeting.from.name < self.address.name,
             copier: self.copier(neighbour, greeting),
-            socket: Some(Arc::clone(socket)),
+            contact: Some(Box::new(contact)),
         };
-        Ok((outbox, Remote::Nearby(nearby)))
+        Ok((outbox, Remote::Nearby(Box::new(nearby))))
     }
 
     fn copier(&self, neighbour: Neighbour, greeting: &Greeting) -> Option<Copier> {

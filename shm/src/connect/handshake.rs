@@ -1,7 +1,7 @@
 //! One pair's way from first use to a link.
 //!
 //! Each side sends one greeting and receives one. It does not matter over which connection, so two sides
-//! that start at once need no tie-break: they just keep both. Over SCIF a side then says that it has
+//! that start at once need no tie-break: they just use both. Over SCIF a side then says that it has
 //! mapped the other's inbox, since that can be done only while the other lives.
 
 use std::sync::Arc;
@@ -34,20 +34,18 @@ pub struct Handshake {
     /// The peer has mapped our inbox, or is sure to be able to.
     pub is_mapped: bool,
     pub deadline: Instant,
-    inbox: Inbox,
-    /// Closed once our greeting has gone.
-    inbox_file: Option<PrivateFd>,
+    /// When we called its socket.
+    pub called_at: Option<Instant>,
+    pub inbox: Inbox,
+    /// Dropped once our greeting has gone.
+    inbox_file: Option<Arc<PrivateFd>>,
     window: Option<Window>,
     has_said_ready: bool,
 }
 
 impl Handshake {
-    pub fn new(local: &Local, interconnect: Interconnect) -> Result<Self, Error> {
-        let settings = &local.settings;
-        // Registering pins memory, so a pair's buffers are only what keeps a stream going.
-        let pool_len = if interconnect == Interconnect::Scif { settings.scif_bulk_size } else { 0 };
-        let (inbox, file) = Inbox::create(local.shape(settings.ring_slots, pool_len))
-            .trying_to("make shared memory")?;
+    pub fn new(local: &mut Local, interconnect: Interconnect) -> Result<Self, Error> {
+        let (inbox, file) = local.inbox(interconnect)?;
         let (wire, is_dialling, heard, window, has_said_ready) = Default::default();
         Ok(Self {
             interconnect,
@@ -55,7 +53,8 @@ impl Handshake {
             is_dialling,
             heard,
             is_mapped: interconnect == Interconnect::Memory,
-            deadline: Instant::now() + settings.connect_timeout,
+            deadline: Instant::now() + local.settings.connect_timeout,
+            called_at: None,
             inbox,
             inbox_file: Some(file),
             window,
@@ -68,26 +67,29 @@ impl Handshake {
         self.inbox_file.is_some() && !self.is_dialling
     }
 
-    /// Whether neither side has greeted.
-    pub fn has_said_nothing(&self) -> bool {
-        self.inbox_file.is_some() && self.heard.is_none()
+    /// Whether it can start afresh on another connection.
+    pub fn can_call_again(&self) -> bool {
+        self.inbox_file.is_some()
+            && (self.heard.is_none() || self.interconnect == Interconnect::Memory)
     }
 
     /// Sends what is due, if it has a connection.
     pub fn speak(&mut self, local: &Local, to: (PeerId, &Address)) -> Result<(), Error> {
         match (&self.wire, &self.inbox_file) {
-            (Some(Wire::Unix(socket)), Some(file)) => match local.greet(socket, to, file) {
-                Ok(()) => self.inbox_file = None,
-                // The last two mean a hang-up, which reading the socket deals with.
-                Err(
-                    Errno::TOOMANYREFS
-                    | Errno::AGAIN
-                    | Errno::INTR
-                    | Errno::PIPE
-                    | Errno::CONNRESET,
-                ) => {}
-                Err(error) => return Err(error).trying_to("send it our shared memory"),
-            },
+            (Some(Wire::Unix(socket)), Some(file)) => {
+                match local.greet(socket, to, (&self.inbox, file)) {
+                    Ok(()) => self.inbox_file = None,
+                    // The last two mean a hang-up, which reading the socket deals with.
+                    Err(
+                        Errno::TOOMANYREFS
+                        | Errno::AGAIN
+                        | Errno::INTR
+                        | Errno::PIPE
+                        | Errno::CONNRESET,
+                    ) => {}
+                    Err(error) => return Err(error).trying_to("send it our shared memory"),
+                }
+            }
             (Some(Wire::Scif(endpoint)), Some(_)) => {
                 let window = scif::persist(|| endpoint.share(self.inbox.region()))
                     .map_err(Error::Unregistered)?;
@@ -118,7 +120,7 @@ impl Handshake {
     pub fn into_link(self, local: &Local) -> Link {
         let (outbox, remote) = self.heard.expect("the handshake is complete");
         let reach = match remote {
-            Remote::Nearby(nearby) => Reach::Memory(nearby),
+            Remote::Nearby(nearby) => Reach::Memory(*nearby),
             Remote::Across(theirs) => {
                 let inbox = self.window.expect("both greetings went the same way");
                 let connections = [Arc::clone(inbox.endpoint()), theirs];

@@ -3,6 +3,7 @@
 use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::cmsg_space;
@@ -14,9 +15,6 @@ use rustix::net::{
 };
 
 use crate::os::fork::PrivateFd;
-
-/// The whole of a packet that asks the other side's thread to look at its requests.
-pub const NUDGE: &[u8] = b"!";
 
 /// The pause before another try, when a backlog or the user's allowance of descriptors is used up.
 pub const RETRY: Duration = Duration::from_millis(2);
@@ -31,22 +29,29 @@ pub struct Packet {
     pub files: Vec<OwnedFd>,
 }
 
-fn open(name: &str) -> Result<(PrivateFd, SocketAddrUnix)> {
-    let name = format!("rsamsh-{name}");
-    let socket = net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)?;
-    Ok((socket.into(), SocketAddrUnix::new_abstract_name(name.as_bytes())?))
+fn open(kind: SocketType) -> Result<PrivateFd> {
+    net::socket_with(AddressFamily::UNIX, kind, FLAGS, None).map(PrivateFd::from)
+}
+
+fn address(name: &str) -> Result<SocketAddrUnix> {
+    SocketAddrUnix::new_abstract_name(format!("rsamsh-{name}").as_bytes())
+}
+
+/// Where the process that listens as `name` takes datagrams.
+fn datagram_address(name: &str) -> Result<SocketAddrUnix> {
+    SocketAddrUnix::new_abstract_name(format!("rsamsh.{name}").as_bytes())
 }
 
 pub fn listen(name: &str) -> Result<PrivateFd> {
-    let (socket, address) = open(name)?;
-    net::bind(&socket, &address)?;
+    let socket = open(SocketType::SEQPACKET)?;
+    net::bind(&socket, &address(name)?)?;
     net::listen(&socket, BACKLOG)?;
     Ok(socket)
 }
 
 pub fn connect(name: &str) -> Result<PrivateFd> {
-    let (socket, address) = open(name)?;
-    net::connect(&socket, &address)?;
+    let socket = open(SocketType::SEQPACKET)?;
+    net::connect(&socket, &address(name)?)?;
     Ok(socket)
 }
 
@@ -61,9 +66,44 @@ pub fn send(socket: &OwnedFd, bytes: &[u8], files: &[BorrowedFd<'_>]) -> Result<
     net::sendmsg(socket, &[IoSlice::new(bytes)], &mut control, SendFlags::NOSIGNAL).map(drop)
 }
 
-/// A full socket holds nudges enough, and a closed one is noticed by the service thread.
-pub fn nudge(socket: &OwnedFd) {
-    let _ = net::send(socket, NUDGE, SendFlags::NOSIGNAL);
+/// Makes the other side's sends fail from now on. What it has sent can still be received, and answered.
+pub fn refuse_packets(socket: &OwnedFd) -> Result<()> {
+    net::shutdown(socket, net::Shutdown::Read)
+}
+
+/// A socket for every [`Contact`] of this process.
+pub fn open_caller() -> Result<PrivateFd> {
+    open(SocketType::DGRAM)
+}
+
+/// The socket that they reach. It becomes readable with each call.
+pub fn take_calls(name: &str) -> Result<PrivateFd> {
+    let socket = open(SocketType::DGRAM)?;
+    net::bind(&socket, &datagram_address(name)?)?;
+    Ok(socket)
+}
+
+/// A way to a peer's service thread that takes no descriptor of its own.
+#[derive(Clone)]
+pub struct Contact {
+    caller: Arc<PrivateFd>,
+    address: SocketAddrUnix,
+}
+
+impl Contact {
+    pub fn new(caller: Arc<PrivateFd>, name: &str) -> Result<Self> {
+        Ok(Self { caller, address: datagram_address(name)? })
+    }
+
+    /// Wakes that thread. If this fails, it wakes for its next heartbeat.
+    pub fn call(&self) {
+        let _ = net::sendto(&self.caller, b"!", SendFlags::NOSIGNAL, &self.address);
+    }
+
+    /// Whether that thread has ended. The kernel answers, and the peer notices nothing.
+    pub fn has_ended(&self) -> bool {
+        net::connect(&self.caller, &self.address) == Err(Errno::CONNREFUSED)
+    }
 }
 
 /// Waits until `socket` can be read or has been shut, and returns what is the case.

@@ -1,6 +1,7 @@
 //! Handshakes with a peer that the test plays by hand.
 
-use std::sync::Arc;
+use std::collections::VecDeque;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use config::{Counts, Settings};
@@ -8,6 +9,7 @@ use rustix::io::Errno;
 use zerocopy::IntoBytes;
 
 use super::Local;
+use super::service::silent_callers::MOST_SILENT;
 use super::socket::{self, Packet};
 use crate::layout::{Home, Inbox, Outbox, Shape, VERSION};
 use crate::os::fork::PrivateFd;
@@ -17,7 +19,7 @@ use crate::{Address, Ends, Error, Event, Lane, Node, PeerId, Unreachable, Usage}
 const LANE: Lane = Lane::new(0);
 
 fn shape() -> Shape {
-    Shape::new(Settings::default().ring_slots, 1, 0)
+    Shape::nearby(Settings::default().ring_slots, 1)
 }
 
 fn eventually<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
@@ -55,23 +57,40 @@ fn open() -> (Node, Ends) {
     open_with(&Settings::default())
 }
 
-/// Greets the node at `address`. Returns the socket, and the inbox that went with the greeting.
-fn greet(address: &Address) -> (PrivateFd, Inbox) {
-    let (socket, (inbox, inbox_file)) =
-        (socket::connect(&address.socket_name()).unwrap(), Inbox::create(shape()).unwrap());
+/// A peer with no service thread.
+struct Caller {
+    socket: PrivateFd,
+    inbox: Inbox,
+    /// What shows that it lives.
+    nudges: PrivateFd,
+}
+
+fn call(address: &Address) -> PrivateFd {
+    eventually(|| socket::connect(&address.socket_name()).ok())
+}
+
+/// Greets the node at `address`.
+fn greet(address: &Address) -> Caller {
+    greet_over(call(address), address)
+}
+
+fn greet_over(socket: PrivateFd, address: &Address) -> Caller {
+    let (inbox, inbox_file) = Inbox::create(shape()).unwrap();
     let settings = Settings { bulk_size: 0, ..Settings::default() };
-    let (local, _) = Local::new(Address::new(1, 1).unwrap(), &settings, Arc::default()).unwrap();
-    local.greet(&socket, (PeerId(1), address), &inbox_file).unwrap();
-    (socket, inbox)
+    let local = Local::new(Address::new(1, 1).unwrap(), &settings, Arc::default()).unwrap();
+    let nudges = socket::take_calls(&local.address.socket_name()).unwrap();
+    local.greet(&socket, (PeerId(1), address), (&inbox, &inbox_file)).unwrap();
+    Caller { socket, inbox, nudges }
 }
 
-/// The node's inbox for us, from its answer to a greeting.
-fn outbox(socket: &PrivateFd) -> Outbox {
-    nearby(Region::map(&packet(socket).files[1]).unwrap())
-}
-
-fn nearby(region: Region) -> Outbox {
-    Outbox::new(region, shape(), false).unwrap()
+impl Caller {
+    /// The node's home and its inbox for us, from its answer.
+    fn answer(&self) -> (Home, Outbox) {
+        let answer = packet(&self.socket);
+        let [home, outbox] = [0, 1].map(|at| Region::map(&answer.files[at]).unwrap());
+        let home = Home::new(home, 1, Settings::default().ring_slots).unwrap();
+        (home, Outbox::new(outbox, shape(), 0, false).unwrap())
+    }
 }
 
 /// Has a node send to a listener that has no service thread.
@@ -100,7 +119,7 @@ fn a_peer_that_answers_with_another_version_is_refused() {
 #[test]
 fn a_greeting_of_another_version_is_told_ours_and_gets_no_memory() {
     let (node, _lanes) = open();
-    let socket = socket::connect(&node.address().socket_name()).unwrap();
+    let socket = call(node.address());
     socket::send(&socket, (VERSION + 1).as_bytes(), &[]).unwrap();
     let answer = packet(&socket);
     assert_eq!((answer.bytes.as_slice(), answer.files.len()), (VERSION.as_bytes(), 0));
@@ -111,7 +130,7 @@ fn a_greeting_without_the_token_gets_nothing() {
     let (node, _lanes) = open();
     let mut guess = *node.address();
     guess.token[0] ^= 1;
-    let answer = packet(&greet(&guess).0);
+    let answer = packet(&greet(&guess).socket);
     assert!(answer.bytes.is_empty() && answer.files.is_empty() && !node.has_events());
 }
 
@@ -131,28 +150,90 @@ fn a_segment_is_not_given_without_the_token() {
 #[test]
 fn a_caller_that_says_nothing_holds_nobody_up() {
     let (node, _lanes) = open();
-    let _mute = socket::connect(&node.address().socket_name()).unwrap();
-    assert_eq!(packet(&greet(node.address()).0).files.len(), 2);
+    let _mute = call(node.address());
+    assert_eq!(packet(&greet(node.address()).socket).files.len(), 2);
+}
+
+/// Each new caller has the oldest dropped, which speaks at about that moment.
+#[test]
+fn a_caller_that_speaks_as_it_is_dropped_is_refused_or_answered() {
+    let (node, _lanes) = open();
+    let mut silent = VecDeque::new();
+    for round in 0..3000 {
+        while silent.len() <= MOST_SILENT {
+            silent.push_back(call(node.address()));
+        }
+        let (oldest, began) = (silent.pop_front().unwrap(), Instant::now());
+        while began.elapsed() < Duration::from_nanos(round % 1000 * 100) {}
+        match socket::send(&oldest, (VERSION + 1).as_bytes(), &[]) {
+            Ok(()) => assert_eq!(packet(&oldest).bytes, VERSION.as_bytes(), "in round {round}"),
+            Err(error) => assert_eq!(error, Errno::PIPE),
+        }
+    }
+}
+
+/// The greeting comes in the round in which one caller too many is accepted: before that round's events, or after.
+#[test]
+fn a_caller_that_greets_just_before_it_would_be_dropped_is_linked() {
+    for steps_before_greeting in [0, 2] {
+        let (node, _lanes) = open();
+        // The service thread is held in its hook after every odd step.
+        let (stops, steps) = mpsc::sync_channel(0);
+        let step = |count| assert_eq!(steps.iter().take(count).count(), count);
+        node.on_nudge(move || stops.send(()).and(stops.send(())).is_ok());
+        node.link(PeerId::OWN).unwrap().home().unwrap().replace_nudged(true);
+        let oldest = call(node.address());
+        step(1);
+        let mut others = Vec::new();
+        for _ in 1..MOST_SILENT {
+            others.push(call(node.address()));
+            step(2);
+        }
+        step(2);
+        others.push(call(node.address()));
+        step(steps_before_greeting);
+        let caller = greet_over(oldest, node.address());
+        step(20);
+        drop(steps);
+
+        caller.answer();
+        // With so many connections open, it hangs up as soon as it has linked.
+        assert!(packet(&caller.socket).bytes.is_empty());
+        assert!(caller.inbox.is_linked() && !node.has_events());
+    }
 }
 
 #[test]
-fn a_peer_that_hangs_up_without_closing_has_died() {
+fn a_peer_that_hangs_up_halfway_through_the_handshake_has_died() {
     let (node, _lanes) = open();
-    let (socket, _) = greet(node.address());
-    outbox(&socket);
-    drop(socket);
+    let caller = greet(node.address());
+    caller.answer();
+    drop(caller.socket);
+    assert!(matches!(loss(&node), Error::Died));
+}
+
+#[test]
+fn a_linked_peer_without_a_heartbeat_has_died_only_once_its_socket_has_gone() {
+    let (node, _lanes) = open();
+    let caller = greet(node.address());
+    let (home, outbox) = caller.answer();
+    outbox.mark_linked();
+    drop(caller.socket);
+    let beats = home.beats();
+    eventually(|| (home.beats() > beats + 4).then_some(()));
+    assert!(!node.has_events());
+    drop(caller.nudges);
     assert!(matches!(loss(&node), Error::Died));
 }
 
 #[test]
 fn a_record_that_points_outside_its_slot_or_pool_is_a_protocol_error() {
-    for label in [57 << 16, 100 << 16 | 1 << 8] {
+    for label in [57 << 16, 100 << 16 | 1 << 8, 65 << 16 | 8 << 8] {
         let (node, lanes) = open();
-        let (socket, inbox) = greet(node.address());
-        let answer = packet(&socket);
-        let [home, outbox] = [0, 1].map(|at| Region::map(&answer.files[at]).unwrap());
-        nearby(outbox).producer(LANE, &inbox).commit(label);
-        Home::new(home, 1).unwrap().doorbell().notify(LANE, PeerId(1).bell_bit());
+        let caller = greet(node.address());
+        let (home, outbox) = caller.answer();
+        caller.inbox.producer(LANE, &outbox).commit(label);
+        home.doorbell().notify(LANE, PeerId(1).bell_bit());
         eventually(|| {
             lanes.receiver.poll(|_| panic!("it was delivered"));
             node.has_events().then_some(())
@@ -164,13 +245,12 @@ fn a_record_that_points_outside_its_slot_or_pool_is_a_protocol_error() {
 #[test]
 fn a_record_that_was_not_announced_is_still_found() {
     let (node, lanes) = open();
-    let (socket, inbox) = greet(node.address());
-    let answer = packet(&socket);
-    let [home, outbox] = [0, 1].map(|at| Region::map(&answer.files[at]).unwrap());
-    let mut producer = nearby(outbox).producer(LANE, &inbox);
+    let caller = greet(node.address());
+    let ((home, outbox), inbox) = (caller.answer(), &caller.inbox);
+    let mut producer = inbox.producer(LANE, &outbox);
     let receiver = &lanes.receiver;
     producer.commit(0);
-    Home::new(home, 1).unwrap().doorbell().notify(LANE, PeerId(1).bell_bit());
+    home.doorbell().notify(LANE, PeerId(1).bell_bit());
     eventually(|| (receiver.poll(|_| Ok(())) == 1).then_some(()));
     assert!(!inbox.watch(LANE).must_notify());
 

@@ -34,13 +34,23 @@ impl Distance {
 
     /// Whether long data had better reach the peer through memory.
     #[inline(always)]
-    pub fn is_far(&self) -> bool {
+    pub(super) fn is_far(&self) -> bool {
+        self.is_far
+    }
+
+    /// The verdict, after a sample if one is due. Only then is `load` called, which returns whether the peer had
+    /// written the line since it was last read.
+    #[inline]
+    pub fn is_far_by(&mut self, load: impl FnOnce() -> bool) -> bool {
+        if self.is_due() {
+            self.sample(load);
+        }
         self.is_far
     }
 
     /// Counts a chance for a sample, and says whether to take it.
     #[inline]
-    pub fn is_due(&mut self) -> bool {
+    pub(super) fn is_due(&mut self) -> bool {
         let is_due = self.until_sample == 0;
         self.until_sample = if is_due { SAMPLE_GAP } else { self.until_sample - 1 };
         // Or the processor, guessing the caller's branch, would fetch the line before it is timed.
@@ -49,7 +59,7 @@ impl Distance {
     }
 
     /// Times `load`, which returns whether the peer had written the line since it was last read.
-    pub fn sample(&mut self, load: impl FnOnce() -> bool) {
+    pub(super) fn sample(&mut self, load: impl FnOnce() -> bool) {
         let [idle, before] = [(); 2].map(|()| {
             let now = Instant::now();
             cache::hold_loads();

@@ -4,12 +4,13 @@ use std::cell::Cell;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use super::record::{BULK, LAST_PART, PART, Record};
-use super::{INLINE, MAX_MESSAGE, Message, Usage};
+use super::record::{BULK, HAND_OVER, LAST_PART, PART, Record};
+use super::{INLINE, MAX_MESSAGE, Message, PollSet, Usage};
+use crate::layout::POOLED_RINGS;
 use crate::os::cache;
 use crate::os::region::{Region, Words};
-use crate::sync::doorbell::Watcher;
-use crate::sync::ring::{Consumer, Entry};
+use crate::sync::doorbell::{Stall, Watcher};
+use crate::sync::ring::{Consumer, Entry, SLOT};
 use crate::{Link, PeerId, Source};
 
 /// The most records that one visit reads, so that a busy sender neither starves the others nor
@@ -36,6 +37,7 @@ pub struct Inbound {
     is_delivering: Cell<bool>,
     is_rejected: Cell<bool>,
     pub watch: Watcher<Words>,
+    stall: Stall<Words>,
     /// The peer's bulk buffers.
     pool: Region,
     /// The parts so far of a message that comes in several.
@@ -48,11 +50,16 @@ impl Inbound {
     pub fn new(from: PeerId, usage: Usage, link: Arc<Link>) -> Self {
         let (is_delivering, is_rejected, parts) = Default::default();
         Self {
-            ring: link.inbox.consumer(usage.lane, &link.outbox),
+            ring: link.inbox.consumer(
+                usage.lane,
+                &link.outbox,
+                link.home().map(|home| home.rings(usage.lane)),
+            ),
             from,
             is_delivering,
             is_rejected,
             watch: link.outbox.watcher(usage.lane),
+            stall: link.inbox.stall(usage.lane),
             pool: link.bulk(usage.lane),
             parts,
             link,
@@ -70,6 +77,13 @@ impl Inbound {
         self.ring.peek().is_some()
     }
 
+    /// Adds the slot in which the next record will come, and returns whether that is empty yet.
+    pub fn add_to(&self, set: &mut PollSet) -> bool {
+        let (slots, at) = self.ring.next_slot();
+        set.add(slots.part(at, SLOT).into_words());
+        !self.has_records()
+    }
+
     /// Delivers a batch of a stream, or one message of a conversation, and returns how many records
     /// that took. `is_busy` says whether the last poll found any.
     #[inline(never)]
@@ -83,6 +97,9 @@ impl Inbound {
         // A credit covers all earlier records, and an outer delivery is still reading one.
         if !is_nested {
             self.ring.release();
+            if self.stall.take() {
+                self.link.wake();
+            }
         }
         self.is_delivering.set(is_nested);
         outcome.inspect_err(|_| self.is_rejected.set(true))
@@ -138,7 +155,10 @@ impl Inbound {
         (is_stream, is_nested): (bool, bool),
         deliver: &mut impl FnMut(Message<'_>) -> Verdict,
     ) -> Verdict {
-        let (mut whole, tag) = (Vec::new(), Record::from_label(label).tag);
+        let (mut whole, Record { tag, form, len }) = (Vec::new(), Record::from_label(label));
+        if form == HAND_OVER {
+            return self.follow(len).map(ControlFlow::Continue).ok_or(MALFORMED);
+        }
         let flow = match self.read_long(label, slot, is_stream, &mut whole)? {
             Some(bytes) => deliver(Message { from: self.from, tag, bytes })?,
             None => ControlFlow::Continue(()),
@@ -148,6 +168,17 @@ impl Inbound {
             self.ring.release();
         }
         Ok(flow)
+    }
+
+    #[cold]
+    fn follow(&self, number: usize) -> Option<()> {
+        let (long, short) = (self.link.home()?.slots, self.link.outbox.shared()?.shape.slots);
+        match number.checked_sub(1) {
+            None => self.ring.follow(None, short),
+            Some(ring @ ..POOLED_RINGS) => self.ring.follow(Some(ring * long * SLOT), long),
+            Some(_) => return None,
+        }
+        Some(())
     }
 
     #[inline(always)]

@@ -7,20 +7,37 @@ use config::{Counter, Counts};
 
 use super::distance::{Distance, UNCACHED_MIN};
 use super::pool::{Buffer, Pool, Shape};
-use super::record::{BULK, Form, Record};
+use super::record::{BULK, Form, HAND_OVER, Record};
 use super::{INLINE, Refusal};
 use crate::id::Lane;
 use crate::os::cache;
 use crate::os::region::Words;
 use crate::sync::doorbell::Watch;
 use crate::sync::ring::Producer;
-use crate::{Link, Sink, Source};
+use crate::sync::write_only::WriteOnly;
+use crate::{Link, PeerId, Sink, Source};
 
 /// How many slots ahead the writer of a stream takes their lines.
 const WRITE_AHEAD: u64 = 4;
 
+/// By peer.
+pub type Outbounds = Vec<Option<Box<Outbound>>>;
+
+/// The ring to a peer that is known to be attached.
+#[inline(always)]
+pub fn attached(outbounds: &mut Outbounds, to: PeerId) -> &mut Outbound {
+    outbounds[to.index()].as_mut().expect("the peer is attached")
+}
+
 pub struct Outbound {
     pub ring: Producer<Words>,
+    /// The ring is short, and its last free slot is kept for a hand-over.
+    pub is_short: bool,
+    /// The count of records when a long ring was last thought of, and how often it has given one back.
+    pub considered_at: u64,
+    pub recalls: u32,
+    /// A message has been refused for lack of a credit.
+    pub is_stalled: bool,
     watch: Watch<Words>,
     pub backpressure: Words,
     pub link: Arc<Link>,
@@ -41,11 +58,15 @@ impl Outbound {
         lane: Lane,
         link: Arc<Link>,
         distance: Distance,
-        pool: usize,
+        (pool, is_short): (usize, bool),
         counts: &'static Counts,
     ) -> Self {
         Self {
-            ring: link.outbox.producer(lane, &link.inbox),
+            ring: link.inbox.producer(lane, &link.outbox),
+            is_short,
+            considered_at: 0,
+            recalls: 0,
+            is_stalled: false,
             watch: link.inbox.watch(lane),
             backpressure: link.inbox.backpressure(lane),
             link,
@@ -64,13 +85,46 @@ impl Outbound {
         self.ring.slots().is_across()
     }
 
-    /// Sends a message through shared memory, if it fits a slot and there is one.
+    /// Whether a slot is known to be free.
+    #[inline(always)]
+    pub fn has_room(&self) -> bool {
+        self.ring.known_room() > u64::from(self.is_short)
+    }
+
+    /// Goes on in the pooled ring with this number.
+    pub fn enter_pooled(&mut self, ring: usize, slots: WriteOnly<Words>, count: usize) {
+        self.hand_over(ring + 1, (slots, count));
+    }
+
+    /// Goes on in the short ring.
+    pub fn leave_pooled(&mut self) {
+        self.hand_over(0, self.link.inbox.first_ring(self.lane, &self.link.outbox));
+        (self.considered_at, self.recalls) =
+            (self.ring.committed(), self.recalls.saturating_add(1));
+    }
+
+    fn hand_over(&mut self, number: usize, (slots, count): (WriteOnly<Words>, usize)) {
+        self.ring.hand_over(Record { tag: 0, form: HAND_OVER, len: number }.label(), slots, count);
+        self.is_short = number == 0;
+        if self.watch.must_notify() {
+            self.notify();
+        }
+    }
+
+    /// Asks to be woken by the next credit. Returns whether nothing is left to ask: no credit crosses a bus with a call.
+    pub fn announce_stall(&self) -> bool {
+        self.link.outbox.shared().is_none_or(|peers| peers.stall(self.lane).announce())
+    }
+
+    /// Sends a message through shared memory, if it fits a slot and one is known to be free.
     #[inline(always)]
     pub fn send_short(&mut self, tag: u8, head: Source<'_>, body: Source<'_>) -> bool {
         // Leaving links across a bus to the general path keeps any test from coming between the stores.
         let fits = !self.is_across() && head.len() <= INLINE && body.len() <= INLINE - head.len();
-        let Some(slot) = self.ring.reserve().filter(|_| fits) else { return false };
-        let mut sink = self.ring.slots().sink(slot, INLINE);
+        if !fits || !self.has_room() {
+            return false;
+        }
+        let mut sink = self.ring.slots().sink(self.ring.payload(), INLINE);
         sink.put(head);
         sink.put(body);
         self.commit(Record { tag, form: 0, len: head.len() + body.len() });

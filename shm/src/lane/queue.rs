@@ -100,6 +100,11 @@ impl<P: Parcel> Queue<P> {
         }
     }
 
+    /// As [`Sender::prepare_to_sleep`].
+    pub fn prepare_to_sleep(&mut self) -> bool {
+        self.sender.prepare_to_sleep()
+    }
+
     /// As [`Sender::link`].
     #[inline]
     pub fn link(&mut self, to: PeerId) -> Result<&Link, Refusal> {

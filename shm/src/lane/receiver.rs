@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::inbound::{Inbound, Malformed, Verdict};
-use super::{Message, Usage};
+use super::{Message, PollSet, Usage};
 use crate::error::Error;
 use crate::id::{BELL_BITS, NEWS_BIT, PeerId};
 use crate::os::region::Words;
@@ -109,6 +109,27 @@ impl Receiver {
     pub fn is_quiet(&self) -> bool {
         let rings = self.rings.borrow();
         rings.watched.is_empty() && rings.due == 0
+    }
+
+    /// Whether nobody has ever written to the lane. Polling can then be left off until the doorbell is used.
+    pub fn is_unused(&self) -> bool {
+        self.rings.borrow().heard == 0 && self.is_quiet()
+    }
+
+    /// Adds the rings that it watches, and returns whether `set` then shows every message that comes.
+    pub fn add_to(&self, set: &mut PollSet) -> bool {
+        let rings = self.rings.borrow();
+        rings.due == 0 && rings.watched.iter().all(|ring| ring.inbound.add_to(set))
+    }
+
+    /// Hastens the end of its watches, and returns whether it [is quiet](Self::is_quiet). Poll for a few microseconds
+    /// between two calls.
+    pub fn prepare_to_sleep(&self) -> bool {
+        let is_quiet = self.is_quiet();
+        if !is_quiet {
+            self.rings.borrow_mut().end_watches(0);
+        }
+        is_quiet
     }
 
     /// Has the next poll visit every ring that was ever written, announced or not.
@@ -217,12 +238,20 @@ impl Rings {
     /// Ends the watch on silent rings, and visits one other unasked: see `Watch` for why.
     fn tick(&mut self) {
         self.polls = 0;
+        self.end_watches(SILENT_TICKS);
+        let later = self.heard.rotate_right(self.swept + 1).trailing_zeros();
+        self.swept = (self.swept + 1 + later) % u64::BITS;
+        self.due |= self.heard & 1 << self.swept;
+    }
+
+    /// Announces that for rings that have been silent for so many calls, and drops them at the next.
+    fn end_watches(&mut self, silence: u32) {
         let ended = self.watched.extract_if(.., |ring| {
             if ring.ending && ring.silent_ticks > 0 {
                 return true;
             }
             ring.silent_ticks += 1;
-            if ring.silent_ticks >= SILENT_TICKS {
+            if ring.silent_ticks >= silence {
                 ring.inbound.watch.end();
                 ring.ending = true;
             } else if std::mem::take(&mut ring.ending) {
@@ -235,8 +264,5 @@ impl Rings {
             self.others[peer.index()] = Some(inbound);
             self.due |= peer.bell_bit();
         }
-        let later = self.heard.rotate_right(self.swept + 1).trailing_zeros();
-        self.swept = (self.swept + 1 + later) % u64::BITS;
-        self.due |= self.heard & 1 << self.swept;
     }
 }

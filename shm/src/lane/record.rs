@@ -9,6 +9,9 @@ pub const BULK: Form = 1;
 pub const PART: Form = 2;
 /// The bytes are the last part of a message.
 pub const LAST_PART: Form = 4;
+/// There is no message. The stream goes on in the sender's pooled ring whose number, from 1, stands for the length,
+/// or else in the ring where it began.
+pub const HAND_OVER: Form = 8;
 
 #[derive(Clone, Copy)]
 pub struct Record {

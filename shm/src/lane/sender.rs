@@ -7,11 +7,13 @@ use std::time::Duration;
 use config::{Counts, Settings};
 
 use super::distance::Distance;
-use super::outbound::{Outbound, Reservation};
+use super::outbound::{Outbound, Outbounds, Reservation, attached};
 use super::pool::{Buffer, Pool, Shape};
 use super::record::{LAST_PART, PART};
+use super::ring_pool::RingPool;
 use super::{INLINE, Refusal, Usage};
 use crate::id::Lane;
+use crate::layout::Home;
 use crate::os::region::Region;
 use crate::peers::Peers;
 use crate::sync::Memory;
@@ -27,7 +29,9 @@ const COMMON: usize = 0;
 /// Sends to all peers on one lane.
 pub struct Sender {
     lane: Lane,
-    outbound: Vec<Option<Box<Outbound>>>,
+    outbound: Outbounds,
+    /// There is none if the short rings are as long as the settings allow.
+    rings: Option<RingPool>,
     /// The one that peers in shared memory have in common, and then one in the memory of each other peer.
     pools: Vec<Pool>,
     quota: usize,
@@ -36,34 +40,31 @@ pub struct Sender {
     to_prepare: Option<(PeerId, Shape, usize)>,
     /// The peers that may hold buffers of the common pool.
     borrowers: Vec<PeerId>,
+    stalled: Vec<PeerId>,
     peers: Arc<Peers>,
     counts: &'static Counts,
-}
-
-/// The ring to a peer that is known to be attached.
-#[inline(always)]
-fn attached(outbound: &mut [Option<Box<Outbound>>], to: PeerId) -> &mut Outbound {
-    outbound[to.index()].as_mut().expect("the peer is attached")
 }
 
 impl Sender {
     pub(crate) fn new(
         Usage { lane, quota, .. }: Usage,
         settings: &Settings,
-        pool: Region,
+        home: &Home,
         peers: Arc<Peers>,
         counts: &'static Counts,
     ) -> Self {
-        let pools = vec![Pool::new(pool)];
-        let (outbound, to_prepare, borrowers) = Default::default();
+        let pools = vec![Pool::new(home.pool(lane))];
+        let (outbound, to_prepare, borrowers, stalled) = Default::default();
         Self {
             lane,
             outbound,
+            rings: home.has_long_rings().then(|| RingPool::new(home, lane)),
             pools,
             quota,
             far_latency: settings.far_latency,
             to_prepare,
             borrowers,
+            stalled,
             peers,
             counts,
         }
@@ -127,7 +128,42 @@ impl Sender {
 
     #[inline(always)]
     fn free_slot(&mut self, to: PeerId) -> Result<usize, Refusal> {
-        self.attach(to)?.ring.reserve().ok_or(Refusal::Full)
+        if !self.attach(to)?.has_room() {
+            self.make_room(to)?;
+        }
+        Ok(attached(&mut self.outbound, to).ring.payload())
+    }
+
+    #[inline(never)]
+    fn make_room(&mut self, to: PeerId) -> Result<(), Refusal> {
+        let outbound = attached(&mut self.outbound, to);
+        outbound.ring.released();
+        if outbound.ring.known_room() == 0 {
+            return Err(self.note_refusal(to, Refusal::Full));
+        }
+        if let Some(rings) = self.rings.as_mut().filter(|_| outbound.is_short) {
+            rings.consider(&mut self.outbound, to);
+        }
+        Ok(())
+    }
+
+    fn note_refusal(&mut self, to: PeerId, refusal: Refusal) -> Refusal {
+        if refusal == Refusal::Full
+            && !std::mem::replace(&mut attached(&mut self.outbound, to).is_stalled, true)
+        {
+            self.stalled.push(to);
+        }
+        refusal
+    }
+
+    /// Asks the peers that have lately had no room to end a sleep when they make some. Returns false if that is news
+    /// to any, and the caller must then try its messages again before it sleeps.
+    pub fn prepare_to_sleep(&mut self) -> bool {
+        self.stalled.drain(..).fold(true, |is_ready, to| {
+            let outbound = attached(&mut self.outbound, to);
+            outbound.is_stalled = false;
+            outbound.announce_stall() && is_ready
+        })
     }
 
     #[inline(always)]
@@ -146,8 +182,9 @@ impl Sender {
             self.pools.push(Pool::new(region));
             self.pools.len() - 1
         });
-        let outbound =
-            Outbound::new(lane, link, Distance::new(self.far_latency), pool, self.counts);
+        let (distance, is_short) =
+            (Distance::new(self.far_latency), pool == COMMON && self.rings.is_some());
+        let outbound = Outbound::new(lane, link, distance, (pool, is_short), self.counts);
         self.outbound[to.index()] = Some(Box::new(outbound));
         Ok(())
     }
@@ -195,7 +232,7 @@ impl Sender {
         outbound.reclaim(&mut self.pools[COMMON]);
         let refusal = outbound.lack_of_buffers();
         if outbound.held >= self.quota {
-            return Err(refusal);
+            return Err(self.note_refusal(to, refusal));
         }
         if let Some(buffer) = self.pools[COMMON].take_cheap(shape) {
             return Ok(buffer);
@@ -208,7 +245,7 @@ impl Sender {
             other.is_borrower = other.held > 0;
             other.is_borrower
         });
-        self.pools[COMMON].take(shape).ok_or(refusal)
+        self.pools[COMMON].take(shape).ok_or_else(|| self.note_refusal(to, refusal))
     }
 
     /// Whether [`Self::prepare`] has anything to do.
@@ -281,7 +318,7 @@ impl Sender {
         }
     }
 
-    /// Unmaps a peer that has gone, and takes back its buffers.
+    /// Unmaps a peer that has gone, and takes back its buffers and its ring.
     pub fn forget(&mut self, peer: PeerId) {
         if let Some(outbound) = self.outbound.get_mut(peer.index()).and_then(Option::take) {
             let pool = &mut self.pools[outbound.pool];
@@ -290,6 +327,8 @@ impl Sender {
                 pool.unmap();
             }
             self.borrowers.retain(|borrower| *borrower != peer);
+            self.stalled.retain(|stalled| *stalled != peer);
+            self.rings.iter_mut().for_each(|rings| rings.forget(peer));
         }
     }
 }

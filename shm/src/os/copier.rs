@@ -2,6 +2,7 @@
 //!
 //! The id that the kernel gives for a peer may be wrong: gVisor names the caller itself. A copy by that id
 //! would succeed, on the wrong bytes. So before the first, the peer's secret is read from where it said.
+//! It is read again whenever that is some time ago, as the peer may have ended unnoticed, and its id be another's.
 
 use std::fs::File;
 use std::io;
@@ -9,7 +10,8 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, fence};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
 use config::{Counter, SingleCopy};
 use libc::{iovec, pid_t};
@@ -22,6 +24,8 @@ use crate::error::NoSingleCopy;
 use crate::journal::{Event, Journal};
 
 const CALLS: [&str; 2] = ["process_vm_readv", "process_vm_writev"];
+/// The kernel hands out ids in turn, and takes far longer than this to come round.
+const PROOF_LASTS: Duration = Duration::from_millis(50);
 
 /// The kernel or the device did not copy everything. Any part of the bytes may have moved.
 #[derive(Debug)]
@@ -115,6 +119,7 @@ pub struct Copier {
     given: pid_t,
     identity: Identity,
     proven: OnceLock<Option<pid_t>>,
+    proven_at: Mutex<Option<Instant>>,
     /// The one in that process's address.
     label: u64,
     mode: SingleCopy,
@@ -131,7 +136,8 @@ impl Copier {
     ) -> Self {
         let may_write = Direction::Write.is_allowed_by(mode) && identity.is_read_only == 0;
         let allowed = [Direction::Read.is_allowed_by(mode), may_write].map(AtomicBool::new);
-        Self { given, identity, proven: OnceLock::new(), label, mode, allowed, journal }
+        let (proven, proven_at) = Default::default();
+        Self { given, identity, proven, proven_at, label, mode, allowed, journal }
     }
 
     /// Whether a copy is worth trying.
@@ -145,6 +151,7 @@ impl Copier {
         let (direction, local, remote) = copy.parts();
         let proven = self.can(direction).then(|| *self.proven.get_or_init(|| self.prove()));
         let (pid, mut done) = (proven.flatten().ok_or(Refused)?, 0);
+        self.renew_proof(pid);
         // One call stops just short of 2 GiB.
         while done < local.len() {
             if !self.can(direction) {
@@ -183,6 +190,17 @@ impl Copier {
         self.journal.report(Event::NoSingleCopy(self.label, why));
         self.journal.counts.add(Counter::SingleCopyRefusals, 1);
         None
+    }
+
+    /// Where the secret cannot be read at all, the copy itself meets the refusal.
+    fn renew_proof(&self, pid: pid_t) {
+        let (mut proven_at, now) = (crate::lock(&self.proven_at), Instant::now());
+        if now - *proven_at.get_or_insert(now) > PROOF_LASTS {
+            *proven_at = Some(now);
+            if matches!(self.holds_secret(pid), Ok(false)) {
+                self.disable();
+            }
+        }
     }
 
     fn holds_secret(&self, pid: pid_t) -> Result<bool, NoSingleCopy> {
@@ -270,5 +288,18 @@ mod tests {
         }
         assert!(copier(right, SingleCopy::Put).copy(write()).is_ok());
         assert_eq!(std::hint::black_box(&mut cell), &[7]);
+    }
+
+    #[test]
+    fn nothing_is_copied_by_an_id_that_has_passed_to_another_process() {
+        let (mut secret, mut cell) = (crate::address::nonce().unwrap(), [0_u8]);
+        let copier = copier(Identity::new(&secret), SingleCopy::Auto);
+        let mut read =
+            || copier.copy(KernelCopy::Read(b"x".as_ptr() as u64, Sink::from(&mut cell[..])));
+        assert!(read().is_ok());
+        secret.fill(0);
+        std::hint::black_box(&secret);
+        std::thread::sleep(2 * PROOF_LASTS);
+        assert!(read().is_err() && !copier.can(Direction::Write));
     }
 }

@@ -4,6 +4,7 @@
 pub mod bytes;
 pub mod cache;
 pub mod copier;
+pub mod cores;
 pub mod credentials;
 pub mod fork;
 pub mod region;

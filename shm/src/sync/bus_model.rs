@@ -107,8 +107,11 @@ fn exchange(seed: u64, ignored: Option<u32>) {
     };
     let [slots, bulk, credit, watch] = [SLOTS * SLOT, SLOTS * SLOT, 8, 8].map(View::new);
     let readers = combiner(Rc::new(|| {}) as Rc<dyn Fn()>);
-    let consumer =
-        Consumer::new(slots.clone(), SLOTS, WriteOnly::new(credit.through(&readers), true));
+    let consumer = Consumer::new(
+        [slots.clone(), slots.clone()],
+        SLOTS,
+        WriteOnly::new(credit.through(&readers), true),
+    );
     let reader = Rc::new(RefCell::new((consumer, 0)));
     let words = |payload: usize| (payload..payload + PAYLOAD).step_by(8);
 

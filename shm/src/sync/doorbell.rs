@@ -84,3 +84,23 @@ impl<M: Memory> Watcher<M> {
         self.0.fence();
     }
 }
+
+/// A word in the reader's memory by which a writer that is out of room asks to be woken by the next credit. The
+/// reader looks at it without a real fence, so as with a [`Watch`], the writer must poll on for a while after asking.
+pub struct Stall<M>(pub M);
+
+impl<M: Memory> Stall<M> {
+    /// Returns whether an earlier request still stands.
+    pub fn announce(&self) -> bool {
+        let stands = self.0.swap(0, 1, Relaxed) != 0;
+        self.0.fence();
+        stands
+    }
+
+    /// Whether the reader, which has just given a credit, must wake the writer.
+    #[inline(always)]
+    pub fn take(&self) -> bool {
+        self.0.light_fence();
+        self.0.load(0, Relaxed) != 0 && self.0.swap(0, 0, Relaxed) != 0
+    }
+}

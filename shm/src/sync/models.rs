@@ -11,7 +11,7 @@ use loom::thread;
 
 use super::Memory;
 use super::claims::{Claims, Share};
-use super::doorbell::{self, Doorbell, Watch, Watcher};
+use super::doorbell::{self, Doorbell, Stall, Watch, Watcher};
 use super::ring::{Consumer, Producer, SLOT};
 use super::write_only::WriteOnly;
 use crate::id::Lane;
@@ -117,7 +117,7 @@ fn ring(slots: usize) -> (Producer<Model>, Consumer<Model>) {
     let (memory, credit) = (Model::new(slots * SLOT), Model::new(8));
     (
         Producer::new(WriteOnly::new(memory.clone(), false), slots, credit.clone()),
-        Consumer::new(memory, slots, WriteOnly::new(credit, false)),
+        Consumer::new([memory.clone(), memory], slots, WriteOnly::new(credit, false)),
     )
 }
 
@@ -170,6 +170,117 @@ fn a_bulk_buffer_is_rewritten_only_after_its_reader_has_let_go() {
             consumer.consume();
         }
         writer.join().unwrap();
+    });
+}
+
+const HAND_OVER: u64 = 99;
+
+type Stream = (Producer<Model>, Consumer<Model>);
+
+/// Two streams with a short ring each, and one long ring for both.
+fn streams() -> ([Stream; 2], [Model; 2], Model) {
+    let (short, long) = ([(); 2].map(|()| Model::new(2 * SLOT)), Model::new(4 * SLOT));
+    let ends = short.clone().map(|short| {
+        let credit = Model::new(8);
+        let producer = Producer::new(WriteOnly::new(short.clone(), false), 2, credit.clone());
+        (producer, Consumer::new([short, long.clone()], 2, WriteOnly::new(credit, false)))
+    });
+    (ends, short, long)
+}
+
+/// The label of the next message, if that has come. Hand-overs lead to the long ring and back in turn.
+fn read(consumer: &Consumer<Model>, is_long: &mut bool) -> Option<u64> {
+    loop {
+        let label = consumer.peek()?.label;
+        consumer.advance();
+        if label == HAND_OVER {
+            *is_long = !*is_long;
+            consumer.follow(is_long.then_some(0), if *is_long { 4 } else { 2 });
+        }
+        consumer.release();
+        if label != HAND_OVER {
+            return Some(label);
+        }
+    }
+}
+
+#[test]
+fn a_ring_that_passes_from_one_stream_to_another_keeps_each_in_order_and_apart() {
+    explore(|| {
+        let ([(mut first, one), (mut second, other)], [short, _], long) = streams();
+        let writer = thread::spawn(move || {
+            let ring = |memory: &Model| WriteOnly::new(memory.clone(), false);
+            first.hand_over(HAND_OVER, ring(&long), 4);
+            first.commit(1);
+            spin(|| (first.released() >= 1).then_some(()));
+            first.hand_over(HAND_OVER, ring(&short), 2);
+            first.commit(2);
+            spin(|| (first.released() >= 3).then_some(()));
+            // Its records get the very stamps that the first stream has left there.
+            second.hand_over(HAND_OVER, ring(&long), 4);
+            second.commit(3);
+        });
+        let [mut is_long, mut is_other_long] = [false; 2];
+        assert_eq!([(); 2].map(|()| spin(|| read(&one, &mut is_long))), [1, 2]);
+        assert_eq!(spin(|| read(&other, &mut is_other_long)), 3);
+        writer.join().unwrap();
+        assert_eq!([read(&one, &mut is_long), read(&other, &mut is_other_long)], [None; 2]);
+    });
+}
+
+/// It dies after each of its steps in turn, such as with a payload written and not committed.
+#[test]
+fn a_writer_that_dies_halfway_leaves_its_whole_messages_and_holds_up_no_other() {
+    for steps in 0..=5 {
+        explore(move || {
+            let ([(mut dying, one), (mut living, other)], _, long) = streams();
+            let payloads = Plain::new(2);
+            let written = payloads.clone();
+            let writer = thread::spawn(move || {
+                for step in 0..steps {
+                    match step {
+                        0 | 3 => written.set(step / 3, 7),
+                        1 | 4 => dying.commit(step as u64 / 3),
+                        _ => dying.hand_over(HAND_OVER, WriteOnly::new(long.clone(), false), 4),
+                    }
+                }
+            });
+            living.commit(5);
+            let (mut is_long, mut heard) = (false, Vec::new());
+            let mut listen = || {
+                while let Some(label) = read(&one, &mut is_long) {
+                    assert_eq!(payloads.get(label as usize), 7);
+                    heard.push(label);
+                }
+            };
+            listen();
+            assert_eq!(read(&other, &mut false), Some(5));
+            writer.join().unwrap();
+            listen();
+            assert_eq!(heard, [0, 1][..(steps + 1) / 3]);
+        });
+    }
+}
+
+#[test]
+fn a_writer_that_sleeps_for_lack_of_room_is_woken_by_the_credit() {
+    explore(|| {
+        let ((mut producer, consumer), word) = (ring(1), Model::new(8));
+        let doorbell = Doorbell(Model::new(doorbell::SIZE));
+        let (stall, bell) = (Stall(word.clone()), doorbell.clone());
+        producer.commit(0);
+        let reader = thread::spawn(move || {
+            consumer.consume();
+            if stall.take() {
+                bell.notify(LANE, 1);
+            }
+        });
+        while producer.reserve().is_none() {
+            if Stall(word.clone()).announce() {
+                doorbell.sleep(Duration::MAX);
+            }
+        }
+        reader.join().unwrap();
     });
 }
 

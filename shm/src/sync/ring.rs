@@ -1,8 +1,10 @@
-//! A ring of cache-line slots with one writer and one reader.
+//! A stream of records with one writer and one reader, in a ring of cache-line slots.
 //!
-//! The slots lie in the reader's memory and the credit word in the writer's, so each side polls only
-//! its own. A slot is a header word and then payload. Payload never lies where a header will, so no
-//! message can imitate one.
+//! A slot is a header word and then payload. Payload never lies where a header will, so no message can
+//! imitate one. The reader gives slots back through a credit word.
+//!
+//! The writer may hand the stream over to another ring at any record. It does so alone, and the reader
+//! follows when it gets there, so order holds and a writer that dies at any point holds up nobody else.
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Acquire;
@@ -21,46 +23,37 @@ const HEADER: usize = size_of::<u64>();
 /// A header is a label of the caller's above a stamp: the record's number, counted from 1.
 const STAMP_BITS: u32 = u16::BITS;
 
-/// A place in the endless sequence of records.
-#[derive(Clone, Copy)]
-struct Cursor {
-    count: u64,
-    mask: u64,
+fn mask(slots: usize) -> u64 {
+    assert!(slots.is_power_of_two() && slots <= MAX_SLOTS);
+    slots as u64 - 1
 }
 
-impl Cursor {
-    fn new(slots: usize) -> Self {
-        assert!(slots.is_power_of_two() && slots <= MAX_SLOTS);
-        Self { count: 0, mask: slots as u64 - 1 }
-    }
+#[inline(always)]
+fn slot(record: u64, mask: u64) -> usize {
+    (record & mask) as usize * SLOT
+}
 
-    #[inline(always)]
-    fn slot(&self) -> usize {
-        self.slot_ahead(0)
-    }
-
-    #[inline(always)]
-    fn slot_ahead(&self, records: u64) -> usize {
-        ((self.count + records) & self.mask) as usize * SLOT
-    }
-
-    #[inline(always)]
-    fn stamp(&self) -> u16 {
-        (self.count as u16).wrapping_add(1)
-    }
+#[inline(always)]
+fn stamp(record: u64) -> u16 {
+    (record as u16).wrapping_add(1)
 }
 
 /// The writing end.
 pub struct Producer<M> {
     slots: WriteOnly<M>,
+    mask: u64,
     credit: M,
-    next: Cursor,
+    count: u64,
     released: u64,
+    /// The first record in this ring, and the first for which it is not known to have room.
+    entered: u64,
+    limit: u64,
 }
 
 impl<M: Memory> Producer<M> {
     pub fn new(slots: WriteOnly<M>, count: usize, credit: M) -> Self {
-        Self { slots, credit, next: Cursor::new(count), released: 0 }
+        let (mask, limit) = (mask(count), count as u64);
+        Self { slots, mask, credit, count: 0, released: 0, entered: 0, limit }
     }
 
     #[inline(always)]
@@ -68,45 +61,64 @@ impl<M: Memory> Producer<M> {
         &self.slots
     }
 
-    /// Where in [`Self::slots`] the next record's payload goes, unless the ring is full.
+    /// Where in [`Self::slots`] the next record's payload goes, once there is room.
     #[inline(always)]
+    pub fn payload(&self) -> usize {
+        self.slot_ahead(0) + HEADER
+    }
+
+    /// The same, unless the ring is full.
+    #[cfg(any(test, fuzzing))]
     pub fn reserve(&mut self) -> Option<usize> {
-        let Cursor { count, mask } = self.next;
-        (count - self.released <= mask || count - self.released() <= mask)
-            .then(|| self.next.slot() + HEADER)
+        if self.known_room() == 0 {
+            self.released();
+        }
+        (self.known_room() > 0).then(|| self.payload())
     }
 
     /// Publishes the reserved slot under a 48-bit label.
     #[inline(always)]
     pub fn commit(&mut self, label: u64) {
-        debug_assert!(self.next.count - self.released <= self.next.mask);
-        let header = label << STAMP_BITS | u64::from(self.next.stamp());
-        self.slots.publish(self.next.slot(), header);
-        self.next.count += 1;
+        debug_assert!(self.count < self.limit);
+        self.slots.publish(self.slot_ahead(0), label << STAMP_BITS | u64::from(stamp(self.count)));
+        self.count += 1;
+    }
+
+    /// Commits a record whose `label` tells the reader to go on in a ring of `count` slots, which nobody may be
+    /// reading. The ring that is left is unread once all records so far have been released.
+    pub fn hand_over(&mut self, label: u64, slots: WriteOnly<M>, count: usize) {
+        let (first, mask) = (self.count + 1, mask(count));
+        // What another stream left there might pass for a record of this one.
+        for record in first..=first + mask {
+            slots.publish(slot(record, mask), (!stamp(record)).into());
+        }
+        self.commit(label);
+        (self.slots, self.mask, self.entered, self.limit) = (slots, mask, first, first + mask + 1);
     }
 
     /// Where the slot lies that comes this many after the next.
     #[inline(always)]
     pub fn slot_ahead(&self, records: u64) -> usize {
-        self.next.slot_ahead(records)
+        slot(self.count + records, self.mask)
     }
 
     /// How many slots were free when the credit was last looked up.
     #[inline(always)]
     pub fn known_room(&self) -> u64 {
-        self.next.mask + 1 - (self.next.count - self.released)
+        self.limit - self.count
     }
 
     /// How many records have been committed.
     #[inline(always)]
     pub fn committed(&self) -> u64 {
-        self.next.count
+        self.count
     }
 
     /// Looks up how many records the reader has finished with. This costs a cache miss.
     #[inline]
     pub fn released(&mut self) -> u64 {
-        self.released = self.credit.load(0, Acquire).max(self.released).min(self.next.count);
+        self.released = self.credit.load(0, Acquire).max(self.released).min(self.count);
+        self.limit = self.released.max(self.entered) + self.mask + 1;
         self.released
     }
 }
@@ -121,20 +133,24 @@ pub struct Entry {
 
 /// The reading end.
 pub struct Consumer<M> {
-    slots: M,
+    /// The ring in which the stream starts, and the pool of those to which it may be handed over.
+    memories: [M; 2],
     credit: WriteOnly<M>,
     count: Cell<u64>,
-    mask: u64,
+    is_pooled: Cell<bool>,
+    start: Cell<usize>,
+    mask: Cell<u64>,
 }
 
 impl<M: Memory> Consumer<M> {
-    pub fn new(slots: M, count: usize, credit: WriteOnly<M>) -> Self {
-        Self { slots, credit, count: Cell::new(0), mask: Cursor::new(count).mask }
+    pub fn new(memories: [M; 2], count: usize, credit: WriteOnly<M>) -> Self {
+        let (mask, (count, is_pooled, start)) = (Cell::new(mask(count)), Default::default());
+        Self { memories, credit, count, is_pooled, start, mask }
     }
 
     #[inline(always)]
     pub fn slots(&self) -> &M {
-        &self.slots
+        &self.memories[usize::from(self.is_pooled.get())]
     }
 
     #[inline(always)]
@@ -148,20 +164,37 @@ impl<M: Memory> Consumer<M> {
         self.peek_ahead(0)
     }
 
-    /// The record that comes this many after that one, if it is there yet.
+    /// The record that comes this many after that one, if it is there yet. Beyond a hand-over, it is nonsense.
     #[inline(always)]
     pub fn peek_ahead(&self, records: u64) -> Option<Entry> {
-        let cursor = Cursor { count: self.count.get() + records, mask: self.mask };
-        let slot = cursor.slot();
-        let header = self.slots.load(slot, Acquire);
-        (header as u16 == cursor.stamp())
+        let record = self.count.get() + records;
+        let slot = self.slot_of(record);
+        let header = self.slots().load(slot, Acquire);
+        (header as u16 == stamp(record))
             .then_some(Entry { label: header >> STAMP_BITS, payload: slot + HEADER })
+    }
+
+    /// Where [`Self::peek`] looks.
+    pub fn next_slot(&self) -> (&M, usize) {
+        (self.slots(), self.slot_of(self.count.get()))
+    }
+
+    #[inline(always)]
+    fn slot_of(&self, record: u64) -> usize {
+        self.start.get() + slot(record, self.mask.get())
     }
 
     /// Moves past the record that [`Self::peek`] showed. It stays the reader's until it is released.
     #[inline(always)]
     pub fn advance(&self) {
         self.count.set(self.count.get() + 1);
+    }
+
+    /// Follows a hand-over that it has passed, to the `count` slots at this offset of the pool or else to its first ring.
+    pub fn follow(&self, pooled_at: Option<usize>, count: usize) {
+        self.is_pooled.set(pooled_at.is_some());
+        self.start.set(pooled_at.unwrap_or(0));
+        self.mask.set(mask(count));
     }
 
     /// Gives all records that have been passed back to the writer.
@@ -192,7 +225,7 @@ mod tests {
             [slots * SLOT, SLOT].map(|len| Region::create(len).unwrap().0.into_words());
         (
             Producer::new(WriteOnly::new(memory.clone(), false), slots, credit.clone()),
-            Consumer::new(memory, slots, WriteOnly::new(credit, false)),
+            Consumer::new([memory.clone(), memory], slots, WriteOnly::new(credit, false)),
         )
     }
 
@@ -240,6 +273,22 @@ mod tests {
             assert_eq!(consumer.peek().unwrap().label, number);
             consumer.consume();
         }
+    }
+
+    #[test]
+    fn a_ring_that_is_taken_over_shows_none_of_its_old_records() {
+        let (mut earlier, its_reader) = ring(8);
+        (0..8).for_each(|_| earlier.commit(7));
+        let (mut producer, own) = ring(2);
+        let consumer =
+            Consumer::new([own.slots().clone(), its_reader.slots().clone()], 2, own.credit);
+        producer.hand_over(1, earlier.slots, 8);
+        consumer.consume();
+        consumer.follow(Some(0), 8);
+        assert_eq!(producer.known_room(), 8);
+        assert!((0..8).all(|ahead| consumer.peek_ahead(ahead).is_none()));
+        producer.commit(2);
+        assert_eq!(consumer.peek().unwrap().label, 2);
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::process::Command;
 use std::{fs, thread};
 
 use super::troubled;
-use crate::built::{search_path, stdout_of};
+use crate::built::{search_path, series, stdout_of};
 use crate::job::Job;
 
 /// A refusal ends a rank's use of that system call for that peer. There are two calls, and the rank and its
@@ -52,7 +52,7 @@ fn where_no_id_is_right_the_bytes_go_as_messages() {
 
 #[test]
 fn valgrind_knows_that_all_bytes_which_came_are_defined() {
-    needs!(VALGRIND);
+    needs!(VALGRIND, SYSTEMS_LIBC);
     // Rank 0 is spared in the second run, and must still leave the writing to rank 1.
     for watched in ["0|1", "1"] {
         let start = format!(
@@ -101,12 +101,12 @@ fn ranks_in_different_network_namespaces_say_so_and_leave_the_pair_to_another_bt
     let job = job.through("exec nsenter --net=/run/netns/host$((1 + OMPI_COMM_WORLD_RANK / 2))");
     let mut job = job.across_hosts(1);
     job.wrapper[1] = "2".to_owned();
-    let settings = ["ptl_base", "ptl_tcp"].map(|part| format!("PMIX_MCA_{part}_if_include=eth0"));
-    job.wrapper.extend(
-        ["env".to_owned(), "PMIX_MCA_ptl_tcp_remote_connections=1".to_owned()]
-            .into_iter()
-            .chain(settings),
-    );
+    let launcher = if series() >= 6 {
+        "env PRTE_MCA_pmix_remote_connections=1 PRTE_MCA_prte_if_include=eth0"
+    } else {
+        "env PMIX_MCA_ptl_tcp_remote_connections=1 PMIX_MCA_ptl_base_if_include=eth0 PMIX_MCA_ptl_tcp_if_include=eth0"
+    };
+    job.wrapper.extend(launcher.split(' ').map(String::from));
     let outcome = job.run();
     assert!(
         outcome.succeeded

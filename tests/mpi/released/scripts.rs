@@ -6,6 +6,7 @@ use std::process::Command;
 
 use super::assert_ends;
 use crate::built::{ROOT, prefix, stdout_of};
+use crate::job::alone;
 
 /// Runs a script, with the arguments that follow its path, for a user whose home is `home`.
 fn script(home: &Path, line: &str) -> Command {
@@ -78,7 +79,7 @@ fn the_builder_of_open_mpi_has_its_options() {
 
 #[test]
 fn cmake_has_its_variables_and_targets() {
-    let build = tempfile::tempdir().unwrap();
+    let (build, _alone) = (tempfile::tempdir().unwrap(), alone());
     let read = |file| fs::read_to_string(build.path().join(file)).unwrap();
     let configure = |variables: &[&str]| {
         stdout_of(Command::new("cmake").args(["-S", ROOT, "-B"]).arg(build.path()).args(variables))

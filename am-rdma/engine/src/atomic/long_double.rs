@@ -8,7 +8,8 @@ use std::ops::{Add, Mul, Sub};
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-/// C's `long double` as it lies in memory. On x86-64 that is 80 bits, and padding up to 16 bytes.
+/// C's `long double` as it lies in memory. On x86-64 that is 80 bits, and padding up to 16 bytes. On
+/// aarch64 it is all 128.
 #[derive(Clone, Copy, Default, FromBytes, Immutable, IntoBytes)]
 #[repr(C, align(16))]
 pub struct LongDouble([u8; 16]);

@@ -78,6 +78,13 @@ where
 /// out this much at a time, which the compiler does in registers.
 type Block = [u128; 4];
 
+#[inline(always)]
+fn load(bytes: Source<'_>, len: usize) -> Block {
+    let mut block = Block::default();
+    Sink::from(block.as_mut_bytes()).put(bytes.slice(0..len));
+    block
+}
+
 /// Updates the first `len` bytes, which the compiler must know.
 #[inline(always)]
 fn update<T: Sealed>(
@@ -87,13 +94,8 @@ fn update<T: Sealed>(
     new: impl Fn(T, T, T) -> T,
 ) {
     const FITS: &str = "the cells are whole elements";
-    let load = |bytes: Source<'_>| {
-        let mut block = Block::default();
-        Sink::from(block.as_mut_bytes()).put(bytes.slice(0..len));
-        block
-    };
     let old = pick(old == Old::InCells, cells.as_source(), input[1]);
-    let (mut values, given) = (load(old), [load(input[0]), load(input[1])]);
+    let (mut values, given) = (load(old, len), [load(input[0], len), load(input[1], len)]);
     let elements = |at: usize| <[T]>::ref_from_bytes(&given[at].as_bytes()[..len]).expect(FITS);
     let bytes = &mut values.as_mut_bytes()[..len];
     for ((cell, operand), compare) in

@@ -112,6 +112,11 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
         peer.posted == 0
     }
 
+    /// Both [`Inlet::prepare_to_sleep`] and [`Outlet::prepare_to_sleep`].
+    pub fn prepare_to_sleep(&mut self) -> bool {
+        self.inlet.prepare_to_sleep() & self.state.encoder.outlet.prepare_to_sleep()
+    }
+
     /// Reads a reply that did not come through the inlet. Returns whether it made sense.
     pub fn deliver(&mut self, message: Message<'_>) -> bool {
         self.state.read_reply(message).is_ok()

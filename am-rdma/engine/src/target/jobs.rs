@@ -11,6 +11,10 @@ use crate::host::Host;
 use crate::place::Rights;
 use crate::wire::{Offer, Reply, reply};
 
+/// Between two polls, an origin gets this many chunks. That is about what this core's cache holds of data that has just
+/// been written, which fetching data of its own would push out.
+const CHUNKS_PER_POLL: usize = 4;
+
 impl<O: Outlet, H: Host> Server<O, H> {
     /// Takes each origin's jobs a little further.
     #[inline(never)]
@@ -26,7 +30,7 @@ impl<O: Outlet, H: Host> Server<O, H> {
         steps
     }
 
-    /// Stops after one chunk of a long job, since this process may have data of its own to fetch.
+    /// Stops after a few chunks of a long job, since this process may have data of its own to fetch.
     fn work_for(&mut self, to: PeerId, jobs: &mut VecDeque<Job>, is_free: bool) -> usize {
         let mut steps = 0;
         while let Some(job) = jobs.front_mut() {
@@ -48,7 +52,8 @@ impl<O: Outlet, H: Host> Server<O, H> {
             };
             match step {
                 Ok(Step::Finished) | Err(Refusal::Gone) => drop(jobs.pop_front()),
-                Ok(Step::Advanced) => return steps + 1,
+                Ok(Step::Advanced) if steps + 1 >= CHUNKS_PER_POLL => return steps + 1,
+                Ok(Step::Advanced) => {}
                 Ok(Step::Settled(kind, value)) => {
                     let reply = Reply { ticket, value };
                     if self.send_reply(to, kind, reply).is_err() {

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use config::Settings;
+use config::{MAX_PAYLOAD, Settings};
 use shm::{Sink, Source};
 
 /// Small chunks let the two sides overlap sooner, but each costs a fence and a hand-over.
@@ -23,9 +23,21 @@ fn last_level_cache() -> Option<usize> {
     text.trim().strip_suffix('K')?.parse::<usize>().ok()?.checked_mul(1024)
 }
 
-#[inline(always)]
-fn unbounded_size(len: usize) -> usize {
-    (len / CHUNKS_PER_TRANSFER).next_multiple_of(PAGE).max(SMALLEST)
+/// Which way data goes between a writer and its reader.
+#[derive(Clone, Copy)]
+pub enum Flow {
+    /// The reader waits for it.
+    OneWay,
+    /// The reader is writing too, so small chunks would overlap nothing.
+    Exchange,
+}
+
+impl Flow {
+    /// That of a writer which has about as much to read, or has not.
+    #[inline(always)]
+    pub fn new(is_exchange: bool) -> Self {
+        if is_exchange { Self::Exchange } else { Self::OneWay }
+    }
 }
 
 /// The sizes of chunks.
@@ -36,9 +48,6 @@ pub struct Chunks {
 }
 
 impl Chunks {
-    /// The most that is pushed at a time.
-    pub const LARGEST_COMMON: usize = 32 * 1024;
-
     /// Those that the settings allow.
     pub fn new(settings: &Settings) -> Self {
         let uncached_min = match settings.uncached_min {
@@ -51,19 +60,24 @@ impl Chunks {
     /// How much of a transfer of `len` bytes goes in one message.
     #[inline(always)]
     pub fn size(self, len: usize) -> usize {
-        unbounded_size(len).min(self.largest)
+        self.size_for(len, Flow::OneWay)
     }
 
-    /// The same for data that is sent unasked, or packed as it goes. Its reader is waiting, and costs no request.
+    /// The same where the flow is known.
     #[inline(always)]
-    pub fn pushed_size(self, len: usize) -> usize {
-        Self::common_size(len).min(self.largest)
+    pub fn size_for(self, len: usize, flow: Flow) -> usize {
+        Self::common_size(len, flow).min(self.largest)
     }
 
-    /// The same whatever the settings, for pieces that all ranks must cut alike. It is at most [`Self::LARGEST_COMMON`].
+    /// The same whatever the settings, for pieces that all ranks must cut alike. It is at most [`MAX_PAYLOAD`].
     #[inline(always)]
-    pub fn common_size(len: usize) -> usize {
-        unbounded_size(len).min(Self::LARGEST_COMMON)
+    pub fn common_size(len: usize, flow: Flow) -> usize {
+        match flow {
+            Flow::OneWay => {
+                (len / CHUNKS_PER_TRANSFER).next_multiple_of(PAGE).clamp(SMALLEST, MAX_PAYLOAD)
+            }
+            Flow::Exchange => MAX_PAYLOAD,
+        }
     }
 
     /// Whether a message that its receiver could copy from where it lies is worth the wait for that.

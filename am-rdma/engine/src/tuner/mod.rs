@@ -15,8 +15,8 @@ use shm::{Direction, PeerId};
 
 use crate::channel::{Direct, KernelCopier};
 use crate::per_peer::entry;
-pub use chunks::Chunks;
 use chunks::PAGE;
+pub use chunks::{Chunks, Flow};
 use sampling::{Pick, Protocol, Sampler};
 
 /// Until both protocols have been timed, longer transfers than this go by single copy.

@@ -1,7 +1,9 @@
 //! The service thread's loop: its connections, and the handshakes and partings that they lead to.
 
+mod heartbeats;
 mod over_scif;
 mod over_unix;
+pub(super) mod silent_callers;
 
 use std::collections::HashMap;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -24,17 +26,19 @@ use crate::os::fork::PrivateFd;
 use crate::peers::Peers;
 use crate::scif::{Device, Stream};
 use crate::{Address, Event, PeerId};
+use heartbeats::Heartbeats;
 
 const LISTENER: u64 = 0;
 const SCIF_LISTENER: u64 = 1;
-const ORDERS: u64 = 2;
+const NUDGES: u64 = 2;
+const ORDERS: u64 = 3;
 
 /// How long a hang-up or a refusal goes unreported. A greeting may yet be read from the pair's other connection,
 /// and the process that failed first should get to say why, and the launcher to name it.
 const GRACE: Duration = Duration::from_millis(250);
 
-/// How many callers may be waiting to greet. A real one does so at once, so beyond this the oldest goes.
-const MOST_SILENT: usize = 128;
+/// Before Linux 5.11, `epoll` cannot wait for over 24 days.
+const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
 enum Medium {
     Unix(Arc<PrivateFd>, Neighbour),
@@ -64,6 +68,9 @@ pub struct Service {
     hook: Arc<OnceLock<Hook>>,
     epoll: PrivateFd,
     listener: PrivateFd,
+    /// Peers take its end for that of this process.
+    nudges: PrivateFd,
+    heartbeats: Heartbeats,
     device: Option<Device>,
     connections: HashMap<u64, Connection>,
     last_key: u64,
@@ -83,13 +90,18 @@ impl Service {
     ) -> Result<Self, Error> {
         let listener =
             socket::listen(&local.address.socket_name()).trying_to("listen on a socket")?;
+        let nudges =
+            socket::take_calls(&local.address.socket_name()).trying_to("listen on a socket")?;
         let epoll = epoll::create(CreateFlags::CLOEXEC).trying_to("make an epoll set")?.into();
         poll_for(&epoll, &listener, LISTENER)?;
+        poll_for(&epoll, &nudges, NUDGES)?;
         poll_for(&epoll, &orders.alarm, ORDERS)?;
         device.iter().try_for_each(|device| poll_for(&epoll, &device.listener, SCIF_LISTENER))?;
         let (connections, handshakes, hung_up, nudged) = Default::default();
         let last_key = ORDERS;
         Ok(Self {
+            heartbeats: Heartbeats::new(local.home.clone()),
+            nudges,
             local,
             peers,
             orders,
@@ -107,14 +119,9 @@ impl Service {
 
     pub fn run(mut self) {
         let outcome = self.serve();
-        // Links may hold the sockets open, so closing them would not be enough.
-        for connection in self.connections.values() {
-            match &connection.medium {
-                Medium::Unix(socket, _) => {
-                    _ = rustix::net::shutdown(socket, rustix::net::Shutdown::Both)
-                }
-                Medium::Scif(_, Some(outbox)) if outcome.is_ok() => outbox.bid_farewell(),
-                Medium::Scif(..) => {}
+        for connection in self.connections.values().filter(|_| outcome.is_ok()) {
+            if let Medium::Scif(_, Some(outbox)) = &connection.medium {
+                outbox.bid_farewell();
             }
         }
         if let Err(error) = outcome {
@@ -125,7 +132,8 @@ impl Service {
     fn serve(&mut self) -> Result<(), Error> {
         let mut ready = Vec::with_capacity(64);
         loop {
-            let timeout = self.next_pause().and_then(|pause| pause.try_into().ok());
+            let timeout =
+                self.next_pause().and_then(|pause| pause.min(LONGEST_PAUSE).try_into().ok());
             match epoll::wait(&self.epoll, spare_capacity(&mut ready), timeout.as_ref()) {
                 Ok(_) | Err(Errno::INTR) => {}
                 Err(error) => return Err(error).trying_to("wait for peers"),
@@ -134,6 +142,7 @@ impl Service {
                 match key {
                     LISTENER => self.accept_unix()?,
                     SCIF_LISTENER => self.accept_scif()?,
+                    NUDGES => _ = rustix::io::read(&self.nudges, &mut [0]),
                     ORDERS => {
                         for order in self.orders.take() {
                             match order {
@@ -146,24 +155,34 @@ impl Service {
                     _ => self.read(key)?,
                 }
             }
+            self.nudged |= self.local.home.replace_nudged(false);
             self.nudged = self.nudged && self.hook.get().is_some_and(|hook| hook());
+            self.drop_silent_callers()?;
             self.advance_handshakes();
             let now = Instant::now();
+            if self.heartbeats.next().is_some_and(|when| when <= now) {
+                self.heartbeats.beat(now).into_iter().for_each(|peer| self.note_end(peer));
+            }
             let due: Vec<_> = self.hung_up.extract_if(.., |(when, ..)| *when <= now).collect();
             due.into_iter().for_each(|(_, peer, error)| self.part(peer, error));
         }
     }
 
-    /// How long the thread may sleep: for ever unless something is under way.
+    /// How long the thread may sleep: for ever unless something is under way, or it has peers in shared memory.
     fn next_pause(&self) -> Option<Duration> {
         let now = Instant::now();
-        let next_step = |handshake: &Handshake| {
-            if handshake.must_retry() { now + RETRY } else { handshake.deadline }
+        // An answer makes room for another call, and wakes the thread anyway.
+        let may_call = over_unix::calls_left(self.handshakes.values()) > 0;
+        let next_step = |handshake: &Handshake| match handshake.must_retry() {
+            true if may_call || handshake.wire.is_some() => now + RETRY,
+            true => now + GRACE,
+            false => handshake.deadline,
         };
         let times = self
             .handshakes
             .values()
             .map(next_step)
+            .chain(self.heartbeats.next())
             .chain(self.hung_up.iter().map(|(when, ..)| *when));
         times.chain(self.nudged.then_some(now)).min().map(|when| when.duration_since(now))
     }
@@ -173,16 +192,6 @@ impl Service {
         self.last_key += 1;
         poll_for(&self.epoll, &medium, self.last_key)?;
         self.connections.insert(self.last_key, Connection { medium, peer });
-        let silent = || self.connections.iter().filter(|(_, connection)| connection.peer.is_none());
-        if peer.is_none()
-            && silent().count() > MOST_SILENT
-            && let Some(oldest) = silent().map(|(key, _)| *key).min()
-        {
-            self.read(oldest)?;
-            if self.connections.get(&oldest).is_some_and(|connection| connection.peer.is_none()) {
-                self.close(oldest);
-            }
-        }
         Ok(())
     }
 
@@ -236,7 +245,7 @@ impl Service {
             let interconnect = self.local.address.interconnect_to(&self.peers.address(peer));
             match interconnect
                 .map_err(Error::from)
-                .and_then(|interconnect| Handshake::new(&self.local, interconnect))
+                .and_then(|interconnect| Handshake::new(&mut self.local, interconnect))
             {
                 Ok(handshake) => drop(self.handshakes.insert(peer, handshake)),
                 Err(error) => self.part(peer, error),
@@ -246,11 +255,14 @@ impl Service {
     }
 
     fn advance_handshakes(&mut self) {
+        let mut calls_left = over_unix::calls_left(self.handshakes.values());
         for (peer, mut handshake) in std::mem::take(&mut self.handshakes) {
             let address = self.peers.address(peer);
             let called = match handshake.interconnect {
                 _ if handshake.wire.is_some() || handshake.is_dialling => Ok(()),
+                Interconnect::Memory if calls_left == 0 => Ok(()),
                 Interconnect::Memory => {
+                    (calls_left, handshake.called_at) = (calls_left - 1, Some(Instant::now()));
                     self.call_unix(peer, &address).map(|wire| handshake.wire = wire)
                 }
                 Interconnect::Scif => {
@@ -263,7 +275,11 @@ impl Service {
                 }
                 Err(error) => self.part(peer, error),
                 Ok(()) if handshake.is_complete() => {
-                    self.peers.set_linked(peer, handshake.into_link(&self.local))
+                    let link = handshake.into_link(&self.local);
+                    if link.home().is_some() {
+                        self.finish_unix(peer, &link);
+                    }
+                    self.peers.set_linked(peer, link)
                 }
                 Ok(()) if handshake.deadline <= Instant::now() => {
                     self.part(peer, Error::TimedOut(self.local.settings.connect_timeout));
@@ -275,13 +291,19 @@ impl Service {
 
     fn hang_up(&mut self, key: u64) {
         let Some(peer) = self.close(key) else { return };
-        if let Some(handshake) = self.handshakes.get_mut(&peer)
-            && handshake.has_said_nothing()
-        {
+        match self.handshakes.get_mut(&peer) {
             // We were taken for a silent caller. If the peer has ended instead, the next call shows that.
-            (handshake.wire, handshake.is_dialling) = (None, false);
-            return;
+            Some(handshake) if handshake.can_call_again() => {
+                (handshake.wire, handshake.is_dialling, handshake.called_at) = (None, false, None)
+            }
+            // Its greeting is on another connection.
+            Some(handshake) if handshake.inbox.is_linked() => {}
+            None if self.peers.is_linked_both_ways(peer) => {}
+            _ => self.note_end(peer),
         }
+    }
+
+    fn note_end(&mut self, peer: PeerId) {
         self.peers.distrust(peer);
         if self.peers.has_closed(peer) {
             self.part(peer, Error::Died);
@@ -290,21 +312,26 @@ impl Service {
         }
     }
 
-    /// Stops listening to a connection, which a link may keep open, and tells whose it was.
+    /// Stops listening to a connection, which a link over SCIF may keep open, and tells whose it was.
     fn close(&mut self, key: u64) -> Option<PeerId> {
         let connection = self.connections.remove(&key)?;
         let _ = epoll::delete(&self.epoll, &connection.medium);
         connection.peer
     }
 
-    /// Gives `peer` up. The `error` is reported unless the peer closed in order.
-    fn part(&mut self, peer: PeerId, error: Error) {
-        self.handshakes.remove(&peer);
+    fn close_all(&mut self, peer: PeerId) {
         let theirs =
             self.connections.iter().filter(|(_, connection)| connection.peer == Some(peer));
         for key in theirs.map(|(key, _)| *key).collect::<Vec<_>>() {
             self.close(key);
         }
+    }
+
+    /// Gives `peer` up. The `error` is reported unless the peer closed in order.
+    fn part(&mut self, peer: PeerId, error: Error) {
+        self.handshakes.remove(&peer);
+        self.heartbeats.remove(peer);
+        self.close_all(peer);
         self.peers.set_gone(peer, (!self.peers.has_closed(peer)).then_some(error));
     }
 }

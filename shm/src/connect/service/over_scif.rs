@@ -71,12 +71,14 @@ impl Service {
                     key,
                     (&greeting.from, Wire::Scif(Arc::clone(&endpoint))),
                     |local| {
-                        let shape =
-                            Shape { pool_len: greeting.pool_len, ..local.shape(greeting.slots, 0) };
+                        let shape = Shape {
+                            pool_len: greeting.pool_len,
+                            ..Shape::across(greeting.slots, local.address.lanes(), 0)
+                        };
                         let len = shape.len().ok_or(Error::Protocol("a malformed greeting"))?;
                         let region = scif::persist(|| endpoint.map(greeting.offset, len))
                             .trying_to("map its memory over SCIF")?;
-                        let outbox = Outbox::new(region, shape, true).expect("it has that size");
+                        let outbox = Outbox::new(region, shape, 0, true).expect("it has that size");
                         Ok((outbox, Remote::Across(endpoint)))
                     },
                 )?;

@@ -1,12 +1,14 @@
-//! Steering the processor's caches. The instructions for that are in `x86_64.rs`, the one file that knows
-//! a processor. On others the hints do nothing and the copies are plain.
+//! Steering the processor's caches. The instructions for that are in `x86_64.rs` and `aarch64.rs`, the only
+//! files that know a processor. On others the hints do nothing and the copies are plain.
 
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
-#[cfg_attr(not(target_arch = "x86_64"), path = "portable.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(not(any(target_arch = "x86_64", target_arch = "aarch64")), path = "portable.rs")]
 mod processor;
 
 pub use processor::{
-    copy, drain_stores, hold_loads, prefetch, prefetch_to_write, probe_processor, vectorised,
+    copy, drain_stores, hold_loads, prefetch, prefetch_to_write, probe_processor, spin_hint,
+    vectorised,
 };
 
 use crate::os::bytes::{Sink, Source};
@@ -70,9 +72,10 @@ mod tests {
     #[test]
     fn a_long_copy_is_exact_at_every_alignment() {
         probe_processor();
-        let from: Vec<u8> = (0..3000).map(|at| (at % 251 + 1) as u8).collect();
-        for (start, len) in (0..LINE).flat_map(|start| (2040..2200).map(move |len| (start, len))) {
-            let mut to = [0; 3000];
+        let from: Vec<u8> = (0..7000).map(|at| (at % 251 + 1) as u8).collect();
+        let lengths = |start| (2040..2200).chain(6140..6150).map(move |len| (start, len));
+        for (start, len) in (0..LINE).flat_map(lengths) {
+            let mut to = [0; 7000];
             Sink::from(&mut to[start..]).put(from[3..3 + len].into());
             assert_eq!(to[start..start + len], from[3..3 + len]);
             assert_eq!(to.iter().filter(|byte| **byte != 0).count(), len);

@@ -1,4 +1,4 @@
-//! What stands in for `x86_64.rs` on other processors.
+//! What stands in for `x86_64.rs` and `aarch64.rs` on other processors.
 
 use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use std::sync::atomic::fence;
@@ -29,6 +29,7 @@ pub fn vectorised(work: impl FnOnce()) {
     work();
 }
 
+pub use std::hint::spin_loop as spin_hint;
 pub use std::ptr::copy;
 
 pub fn stream_lines(mut sink: Sink<'_>, source: Source<'_>) {

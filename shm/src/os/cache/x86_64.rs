@@ -3,7 +3,7 @@
 use std::arch::x86_64::*;
 use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, fence};
+use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
 
 use super::LINE;
 use crate::os::bytes::{Sink, Source};
@@ -11,19 +11,25 @@ use crate::os::bytes::{Sink, Source};
 /// Intel's first 64-bit processors fault on `prefetchw`.
 static HAS_PREFETCHW: AtomicBool = AtomicBool::new(false);
 
-/// On AMD's, the C library's copy of a few KiB is a `rep movsb`, which is slow for another core's lines, and many
-/// times slower at some distances between its two ends.
-static COPIES_BY_AVX: AtomicBool = AtomicBool::new(false);
-const COPIED_BY_AVX: RangeInclusive<usize> = 2048..=config::MAX_PAYLOAD;
+/// On AMD's, the C library's choice between vectors and `rep movsb` does not suit another core's lines. Up to Zen 4
+/// the latter is slow for those, and many times slower at some distances between its two ends. From Zen 5 on it only
+/// starts slowly, and then beats any vectors. This is the most that goes by AVX, or 0 on other processors.
+static COPIED_BY_AVX_MAX: AtomicUsize = AtomicUsize::new(0);
+const OWN_COPIES: RangeInclusive<usize> = 2048..=config::MAX_PAYLOAD;
+const ZEN_5: u32 = 0x1a;
 
 /// Finds out which hints the processor takes. Until then, only those that all take are given.
 #[allow(unused_unsafe, reason = "older compilers need it")]
 pub fn probe_processor() {
     // SAFETY: every x86-64 processor has these leaves.
-    let (vendor, features) = unsafe { (__cpuid(0).ebx, __cpuid(0x8000_0001).ecx) };
+    let (vendor, signature, features) =
+        unsafe { (__cpuid(0).ebx, __cpuid(1).eax, __cpuid(0x8000_0001).ecx) };
     HAS_PREFETCHW.store(features & 1 << 8 != 0, Relaxed);
-    COPIES_BY_AVX
-        .store(vendor.to_le_bytes() == *b"Auth" && is_x86_feature_detected!("avx"), Relaxed);
+    if vendor.to_le_bytes() == *b"Auth" && is_x86_feature_detected!("avx") {
+        let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+        COPIED_BY_AVX_MAX
+            .store(if family < ZEN_5 { config::MAX_PAYLOAD } else { 6 << 10 }, Relaxed);
+    }
 }
 
 /// `memmove`.
@@ -32,13 +38,19 @@ pub fn probe_processor() {
 /// `from` must be readable and `to` writable for `len` bytes.
 #[inline]
 pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
-    let suits = COPIED_BY_AVX.contains(&len) && from.addr().abs_diff(to.addr()) >= len;
-    // SAFETY: the caller's promise, and AVX is used only where it exists.
+    let suits = OWN_COPIES.contains(&len) && from.addr().abs_diff(to.addr()) >= len;
+    // SAFETY: the caller's promise, AVX is used only where it exists, and the direction flag is clear.
     unsafe {
-        if suits && COPIES_BY_AVX.load(Relaxed) {
-            copy_with_avx(from, to, len)
-        } else {
-            std::ptr::copy(from, to, len)
+        match if suits { COPIED_BY_AVX_MAX.load(Relaxed) } else { 0 } {
+            0 => std::ptr::copy(from, to, len),
+            most if len <= most => copy_with_avx(from, to, len),
+            _ => std::arch::asm!(
+                "rep movsb",
+                inout("rsi") from => _,
+                inout("rdi") to => _,
+                inout("rcx") len => _,
+                options(nostack, preserves_flags),
+            ),
         }
     }
 }
@@ -74,7 +86,15 @@ pub fn vectorised(work: impl FnOnce()) {
     fn with_avx2(work: impl FnOnce()) {
         work();
     }
-    if is_x86_feature_detected!("avx2") {
+    #[target_feature(enable = "avx512vbmi2,avx512dq")]
+    fn with_avx_512(work: impl FnOnce()) {
+        work();
+    }
+    // Processors that have AVX-512 without VBMI2 lower their clock for it.
+    if is_x86_feature_detected!("avx512vbmi2") && is_x86_feature_detected!("avx512dq") {
+        // SAFETY: the processor has both.
+        unsafe { with_avx_512(work) }
+    } else if is_x86_feature_detected!("avx2") {
         // SAFETY: the processor has it.
         unsafe { with_avx2(work) }
     } else {
@@ -99,6 +119,8 @@ pub fn prefetch_to_write(address: *const u8) {
         }
     }
 }
+
+pub use std::hint::spin_loop as spin_hint;
 
 /// Keeps later loads from starting before earlier instructions have finished.
 #[inline(always)]

@@ -1,0 +1,93 @@
+//! The poll of a rank that has nothing to do but to look for messages, which then asks no component.
+#![allow(unsafe_code)]
+
+use std::cell::UnsafeCell;
+use std::sync::atomic::Ordering::Relaxed;
+
+use shm::PollSet;
+
+use crate::gate::{Threading, UNDISTURBED_POLLS};
+
+/// After so many empty polls with no other call between them, more are likely to follow.
+const SETTLED: u8 = 16;
+/// The set stands for all components.
+const READY: u8 = u8::MAX;
+
+pub struct Shortcut {
+    set: UnsafeCell<PollSet>,
+    threading: Threading,
+}
+
+// SAFETY: the set is changed only while one thread at a time uses the runtime.
+unsafe impl Sync for Shortcut {}
+
+impl Shortcut {
+    pub fn new(threading: Threading, set: PollSet) -> Self {
+        Self { set: UnsafeCell::new(set), threading }
+    }
+
+    /// Whether a full poll would find nothing.
+    #[inline(always)]
+    pub fn is_open(&self) -> bool {
+        // SAFETY: `poll` lends the set only to a closure that does not poll.
+        UNDISTURBED_POLLS.load(Relaxed) == READY && unsafe { &*self.set.get() }.is_unchanged()
+    }
+
+    /// Runs a full `poll`. If that finds nothing for some time, `fill` is to add all watched rings to the set, and to
+    /// say whether only a message can make work. It must not poll.
+    #[inline(always)]
+    pub fn poll(
+        &self,
+        poll: impl FnOnce() -> usize,
+        fill: impl FnOnce(&mut PollSet) -> bool,
+    ) -> usize {
+        let before = UNDISTURBED_POLLS.load(Relaxed);
+        let events = poll();
+        if events == 0 && !self.threading.is_contended() {
+            let is_ready = before >= SETTLED && {
+                // SAFETY: there is no other thread, and no reference outlives a call of `is_open`.
+                let set = unsafe { &mut *self.set.get() };
+                set.clear();
+                fill(set)
+            };
+            let polls = if is_ready { READY } else { before % SETTLED + 1 };
+            UNDISTURBED_POLLS.store(polls, Relaxed);
+        }
+        events
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicBool;
+
+    use config::{Counts, Settings};
+    use shm::Node;
+
+    use super::*;
+    use crate::gate::Gate;
+
+    #[test]
+    fn it_opens_after_empty_polls_and_closes_at_a_gate_or_with_threads() {
+        static HAS_THREADS: AtomicBool = AtomicBool::new(false);
+        // SAFETY: this thread alone uses it.
+        let threading = unsafe { Threading::while_set(&HAS_THREADS) };
+        let node = Node::open(&Settings::default(), config::LANES, 0, Counts::unread()).unwrap();
+        let (shortcut, gate) =
+            (Shortcut::new(threading, node.poll_set(0)), Gate::new(threading, ()));
+        let polls_to_open = |events, is_idle| {
+            drop(gate.enter());
+            assert!(!shortcut.is_open());
+            (1..100).find(|_| {
+                shortcut.poll(|| events, |_| is_idle);
+                shortcut.is_open()
+            })
+        };
+        assert_eq!(
+            [polls_to_open(0, true), polls_to_open(1, true), polls_to_open(0, false)],
+            [Some(17), None, None]
+        );
+        HAS_THREADS.store(true, Relaxed);
+        assert_eq!(polls_to_open(0, true), None);
+    }
+}

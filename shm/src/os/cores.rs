@@ -1,0 +1,48 @@
+//! How much processor time this process may have.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::num::NonZero;
+
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+
+/// What limits the calling thread.
+#[derive(Clone, Copy, Debug)]
+pub struct Cores {
+    /// How many it may run on.
+    pub count: usize,
+    /// The same for processes that may run on the same ones.
+    pub hash: u32,
+    /// The whole cores' worth of time that its container has, if that is less than the container's cores.
+    pub quota: Option<usize>,
+}
+
+impl Cores {
+    /// The one that it runs on now. That takes no system call.
+    pub fn current() -> usize {
+        sched_getcpu()
+    }
+
+    /// Asks the kernel. Where that does not say, nothing is a limit.
+    pub fn find() -> Self {
+        let Ok(own) = sched_getaffinity(None) else {
+            return Self { count: usize::MAX, hash: 0, quota: None };
+        };
+        let mut hasher = DefaultHasher::new();
+        own.hash(&mut hasher);
+        Self { count: own.count() as usize, hash: hasher.finish() as u32, quota: quota(&own) }
+    }
+}
+
+/// The standard library knows the quota, but tells only the least of that and the thread's cores. A rank that is bound
+/// would thus hide it, so the binding is lifted for that call.
+fn quota(own: &CpuSet) -> Option<usize> {
+    let mut all = CpuSet::new();
+    (0..CpuSet::MAX_CPU).for_each(|core| all.set(core));
+    sched_setaffinity(None, &all).ok()?;
+    let (cores, usable) = (sched_getaffinity(None), std::thread::available_parallelism());
+    sched_setaffinity(None, own).ok()?;
+    usable
+        .ok()
+        .map(NonZero::get)
+        .filter(|usable| cores.is_ok_and(|cores| *usable < cores.count() as usize))
+}
