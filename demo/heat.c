@@ -1,11 +1,11 @@
-/* Two small jobs of the kind that real programs do, with their results and times: heat spreading
- * over a plate that is cut into strips, and tasks that are drawn from a one-sided counter. */
+/* Three small jobs of the kind that real programs do, with their results and times: heat spreading over a plate
+ * that is cut into strips, tasks that are drawn from a one-sided counter, and a histogram that all ranks sum. */
 #include <mpi.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { WIDTH = 1024, ROWS = 4, STEPS = 100000, TASKS = 400000 };
+enum { WIDTH = 1024, ROWS = 4, STEPS = 100000, TASKS = 400000, BINS = 512, SAMPLES = 64 };
 
 static int rank, ranks;
 
@@ -59,6 +59,23 @@ static double draw_tasks(void)
     return total;
 }
 
+/* In each step every rank bins a few random samples, and all learn the whole histogram. */
+static double sum_histograms(void)
+{
+    static int own[BINS], all[BINS];
+    uint32_t random = rank + 1;
+    double seen = 0;
+    for (int step = 0; step < STEPS; step++) {
+        for (int sample = 0; sample < SAMPLES; sample++) {
+            random = random * 1664525 + 1013904223;
+            own[(random >> 16) % BINS]++;
+        }
+        MPI_Allreduce(own, all, BINS, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+        seen += all[step % BINS];
+    }
+    return seen;
+}
+
 static void show(const char *name, double (*job)(void))
 {
     MPI_Barrier(MPI_COMM_WORLD);
@@ -74,5 +91,6 @@ int main(int argc, char **argv)
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     show("halo exchange", spread_heat);
     show("one-sided counter", draw_tasks);
+    show("global histogram", sum_histograms);
     return MPI_Finalize();
 }

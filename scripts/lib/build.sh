@@ -15,16 +15,17 @@ build_plugin() {
     local folder=$root/$1
     mkdir -p "$folder" || die "cannot write to $root; use a checkout of your own"
     say "Building $1/mca_btl_rsamsh.so"
+    # What does not depend on Open MPI need not be compiled again.
+    [[ -e $folder/cargo || ! -d $root/build/cargo ]] || cp -a "$root/build/cargo" "$folder"
     : >"$folder/log"
     logged "$folder/log" cmake -S "$root" -B "$folder" "-DOPENMPI_PREFIX=${2-}" "${@:3}"
     logged "$folder/log" cmake --build "$folder"
 }
 
-# Makes $1 a git repository of the project's files as they are now, committed or not.
+# Makes $1 a git repository of the project's files as they are now, committed or not. A build may run meanwhile.
 copy_as_repository() {
-    mkdir -p "$1"
-    tar -C "$root" -c --exclude=./.git --exclude=./target --exclude=./fuzz/target --exclude='./build*/*' . | tar -C "$1" -x --no-same-owner
-    git -C "$1" init --quiet
-    git -C "$1" add --all
+    git init --quiet "$1"
+    git -C "$1" --work-tree "$root" add --all
     git -C "$1" -c user.name=rsamsh -c user.email= commit --quiet --message 'The files under test'
+    git -C "$1" reset --quiet --hard
 }

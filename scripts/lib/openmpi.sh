@@ -21,10 +21,10 @@ pmix_prefix() {
     [[ ! -e $library ]] || realpath --canonicalize-missing "$library/../.."
 }
 
-# Whether this file of PMIx's sets a search path for its plugins, as Debian 13's does. The mpirun of 5.0 hands
+# Whether this file of PMIx's sets a search path for its plugins, as Debian 13's does. Since 5.0, mpirun hands
 # that to the ranks as Open MPI's, and they then find no plugin. cmake/search-path.conf undoes it.
 sets_search_path() {
-    [[ $(openmpi_says ompi:version:full) == 5.* ]] && grep -qs '^\s*mca_base_component_path\s*=' "$1"
+    [[ $(openmpi_says ompi:version:full) != 4.* ]] && grep -qs '^\s*mca_base_component_path\s*=' "$1"
 }
 
 # Prints where search-path.conf must go to serve all users, if it is needed.

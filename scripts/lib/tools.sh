@@ -1,9 +1,7 @@
 # shellcheck shell=bash
 # Finding the tools that a build takes, or getting them, with root or without.
-# shellcheck source=scripts/lib/common.sh
-source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
-
-borrowed=$cache/tools
+# shellcheck source=scripts/lib/progress.sh
+source "$(dirname "${BASH_SOURCE[0]}")/progress.sh"
 
 need_cargo() {
     command -v cargo >/dev/null || PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
@@ -30,9 +28,9 @@ has_libclang() {
     false
 }
 
-# Sets `missing` to the Debian packages of the tools that are not there.
+# Sets `missing` to the Debian packages of the tools that are not there, and of any COMMAND:PACKAGE that is named.
 list_missing_tools() {
-    local libraries=("$borrowed"/usr/lib/*-linux-gnu)
+    local tool libraries=("$borrowed"/usr/lib/*-linux-gnu)
     if [[ -d $borrowed/usr ]]; then
         export PATH=$borrowed/usr/bin:$PATH LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}${libraries[0]}
     fi
@@ -41,35 +39,38 @@ list_missing_tools() {
     command -v make >/dev/null || missing+=(make)
     has_cmake || missing+=(cmake)
     has_libclang || missing+=(libclang1)
+    for tool in "$@"; do command -v "${tool%:*}" >/dev/null || missing+=("${tool#*:}"); done
 }
 
-# Unpacks Debian packages, and those that they need, in the cache. That takes no root.
+# Unpacks Debian packages, and those that they need, in $borrowed. That takes no root.
 borrow_packages() {
     local package state=$borrowed/apt
     local apt=(apt-get "-oDir::State::Lists=$state/lists" "-oDir::Cache=$state" -oDebug::NoLocking=1)
-    say "Unpacking $* in $borrowed"
-    mkdir -p "$state"/{lists,archives}/partial || die "cannot create $cache; set RSAMSH_CACHE to a folder you can write"
-    logged "$borrowed/log" "${apt[@]}" update
-    logged "$borrowed/log" "${apt[@]}" install --download-only --reinstall -y --no-install-recommends "$@"
+    note "Fetching Debian's $* for this build only"
+    mkdir -p "$state"/{lists,archives}/partial
+    with_progress "$log" "${apt[@]}" update
+    with_progress "$log" "${apt[@]}" install --download-only --reinstall -y --no-install-recommends "$@"
     for package in "$state"/archives/*.deb; do
-        logged "$borrowed/log" dpkg-deb --extract "$package" "$borrowed"
+        logged "$log" dpkg-deb --extract "$package" "$borrowed"
     done
     rm -rf "$state"
 }
 
+# usage: need_build_tools FOLDER LOG [COMMAND:PACKAGE]... Without root, what is missing is unpacked in FOLDER.
 need_build_tools() {
-    local missing
+    local missing borrowed=$1 log=$2
+    shift 2
     need_cargo
-    list_missing_tools
+    list_missing_tools "$@"
     if ((${#missing[@]})) && command -v apt-get >/dev/null; then
         if can_be_root; then
             need_packages "${missing[@]}"
         elif [[ ${missing[0]} != gcc ]]; then
             borrow_packages "${missing[@]}"
         fi
-        list_missing_tools
+        list_missing_tools "$@"
     fi
-    ((${#missing[@]} == 0)) || die "the build takes a C compiler, make, CMake 3.21 or later and libclang, and these are missing: ${missing[*]}.
+    ((${#missing[@]} == 0)) || die "the build takes tools that are missing: ${missing[*]}. CMake must be 3.21 or later.
 Load or install them. Without root, this gets them all:
-    conda install -c conda-forge c-compiler make cmake libclang"
+    conda install -c conda-forge c-compiler make cmake libclang curl bzip2"
 }

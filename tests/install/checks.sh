@@ -21,16 +21,21 @@ refuses() {
     fi
 }
 
-# usage: job_is_carried_by rsamsh|another MPIRUN-ARGUMENTS... The job passes, with every path on rsamsh or none.
+job() {
+    OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 timeout 120 mpirun --oversubscribe -n 2 "$@"
+}
+
+# usage: job_is_carried_by rsamsh|another|declining MPIRUN-ARGUMENTS...
+# The job passes, with every path on rsamsh or none. With `declining`, each rank says once that rsamsh is not used.
 job_is_carried_by() {
     local output ranks
-    output=$(OMPI_MCA_btl_rsamsh_stats=1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
-        timeout 120 mpirun --oversubscribe -n 2 "${@:2}" 2>&1) || fail "mpirun ${*:2}" "$output"
+    output=$(OMPI_MCA_btl_rsamsh_stats=1 job "${@:2}" 2>&1) || fail "mpirun ${*:2}" "$output"
     grep -q '^ok ' <<<"$output" || fail "mpirun ${*:2} did not pass" "$output"
     ranks=$(grep -cE '^rsamsh: rank [01] sends=[1-9].* puts=[1-9][0-9]* gets=[1-9]' <<<"$output" || true)
     case $1 in
     rsamsh) ((ranks == 2)) ;;
     another) [[ $output != *rsamsh:* ]] ;;
+    declining) (($(grep -c '^rsamsh: not used: ' <<<"$output") == 2 && $(grep -c rsamsh: <<<"$output") == 2)) ;;
     esac || fail "mpirun ${*:2} was not carried by $1" "$output"
 }
 
@@ -47,4 +52,45 @@ is_not_installed() {
     ! command -v rsamsh || fail "the command is still there"
 }
 
-export -f fail says refuses job_is_carried_by is_installed is_not_installed
+# usage: is_silent PROGRAM... Neither a job nor ompi_info complains of a plugin. conda-forge's Open MPI may complain
+# of the network, with rsamsh or without.
+is_silent() {
+    local output
+    output=$({ job "$@" && ompi_info --all; } 2>&1 >/dev/null) || fail "mpirun $*" "$output"
+    [[ $output != *rsamsh* && $output != *mca*base* ]] || fail "mpirun $* or ompi_info complained" "$output"
+}
+
+# usage: apply_fixes WORDS. The doctor prints those words, and its fixes run in this shell as they are printed.
+apply_fixes() {
+    local output fixes fix
+    output=$(rsamsh doctor) || true
+    [[ $output == *"$1"* ]] || fail "the doctor did not say '$1'" "$output"
+    mapfile -t fixes < <(sed -n 's/^ *fix: //p' <<<"$output" | uniq)
+    for fix in "${fixes[@]}"; do
+        eval "$fix" >fix.log 2>&1 || fail "$fix" "$(<fix.log)"
+    done
+}
+
+# The same, and nothing is wrong then.
+follows_the_doctor() {
+    apply_fixes "$1"
+    says "at full speed" rsamsh doctor
+}
+
+# usage: holds_only FOLDER LINES. The lines name all the files and links below it, in any order.
+holds_only() {
+    local difference
+    difference=$(diff <(printf %s "$2" | sort) <(find "$1" -not -type d -printf '%P\n' | sort)) ||
+        fail "$1 does not hold what it should" "$difference"
+}
+
+# Prints the files in the home of a user who has installed rsamsh for the Open MPIs in these prefixes.
+users_files() {
+    local prefix
+    printf '%s\n' .local/{bin/rsamsh,share/rsamsh/{install,source.tar.gz}} .openmpi/components/mca_{btl,coll,mpool,osc,pml}_rsamsh.so
+    for prefix in "$@"; do
+        printf '%s\n' ".openmpi/components/rsamsh$(realpath "$prefix")"/mca_{btl,coll,mpool,osc,pml}_rsamsh.so
+    done
+}
+
+export -f fail says refuses job job_is_carried_by is_installed is_not_installed is_silent apply_fixes follows_the_doctor

@@ -1,0 +1,3 @@
+repo:
+  namespace: rsamsh
+  api: v2.0

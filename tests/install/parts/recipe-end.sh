@@ -1,0 +1,17 @@
+# shellcheck shell=bash disable=SC2016,SC2154 # `run` sets the variables, and inner shells expand some.
+# The conda package that recipe-start.sh has had built.
+
+step recipe "the conda recipe builds, and passes its own test"
+wait "$recipe" || fail "rattler-build" "$(tail -n 80 recipe.log)"
+says "Your jobs will use rsamsh, at full speed" cat recipe.log
+
+step recipe "without the clone, its package runs mpi4py in another environment, and is removed"
+export packaged=$scratch/packaged
+conda_forge create "$packaged" --channel "file://$scratch/channel" rsamsh mpi4py python=3.12
+PATH=$packaged/bin:$PATH without_source_as user 'is_installed python app.py; is_silent python app.py'
+# With no Open MPI on PATH, the command takes that of its environment.
+says "5.0.7 in $packaged" sh -c 'PATH=/nowhere "$packaged/bin/rsamsh" doctor --mca mca_base_component_disable_dlopen 1 || true'
+says "rsamsh $(sed -n 's/^  version: \([0-9.]*\)$/\1/p' "$clone/packaging/conda/recipe.yaml") (for Open MPI 5.0.7" "$packaged/bin/rsamsh" --version
+logged "$scratch/conda.log" "$manager" remove --yes --force --prefix "$packaged" rsamsh
+[[ ! $(find "$packaged" -name '*rsamsh*' -not -type d) ]] || fail "files are left"
+PATH=$packaged/bin:$PATH is_not_installed python app.py
