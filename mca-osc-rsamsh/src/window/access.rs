@@ -63,7 +63,8 @@ impl Window {
         (len > 0 && offset.checked_add(len)? <= memory.len()).then_some(())?;
         let Some(mut cells) = memory.mapped(offset, len) else {
             SHIPS.then_some(())?;
-            self.ship_piece(rank, memory, offset, piece, len);
+            let remote = self.remote(rank, memory, offset, len);
+            self.shipping.carry_piece(self.runtime, remote, piece, len);
             return Some(());
         };
         let is_done = match piece.kind {
@@ -84,18 +85,6 @@ impl Window {
         is_done.then(|| {
             COUNTS.raise(mapped_counter(piece.kind), opal::progress::uses_threads().load(Relaxed))
         })
-    }
-
-    #[inline(always)]
-    fn ship_piece(
-        &self,
-        rank: usize,
-        memory: &Memory,
-        offset: usize,
-        piece: Piece<'static>,
-        len: usize,
-    ) {
-        self.shipping.carry_piece(self.runtime, self.remote(rank, memory, offset, len), piece, len);
     }
 
     #[inline(never)]
