@@ -14,7 +14,7 @@ use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use contestant::Contestant;
-use results::{Report, Samples};
+use results::{Report, SUBJECT, Samples};
 use rows::{Launch, Row};
 
 /// A row whose rounds saw the cores at different distances gets up to this many times the rounds.
@@ -100,7 +100,15 @@ fn measure(contestants: &[Contestant], rows: &[Row], rounds: u32) -> Result<Vec<
         for ((launch, due), contestant) in runs {
             bar.set_message(format!("round {}: {}", round + 1, contestant.name));
             let cases: Vec<_> = due.iter().map(|at| rows[*at].case.as_str()).collect();
-            for (at, sample) in due.iter().zip(contestant.run(launch, &cases)?) {
+            let found = match contestant.run(launch, &cases) {
+                // A rare crash of another MPI should not cost all the rounds so far.
+                Err(error) if contestant.name != SUBJECT => {
+                    bar.suspend(|| eprintln!("rsamsh: trying once more, since {error:#}"));
+                    contestant.run(launch, &cases)?
+                }
+                outcome => outcome?,
+            };
+            for (at, sample) in due.iter().zip(found) {
                 samples[*at].add(&contestant.name, sample);
             }
             bar.inc(due.len() as u64);

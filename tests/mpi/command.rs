@@ -1,6 +1,7 @@
 //! The `rsamsh` command, as the build folder holds it.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use serde_json::Value;
@@ -37,13 +38,35 @@ fn bench_prints_a_table_and_writes_json_and_a_plot() {
         (25, &"put-8".into(), &"us".into())
     );
     assert!(rows.iter().all(|row| table.contains(&format!("\n{} ", row["row"].as_str().unwrap()))));
-    // This row counts descriptors, of which rsamsh has one for each peer.
+    // This row counts descriptors, of which rsamsh has a few of its own.
     assert_eq!(rows[24]["row"], "ring-files-8");
     let [ours, stock] = ["rsamsh", "stock"].map(|name| rows[24]["values"][name].as_f64().unwrap());
     assert!(ours > stock);
     assert!(
         ["<svg", "rsamsh", "stock", "16 MiB", "Bandwidth"].iter().all(|text| svg.contains(text))
     );
+}
+
+#[test]
+fn bench_outlasts_one_crash_of_another_mpi_but_not_two() {
+    let _alone = alone();
+    for crashes in [1, 2] {
+        let other = TempDir::new().unwrap();
+        let launcher = format!(
+            "echo >>runs; [ $(wc -l <runs) -gt {crashes} ] || exit 139; echo put-8 7 us 0 0"
+        );
+        fs::create_dir(other.path().join("bin")).unwrap();
+        for (name, script) in [("bin/mpicc", ""), ("bin/mpiexec", &launcher)] {
+            let path = other.path().join(name);
+            fs::write(&path, format!("#!/bin/sh\n{script}\n")).unwrap();
+            fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
+        }
+        let mut bench = rsamsh("bench put-8 --rounds 1 --mpi other=.");
+        let output = bench.current_dir(&other).output().unwrap();
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert!(stderr.contains("trying once more, since other failed"), "{stderr}");
+        assert_eq!(output.status.success(), crashes == 1, "{stderr}");
+    }
 }
 
 #[test]
@@ -62,5 +85,6 @@ fn bench_names_the_cause_of_bad_input() {
         let output = rsamsh(&format!("bench {arguments}")).output().unwrap();
         let stderr = String::from_utf8_lossy(&output.stderr);
         assert!(!output.status.success() && stderr.contains(message), "{arguments}: {stderr}");
+        assert!(!stderr.contains("once more"), "{arguments}: {stderr}");
     }
 }
