@@ -123,16 +123,13 @@ impl Backoff {
     /// something has happened since the last call. `sleep` is given the most that it should sleep, and
     /// returns false if it cannot now.
     pub fn pause(&mut self, is_first: bool, sleep: impl FnOnce(Duration) -> bool) -> Pause {
-        let now = Instant::now();
-        match self.choose(now, is_first, sleep) {
-            Pause::None => return Pause::None,
-            Pause::Sleep => {
-                self.last_look = Instant::now();
-                return Pause::Sleep;
-            }
+        let pause = self.choose(Instant::now(), is_first, sleep);
+        match pause {
+            Pause::None => {}
+            Pause::Sleep => self.last_look = Instant::now(),
             Pause::Yield => self.yield_now(),
         }
-        Pause::Yield
+        pause
     }
 
     /// As [`Self::pause`], but it leaves the yielding to its caller.

@@ -174,9 +174,12 @@ impl OpenMpi {
 
     /// The doctor's command line, with another value for one `--mca`, or without that.
     pub fn asking_again(&self, name: &str, value: Option<&str>) -> String {
+        doctor(&self.prefix, &self.given_with(name, value))
+    }
+
+    /// The parameters of the command line, with another value for one, or without that.
+    pub fn given_with(&self, name: &str, value: Option<&str>) -> Vec<[String; 2]> {
         let others = self.given.iter().filter(|[key, _]| key != name).cloned();
-        let given: Vec<_> =
-            others.chain(value.map(|value| [name, value].map(String::from))).collect();
-        doctor(&self.prefix, &given)
+        others.chain(value.map(|value| [name, value].map(String::from))).collect()
     }
 }

@@ -56,13 +56,10 @@ impl Trial {
 
     /// The command that runs the same job over Open MPI's own transports.
     pub fn without_rsamsh(openmpi: &OpenMpi) -> String {
-        let mut given = openmpi.given.clone();
-        given.retain(|[key, _]| key != "btl");
-        given.push(["btl", "^rsamsh"].map(String::from));
         format!(
             "timeout {TIMEOUT_SECONDS} {} {PLACEMENT}{} {} doctor-rank {} && echo It runs without rsamsh.",
             quoted(openmpi.prefix.join("bin/mpirun")),
-            mca_options(&given),
+            mca_options(&openmpi.given_with("btl", Some("^rsamsh"))),
             rsamsh(),
             quoted(openmpi.says("path:libdir").unwrap_or_default())
         )

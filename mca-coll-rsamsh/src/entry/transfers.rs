@@ -210,28 +210,27 @@ macro_rules! entries {
 type From = *const c_void;
 type Into = *mut c_void;
 type Type = *mut Datatype;
-type Each = PerRank;
 
 entries! {
     gather, coll_gather, coll_gather_module(from: From, count: Count, given: Type, into: Into, room: Count, wanted: Type, root: c_int),
         unless Buffer::new(from, count, given).unless_in_place().unwrap_or(Buffer::new(into, room, wanted)).is_empty() =>
         |formed| collect(formed, Buffer::new(from, count, given), Buffer::new(into, room, wanted).even(), Some(root as usize));
-    gatherv, coll_gatherv, coll_gatherv_module(from: From, count: Count, given: Type, into: Into, rooms: Each, places: Each, wanted: Type, root: c_int) =>
+    gatherv, coll_gatherv, coll_gatherv_module(from: From, count: Count, given: Type, into: Into, rooms: PerRank, places: PerRank, wanted: Type, root: c_int) =>
         |formed| collect(formed, Buffer::new(from, count, given), Buffer::new(into, 0, wanted).uneven(rooms, places), Some(root as usize));
     allgather, coll_allgather, coll_allgather_module(from: From, count: Count, given: Type, into: Into, room: Count, wanted: Type),
         unless Buffer::new(into, room, wanted).is_empty() =>
         |formed| collect(formed, Buffer::new(from, count, given), Buffer::new(into, room, wanted).even(), None);
-    allgatherv, coll_allgatherv, coll_allgatherv_module(from: From, count: Count, given: Type, into: Into, rooms: Each, places: Each, wanted: Type),
+    allgatherv, coll_allgatherv, coll_allgatherv_module(from: From, count: Count, given: Type, into: Into, rooms: PerRank, places: PerRank, wanted: Type),
         unless Buffer::new(into, 1, wanted).is_empty() =>
         |formed| collect(formed, Buffer::new(from, count, given), Buffer::new(into, 0, wanted).uneven(rooms, places), None);
     scatter, coll_scatter, coll_scatter_module(from: From, count: Count, given: Type, into: Into, room: Count, wanted: Type, root: c_int),
         unless Buffer::new(into, room, wanted).unless_in_place().unwrap_or(Buffer::new(from, count, given)).is_empty() =>
         |formed| distribute(formed, Buffer::new(from, count, given).even(), Buffer::new(into, room, wanted), root as usize);
-    scatterv, coll_scatterv, coll_scatterv_module(from: From, counts: Each, starts: Each, given: Type, into: Into, room: Count, wanted: Type, root: c_int) =>
+    scatterv, coll_scatterv, coll_scatterv_module(from: From, counts: PerRank, starts: PerRank, given: Type, into: Into, room: Count, wanted: Type, root: c_int) =>
         |formed| distribute(formed, Buffer::new(from, 0, given).uneven(counts, starts), Buffer::new(into, room, wanted), root as usize);
     alltoall, coll_alltoall, coll_alltoall_module(from: From, count: Count, given: Type, into: Into, room: Count, wanted: Type) =>
         |formed| exchange(formed, Buffer::new(from, count, given).unless_in_place().map(Buffer::even), Buffer::new(into, room, wanted).even());
-    alltoallv, coll_alltoallv, coll_alltoallv_module(from: From, counts: Each, starts: Each, given: Type, into: Into, rooms: Each, places: Each, wanted: Type) =>
+    alltoallv, coll_alltoallv, coll_alltoallv_module(from: From, counts: PerRank, starts: PerRank, given: Type, into: Into, rooms: PerRank, places: PerRank, wanted: Type) =>
         |formed| {
             let blocks = Buffer::new(from, 0, given).unless_in_place().map(|all| all.uneven(counts, starts));
             exchange(formed, blocks, Buffer::new(into, 0, wanted).uneven(rooms, places))

@@ -58,7 +58,8 @@ impl Outbound {
         lane: Lane,
         link: Arc<Link>,
         distance: Distance,
-        (pool, is_short): (usize, bool),
+        pool: usize,
+        is_short: bool,
         counts: &'static Counts,
     ) -> Self {
         Self {

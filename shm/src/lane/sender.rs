@@ -184,7 +184,7 @@ impl Sender {
         });
         let (distance, is_short) =
             (Distance::new(self.far_latency), pool == COMMON && self.rings.is_some());
-        let outbound = Outbound::new(lane, link, distance, (pool, is_short), self.counts);
+        let outbound = Outbound::new(lane, link, distance, pool, is_short, self.counts);
         self.outbound[to.index()] = Some(Box::new(outbound));
         Ok(())
     }

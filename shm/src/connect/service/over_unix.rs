@@ -6,8 +6,7 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 
 use super::{Medium, Service};
-use crate::connect::handshake::Handshake;
-use crate::connect::handshake::Wire;
+use crate::connect::handshake::{Handshake, Wire};
 use crate::connect::socket;
 use crate::error::{Context, Error};
 use crate::os::credentials::{Neighbour, same_user};
