@@ -9,7 +9,19 @@ fn main() {
     println!("cargo::rerun-if-changed=src");
     let emulation = cfg!(feature = "emulation").then_some("emulation");
     let parts = Vec::from_iter(
-        ["shim", "hooks", "pml", "osc", "reduction", "coll"].into_iter().chain(emulation),
+        [
+            "shim",
+            "hooks",
+            "pml",
+            "osc",
+            "reduction",
+            "coll",
+            "arithmetic",
+            "accumulates",
+            "truncation",
+        ]
+        .into_iter()
+        .chain(emulation),
     );
     let files = |suffix| parts.iter().map(move |part| format!("src/{part}.{suffix}"));
     let folders = include_folders().unwrap_or_else(|message| {
@@ -20,6 +32,7 @@ fn main() {
     cc::Build::new()
         .files(files("c"))
         .flags(folders.iter().flat_map(|folder| ["-isystem".as_ref(), folder.as_os_str()]))
+        .flag("-idiraftersrc/missing")
         .warnings_into_errors(true)
         // On aarch64, GCC 12 does not see that Open MPI's inline wait takes its local out of the request again.
         .flag_if_supported("-Wno-dangling-pointer")

@@ -55,6 +55,8 @@ table! {
     ArenaBlocks: "arena_blocks", "Blocks that MPI_Alloc_mem took from the arena.";
     Collectives: "collectives", "Collectives that this rank did through rsamsh's own coll component.";
     TwoLevelCollectives: "two_level_collectives", "Those of them on a communicator that spans hosts.";
+    Wakeups: "wakeups", "Sleeps that a message or a peer ended.";
+    Timeouts: "timeouts", "Sleeps that ended because their time was up.";
     EmulatedPuts: "emulated_puts", "Puts that this rank sent as messages over another BTL.";
     EmulatedGets: "emulated_gets", "Gets that this rank sent as messages over another BTL.";
     EmulatedAtomics: "emulated_atomics", "Atomics that this rank sent as messages over another BTL.";
@@ -70,8 +72,13 @@ impl Counter {
 }
 
 /// A value for every counter. Any thread may read them at any time.
-#[derive(Default)]
 pub struct Counts([AtomicU64; Counter::ALL.len()]);
+
+impl Default for Counts {
+    fn default() -> Self {
+        Self::new()
+    }
+}
 
 impl Counts {
     /// All zeros.

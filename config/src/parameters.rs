@@ -131,8 +131,8 @@ table! {
         "The largest message that is sent without waiting for its receive.";
     eager_budget: usize = "32m", Size(0..=1024 * GIB),
         "How much memory a rank gives to messages that came before their receives. From a quarter of \
-         this, non-blocking sends of over 4k wait for their receive, and from all of it every send does. \
-         Only peers that fill over 1/128 of it are held back.";
+         this, non-blocking sends of over 4k wait for their receive, and from all of it every eager send waits. \
+         Only peers that fill over 1/128 of it are held back. It doubles if the rank polls for 100 ms and receives none.";
     chunk_size: usize = "64k", Size(256..=MAX_PAYLOAD),
         "The largest piece in which a longer transfer passes through shared memory.";
     uncached_min: usize = "0", Size(0..=1024 * GIB),
@@ -155,7 +155,7 @@ table! {
     alloc_mem_max: usize = "1024g", Size(0..=1024 * GIB),
         "The largest block that MPI_Alloc_mem takes from the arena, which peers can map. Larger ones come \
          from malloc.";
-    arena_kept: usize = "16m", Size(0..=1024 * GIB),
+    arena_kept: usize = "64m", Size(0..=1024 * GIB),
         "How much of the freed memory of MPI_Alloc_mem and MPI_Win_allocate a rank keeps for the next such \
          call. The rest goes back to the system.";
     watched_peers: usize = "16", Count(0..=1024),

@@ -25,8 +25,10 @@ pub struct Btl {
 impl Btl {
     pub fn new(Runtime { node, settings, threading, .. }: &Runtime) -> Self {
         // A program may send much and then compute, so this lane has the whole quota.
-        let Ends { sender, receiver } =
-            node.open_lane(Usage::two_way(FRAGMENTS, settings.bulk_quota));
+        let Ends { sender, receiver } = node.open_lane(Usage {
+            is_reentrant: true,
+            ..Usage::two_way(FRAGMENTS, settings.bulk_quota)
+        });
         let incoming = Dispatcher::new(*threading, receiver);
         let (is_used, on_error) = Default::default();
         Self { outgoing: Outgoing::new(*threading, sender), incoming, is_used, on_error }
@@ -43,6 +45,7 @@ impl Btl {
         );
         if !self.is_used.load(Relaxed) && !self.incoming.is_unused() {
             self.is_used.store(true, Relaxed);
+            runtime::note_unfinished();
         }
         if self.outgoing.is_busy() {
             events += self.outgoing.flush(events == 0, |peer| runtime.has_lost(peer));
@@ -65,6 +68,15 @@ impl Client for Btl {
 
     fn add_to(&self, set: &mut PollSet) -> bool {
         !self.outgoing.is_busy() && self.incoming.add_to(set)
+    }
+
+    /// Nothing tells when ob1 has finished what it has started.
+    fn has_unfinished(&self) -> bool {
+        self.is_used.load(Relaxed) || self.outgoing.is_busy()
+    }
+
+    fn has_queued(&self, is_member: &dyn Fn(PeerId) -> bool) -> bool {
+        self.outgoing.is_busy() && self.outgoing.has_waiting_for(is_member)
     }
 
     fn forget(&self, peer: PeerId) {

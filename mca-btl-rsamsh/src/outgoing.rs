@@ -152,8 +152,8 @@ impl Outgoing {
         self.state.enter().queue.prepare_to_sleep()
     }
 
-    pub fn has_waiting(&self, to: PeerId) -> bool {
-        self.state.enter().queue.has_waiting(to)
+    pub fn has_waiting_for(&self, is_member: &dyn Fn(PeerId) -> bool) -> bool {
+        self.state.enter().queue.waiting().iter().any(|peer| is_member(*peer))
     }
 
     pub fn forget(&self, peer: PeerId) {

@@ -1,19 +1,20 @@
-//! How the ranks of a communicator agree to form teams, one on each host, and when a board may be used again.
+//! How the ranks of a communicator agree to form teams, one on each host.
 
 use std::cell::Cell;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{LazyLock, Mutex};
+use std::sync::LazyLock;
 
 use config::Diagnosis;
-use opal::collectives::{Collectives, Leaders};
-use opal::communicator::Side;
+use opal::collectives::Collectives;
+use opal::communicator::{Communicator, Side};
 use opal::output::{diagnose, explain};
 use opal::process::{self, Name, Proc};
 use runtime::{PmlUse, Runtime};
-use shm::{Distance, PeerId, Place, Region, User, lock};
+use shm::{Distance, PeerId, Place, Region, User};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::board::Board;
+use crate::board::{self, Board};
+use crate::desks::Desks;
 use crate::team::{Member, Result, Team};
 use crate::tree::{Locality, Tree};
 
@@ -36,39 +37,20 @@ struct Card {
 pub struct Hosts {
     /// For each rank, that of its leader among the leaders, and its own in its team.
     pub places: Box<[(usize, usize)]>,
-    pub count: usize,
+    /// The first rank of each team.
+    pub leaders: Box<[usize]>,
     pub host: usize,
-    /// Only the first rank of a team has it.
-    pub leaders: Option<Leaders>,
-}
-
-/// The teams of communicators that have been freed. `MPI_Comm_free` waits for nobody, so their boards may still be read.
-#[derive(Default)]
-pub struct Retired(Mutex<Vec<Team>>);
-
-impl Retired {
-    pub fn add(&self, team: Team) {
-        team.board().set_identity(0);
-        lock(&self.0).push(team);
-        self.sweep();
-    }
-
-    fn sweep(&self) {
-        let teams = &mut *lock(&self.0);
-        teams
-            .extract_if(.., |team| team.is_unread())
-            .for_each(|team| team.runtime.node.arena().free(team.board().address()));
-    }
 }
 
 /// Whether every rank has the component. Those that have it all find the same.
-fn are_all_willing(runtime: &Runtime, names: &[Name]) -> bool {
-    let is_willing = |name: &Name| {
+pub fn are_all_willing(runtime: &Runtime, communicator: Communicator) -> bool {
+    let is_willing = |name: Name| {
         runtime
-            .facts_of(*name)
+            .facts_of(name)
             .is_some_and(|facts| facts.has_collectives != 0 && facts.pml != PmlUse::OFF)
     };
-    names.iter().all(|name| name.job() == names[0].job()) && names.iter().all(is_willing)
+    let (names, job) = (|| communicator.members(Side::Local), Proc::own().name().job());
+    names().all(|name| name.job() == job) && names().all(is_willing)
 }
 
 fn or_explain<T>(outcome: std::result::Result<T, Diagnosis>) -> Option<T> {
@@ -81,22 +63,28 @@ fn or_explain<T>(outcome: std::result::Result<T, Diagnosis>) -> Option<T> {
 
 fn member(
     runtime: &Runtime,
-    (peer, card): (PeerId, Card),
+    (rank, peer): (usize, PeerId),
+    card: Card,
     own: &Region,
-    ranks: usize,
 ) -> Option<Member> {
     let link = if peer == PeerId::OWN { None } else { Some(runtime.wait_for_link(peer)?) };
-    let region = match link.as_ref().map(|link| runtime.find(link, card.address, own.len())) {
+    let region = match link.as_ref().map(|link| runtime.find(peer, link, card.address, own.len())) {
         None => own.clone(),
         Some(Place::Mapped(segment, offset)) => segment.part(offset, own.len()),
         Some(Place::Unmappable(why)) => or_explain(Err(why.into()))?,
         Some(_) => return None,
     };
+    let waiters = |address| {
+        link.as_ref()
+            .map_or_else(|| Some(runtime.node.waiters(address)), |link| link.waiters(address))
+    };
     Some(Member {
+        rank,
         peer,
+        step_waiters: waiters(card.address)?,
+        finish_waiters: waiters(card.address + 1)?,
         link,
-        board: Board::new(region, ranks),
-        identity: card.identity,
+        board: Board::new(region.into_words(), card.identity),
         unfinished: Cell::default(),
         distance: Cell::new(Distance::new(runtime.settings.far_latency)),
     })
@@ -105,13 +93,14 @@ fn member(
 /// This is collective. If any rank cannot take part, or no two share memory, none gets a team.
 pub fn form(
     runtime: &'static Runtime,
-    retired: &Retired,
+    desks: &'static Desks,
     previous: Collectives,
 ) -> Result<Option<(Team, Option<Hosts>)>> {
-    let names = Vec::from_iter(previous.communicator.members(Side::Local));
-    if !are_all_willing(runtime, &names) {
+    let communicator = previous.communicator();
+    if !are_all_willing(runtime, communicator) {
         return Ok(None);
     }
+    let names = Vec::from_iter(communicator.members(Side::Local));
     let own = Proc::own().name();
     let peer = |name| {
         if name == own {
@@ -124,14 +113,17 @@ pub fn form(
         names.iter().enumerate().filter_map(|(rank, name)| Some((rank, peer(*name)?))),
     );
     let (arena, ranks) = (runtime.node.arena(), locals.len());
-    retired.sweep();
-    let region = or_explain(
-        arena.allocate(User::Transport, Board::len(ranks), 1).map_err(|why| (&why).into()),
-    );
+    let allocate = || {
+        desks
+            .reserve(runtime, ranks)?
+            .then(|| arena.allocate(User::Transport, board::LEN, 1))
+            .transpose()
+    };
+    let region = or_explain(allocate().map_err(|why| (&why).into())).flatten();
     let identity = RandomState::new().hash_one(own.0) | 1;
     let address = region.as_ref().map_or(0, |region| {
-        region.part(0, Board::head_len(ranks)).clear();
-        Board::new(region.clone(), ranks).set_identity(identity);
+        region.clear();
+        Board::new(region.clone().into_words(), identity).open();
         region.address(0).expose_provenance() as u64
     });
 
@@ -152,16 +144,14 @@ pub fn form(
         locals.iter().for_each(|(_, peer)| _ = runtime.node.link(*peer));
         let members: Option<Box<[_]>> = locals
             .iter()
-            .map(|(rank, peer)| member(runtime, (*peer, cards[*rank]), region, ranks))
+            .map(|&(rank, peer)| member(runtime, (rank, peer), cards[rank], region))
             .collect();
         let votes = previous.allgather(&u8::from(members.is_some()))?;
         let Some(members) = members.filter(|_| !votes.contains(&0)) else { return Ok(None) };
-        let rank =
-            locals.iter().position(|(_, peer)| *peer == PeerId::OWN).expect("it is a member");
-        let hosts =
-            (ranks < names.len()).then(|| hosts(previous, &cards, locals[rank].0)).transpose()?;
         let tree = Tree::new(&Vec::from_iter(locals.iter().map(|(rank, _)| cards[*rank].locality)));
-        Ok(Some((Team::new(runtime, members, rank, tree), hosts)))
+        let team = Team::new(runtime, desks, communicator.context(), members, tree);
+        let hosts = (ranks < names.len()).then(|| hosts(&cards, locals[team.rank].0));
+        Ok(Some((team, hosts)))
     };
     let outcome = agree();
     if let Some(region) = region.filter(|_| !matches!(outcome, Ok(Some(_)))) {
@@ -170,7 +160,7 @@ pub fn form(
     outcome
 }
 
-fn hosts(previous: Collectives, cards: &[Card], own: usize) -> Result<Hosts> {
+fn hosts(cards: &[Card], own: usize) -> Hosts {
     let (mut places, mut sizes) = (Vec::<(usize, usize)>::new(), Vec::new());
     for card in cards {
         let host = places.get(card.leader).map_or(sizes.len(), |(host, _)| *host);
@@ -178,6 +168,6 @@ fn hosts(previous: Collectives, cards: &[Card], own: usize) -> Result<Hosts> {
         places.push((host, sizes[host]));
         sizes[host] += 1;
     }
-    let leaders = Leaders::split(previous.communicator, cards[own].leader == own)?;
-    Ok(Hosts { count: sizes.len(), host: places[own].0, places: places.into(), leaders })
+    let leaders = (0..cards.len()).filter(|rank| cards[*rank].leader == *rank).collect();
+    Hosts { host: places[own].0, places: places.into(), leaders }
 }

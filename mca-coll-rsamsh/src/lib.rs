@@ -5,10 +5,14 @@
 //! instead of unwinding.
 
 mod board;
+mod call;
+mod desks;
 mod entry;
 mod forming;
+mod leaders;
 mod parts;
 mod reduce;
+mod retired;
 mod team;
 mod transfer;
 mod tree;

@@ -1,10 +1,12 @@
 //! Reductions. Whatever the length and the root, each element is combined in one order: a rank's own value with those
 //! of its children's subtrees in turn, and then the roots' in turn.
 
+use std::cell::Cell;
+
 use engine::{Action, Chunks, Flow};
 use shm::{LINE, Sink, Source};
 
-use crate::board::Board;
+use crate::board;
 use crate::parts::{Piece, Slices};
 use crate::team::{MISMATCH, Readers, Result, Team};
 
@@ -23,8 +25,8 @@ pub struct Reduction<'a> {
 }
 
 impl Reduction<'_> {
-    pub fn barrier(root: Option<usize>) -> Self {
-        Self { action: None, input: Source::EMPTY, result: Sink::from(&mut [][..]), root }
+    pub fn barrier() -> Self {
+        Self { action: None, input: Source::EMPTY, result: Sink::from(&mut [][..]), root: None }
     }
 
     #[inline(always)]
@@ -34,7 +36,12 @@ impl Reduction<'_> {
 }
 
 /// Room for values that are partly combined, one for each level of the tree.
-pub type Scratch = [Vec<u8>; 12];
+type Scratch = [Vec<u8>; 12];
+
+thread_local! {
+    /// It serves all communicators, of which a program may have thousands.
+    static SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) };
+}
 
 fn room(buffer: &mut Vec<u8>, len: usize) -> Sink<'_> {
     buffer.resize(buffer.len().max(len), 0);
@@ -56,24 +63,34 @@ fn add(action: Option<Action>, is_first: bool, cells: &mut Sink<'_>, values: Sou
 
 impl Team {
     #[inline(always)]
-    pub fn reduce(&self, mut reduction: Reduction<'_>, scratch: &mut Scratch) -> Result {
-        let (len, ranks) = (reduction.input.len(), self.members.len());
-        if len <= LINE {
-            let Reduction { action, input, root, .. } = reduction;
-            let is_in_place = reduction.is_in_place();
-            return self.end(self.reduce_piece(
-                (action, root),
-                (input, is_in_place, false),
-                reduction.result,
-                scratch,
-            ));
+    pub fn reduce(&self, reduction: Reduction<'_>) -> Result {
+        if reduction.input.len() > LINE {
+            return self.reduce_long(reduction);
         }
+        let Reduction { action, input, root, .. } = reduction;
+        let (is_in_place, mut line) = (reduction.is_in_place(), [0; LINE]);
+        let mut line = Sink::from(&mut line[..]);
+        let partial = |len| line.skip(len);
+        self.end(self.reduce_piece(
+            (action, root),
+            (input, is_in_place, false),
+            reduction.result,
+            partial,
+        ))
+    }
+
+    #[inline(never)]
+    fn reduce_long(&self, mut reduction: Reduction<'_>) -> Result {
+        let (len, ranks, mut scratch) =
+            (reduction.input.len(), self.members.len(), SCRATCH.take().unwrap_or_default());
         let is_lent = !reduction.is_in_place() && self.would_lend(&Piece(reduction.input, 0));
-        self.end(if ranks > 2 && len >= ranks * SLICED_MIN {
-            self.reduce_by_slices(&mut reduction, is_lent, scratch)
+        let outcome = self.end(if ranks > 2 && len >= ranks * SLICED_MIN {
+            self.reduce_by_slices(&mut reduction, is_lent, &mut scratch)
         } else {
-            self.reduce_by_pieces(&mut reduction, is_lent, scratch)
-        })
+            self.reduce_by_pieces(&mut reduction, is_lent, &mut scratch)
+        });
+        SCRATCH.set(Some(scratch));
+        outcome
     }
 
     #[inline(never)]
@@ -92,7 +109,7 @@ impl Team {
                 (*action, *root),
                 (input.skip(len), is_in_place, is_lent),
                 result,
-                scratch,
+                |len| room(&mut scratch[0], len),
             )?;
             self.next_step();
         }
@@ -101,18 +118,18 @@ impl Team {
 
     /// Up the tree in one step. If all are to get the result, every root combines it, and it comes down in another.
     #[inline(always)]
-    fn reduce_piece(
+    fn reduce_piece<'a>(
         &self,
         (action, root): (Option<Action>, Option<usize>),
         (mut own, is_in_place, is_lent): (Source<'_>, bool, bool),
         mut result: Sink<'_>,
-        [buffer, ..]: &mut Scratch,
+        room: impl FnOnce(usize) -> Sink<'a>,
     ) -> Result {
         let (parent, children) = (self.tree.parent(self.rank), self.tree.children(self.rank));
         let mut partial;
         if !children.is_empty() || is_in_place {
             self.prefetch(children.iter().copied());
-            partial = room(buffer, own.len());
+            partial = room(own.len());
             add(action, true, &mut partial, own)?;
             for child in children {
                 self.read(*child, false, |values, _| add(action, false, &mut partial, values))??;
@@ -213,7 +230,7 @@ impl Team {
             (reduction, scratch);
         let (ranks, own) = (self.members.len(), self.rank);
         let size =
-            input.len().div_ceil(ranks).next_multiple_of(LINE).min(Board::longest_share(ranks));
+            input.len().div_ceil(ranks).next_multiple_of(LINE).min(board::longest_share(ranks));
         while let len @ 1.. = (ranks * size).min(input.len()) {
             let (mut slices, mut result) = (
                 Slices { bytes: input.skip(len), size, ranks, own },

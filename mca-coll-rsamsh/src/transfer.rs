@@ -2,11 +2,10 @@
 
 use engine::{Chunks, Flow};
 use opal::datatype::{Packer, Unpacker};
-use shm::Source;
 
-use crate::board::Board;
+use crate::board;
 use crate::parts::Piece;
-use crate::team::{MISMATCH, Readers, Result, Team};
+use crate::team::{Readers, Result, Team};
 
 /// What one rank sends and receives in a gather, a scatter or an all-to-all. It is kept, to spare allocations.
 #[derive(Default)]
@@ -16,15 +15,8 @@ pub struct Transfer {
     pub rooms: Vec<(usize, Unpacker)>,
     /// Its block for itself.
     pub own: Option<(Packer, Unpacker)>,
-}
-
-/// Stores what there is room for, and notes if that was not all.
-#[inline(always)]
-fn store(room: &mut Unpacker, piece: Source<'_>, outcome: &mut Result) {
-    if piece.len() > room.room() {
-        *outcome = Err(MISMATCH);
-    }
-    room.unpack(piece);
+    /// Each part is replaced by what its reader sends. Both cut them alike, so a piece has gone before it is replaced.
+    pub is_in_place: bool,
 }
 
 impl Team {
@@ -32,24 +24,27 @@ impl Team {
     /// next piece of every part, and reads the next for every room.
     #[inline(always)]
     pub fn transfer(&self, transfer: &mut Transfer, readers: Readers, is_personal: bool) -> Result {
-        let Transfer { parts, rooms, own } = transfer;
+        let Transfer { parts, rooms, own, is_in_place } = transfer;
         let longest = |parts: &[Packer]| parts.iter().map(Packer::len).max().unwrap_or(0);
-        let share = if is_personal { Board::longest_share(self.members.len()) } else { usize::MAX };
+        let share = if is_personal { board::longest_share(self.members.len()) } else { usize::MAX };
         rooms.retain(|(_, room)| room.room() > 0);
         let most = Chunks::common_size(longest(parts), Flow::new(!rooms.is_empty())).min(share);
-        let (is_lent, mut outcome) = (self.would_lend(parts.as_slice()), Ok(()));
+        let (is_lent, mut outcome) =
+            (!std::mem::take(is_in_place) && self.would_lend(parts.as_slice()), Ok(()));
         loop {
             if longest(parts) > 0 {
                 self.publish(readers, parts.as_mut_slice(), most, is_lent);
             }
             if let Some((mut data, mut room)) = own.take() {
-                outcome = if data.len() > room.room() { Err(MISMATCH) } else { outcome };
+                outcome = self.check_length(self.rank, data.len(), room.room());
                 room.unpack_from(&mut data);
             }
             self.prefetch(rooms.iter().map(|(from, _)| *from));
             rooms.retain_mut(|(from, room)| {
                 let more = self.read(*from, is_personal, |piece, more| {
-                    store(room, piece, &mut outcome);
+                    outcome =
+                        outcome.and(self.check_length(*from, piece.len() + more, room.room()));
+                    room.unpack(piece);
                     more
                 });
                 more.inspect_err(|error| outcome = Err(*error)).is_ok_and(|more| more > 0)
@@ -86,7 +81,8 @@ impl Team {
                 if forwards {
                     self.publish(Readers::Neighbours, &mut Piece(piece, more), piece.len(), false);
                 }
-                store(&mut room, piece, &mut outcome);
+                outcome = outcome.and(self.check_length(upstream, piece.len() + more, room.room()));
+                room.unpack(piece);
                 more
             });
             match more {

@@ -1,4 +1,4 @@
-//! Reading what a peer has lent, where there was no room to map it.
+//! Reading what a peer has published or lent, where there was no room to map it.
 #![allow(unsafe_code)]
 
 use std::sync::atomic::AtomicBool;
@@ -8,7 +8,7 @@ use engine::{Trusted, Work};
 use runtime::{Runtime, Token};
 use shm::{PeerId, Sink};
 
-/// A copy of the `len` bytes that `peer` has lent at `address`. If that fails, the job ends.
+/// A copy of the `len` bytes that `peer` keeps at `address`. If that fails, the job ends.
 #[cold]
 pub fn fetch(runtime: &Runtime, peer: PeerId, address: u64, len: usize) -> Vec<u8> {
     let (mut copy, is_done) = (vec![0; len], AtomicBool::new(false));
@@ -22,6 +22,9 @@ pub fn fetch(runtime: &Runtime, peer: PeerId, address: u64, len: usize) -> Vec<u
         unsafe { Trusted::new(address, Work::Get(Sink::from_raw(copy.as_mut_ptr(), len)), token) },
         false,
     );
-    runtime.wait_until(|| is_done.load(Acquire));
+    runtime.wait_until(
+        runtime.reason_for("a collective, to fetch bytes that cannot be mapped", peer),
+        || is_done.load(Acquire),
+    );
     copy
 }

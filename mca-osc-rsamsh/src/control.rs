@@ -1,9 +1,9 @@
 //! The words in a rank's arena by which the others synchronise with it on one window. They start as zeros.
 //! A change here needs a new version of the segments' layout.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use shm::{EventCount, LINE, Memory, Region, SpinLock, TicketLock, Words};
+use shm::{LINE, Memory, Node, Region, RwLock, SpinLock, Waiters, Words};
 
 const WORD: usize = size_of::<u64>();
 
@@ -15,25 +15,40 @@ pub enum AccumulateLock {
     Private = LINE as isize,
 }
 
-/// Locks whose holders may wait.
-#[derive(Clone, Copy)]
-pub enum Lock {
-    /// That of `MPI_Win_lock`.
-    Window = 2 * LINE as isize,
-    /// Held for a whole accumulate on a type that has no kernel.
-    Fallback = 3 * LINE as isize,
-}
-
+const WINDOW_LOCK: usize = 2 * LINE;
+const FALLBACK_LOCK: usize = 3 * LINE;
 const REGIONS: usize = 4 * LINE;
 const COMPLETES: usize = 5 * LINE;
 /// It has a pair of lines to itself, since processors fetch those together.
 const EXPOSURES: usize = 7 * LINE;
-/// A line for each round of the barrier, and then two words for each rank.
+/// A line for each round of the barrier, and then a word for each rank.
 const ROUNDS: usize = 9 * LINE;
 
 pub struct Control {
     words: Words,
     ranks_at: usize,
+    /// Its owner, while that sleeps until a [`Count`] rises.
+    pub count_waiters: Waiters<Words>,
+    /// The ranks that sleep until the window's lock or the fallback lock changes hands.
+    pub lock_waiters: Waiters<Words>,
+}
+
+/// A word of a control block that other ranks raise and its owner waits for.
+#[derive(Clone, Copy)]
+pub struct Count<'a>(&'a Control, usize);
+
+impl Count<'_> {
+    #[inline(always)]
+    pub fn get(self) -> u64 {
+        self.0.words.load(self.1, Acquire)
+    }
+
+    /// Adds 1, and wakes the owner if that sleeps.
+    #[inline(always)]
+    pub fn raise(self, node: &Node) {
+        self.0.words.fetch_add(self.1, 1, Release);
+        node.wake(&self.0.count_waiters);
+    }
 }
 
 /// How many rounds the barrier of so many ranks has.
@@ -43,11 +58,17 @@ pub fn rounds(ranks: usize) -> usize {
 
 impl Control {
     pub fn len(ranks: usize) -> usize {
-        ROUNDS + rounds(ranks) * LINE + 2 * WORD * ranks
+        ROUNDS + rounds(ranks) * LINE + WORD * ranks
     }
 
-    pub fn new(region: Region, ranks: usize) -> Self {
-        Self { words: region.into_words(), ranks_at: ROUNDS + rounds(ranks) * LINE }
+    /// `waiters` gives those of the owner's home that stand for an offset in this block.
+    pub fn new(region: Region, ranks: usize, waiters: impl Fn(u64) -> Waiters<Words>) -> Self {
+        Self {
+            words: region.into_words(),
+            ranks_at: ROUNDS + rounds(ranks) * LINE,
+            count_waiters: waiters(ROUNDS as u64),
+            lock_waiters: waiters(WINDOW_LOCK as u64),
+        }
     }
 
     #[inline(always)]
@@ -55,9 +76,15 @@ impl Control {
         SpinLock(&self.words, which as usize)
     }
 
+    /// That of `MPI_Win_lock`.
     #[inline(always)]
-    pub fn lock(&self, which: Lock) -> TicketLock<'_, Words> {
-        TicketLock(&self.words, which as usize)
+    pub fn window_lock(&self) -> RwLock<'_, Words> {
+        RwLock(&self.words, WINDOW_LOCK)
+    }
+
+    /// Held for a whole accumulate on a type that has no kernel.
+    pub fn fallback_lock(&self) -> SpinLock<'_, Words> {
+        SpinLock(&self.words, FALLBACK_LOCK)
     }
 
     /// Where the list of a dynamic window's regions is described.
@@ -66,8 +93,8 @@ impl Control {
     }
 
     /// How many access epochs on this rank have been completed. None can be before its post, so one count will do.
-    pub fn completes(&self) -> EventCount<'_, Words> {
-        EventCount(&self.words, COMPLETES)
+    pub fn completes(&self) -> Count<'_> {
+        Count(self, COMPLETES)
     }
 
     /// Counts an opening fence or a post of the own rank. That only gives origins a line to time.
@@ -83,21 +110,12 @@ impl Control {
 
     /// How often the one rank that signals this one in that round has done so.
     #[inline(always)]
-    pub fn round(&self, round: usize) -> EventCount<'_, Words> {
-        EventCount(&self.words, ROUNDS + round * LINE)
+    pub fn round(&self, round: usize) -> Count<'_> {
+        Count(self, ROUNDS + round * LINE)
     }
 
     /// How often `target` has posted for this rank.
-    pub fn posts(&self, target: usize) -> EventCount<'_, Words> {
-        EventCount(&self.words, self.ranks_at + 2 * WORD * target)
-    }
-
-    /// Says whether `rank` may sleep until one of the locks is released.
-    pub fn set_waiting(&self, rank: usize, is_waiting: bool) {
-        self.words.store(self.ranks_at + (2 * rank + 1) * WORD, is_waiting.into(), Relaxed);
-    }
-
-    pub fn is_waiting(&self, rank: usize) -> bool {
-        self.words.load(self.ranks_at + (2 * rank + 1) * WORD, Relaxed) != 0
+    pub fn posts(&self, target: usize) -> Count<'_> {
+        Count(self, self.ranks_at + WORD * target)
     }
 }

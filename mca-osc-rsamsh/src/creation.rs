@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 
 use config::Diagnosis;
+use opal::collectives::Collectives;
 use opal::communicator::{Communicator, Side};
 use opal::output::{diagnose, explain};
 use opal::process::{Name, Proc};
@@ -85,16 +86,21 @@ impl Blocks {
 
 pub struct Agreement {
     pub flavor: Flavor,
+    /// That of the communicator.
+    pub context: u16,
     pub members: Vec<(Name, PeerId)>,
     pub cards: Vec<Card>,
     pub blocks: Blocks,
 }
 
-/// The members, if they all share memory. Then each of them finds that, and else none does.
+/// The members, if they all share memory and have this osc. Then each of them finds that, and else none does.
 pub fn members(runtime: &Runtime, communicator: Communicator) -> Option<Vec<(Name, PeerId)>> {
     communicator
         .members(Side::Local)
-        .map(|name| Some((name, runtime.neighbour(Proc::named(name)?)?.id)))
+        .map(|name| {
+            let peer = runtime.neighbour(Proc::named(name)?)?;
+            (peer.facts.has_windows != 0).then_some((name, peer.id))
+        })
         .collect()
 }
 
@@ -121,15 +127,14 @@ pub fn agree(
     let blocks = (flavor != Flavor::Shared || wish.alignment <= PAGE)
         .then(|| Blocks::allocate(runtime, members.len(), wish));
     let Some(mut blocks) = blocks.and_then(or_explain) else {
-        return communicator.collectives().allgather(&Card::new_zeroed()).map(|_| None);
+        return Collectives::of(communicator).allgather(&Card::new_zeroed()).map(|_| None);
     };
     let address = |block: &Region| block.address(0).expose_provenance() as u64;
     let base = match flavor {
         Flavor::Shared => size.next_multiple_of(if wish.allows_gap { PAGE } else { 1 }) as u64,
         _ => blocks.allocated.as_ref().map_or(wish.base, address),
     };
-    let cards = communicator
-        .collectives()
+    let cards = Collectives::of(communicator)
         .allgather(&Card { control: address(&blocks.control), base, size, unit })
         .and_then(|mut cards| {
             let mut is_agreed = cards.iter().all(|card| card.control != 0);
@@ -142,7 +147,13 @@ pub fn agree(
     if !matches!(cards, Ok(Some(_))) {
         blocks.free(runtime);
     }
-    Ok(cards?.map(|cards| Agreement { flavor, members, cards, blocks }))
+    Ok(cards?.map(|cards| Agreement {
+        flavor,
+        context: communicator.context(),
+        members,
+        cards,
+        blocks,
+    }))
 }
 
 /// Lays the parts out in one segment, which `first` makes and all map.
@@ -158,13 +169,13 @@ fn share(
     let make = || or_explain(runtime.node.create_segment(User::Program, len.max(1) as usize));
     let segment = (first == PeerId::OWN).then(make).flatten();
     let own = segment.as_ref().map(|segment| Offer { id: segment.id(), is_made: 1 });
-    let offer = communicator.collectives().allgather(&own.unwrap_or_else(Offer::new_zeroed))?[0];
+    let offer = Collectives::of(communicator).allgather(&own.unwrap_or_else(Offer::new_zeroed))?[0];
     let attach = || or_explain(runtime.node.attach(User::Program, first, offer.id));
     let region = segment
         .as_ref()
         .map(|segment| segment.region().clone())
         .or_else(|| (offer.is_made != 0).then(attach)?);
-    let votes = communicator.collectives().allgather(&u8::from(region.is_some()))?;
+    let votes = Collectives::of(communicator).allgather(&u8::from(region.is_some()))?;
     Ok(region.filter(|_| !votes.contains(&0)))
 }
 

@@ -1,6 +1,6 @@
 //! Carrying an operation by loads and stores.
 
-use engine::Kind;
+use engine::{Action, Kind};
 use opal::datatype::Runs;
 use shm::{Run, Sink, Source, SpinLock, Words};
 
@@ -25,16 +25,42 @@ pub fn try_work(
         Kind::Put => cells.scatter(run, piece.input[0]),
         Kind::Vector(_) if !lock.try_lock() => return false,
         Kind::Vector(action) => {
-            if action.fetches {
-                cells.as_source().gather(run, result);
+            let cells = cells.slice(0..cells.len());
+            if action.fetches && piece.input.iter().any(|input| input.as_ptr() == result.as_ptr()) {
+                accumulate_over_input(action, cells, run, piece.input, result);
+            } else {
+                accumulate(action, cells, run, piece.input, result);
             }
-            let outcome = action.apply(cells.slice(0..cells.len()), run, piece.input);
             lock.unlock();
-            assert!(outcome.is_ok(), "each operation that MPI allows has its kernel");
         }
         _ => cells.as_source().gather(run, result),
     }
     true
+}
+
+#[inline(always)]
+fn accumulate(action: Action, cells: Sink<'_>, run: Run, input: [Source<'_>; 2], result: Sink<'_>) {
+    if action.fetches {
+        cells.as_source().gather(run, result);
+    }
+    assert!(
+        action.apply(cells, run, input).is_ok(),
+        "each operation that MPI allows has its kernel"
+    );
+}
+
+/// For a result that replaces the compare value or the operand, and so must be stored only after those are read.
+#[inline(never)]
+fn accumulate_over_input(
+    action: Action,
+    cells: Sink<'_>,
+    run: Run,
+    input: [Source<'_>; 2],
+    mut result: Sink<'_>,
+) {
+    let mut old = vec![0; run.len()];
+    accumulate(action, cells, run, input, old.as_mut_slice().into());
+    result.put(old.as_slice().into());
 }
 
 /// The target's bytes, from the lowest that the operation names.

@@ -21,15 +21,21 @@ impl Memory {
     /// # Safety
     /// Their owner must have opened these bytes to the window, and both they and `link` must last while this is used.
     #[inline]
-    pub unsafe fn new(runtime: &Runtime, link: Option<&Link>, address: u64, len: usize) -> Self {
-        let (start, is_in_arena) = match link.map(|link| runtime.find(link, address, len)) {
-            None => {
-                let start = std::ptr::with_exposed_provenance(address as usize);
-                (Some(start), runtime.node.arena().holds(address, len))
-            }
-            Some(Place::Mapped(region, offset)) => (Some(region.address(offset)), true),
-            Some(place) => (None, !matches!(place, Place::Private)),
-        };
+    pub unsafe fn new(
+        runtime: &Runtime,
+        link: Option<(PeerId, &Link)>,
+        address: u64,
+        len: usize,
+    ) -> Self {
+        let (start, is_in_arena) =
+            match link.map(|(peer, link)| runtime.find(peer, link, address, len)) {
+                None => {
+                    let start = std::ptr::with_exposed_provenance(address as usize);
+                    (Some(start), runtime.node.arena().holds(address, len))
+                }
+                Some(Place::Mapped(region, offset)) => (Some(region.address(offset)), true),
+                Some(place) => (None, !matches!(place, Place::Private)),
+            };
         // SAFETY: the caller's promise.
         let mapped = start.map(|start| unsafe { Region::unowned(start.cast_mut(), len) });
         let lock = if is_in_arena { AccumulateLock::Arena } else { AccumulateLock::Private };
@@ -55,12 +61,14 @@ pub struct Remote {
     address: u64,
     len: usize,
     lock: u64,
+    /// No process but the peer takes the lock.
+    pub is_private: bool,
 }
 
 impl Remote {
     /// No bytes.
     pub fn none(peer: PeerId) -> Self {
-        Self { peer, address: 0, len: 0, lock: 0 }
+        Self { peer, address: 0, len: 0, lock: 0, is_private: true }
     }
 
     /// # Safety
@@ -79,6 +87,7 @@ impl Remote {
             address: memory.address + offset as u64,
             len,
             lock: control + memory.lock as u64,
+            is_private: matches!(memory.lock, AccumulateLock::Private),
         }
     }
 

@@ -1,9 +1,11 @@
 //! Carrying an operation by sending it to its target, and waiting for those that have been sent.
 
+use std::time::Duration;
+
 use engine::{Input, Kind, Strided, Word, Work, entry};
 use opal::datatype::Runs;
 use opal::window::{Win, WinRequest};
-use runtime::{Gate, Runtime, Token};
+use runtime::{Gate, Reason, Runtime, Token, Wait};
 use shm::{PeerId, Sink, Source};
 
 use crate::error::{Error, Result, code};
@@ -16,11 +18,11 @@ const BATCH: usize = 64 * 1024;
 /// An operation waits after so many of those, which bounds its memory.
 const BATCHES_AHEAD: usize = 32;
 
-/// Short puts and accumulates are posted, and a flush watches for the target's credit to pass them. If that takes
+/// Short puts and accumulates are posted, and a flush watches for the target's credit to pass them. After this
 /// long, it asks for an answer instead, as waiting for one can wake the target, sleep, and fail.
-const POLLS_UNANSWERED: u32 = 128;
+const UNANSWERED: Duration = Duration::from_micros(10);
+/// A look at the credit is much cheaper than a poll, so more of them see it sooner.
 const LOOKS_PER_POLL: u32 = 4;
-
 #[derive(Default)]
 struct Books {
     peers: Vec<Outstanding<WinRequest>>,
@@ -51,7 +53,7 @@ impl Shipping {
     pub fn carry_piece(&self, runtime: &Runtime, to: Remote, piece: Piece<'static>, len: usize) {
         let posted = match piece.kind {
             Kind::Put => runtime.post(to.peer, &to.task(Work::Put(piece.input[0]), len, false, ())),
-            Kind::Vector(action) if !action.fetches => {
+            Kind::Vector(action) if !action.fetches && to.is_private => {
                 let work = Work::Vector(action, piece.input[0], Sink::from(&mut [][..]));
                 runtime.post(to.peer, &to.task(work, len, true, ()))
             }
@@ -91,7 +93,11 @@ impl Shipping {
         }
         for (batch, done) in (0..len).step_by(BATCH).enumerate() {
             if batch > 0 && batch.is_multiple_of(BATCHES_AHEAD) {
-                self.flush_locally(runtime, to.peer)?;
+                self.flush_locally(
+                    runtime,
+                    to.peer,
+                    runtime.reason_for("a long one-sided call", to.peer),
+                )?;
             }
             let len = BATCH.min(len - done);
             let carried = if operation.has_input() { len } else { 0 };
@@ -102,7 +108,7 @@ impl Shipping {
                     Input::Packed(packed)
                 });
             let (remote, output) =
-                (runs.take(len), operation.has_result().then(|| operation.result.take(len)));
+                (runs.take(len, drop), operation.has_result().then(|| operation.result.take(len)));
             let (end, kind) = (remote.end(), operation.kind);
             self.start(
                 runtime,
@@ -130,7 +136,9 @@ impl Shipping {
 
     #[cold]
     fn wait_for_room(&self, runtime: &Runtime) {
-        runtime.wait_until(|| self.books.enter().has_room(runtime));
+        runtime.wait_until(Reason::of("a one-sided call behind too many others"), || {
+            self.books.enter().has_room(runtime)
+        });
     }
 
     #[inline(always)]
@@ -147,15 +155,13 @@ impl Shipping {
 
     /// Waits until all that has been shipped to `peer` so far has taken effect.
     #[inline(never)]
-    pub fn flush(&self, runtime: &Runtime, peer: PeerId) -> Result {
+    pub fn flush(&self, runtime: &Runtime, peer: PeerId, reason: Reason) -> Result {
         if !runtime.are_posts_served(peer) {
-            let mut polls = 0;
-            runtime.wait_until(|| {
-                polls += 1;
-                polls > POLLS_UNANSWERED
-                    || (0..LOOKS_PER_POLL).any(|_| runtime.are_posts_served(peer))
-            });
-            if polls > POLLS_UNANSWERED {
+            let wait = Wait { limit: Some(UNANSWERED), ..reason.into() };
+            if runtime
+                .wait(wait, || (0..LOOKS_PER_POLL).any(|_| runtime.are_posts_served(peer)))
+                .is_err()
+            {
                 self.start_piece(
                     runtime,
                     Remote::none(peer),
@@ -164,16 +170,16 @@ impl Shipping {
                 );
             }
         }
-        self.flush_locally(runtime, peer)
+        self.flush_locally(runtime, peer, reason)
     }
 
     /// Waits only for those that still use this rank's buffers.
     #[inline(never)]
-    pub fn flush_locally(&self, runtime: &Runtime, peer: PeerId) -> Result {
+    pub fn flush_locally(&self, runtime: &Runtime, peer: PeerId, reason: Reason) -> Result {
         let mut books = self.books.enter();
         if let Some(batch) = entry(&mut books.peers, peer).close(|| None) {
             let is_done = || self.books.enter().peers[peer.index()].is_retired(batch);
-            books = books.open_during(|| runtime.wait_until(is_done));
+            books = books.open_during(|| runtime.wait_until(reason, is_done));
         }
         Error::ProcessFailed.unless(!books.peers[peer.index()].has_failed)
     }

@@ -1,6 +1,6 @@
 //! What two PMLs send each other. A change here needs a new version of the segments' layout.
 
-use shm::{INLINE, Lane};
+use shm::{INLINE, Lane, Offers};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::matching::Envelope;
@@ -19,7 +19,7 @@ pub const FIRST: u8 = 1;
 pub const NEXT: u8 = 2;
 /// An [`Offer`], and all of the data or none.
 pub const OFFER: u8 = 3;
-/// An [`Offer`] whose send has been cancelled.
+/// An [`Offer`] whose send has been cancelled, or that its sender asks to cancel because it has no word.
 pub const WITHDRAWN: u8 = 4;
 /// A [`Clear`].
 pub const CLEAR: u8 = 5;
@@ -29,6 +29,8 @@ pub const DATA: u8 = 6;
 pub const TAKEN: u8 = 7;
 /// An [`Offer`] of an eager message that lies in its sender's arena. The receiver copies it at once, or ignores it.
 pub const LOAN: u8 = 8;
+/// The sender's key for an offer without a word, which the receiver has dropped as asked, as a `u64`.
+pub const DROPPED: u8 = 9;
 
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
@@ -45,10 +47,41 @@ pub struct Offer {
     pub len: usize,
     /// Where the data lies at the sender, or 0 if that is not in one piece.
     pub address: u64,
-    /// The sender's, which is also the offer's index in its table of [`shm::Offers`].
+    /// The sender's key for the send.
     pub key: usize,
-    /// For that table, or 0 if the send cannot be cancelled.
-    pub serial: u64,
+    pub serial: Serial,
+}
+
+/// Names an offer that may be withdrawn: a number that counts up, above the index of the offer's word in its sender's
+/// table of [`Offers`]. Where all words are in use, the index is past the table.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, FromBytes, Immutable, IntoBytes)]
+#[repr(transparent)]
+pub struct Serial(u64);
+
+impl Serial {
+    /// That of a send that cannot be cancelled.
+    pub const NONE: Self = Self(0);
+    const INDEXES: u64 = 2 * Offers::LEN as u64;
+
+    /// The serial after this one, with a word if there is one.
+    pub fn next(self, word: Option<usize>) -> Self {
+        Self((self.0 / Self::INDEXES + 1) * Self::INDEXES + word.unwrap_or(Offers::LEN) as u64)
+    }
+
+    pub fn word(self) -> Option<usize> {
+        Some((self.0 % Self::INDEXES) as usize)
+            .filter(|word| self != Self::NONE && *word < Offers::LEN)
+    }
+
+    /// Whether this call is the one that settles the offer, as accepted or as withdrawn. `None` if it has no word.
+    pub fn decide(self, offers: &Offers) -> Option<bool> {
+        self.word().map(|word| offers.decide(word, self.0))
+    }
+
+    /// Whether its word says that it has been settled.
+    pub fn is_decided(self, offers: &Offers) -> bool {
+        self.word().is_some_and(|word| !offers.is_open(word, self.0))
+    }
 }
 
 /// Asks the sender to pack the first `len` bytes of what it has offered.
@@ -66,6 +99,7 @@ pub enum Control {
     Withdrawn(Offer),
     Clear(Clear),
     Taken(usize),
+    Dropped(usize),
 }
 
 impl Control {
@@ -74,6 +108,7 @@ impl Control {
             Self::Withdrawn(offer) => (WITHDRAWN, offer.as_bytes()),
             Self::Clear(clear) => (CLEAR, clear.as_bytes()),
             Self::Taken(key) => (TAKEN, key.as_bytes()),
+            Self::Dropped(key) => (DROPPED, key.as_bytes()),
         }
     }
 }

@@ -2,6 +2,9 @@
 #include "osc.h"
 #include "pml.h"
 
+#include "ompi/mca/coll/base/coll_base_util.h"
+#include "ompi/mca/coll/base/coll_tags.h"
+
 #if OPAL_MAJOR_VERSION >= 5
 #include "opal/mca/pmix/pmix-internal.h"
 #define LOCALITY PMIX_LOCALITY_STRING
@@ -14,10 +17,10 @@
 #pragma weak opal_value_t_class
 #endif
 
-#pragma weak PMPI_Comm_split
 #pragma weak mca_coll_base_module_t_class
-#pragma weak ompi_comm_free
+#pragma weak mca_pml
 #pragma weak ompi_mpi_byte
+#pragma weak ompi_request_functions
 
 #define REPLACED(X)                                                                                               \
     X(allgather) X(allgatherv) X(allreduce) X(alltoall) X(alltoallv) X(barrier) X(bcast) X(gather) X(gatherv) \
@@ -34,6 +37,16 @@ static void destruct(rsamsh_coll_module_t *module)
 
 static OBJ_CLASS_INSTANCE(rsamsh_coll_module_t, mca_coll_base_module_t, NULL, destruct);
 
+static mca_coll_base_module_t *han_of(ompi_communicator_t *communicator)
+{
+    mca_coll_base_avail_coll_t *enabled;
+    OPAL_LIST_FOREACH(enabled, communicator->c_coll->module_list, mca_coll_base_avail_coll_t) {
+        if (strcmp(enabled->ac_component_name, "han") == 0)
+            return enabled->ac_module;
+    }
+    return NULL;
+}
+
 static int enable(mca_coll_base_module_t *base, ompi_communicator_t *communicator)
 {
     rsamsh_coll_module_t *module = (rsamsh_coll_module_t *)base;
@@ -41,6 +54,7 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *communicato
     if (REPLACED(IS_MISSING) false)
         return OMPI_ERR_NOT_FOUND;
     module->previous = *communicator->c_coll;
+    module->has_han = han_of(communicator) != NULL;
 #define RETAIN(name) OBJ_RETAIN(module->previous.coll_##name##_module);
     REPLACED(RETAIN)
 #if OPAL_MAJOR_VERSION >= 6
@@ -51,18 +65,53 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *communicato
     return OMPI_SUCCESS;
 }
 
-#if OPAL_MAJOR_VERSION >= 6
+/* Before 6.0, a communicator's table holds a reference for each entry. */
+static void pass_reference(mca_coll_base_module_t *from, mca_coll_base_module_t *to)
+{
+    OBJ_RETAIN(to);
+    OBJ_RELEASE(from);
+}
+
 static int disable(mca_coll_base_module_t *base, ompi_communicator_t *communicator)
 {
     const mca_coll_base_comm_coll_t *previous = &((rsamsh_coll_module_t *)base)->previous;
     mca_coll_base_comm_coll_t *table = communicator->c_coll;
-#define RESTORE(name)                        \
-    if (table->coll_##name##_module == base) \
-        table->coll_##name = previous->coll_##name, table->coll_##name##_module = previous->coll_##name##_module;
+#define RESTORE(name)                                                                                             \
+    if (table->coll_##name##_module == base) {                                                                    \
+        table->coll_##name = previous->coll_##name, table->coll_##name##_module = previous->coll_##name##_module; \
+        if (OPAL_MAJOR_VERSION < 6)                                                                               \
+            pass_reference(base, previous->coll_##name##_module);                                                 \
+    }
     REPLACED(RESTORE)
     return OMPI_SUCCESS;
 }
-#endif
+
+void rsamsh_coll_settle_han(rsamsh_coll_module_t *module, ompi_communicator_t *communicator, bool is_skipped)
+{
+    mca_coll_base_module_t *han = han_of(communicator);
+    mca_coll_base_comm_coll_t *previous = &module->previous;
+    mca_coll_base_avail_coll_t *enabled;
+    bool is_below = false;
+    module->has_han = false;
+    if (!is_skipped) {
+        disable(&module->super, communicator);
+        return;
+    }
+    /* The list is in the order of rising priority. */
+    OPAL_LIST_FOREACH_REV(enabled, communicator->c_coll->module_list, mca_coll_base_avail_coll_t) {
+        mca_coll_base_module_t *other = enabled->ac_module;
+        if (!is_below) {
+            is_below = other == han;
+            continue;
+        }
+#define SKIP(name)                                                                    \
+    if (previous->coll_##name##_module == han && other->coll_##name != NULL) {        \
+        previous->coll_##name = other->coll_##name, previous->coll_##name##_module = other; \
+        pass_reference(han, other);                                                   \
+    }
+        REPLACED(SKIP)
+    }
+}
 
 rsamsh_coll_module_t *rsamsh_coll_module(void *state, void (*drop_state)(void *))
 {
@@ -71,7 +120,7 @@ rsamsh_coll_module_t *rsamsh_coll_module(void *state, void (*drop_state)(void *)
 #if OPAL_MAJOR_VERSION >= 6
     module->super.coll_module_disable = disable;
 #endif
-    module->previous = (mca_coll_base_comm_coll_t){0};
+    module->previous = (mca_coll_base_comm_coll_t){0}, module->has_han = false;
     module->state = state, module->drop_state = drop_state;
     return module;
 }
@@ -106,27 +155,30 @@ char *rsamsh_locality(void)
     return status == OPAL_SUCCESS ? text : NULL;
 }
 
-int rsamsh_split_leaders(ompi_communicator_t *communicator, bool is_leader, ompi_communicator_t **leaders)
-{
-    int status = PMPI_Comm_split(communicator, is_leader ? 0 : MPI_UNDEFINED, 0, leaders);
-    if (status != MPI_SUCCESS || !is_leader) {
-        *leaders = NULL;
-        return status;
-    }
-    /* At its end, Open MPI releases each communicator once, and this one maybe before its parent. */
-    OBJ_RETAIN(*leaders);
-    return status;
-}
-
 const mca_coll_base_comm_coll_t *rsamsh_collectives_of(const ompi_communicator_t *communicator)
 {
     return communicator->c_coll;
 }
 
-void rsamsh_free_leaders(ompi_communicator_t *leaders)
+int rsamsh_exchange(ompi_communicator_t *communicator, int to, const void *data, size_t len, int from, void *room,
+                    size_t room_len)
 {
-    bool is_ending = rsamsh_is_finalizing();
-    OBJ_RELEASE(leaders);
-    if (!is_ending)
-        ompi_comm_free(&leaders);
+    const int tag = MCA_COLL_BASE_TAG_ALLREDUCE;
+    ompi_request_t *receive = NULL;
+    int status = OMPI_SUCCESS;
+    if (from != MPI_PROC_NULL)
+        status = mca_pml.pml_irecv(room, room_len, MPI_BYTE, from, tag, communicator, &receive);
+    if (status != OMPI_SUCCESS)
+        return status;
+    if (to != MPI_PROC_NULL)
+        status = mca_pml.pml_send(data, len, MPI_BYTE, to, tag, MCA_PML_BASE_SEND_STANDARD, communicator);
+    if (receive == NULL)
+        return status;
+    if (status != OMPI_SUCCESS)
+        ompi_request_cancel(receive);
+    ompi_status_public_t received;
+    int outcome = ompi_request_wait(&receive, &received);
+    if (status == OMPI_SUCCESS && outcome == OMPI_SUCCESS && received._ucount != room_len)
+        return MPI_ERR_TRUNCATE;
+    return status != OMPI_SUCCESS ? status : outcome;
 }

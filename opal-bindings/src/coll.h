@@ -12,12 +12,17 @@ typedef struct {
     mca_coll_base_module_t super;
     /* What the communicator had before it was enabled. */
     mca_coll_base_comm_coll_t previous;
+    /* coll/han is in that table, and rsamsh_coll_settle_han has yet to be called. */
+    bool has_han;
     void *state;
     void (*drop_state)(void *state);
 } rsamsh_coll_module_t;
 
 /* One with no functions but those that enable and disable it. It drops its state at its end. */
 rsamsh_coll_module_t *rsamsh_coll_module(void *state, void (*drop_state)(void *state));
+/* Puts the modules below coll/han in its place in the table `previous`. If that is not to be, it takes this module out
+ * of the communicator's table instead, since coll/han rewrites that table as if nothing stood above it. */
+void rsamsh_coll_settle_han(rsamsh_coll_module_t *module, ompi_communicator_t *communicator, bool is_skipped);
 bool rsamsh_coll_fits(void);
 /* Whether the user has chosen algorithms of coll/tuned. */
 bool rsamsh_has_tuned_rules(void);
@@ -27,7 +32,7 @@ ompi_datatype_t *rsamsh_byte(void);
 /* The caches and sockets of this process, as the launcher describes them, or null. The caller frees it. */
 char *rsamsh_locality(void);
 
-/* This is collective. The ranks that are leaders get a communicator of them all, and the others null. */
-int rsamsh_split_leaders(ompi_communicator_t *communicator, bool is_leader, ompi_communicator_t **leaders);
 const mca_coll_base_comm_coll_t *rsamsh_collectives_of(const ompi_communicator_t *communicator);
-void rsamsh_free_leaders(ompi_communicator_t *leaders);
+/* As MPI_Sendrecv of bytes, with a tag that only collectives use. */
+int rsamsh_exchange(ompi_communicator_t *communicator, int to, const void *data, size_t len, int from, void *room,
+                    size_t room_len);

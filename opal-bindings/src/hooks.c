@@ -1,9 +1,7 @@
 #include "hooks.h"
 
 #include "libmpi.h"
-
-#include "ompi/mca/osc/base/base.h"
-#include "ompi/win/win.h"
+#include "wrappers.h"
 
 /* A program may have OPAL alone. */
 #pragma weak mca_pml
@@ -53,22 +51,8 @@ struct rsamsh_call *rsamsh_current_call(void)
             return threaded_##entry arguments;                       \
         RETURN_WITH(of_process.field, value, inner_##entry arguments) \
     }
-#define RETURN_WITH(place, value, call) \
-    __auto_type before = place;         \
-    place = value;                      \
-    int status = call;                  \
-    place = before;                     \
-    return status;
-#define HOOK(table, entry, ...)          \
-    if ((table).entry != outer_##entry) { \
-        inner_##entry = (table).entry;   \
-        (table).entry = outer_##entry;   \
-    }
-#define UNHOOK(table, entry, ...)       \
-    if ((table).entry == outer_##entry) \
-        (table).entry = inner_##entry;
 
-#define WAIT(table, entry, parameters, arguments) WRAPPER(entry, parameters, arguments, waits, before + 1)
+#define WAIT(table, entry, parameters, arguments) WRAPPER(entry, parameters, arguments, caller, RSAMSH_OPEN_MPI_WAIT)
 WAITS(WAIT)
 
 static void (*on_joined)(const void *, uint32_t), (*on_freed)(const void *);
@@ -104,7 +88,7 @@ bool rsamsh_hook_pml(void (*joined)(const void *, uint32_t), void (*freed)(const
     if (&mca_pml == NULL)
         return false;
     /* An older C library takes the loader's lock at the first use by any thread, so that must not be in a wait. */
-    *(volatile unsigned *)&of_thread.waits;
+    *(volatile enum rsamsh_caller *)&of_thread.caller;
     WAITS(HOOK)
     if (!GROUPS_FIT)
         return false;
@@ -122,69 +106,3 @@ void rsamsh_unhook_pml(void)
     UNHOOK(mca_pml, pml_add_comm)
     UNHOOK(mca_pml, pml_del_comm)
 }
-
-#if OPAL_MAJOR_VERSION >= 5
-
-void rsamsh_hook_accumulates(void)
-{
-}
-
-#else
-
-#pragma weak ompi_mpi_long
-#pragma weak ompi_mpi_unsigned_long
-#pragma weak ompi_osc_base_framework
-#pragma weak ompi_win_t_class
-
-/* The numbers of the basic types differ between releases, so they are taken from types that have just one. */
-static enum rsamsh_element element_of(const ompi_datatype_t *datatype)
-{
-    uint32_t used = datatype->super.bdt_used;
-    if (used & (opal_datatype_int4.bdt_used | opal_datatype_int8.bdt_used | MPI_LONG->super.bdt_used))
-        return RSAMSH_SIGNED;
-    if (used & (opal_datatype_uint4.bdt_used | opal_datatype_uint8.bdt_used | MPI_UNSIGNED_LONG->super.bdt_used))
-        return RSAMSH_UNSIGNED;
-    return used & opal_datatype_float_complex.bdt_used ? RSAMSH_COMPLEX : RSAMSH_UNKNOWN;
-}
-
-#define ORIGIN const void *a, int b, MPI_Datatype c
-#define RESULT void *d, int e, MPI_Datatype f
-#define TARGET int g, ptrdiff_t h, int i, MPI_Datatype type, MPI_Op j, MPI_Win k
-#define ACCUMULATES(X)                                                                                       \
-    X(*module, osc_accumulate, (ORIGIN, TARGET), (a, b, c, g, h, i, type, j, k))                             \
-    X(*module, osc_raccumulate, (ORIGIN, TARGET, MPI_Request *l), (a, b, c, g, h, i, type, j, k, l))         \
-    X(*module, osc_get_accumulate, (ORIGIN, RESULT, TARGET), (a, b, c, d, e, f, g, h, i, type, j, k))        \
-    X(*module, osc_rget_accumulate, (ORIGIN, RESULT, TARGET, MPI_Request *l),                                \
-      (a, b, c, d, e, f, g, h, i, type, j, k, l))                                                            \
-    X(*module, osc_fetch_and_op, (const void *a, void *b, MPI_Datatype type, int c, ptrdiff_t d, MPI_Op e,   \
-                                  MPI_Win f), (a, b, type, c, d, e, f))
-
-#define ACCUMULATE(table, entry, parameters, arguments) WRAPPER(entry, parameters, arguments, element, element_of(type))
-ACCUMULATES(ACCUMULATE)
-
-static ompi_osc_base_component_select_fn_t inner_osc_select;
-
-static int outer_osc_select(MPI_Win win, void **base, size_t size, int unit, MPI_Comm communicator,
-                            opal_info_t *info, int flavor, int *model)
-{
-    int status = inner_osc_select(win, base, size, unit, communicator, info, flavor, model);
-    ompi_osc_base_module_t *module = win->w_osc_module;
-    if (status == OMPI_SUCCESS) {
-        ACCUMULATES(HOOK)
-    }
-    return status;
-}
-
-/* 4.1 starts only once, and unloads osc/rdma before it ends a BTL, so this is never undone. */
-void rsamsh_hook_accumulates(void)
-{
-    mca_base_component_list_item_t *item;
-    if (&mca_pml == NULL || !FITS(ompi_win_t) || !mca_base_framework_is_open(&ompi_osc_base_framework))
-        return;
-    OPAL_LIST_FOREACH(item, &ompi_osc_base_framework.framework_components, mca_base_component_list_item_t) {
-        if (strcmp(item->cli_component->mca_component_name, "rdma") == 0)
-            HOOK(*(ompi_osc_base_component_t *)item->cli_component, osc_select)
-    }
-}
-
-#endif

@@ -1,6 +1,5 @@
 #include "reduction.h"
 
-#pragma weak PMPI_Reduce_local
 #pragma weak ompi_datatype_get_single_predefined_type_from_args
 #pragma weak ompi_mpi_long
 #pragma weak ompi_mpi_offset
@@ -62,9 +61,4 @@ struct rsamsh_basic rsamsh_classify(const ompi_datatype_t *predefined)
 ompi_datatype_t *rsamsh_single_predefined(ompi_datatype_t *datatype)
 {
     return ompi_datatype_get_single_predefined_type_from_args(datatype);
-}
-
-int rsamsh_reduce_local(const void *operands, void *cells, int count, ompi_datatype_t *datatype, MPI_Op op)
-{
-    return PMPI_Reduce_local(operands, cells, count, datatype, op);
 }

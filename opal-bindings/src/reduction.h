@@ -42,4 +42,3 @@ struct rsamsh_basic rsamsh_classify(const ompi_datatype_t *predefined);
 
 /* The one predefined type that a datatype is made of, or null. */
 ompi_datatype_t *rsamsh_single_predefined(ompi_datatype_t *datatype);
-int rsamsh_reduce_local(const void *operands, void *cells, int count, ompi_datatype_t *datatype, MPI_Op op);

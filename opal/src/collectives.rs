@@ -1,8 +1,10 @@
 //! Open MPI's own collectives.
 
 use std::ffi::c_int;
+use std::ptr;
 
 use opal_sys::*;
+use shm::{Sink, Source};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::communicator::{Communicator, Side};
@@ -11,15 +13,15 @@ use crate::counts::Count;
 /// A communicator, and a table of functions for it.
 #[derive(Clone, Copy)]
 pub struct Collectives {
-    pub communicator: Communicator,
-    pub table: *const mca_coll_base_comm_coll_t,
+    communicator: Communicator,
+    table: *const mca_coll_base_comm_coll_t,
 }
 
 /// Calls a function of a [`Collectives`] with its module. The arguments must be those that MPI demands.
 #[macro_export]
 macro_rules! call_collective {
     ($collectives:expr, $function:ident, $module:ident($($argument:expr),*)) => {{
-        let $crate::collectives::Collectives { communicator, table } = $collectives;
+        let (communicator, table) = ($collectives.communicator(), $collectives.table());
         (*table).$function.expect("Open MPI has checked it")($($argument,)* communicator.as_ptr(), (*table).$module)
     }};
 }
@@ -30,6 +32,22 @@ impl Collectives {
     #[inline(always)]
     pub unsafe fn new(communicator: Communicator, table: *const mca_coll_base_comm_coll_t) -> Self {
         Self { communicator, table }
+    }
+
+    /// That of a communicator as it is now.
+    pub fn of(communicator: Communicator) -> Self {
+        // SAFETY: a live communicator keeps its own table enabled.
+        unsafe { Self::new(communicator, rsamsh_collectives_of(communicator.as_ptr())) }
+    }
+
+    #[inline(always)]
+    pub fn communicator(self) -> Communicator {
+        self.communicator
+    }
+
+    #[inline(always)]
+    pub fn table(self) -> *const mca_coll_base_comm_coll_t {
+        self.table
     }
 
     /// Everyone's `own`, by rank. It fails with an error of Open MPI's.
@@ -52,33 +70,25 @@ impl Collectives {
     }
 }
 
-/// A communicator of one rank from each host of another.
-pub struct Leaders(Communicator);
-
-// SAFETY: Open MPI lets any thread use a communicator.
-unsafe impl Send for Leaders {}
-
-impl Leaders {
-    /// This is collective. Only leaders get it.
-    pub fn split(communicator: Communicator, is_leader: bool) -> Result<Option<Self>, c_int> {
-        let mut made = std::ptr::null_mut();
-        // SAFETY: the communicator is live, and what is made stays so until this is dropped.
-        unsafe {
-            match rsamsh_split_leaders(communicator.as_ptr(), is_leader, &mut made) {
-                OPAL_SUCCESS => Ok(is_leader.then(|| Self(Communicator::from_raw(made)))),
-                error => Err(error),
-            }
-        }
-    }
-
-    pub fn collectives(&self) -> Collectives {
-        self.0.collectives()
-    }
-}
-
-impl Drop for Leaders {
-    fn drop(&mut self) {
-        // SAFETY: it came from the split, and is not used again.
-        unsafe { rsamsh_free_leaders(self.0.as_ptr()) };
+/// Sends some bytes to one rank and receives some from another, at once, among the messages of a blocking collective.
+/// It fails with an error of Open MPI's.
+pub fn exchange(
+    communicator: Communicator,
+    send: Option<(usize, Source<'_>)>,
+    receive: Option<(usize, Sink<'_>)>,
+) -> Result<(), c_int> {
+    let (to, data, len) = send.map_or((RSAMSH_PROC_NULL, ptr::null(), 0), |(to, data)| {
+        (to as c_int, data.as_ptr(), data.len())
+    });
+    let (from, room, room_len) = receive
+        .map_or((RSAMSH_PROC_NULL, ptr::null_mut(), 0), |(from, room)| {
+            (from as c_int, room.as_ptr(), room.len())
+        });
+    // SAFETY: both buffers are borrowed until the call returns, by when its send and its receive are complete.
+    match unsafe {
+        rsamsh_exchange(communicator.as_ptr(), to, data.cast(), len, from, room.cast(), room_len)
+    } {
+        OPAL_SUCCESS => Ok(()),
+        error => Err(error),
     }
 }

@@ -2,7 +2,6 @@
 
 use opal_sys::*;
 
-use crate::collectives::Collectives;
 use crate::process::Name;
 
 /// One of the groups of a communicator. They are the same unless it is an intercommunicator.
@@ -60,12 +59,6 @@ impl Communicator {
     pub fn is_inter(self) -> bool {
         // SAFETY: it is live.
         unsafe { rsamsh_is_intercommunicator(self.0) }
-    }
-
-    /// Its collectives as they are now.
-    pub fn collectives(self) -> Collectives {
-        // SAFETY: it is live, and they are its own.
-        unsafe { Collectives::new(self, rsamsh_collectives_of(self.0)) }
     }
 }
 

@@ -33,25 +33,6 @@ impl PmlHooks {
         Self { knows_communicators: unsafe { rsamsh_hook_pml(Some(joined), Some(freed)) } }
     }
 
-    /// Whether this thread is in a call that returns only once a message has come or gone. Others, such as
-    /// `MPI_Test` and `MPI_Win_flush`, may poll between pieces of real work.
-    pub fn is_waiting(&self) -> bool {
-        // SAFETY: it is this thread's own.
-        unsafe { (*rsamsh_current_call()).waits > 0 }
-    }
-
-    /// Runs `wait` as such a call.
-    #[inline(always)]
-    pub fn as_wait(wait: impl FnOnce()) {
-        // SAFETY: it is this thread's own.
-        let waits = unsafe { &raw mut (*rsamsh_current_call()).waits };
-        // SAFETY: as above.
-        unsafe { *waits += 1 };
-        wait();
-        // SAFETY: as above.
-        unsafe { *waits -= 1 };
-    }
-
     /// Whether it is certain that no communicator has a process of that other job.
     pub fn is_disconnected_from(&self, job: u32) -> bool {
         self.knows_communicators && lock(&JOINED).iter().all(|(_, joined)| *joined != job)
@@ -66,6 +47,45 @@ impl Drop for PmlHooks {
     }
 }
 
+/// The kind of call in which a thread runs progress.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Caller {
+    /// One that may come between pieces of real work, such as `MPI_Test`. Any that is not known to wait counts as this.
+    Test = RSAMSH_TEST,
+    /// One of Open MPI's that returns only once a message has come or gone.
+    OpenMpiWait = RSAMSH_OPEN_MPI_WAIT,
+    /// rsamsh's own wait.
+    OwnWait = RSAMSH_OWN_WAIT,
+}
+
+impl Caller {
+    #[inline(always)]
+    fn place() -> *mut Self {
+        // SAFETY: the struct is a static or this thread's own variable.
+        unsafe { (&raw mut (*rsamsh_current_call()).caller).cast() }
+    }
+
+    /// That of this thread.
+    #[inline(always)]
+    pub fn current() -> Self {
+        // SAFETY: only this thread uses the field now, and it only ever has these values.
+        unsafe { Self::place().read() }
+    }
+
+    /// Runs `work` as such a call.
+    #[inline(always)]
+    pub fn during<T>(self, work: impl FnOnce() -> T) -> T {
+        let place = Self::place();
+        // SAFETY: only this thread uses the field until its MPI call returns.
+        let before = unsafe { place.replace(self) };
+        let outcome = work();
+        // SAFETY: that call has not returned yet.
+        unsafe { place.write(before) };
+        outcome
+    }
+}
+
 /// What the elements of an accumulate are, beside their size.
 #[derive(Clone, Copy)]
 pub enum Element {
@@ -75,16 +95,7 @@ pub enum Element {
 }
 
 impl Element {
-    /// Lets [`Self::current`] know them in the windows that osc/rdma makes from now on. Only 4.1 needs that.
-    ///
-    /// # Safety
-    /// No other thread may be in Open MPI.
-    pub unsafe fn watch() {
-        // SAFETY: the caller's promise.
-        unsafe { rsamsh_hook_accumulates() };
-    }
-
-    /// Those of the accumulate that this thread is in, if they are known.
+    /// Those of the accumulate that this thread is in, if they are known. Only on 4.1 are they ever.
     pub fn current() -> Option<Self> {
         // SAFETY: it is this thread's own.
         match unsafe { (*rsamsh_current_call()).element } {

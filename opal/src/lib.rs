@@ -12,6 +12,7 @@ pub mod component;
 pub mod convertor;
 pub mod counters;
 pub mod counts;
+pub mod cures;
 pub mod datatype;
 pub mod global;
 pub mod hooks;

@@ -7,6 +7,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// What the next publishing is to say. That component may open before the runtime does.
 pub static HAS_COLLECTIVES: AtomicBool = AtomicBool::new(false);
+/// The same for the osc.
+pub static HAS_WINDOWS: AtomicBool = AtomicBool::new(false);
 
 /// How the highest other BTL of a process ranks beside rsamsh.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
@@ -50,6 +52,8 @@ pub struct Facts {
     pub pml: PmlUse,
     /// Not 0 if it has rsamsh's coll component.
     pub has_collectives: u8,
+    /// Not 0 if it has rsamsh's osc component.
+    pub has_windows: u8,
     /// The [hash](shm::Cores::hash) of the cores that it may run on.
     pub cores: [u8; 4],
 }

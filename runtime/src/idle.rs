@@ -1,30 +1,44 @@
 //! Counting empty polls, so that only a rank with nothing to do reads the clock.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
 use config::{Counter, Settings};
 use opal::output::explain;
-use shm::{Backoff, Cores, Node, Pause};
+use shm::{Backoff, Cores, Node, Pause, lock};
 
 use crate::facts::Facts;
 use crate::gate::{Gate, Threading};
 use crate::statistics::COUNTS;
 
-/// Empty polls from one pause to the next. That is enough for all who count polls to have had their turn.
-const POLLS_PER_PAUSE: u32 = 128;
-/// A wait of this many polls cannot have paused.
-pub const POLLS_AWAKE: u32 = POLLS_PER_PAUSE - 8;
+/// Empty polls from one pause to the next. It exceeds `POLLS_PER_PROGRESS`, so Open MPI's progress runs in between.
+pub const POLLS_PER_PAUSE: u32 = 128;
 /// Where waiters share a core, so many of a wait's first empty polls each end with a yield.
 const YIELDING_POLLS: u32 = 24;
 /// Open MPI's own events do not end a sleep. This is for each rank that a core has, so that waking costs it no more.
 const LONGEST_SLEEP: Duration = Duration::from_millis(4);
 const LONGEST_CROWDED_SLEEP: Duration = Duration::from_millis(100);
 
+/// Before a sleep this long, which comes after eight times as long a wait, a rank makes sure that no wake-up is lost.
+/// Doing so sooner would interrupt the ranks that compute too often.
+const FENCED_SLEEP: Duration = Duration::from_millis(4);
+
 struct Clock {
     backoff: Backoff,
     longest_sleep: Duration,
+    /// All peers have seen the rank's requests to be woken.
+    is_fenced: bool,
+}
+
+/// Counts a thread among those that have been waiting for a while, until it is dropped.
+pub struct LongWaiter<'a>(&'a AtomicUsize);
+
+impl Drop for LongWaiter<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
 }
 
 pub struct Idle {
@@ -33,19 +47,34 @@ pub struct Idle {
     takes_turns: AtomicBool,
     takes_turns_with_ranks: AtomicBool,
     is_contended: AtomicBool,
+    is_crowded: AtomicBool,
+    /// Whether a peer polls on the same core, and the [tick](shm::clock_tick) in which that was found out.
+    shares_core: (AtomicBool, AtomicU64),
+    long_waiters: AtomicUsize,
+    /// Whether a thread sleeps on the doorbell, and where the other threads wait for it to wake.
+    sleeper: (Mutex<bool>, Condvar),
     clock: Gate<Clock>,
     cores: Cores,
 }
 
 impl Idle {
     pub fn new(settings: &Settings, threading: Threading, cores: Cores) -> Self {
-        let clock = Clock { backoff: Backoff::new(settings), longest_sleep: LONGEST_SLEEP };
+        let clock = Clock {
+            backoff: Backoff::new(settings),
+            longest_sleep: LONGEST_SLEEP,
+            is_fenced: false,
+        };
+        let (is_crowded, shares_core, long_waiters, sleeper) = Default::default();
         let (polls, takes_turns, takes_turns_with_ranks, is_contended) = Default::default();
         Self {
             polls,
             takes_turns,
             takes_turns_with_ranks,
             is_contended,
+            is_crowded,
+            shares_core,
+            long_waiters,
+            sleeper,
             clock: Gate::new(threading, clock),
             cores,
         }
@@ -60,6 +89,7 @@ impl Idle {
             self.note(&clock.backoff);
         }
         if crowding > 1 && !clock.backoff.set_crowded() {
+            self.is_crowded.store(true, Relaxed);
             explain(format_args!("sleeps early, since there are {crowding} ranks for each core"));
             clock.longest_sleep = (LONGEST_SLEEP * crowding as u32).min(LONGEST_CROWDED_SLEEP);
         }
@@ -120,13 +150,58 @@ impl Idle {
         }
     }
 
-    /// Yields or sleeps if that is due, and returns whether it did.
+    /// Has the next empty poll pause, in place of the one that was just counted.
+    pub fn repeat_pause(&self) {
+        self.polls.store(self.polls.load(Relaxed).wrapping_sub(1), Relaxed);
+    }
+
+    /// Whether other ranks need this core, because they outnumber the cores or because one polls here too.
+    pub fn is_needed_by_ranks(&self, node: &Node) -> bool {
+        if self.is_crowded.load(Relaxed) {
+            return true;
+        }
+        let ((shares_core, found_in), tick) = (&self.shares_core, shm::clock_tick());
+        if found_in.load(Relaxed) != tick {
+            found_in.store(tick, Relaxed);
+            shares_core.store(node.shares_core(Cores::current()), Relaxed);
+        }
+        shares_core.load(Relaxed)
+    }
+
+    pub fn add_long_waiter(&self) -> LongWaiter<'_> {
+        self.long_waiters.fetch_add(1, Relaxed);
+        LongWaiter(&self.long_waiters)
+    }
+
+    /// Whether as many threads have been waiting for a while as the rank has cores, so that another should not spin.
+    #[inline(always)]
+    pub fn has_threads_queued(&self) -> bool {
+        self.long_waiters.load(Relaxed) >= self.cores.count
+    }
+
+    /// Yields or sleeps if that is due, and returns whether it did. `may_sleep` asks for all wake-ups, and returns
+    /// whether it had done so before.
     pub fn pause(&self, node: &Node, may_sleep: impl FnOnce() -> bool) -> bool {
-        let Some(mut clock) = self.clock.try_enter() else { return false };
-        let Clock { backoff, longest_sleep } = &mut *clock;
-        let sleep =
-            |time: Duration| may_sleep().then(|| node.sleep(time.min(*longest_sleep))).is_some();
-        let pause = backoff.pause(self.polls.load(Relaxed) == POLLS_PER_PAUSE, sleep);
+        let Some(mut clock) = self.clock.try_enter() else {
+            self.follow_sleeper(may_sleep);
+            return false;
+        };
+        let Clock { backoff, longest_sleep, is_fenced } = &mut *clock;
+        let is_first = self.polls.load(Relaxed) == POLLS_PER_PAUSE;
+        *is_fenced &= !is_first;
+        let sleep = |time: Duration| {
+            if !may_sleep() {
+                *is_fenced = false;
+                return false;
+            }
+            if time >= FENCED_SLEEP && !std::mem::replace(is_fenced, true) {
+                shm::fence_all_processes();
+                return false;
+            }
+            self.sleep(node, time.min(*longest_sleep));
+            true
+        };
+        let pause = backoff.pause(is_first, sleep);
         self.note(backoff);
         match pause {
             Pause::None => return false,
@@ -134,6 +209,30 @@ impl Idle {
             Pause::Sleep => COUNTS.raise_alone(Counter::Sleeps),
         }
         true
+    }
+
+    fn sleep(&self, node: &Node, time: Duration) {
+        let (is_asleep, woken) = &self.sleeper;
+        *lock(is_asleep) = true;
+        COUNTS.raise_alone(if node.sleep(time) { Counter::Wakeups } else { Counter::Timeouts });
+        *lock(is_asleep) = false;
+        // That takes a system call even if nobody waits.
+        if self.long_waiters.load(Relaxed) > 0 {
+            woken.notify_all();
+        }
+    }
+
+    /// The pause of a thread while another has the clock. If that one sleeps, so does this one, until it wakes.
+    fn follow_sleeper(&self, may_sleep: impl FnOnce() -> bool) {
+        let (is_asleep, woken) = &self.sleeper;
+        if *lock(is_asleep) && may_sleep() {
+            let is_asleep = lock(is_asleep);
+            if *is_asleep {
+                drop(woken.wait_timeout(is_asleep, LONGEST_SLEEP));
+            }
+        } else if self.has_threads_queued() {
+            std::thread::yield_now();
+        }
     }
 }
 

@@ -13,19 +13,25 @@ mod handle;
 mod idle;
 mod one_sided;
 mod peers;
+mod progress;
 mod reach;
+mod reason;
 mod serving;
 mod shortcut;
 mod statistics;
+mod wait;
 
 pub use self::core::{Client, Runtime};
 pub use dispatcher::Dispatcher;
-pub use facts::{Facts, HAS_COLLECTIVES, PmlUse, Rival};
+pub use facts::{Facts, HAS_COLLECTIVES, HAS_WINDOWS, PmlUse, Rival};
 pub use gate::{Gate, Pass, Threading};
 pub use handle::Handle;
 pub use one_sided::Token;
 pub use peers::Peer;
+pub use progress::note_unfinished;
+pub use reason::{Awaited, Detail, Reason};
 pub use statistics::{COUNTS, Statistics};
+pub use wait::{Interrupted, Wait};
 
 /// What gates are made of. Their loom model brings its own.
 mod primitives {

@@ -64,6 +64,7 @@ fn count(request: Request) {
 pub struct OneSided {
     origin: Gate<Origin<ShmOutlet, Receiver, Trusted<Token>>>,
     is_busy: AtomicBool,
+    is_copying: AtomicBool,
     serving: Arc<Serving>,
 }
 
@@ -87,7 +88,7 @@ impl OneSided {
             });
         }
         let origin = Gate::new(threading, Origin::new(settings, requests.outlet, replies.inlet));
-        Self { origin, is_busy: AtomicBool::new(false), serving }
+        Self { origin, is_busy: false.into(), is_copying: false.into(), serving }
     }
 
     /// Starts an operation, unless too many are under way and its caller `would_retry`.
@@ -139,6 +140,7 @@ impl OneSided {
             events += 1;
         }
         self.is_busy.store(!origin.is_idle(), Relaxed);
+        self.is_copying.store(origin.is_copying() && !origin.is_idle(), Relaxed);
         events
     }
 
@@ -146,6 +148,17 @@ impl OneSided {
     pub fn prepare_to_sleep(&self) -> bool {
         self.serving.prepare_to_sleep()
             & (!self.is_busy.load(Relaxed) || self.origin.enter().prepare_to_sleep())
+    }
+
+    /// Whether an operation of this rank's is under way.
+    pub fn has_unfinished(&self) -> bool {
+        self.is_busy.load(Relaxed)
+    }
+
+    /// As [`Origin::is_copying`].
+    #[inline(always)]
+    pub fn is_copying(&self) -> bool {
+        self.is_copying.load(Relaxed)
     }
 
     /// Whether only the doorbell can make work.

@@ -11,7 +11,7 @@ use opal::process::{self, Name, Proc};
 use shm::{Address, Interconnect, Node, PeerId, Unreachable, lock};
 use zerocopy::IntoBytes;
 
-use crate::facts::{Facts, HAS_COLLECTIVES};
+use crate::facts::{Facts, HAS_COLLECTIVES, HAS_WINDOWS};
 
 /// Why a process is left to another BTL.
 enum Obstacle {
@@ -86,6 +86,7 @@ impl Peers {
         let facts = &mut *lock(&self.facts);
         change(facts);
         facts.has_collectives = HAS_COLLECTIVES.load(Relaxed).into();
+        facts.has_windows = HAS_WINDOWS.load(Relaxed).into();
         process::publish(&[node.address().to_bytes(), facts.as_bytes()].concat())
     }
 

@@ -16,8 +16,6 @@ pub enum Event {
     Left(PeerId),
     /// The peer died, never answered, or broke the protocol.
     Lost(PeerId, Error),
-    /// A segment of a peer's arena waits for [`Node::map_wanted`](crate::Node::map_wanted).
-    MappingWanted,
     /// No more peers can connect to this node.
     Broken(Error),
     /// The settings allow single copy, but it does not work with the peer that has this label.

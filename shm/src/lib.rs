@@ -44,18 +44,23 @@ pub use node::Node;
 pub use os::bytes::{Direction, Exposed, Sink, Source};
 pub use os::cache::{LINE, prefetch, prefetch_to_write, spin_hint, vectorised};
 pub use os::copier::{Copier, KernelCopy, Refused, RemoteSink, is_under_memcheck};
-pub use os::cores::Cores;
+pub use os::cores::{Cores, clock_tick};
+pub use os::membarrier::fence_all_processes;
 pub use os::region::{Region, User, Words};
 pub use os::runs::Scattered;
+pub use os::sanitizer::{Access, find_sanitizer, is_sanitized};
 pub use os::scif::Window;
 pub use os::thread::spawn_masked;
 pub use run::{Layout, Run};
 pub use scif::{Dma, Transfer, is_scif_wanted};
 pub use sync::Memory;
 pub use sync::claims::Share;
-pub use sync::event_count::EventCount;
-pub use sync::locks::{LockMode, SpinLock, TicketLock};
+#[cfg(feature = "model")]
+pub use sync::model;
 pub use sync::offers::Offers;
+pub use sync::rw_lock::{Holder, LockMode, LockRequest, RwLock};
+pub use sync::spin_lock::SpinLock;
+pub use sync::waiters::{Seat, Seats, Waiters};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -1,23 +1,27 @@
 //! Everything that a connected pair shares.
 
 use std::ops::Range;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::connect::socket::Contact;
 use crate::id::Lane;
 use crate::lane::Pattern;
 use crate::layout::{Home, Inbox, Outbox};
-use crate::os::region::{Region, Words};
+use crate::os::growing::Growing;
+use crate::os::region::Words;
 use crate::scif::{Bridge, Signal};
 use crate::sync::Memory;
 use crate::sync::doorbell::Doorbell;
-use crate::{ArenaView, Copier, Dma, KernelCopy, Offers, PeerId, Refused, Share};
+use crate::{ArenaView, Copier, Dma, KernelCopy, Offers, PeerId, Refused, Share, Waiters, lock};
 
 /// A peer that shares our memory.
 pub(crate) struct Nearby {
     pub home: Home,
     pub doorbell: Doorbell<Words>,
     pub offers: Offers,
+    /// Its bulk buffers by lane, until the lane's receiver takes them. Loopback has them in its home.
+    pub pools: Mutex<Vec<Option<Growing>>>,
     /// Our bit in its doorbell.
     pub bell_bit: u64,
     /// Loopback has none, and nor has a peer without an id in our PID namespace.
@@ -37,6 +41,7 @@ impl Nearby {
             doorbell: home.doorbell(),
             offers: home.offers(),
             home,
+            pools: Mutex::default(),
             bell_bit: PeerId::OWN.bell_bit(),
             copier: None,
             arena: None,
@@ -148,11 +153,19 @@ impl Link {
         }
     }
 
-    /// Where the peer's bulk buffers for us lie.
-    pub(crate) fn bulk(&self, lane: Lane) -> Region {
+    /// Those who wait for a change of the words at this address of the peer's, if the two share memory.
+    pub fn waiters(&self, address: u64) -> Option<Waiters<Words>> {
+        self.home().map(|home| home.waiters(address))
+    }
+
+    /// The peer's bulk buffers for us, for the one receiver of `lane`.
+    pub(crate) fn take_bulk(&self, lane: Lane) -> Growing {
         match &self.reach {
-            Reach::Memory(nearby) => nearby.home.pool(lane),
-            Reach::Scif(_) => self.inbox.pool(lane),
+            Reach::Memory(Nearby { pools, home, .. }) => match lock(pools).get_mut(lane.index()) {
+                Some(pool) => pool.take().expect("a lane has one receiver"),
+                None => home.pool(lane).into(),
+            },
+            Reach::Scif(_) => self.inbox.pool(lane).into(),
         }
     }
 

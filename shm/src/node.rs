@@ -9,7 +9,7 @@ use config::{Counts, Settings, SingleCopy, Transport};
 
 use crate::address::{Address, Interconnect};
 use crate::arena::Arena;
-use crate::connect::segments::{self, Exports, Segment, SegmentId};
+use crate::connect::segments::{Exports, Fetch, Segment, SegmentId};
 use crate::connect::{Hook, Local, Orders, Service};
 use crate::error::{Context, Error, Unreachable};
 use crate::id::{Lane, NEWS_BIT, PeerId};
@@ -24,6 +24,7 @@ use crate::os::{cache, copier};
 use crate::peers::Peers;
 use crate::scif::{self, Device};
 use crate::sync::doorbell::Doorbell;
+use crate::sync::waiters::{Seat, Waiters};
 
 /// An address, a table of peers and the service thread that connects them. Dropping the node
 /// disconnects from all peers in order.
@@ -107,7 +108,8 @@ impl Node {
 
     /// Makes a segment of `len` bytes, more than 0, that peers on this host can attach.
     pub fn create_segment(&self, user: User, len: usize) -> Result<Segment, Error> {
-        self.exports.create(user, len)
+        let segment = self.exports.create(user, len)?;
+        segment.reserve(0..len).map(|()| segment)
     }
 
     /// Maps one of the segments of `peer`. This waits for that process's service thread.
@@ -115,7 +117,7 @@ impl Node {
         let owner = self.peers.address(peer);
         match self.address.interconnect_to(&owner)? {
             Interconnect::Memory => {
-                segments::attach(&owner, (user, segment), self.settings.connect_timeout)
+                Fetch::new(owner, user, segment).finish(self.settings.connect_timeout)
             }
             Interconnect::Scif => Err(Error::NoSegment),
         }
@@ -125,16 +127,6 @@ impl Node {
     #[inline(always)]
     pub fn arena(&self) -> &Arena {
         &self.arena
-    }
-
-    /// Maps the segments that [`ArenaView::find`](crate::ArenaView::find) has missed. This waits for their
-    /// owners' service threads, so call it with no lock held.
-    pub fn map_wanted(&self) {
-        for (peer, link) in self.peers.links() {
-            link.arena().inspect(|arena| {
-                arena.map_wanted(|segment| self.attach(User::Transport, peer, segment))
-            });
-        }
     }
 
     /// The link to `peer`, once there is one. The first use of a peer starts the handshake.
@@ -207,18 +199,38 @@ impl Node {
         PollSet::new(self.doorbell.clone(), rings)
     }
 
-    /// Sleeps until a message comes or `timeout` has passed. Only senders that no receiver watches
-    /// wake the sleeper: see [`Receiver::is_quiet`].
-    pub fn sleep(&self, timeout: Duration) {
-        self.doorbell.sleep(timeout);
+    /// Sleeps until a message comes, a peer wakes it or `timeout` has passed, and returns false in the last case. Only
+    /// senders that no receiver watches wake the sleeper: see [`Receiver::is_quiet`].
+    pub fn sleep(&self, timeout: Duration) -> bool {
+        let is_woken = self.doorbell.sleep(timeout);
         self.doorbell.take(Lane::WAKING);
+        is_woken
     }
 
-    /// Ends the sleep of `peer`, or else its next one. If there is no link yet, the news of that will.
-    pub fn wake(&self, peer: PeerId) {
-        if let Ok(link) = self.link(peer) {
-            link.wake();
+    /// Those who wait for a change of the words at this address of its own.
+    pub fn waiters(&self, address: u64) -> Waiters<Words> {
+        self.home.waiters(address)
+    }
+
+    /// As [`Waiters::enlist`], for this process.
+    pub fn enlist(&self, waiters: &Waiters<Words>) -> bool {
+        waiters.enlist(Seat::of(self.address.label()))
+    }
+
+    /// Wakes those who wait for words that the caller has just changed.
+    #[inline(always)]
+    pub fn wake(&self, waiters: &Waiters<Words>) {
+        if waiters.has_any() {
+            self.peers.wake(&waiters.take());
         }
+    }
+
+    /// Notes that this process polls in vain on `core`, and returns whether a peer last did so there too.
+    pub fn shares_core(&self, core: usize) -> bool {
+        if self.home.core() != Some(core) {
+            self.home.set_core(core);
+        }
+        self.peers.has_any_on(core)
     }
 
     /// Ends a sleep, or prevents one until the receiver of `lane` has been polled.

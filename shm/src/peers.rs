@@ -12,8 +12,10 @@ use crate::connect::Orders;
 use crate::error::Error;
 use crate::id::{Lane, NEWS_BIT, PeerId};
 use crate::journal::{Event, Journal};
+use crate::layout::Home;
 use crate::os::region::Words;
 use crate::sync::doorbell::Doorbell;
+use crate::sync::waiters::{Seat, Seats};
 use crate::{Link, Refusal, lock};
 
 /// How long after a first contact messages wait for the handshake before they are queued instead. So a
@@ -101,13 +103,17 @@ impl Peers {
             .for_each(|(lane, _)| self.doorbell.notify(*lane, peer.bell_bit()));
     }
 
-    /// The table, with the handshake with `peer` started.
-    fn contact(&self, peer: PeerId) -> MutexGuard<'_, Table> {
-        let mut table = lock(&self.table);
-        if let state @ State::Idle = &mut table.rows[peer.index()].1 {
+    fn begin_handshake(&self, peer: PeerId, state: &mut State) {
+        if let State::Idle = state {
             *state = State::Connecting(Instant::now());
             self.orders.connect(peer);
         }
+    }
+
+    /// The table, with the handshake with `peer` started.
+    fn contact(&self, peer: PeerId) -> MutexGuard<'_, Table> {
+        let mut table = lock(&self.table);
+        self.begin_handshake(peer, &mut table.rows[peer.index()].1);
         table
     }
 
@@ -134,12 +140,32 @@ impl Peers {
         }
     }
 
-    pub fn links(&self) -> Vec<(PeerId, Arc<Link>)> {
-        let link = |(peer, (_, state)): (u32, &(Address, State))| match state {
-            State::Linked(link) => Some((PeerId(peer), Arc::clone(link))),
-            _ => None,
-        };
-        (0..).zip(&lock(&self.table).rows).filter_map(link).collect()
+    /// How many there are, with the node itself.
+    pub fn count(&self) -> usize {
+        lock(&self.table).rows.len()
+    }
+
+    /// Ends the sleep of the peers in these seats, or else their next one. Where there is no link yet, the news of
+    /// that will.
+    #[cold]
+    pub fn wake(&self, seats: &Seats) {
+        let mut links = Vec::new();
+        for (peer, (address, state)) in (0..).map(PeerId).zip(&mut lock(&self.table).rows) {
+            match state {
+                _ if !seats.contains(Seat::of(address.label())) => {}
+                State::Linked(link) => links.push(Arc::clone(link)),
+                _ => self.begin_handshake(peer, state),
+            }
+        }
+        // A peer that is woken may take this core, so the table must not be locked by then.
+        links.iter().for_each(|link| link.wake());
+    }
+
+    /// Whether another process that is linked has last polled in vain on `core`.
+    pub fn has_any_on(&self, core: usize) -> bool {
+        lock(&self.table).rows.iter().skip(1).any(|(_, state)| {
+            matches!(state, State::Linked(link) if link.home().and_then(Home::core) == Some(core))
+        })
     }
 
     /// Whether `peer` is neither linked nor gone.

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use shm::{Exposed, LINE, Layout, Region, RemoteSink, Scattered, Sink, Source, SpinLock};
+use shm::{Exposed, LINE, Layout, Region, RemoteSink, Scattered, Sink, Source, SpinLock, Words};
 
 use crate::atomic::{Action, Word};
 use crate::fault::Fault;
@@ -30,27 +30,13 @@ impl AddressSpace {
     }
 }
 
-/// Runs `work` with the lock that `key` names.
+/// The line that starts with the lock that `key` names, if it names one.
 #[inline(always)]
-fn under_lock<T>(key: Key, work: impl FnOnce() -> T) -> Result<T, Fault> {
-    let address = key.to_bits() as usize;
-    if address == 0 {
-        return Ok(work());
-    }
-    address.is_multiple_of(LINE).then_some(()).ok_or(Fault::Key)?;
-    // SAFETY: whoever made the region vouched for the addresses that peers name.
-    let line = unsafe { Region::unowned(std::ptr::with_exposed_provenance_mut(address), LINE) }
-        .into_words();
-    let lock = SpinLock(&line, 0);
-    while !lock.try_lock() {
-        // Its holder waits for nothing, unless for this core.
-        while lock.is_locked() {
-            std::thread::yield_now();
-        }
-    }
-    let outcome = work();
-    lock.unlock();
-    Ok(outcome)
+fn lock_line(key: Key) -> Option<Words> {
+    let address = key.to_bits() as usize / LINE * LINE;
+    // SAFETY: whoever made the `AddressSpace` vouched for the addresses that peers name.
+    let line = || unsafe { Region::unowned(std::ptr::with_exposed_provenance_mut(address), LINE) };
+    (address != 0).then(|| line().into_words())
 }
 
 impl Host for AddressSpace {
@@ -78,12 +64,17 @@ impl Host for AddressSpace {
     ) -> Result<T, Fault> {
         let start = Self::locate(whole, range.start)?;
         // SAFETY: whoever made this region vouched for the addresses that peers name.
-        let sink = unsafe { Sink::from_raw(start, range.len()) };
-        under_lock(
-            whole.start.key,
-            #[inline(always)]
-            || with(sink),
-        )
+        Ok(with(unsafe { Sink::from_raw(start, range.len()) }))
+    }
+
+    #[inline(always)]
+    fn try_lock(&mut self, key: Key) -> bool {
+        lock_line(key).is_none_or(|line| SpinLock(&line, 0).try_lock())
+    }
+
+    #[inline(always)]
+    fn unlock(&mut self, key: Key) {
+        lock_line(key).inspect(|line| SpinLock(line, 0).unlock());
     }
 
     fn expose(&mut self, whole: Extent, is_put: bool) -> Option<Exposed> {

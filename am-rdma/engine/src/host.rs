@@ -5,7 +5,7 @@ use std::ops::Range;
 use shm::{Exposed, PeerId, RemoteSink, Run, Sink, Source};
 
 use crate::fault::Fault;
-use crate::place::{Extent, Rights};
+use crate::place::{Extent, Key, Rights};
 use crate::task::Kind;
 
 /// Lends out bytes for one part of an operation at a time. A `range` lies inside its `whole`. Once a
@@ -27,6 +27,17 @@ pub trait Host {
         rights: Rights,
         with: impl FnOnce(Sink<'_>) -> T,
     ) -> Result<T, Fault>;
+
+    /// Takes the lock that must be held while an atomic with this key is served, if there is one. Returns false if
+    /// another has it.
+    #[inline(always)]
+    fn try_lock(&mut self, _key: Key) -> bool {
+        true
+    }
+
+    /// Gives back what [`Self::try_lock`] took.
+    #[inline(always)]
+    fn unlock(&mut self, _key: Key) {}
 
     /// The bytes of a whole put or get, for a device to copy, if no check or lock needs to guard that.
     fn expose(&mut self, _whole: Extent, _is_put: bool) -> Option<Exposed> {

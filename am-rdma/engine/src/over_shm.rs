@@ -21,7 +21,13 @@ pub fn open_lanes(
     [(requests, replies), (replies, requests)].map(|(lane, answered_on)| {
         // Chunks only need to keep two cores busy.
         let quota = settings.bulk_quota / 4;
-        let usage = Usage { lane, answered_on, is_answered_at_once: lane == requests, quota };
+        let usage = Usage {
+            lane,
+            answered_on,
+            is_answered_at_once: lane == requests,
+            is_reentrant: false,
+            quota,
+        };
         let Ends { sender, receiver } = node.open_lane(usage);
         Pipes { outlet: ShmOutlet { queue: Queue::new(sender), nudges }, inlet: receiver }
     })

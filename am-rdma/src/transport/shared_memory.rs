@@ -86,7 +86,7 @@ impl Transport for SharedMemory {
                 self.breakdown = Some(Error::System(plain(&error)));
                 None
             }
-            Event::NoSingleCopy(..) | Event::MappingWanted => None,
+            Event::NoSingleCopy(..) => None,
         }));
     }
 

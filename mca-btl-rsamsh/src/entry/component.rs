@@ -73,7 +73,9 @@ unsafe fn start() -> Result<(), Diagnosis> {
 
 /// The runtime follows Open MPI's own flag for threads, not the last two arguments.
 unsafe extern "C" fn init(count: *mut c_int, _: bool, _: bool) -> *mut *mut Module {
-    // SAFETY: this is that call.
+    // SAFETY: Open MPI is starting its BTLs.
+    unsafe { opal::cures::cure_arithmetic() };
+    // SAFETY: this is Open MPI's call to start the component.
     if let Err(why) = unsafe { start() } {
         decline(&why);
         return ptr::null_mut();

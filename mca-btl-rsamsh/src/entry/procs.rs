@@ -1,13 +1,13 @@
 //! Adding and removing processes.
 
 use std::ffi::c_int;
-use std::sync::Once;
+
 use std::{ptr, slice};
 
 use opal::btl::callbacks::ErrorCallback;
 use opal::btl::endpoint::BtlEndpoint;
 use opal::btl::module::Role;
-use opal::hooks::{Element, PmlHooks};
+use opal::hooks::PmlHooks;
 use opal::process::Proc;
 use opal_sys::{mca_btl_base_endpoint_t as RawEndpoint, mca_btl_base_module_t as Module, *};
 use shm::PeerId;
@@ -21,9 +21,6 @@ pub unsafe extern "C" fn add(
     endpoints: *mut *mut RawEndpoint,
     reachable: *mut opal_bitmap_t,
 ) -> c_int {
-    static WATCH: Once = Once::new();
-    // SAFETY: the first call comes while Open MPI starts, once it has opened osc/rdma.
-    WATCH.call_once(|| unsafe { Element::watch() });
     let role = Role::of(module);
     // SAFETY: `procs` holds `count` live processes.
     let procs = (0..count).map(|at| unsafe { Proc::from_raw(procs.add(at).read()) });
@@ -56,7 +53,7 @@ pub unsafe extern "C" fn delete(
         // SAFETY: `endpoints` holds `count` pointers.
         let endpoints = unsafe { slice::from_raw_parts(endpoints, count) }.to_vec();
         for peer in endpoints.into_iter().map(|endpoint| BtlEndpoint::from_raw(endpoint).peer()) {
-            runtime().drain(|| btl.outgoing.has_waiting(peer));
+            runtime().drain(|| btl.outgoing.has_waiting_for(&|other| other == peer));
         }
     }
     OPAL_SUCCESS
@@ -68,8 +65,11 @@ pub unsafe extern "C" fn register_error(
     callback: mca_btl_base_module_error_cb_fn_t,
 ) -> c_int {
     if let Some(function) = callback {
-        // SAFETY: Open MPI is registering it.
-        btl().on_error.get_or_init(|| unsafe { ErrorCallback::new(function) });
+        // SAFETY: Open MPI is registering it, which it first does while ob1 starts.
+        btl().on_error.get_or_init(|| unsafe {
+            opal::cures::cure_truncation();
+            ErrorCallback::new(function)
+        });
         // SAFETY: the first call comes while Open MPI starts, and the runtime closes while it ends.
         runtime().carries_messages(|| unsafe { PmlHooks::new() });
     }

@@ -13,7 +13,7 @@ use opal_sys::{
     mca_btl_base_rdma_completion_fn_t as Callback, mca_btl_base_registration_handle_t as Handle, *,
 };
 use runtime::Token;
-use shm::{Sink, Source};
+use shm::{Access, Sink, Source};
 
 use super::atomic::Atomic;
 use super::state::runtime;
@@ -56,6 +56,7 @@ pub unsafe extern "C" fn put(
     context: *mut c_void,
     data: *mut c_void,
 ) -> c_int {
+    Access::Load.check(local.cast(), len);
     // SAFETY: these are Open MPI's arguments, and `local` has `len` bytes.
     unsafe {
         start(
@@ -81,6 +82,7 @@ pub unsafe extern "C" fn get(
     context: *mut c_void,
     data: *mut c_void,
 ) -> c_int {
+    Access::Store.check(local.cast(), len);
     // SAFETY: these are Open MPI's arguments, and `local` has `len` bytes.
     unsafe {
         start(

@@ -2,8 +2,8 @@
 
 use std::ffi::c_int;
 use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
 
 use config::Cause;
 use opal::communicator::{Communicator, Side};
@@ -14,7 +14,8 @@ use runtime::{Gate, HAS_COLLECTIVES, Handle, PmlUse};
 
 use super::state::{COLL, Coll, State, drop_state};
 use super::{reductions, transfers};
-use crate::forming::Retired;
+use crate::desks::Desks;
+use crate::retired::Retired;
 
 /// Above tuned and han, and below what users give to others that they want.
 const PRIORITY: c_int = 37;
@@ -54,7 +55,7 @@ extern "C" fn init(_: bool, _: bool) -> c_int {
         Ok(()) => {
             COLL.set(Arc::new(Coll {
                 retired: Retired::default(),
-                finalizing: OnceLock::new(),
+                desks: Desks::new(&runtime, opal::process::ranks_on_node()),
                 runtime,
             }));
             explain("does the collectives of its host through its own coll");
@@ -69,6 +70,7 @@ extern "C" fn init(_: bool, _: bool) -> c_int {
 
 extern "C" fn close() -> c_int {
     HAS_COLLECTIVES.store(false, Relaxed);
+    COLL.get().inspect(|coll| coll.runtime.drain(|| coll.desks.are_read()));
     // SAFETY: no other call is under way, and no communicator is used again.
     drop(unsafe { COLL.take() });
     OPAL_SUCCESS

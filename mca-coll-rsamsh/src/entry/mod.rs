@@ -1,6 +1,7 @@
 //! What Open MPI calls. Whatever is not ours goes on to the module that ours has replaced.
 #![allow(unsafe_code)]
 
+mod buffer;
 mod component;
 mod reductions;
 mod state;

@@ -2,29 +2,29 @@
 
 use std::ffi::{c_int, c_void};
 
-use engine::{Action, Datatype as Element, Op};
+use engine::{Action, Op};
 use opal::call_collective;
+use opal::collectives::Collectives;
+use opal::communicator::Communicator;
 use opal::counts::Count;
 use opal::reduction::{Basic, Operator};
 use opal_sys::{
     mca_coll_base_module_t as Module, ompi_communicator_t as Comm, ompi_datatype_t as Datatype,
     ompi_op_t as RawOp,
 };
-use shm::{LINE, Sink, Source};
+use shm::{Access, Sink, Source};
 
-use super::state::{Call, Formed, IN_PLACE, dispatch};
-use super::two_level::{self, AcrossHosts};
+use super::state::{Claim, Formed, IN_PLACE, dispatch};
+use super::two_level;
+use crate::call::{Call, Kind};
 use crate::reduce::Reduction;
-use crate::team::Result;
 
 /// The arguments of a reduction that has a kernel.
 #[derive(Clone, Copy)]
-pub struct Arguments {
-    pub input: *const c_void,
-    pub result: *mut c_void,
-    pub count: Count,
-    pub datatype: *mut Datatype,
-    pub op: *mut RawOp,
+struct Arguments {
+    input: *const c_void,
+    result: *mut c_void,
+    len: usize,
     action: Action,
 }
 
@@ -50,66 +50,73 @@ impl Arguments {
             if input == IN_PLACE { result } else { input },
             Action { op: name, datatype: basic.datatype()?, fetches: false },
         );
-        Some(Self { input, result, count, datatype, op, action })
+        Some(Self { input, result, len: count as usize * action.datatype.size(), action })
     }
 
-    #[inline(always)]
-    pub fn len(self) -> usize {
-        self.count as usize * self.action.datatype.size()
-    }
-
-    /// Only on signed words is Open MPI's arithmetic sure to agree with ours.
-    #[inline(always)]
-    fn call(self, across_hosts: AcrossHosts) -> Call {
-        let is_brief =
-            self.len() <= LINE && matches!(self.action.datatype, Element::I32 | Element::I64);
-        Call { is_brief, across_hosts }
-    }
-
-    /// The part of `rank` in it, for a `root` or for all.
+    /// The part of the rank `own` of the communicator in it, for a `root` or for all.
     ///
     /// # Safety
-    /// If that rank gets the result, it must have room for it.
+    /// `root` must be that of the call, so that the rank has room for any result that it gets.
     #[inline(always)]
-    pub unsafe fn reduction<'a>(self, rank: usize, root: Option<usize>) -> Reduction<'a> {
-        let has_result = root.is_none_or(|root| root == rank);
-        // SAFETY: the promise to `new`, and the caller's.
+    unsafe fn reduction<'a>(self, own: usize, root: Option<usize>) -> Reduction<'a> {
+        let room = if root.is_none_or(|root| root == own) { self.len } else { 0 };
+        if shm::is_sanitized() {
+            Access::Load.check(self.input.cast(), self.len);
+            Access::Store.check(self.result.cast(), room);
+        }
+        // SAFETY: MPI demands that the input has this length, and the result too where it counts.
         let (input, result) = unsafe {
-            let result = if has_result {
-                Sink::from_raw(self.result.cast(), self.len())
+            let result = if room > 0 {
+                Sink::from_raw(self.result.cast(), room)
             } else {
                 Sink::from(&mut [][..])
             };
-            (Source::from_raw(self.input.cast(), self.len()), result)
+            (Source::from_raw(self.input.cast(), self.len), result)
         };
         Reduction { action: Some(self.action), input, result, root }
     }
+}
 
-    /// # Safety
-    /// `root` must be that of the call.
-    #[inline(always)]
-    unsafe fn run(self, formed: &mut Formed, root: Option<usize>) -> Result {
-        let Formed { team, hosts, scratch, .. } = formed;
-        // SAFETY: the caller's promise.
-        unsafe {
-            if hosts.is_some() {
-                two_level::reduce(formed, self, root)
-            } else {
-                team.reduce(self.reduction(team.rank, root), scratch)
+/// As [`dispatch`], for a reduction. One that has no `arguments` is not ours.
+///
+/// # Safety
+/// All must be from a call from Open MPI.
+#[inline(always)]
+unsafe fn run(
+    (comm, module): (*mut Comm, *mut Module),
+    arguments: Option<Arguments>,
+    root: Option<usize>,
+    other: impl FnOnce(Collectives) -> c_int,
+) -> c_int {
+    let kind = if root.is_some() { Kind::Reduce } else { Kind::Allreduce };
+    let len = arguments.map_or(0, |arguments| arguments.len);
+    let call =
+        Call { action: arguments.map(|arguments| arguments.action), len, ..Call::of(kind, root) };
+    // SAFETY: the root and the communicator are those of the call, which outlasts the reduction.
+    unsafe {
+        let own = |formed: &mut Formed| {
+            let Some(arguments) = arguments else { return Ok(()) };
+            let reduction = arguments.reduction(formed.team.members[formed.team.rank].rank, root);
+            match formed.hosts {
+                None => formed.team.reduce(reduction),
+                Some(_) => two_level::reduce(formed, Communicator::from_raw(comm), reduction),
             }
-        }
+        };
+        dispatch(
+            (comm, module),
+            call,
+            arguments.map_or(Claim::Never, |_| Claim::Bytes(len)),
+            own,
+            other,
+        )
     }
 }
 
 pub unsafe extern "C" fn barrier(comm: *mut Comm, module: *mut Module) -> c_int {
-    let own = |formed: &mut Formed| match formed.hosts {
-        None => formed.team.reduce(Reduction::barrier(None), &mut formed.scratch),
-        Some(_) => two_level::barrier(formed),
-    };
-    let call = Some(Call { is_brief: true, across_hosts: AcrossHosts::Always });
+    let own = |formed: &mut Formed| formed.team.reduce(Reduction::barrier());
     // SAFETY: these are Open MPI's arguments.
     unsafe {
-        dispatch((comm, module), call, own, |other| {
+        dispatch((comm, module), Call::of(Kind::Barrier, None), Claim::Bytes(0), own, |other| {
             call_collective!(other, coll_barrier, coll_barrier_module())
         })
     }
@@ -128,12 +135,7 @@ pub unsafe extern "C" fn reduce(
     // SAFETY: these are Open MPI's arguments.
     unsafe {
         let arguments = Arguments::new(input, result, count, datatype, op);
-        let own = |formed: &mut Formed| {
-            arguments.map_or(Ok(()), |arguments| arguments.run(formed, Some(root as usize)))
-        };
-        let call =
-            arguments.map(|arguments| arguments.call(AcrossHosts::with_root(arguments.len())));
-        dispatch((comm, module), call, own, |other| {
+        run((comm, module), arguments, Some(root as usize), |other| {
             call_collective!(
                 other,
                 coll_reduce,
@@ -155,10 +157,7 @@ pub unsafe extern "C" fn allreduce(
     // SAFETY: these are Open MPI's arguments.
     unsafe {
         let arguments = Arguments::new(input, result, count, datatype, op);
-        let own =
-            |formed: &mut Formed| arguments.map_or(Ok(()), |arguments| arguments.run(formed, None));
-        let call = arguments.map(|arguments| arguments.call(AcrossHosts::Always));
-        dispatch((comm, module), call, own, |other| {
+        run((comm, module), arguments, None, |other| {
             call_collective!(
                 other,
                 coll_allreduce,

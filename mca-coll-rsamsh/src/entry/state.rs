@@ -1,22 +1,21 @@
 //! What the entry points work on, and which calls they take.
 
 use std::ffi::{c_int, c_void};
-use std::sync::OnceLock;
 
 use config::Counter;
 use opal::collectives::Collectives;
-use opal::communicator::Communicator;
+use opal::communicator::{Communicator, Side};
 use opal::global::Global;
-use opal::window::Finalizing;
 use opal_sys::{
     OPAL_SUCCESS, mca_coll_base_module_t as Module, ompi_communicator_t as Comm,
-    rsamsh_coll_module_t,
+    rsamsh_coll_module_t, rsamsh_coll_settle_han,
 };
-use runtime::{COUNTS, Gate, Handle, Pass};
+use runtime::{COUNTS, Gate, Handle, Pass, Reason, Runtime};
 
-use super::two_level::AcrossHosts;
-use crate::forming::{self, Hosts, Retired};
-use crate::reduce::Scratch;
+use crate::call::{Call, Kind};
+use crate::desks::Desks;
+use crate::forming::{self, Hosts};
+use crate::retired::Retired;
 use crate::team::{Result, Team};
 use crate::transfer::Transfer;
 
@@ -28,7 +27,7 @@ const BRIEF_CALLS: u32 = 8;
 /// The fields are dropped in this order.
 pub struct Coll {
     pub retired: Retired,
-    pub finalizing: OnceLock<Finalizing>,
+    pub desks: Desks,
     pub runtime: Handle,
 }
 
@@ -39,7 +38,6 @@ pub struct Formed {
     pub team: Team,
     pub hosts: Option<Hosts>,
     pub transfer: Transfer,
-    pub scratch: Scratch,
 }
 
 /// That of one communicator. MPI lets only one thread at a time be in a collective on it.
@@ -50,12 +48,15 @@ pub enum State {
     Declined,
 }
 
-/// What all ranks know alike of a call.
+/// Which calls rsamsh can take. All ranks find the same, if their calls match.
 #[derive(Clone, Copy)]
-pub struct Call {
-    /// It is short, and the previous module gives the same result.
-    pub is_brief: bool,
-    pub across_hosts: AcrossHosts,
+pub enum Claim {
+    /// None.
+    Never,
+    /// So many bytes, on one host or on several.
+    Bytes(usize),
+    /// A call that is not known to be short, on one host.
+    WithinHost,
 }
 
 /// Runs `own` if the call is ours, and else `other` with the previous module. That may call us back, even while a
@@ -66,52 +67,104 @@ pub struct Call {
 #[inline(always)]
 pub unsafe fn dispatch(
     (communicator, module): (*mut Comm, *mut Module),
-    call: Option<Call>,
+    call: Call,
+    claim: Claim,
     own: impl FnOnce(&mut Formed) -> Result,
     other: impl FnOnce(Collectives) -> c_int,
 ) -> c_int {
     let module = module.cast::<rsamsh_coll_module_t>();
-    // SAFETY: the module is ours, and enabled for this communicator.
+    // SAFETY: the module is ours, and Open MPI keeps it enabled for this communicator during the call.
     let (gate, previous) = unsafe {
         (
             &*(*module).state.cast::<Gate<State>>(),
             Collectives::new(Communicator::from_raw(communicator), &raw const (*module).previous),
         )
     };
-    if let Some(call) = call
-        && let Some(mut state) = gate.try_enter()
-    {
-        if let State::New(_) = *state
-            && let Err(error) = advance(&mut state, previous, call)
-        {
-            return error;
-        }
-        if let State::Formed(formed) = &mut *state
-            && formed.hosts.as_ref().is_none_or(|hosts| call.across_hosts.is_taken(hosts))
-        {
-            COUNTS.raise(Counter::Collectives, formed.team.runtime.threading.is_contended());
-            return own(formed).err().unwrap_or(OPAL_SUCCESS);
+    let runtime = &*COLL.get().expect("the component has made the module").runtime;
+    // SAFETY: only one thread at a time is in a collective on the communicator, and so uses its module and its table.
+    unsafe {
+        if (*module).has_han {
+            // coll/han misplaces the blocks of gathers and scatters, and crashes below another module on uneven hosts.
+            let is_skipped = forming::are_all_willing(runtime, previous.communicator());
+            rsamsh_coll_settle_han(module, communicator, is_skipped);
         }
     }
-    other(previous)
+    if matches!(call.kind, Kind::Barrier | Kind::Allreduce) {
+        send_queued(runtime, previous.communicator(), call.kind);
+    }
+    let outcome = 'call: {
+        if !matches!(claim, Claim::Never)
+            && let Some(mut state) = gate.try_enter()
+        {
+            if let State::New(_) = *state
+                && let Err(error) = advance(&mut state, previous, is_brief(call, claim))
+            {
+                return error;
+            }
+            if let State::Formed(formed) = &mut *state
+                && formed.hosts.as_ref().is_none_or(|hosts| gains_by_two_levels(call, claim, hosts))
+            {
+                COUNTS.raise(Counter::Collectives, runtime.threading.is_contended());
+                formed.team.begin(call);
+                break 'call own(formed).err().unwrap_or(OPAL_SUCCESS);
+            }
+        }
+        other(previous)
+    };
+    if call.kind == Kind::Barrier {
+        runtime.catch_up()
+    } else {
+        runtime.keep_up()
+    }
+    outcome
+}
+
+/// Every member waits for this rank anyway, so what is queued for them can go first, and has then arrived at the end.
+#[inline(always)]
+fn send_queued(runtime: &Runtime, communicator: Communicator, kind: Kind) {
+    let reason = Reason { communicator: Some(communicator.context()), ..Reason::of(kind.name()) };
+    runtime.send_queued(reason, |peer| {
+        let label = runtime.node.label_of(peer);
+        communicator.members(Side::Local).any(|name| name.0 == label)
+    });
+}
+
+/// Whether a call is short, and the previous module gives the same result. The order of a reduction changes no integer.
+#[inline(always)]
+fn is_brief(call: Call, claim: Claim) -> bool {
+    matches!(claim, Claim::Bytes(..=shm::LINE))
+        && call.action.is_none_or(|action| {
+            matches!(action.datatype, engine::Datatype::I32 | engine::Datatype::I64)
+        })
+}
+
+/// Where two levels have been measured to gain. A barrier is faster in one.
+fn gains_by_two_levels(call: Call, claim: Claim, hosts: &Hosts) -> bool {
+    /// From this length on, a call with a root gains even in teams of two.
+    const LONG_ROOTED: usize = 64 << 10;
+    /// Beyond so many hosts, Open MPI's pipelines carry a long call with a root faster than the leaders' tree.
+    const FEW_HOSTS: usize = 4;
+    match (claim, call.root) {
+        (Claim::Bytes(_), None) => call.kind == Kind::Allreduce,
+        (Claim::Bytes(..LONG_ROOTED), Some(_)) => hosts.places.len() > 2 * hosts.leaders.len(),
+        (Claim::Bytes(_), Some(_)) => hosts.leaders.len() <= FEW_HOSTS,
+        _ => false,
+    }
 }
 
 #[cold]
-fn advance(state: &mut Pass<'_, State>, previous: Collectives, call: Call) -> Result {
+fn advance(state: &mut Pass<'_, State>, previous: Collectives, is_brief: bool) -> Result {
     if let State::New(calls) = &mut **state
-        && call.is_brief
+        && is_brief
         && *calls < BRIEF_CALLS
     {
         *calls += 1;
         return Ok(());
     }
-    let Coll { runtime, retired, finalizing } = COLL.get().expect("it has made the module");
-    // SAFETY: a collective comes only once MPI has started.
-    finalizing.get_or_init(|| unsafe { Finalizing::watch() });
+    let Coll { runtime, desks, .. } = COLL.get().expect("the component has made the module");
     **state = State::Declined;
-    if let Some((team, hosts)) = forming::form(runtime, retired, previous)? {
-        let (transfer, scratch) = Default::default();
-        **state = State::Formed(Box::new(Formed { team, hosts, transfer, scratch }));
+    if let Some((team, hosts)) = forming::form(runtime, desks, previous)? {
+        **state = State::Formed(Box::new(Formed { team, hosts, transfer: Transfer::default() }));
     }
     Ok(())
 }

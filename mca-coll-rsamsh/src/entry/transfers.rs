@@ -5,96 +5,18 @@
 use std::ffi::{c_int, c_void};
 
 use opal::call_collective;
-use opal::counts::{Array, Count, PerRank};
-use opal::datatype::{Elements, Packer, Unpacker};
+use opal::communicator::Communicator;
+use opal::counts::{Count, PerRank};
 use opal_sys::{
     mca_coll_base_module_t as Module, ompi_communicator_t as Comm, ompi_datatype_t as Datatype,
-    rsamsh_byte,
 };
-use shm::LINE;
 
-use super::state::{Call, Formed, IN_PLACE, dispatch};
-use super::two_level::{self, AcrossHosts};
+use super::buffer::Buffer;
+use super::state::{Claim, Formed, dispatch};
+use super::two_level;
+use crate::call::{Call, Kind};
 use crate::team::{Readers, Result, Team};
 use crate::transfer::Transfer;
-
-/// A buffer of the program's. Whoever makes one vouches for it, for as long as it is used.
-#[derive(Clone, Copy)]
-pub struct Buffer {
-    pub address: *mut c_void,
-    pub count: Count,
-    pub datatype: *mut Datatype,
-}
-
-impl Buffer {
-    /// # Safety
-    /// Unless it is `MPI_IN_PLACE` or is never used, it must be as MPI demands for that use.
-    #[inline(always)]
-    pub unsafe fn new(address: *const c_void, count: Count, datatype: *mut Datatype) -> Self {
-        Self { address: address.cast_mut(), count, datatype }
-    }
-
-    #[inline(always)]
-    fn unless_in_place(self) -> Option<Self> {
-        (self.address.cast_const() != IN_PLACE).then_some(self)
-    }
-
-    #[inline(always)]
-    fn elements(self) -> Elements {
-        // SAFETY: the promise to `new`.
-        unsafe { Elements::new(self.count as usize, self.datatype.cast()) }
-    }
-
-    #[inline(always)]
-    fn is_empty(self) -> bool {
-        self.elements().len() == 0
-    }
-
-    #[inline(always)]
-    pub fn packer(self) -> Packer {
-        // SAFETY: the promise to `new`.
-        unsafe { Packer::new(self.address, self.count as usize, self.datatype.cast()) }
-    }
-
-    #[inline(always)]
-    pub fn unpacker(self) -> Unpacker {
-        // SAFETY: the promise to `new`.
-        unsafe { Unpacker::new(self.address, self.count as usize, self.datatype.cast()) }
-    }
-
-    /// So many elements, from an index on.
-    #[inline(always)]
-    fn block(self, index: isize, count: Count) -> Self {
-        Self {
-            address: self.address.wrapping_byte_offset(index * self.elements().extent()),
-            count,
-            ..self
-        }
-    }
-
-    /// Each rank's block, where they are alike and follow each other.
-    #[inline(always)]
-    fn even(self) -> impl Fn(usize) -> Self {
-        move |rank| self.block(rank as isize * self.count as isize, self.count)
-    }
-
-    /// # Safety
-    /// If the result is used, both arrays must have an entry for each rank.
-    #[inline(always)]
-    unsafe fn uneven(self, counts: PerRank, displacements: PerRank) -> impl Fn(usize) -> Self {
-        // SAFETY: the caller's promise.
-        move |rank| unsafe { self.block(displacements.at(rank), counts.at(rank) as Count) }
-    }
-}
-
-#[inline(always)]
-pub fn broadcast(team: &Team, buffer: Buffer, root: usize) -> Result {
-    if root == team.rank {
-        team.broadcast(buffer.packer())
-    } else {
-        team.receive_broadcast(root, buffer.unpacker())
-    }
-}
 
 /// To a root, or else to all.
 #[inline(always)]
@@ -138,27 +60,19 @@ fn distribute(
     team.transfer(transfer, Readers::All, true)
 }
 
-/// In place, there are no `blocks`, and what is sent is first copied aside.
+/// In place, there are no `blocks`.
 #[inline(always)]
 fn exchange(
     Formed { team, transfer, .. }: &mut Formed,
     blocks: Option<impl Fn(usize) -> Buffer>,
     rooms: impl Fn(usize) -> Buffer,
 ) -> Result {
-    let mut copies = Vec::new();
     if let Some(blocks) = blocks {
         transfer.own = Some((blocks(team.rank).packer(), rooms(team.rank).unpacker()));
         add_parts(team, transfer, blocks);
     } else {
         add_parts(team, transfer, &rooms);
-        for part in &mut transfer.parts {
-            let mut copy = vec![0; part.len()];
-            part.pack(copy.as_mut_slice().into());
-            // SAFETY: the bytes stay where they are until the transfer is over.
-            *part =
-                unsafe { Packer::new(copy.as_mut_ptr().cast(), copy.len(), rsamsh_byte().cast()) };
-            copies.push(copy);
-        }
+        transfer.is_in_place = true;
     }
     transfer.rooms.extend(team.others().map(|rank| (rank, rooms(rank).unpacker())));
     team.transfer(transfer, Readers::All, true)
@@ -180,28 +94,39 @@ pub unsafe extern "C" fn bcast(
             return opal_sys::OPAL_SUCCESS;
         }
         let own = |formed: &mut Formed| match formed.hosts {
-            None => broadcast(&formed.team, buffer, root as usize),
-            Some(_) => two_level::bcast(formed, buffer, root as usize),
+            None => buffer.broadcast(&formed.team, root as usize),
+            Some(_) => {
+                two_level::bcast(formed, Communicator::from_raw(comm), buffer, root as usize)
+            }
         };
-        let call = Some(Call { is_brief: len <= LINE, across_hosts: AcrossHosts::with_root(len) });
-        dispatch((comm, module), call, own, |other| {
-            call_collective!(other, coll_bcast, coll_bcast_module(address, count, datatype, root))
-        })
+        dispatch(
+            (comm, module),
+            Call::of(Kind::Bcast, Some(root as usize)),
+            Claim::Bytes(len),
+            own,
+            |other| {
+                call_collective!(
+                    other,
+                    coll_bcast,
+                    coll_bcast_module(address, count, datatype, root)
+                )
+            },
+        )
     }
 }
 
 /// Defines entry points from when they have nothing to do, and what they else do within one host.
 macro_rules! entries {
-    ($($name:ident, $function:ident, $module:ident($($argument:ident: $type:ty),*)
+    ($($name:ident, $kind:ident $(from $root:ident)?, $function:ident, $module:ident($($argument:ident: $type:ty),*)
         $(, unless $is_empty:expr)? => |$formed:ident| $own:expr;)*) => {$(
         pub unsafe extern "C" fn $name($($argument: $type,)* comm: *mut Comm, module: *mut Module) -> c_int {
-            let call = Some(Call { is_brief: false, across_hosts: AcrossHosts::Never });
+            let call = Call::of(Kind::$kind, None$(.or(Some($root as usize)))?);
             // SAFETY: these are Open MPI's arguments.
             unsafe {
                 $(if $is_empty {
                     return opal_sys::OPAL_SUCCESS;
                 })?
-                dispatch((comm, module), call, |$formed| $own, |other| call_collective!(other, $function, $module($($argument),*)))
+                dispatch((comm, module), call, Claim::WithinHost, |$formed| $own, |other| call_collective!(other, $function, $module($($argument),*)))
             }
         }
     )*};
@@ -212,25 +137,25 @@ type Into = *mut c_void;
 type Type = *mut Datatype;
 
 entries! {
-    gather, coll_gather, coll_gather_module(from: From, count: Count, given: Type, into: Into, room: Count, wanted: Type, root: c_int),
+    gather, Gather from root, coll_gather, coll_gather_module(from: From, count: Count, given: Type, into: Into, room: Count, wanted: Type, root: c_int),
         unless Buffer::new(from, count, given).unless_in_place().unwrap_or(Buffer::new(into, room, wanted)).is_empty() =>
         |formed| collect(formed, Buffer::new(from, count, given), Buffer::new(into, room, wanted).even(), Some(root as usize));
-    gatherv, coll_gatherv, coll_gatherv_module(from: From, count: Count, given: Type, into: Into, rooms: PerRank, places: PerRank, wanted: Type, root: c_int) =>
+    gatherv, Gatherv from root, coll_gatherv, coll_gatherv_module(from: From, count: Count, given: Type, into: Into, rooms: PerRank, places: PerRank, wanted: Type, root: c_int) =>
         |formed| collect(formed, Buffer::new(from, count, given), Buffer::new(into, 0, wanted).uneven(rooms, places), Some(root as usize));
-    allgather, coll_allgather, coll_allgather_module(from: From, count: Count, given: Type, into: Into, room: Count, wanted: Type),
+    allgather, Allgather, coll_allgather, coll_allgather_module(from: From, count: Count, given: Type, into: Into, room: Count, wanted: Type),
         unless Buffer::new(into, room, wanted).is_empty() =>
         |formed| collect(formed, Buffer::new(from, count, given), Buffer::new(into, room, wanted).even(), None);
-    allgatherv, coll_allgatherv, coll_allgatherv_module(from: From, count: Count, given: Type, into: Into, rooms: PerRank, places: PerRank, wanted: Type),
+    allgatherv, Allgatherv, coll_allgatherv, coll_allgatherv_module(from: From, count: Count, given: Type, into: Into, rooms: PerRank, places: PerRank, wanted: Type),
         unless Buffer::new(into, 1, wanted).is_empty() =>
         |formed| collect(formed, Buffer::new(from, count, given), Buffer::new(into, 0, wanted).uneven(rooms, places), None);
-    scatter, coll_scatter, coll_scatter_module(from: From, count: Count, given: Type, into: Into, room: Count, wanted: Type, root: c_int),
+    scatter, Scatter from root, coll_scatter, coll_scatter_module(from: From, count: Count, given: Type, into: Into, room: Count, wanted: Type, root: c_int),
         unless Buffer::new(into, room, wanted).unless_in_place().unwrap_or(Buffer::new(from, count, given)).is_empty() =>
         |formed| distribute(formed, Buffer::new(from, count, given).even(), Buffer::new(into, room, wanted), root as usize);
-    scatterv, coll_scatterv, coll_scatterv_module(from: From, counts: PerRank, starts: PerRank, given: Type, into: Into, room: Count, wanted: Type, root: c_int) =>
+    scatterv, Scatterv from root, coll_scatterv, coll_scatterv_module(from: From, counts: PerRank, starts: PerRank, given: Type, into: Into, room: Count, wanted: Type, root: c_int) =>
         |formed| distribute(formed, Buffer::new(from, 0, given).uneven(counts, starts), Buffer::new(into, room, wanted), root as usize);
-    alltoall, coll_alltoall, coll_alltoall_module(from: From, count: Count, given: Type, into: Into, room: Count, wanted: Type) =>
+    alltoall, Alltoall, coll_alltoall, coll_alltoall_module(from: From, count: Count, given: Type, into: Into, room: Count, wanted: Type) =>
         |formed| exchange(formed, Buffer::new(from, count, given).unless_in_place().map(Buffer::even), Buffer::new(into, room, wanted).even());
-    alltoallv, coll_alltoallv, coll_alltoallv_module(from: From, counts: PerRank, starts: PerRank, given: Type, into: Into, rooms: PerRank, places: PerRank, wanted: Type) =>
+    alltoallv, Alltoallv, coll_alltoallv, coll_alltoallv_module(from: From, counts: PerRank, starts: PerRank, given: Type, into: Into, rooms: PerRank, places: PerRank, wanted: Type) =>
         |formed| {
             let blocks = Buffer::new(from, 0, given).unless_in_place().map(|all| all.uneven(counts, starts));
             exchange(formed, blocks, Buffer::new(into, 0, wanted).uneven(rooms, places))

@@ -1,145 +1,95 @@
-//! Collectives on a communicator that spans hosts: ours within each team, and Open MPI's among their first ranks.
-
-use std::ffi::c_int;
+//! Collectives on a communicator that spans hosts: one within each team, and one among the teams' first ranks.
 
 use config::Counter;
-use opal::call_collective;
-use opal::collectives::Collectives;
-use opal::datatype::Unpacker;
-use opal_sys::OPAL_SUCCESS;
+use opal::communicator::Communicator;
+use opal::datatype::{Packer, Unpacker};
 use runtime::COUNTS;
-use shm::Source;
+use shm::{Sink, Source};
 
-use super::reductions::Arguments;
-use super::state::{Formed, IN_PLACE};
-use super::transfers::{Buffer, broadcast};
+use super::buffer::Buffer;
+use super::state::Formed;
 use crate::forming::Hosts;
+use crate::leaders::Leaders;
 use crate::reduce::Reduction;
 use crate::team::{Readers, Result};
 
 const LEADER: usize = 0;
 
-/// From this length on, a call with a root gains by two levels even in teams of two.
-const LONG_ROOTED: usize = 64 << 10;
-
-/// Where a call has been measured to gain by two levels.
-#[derive(Clone, Copy)]
-pub enum AcrossHosts {
-    Never,
-    /// Only where the hosts have more than two ranks each, on average.
-    InLargeTeams,
-    Always,
-}
-
-impl AcrossHosts {
-    #[inline(always)]
-    pub fn with_root(len: usize) -> Self {
-        if len < LONG_ROOTED { Self::InLargeTeams } else { Self::Always }
-    }
-
-    #[inline(always)]
-    pub fn is_taken(self, hosts: &Hosts) -> bool {
-        match self {
-            Self::Never => false,
-            Self::InLargeTeams => hosts.places.len() > 2 * hosts.count,
-            Self::Always => true,
-        }
-    }
-}
-
-fn count(hosts: &Option<Hosts>) -> &Hosts {
+/// Counts the call. Only the first rank of a team gets the leaders.
+fn begin(
+    Formed { team, hosts, .. }: &Formed,
+    communicator: Communicator,
+) -> (&Hosts, Option<Leaders<'_>>) {
     COUNTS.add(Counter::TwoLevelCollectives, 1);
-    hosts.as_ref().expect("it spans hosts")
-}
-
-/// Runs `call` on a leader.
-fn among_leaders(hosts: &Hosts, call: impl FnOnce(Collectives) -> c_int) -> Result {
-    match hosts.leaders.as_ref().map(|leaders| call(leaders.collectives())) {
-        None | Some(OPAL_SUCCESS) => Ok(()),
-        Some(error) => Err(error),
-    }
-}
-
-#[inline(never)]
-pub fn barrier(Formed { team, hosts, scratch, .. }: &mut Formed) -> Result {
-    team.reduce(Reduction::barrier(Some(LEADER)), scratch)?;
-    // SAFETY: it has no arguments.
-    let outcome = among_leaders(count(hosts), |leaders| unsafe {
-        call_collective!(leaders, coll_barrier, coll_barrier_module())
-    });
-    outcome.and(if team.rank == LEADER {
-        team.broadcast(Source::EMPTY.into())
-    } else {
-        team.receive_broadcast(LEADER, Unpacker::NONE)
-    })
+    let hosts = hosts.as_ref().expect("the communicator spans hosts");
+    (
+        hosts,
+        (team.rank == LEADER).then(|| Leaders {
+            communicator,
+            ranks: &hosts.leaders,
+            host: hosts.host,
+        }),
+    )
 }
 
 #[inline(never)]
-pub fn bcast(Formed { team, hosts, .. }: &mut Formed, buffer: Buffer, root: usize) -> Result {
-    let (hosts, Buffer { address, count: elements, datatype }) = (count(hosts), buffer);
+pub fn bcast(formed: &Formed, communicator: Communicator, buffer: Buffer, root: usize) -> Result {
+    let (hosts, leaders) = begin(formed, communicator);
     let (host, root) = hosts.places[root];
     let across = || {
-        // SAFETY: the buffer's maker has vouched for it.
-        among_leaders(hosts, |leaders| unsafe {
-            call_collective!(
-                leaders,
-                coll_bcast,
-                coll_bcast_module(address, elements, datatype, host as c_int)
-            )
-        })
+        let Some(leaders) = &leaders else { return Ok(()) };
+        let mut room = buffer.unpacker();
+        if let Some(bytes) = room.take_in_place(room.room()) {
+            return leaders.broadcast(host, bytes);
+        }
+        let mut packed = vec![0; room.room()];
+        if host == hosts.host {
+            buffer.packer().pack(packed.as_mut_slice().into());
+            return leaders.broadcast(host, packed.as_mut_slice().into());
+        }
+        leaders
+            .broadcast(host, packed.as_mut_slice().into())
+            .map(|()| room.unpack(packed.as_slice().into()))
     };
     match (host == hosts.host, root) {
-        (true, 1..) => broadcast(team, buffer, root).and(across()),
-        _ => across().and(broadcast(team, buffer, LEADER)),
+        (true, 1..) => buffer.broadcast(&formed.team, root).and(across()),
+        _ => across().and(buffer.broadcast(&formed.team, LEADER)),
     }
 }
 
-/// # Safety
-/// `root` must be that of the call.
+/// The root of `reduction` is a rank of the communicator.
 #[inline(never)]
-pub unsafe fn reduce(
-    Formed { team, hosts, transfer, scratch }: &mut Formed,
-    mut arguments: Arguments,
-    root: Option<usize>,
-) -> Result {
-    let (hosts, mut own_room) = (count(hosts), Vec::<u128>::new());
-    let place = root.map(|root| hosts.places[root]);
-    if team.rank == LEADER && place.is_some_and(|place| place != (hosts.host, LEADER)) {
-        own_room.resize(arguments.len().div_ceil(size_of::<u128>()), 0);
-        arguments.result = own_room.as_mut_ptr().cast();
+pub fn reduce(formed: &mut Formed, communicator: Communicator, reduction: Reduction<'_>) -> Result {
+    let Reduction { action, input, mut result, root } = reduction;
+    let ((hosts, leaders), team) = (begin(formed, communicator), &formed.team);
+    let (place, len, mut own_room) = (root.map(|root| hosts.places[root]), input.len(), Vec::new());
+    if leaders.is_some() && result.len() < len {
+        own_room.resize(len, 0);
+        result = Sink::from(own_room.as_mut_slice());
     }
-    let Arguments { result, count, datatype, op, .. } = arguments;
-    // SAFETY: each leader, and each rank that gets the result, has room for it.
-    unsafe {
-        team.reduce(arguments.reduction(team.rank, Some(LEADER)), scratch)?;
-        let buffer = Buffer::new(result, count, datatype);
-        let Some((host, root)) = place else {
-            let across = |leaders| {
-                call_collective!(
-                    leaders,
-                    coll_allreduce,
-                    coll_allreduce_module(IN_PLACE, result, count, datatype, op)
-                )
-            };
-            return among_leaders(hosts, across).and(broadcast(team, buffer, LEADER));
-        };
-        let (input, room) = if host == hosts.host {
-            (IN_PLACE, result)
-        } else {
-            (result.cast_const(), std::ptr::null_mut())
-        };
-        let outcome = among_leaders(hosts, |leaders| {
-            call_collective!(
-                leaders,
-                coll_reduce,
-                coll_reduce_module(input, room, count, datatype, op, host as c_int)
-            )
-        });
-        if host != hosts.host || root == LEADER {
-            return outcome;
+    let room = result.slice(0..if leaders.is_some() { len } else { 0 });
+    team.reduce(Reduction { action, input, result: room, root: Some(LEADER) })?;
+    let outcome = match (leaders.zip(action), place) {
+        (None, _) => Ok(()),
+        (Some((leaders, action)), None) => leaders.allreduce(action, result.slice(0..len)),
+        (Some((leaders, action)), Some((host, _))) => {
+            leaders.reduce(action, host, result.slice(0..len))
         }
-        transfer.parts.extend((team.rank == LEADER).then(|| buffer.packer()));
-        transfer.rooms.extend((team.rank == root).then(|| (LEADER, buffer.unpacker())));
-        outcome.and(team.transfer(transfer, Readers::One(root), false))
-    }
+    };
+    // SAFETY: the result is borrowed until this function returns, by when the team has finished with both.
+    let (data, room) = unsafe {
+        let (start, len) = (result.as_ptr(), result.len());
+        (Packer::from(Source::from_raw(start, len)), Unpacker::from(Sink::from_raw(start, len)))
+    };
+    outcome.and(match place {
+        None if team.rank == LEADER => team.broadcast(data),
+        None => team.receive_broadcast(LEADER, room),
+        Some((host, root)) if host == hosts.host && root != LEADER => {
+            let Formed { team, transfer, .. } = formed;
+            transfer.parts.extend((team.rank == LEADER).then_some(data));
+            transfer.rooms.extend((team.rank == root).then_some((LEADER, room)));
+            team.transfer(transfer, Readers::One(root), false)
+        }
+        Some(_) => Ok(()),
+    })
 }

@@ -1,6 +1,7 @@
 //! The component, and its part in making a window.
 
 use std::ffi::{c_int, c_void};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use config::Counter;
@@ -10,7 +11,7 @@ use opal::output::{diagnose, explain};
 use opal::window::{Finalizing, Win};
 use opal::{component, obstacle};
 use opal_sys::*;
-use runtime::{COUNTS, Handle};
+use runtime::{COUNTS, HAS_WINDOWS, Handle};
 
 use super::module;
 use super::state::{Module, OSC, Osc};
@@ -25,7 +26,8 @@ const PRIORITY: c_int = 110;
 #[allow(non_upper_case_globals)]
 pub static mut mca_osc_rsamsh_component: ompi_osc_base_component_t = ompi_osc_base_component_t {
     osc_version: mca_base_component_t {
-        mca_open_component: Some(component::open),
+        mca_open_component: Some(open),
+        mca_close_component: Some(close),
         ..component::header("ompi", "osc", [RSAMSH_OSC_API_MAJOR as c_int, 0])
     },
     osc_data: mca_base_component_data_t { param_field: 0, reserved: [0; _] },
@@ -34,6 +36,24 @@ pub static mut mca_osc_rsamsh_component: ompi_osc_base_component_t = ompi_osc_ba
     osc_select: Some(select),
     osc_finalize: Some(finalize),
 };
+
+/// Comes before the modex is committed, so the peers learn of this osc. Where some ranks lack it, none may use it.
+extern "C" fn open() -> c_int {
+    let status = component::open();
+    HAS_WINDOWS.store(status == OPAL_SUCCESS, Relaxed);
+    // SAFETY: Open MPI is starting, and the handle ends with this call.
+    if let Some(runtime) = unsafe { Handle::join() }
+        && runtime.publish(|_| {}).is_err()
+    {
+        HAS_WINDOWS.store(false, Relaxed);
+    }
+    status
+}
+
+extern "C" fn close() -> c_int {
+    HAS_WINDOWS.store(false, Relaxed);
+    OPAL_SUCCESS
+}
 
 /// Comes once the PML and the BTLs have started.
 extern "C" fn init(_: bool, _: bool) -> c_int {

@@ -6,7 +6,7 @@ use engine::Kind;
 use opal::datatype::{Elements, Runs};
 use opal::window::Win;
 use opal_sys::ompi_request_t;
-use runtime::COUNTS;
+use runtime::{COUNTS, Detail};
 use shm::UNCACHED_MIN;
 
 use super::{Flavor, Reach, Window};
@@ -135,8 +135,9 @@ impl Window {
         };
         COUNTS.raise(mapped_counter(operation.kind), self.runtime.threading.is_contended());
         let control = &self.reach(rank)?.control;
+        let reason = self.reason("an accumulate", Some(rank), Detail::None);
         let wait_for_lock =
-            &|| self.poll_until(|| !control.accumulate_lock(memory.lock).is_locked());
+            &|| self.wait(reason, None, || !control.accumulate_lock(memory.lock).is_locked());
         Mapped { cells, lock: control.accumulate_lock(memory.lock), wait_for_lock }
             .carry(operation, runs, len)
     }
@@ -148,7 +149,7 @@ impl Window {
         if member.is_shipped_to.load(Relaxed) {
             return self.shipping.request(win, member.peer);
         }
-        self.poll_now_and_then();
+        self.runtime.keep_serving();
         Ok(None)
     }
 }

@@ -5,10 +5,11 @@
 use engine::{Action, Datatype, Kind, Op};
 use opal::datatype::{Packer, Unpacker};
 use opal::reduction::{Array, Basic, Operator};
-use shm::LockMode;
+use runtime::Detail;
+use shm::lock;
 
 use super::{Target, Window};
-use crate::control::Lock;
+
 use crate::error::{Error, Result};
 use crate::operation::Operation;
 
@@ -61,7 +62,17 @@ impl Window {
         Error::Type.unless(len.is_multiple_of(basic.size()))?;
         let carry = |operation| self.issue(target, operation).and(self.finish(target.rank));
         let mut cells = Array::new(basic, target.elements.len() / basic.size());
-        self.acquire(target.rank, Lock::Fallback, LockMode::Exclusive)?;
+        let control = &self.reach(target.rank)?.control;
+        let (fallback, reason) = (
+            control.fallback_lock(),
+            self.reason("an accumulate", Some(target.rank), Detail::None),
+        );
+        let _turn = lock(&self.members[target.rank].fallback_turn);
+        if !fallback.try_lock() {
+            self.wait(reason, Some(&control.lock_waiters), || {
+                !fallback.is_locked() && fallback.try_lock()
+            })?;
+        }
         // SAFETY: each use of the array has ended before the next, as `carry` waits even if it fails.
         let outcome = unsafe {
             carry(Operation::get(cells.unpacker())).and_then(|()| {
@@ -75,6 +86,8 @@ impl Window {
                 carry(Operation::put(cells.packer()))
             })
         };
-        outcome.and(self.release(target.rank, Lock::Fallback, LockMode::Exclusive))
+        fallback.unlock();
+        self.runtime.node.wake(&control.lock_waiters);
+        outcome
     }
 }

@@ -3,17 +3,18 @@
 mod access;
 mod dynamic;
 mod fallback;
+mod locks;
 mod reach;
 mod synchronisation;
 mod waiting;
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
 use opal::process::Name;
 use runtime::Runtime;
-use shm::{PeerId, lock};
+use shm::{PeerId, Words, lock};
 
 use crate::control::Control;
 use crate::creation::{Agreement, Blocks, Card, Flavor};
@@ -31,12 +32,19 @@ struct Member {
     reach: OnceLock<Reach>,
     /// An operation has been shipped to it, at any time.
     is_shipped_to: AtomicBool,
+    /// This rank holds its lock as a [guest](shm::Holder::Guest).
+    is_held_as_guest: AtomicBool,
+    /// Lets one thread of this rank at a time contend for its fallback lock. The others sleep, and leave the cores free.
+    fallback_turn: Mutex<()>,
 }
 
 pub struct Window {
     runtime: &'static Runtime,
     shipping: &'static Shipping,
     members: Box<[Member]>,
+    peers: Box<[PeerId]>,
+    /// That of the communicator that it was made on.
+    context: u16,
     epochs: Epochs,
     flavor: Flavor,
     rank: usize,
@@ -46,10 +54,9 @@ pub struct Window {
     has_shipped: AtomicBool,
     /// How many barriers this rank has entered.
     barriers: AtomicU64,
-    /// Calls that a program may spin on. Threads may miscount.
-    polls: AtomicU32,
+
     ranks_by_name: OnceLock<HashMap<Name, usize>>,
-    attached: Mutex<Attached>,
+    attached: Mutex<Attached<Words>>,
 }
 
 impl Window {
@@ -58,16 +65,19 @@ impl Window {
         shipping: &'static Shipping,
         agreement: Agreement,
     ) -> Self {
-        let Agreement { flavor, members, cards, blocks } = agreement;
+        let Agreement { flavor, context, members, cards, blocks } = agreement;
         let member = |((name, peer), card)| Member {
             name,
             peer,
             card,
             reach: OnceLock::new(),
             is_shipped_to: false.into(),
+            is_held_as_guest: false.into(),
+            fallback_turn: Mutex::new(()),
         };
         let members: Box<[_]> = members.into_iter().zip(cards).map(member).collect();
-        let (has_shipped, barriers, polls, ranks_by_name, attached) = Default::default();
+        let (has_shipped, barriers, ranks_by_name, attached) = Default::default();
+        let address = blocks.control.address(0) as u64;
         Self {
             runtime,
             shipping,
@@ -81,12 +91,15 @@ impl Window {
                 .iter()
                 .position(|member| member.peer == PeerId::OWN)
                 .expect("it is a member"),
-            control: Control::new(blocks.control.clone(), members.len()),
+            control: Control::new(blocks.control.clone(), members.len(), |at| {
+                runtime.node.waiters(address + at)
+            }),
+            peers: members.iter().map(|member| member.peer).collect(),
+            context,
             members,
             blocks,
             has_shipped,
             barriers,
-            polls,
             ranks_by_name,
             attached,
         }
@@ -116,8 +129,9 @@ impl Window {
             .unwrap_or(0);
         let Card { base, size, unit, .. } = self.members.get(rank).ok_or(Error::Rank)?.card;
         let cells = match &self.blocks.shared {
-            _ if size == 0 => None,
+            // Programs find the other parts from their own, even if that is empty.
             Some(all) => Some(all.sink(base as usize, size)),
+            None if size == 0 => None,
             None => self.reach(rank)?.memory.mapped(0, size),
         };
         Ok(cells.map_or((std::ptr::null_mut(), 0, unit), |cells| (cells.as_ptr(), size, unit)))
@@ -131,9 +145,9 @@ impl Window {
     /// Waits for all members, as they may still use this one. After a death nobody knows when they stop, so the
     /// memory is then not used again.
     pub fn free(&self) {
-        if self.finish_all().and(self.barrier()).is_ok() {
+        if self.finish_all().and(self.barrier("MPI_Win_free")).is_ok() {
             self.blocks.free(self.runtime);
-            lock(&self.attached).replace_table(self.runtime.node.arena(), None);
+            lock(&self.attached).free(self.runtime.node.arena());
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use config::{Cause, Diagnosis};
-use runtime::Gate;
+use runtime::{Detail, Gate};
 use shm::{Distance, Link, Place, Region};
 
 use super::Window;
@@ -49,19 +49,27 @@ impl Window {
             .then(|| self.runtime.wait_for_link(member.peer).ok_or(Error::ProcessFailed))
             .transpose()?;
         let control = self.map(rank, link.as_deref(), member.card.control, Control::len(ranks))?;
+        let peer = link.as_deref().map(|link| (member.peer, link));
         // In a shared window, programs reach past one member's part into the next.
         let (owner, address, len) = match (&self.blocks.shared, member.card.base as usize) {
             (Some(all), offset) => {
                 (None, all.address(offset).expose_provenance() as u64, all.len() - offset)
             }
-            (None, _) => (link.as_deref(), member.card.base, member.card.size),
+            (None, _) => (peer, member.card.base, member.card.size),
         };
         // SAFETY: the card names what its member has opened, and the link or the segment is kept beside it.
         let memory = unsafe { Memory::new(self.runtime, owner, address, len) };
+        let waiters = |at| match &link {
+            Some(link) => link
+                .waiters(member.card.control + at)
+                .expect("the members of a window share memory"),
+            None => self.runtime.node.waiters(member.card.control + at),
+        };
+        let control = Control::new(control, ranks, waiters);
         let distance = Distance::new(self.runtime.settings.far_latency);
         Ok(member.reach.get_or_init(|| Reach {
             distance: Gate::new(self.runtime.threading, (distance, 0)),
-            control: Control::new(control, ranks),
+            control,
             memory,
             link,
         }))
@@ -69,18 +77,19 @@ impl Window {
 
     /// Bytes that a member keeps in its arena for the window. It cannot go on without them.
     fn map(&self, rank: usize, link: Option<&Link>, address: u64, len: usize) -> Result<Region> {
-        let start = match link.map(|link| self.runtime.find(link, address, len)) {
-            None => std::ptr::with_exposed_provenance(address as usize),
-            Some(Place::Mapped(region, offset)) => region.address(offset),
-            Some(place) => {
-                let why = match place {
-                    Place::Unmappable(error) => Diagnosis::from(error),
-                    _ => Cause::Other.of("it has gone, or names memory outside its arena"),
-                };
-                self.runtime.lose(self.members[rank].peer, why);
-                return Err(Error::ProcessFailed);
-            }
-        };
+        let start =
+            match link.map(|link| self.runtime.find(self.members[rank].peer, link, address, len)) {
+                None => std::ptr::with_exposed_provenance(address as usize),
+                Some(Place::Mapped(region, offset)) => region.address(offset),
+                Some(place) => {
+                    let why = match place {
+                        Place::Unmappable(error) => Diagnosis::from(error),
+                        _ => Cause::Other.of("it has gone, or names memory outside its arena"),
+                    };
+                    self.runtime.lose(self.members[rank].peer, why);
+                    return Err(Error::ProcessFailed);
+                }
+            };
         // SAFETY: an arena stays mapped for as long as its node or its link, which the window does not outlast.
         Ok(unsafe { Region::unowned(start.cast_mut(), len) })
     }
@@ -92,17 +101,21 @@ impl Window {
         let find = || regions::find(control.regions(), address, map);
         let mut found = find();
         if found.is_none() {
-            self.poll_until(|| {
-                found = find();
-                found.is_some()
-            })?;
+            self.wait(
+                self.reason("an access to a dynamic window", Some(rank), Detail::None),
+                None,
+                || {
+                    found = find();
+                    found.is_some()
+                },
+            )?;
         }
         let region = found.expect("the wait has ended")?;
         // SAFETY: its member has attached it, and may not detach it while it is accessed.
         let memory = unsafe {
             Memory::new(
                 self.runtime,
-                link.as_deref(),
+                link.as_deref().map(|link| (self.members[rank].peer, link)),
                 region.start,
                 (region.end - region.start) as usize,
             )

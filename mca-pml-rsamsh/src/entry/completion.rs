@@ -50,7 +50,7 @@ unsafe fn amend(outcome: c_int, count: usize, requests: Place, errors: Errors) -
 /// # Safety
 /// `place` must be that of a request in a call from Open MPI.
 #[inline(always)]
-unsafe fn finish(place: Place) -> Option<Status> {
+unsafe fn finish(call: &'static str, place: Place) -> Option<Status> {
     let places = &pml().tables.places;
     // SAFETY: the caller's promise.
     unsafe {
@@ -60,7 +60,9 @@ unsafe fn finish(place: Place) -> Option<Status> {
             return Some((*raw).req_status);
         }
         let request = own(raw)?;
-        Pml::wait(runtime(), request);
+        if !request.is_complete() {
+            Pml::wait(runtime(), call, request);
+        }
         let status = Some(request.status()).filter(|status| status.MPI_ERROR == OPAL_SUCCESS)?;
         if request.is_persistent() {
             return request.deactivate().then_some(status);
@@ -71,9 +73,10 @@ unsafe fn finish(place: Place) -> Option<Status> {
 }
 
 unsafe extern "C" fn wait(request: Place, status: *mut Status) -> c_int {
+    runtime().keep_moving();
     // SAFETY: these are Open MPI's arguments.
     unsafe {
-        match finish(request) {
+        match finish("MPI_Wait", request) {
             Some(outcome) => report(outcome, status),
             None => amend(inner!(completion.req_wait(request, status)), 1, request, Errors::Itself),
         }
@@ -81,11 +84,12 @@ unsafe extern "C" fn wait(request: Place, status: *mut Status) -> c_int {
 }
 
 unsafe extern "C" fn wait_all(count: usize, requests: Place, statuses: *mut Status) -> c_int {
+    runtime().keep_moving();
     // SAFETY: these are Open MPI's arguments.
     unsafe {
         for at in 0..count {
             let status = if statuses.is_null() { statuses } else { statuses.add(at) };
-            let Some(outcome) = finish(requests.add(at)) else {
+            let Some(outcome) = finish("MPI_Waitall", requests.add(at)) else {
                 return wait_for_rest(count - at, requests.add(at), status);
             };
             if !status.is_null() {
@@ -111,10 +115,11 @@ unsafe fn wait_for_rest(count: usize, requests: Place, statuses: *mut Status) ->
     }
 }
 
-/// Defines an entry that only amends Open MPI's.
+/// Defines an entry that only amends Open MPI's, which runs no progress if a request is complete.
 macro_rules! amended {
     ($entry:ident, $errors:ident, $($argument:ident: $type:ty),*) => {{
         unsafe extern "C" fn entry(count: usize, requests: Place, $($argument: $type),*) -> c_int {
+            runtime().keep_moving();
             // SAFETY: these are Open MPI's arguments.
             unsafe { amend(inner!(completion.$entry(count, requests, $($argument),*)), count, requests, Errors::$errors) }
         }
@@ -123,6 +128,7 @@ macro_rules! amended {
 }
 
 unsafe extern "C" fn test(request: Place, is_complete: *mut c_int, status: *mut Status) -> c_int {
+    runtime().keep_moving();
     // SAFETY: these are Open MPI's arguments.
     unsafe {
         amend(inner!(completion.req_test(request, is_complete, status)), 1, request, Errors::Itself)

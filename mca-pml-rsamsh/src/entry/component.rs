@@ -3,6 +3,7 @@
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use config::{Cause, Diagnosis};
 use opal::hooks::PmlHooks;
@@ -10,7 +11,7 @@ use opal::output::{diagnose, explain, say};
 use opal::pml::tables::{Entries, Tables};
 use opal::{component, obstacle};
 use opal_sys::{mca_pml_base_module_t as Module, *};
-use runtime::{Handle, PmlUse};
+use runtime::{HAS_WINDOWS, Handle, PmlUse};
 
 use super::state::{PML, RUNTIME, pml};
 use super::{completion, members, probe, requests, transfer};
@@ -65,6 +66,10 @@ extern "C" fn interpose() -> c_int {
 /// # Safety
 /// The PML must just have been selected.
 unsafe fn start(runtime: Handle) -> Result<(), Diagnosis> {
+    // This is the last chance to tell the peers, and the osc's obstacles are known only now.
+    if obstacle::check_windows().is_err() && HAS_WINDOWS.swap(false, Relaxed) {
+        runtime.publish(|_| {})?;
+    }
     obstacle::check_messages()?;
     if !runtime.facts().is_first_choice() {
         return Err(Cause::NoPml.of("another BTL ranks as high as rsamsh"));

@@ -48,7 +48,7 @@ pub unsafe extern "C" fn add_comm(communicator: *mut ompi_communicator_t) -> c_i
 pub unsafe extern "C" fn del_comm(communicator: *mut ompi_communicator_t) -> c_int {
     // SAFETY: this is Open MPI's argument.
     unsafe {
-        pml().remove_communicator(Communicator::from_raw(communicator));
+        pml().remove_communicator(runtime(), Communicator::from_raw(communicator));
         inner!(pml.pml_del_comm(communicator))
     }
 }

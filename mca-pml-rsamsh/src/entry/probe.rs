@@ -11,6 +11,8 @@ use opal_sys::{
     ompi_message_t as Message, ompi_request_t as RawRequest, ompi_status_public_t as Status,
 };
 
+use runtime::Reason;
+
 use super::state::{pml, runtime};
 use super::transfer::hand_out;
 use crate::pml::Found;
@@ -69,16 +71,33 @@ impl Probe {
         if error == OPAL_SUCCESS { Ok(is_found != 0) } else { Err(error) }
     }
 
+    /// Runs progress and looks, again and again for as long as that brings messages.
+    fn poll(self) -> Result<bool, c_int> {
+        let is_ours = self.is_shared() == Some(false);
+        for _ in 0..runtime().polls_to_drain() {
+            let received = pml().records_read();
+            if is_ours {
+                opal::progress::run();
+            } else if self.ask_ob1()? {
+                return Ok(true);
+            }
+            if pml().records_read() == received {
+                break;
+            } else if self.look() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// # Safety
     /// `is_found` must be writable.
     unsafe fn test(self, is_found: *mut c_int) -> c_int {
         let outcome = if self.look() {
+            runtime().keep_moving();
             Ok(true)
-        } else if self.is_shared() == Some(false) {
-            opal::progress::run();
-            Ok(self.look())
         } else {
-            self.ask_ob1()
+            self.poll()
         };
         // SAFETY: the caller's promise.
         unsafe { is_found.write((outcome == Ok(true)).into()) };
@@ -88,7 +107,9 @@ impl Probe {
     /// Returns `None` if all that it asks for is ob1's.
     fn wait(self) -> Option<c_int> {
         let (is_shared, mut outcome) = (self.is_shared()?, Ok(false));
-        runtime().wait_until(|| {
+        let call = if self.message.is_some() { "MPI_Mprobe" } else { "MPI_Probe" };
+        let reason = Reason::of_message(call, self.communicator().context(), self.rank, self.tag);
+        runtime().wait_until(reason, || {
             outcome = match self.look() {
                 false if is_shared => self.ask_ob1(),
                 is_found => Ok(is_found),

@@ -23,7 +23,7 @@ pub fn make() -> Spare {
 /// # Safety
 /// `raw` must be null or a request, which Open MPI has given us for as long as the result is used.
 #[inline(always)]
-pub unsafe fn own(raw: *mut RawRequest) -> Option<Request> {
+pub unsafe fn own<'a>(raw: *mut RawRequest) -> Option<Request<'a>> {
     // SAFETY: the caller's promise, and only those from `make` have this function.
     unsafe {
         let is_own =
@@ -45,7 +45,9 @@ pub unsafe extern "C" fn start(count: usize, requests: *mut *mut RawRequest) -> 
             .err()
             .unwrap_or(OPAL_SUCCESS)
     };
-    (0..count).map(start_one).find(|error| *error != OPAL_SUCCESS).unwrap_or(OPAL_SUCCESS)
+    let error = (0..count).map(start_one).find(|error| *error != OPAL_SUCCESS);
+    runtime::note_unfinished();
+    error.unwrap_or(OPAL_SUCCESS)
 }
 
 unsafe extern "C" fn cancel(request: *mut RawRequest, _: c_int) -> c_int {

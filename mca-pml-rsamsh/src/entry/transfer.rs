@@ -4,12 +4,12 @@ use std::ffi::{c_int, c_void};
 
 use engine::{Trusted, Work};
 use opal::pml::call::{Call, Kind};
-use opal::pml::request::{Request, report};
+use opal::pml::request::{Handle, report};
 use opal_sys::{
     OPAL_SUCCESS, mca_pml_base_send_mode_t as Mode, ompi_communicator_t as Comm,
     ompi_datatype_t as Datatype, ompi_request_t as RawRequest, ompi_status_public_t as Status,
 };
-use runtime::Token;
+use runtime::{Token, note_unfinished};
 
 use super::state::{pml, runtime};
 use crate::incoming::Fetch;
@@ -28,12 +28,19 @@ pub fn fetch(Fetch { from, address, sink, key }: Fetch) {
 /// # Safety
 /// `place` must be writable.
 #[inline(always)]
-pub unsafe fn hand_out(request: Option<Request>, place: *mut *mut RawRequest) -> c_int {
-    // SAFETY: the caller's promise.
+pub unsafe fn hand_out(request: Option<Handle>, place: *mut *mut RawRequest) -> c_int {
+    let request = request.inspect(|_| note_unfinished());
+    // SAFETY: the caller has a place for a request.
     unsafe {
-        place.write(request.map_or_else(|| pml().tables.places.empty_request, Request::as_ptr))
+        place.write(request.map_or_else(|| pml().tables.places.empty_request, |handle| handle.0))
     };
     OPAL_SUCCESS
+}
+
+/// Passes on the outcome of a call by which ob1 has started something.
+fn started(outcome: c_int) -> c_int {
+    note_unfinished();
+    outcome
 }
 
 pub unsafe extern "C" fn send(
@@ -69,6 +76,7 @@ pub unsafe extern "C" fn send(
     unsafe {
         let call = Call::new(Kind::of_send(mode), (buffer, count, datatype), (rank, tag, comm));
         if pml().send_short(&call) {
+            runtime().keep_moving();
             OPAL_SUCCESS
         } else {
             send_any(buffer, count, datatype, rank, tag, mode, comm)
@@ -103,9 +111,9 @@ pub unsafe extern "C" fn isend(
             let call = Call::new(Kind::of_send(mode), (buffer, count, datatype), (rank, tag, comm));
             match pml().start_send(runtime(), &call) {
                 Some(outcome) => outcome.map_or_else(|error| error, |own| hand_out(own, request)),
-                None => {
-                    inner!(pml.pml_isend(buffer, count, datatype, rank, tag, mode, comm, request))
-                }
+                None => started(inner!(
+                    pml.pml_isend(buffer, count, datatype, rank, tag, mode, comm, request)
+                )),
             }
         }
     }
@@ -182,7 +190,9 @@ pub unsafe extern "C" fn irecv(
             (buffer, count, datatype),
             (rank, tag, comm),
         )) {
-            None => inner!(pml.pml_irecv(buffer, count, datatype, rank, tag, comm, request)),
+            None => {
+                started(inner!(pml.pml_irecv(buffer, count, datatype, rank, tag, comm, request)))
+            }
             own => hand_out(own, request),
         }
     }

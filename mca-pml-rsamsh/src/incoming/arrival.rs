@@ -2,7 +2,7 @@
 
 use shm::{Sink, Source};
 
-use crate::wire::{Offer, SHORT};
+use crate::wire::{Offer, SHORT, Serial};
 
 /// What the queue itself takes for a message.
 const OVERHEAD: usize = 160;
@@ -36,6 +36,12 @@ impl Arrival {
     #[inline(always)]
     pub fn len(&self) -> usize {
         self.offer.map_or(self.data.as_source().len(), |offer| offer.len)
+    }
+
+    /// That of its offer, if its sender may yet withdraw it.
+    #[inline(always)]
+    pub fn serial(&self) -> Option<Serial> {
+        self.offer.map(|offer| offer.serial).filter(|serial| *serial != Serial::NONE)
     }
 
     /// How much memory it takes.

@@ -12,7 +12,7 @@ use super::{Incoming, Receive};
 use crate::matching::Envelope;
 use crate::outgoing::Outgoing;
 use crate::wire::{
-    CLEAR, Control, DATA, EAGER, FIRST, First, LOAN, NEXT, OFFER, Offer, TAKEN, WITHDRAWN,
+    CLEAR, Control, DATA, DROPPED, EAGER, FIRST, First, LOAN, NEXT, OFFER, Offer, TAKEN, WITHDRAWN,
 };
 
 const MALFORMED: Malformed = "a malformed MPI message";
@@ -73,10 +73,7 @@ impl Incoming {
         let Place::Mapped(segment, offset) = link.arena()?.find(offer.address, offer.len) else {
             return None;
         };
-        let data = link
-            .offers()?
-            .decide(offer.key, offer.serial)
-            .then(|| segment.part(offset, offer.len))?;
+        let data = offer.serial.decide(link.offers()?)?.then(|| segment.part(offset, offer.len))?;
         let was_awaited =
             self.deliver_whole(outgoing, offer.envelope.sent_by(from), data.source(0, offer.len)?);
         outgoing.send_control(from, Control::Taken(offer.key));
@@ -117,6 +114,7 @@ impl Incoming {
             DATA => self.note_data(outgoing, from, bytes.take()?, bytes),
             CLEAR => outgoing.note_clear(from, bytes.take()?).map(|()| false),
             TAKEN => outgoing.note_taken(from, bytes.take()?).map(|()| true),
+            DROPPED => outgoing.note_dropped(from, bytes.take()?).map(|()| true),
             _ => None,
         }
     }
@@ -157,6 +155,7 @@ impl Incoming {
             receive.room.unpack(partial.copy.as_slice().into());
             self.store.recycle(Data::Long(std::mem::take(&mut partial.copy)));
             partial.receive = Some(receive);
+            self.filling += 1;
         }
         if let Some(receive) = &mut partial.receive {
             receive.room.unpack(bytes);
@@ -169,6 +168,7 @@ impl Incoming {
         match partial {
             Partial { left: 0, receive: Some(receive), .. } => {
                 outgoing.requests.complete(receive.request);
+                self.filling -= 1;
                 return Some(true);
             }
             Partial { left: 0, copy, .. } => {

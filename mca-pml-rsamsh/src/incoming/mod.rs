@@ -4,7 +4,8 @@ mod arrival;
 mod delivery;
 mod rendezvous;
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
+use std::time::Instant;
 
 use config::{Counter, Settings};
 use opal::datatype::Unpacker;
@@ -15,11 +16,11 @@ use runtime::COUNTS;
 use shm::PeerId;
 use slab::Slab;
 
-use crate::budget::Budget;
+use crate::budget::{Budget, SPENT};
 use crate::matching::{Envelope, Posted, Unexpected};
 use crate::outgoing::Outgoing;
 use crate::routes::Table;
-use crate::wire::{LANE, Offer};
+use crate::wire::{LANE, Offer, Serial};
 pub use arrival::Arrival;
 use arrival::Store;
 use delivery::Partial;
@@ -38,10 +39,14 @@ pub struct Incoming {
     pub routes: Table,
     posted: Posted<Receive>,
     unexpected: Unexpected<Arrival>,
+    /// The keys in that queue of the offers that may be withdrawn.
+    withdrawable: HashMap<(PeerId, Serial), usize>,
     budget: Budget,
     store: Store,
     /// By peer, the eager message of which only some pieces have come.
     partials: Vec<Option<Partial>>,
+    /// How many of those have a receive.
+    filling: usize,
     transfers: Slab<Transfer>,
     /// Gets that are to be started once the gate is open.
     pub fetches: VecDeque<Fetch>,
@@ -51,14 +56,56 @@ pub struct Incoming {
 /// has sent word of all that it withdrew.
 fn claim(outgoing: &mut Outgoing, from: PeerId, offer: &mut Offer) -> bool {
     let serial = std::mem::take(&mut offer.serial);
-    serial == 0 || outgoing.offers_of(from).is_none_or(|offers| offers.decide(offer.key, serial))
+    serial.word().is_none()
+        || outgoing.offers_of(from).and_then(|offers| serial.decide(offers)) != Some(false)
+}
+
+/// Tells a peer how far to hold back. One that had to wait may be asleep.
+fn tell(outgoing: &mut Outgoing) -> impl FnMut(PeerId, u64, u64) {
+    |peer, before, level| {
+        if let Ok(link) = outgoing.encoder.sender.link(peer) {
+            link.set_backpressure(LANE, level);
+            if before == SPENT {
+                link.wake();
+            }
+        }
+    }
 }
 
 impl Incoming {
     pub fn new(settings: &Settings) -> Self {
         let (routes, posted, unexpected, store, partials, transfers, fetches) = Default::default();
         let budget = Budget::new(settings.eager_budget);
-        Self { routes, posted, unexpected, budget, store, partials, transfers, fetches }
+        let (withdrawable, filling) = Default::default();
+        Self {
+            routes,
+            posted,
+            unexpected,
+            withdrawable,
+            budget,
+            store,
+            partials,
+            filling,
+            transfers,
+            fetches,
+        }
+    }
+
+    /// Whether any receive needs more polls.
+    pub fn has_unfinished(&self) -> bool {
+        !self.posted.is_empty() || self.filling > 0 || !self.transfers.is_empty()
+    }
+
+    /// Whether senders are held back until more is received.
+    #[inline(always)]
+    pub fn is_full(&self) -> bool {
+        self.budget.is_spent()
+    }
+
+    /// For each poll while it [is full](Self::is_full).
+    #[cold]
+    pub fn note_poll(&mut self, outgoing: &mut Outgoing) {
+        self.budget.note_poll(Instant::now(), tell(outgoing));
     }
 
     /// The rank of a message's sender.
@@ -80,8 +127,8 @@ impl Incoming {
 
     #[inline(always)]
     pub fn post(&mut self, pattern: Envelope, receive: Receive) {
-        let request = receive.request.request();
-        request.set_key(self.posted.push(pattern, receive));
+        receive.request.request().set_key(self.posted.next_key());
+        self.posted.push(pattern, receive);
     }
 
     /// Whether the newest receive has room for about this many bytes, as it is in a halo exchange.
@@ -103,29 +150,26 @@ impl Incoming {
     }
 
     /// Takes the receive of `request` out of the queue, if it is there.
-    pub fn unpost(&mut self, request: Request) -> Option<Receive> {
+    pub fn unpost(&mut self, request: Request<'_>) -> Option<Receive> {
         let (_, receive) = self.posted.get(request.key())?;
         (receive.request.request() == request).then(|| self.posted.remove(request.key()))
     }
 
-    #[inline(always)]
-    fn account(&mut self, outgoing: &mut Outgoing, from: PeerId, bytes: isize) {
-        self.budget.change(from, bytes, |peer, level| {
-            if let Ok(link) = outgoing.encoder.sender.link(peer) {
-                link.set_backpressure(LANE, level);
-            }
-        });
-    }
-
     fn keep(&mut self, outgoing: &mut Outgoing, envelope: Envelope, arrival: Arrival) {
         COUNTS.raise_alone(Counter::PmlUnexpected);
-        self.account(outgoing, envelope.source(), arrival.cost());
+        self.budget.change(envelope.source(), arrival.cost(), tell(outgoing));
+        if let Some(serial) = arrival.serial() {
+            self.withdrawable.insert((envelope.source(), serial), self.unexpected.next_key());
+        }
         self.unexpected.push(envelope, arrival);
     }
 
     fn remove(&mut self, outgoing: &mut Outgoing, key: usize, from: PeerId) -> Arrival {
         let arrival = self.unexpected.remove(key);
-        self.account(outgoing, from, -arrival.cost());
+        self.budget.change(from, -arrival.cost(), tell(outgoing));
+        if let Some(serial) = arrival.serial() {
+            self.withdrawable.remove(&(from, serial));
+        }
         arrival
     }
 
@@ -162,11 +206,10 @@ impl Incoming {
             let key = self.unexpected.find_message(pattern)?;
             let (envelope, arrival) = self.unexpected.get(key)?;
             let (from, len) = (envelope.source(), arrival.len());
-            let is_open = |Offer { key, serial, .. }| {
-                serial == 0
-                    || outgoing.offers_of(from).is_none_or(|offers| offers.is_open(key, serial))
+            let is_withdrawn = |serial: Serial| {
+                outgoing.offers_of(from).is_some_and(|offers| serial.is_decided(offers))
             };
-            if arrival.offer.is_none_or(is_open) {
+            if !arrival.serial().is_some_and(is_withdrawn) {
                 return Some(self.describe(envelope, len));
             }
             self.remove(outgoing, key, from);
@@ -196,10 +239,10 @@ impl Incoming {
     /// Forgets a communicator, whose context may be given to another.
     pub fn forget_context(&mut self, outgoing: &mut Outgoing, context: u16) {
         self.routes.set(context, None);
-        let stale: Vec<_> =
-            self.unexpected.iter().filter(|(_, envelope)| envelope.context() == context).collect();
-        stale
-            .into_iter()
-            .for_each(|(key, envelope)| _ = self.remove(outgoing, key, envelope.source()));
+        while let Some(key) = self.unexpected.find_in_context(context)
+            && let Some((envelope, _)) = self.unexpected.get(key)
+        {
+            self.remove(outgoing, key, envelope.source());
+        }
     }
 }

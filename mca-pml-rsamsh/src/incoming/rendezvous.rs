@@ -59,11 +59,11 @@ impl Incoming {
         from: PeerId,
         offer: Offer,
     ) -> Option<bool> {
-        let envelope = offer.envelope.sent_by(from);
-        let is_it =
-            |arrival: &Arrival| arrival.offer.is_some_and(|other| other.serial == offer.serial);
-        if let Some(key) = self.unexpected.find_among(envelope, is_it) {
+        if let Some(&key) = self.withdrawable.get(&(from, offer.serial)) {
             self.remove(outgoing, key, from);
+            if offer.serial.word().is_none() {
+                outgoing.send_control(from, Control::Dropped(offer.key));
+            }
         }
         Some(false)
     }

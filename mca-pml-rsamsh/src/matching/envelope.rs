@@ -9,6 +9,9 @@ const ANY_SOURCE: u64 = (u16::MAX as u64) << 32;
 /// The bits that each kind of pattern leaves open.
 pub(super) const WILDCARDS: [u64; 4] = [0, ANY_TAG, ANY_SOURCE, ANY_TAG | ANY_SOURCE];
 
+/// The kind of index in which all messages of a communicator have one key, whatever their tags.
+pub(super) const BY_CONTEXT: usize = WILDCARDS.len();
+
 /// A context, a source and a tag in one word. In a receive's pattern, a field of all ones is a wildcard.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
 #[repr(transparent)]
@@ -63,7 +66,10 @@ impl Envelope {
     /// The pattern of this kind that matches it. Negative tags are those of collectives, which no wildcard takes.
     #[inline(always)]
     pub(super) fn widened(self, kind: usize) -> Self {
-        Self(self.0 | WILDCARDS[kind] & if self.tag() < 0 { ANY_SOURCE } else { u64::MAX })
+        match WILDCARDS.get(kind) {
+            Some(open) => Self(self.0 | open & if self.tag() < 0 { ANY_SOURCE } else { u64::MAX }),
+            None => Self(self.0 | ANY_TAG | ANY_SOURCE),
+        }
     }
 
     #[inline(always)]

@@ -75,6 +75,12 @@ impl<T, const INDEXES: usize> List<T, INDEXES> {
         self.nodes.get_mut(key as usize).map_or(&mut self.ends, |node| &mut node.order)
     }
 
+    /// The key that the next entry will get.
+    #[inline(always)]
+    pub fn next_key(&self) -> usize {
+        self.nodes.vacant_key()
+    }
+
     /// Returns the entry's key, which holds until it is removed.
     #[inline(always)]
     pub fn push(&mut self, envelope: Envelope, value: T) -> usize {
@@ -148,15 +154,6 @@ impl<T, const INDEXES: usize> List<T, INDEXES> {
             .filter(|key| *key != END)
             .map(|key| key as usize)
             .reduce(|one, other| if number(one) < number(other) { one } else { other })
-    }
-
-    /// The oldest entry with just this envelope that `fits`.
-    pub fn find_among(&mut self, envelope: Envelope, fits: impl Fn(&T) -> bool) -> Option<usize> {
-        let oldest = self.look_up(0, std::iter::once(envelope))?;
-        let next = |key: &usize| {
-            Some(self.nodes[*key].circles[0].newer as usize).filter(|next| *next != oldest)
-        };
-        std::iter::successors(Some(oldest), next).find(|key| fits(&self.nodes[*key].value))
     }
 
     /// The link to the circle of `envelope`, and its oldest entry, or else the last link of its bucket and [`END`].

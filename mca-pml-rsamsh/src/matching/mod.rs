@@ -6,7 +6,7 @@ mod list;
 mod tests;
 
 pub use envelope::Envelope;
-use envelope::WILDCARDS;
+use envelope::{BY_CONTEXT, WILDCARDS};
 use list::List;
 
 /// How many of the oldest entries are looked at before an index is asked. Most programs need no more.
@@ -16,7 +16,7 @@ const SCANNED: usize = 4;
 pub type Posted<T> = List<T, 1>;
 
 /// Messages that wait for a receive.
-pub type Unexpected<T> = List<T, { WILDCARDS.len() }>;
+pub type Unexpected<T> = List<T, { BY_CONTEXT + 1 }>;
 
 /// The first of the oldest entries that fits, or else whether to ask the index `kind`.
 #[inline(always)]
@@ -47,6 +47,15 @@ impl<T> Posted<T> {
 }
 
 impl<T> Unexpected<T> {
+    /// The oldest message of a communicator, with any tag.
+    pub fn find_in_context(&mut self, context: u16) -> Option<usize> {
+        match scan(self, BY_CONTEXT, |message| message.context() == context) {
+            Err(true) => {
+                self.look_up(BY_CONTEXT, std::iter::once(Envelope::new(context, None, -1)))
+            }
+            found => found.ok(),
+        }
+    }
     /// The oldest message that `pattern` takes.
     #[inline(always)]
     pub fn find_message(&mut self, pattern: Envelope) -> Option<usize> {

@@ -86,8 +86,9 @@ proptest! {
                 }
                 Step::Withdraw(at) if !messages.is_empty() => {
                     let at = at % messages.len();
-                    let (message, key, value) = messages[at];
-                    prop_assert_eq!(unexpected.find_among(packed(message), |other| *other == value), Some(key));
+                    let context = packed(messages[at].0).context();
+                    let oldest = messages.iter().find(|(other, ..)| packed(*other).context() == context);
+                    prop_assert_eq!(unexpected.find_in_context(context), oldest.map(|(_, key, _)| *key));
                     remove(&mut unexpected, &mut messages, at);
                 }
                 _ => {}

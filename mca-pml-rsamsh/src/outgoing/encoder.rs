@@ -4,15 +4,16 @@ use config::{Counter, Settings};
 use engine::{Chunks, Flow};
 use opal::datatype::Packer;
 use runtime::COUNTS;
-use shm::{INLINE, PeerId, Refusal, Sender, Source};
+use shm::{PeerId, Refusal, Sender, Source};
 use zerocopy::IntoBytes;
 
-use crate::budget::{FREE, SPENT, TIGHT};
+use crate::budget::{FREE, SPENT};
 use crate::matching::Envelope;
-use crate::wire::{Control, DATA, EAGER, FIRST, First, LOAN, NEXT, OFFER, Offer, SHORT};
+use crate::wire::{Control, DATA, EAGER, FIRST, First, LOAN, NEXT, OFFER, Offer, SHORT, Serial};
 
-/// Up to this, a copy at the receiver costs less than fetching the data after the match.
-const SMALL: usize = 4096;
+/// Up to this, a copy at the receiver costs less than fetching the data after the match. Open MPI's own transport for
+/// shared memory sends up to this eagerly too, and programs have come to count on that.
+pub const SMALL: usize = 4096;
 
 /// A message to send.
 pub struct Message {
@@ -35,7 +36,7 @@ impl Message {
         self.data.in_place().map_or(0, |bytes| bytes.as_ptr().expose_provenance() as u64)
     }
 
-    fn offer(&self, key: usize, serial: u64) -> Offer {
+    fn offer(&self, key: usize, serial: Serial) -> Offer {
         Offer { envelope: self.envelope, len: self.len, address: self.address(), key, serial }
     }
 }
@@ -61,13 +62,19 @@ impl Encoder {
     /// Whether it may go before its receive is known.
     #[inline(always)]
     pub fn is_eager(&self, message: &Message) -> bool {
-        let is_allowed = || match self.sender.backpressure(message.to) {
-            FREE => true,
-            TIGHT => message.is_blocking || message.len <= SMALL,
-            _ => false,
+        let is_allowed = || {
+            message.is_blocking
+                || message.len <= SMALL
+                || self.sender.backpressure(message.to) == FREE
         };
         message.is_begun
             || (!message.is_synchronous && message.len <= self.eager_limit && is_allowed())
+    }
+
+    /// Whether an eager message must wait, because its receiver has no memory for more.
+    #[inline(always)]
+    pub fn is_held_back(&self, message: &Message) -> bool {
+        !message.is_begun && self.sender.backpressure(message.to) >= SPENT
     }
 
     /// Sends an eager message, in pieces that its receiver copies out while the next are copied in.
@@ -102,7 +109,7 @@ impl Encoder {
         &mut self,
         message: &mut Message,
         key: usize,
-        serial: u64,
+        serial: Serial,
     ) -> Result<Offer, Refusal> {
         let offer = message.offer(key, serial);
         let Message { to, len, ref mut data, .. } = *message;
@@ -117,7 +124,12 @@ impl Encoder {
     }
 
     /// Asks the receiver of an eager message to copy it from where it lies.
-    pub fn lend(&mut self, message: &Message, key: usize, serial: u64) -> Result<Offer, Refusal> {
+    pub fn lend(
+        &mut self,
+        message: &Message,
+        key: usize,
+        serial: Serial,
+    ) -> Result<Offer, Refusal> {
         let offer = message.offer(key, serial);
         self.send(message.to, LOAN, offer.as_bytes(), &mut Source::EMPTY.into(), 0).map(|()| offer)
     }
@@ -138,7 +150,7 @@ impl Encoder {
         self.send(to, tag, head, &mut Source::EMPTY.into(), 0)
     }
 
-    /// Sends up to `most` bytes, and only as many as fit a slot if others hold all bulk buffers.
+    /// Sends up to `most` bytes, and fewer if others hold too many bulk buffers.
     #[inline(always)]
     fn send_some(
         &mut self,
@@ -149,10 +161,16 @@ impl Encoder {
         most: usize,
     ) -> Result<usize, Refusal> {
         let len = most.min(data.len());
-        let mut send = |len| self.send(to, tag, head, data, len).map(|()| len);
-        match send(len) {
-            Err(Refusal::Starved) => send(INLINE - head.len()),
-            outcome => outcome,
+        match self.send(to, tag, head, data, len) {
+            Err(Refusal::Starved) => {
+                let pieces = self.sender.starved_pieces().map(|piece| len.min(piece - head.len()));
+                let mut outcomes =
+                    pieces.map(|len| self.send(to, tag, head, data, len).map(|()| len));
+                outcomes
+                    .find(|outcome| *outcome != Err(Refusal::Starved))
+                    .unwrap_or(Err(Refusal::Starved))
+            }
+            outcome => outcome.map(|()| len),
         }
     }
 

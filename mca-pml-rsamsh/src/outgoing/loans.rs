@@ -3,9 +3,10 @@
 
 use engine::{Chunks, entry};
 use opal::pml::request::Pending;
-use shm::{Arena, Offers, PeerId};
+use shm::{Arena, PeerId};
 
 use super::{Message, Outgoing, Owner, Send, Stage};
+use crate::wire::Serial;
 
 /// After a recall, so many messages to that peer go without a loan.
 const UNLENT: u32 = 32;
@@ -17,9 +18,8 @@ impl Outgoing {
             && message.is_blocking
             && message.to != PeerId::OWN
             && arena.holds(message.address(), message.len)
-            && self.encoder.is_eager(message)
-            && !self.has_queued(message.to)
-            && self.sends.vacant_key() < Offers::LEN
+            && self.may_go_now(message)
+            && self.serials.has_word()
             && {
                 let unlent = &mut entry(&mut self.backlogs, message.to).unlent;
                 std::mem::replace(unlent, unlent.saturating_sub(1)) == 0
@@ -27,20 +27,22 @@ impl Outgoing {
     }
 
     /// Takes over a send that [`Self::would_lend`]. Returns its key and serial, unless there was no room to lend it.
-    pub fn lend(&mut self, message: Message, request: Pending) -> Option<(usize, u64)> {
-        self.last_serial += 1;
-        let (key, owner) = (self.sends.vacant_key(), Owner::Request(request));
-        let Ok(offer) = self.encoder.lend(&message, key, self.last_serial) else {
+    pub fn lend(&mut self, message: Message, request: Pending) -> Option<(usize, Serial)> {
+        let (key, serial, owner) =
+            (self.sends.vacant_key(), self.serials.take(), Owner::Request(request));
+        let Ok(offer) = self.encoder.lend(&message, key, serial) else {
+            self.serials.give_back(serial);
             self.keep(message, owner);
             return None;
         };
         self.sends.insert(Send { message, stage: Stage::Offered(offer), owner });
-        Some((key, offer.serial))
+        Some((key, serial))
     }
 
     /// Queues a send that has been lent, unless its receiver has begun to copy it.
-    pub fn recall(&mut self, (key, serial): (usize, u64)) {
-        if self.offers.decide(key, serial) {
+    pub fn recall(&mut self, (key, serial): (usize, Serial)) {
+        if serial.decide(&self.serials.offers) == Some(true) {
+            self.serials.give_back(serial);
             self.sends[key].stage = Stage::Queued;
             let backlog = self.backlog(self.sends[key].message.to);
             backlog.queued.push_back(key);

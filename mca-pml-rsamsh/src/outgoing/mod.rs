@@ -1,5 +1,7 @@
 //! Sends that could not finish at once: those that wait for room, and those that wait for their receiver.
 
+mod buffered;
+mod cancelling;
 mod encoder;
 mod loans;
 
@@ -8,14 +10,16 @@ use std::collections::VecDeque;
 use config::{Counter, Settings};
 use engine::entry;
 use opal::datatype::Unpacker;
-use opal::pml::attached::Space;
-use opal::pml::request::{Pending, Request};
-use runtime::COUNTS;
+use opal::pml::request::Pending;
+use runtime::{COUNTS, note_unfinished};
 use shm::{Offers, PeerId, Refusal, Sender};
 use slab::Slab;
 
 use crate::requests::Requests;
-use crate::wire::{Clear, Control, Offer};
+use crate::wire::{Clear, Control, Offer, Serial};
+pub use buffered::Buffered;
+use buffered::DataCopy;
+use cancelling::Serials;
 use encoder::Encoder;
 pub use encoder::Message;
 
@@ -27,7 +31,9 @@ const SENDS_PER_RETRY: usize = 16;
 /// What holds a send's data.
 pub enum Owner {
     Request(Pending),
-    Attached(Space),
+    Buffered(DataCopy),
+    /// The send has been cancelled, and only its key is left in a backlog.
+    Nobody,
 }
 
 #[derive(Clone, Copy)]
@@ -63,17 +69,35 @@ pub struct Outgoing {
     backlogs: Vec<Backlog>,
     /// The peers whose backlog may not be empty.
     waiting: Vec<PeerId>,
-    offers: Offers,
-    last_serial: u64,
+    serials: Serials,
 }
 
 impl Outgoing {
     pub fn new(mut sender: Sender, settings: &Settings, requests: Requests) -> Self {
         let offers = sender.link(PeerId::OWN).ok().and_then(|link| link.offers().cloned());
-        let (sends, backlogs, waiting, last_serial) = Default::default();
-        let (encoder, offers) =
-            (Encoder::new(sender, settings), offers.expect("a node reaches itself"));
-        Self { encoder, requests, sends, backlogs, waiting, offers, last_serial }
+        let (sends, backlogs, waiting) = Default::default();
+        let serials = Serials::new(offers.expect("a node reaches itself"));
+        Self {
+            encoder: Encoder::new(sender, settings),
+            requests,
+            sends,
+            backlogs,
+            waiting,
+            serials,
+        }
+    }
+
+    /// Whether any send or notice needs more polls.
+    pub fn has_unfinished(&self) -> bool {
+        !self.sends.is_empty() || self.has_backlog() || !self.requests.ended.is_empty()
+    }
+
+    /// Whether a message or a notice for one of `peers` has yet to get into its ring.
+    pub fn has_queued_for(&self, is_member: &dyn Fn(PeerId) -> bool) -> bool {
+        self.waiting.iter().any(|to| {
+            let Backlog { controls, queued, .. } = &self.backlogs[to.index()];
+            !(controls.is_empty() && queued.is_empty()) && is_member(*to)
+        })
     }
 
     /// Whether [`Self::flush`] has anything to do.
@@ -89,19 +113,23 @@ impl Outgoing {
             && self.backlogs.get(to.index()).is_some_and(|backlog| !backlog.queued.is_empty())
     }
 
+    /// Whether it is eager, and has nothing to wait for but room.
+    #[inline(always)]
+    fn may_go_now(&self, message: &Message) -> bool {
+        !self.has_queued(message.to)
+            && self.encoder.is_eager(message)
+            && !self.encoder.is_held_back(message)
+    }
+
     /// Sends as much as it can without keeping anything, and returns whether that was all.
     #[inline(always)]
     pub fn try_send(&mut self, message: &mut Message) -> bool {
-        !self.has_queued(message.to)
-            && self.encoder.is_eager(message)
-            && self.encoder.send_eager(message).is_ok()
+        self.may_go_now(message) && self.encoder.send_eager(message).is_ok()
     }
 
     /// Likewise, but it sends all or nothing.
     pub fn try_send_whole(&mut self, message: &mut Message) -> bool {
-        !self.has_queued(message.to)
-            && self.encoder.is_eager(message)
-            && self.encoder.send_whole(message).is_ok()
+        self.may_go_now(message) && self.encoder.send_whole(message).is_ok()
     }
 
     /// Takes over a send that [`Self::try_send`] has not finished.
@@ -111,6 +139,7 @@ impl Outgoing {
             pending.request().set_key(self.sends.vacant_key());
         }
         let key = self.sends.insert(Send { message, stage: Stage::Queued, owner });
+        note_unfinished();
         if is_eager || self.has_queued(to) || self.advance(key).is_err() {
             COUNTS.add(Counter::QueuedSends, 1);
             let queued = &mut self.backlog(to).queued;
@@ -124,6 +153,7 @@ impl Outgoing {
     pub fn send_control(&mut self, to: PeerId, control: Control) {
         if self.encoder.send_control(to, control).is_err() {
             self.backlog(to).controls.push_back(control);
+            note_unfinished();
         }
     }
 
@@ -138,7 +168,12 @@ impl Outgoing {
     /// Gets a queued send out of that stage.
     fn advance(&mut self, key: usize) -> Result<(), Refusal> {
         let Send { message, stage, owner } = &mut self.sends[key];
-        if self.encoder.is_eager(message) {
+        if let Owner::Nobody = owner {
+            self.finish(key);
+        } else if self.encoder.is_eager(message) {
+            if self.encoder.is_held_back(message) {
+                return Err(Refusal::Full);
+            }
             let short = message.data.in_place().filter(|_| !message.is_begun);
             if !short
                 .is_some_and(|bytes| self.encoder.send_short(message.to, message.envelope, bytes))
@@ -147,19 +182,28 @@ impl Outgoing {
             }
             self.finish(key);
         } else {
-            let can_cancel =
-                matches!(owner, Owner::Request(_)) && !message.is_blocking && key < Offers::LEN;
-            self.last_serial += 1;
-            let serial = if can_cancel { self.last_serial } else { 0 };
-            *stage = Stage::Offered(self.encoder.offer(message, key, serial)?);
+            let can_cancel = matches!(owner, Owner::Request(_)) && !message.is_blocking;
+            let serial = if can_cancel { self.serials.take() } else { Serial::NONE };
+            let offer = self.encoder.offer(message, key, serial);
+            *stage = Stage::Offered(offer.inspect_err(|_| self.serials.give_back(serial))?);
         }
         Ok(())
     }
 
+    fn remove(&mut self, key: usize) -> Send {
+        let send = self.sends.remove(key);
+        if let Stage::Offered(offer) = send.stage {
+            self.serials.give_back(offer.serial);
+        }
+        send
+    }
+
     fn finish(&mut self, key: usize) {
-        match self.sends.remove(key).owner {
+        let Send { message, owner, .. } = self.remove(key);
+        match owner {
             Owner::Request(pending) => self.requests.complete(pending),
-            Owner::Attached(space) => space.give_back(),
+            Owner::Buffered(copy) => copy.end_with(message),
+            Owner::Nobody => {}
         }
     }
 
@@ -246,7 +290,9 @@ impl Outgoing {
         let send = self
             .offered(from, clear.senders_key)
             .filter(|send| clear.len <= send.message.data.len())?;
-        send.stage = Stage::Cleared(clear);
+        if let Stage::Offered(offer) = std::mem::replace(&mut send.stage, Stage::Cleared(clear)) {
+            self.serials.give_back(offer.serial);
+        }
         self.backlog(from).cleared.push_back(clear.senders_key);
         Some(())
     }
@@ -255,28 +301,5 @@ impl Outgoing {
     pub fn copy_own(&mut self, key: usize, room: &mut Unpacker) -> Option<()> {
         room.unpack_from(&mut self.offered(PeerId::OWN, key)?.message.data);
         self.note_taken(PeerId::OWN, key)
-    }
-
-    /// Cancels the send of `request`, if none of it has gone or its receiver has yet to match it.
-    pub fn cancel(&mut self, request: Request) {
-        let key = request.key();
-        let Some(Send { message, stage, owner: Owner::Request(pending) }) = self.sends.get(key)
-        else {
-            return;
-        };
-        match (*stage, message.to) {
-            _ if pending.request() != request => return,
-            (Stage::Queued, to) if !message.is_begun => {
-                let queued = &mut self.backlogs[to.index()].queued;
-                queued.remove(queued.iter().position(|other| *other == key).expect("it is queued"));
-            }
-            (Stage::Offered(offer), to) if self.offers.decide(key, offer.serial) => {
-                self.send_control(to, Control::Withdrawn(offer));
-            }
-            _ => return,
-        }
-        if let Owner::Request(pending) = self.sends.remove(key).owner {
-            self.requests.cancel(pending);
-        }
     }
 }

@@ -6,6 +6,8 @@ mod send;
 use std::collections::HashMap;
 use std::ffi::c_int;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use opal::communicator::{Communicator, Side};
 use opal::pml::call::References;
@@ -13,7 +15,7 @@ use opal::pml::request::{Request, Spare};
 use opal::pml::tables::Tables;
 use opal::process::{Name, Proc};
 use opal_sys::ompi_request_t;
-use runtime::{Client, Gate, Pass, PmlUse, Runtime};
+use runtime::{Client, Gate, Pass, PmlUse, Reason, Runtime, Wait};
 use shm::{Ends, PeerId, PollSet, Receiver, Usage, lock};
 
 use crate::incoming::{Fetch, Incoming};
@@ -23,9 +25,6 @@ use crate::requests::Requests;
 use crate::routes::{Neighbour, Routes};
 use crate::wire::LANE;
 pub use receive::Found;
-
-/// With threads, how often a waiter polls before it joins those of whom one polls for all.
-const POLLS_OF_A_THREAD: u32 = 1024;
 
 /// What the entry points do for the safe code.
 #[derive(Clone, Copy)]
@@ -43,9 +42,23 @@ struct State {
     is_held_off: bool,
 }
 
+impl State {
+    /// Polls the lane once, and returns how many records it read.
+    #[inline(always)]
+    fn read_messages(&mut self) -> usize {
+        let Self { receiver, incoming, outgoing, .. } = self;
+        receiver.poll_while(
+            #[inline(always)]
+            |message| incoming.deliver(outgoing, message),
+        )
+    }
+}
+
 pub struct Pml {
     state: Gate<State>,
     neighbours: Mutex<HashMap<Name, Neighbour>>,
+    /// It changes under the gate.
+    records_read: AtomicUsize,
     services: Services,
     pub tables: Tables,
 }
@@ -60,7 +73,13 @@ impl Pml {
         let outgoing = Outgoing::new(sender, settings, Requests::new(services.make_request));
         let state =
             State { receiver, incoming: Incoming::new(settings), outgoing, is_held_off: false };
-        Self { state: Gate::new(*threading, state), neighbours: Mutex::default(), services, tables }
+        Self {
+            state: Gate::new(*threading, state),
+            neighbours: Mutex::default(),
+            records_read: 0.into(),
+            services,
+            tables,
+        }
     }
 
     /// Notes whether we may carry the messages of `proc`.
@@ -99,24 +118,32 @@ impl Pml {
         }
     }
 
-    pub fn remove_communicator(&self, communicator: Communicator) {
-        let State { incoming, outgoing, .. } = &mut *self.state.enter();
+    /// Drops the messages that have come for it and were never received, since its context will be used again.
+    pub fn remove_communicator(&self, runtime: &Runtime, communicator: Communicator) {
+        let mut state = self.state.enter();
+        (0..runtime.polls_to_drain()).any(|_| state.is_held_off || state.read_messages() == 0);
+        let State { incoming, outgoing, .. } = &mut *state;
         incoming.forget_context(outgoing, communicator.context());
+        self.leave(state);
+    }
+
+    /// What the MPI `call` that waits for `request` tells the runtime.
+    #[inline(always)]
+    fn waiting_for<'a>(call: &'static str, request: Request<'a>) -> Wait<'a> {
+        let (context, rank, tag) = request.envelope();
+        Wait { request: Some(request), ..Reason::of_message(call, context, rank, tag).into() }
     }
 
     /// Returns once `request` is complete.
     #[inline(always)]
-    pub fn wait(runtime: &Runtime, request: Request) {
-        if !request.is_complete() {
-            let mut polls = 0;
-            runtime.wait_until(|| {
-                polls += u32::from(runtime.threading.is_contended());
-                if polls > POLLS_OF_A_THREAD {
-                    request.wait();
-                }
-                request.is_complete()
-            });
-        }
+    pub fn wait(runtime: &Runtime, call: &'static str, request: Request<'_>) {
+        let _ = runtime.wait(Self::waiting_for(call, request), || request.is_complete());
+    }
+
+    /// A number that changes when a poll reads anything.
+    #[inline(always)]
+    pub fn records_read(&self) -> usize {
+        self.records_read.load(Relaxed)
     }
 
     /// Runs `free`, which no completion may overlap, and recycles what it returns.
@@ -131,7 +158,7 @@ impl Pml {
     }
 
     /// Cancels a send or a receive, if it is not too late.
-    pub fn cancel(&self, request: Request) {
+    pub fn cancel(&self, request: Request<'_>) {
         let State { incoming, outgoing, .. } = &mut *self.state.enter();
         match incoming.unpost(request) {
             // Where ob1 has matched the twin, that completes the request.
@@ -187,11 +214,12 @@ impl Client for Pml {
         let Some(mut state) = self.state.try_enter().filter(|state| !state.is_held_off) else {
             return 0;
         };
-        let State { receiver, incoming, outgoing, .. } = &mut *state;
-        let mut events = receiver.poll_while(
-            #[inline(always)]
-            |message| incoming.deliver(outgoing, message),
-        );
+        let mut events = state.read_messages();
+        self.records_read.store(self.records_read().wrapping_add(events), Relaxed);
+        let State { incoming, outgoing, .. } = &mut *state;
+        if incoming.is_full() {
+            incoming.note_poll(outgoing);
+        }
         if outgoing.has_backlog() {
             events += outgoing.flush();
         } else if events == 0 && outgoing.encoder.sender.would_prepare() {
@@ -213,13 +241,25 @@ impl Client for Pml {
 
     fn add_to(&self, set: &mut PollSet) -> bool {
         self.state.try_enter().is_some_and(|state| {
-            let State { receiver, outgoing, is_held_off, .. } = &*state;
+            let State { receiver, incoming, outgoing, is_held_off } = &*state;
             !is_held_off
+                && !incoming.is_full()
                 && !outgoing.has_backlog()
                 && !outgoing.encoder.sender.would_prepare()
                 && outgoing.requests.ended.is_empty()
                 && receiver.add_to(set)
         })
+    }
+
+    /// If another thread is inside, there is.
+    fn has_unfinished(&self) -> bool {
+        self.state
+            .try_enter()
+            .is_none_or(|state| state.incoming.has_unfinished() || state.outgoing.has_unfinished())
+    }
+
+    fn has_queued(&self, is_member: &dyn Fn(PeerId) -> bool) -> bool {
+        self.state.enter().outgoing.has_queued_for(is_member)
     }
 
     fn forget(&self, peer: PeerId) {

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use opal::pml::call::{ANY_SOURCE, Call, Kind};
-use opal::pml::request::{Pending, Request, Status, block};
+use opal::pml::request::{Handle, Pending, Status, block};
 use opal::pml::twin::Twin;
 use runtime::{Pass, Runtime};
 
@@ -95,28 +95,28 @@ impl Pml {
         let state = self.state.enter();
         let pattern = state.pattern_of(call)?;
         Some(block(
+            call,
             #[inline(always)]
-            |pending| {
-                let request = pending.request();
+            |pending, request| {
                 self.post(state, call, pattern, pending);
-                Self::wait(runtime, request);
+                Self::wait(runtime, "MPI_Recv", request);
             },
         ))
     }
 
     /// A non-blocking receive.
     #[inline(always)]
-    pub fn start_receive(&self, call: &Call) -> Option<Request> {
+    pub fn start_receive(&self, call: &Call) -> Option<Handle> {
         let mut state = self.state.enter();
         let pattern = state.pattern_of(call)?;
         let pending = state.outgoing.requests.activate(call);
-        let request = pending.request();
+        let handle = pending.handle();
         self.post(state, call, pattern, pending);
-        Some(request)
+        Some(handle)
     }
 
     /// A persistent request for a send or a receive.
-    pub fn persist(&self, call: &Call) -> Option<Request> {
+    pub fn persist(&self, call: &Call) -> Option<Handle> {
         let mut state = self.state.enter();
         let is_ours = state.destination(call).is_some()
             || (call.kind() == Kind::Receive && state.pattern_of(call).is_some());
@@ -161,22 +161,23 @@ impl Pml {
         call: &Call,
         found: Found,
         pending: Pending,
-    ) -> Request {
-        let (request, State { incoming, outgoing, .. }) = (pending.request(), &mut *state);
+    ) -> Handle {
+        let (handle, State { incoming, outgoing, .. }) = (pending.handle(), &mut *state);
         incoming.hand_over(outgoing, found, receive(call, pending));
         self.leave(state);
-        request
+        handle
     }
 
     /// A blocking receive of a message that has been taken.
     pub fn receive_found(&self, runtime: &Runtime, call: &Call, found: Found) -> Status {
-        block(|pending| {
-            Self::wait(runtime, self.hand_over(self.state.enter(), call, found, pending))
+        block(call, |pending, request| {
+            self.hand_over(self.state.enter(), call, found, pending);
+            Self::wait(runtime, "MPI_Mrecv", request);
         })
     }
 
     /// A non-blocking one.
-    pub fn start_receive_found(&self, call: &Call, found: Found) -> Request {
+    pub fn start_receive_found(&self, call: &Call, found: Found) -> Handle {
         let mut state = self.state.enter();
         let pending = state.outgoing.requests.activate(call);
         self.hand_over(state, call, found, pending)

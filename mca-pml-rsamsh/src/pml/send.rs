@@ -1,21 +1,20 @@
 //! The kinds of send. Each returns `None` where the destination is ob1's.
 
 use std::ffi::c_int;
-use std::time::Instant;
 
 use config::Counter;
 use engine::Flow;
 use opal::communicator::Communicator;
-use opal::pml::attached::Space;
+
 use opal::pml::call::{Call, Kind};
-use opal::pml::request::{Pending, Request, block};
+use opal::pml::request::{Handle, Pending, block};
 use opal_sys::RSAMSH_ERR_BUFFER;
-use runtime::{COUNTS, Pass, Runtime};
+use runtime::{COUNTS, Pass, Runtime, Wait};
 use shm::PeerId;
 
 use super::{Pml, State};
 use crate::matching::Envelope;
-use crate::outgoing::{Message, Owner};
+use crate::outgoing::{Buffered, Message, Owner};
 
 /// The rest of a send that needs its caller's buffer for longer, and the gate, which keeps its place in the order.
 type Unfinished<'a> = (Pass<'a, State>, Message);
@@ -73,7 +72,7 @@ impl Pml {
             return Some(self.buffer(state, call.communicator, message).map(|()| None));
         }
         if state.outgoing.would_lend(runtime.node.arena(), &message) {
-            Self::lend(runtime, state, message);
+            Self::lend(runtime, state, call, message);
             return Some(Ok(None));
         }
         Some(Ok((!state.outgoing.try_send(&mut message)).then_some((state, message))))
@@ -81,22 +80,22 @@ impl Pml {
 
     /// Does all of a blocking send as a loan.
     #[inline(never)]
-    fn lend(runtime: &Runtime, mut state: Pass<'_, State>, message: Message) {
-        block(|pending| {
-            let request = pending.request();
+    fn lend(runtime: &Runtime, mut state: Pass<'_, State>, call: &Call, message: Message) {
+        block(call, |pending, request| {
             if let Some(loan) = state.outgoing.lend(message, pending) {
-                let began = Instant::now();
-                let is_over =
-                    || request.is_complete() || began.elapsed() > runtime.settings.patience;
-                state = state.open_during(|| runtime.wait_until(is_over));
+                let wait = Wait {
+                    limit: Some(runtime.settings.patience),
+                    ..Self::waiting_for("MPI_Send", request)
+                };
+                state = state.open_during(|| _ = runtime.wait(wait, || request.is_complete()));
                 state.outgoing.recall(loan);
             }
             drop(state);
-            Self::wait(runtime, request);
+            Self::wait(runtime, "MPI_Send", request);
         });
     }
 
-    /// Sends a message at once, or else from a copy in the attached buffer.
+    /// Sends a message at once, or else from a copy.
     #[cold]
     fn buffer(
         &self,
@@ -109,14 +108,8 @@ impl Pml {
             return Ok(());
         }
         drop(state);
-        let (space, data) = Space::copy(communicator, message.data).ok_or(RSAMSH_ERR_BUFFER)?;
-        let (outgoing, mut message) =
-            (&mut self.state.enter().outgoing, Message { data, ..message });
-        if outgoing.try_send(&mut message) {
-            space.give_back();
-        } else {
-            outgoing.keep(message, Owner::Attached(space));
-        }
+        let buffered = Buffered::new(communicator, message).ok_or(RSAMSH_ERR_BUFFER)?;
+        self.state.enter().outgoing.send_buffered(buffered);
         Ok(())
     }
 
@@ -124,14 +117,12 @@ impl Pml {
     #[inline(always)]
     pub fn send(&self, runtime: &Runtime, call: &Call) -> Option<Result<(), c_int>> {
         Some(self.begin(runtime, call, true)?.map(|unfinished| {
-            if let Some((mut state, message)) = unfinished {
-                block(|pending| {
-                    let request = pending.request();
-                    state.outgoing.keep(message, Owner::Request(pending));
-                    drop(state);
-                    Self::wait(runtime, request);
-                });
-            }
+            let Some((mut state, message)) = unfinished else { return runtime.keep_moving() };
+            block(call, |pending, request| {
+                state.outgoing.keep(message, Owner::Request(pending));
+                drop(state);
+                Self::wait(runtime, "MPI_Send", request);
+            });
         }))
     }
 
@@ -141,13 +132,13 @@ impl Pml {
         &self,
         runtime: &Runtime,
         call: &Call,
-    ) -> Option<Result<Option<Request>, c_int>> {
+    ) -> Option<Result<Option<Handle>, c_int>> {
         Some(self.begin(runtime, call, false)?.map(|unfinished| {
             let (mut state, message) = unfinished?;
             let pending = state.outgoing.requests.activate(call);
-            let request = pending.request();
+            let handle = pending.handle();
             state.outgoing.keep(message, Owner::Request(pending));
-            Some(request)
+            Some(handle)
         }))
     }
 

@@ -4,7 +4,7 @@ use opal_sys::opal_datatype_t;
 use shm::{Layout, Run};
 
 use super::walk::Walk;
-use super::{CONTIGUOUS, DENSE, has_flags};
+use super::{CONTIGUOUS, has_flags, is_dense};
 
 #[derive(Clone, Copy)]
 pub struct Elements {
@@ -44,9 +44,12 @@ impl Elements {
     /// Whether those lie in one piece.
     #[inline(always)]
     pub fn is_in_place(self) -> bool {
-        // SAFETY: it is live.
-        let has = |flags| unsafe { has_flags(self.datatype, flags) };
-        has(DENSE) || self.len() == 0 || (self.count == 1 && has(CONTIGUOUS))
+        // SAFETY: the maker of `self` keeps the datatype live.
+        unsafe {
+            is_dense(self.datatype)
+                || self.len() == 0
+                || (self.count == 1 && has_flags(self.datatype, CONTIGUOUS))
+        }
     }
 
     /// The offset of their lowest byte, and how far it is from there past the highest, unless that overflows.
@@ -107,11 +110,13 @@ impl Runs {
         }
     }
 
-    /// Moves past the next `len` bytes, and returns where they lie.
-    pub fn take(&mut self, len: usize) -> Layout {
+    /// Moves past the next `len` bytes, and returns where they lie. `visit` gets each run.
+    pub fn take(&mut self, len: usize, visit: impl Fn(Run)) -> Layout {
         let mut layout = Layout::default();
         while let left @ 1.. = len - layout.len() {
-            layout.push(self.next(left)).expect("their bounds do not overflow");
+            let run = self.next(left);
+            visit(run);
+            layout.push(run).expect("their bounds do not overflow");
         }
         layout
     }

@@ -6,7 +6,7 @@ mod walk;
 use std::ffi::c_void;
 
 use opal_sys::*;
-use shm::{Scattered, Sink, Source};
+use shm::{Access, Scattered, Sink, Source};
 
 pub use elements::{Elements, Runs};
 use walk::Walk;
@@ -39,8 +39,11 @@ pub(crate) unsafe fn is_predefined(datatype: *const opal_datatype_t) -> bool {
 /// `datatype` must be live.
 #[inline(always)]
 pub unsafe fn is_dense(datatype: *const opal_datatype_t) -> bool {
-    // SAFETY: the caller's promise.
-    unsafe { has_flags(datatype, DENSE) }
+    // Open MPI keeps its flag for "no gaps" when an empty member of a struct widens the extent.
+    // SAFETY: the caller keeps the datatype live, and these fields do not change once it is committed.
+    unsafe {
+        has_flags(datatype, DENSE) && (*datatype).ub - (*datatype).lb == (*datatype).size as isize
+    }
 }
 
 /// The size of an element, if it starts at its address and any number of them lie in one piece.
@@ -93,7 +96,11 @@ impl Packer {
     #[inline(always)]
     pub unsafe fn new(buffer: *mut c_void, count: usize, datatype: *const opal_datatype_t) -> Self {
         // SAFETY: the caller's promise.
-        Self(unsafe { Cursor::new(buffer, count, datatype) })
+        let cursor = unsafe { Cursor::new(buffer, count, datatype) };
+        if cursor.walk.is_none() {
+            Access::Load.check(cursor.next, cursor.len);
+        }
+        Self(cursor)
     }
 
     /// How many bytes are left.
@@ -162,8 +169,11 @@ impl Unpacker {
     /// Moves past the place of the next `len` bytes, if that is in one piece, and returns it.
     #[inline(always)]
     pub fn take_in_place(&mut self, len: usize) -> Option<Sink<'static>> {
-        // SAFETY: the promise to `new`.
-        self.0.walk.is_none().then(|| unsafe { Sink::from_raw(self.0.skip(len), len) })
+        self.0.walk.is_none().then(|| {
+            Access::Store.check(self.0.next, len);
+            // SAFETY: the promise to `new`.
+            unsafe { Sink::from_raw(self.0.skip(len), len) }
+        })
     }
 
     /// Whether its room is in one piece.
@@ -175,7 +185,7 @@ impl Unpacker {
     /// Moves past the places of the next `len` bytes, and returns them.
     pub fn take(&mut self, len: usize) -> Scattered {
         let (base, mut runs) = (self.0.skip(len), Runs { passed: 0, walk: self.0.walk.take() });
-        let layout = runs.take(len);
+        let layout = runs.take(len, |run| walk::check(Access::Store, base, run));
         self.0.walk = runs.walk;
         // SAFETY: the promise to `new`.
         unsafe { Scattered::new(base, layout) }
@@ -189,7 +199,10 @@ impl Unpacker {
         // SAFETY: the promise to `new`, and there was room for that many.
         unsafe {
             match &mut self.0.walk {
-                None => Sink::from_raw(next, len).put(bytes.slice(0..len)),
+                None => {
+                    Access::Store.check(next, len);
+                    Sink::from_raw(next, len).put(bytes.slice(0..len))
+                }
                 Some(walk) => walk.copy::<false>(next, bytes.as_ptr().cast_mut(), len),
             }
         }
@@ -211,5 +224,11 @@ impl Unpacker {
                 self.unpack(Source::from(&*piece));
             }
         }
+    }
+}
+
+impl From<Sink<'static>> for Unpacker {
+    fn from(room: Sink<'static>) -> Self {
+        Self(Cursor { next: room.as_ptr(), len: room.len(), walk: None })
     }
 }

@@ -1,9 +1,18 @@
 //! Going through a datatype's description, as `opal/datatype/opal_datatype_internal.h` defines it.
 
 use opal_sys::*;
-use shm::Run;
+use shm::{Access, Run};
 
 use super::{CONTIGUOUS, has_flags};
+
+/// Has AddressSanitizer, if the program has it, check the blocks of `run`, whose offsets count from `base`.
+#[inline(always)]
+pub fn check(access: Access, base: *const u8, run: Run) {
+    if shm::is_sanitized() {
+        (0..run.count)
+            .for_each(|index| access.check(base.wrapping_add(run.block(index)), run.size));
+    }
+}
 
 /// A loop of the description that is under way.
 struct Loop {
@@ -83,6 +92,7 @@ impl Walk {
     ) {
         while len > 0 {
             let run = self.next(len);
+            check(if GATHERS { Access::Load } else { Access::Store }, base, run);
             // SAFETY: the caller's promise.
             unsafe { run.copy::<GATHERS>(base, packed) };
             (packed, len) = (packed.wrapping_add(run.size * run.count), len - run.size * run.count);

@@ -1,4 +1,4 @@
-//! The buffers that a program attaches for its buffered sends.
+//! Where a buffered send keeps its copy: in the buffer that the program has attached, or on the heap.
 
 use std::ffi::c_void;
 use std::ptr::NonNull;
@@ -9,35 +9,66 @@ use shm::{Sink, Source};
 use crate::communicator::Communicator;
 use crate::datatype::Packer;
 
-/// A part of one. Detaching waits until all have been given back.
-pub struct Space {
-    buffer: *mut c_void,
-    start: NonNull<c_void>,
+enum Memory {
+    /// The buffer that it is part of. Detaching waits until all parts have been given back.
+    Attached(*mut c_void),
+    Heap,
 }
 
-// SAFETY: the allocator has a lock.
+/// The memory of one copy. Dropping it leaks that memory.
+pub struct Space {
+    start: NonNull<u8>,
+    len: usize,
+    memory: Memory,
+}
+
+// SAFETY: both allocators have locks.
 unsafe impl Send for Space {}
 
 impl Space {
-    /// Copies `data` to the buffer that serves `communicator`, if there is room, and returns the copy, which is for
-    /// use while the space is held. This may run progress.
-    pub fn copy(communicator: Communicator, mut data: Packer) -> Option<(Self, Packer)> {
-        let len = data.len();
-        // SAFETY: it is live.
+    /// Room in the buffer that serves `communicator`, if there is any. This may run progress.
+    pub fn attached(communicator: Communicator, len: usize) -> Option<Self> {
+        // SAFETY: a `Communicator` is live while it is used.
         let buffer = unsafe { rsamsh_attached_buffer(communicator.as_ptr()) };
-        // SAFETY: it takes any size.
+        // SAFETY: the buffer is Open MPI's, and its allocator takes any size.
         let allocate = || NonNull::new(unsafe { rsamsh_attached_allocate(buffer, len) });
         // The progress after a failure may make room.
-        let start = allocate().or_else(allocate)?;
-        // SAFETY: the space has `len` bytes, and is ours.
-        unsafe {
-            data.pack(Sink::from_raw(start.as_ptr().cast(), len));
-            Some((Self { buffer, start }, Source::from_raw(start.as_ptr().cast(), len).into()))
+        Some(Self {
+            start: allocate().or_else(allocate)?.cast(),
+            len,
+            memory: Memory::Attached(buffer),
+        })
+    }
+
+    pub fn on_heap(len: usize) -> Self {
+        Self {
+            start: NonNull::from(Box::leak(Box::<[u8]>::new_uninit_slice(len))).cast(),
+            len,
+            memory: Memory::Heap,
         }
     }
 
-    pub fn give_back(self) {
-        // SAFETY: it was allocated there, and this consumes it.
-        unsafe { rsamsh_attached_free(self.buffer, self.start.as_ptr()) };
+    /// Fills it from `data`, and returns the copy.
+    pub fn fill(&mut self, data: &mut Packer) -> Packer {
+        // SAFETY: the space has `len` bytes, which stay valid until the unsafe `give_back`.
+        unsafe {
+            data.pack(Sink::from_raw(self.start.as_ptr(), self.len));
+            Source::from_raw(self.start.as_ptr(), self.len).into()
+        }
+    }
+
+    /// # Safety
+    /// Nothing that [`Self::fill`] has returned may be used again, nor anything that was taken from that.
+    pub unsafe fn give_back(self) {
+        let start = self.start.as_ptr();
+        // SAFETY: each kind of memory goes back to where it was allocated, once, since this consumes the space.
+        unsafe {
+            match self.memory {
+                Memory::Attached(buffer) => rsamsh_attached_free(buffer, start.cast()),
+                Memory::Heap => {
+                    drop(Box::from_raw(std::ptr::slice_from_raw_parts_mut(start, self.len)))
+                }
+            }
+        }
     }
 }

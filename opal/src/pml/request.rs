@@ -3,6 +3,7 @@
 //! Their owner must keep any two threads from completing, freeing or starting requests at the same time.
 
 use std::ffi::c_int;
+use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -66,26 +67,31 @@ struct Raw {
     /// The next call to free it comes from Open MPI's error handling, and is to be ignored.
     is_spared: bool,
     key: usize,
+    /// The context id, the rank and the tag that its call named.
+    envelope: (u16, i32, i32),
     references: References,
     /// What a persistent one starts.
     call: MaybeUninit<Call>,
 }
 
-/// A request of ours that has not been freed, or is active.
+/// A request of ours, whose memory is not used for another during `'a`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Request(NonNull<Raw>);
+pub struct Request<'a>(NonNull<Raw>, PhantomData<&'a ()>);
 
-/// The right and the duty to complete an active request.
-pub struct Pending(Request);
+/// What the program gets for a request. It may outlive that, so nothing can be done with it here.
+pub struct Handle(pub *mut ompi_request_t);
+
+/// The right and the duty to complete an active request, which lives at least until then.
+pub struct Pending(Request<'static>);
 
 /// One that has ended and calls for more than setting a flag, which must wait until no gate is held.
-pub struct Ended(Request);
+pub struct Ended(Request<'static>);
 
 /// The memory of a request that is not in use.
 pub struct Spare(NonNull<Raw>);
 
 // SAFETY: Open MPI lets any thread complete and free a request.
-unsafe impl Send for Request {}
+unsafe impl Send for Request<'_> {}
 // SAFETY: as above.
 unsafe impl Send for Spare {}
 
@@ -115,11 +121,12 @@ impl Spare {
     }
 
     #[inline(always)]
-    fn prepare(self, call: &Call, is_persistent: bool) -> Request {
-        let request = Request(std::mem::ManuallyDrop::new(self).0);
+    fn prepare(self, call: &Call, is_persistent: bool) -> Request<'static> {
+        let request = Request(std::mem::ManuallyDrop::new(self).0, PhantomData);
         // SAFETY: nobody else knows of it.
         unsafe {
             field!(request, base.req_persistent) = is_persistent;
+            field!(request, envelope) = (call.communicator.context(), call.rank, call.tag);
             field!(request, base.req_complete_cb) = None;
             field!(request, base.req_complete_cb_data) = ptr::null_mut();
             field!(request, base.req_mpi_object).comm = call.communicator.as_ptr();
@@ -135,7 +142,7 @@ impl Spare {
     }
 
     /// An inactive persistent request for `call`.
-    pub fn persist(self, call: &Call) -> Request {
+    pub fn persist(self, call: &Call) -> Handle {
         let request = self.prepare(call, true);
         // SAFETY: nobody else knows of it.
         unsafe {
@@ -145,7 +152,7 @@ impl Spare {
             field!(request, base.req_complete) = COMPLETED;
             (field!(request, phase), field!(request, is_spared)) = (Phase::Done, false);
         }
-        request
+        Handle(request.as_ptr())
     }
 }
 
@@ -156,13 +163,13 @@ impl Drop for Spare {
     }
 }
 
-impl Request {
+impl Request<'_> {
     /// # Safety
-    /// `raw` must have been made of a [`Spare`], and must not be used once it is both freed and complete.
+    /// `raw` must have been made of a [`Spare`], and the result must not be used once it is both freed and complete.
     #[inline(always)]
     pub unsafe fn from_raw(raw: *mut ompi_request_t) -> Self {
         // SAFETY: a spare is not null.
-        Self(unsafe { NonNull::new_unchecked(raw.cast()) })
+        Self(unsafe { NonNull::new_unchecked(raw.cast()) }, PhantomData)
     }
 
     #[inline(always)]
@@ -180,7 +187,7 @@ impl Request {
             field!(self, base.req_complete) = PENDING;
             (field!(self, phase), field!(self, is_spared)) = (Phase::Active, false);
         }
-        Pending(self)
+        Pending(Request(self.0, PhantomData))
     }
 
     /// Activates a persistent request that is not active, and returns what it is to do. It keeps its callback.
@@ -227,6 +234,13 @@ impl Request {
             ptr::replace(&raw mut field!(self, base.req_state), OMPI_REQUEST_INACTIVE)
                 == OMPI_REQUEST_ACTIVE
         }
+    }
+
+    /// The context id, the rank and the tag that its call named.
+    #[inline(always)]
+    pub fn envelope(self) -> (u16, i32, i32) {
+        // SAFETY: the request is live during its lifetime, and `prepare` or `block` has set the field.
+        unsafe { field!(self, envelope) }
     }
 
     /// Notes where its owner keeps it.
@@ -305,13 +319,18 @@ impl Request {
 impl Pending {
     /// # Safety
     /// `request` must be active, and no other `Pending` for it may be used again.
-    pub(super) unsafe fn new(request: Request) -> Self {
+    pub(super) unsafe fn new(request: Request<'static>) -> Self {
         Self(request)
     }
 
     #[inline(always)]
-    pub fn request(&self) -> Request {
+    pub fn request(&self) -> Request<'_> {
         self.0
+    }
+
+    #[inline(always)]
+    pub fn handle(&self) -> Handle {
+        Handle(self.0.as_ptr())
     }
 
     #[inline(always)]
@@ -361,18 +380,20 @@ impl Ended {
     }
 }
 
-/// Runs a blocking operation, which needs only a few words on the stack. It ends once the request that `run` is
-/// given has completed.
+/// Runs a blocking operation, which needs only a few words on the stack. It ends once the `Pending` that `run` is given
+/// has completed the request, so neither can point into a frame that has gone.
 #[inline(always)]
-pub fn block(run: impl FnOnce(Pending)) -> Status {
+pub fn block(call: &Call, run: impl FnOnce(Pending, Request<'_>)) -> Status {
     let mut raw = MaybeUninit::<Raw>::uninit();
-    let request = Request(NonNull::from(&mut raw).cast());
+    let request = Request(NonNull::from(&mut raw).cast(), PhantomData);
     // SAFETY: with those that `activate` sets, these are all the fields that completing and waiting read.
     unsafe {
         field!(request, base.req_complete_cb) = None;
         field!(request, base.req_persistent) = false;
+        field!(request, envelope) = (call.communicator.context(), call.rank, call.tag);
+        field!(request, key) = usize::MAX;
     }
-    run(request.activate(0));
+    run(request.activate(0), request);
     while !request.is_complete() {
         request.wait();
     }

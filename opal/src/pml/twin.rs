@@ -33,7 +33,7 @@ impl Twin {
     pub fn post(
         tables: &Tables,
         call: &Call,
-        request: Request,
+        request: Request<'_>,
         callback: unsafe extern "C" fn(*mut ompi_request_t) -> c_int,
     ) -> Result<Self, Status> {
         let (Call { buffer, count, datatype, rank, tag, .. }, mut twin) = (*call, ptr::null_mut());

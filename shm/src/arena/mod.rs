@@ -13,12 +13,13 @@ use crate::connect::segments::{Exports, Segment};
 use crate::error::{Context, Error};
 use crate::lock;
 use crate::os::cache::LINE;
-use crate::os::fork::PrivateInChild;
 use crate::os::region::{HUGE_PAGE, Region, User};
+use crate::os::snapshot::PrivateInChild;
 use directory::Directory;
 use heap::Heap;
 
-const SMALLEST_SEGMENT: usize = 1 << 20;
+/// By user. Every peer maps the first segment of rsamsh's own blocks, which are small.
+const SMALLEST_SEGMENT: [usize; 2] = [256 << 10, 1 << 20];
 const MAKING: &str = "make shared memory";
 
 /// The blocks of one [`User`].
@@ -30,19 +31,20 @@ struct Pool {
 }
 
 /// The segment that has `address`, and its offset in that.
-fn locate(segments: &[Segment], address: usize) -> (&Region, usize) {
+fn locate(segments: &[Segment], address: usize) -> (&Segment, usize) {
     let mut offsets = segments
         .iter()
-        .map(Segment::region)
-        .map(|region| (region, address.wrapping_sub(region.address(0).addr())));
-    offsets.find(|(region, offset)| *offset < region.len()).expect("the heap has only these")
+        .map(|segment| (segment, address.wrapping_sub(segment.region().address(0).addr())));
+    offsets
+        .find(|(segment, offset)| *offset < segment.region().len())
+        .expect("the heap has only these")
 }
 
 impl Pool {
     fn trim(&mut self, most: usize) {
         self.heap.trim(most, page_size(), |range| {
-            let (region, offset) = locate(&self.segments, range.start);
-            region.release(offset..offset + range.len());
+            let (segment, offset) = locate(&self.segments, range.start);
+            segment.region().release(offset..offset + range.len());
         });
     }
 }
@@ -78,8 +80,13 @@ impl Arena {
             self.grow(pool, user, len + alignment + 2 * LINE)?;
             start = pool.heap.allocate(len, alignment);
         }
-        let (segment, offset) = locate(&pool.segments, start.expect("it has grown by that much"));
-        let block = segment.part(offset, len);
+        let start = start.expect("it has grown by that much");
+        let (segment, offset) = locate(&pool.segments, start);
+        let block = segment.region().part(offset, len);
+        if let Err(error) = segment.reserve(offset..offset + len) {
+            pool.heap.free(start);
+            return Err(error);
+        }
         if is_huge {
             block.prefer_huge_pages();
         }
@@ -92,8 +99,8 @@ impl Arena {
         }
         let total: usize = pool.segments.iter().map(|segment| segment.region().len()).sum();
         let create = |len: usize| self.exports.create(user, len.next_multiple_of(page_size()));
-        let segment =
-            create(least.max(total / 2).max(SMALLEST_SEGMENT)).or_else(|_| create(least))?;
+        let segment = create(least.max(total / 2).max(SMALLEST_SEGMENT[user as usize]))
+            .or_else(|_| create(least))?;
         if user == User::Program {
             pool.private_in_child
                 .push(segment.keep_from_children().ok_or(Errno::MFILE).trying_to(MAKING)?);

@@ -1,15 +1,15 @@
 //! A peer's arena, whose segments are mapped as they are first needed.
 
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::{Arc, OnceLock};
 
-use config::Counter;
+use config::{Counter, Counts};
 
 use super::directory::Directory;
+use crate::connect::MapOrders;
 use crate::connect::segments::SegmentId;
 use crate::error::Error;
-use crate::journal::{Event, Journal};
 use crate::os::copier::KernelCopy;
 use crate::os::region::Region;
 
@@ -19,7 +19,7 @@ type Mappings = [OnceLock<Result<Region, Error>>; Directory::SEGMENTS];
 pub enum Place<'a> {
     /// At this offset of a segment that is mapped here.
     Mapped(&'a Region, usize),
-    /// In one that [`Node::map_wanted`](crate::Node::map_wanted) is now to map.
+    /// In one that the service thread has been told to map. It rings the doorbell when it has.
     Wanted,
     /// In one that could not be mapped.
     Unmappable(&'a Error),
@@ -34,12 +34,18 @@ pub struct ArenaView {
     mappings: OnceLock<Box<Mappings>>,
     /// A bit for each segment that has been asked for.
     wanted: AtomicU64,
-    journal: Arc<Journal>,
+    orders: MapOrders,
+    counts: &'static Counts,
 }
 
 impl ArenaView {
-    pub(crate) fn new(theirs: Directory, own: Directory, journal: Arc<Journal>) -> Self {
-        Self { theirs, own, mappings: OnceLock::new(), wanted: AtomicU64::new(0), journal }
+    pub(crate) fn new(
+        theirs: Directory,
+        own: Directory,
+        orders: MapOrders,
+        counts: &'static Counts,
+    ) -> Self {
+        Self { theirs, own, mappings: OnceLock::new(), wanted: AtomicU64::new(0), orders, counts }
     }
 
     /// Where the `len` bytes at the peer's `address` are. It never waits, so any thread may ask under any lock.
@@ -53,8 +59,8 @@ impl ArenaView {
             Some(Ok(_)) => Place::Private,
             Some(Err(error)) => Place::Unmappable(error),
             None => {
-                if self.wanted.fetch_or(1 << index, SeqCst) & 1 << index == 0 {
-                    self.journal.report(Event::MappingWanted);
+                if self.wanted.fetch_or(1 << index, Relaxed) & 1 << index == 0 {
+                    self.orders.map(index);
                 }
                 Place::Wanted
             }
@@ -79,17 +85,17 @@ impl ArenaView {
         }
         // A copy may complete an operation with no message to order it before what the caller does next.
         std::sync::atomic::fence(SeqCst);
-        self.journal.counts.add(Counter::MappedCopies, 1);
+        self.counts.add(Counter::MappedCopies, 1);
         Ok(())
     }
 
-    pub(crate) fn map_wanted(&self, attach: impl Fn(SegmentId) -> Result<Region, Error>) {
-        let wanted = self.wanted.load(Relaxed);
-        for index in (0..Directory::SEGMENTS).filter(|index| wanted >> index & 1 != 0) {
-            let mappings = self.mappings.get_or_init(|| Box::new([const { OnceLock::new() }; _]));
-            mappings[index].get_or_init(|| {
-                attach(self.theirs.id(index)).inspect(Region::omit_from_core_dumps)
-            });
-        }
+    /// The name of the segment with this index in the peer's directory.
+    pub(crate) fn segment(&self, index: usize) -> SegmentId {
+        self.theirs.id(index)
+    }
+
+    pub(crate) fn set_mapping(&self, index: usize, outcome: Result<Region, Error>) {
+        let mappings = self.mappings.get_or_init(|| Box::new([const { OnceLock::new() }; _]));
+        mappings[index].get_or_init(|| outcome.inspect(Region::omit_from_core_dumps));
     }
 }

@@ -7,6 +7,7 @@ use config::{Settings, SingleCopy};
 use static_assertions::const_assert_eq;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use super::MapOrders;
 use super::segments::Exports;
 use super::socket::{self, Contact, Packet};
 use crate::address::{Interconnect, Nonce, nonce};
@@ -128,6 +129,7 @@ impl Local {
         greeting: &Greeting,
         packet: Packet,
         neighbour: Neighbour,
+        orders: MapOrders,
     ) -> Result<(Outbox, Remote), Error> {
         let malformed = || Error::Protocol("malformed segments");
         let [home, outbox] = <[OwnedFd; 2]>::try_from(packet.files).map_err(|_| malformed())?;
@@ -135,7 +137,9 @@ impl Local {
         let (&Greeting { slots, place, .. }, lanes) = (greeting, self.address.lanes());
         let outbox = Outbox::new(map(outbox)?, Shape::nearby(slots, lanes), place, false)
             .ok_or_else(malformed)?;
-        let home = Home::new(map(home)?, lanes, slots).ok_or_else(malformed)?;
+        let (home, pools) = Home::map(home, lanes, slots)
+            .trying_to("map its shared memory")?
+            .ok_or_else(malformed)?;
         let contact = Contact::new(Arc::clone(&self.caller), &greeting.from.socket_name())
             .trying_to("name its socket")?;
         let nearby = Nearby {
@@ -144,9 +148,11 @@ impl Local {
             arena: Some(Box::new(ArenaView::new(
                 home.directory(),
                 self.home.directory(),
-                Arc::clone(&self.journal),
+                orders,
+                self.journal.counts,
             ))),
             home,
+            pools: pools.into_iter().map(Some).collect::<Vec<_>>().into(),
             bell_bit: greeting.bell_bit,
             is_leader: greeting.from.name < self.address.name,
             copier: self.copier(neighbour, greeting),

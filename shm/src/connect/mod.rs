@@ -30,6 +30,8 @@ pub type Hook = Box<dyn Fn() -> bool + Send + Sync>;
 enum Order {
     Connect(PeerId),
     Dialled(PeerId, Result<ScifEndpoint, Error>),
+    /// With the index of a segment in that peer's directory.
+    Map(PeerId, usize),
     Stop,
 }
 
@@ -70,6 +72,22 @@ impl Orders {
     fn give(&self, order: Order) {
         let _ = self.queue.send(order);
         let _ = rustix::io::write(&self.alarm, &1u64.to_ne_bytes());
+    }
+}
+
+/// How any thread has the service thread map a segment of one peer's arena.
+pub struct MapOrders {
+    orders: Orders,
+    peer: PeerId,
+}
+
+impl MapOrders {
+    pub fn new(orders: Orders, peer: PeerId) -> Self {
+        Self { orders, peer }
+    }
+
+    pub fn map(&self, index: usize) {
+        self.orders.give(Order::Map(self.peer, index));
     }
 }
 

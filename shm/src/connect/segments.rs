@@ -2,6 +2,7 @@
 //! a connection of its own, so the two need no link and the owner need not be polling.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,13 +12,14 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::socket::{self, Packet, RETRY};
+use super::socket::{self, RETRY};
 use crate::address::{Address, Nonce};
 use crate::error::{Context, Error, Unreachable};
 use crate::lock;
 use crate::os::credentials::same_user;
-use crate::os::fork::{PrivateFd, PrivateInChild};
-use crate::os::region::{Region, User};
+use crate::os::fork::PrivateFd;
+use crate::os::region::{self, Region, User};
+use crate::os::snapshot::PrivateInChild;
 
 /// Names a segment among those of its node. Names are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, FromBytes, Immutable, IntoBytes)]
@@ -48,6 +50,11 @@ impl Segment {
     /// Its bytes, which start as zeros.
     pub fn region(&self) -> &Region {
         &self.region
+    }
+
+    /// See [`region::reserve`].
+    pub(crate) fn reserve(&self, range: Range<usize>) -> Result<(), Error> {
+        region::reserve(&lock(&self.exports.files)[&self.id], range).trying_to("make shared memory")
     }
 
     /// See [`Region::keep_from_children`].
@@ -90,41 +97,68 @@ impl Exports {
     }
 }
 
-pub fn attach(
-    owner: &Address,
-    (user, segment): (User, SegmentId),
-    timeout: Duration,
-) -> Result<Region, Error> {
-    let (began, request) = (Instant::now(), Request { token: owner.token, segment });
-    while let Some(left) = timeout.checked_sub(began.elapsed()) {
-        match ask(owner, &request, left) {
-            Ok(None) => return Err(Unreachable::User.into()),
-            Ok(Some(Packet { bytes, files })) if !bytes.is_empty() => {
-                return Region::map_for(user, files.first().ok_or(Error::NoSegment)?)
-                    .trying_to("map its shared memory");
-            }
-            // Its backlog was full, or it hung up for lack of room.
-            Ok(_) | Err(Errno::AGAIN | Errno::INTR | Errno::PIPE | Errno::CONNRESET) => {
-                std::thread::sleep(RETRY)
-            }
-            Err(Errno::CONNREFUSED) => return Err(Error::Absent),
-            Err(error) => return Err(error).trying_to("receive a peer's shared memory"),
-        }
-    }
-    Err(Error::TimedOut(timeout))
+/// A request for one segment of a peer's, from the first call to the answer.
+pub struct Fetch {
+    owner: Address,
+    user: User,
+    segment: SegmentId,
+    began: Instant,
+    /// The connection on which the request has gone, unless that has yet to be made.
+    pub socket: Option<PrivateFd>,
 }
 
-/// `None` if another user listens there.
-fn ask(
-    owner: &Address,
-    request: &Request,
-    timeout: Duration,
-) -> rustix::io::Result<Option<Packet>> {
-    let socket = socket::connect(&owner.socket_name())?;
-    let exchange = |_| {
+impl Fetch {
+    pub fn new(owner: Address, user: User, segment: SegmentId) -> Self {
+        Self { owner, user, segment, began: Instant::now(), socket: None }
+    }
+
+    /// Sends the request or reads the answer, without waiting. Returns the outcome once there is one. Until then, call
+    /// it again when the socket can be read, or after [`RETRY`] if there is none.
+    pub fn advance(&mut self, timeout: Duration) -> Option<Result<Region, Error>> {
+        let step = match &self.socket {
+            None => self.ask(),
+            Some(socket) => socket::receive(socket).map(|packet| {
+                let file = packet.files.first().ok_or(Error::NoSegment);
+                let map =
+                    |file| Region::map_for(self.user, file).trying_to("map its shared memory");
+                (!packet.bytes.is_empty()).then(|| file.and_then(map))
+            }),
+        };
+        match step {
+            Ok(outcome @ Some(_)) => return outcome,
+            Err(Errno::AGAIN | Errno::INTR) => {}
+            // It hung up for lack of room.
+            Ok(None) | Err(Errno::PIPE | Errno::CONNRESET) => self.socket = None,
+            Err(Errno::CONNREFUSED) => return Some(Err(Error::Absent)),
+            Err(error) => return Some(Err(error).trying_to("receive a peer's shared memory")),
+        }
+        (self.began.elapsed() >= timeout).then_some(Err(Error::TimedOut(timeout)))
+    }
+
+    /// Once the request has gone, it fails with `AGAIN`, as there is no answer yet.
+    fn ask(&mut self) -> rustix::io::Result<Option<Result<Region, Error>>> {
+        let socket = socket::connect(&self.owner.socket_name())?;
+        if same_user(&socket).is_none() {
+            return Ok(Some(Err(Unreachable::User.into())));
+        }
+        let request = Request { token: self.owner.token, segment: self.segment };
         socket::send(&socket, request.as_bytes(), &[])?;
-        socket::wait(&socket, timeout)?;
-        socket::receive(&socket)
-    };
-    same_user(&socket).map(exchange).transpose()
+        self.socket = Some(socket);
+        Err(Errno::AGAIN)
+    }
+
+    /// Waits for the outcome.
+    pub fn finish(mut self, timeout: Duration) -> Result<Region, Error> {
+        loop {
+            if let Some(outcome) = self.advance(timeout) {
+                return outcome;
+            }
+            match &self.socket {
+                Some(socket) => {
+                    _ = socket::wait(socket, timeout.saturating_sub(self.began.elapsed()))
+                }
+                None => std::thread::sleep(RETRY),
+            }
+        }
+    }
 }

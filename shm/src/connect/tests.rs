@@ -87,8 +87,9 @@ impl Caller {
     /// The node's home and its inbox for us, from its answer.
     fn answer(&self) -> (Home, Outbox) {
         let answer = packet(&self.socket);
-        let [home, outbox] = [0, 1].map(|at| Region::map(&answer.files[at]).unwrap());
-        let home = Home::new(home, 1, Settings::default().ring_slots).unwrap();
+        let outbox = Region::map(&answer.files[1]).unwrap();
+        let (home, _) =
+            Home::map(&answer.files[0], 1, Settings::default().ring_slots).unwrap().unwrap();
         (home, Outbox::new(outbox, shape(), 0, false).unwrap())
     }
 }
@@ -140,8 +141,8 @@ fn a_segment_is_not_given_without_the_token() {
     let (segment, mut guess) =
         (node.create_segment(crate::User::Transport, 64).unwrap(), *node.address());
     guess.token[0] ^= 1;
-    let attach = |owner, timeout| {
-        super::segments::attach(owner, (crate::User::Transport, segment.id()), timeout)
+    let attach = |owner: &crate::Address, timeout| {
+        super::segments::Fetch::new(*owner, crate::User::Transport, segment.id()).finish(timeout)
     };
     assert!(attach(&guess, Duration::from_millis(50)).is_err());
     assert!(attach(node.address(), Duration::MAX).is_ok());

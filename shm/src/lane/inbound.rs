@@ -1,17 +1,19 @@
 //! The ring from one peer, and the checks on what it holds.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use super::record::{BULK, HAND_OVER, LAST_PART, PART, Record};
 use super::{INLINE, MAX_MESSAGE, Message, PollSet, Usage};
+use crate::error::{Context, Error};
 use crate::layout::POOLED_RINGS;
 use crate::os::cache;
-use crate::os::region::{Region, Words};
-use crate::sync::doorbell::{Stall, Watcher};
+use crate::os::growing::Growing;
+use crate::os::region::Words;
+use crate::sync::doorbell::Watcher;
 use crate::sync::ring::{Consumer, Entry, SLOT};
-use crate::{Link, PeerId, Source};
+use crate::{Link, PeerId, Source, Waiters};
 
 /// The most records that one visit reads, so that a busy sender neither starves the others nor
 /// piles up messages that nobody has asked for yet.
@@ -37,9 +39,11 @@ pub struct Inbound {
     is_delivering: Cell<bool>,
     is_rejected: Cell<bool>,
     pub watch: Watcher<Words>,
-    stall: Stall<Words>,
+    stall: Waiters<Words>,
     /// The peer's bulk buffers.
-    pool: Region,
+    pool: RefCell<Growing>,
+    /// Why they could not be mapped, if that is why the peer is given up.
+    pub failure: Cell<Option<Error>>,
     /// The parts so far of a message that comes in several.
     parts: Cell<Vec<u8>>,
     link: Arc<Link>,
@@ -60,7 +64,8 @@ impl Inbound {
             is_rejected,
             watch: link.outbox.watcher(usage.lane),
             stall: link.inbox.stall(usage.lane),
-            pool: link.bulk(usage.lane),
+            pool: RefCell::new(link.take_bulk(usage.lane)),
+            failure: Cell::new(None),
             parts,
             link,
             usage,
@@ -97,7 +102,8 @@ impl Inbound {
         // A credit covers all earlier records, and an outer delivery is still reading one.
         if !is_nested {
             self.ring.release();
-            if self.stall.take() {
+            if self.stall.has_any() {
+                self.stall.take();
                 self.link.wake();
             }
         }
@@ -159,7 +165,11 @@ impl Inbound {
         if form == HAND_OVER {
             return self.follow(len).map(ControlFlow::Continue).ok_or(MALFORMED);
         }
-        let flow = match self.read_long(label, slot, is_stream, &mut whole)? {
+        if form & BULK != 0 {
+            self.map_pool({ slot }.take::<usize>().unwrap_or(0).saturating_add(len))?;
+        }
+        let pool = self.pool.borrow();
+        let flow = match self.read_long(&pool, label, slot, is_stream, &mut whole)? {
             Some(bytes) => deliver(Message { from: self.from, tag, bytes })?,
             None => ControlFlow::Continue(()),
         };
@@ -181,12 +191,29 @@ impl Inbound {
         Some(())
     }
 
+    /// Maps the first `len` bytes of the peer's pool. That may move it, so where an outer delivery could be reading
+    /// from it, all is mapped the first time.
     #[inline(always)]
-    fn bytes<'a>(&'a self, label: u64, mut slot: Source<'a>) -> Option<Source<'a>> {
+    fn map_pool(&self, len: usize) -> Result<(), Malformed> {
+        let pool = self.pool.borrow();
+        let len =
+            if self.usage.is_reentrant { pool.whole_len() } else { len.min(pool.whole_len()) };
+        if pool.source(0, len).is_some() {
+            return Ok(());
+        }
+        drop(pool);
+        self.pool.borrow_mut().grow(len).trying_to("map its shared memory").map_err(|error| {
+            self.failure.set(Some(error));
+            MALFORMED
+        })
+    }
+
+    #[inline(always)]
+    fn bytes<'a>(&self, pool: &'a Growing, label: u64, mut slot: Source<'a>) -> Option<Source<'a>> {
         let Record { form, len, .. } = Record::from_label(label);
         match form & BULK {
             0 => slot.get(0..len),
-            _ => self.pool.source(slot.take::<u64>()?.try_into().ok()?, len),
+            _ => pool.source(slot.take::<u64>()?.try_into().ok()?, len),
         }
     }
 
@@ -195,6 +222,7 @@ impl Inbound {
     #[inline(always)]
     fn read_long<'a>(
         &'a self,
+        pool: &'a Growing,
         label: u64,
         slot: Source<'a>,
         is_stream: bool,
@@ -206,12 +234,12 @@ impl Inbound {
         if is_stream
             && let Some(later) = self.ring.peek_ahead(READ_AHEAD)
             && let Some(slot) = self.ring.slots().source(later.payload, INLINE)
-            && let Some(bytes) = self.bytes(later.label, slot)
+            && let Some(bytes) = self.bytes(pool, later.label, slot)
         {
             cache::for_lines(bytes.slice(0..bytes.len().min(FORESEEN)), cache::prefetch);
         }
         let Record { form, len, .. } = Record::from_label(label);
-        let bytes = self.bytes(label, slot).ok_or(MALFORMED)?;
+        let bytes = self.bytes(pool, label, slot).ok_or(MALFORMED)?;
         match form & !BULK {
             0 => {
                 cache::for_lines(bytes.slice(0..len.min(FETCHED_AT_ONCE)), cache::prefetch);

@@ -43,6 +43,8 @@ pub struct Usage {
     pub answered_on: Lane,
     /// Every message is answered, and while it is being delivered.
     pub is_answered_at_once: bool,
+    /// A delivery may poll the lane again.
+    pub is_reentrant: bool,
     /// How many bytes of bulk buffers one peer may hold.
     pub quota: usize,
 }
@@ -50,7 +52,7 @@ pub struct Usage {
 impl Usage {
     /// For a lane that carries both sides of a conversation.
     pub fn two_way(lane: Lane, quota: usize) -> Self {
-        Self { lane, answered_on: lane, is_answered_at_once: false, quota }
+        Self { lane, answered_on: lane, is_answered_at_once: false, is_reentrant: false, quota }
     }
 }
 
@@ -78,8 +80,8 @@ pub struct Message<'a> {
 pub enum Refusal {
     /// The peer has yet to connect, or to read what it was sent before.
     Full,
-    /// Others hold all bulk buffers, so waiting for this peer will not help. A [`Queue`] gets the
-    /// message through all the same.
+    /// Others hold so many bulk buffers that waiting for this peer will not help. The message can still go in
+    /// [shorter pieces](Sender::starved_pieces), which a [`Queue`] sees to.
     Starved,
     /// The peer has left or is lost.
     Gone,

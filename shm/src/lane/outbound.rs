@@ -10,6 +10,7 @@ use super::pool::{Buffer, Pool, Shape};
 use super::record::{BULK, Form, HAND_OVER, Record};
 use super::{INLINE, Refusal};
 use crate::id::Lane;
+use crate::layout::Inbox;
 use crate::os::cache;
 use crate::os::region::Words;
 use crate::sync::doorbell::Watch;
@@ -114,7 +115,7 @@ impl Outbound {
 
     /// Asks to be woken by the next credit. Returns whether nothing is left to ask: no credit crosses a bus with a call.
     pub fn announce_stall(&self) -> bool {
-        self.link.outbox.shared().is_none_or(|peers| peers.stall(self.lane).announce())
+        self.link.outbox.shared().is_none_or(|peers| peers.stall(self.lane).enlist(Inbox::WRITER))
     }
 
     /// Sends a message through shared memory, if it fits a slot and one is known to be free.

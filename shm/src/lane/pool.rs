@@ -50,6 +50,11 @@ impl Shape {
         Self { class: units.next_power_of_two().ilog2() as u8, lead: lead as u8 }
     }
 
+    /// The longest message, with its header, whose buffer has at most `size` bytes. There may be none.
+    pub fn longest_within(size: usize) -> Option<usize> {
+        (0..CLASSES).rfind(|class| size_of_class(*class) <= size).map(|class| SMALLEST << class)
+    }
+
     #[inline(always)]
     pub fn size(self) -> usize {
         size_of_class(self.class.into())
@@ -100,6 +105,8 @@ pub struct Pool {
     /// The part of a free buffer whose lines this core has taken, and whether that is enough.
     prepared: Range<usize>,
     is_ready: bool,
+    /// The bytes of the buffers that are out.
+    out: usize,
 }
 
 impl Pool {
@@ -110,11 +117,18 @@ impl Pool {
             blocks: Vec::new(),
             prepared: 0..0,
             is_ready: false,
+            out: 0,
         }
     }
 
     pub fn region(&self) -> &Region {
         &self.region
+    }
+
+    /// Whether half of it would still be free without `size` more bytes.
+    #[inline(always)]
+    pub fn can_spare(&self, size: usize) -> bool {
+        self.out + size <= self.region.len() / 2
     }
 
     /// Lets go of the memory, of which no buffer may be out.
@@ -178,6 +192,7 @@ impl Pool {
 
     #[inline(always)]
     fn hand_out(&mut self, start: u32, shape: Shape) -> Buffer {
+        self.out += shape.size();
         let prepared = std::mem::take(&mut self.prepared);
         let is_prepared = std::mem::take(&mut self.is_ready) && prepared.start == start as usize;
         Buffer { start, shape, is_prepared }
@@ -212,6 +227,7 @@ impl Pool {
 
     #[inline(always)]
     pub fn put(&mut self, buffer: Buffer) {
+        self.out -= buffer.size();
         let warm = &mut self.classes[usize::from(buffer.shape.class)].warm;
         if buffer.shape.class >= FIRST_ROTATING {
             warm.push_front(buffer.start)

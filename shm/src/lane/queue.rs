@@ -60,6 +60,11 @@ impl<P: Parcel> Queue<P> {
             && self.backlogs.get(to.index()).is_some_and(|backlog| !backlog.parcels.is_empty())
     }
 
+    /// The peers for which anything waits.
+    pub fn waiting(&self) -> &[PeerId] {
+        &self.waiting
+    }
+
     /// As [`Sender::send_short`], but only while no parcel waits.
     #[inline(always)]
     pub fn send_short(&mut self, to: PeerId, tag: u8, head: Source<'_>, body: Source<'_>) -> bool {

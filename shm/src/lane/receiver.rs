@@ -70,7 +70,7 @@ impl Receiver {
     /// records it read, which is zero only if nothing happened. If `deliver` says what is wrong with a
     /// message, its sender is given up.
     ///
-    /// A poll from inside `deliver` goes on with the next messages. Their sender gets no room back until
+    /// On a lane that [is re-entrant](Usage::is_reentrant), a poll from inside `deliver` goes on with the next messages. Their sender gets no room back until
     /// the outermost delivery of one of its messages has returned.
     #[inline(always)]
     pub fn poll(&self, mut deliver: impl FnMut(Message<'_>) -> Result<(), Malformed>) -> usize {
@@ -145,16 +145,16 @@ impl Receiver {
         is_busy: bool,
         deliver: &mut impl FnMut(Message<'_>) -> Verdict,
     ) -> usize {
-        inbound.drain(is_busy, deliver).unwrap_or_else(|what| self.reject(inbound.from, what))
+        inbound.drain(is_busy, deliver).unwrap_or_else(|what| self.reject(inbound, what))
     }
 
     /// Gives up on a peer. That counts as one event.
     #[cold]
-    fn reject(&self, peer: PeerId, what: Malformed) -> usize {
-        let rings = &mut *self.rings.borrow_mut();
+    fn reject(&self, inbound: &Inbound, what: Malformed) -> usize {
+        let (rings, peer) = (&mut *self.rings.borrow_mut(), inbound.from);
         rings.unwatch(peer);
         rings.others[peer.index()] = None;
-        self.peers.set_gone(peer, Some(Error::Protocol(what)));
+        self.peers.set_gone(peer, Some(inbound.failure.take().unwrap_or(Error::Protocol(what))));
         1
     }
 

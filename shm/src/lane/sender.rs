@@ -35,6 +35,9 @@ pub struct Sender {
     /// The one that peers in shared memory have in common, and then one in the memory of each other peer.
     pools: Vec<Pool>,
     quota: usize,
+    /// Half of the common pool goes to whoever asks first. Of the other half each peer is sure of this many bytes, so
+    /// peers that do not read cannot starve one that does.
+    share: usize,
     far_latency: Duration,
     /// The last bulk message, until a buffer has been prepared for another like it.
     to_prepare: Option<(PeerId, Shape, usize)>,
@@ -61,6 +64,7 @@ impl Sender {
             rings: home.has_long_rings().then(|| RingPool::new(home, lane)),
             pools,
             quota,
+            share: 0,
             far_latency: settings.far_latency,
             to_prepare,
             borrowers,
@@ -177,6 +181,7 @@ impl Sender {
     #[cold]
     fn attach_new(&mut self, to: PeerId) -> Result<(), Refusal> {
         let (link, lane) = (self.peers.link(to)?, self.lane);
+        self.share = self.pool().len() / 2 / self.peers.count();
         self.outbound.resize_with(self.outbound.len().max(to.index() + 1), || None);
         let pool = link.outbox.pool(lane).map_or(COMMON, |region| {
             self.pools.push(Pool::new(region));
@@ -206,7 +211,9 @@ impl Sender {
         if outbound.is_across() {
             return outbound.take_own_buffer(&mut self.pools[outbound.pool], shape);
         }
-        let buffer = match (outbound.held < self.quota)
+        let held = outbound.held;
+        let buffer = match self
+            .may_hold(held, shape)
             .then(|| self.pools[COMMON].take_cheap(shape))
             .flatten()
         {
@@ -226,15 +233,29 @@ impl Sender {
         Ok(buffer)
     }
 
+    /// Whether a peer that holds `held` bytes of the common pool may have another buffer.
+    #[inline(always)]
+    fn may_hold(&self, held: usize, shape: Shape) -> bool {
+        held < self.quota
+            && (held + shape.size() <= self.share || self.pools[COMMON].can_spare(shape.size()))
+    }
+
+    /// The lengths, with any header, in which to try a message after [`Refusal::Starved`]. The last needs no buffer.
+    pub fn starved_pieces(&self) -> impl Iterator<Item = usize> + use<> {
+        Shape::longest_within(self.share).into_iter().chain([INLINE])
+    }
+
     #[inline(never)]
     fn lend_reclaimed(&mut self, to: PeerId, shape: Shape) -> Result<Buffer, Refusal> {
         let outbound = attached(&mut self.outbound, to);
         outbound.reclaim(&mut self.pools[COMMON]);
-        let refusal = outbound.lack_of_buffers();
-        if outbound.held >= self.quota {
+        let (refusal, held) = (outbound.lack_of_buffers(), outbound.held);
+        if held >= self.quota {
             return Err(self.note_refusal(to, refusal));
         }
-        if let Some(buffer) = self.pools[COMMON].take_cheap(shape) {
+        if let Some(buffer) =
+            self.may_hold(held, shape).then(|| self.pools[COMMON].take_cheap(shape)).flatten()
+        {
             return Ok(buffer);
         }
         self.borrowers.retain(|peer| {
@@ -245,7 +266,8 @@ impl Sender {
             other.is_borrower = other.held > 0;
             other.is_borrower
         });
-        self.pools[COMMON].take(shape).ok_or_else(|| self.note_refusal(to, refusal))
+        let buffer = self.may_hold(held, shape).then(|| self.pools[COMMON].take(shape)).flatten();
+        buffer.ok_or_else(|| self.note_refusal(to, refusal))
     }
 
     /// Whether [`Self::prepare`] has anything to do.
@@ -296,7 +318,7 @@ impl Sender {
         Ok(())
     }
 
-    /// Sends all of `rest` if a buffer can be had, and else as much as a slot holds. Returns how many
+    /// Sends all of `rest` if a buffer can be had, and else a shorter piece. Returns how many
     /// bytes went. Nothing else may be sent to `to` until the last of them has.
     pub(super) fn send_part(
         &mut self,
@@ -305,17 +327,19 @@ impl Sender {
         rest: Source<'_>,
         is_first: bool,
     ) -> Result<usize, Refusal> {
-        let mut send = |len: usize| {
+        let lengths = std::iter::once(rest.len()).chain(self.starved_pieces());
+        let send = |len: usize| {
+            let len = len.min(rest.len());
             let mut room = self.reserve(to, 0, len)?;
             room.fill(Source::EMPTY, rest.slice(0..len));
             let last = if is_first { 0 } else { LAST_PART };
             room.commit_as(tag, if len < rest.len() { PART } else { last });
             Ok(len)
         };
-        match send(rest.len()) {
-            Err(Refusal::Starved) => send(INLINE),
-            outcome => outcome,
-        }
+        lengths
+            .map(send)
+            .find(|outcome| *outcome != Err(Refusal::Starved))
+            .unwrap_or(Err(Refusal::Starved))
     }
 
     /// Unmaps a peer that has gone, and takes back its buffers and its ring.

@@ -1,7 +1,8 @@
-//! A process's own segment, which all its peers map: a page with its doorbell, its signs of life and the directory
-//! of its arena; its table of offers; and for each lane a pool of rings and one of bulk buffers.
+//! A process's own segment, which all its peers map: a page with its doorbell, its signs of life, the directory of its
+//! arena and those who wait for its memory; its table of offers; and for each lane a pool of rings and one of bulk buffers.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use static_assertions::const_assert;
@@ -11,11 +12,13 @@ use crate::arena::directory::Directory;
 use crate::id::Lane;
 use crate::os::cache::LINE;
 use crate::os::fork::PrivateFd;
-use crate::os::region::{Region, Words};
+use crate::os::growing::Growing;
+use crate::os::region::{Region, User, Words, sealed_len};
 use crate::sync::Memory;
 use crate::sync::doorbell::{self, Doorbell};
 use crate::sync::offers::Offers;
 use crate::sync::ring::{MAX_SLOTS, SLOT};
+use crate::sync::waiters::Waiters;
 
 /// How many long rings a lane has to lend.
 pub const POOLED_RINGS: usize = 64;
@@ -23,10 +26,14 @@ pub const POOLED_RINGS: usize = 64;
 const CLOSED: usize = APART;
 const HEARTBEAT: usize = CLOSED + WORD;
 const NUDGED: usize = HEARTBEAT + WORD;
-const DIRECTORY: usize = CLOSED + APART;
+const CORE: usize = CLOSED + APART;
+const DIRECTORY: usize = CORE + APART;
+/// The words of an arena share so many [`Waiters`], by a hash of their addresses.
+const WAITER_LINES: usize = 32;
+const WAITERS: usize = PAGE - WAITER_LINES * LINE;
 const OFFERS: usize = PAGE;
 const RINGS: usize = OFFERS + Offers::LEN * WORD;
-const_assert!(doorbell::SIZE <= LINE && DIRECTORY + Directory::SIZE <= OFFERS);
+const_assert!(doorbell::SIZE <= LINE && DIRECTORY + Directory::SIZE <= WAITERS);
 
 #[derive(Clone)]
 pub struct Home {
@@ -44,7 +51,8 @@ fn rings_len(slots: usize) -> usize {
 impl Home {
     pub fn create(lanes: usize, slots: usize, pool_len: usize) -> io::Result<(Self, PrivateFd)> {
         let (region, file) = Region::create(Self::len(lanes, slots, pool_len))?;
-        let home = Self::new(region, lanes, slots).expect("it has the size of a home");
+        let pools_at = Self::len(lanes, slots, 0);
+        let home = Self { region, slots, pools_at, pool_len: pool_len.next_multiple_of(PAGE) };
         // The first touch puts the doorbell on the NUMA node of the one who polls it.
         home.beat();
         Ok((home, file))
@@ -54,13 +62,25 @@ impl Home {
         RINGS + lanes * (rings_len(slots) + pool_len.next_multiple_of(PAGE))
     }
 
-    /// Accepts a peer's segment, if it has the size of a home.
-    pub fn new(region: Region, lanes: usize, slots: usize) -> Option<Self> {
-        (slots.is_power_of_two() && slots <= MAX_SLOTS).then_some(())?;
+    /// Maps a peer's segment, if it has the size of a home. Its pools of bulk buffers come apart, by lane.
+    pub fn map(
+        file: impl AsFd,
+        lanes: usize,
+        slots: usize,
+    ) -> io::Result<Option<(Self, Vec<Growing>)>> {
+        if !slots.is_power_of_two() || slots > MAX_SLOTS {
+            return Ok(None);
+        }
         let pools_at = Self::len(lanes, slots, 0);
-        let pools = region.len().checked_sub(pools_at)?;
-        let pool_len = pools / lanes;
-        pools.is_multiple_of(lanes * PAGE).then_some(Self { region, slots, pools_at, pool_len })
+        let pools_len = sealed_len(&file)?.checked_sub(pools_at);
+        let Some(pools_len) = pools_len.filter(|len| len.is_multiple_of(lanes * PAGE)) else {
+            return Ok(None);
+        };
+        let (region, pool_len) =
+            (Region::map_front(User::Transport, &file, pools_at)?, pools_len / lanes);
+        let pools =
+            (0..lanes).map(|lane| Growing::map(&file, pools_at + lane * pool_len, pool_len));
+        Ok(Some((Self { region, slots, pools_at, pool_len }, pools.collect::<io::Result<_>>()?)))
     }
 
     pub fn doorbell(&self) -> Doorbell<Words> {
@@ -77,6 +97,7 @@ impl Home {
         self.region.part(RINGS + lane.index() * len, len).into_words()
     }
 
+    /// Only the own home has its pools mapped with it.
     pub fn pool(&self, lane: Lane) -> Region {
         self.region.part(self.pools_at + lane.index() * self.pool_len, self.pool_len)
     }
@@ -87,6 +108,22 @@ impl Home {
 
     pub fn directory(&self) -> Directory {
         Directory(self.region.part(DIRECTORY, Directory::SIZE).into_words())
+    }
+
+    /// Those who wait for a change of the words at this address of the owner's, or of some others.
+    pub fn waiters(&self, address: u64) -> Waiters<Words> {
+        let hash =
+            address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - WAITER_LINES.ilog2());
+        Waiters(line(&self.region, WAITERS + hash as usize * LINE))
+    }
+
+    /// The core on which its owner last polled in vain, if it ever has.
+    pub fn core(&self) -> Option<usize> {
+        (line(&self.region, CORE).load(0, Relaxed) as usize).checked_sub(1)
+    }
+
+    pub fn set_core(&self, core: usize) {
+        line(&self.region, CORE).store(0, core as u64 + 1, Relaxed);
     }
 
     pub fn mark_closed(&self) {

@@ -16,8 +16,9 @@ use crate::os::fork::PrivateFd;
 use crate::os::region::{Region, Words};
 use crate::sync::Memory;
 use crate::sync::claims::Claims;
-use crate::sync::doorbell::{Stall, Watch, Watcher};
+use crate::sync::doorbell::{Watch, Watcher};
 use crate::sync::ring::{self, Consumer, Producer};
+use crate::sync::waiters::{Seat, Waiters};
 use crate::sync::write_only::WriteOnly;
 
 /// How many inboxes share a segment.
@@ -117,6 +118,9 @@ pub struct Inbox {
 }
 
 impl Inbox {
+    /// The seat of a stream's writer in [`Self::stall`].
+    pub const WRITER: Seat = Seat::of(0);
+
     /// The first of a new segment.
     pub fn create(shape: Shape) -> io::Result<(Self, Arc<PrivateFd>)> {
         let len = shape.len().ok_or(io::ErrorKind::InvalidInput)?;
@@ -181,9 +185,9 @@ impl Inbox {
         self.flag(Flag::Backpressure(lane))
     }
 
-    /// Whether the peer waits for a credit.
-    pub fn stall(&self, lane: Lane) -> Stall<Words> {
-        Stall(self.flag(Flag::Stall(lane)))
+    /// Where the peer asks to be woken by the next credit. Only [`Self::WRITER`] sits there, so one word will do.
+    pub fn stall(&self, lane: Lane) -> Waiters<Words> {
+        Waiters(self.flag(Flag::Stall(lane)))
     }
 
     pub fn claims(&self) -> Claims<Words> {

@@ -186,6 +186,13 @@ impl<'a> Sink<'a> {
         Source { start: self.start, len: self.len, life: PhantomData }
     }
 
+    /// Its bytes both to write and to read, for a kernel that works in place.
+    #[inline(always)]
+    pub fn with_source(&mut self) -> (Sink<'_>, Source<'_>) {
+        let (start, len) = (self.start, self.len);
+        (Sink { start, len, life: PhantomData }, Source { start, len, life: PhantomData })
+    }
+
     /// Copies `source`, which must fit, to the front and moves past it.
     #[inline(always)]
     pub fn put(&mut self, source: Source<'_>) {
@@ -273,7 +280,10 @@ unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
             let words = [from, from.add(last)].map(|at| at.cast::<T>().read_unaligned());
             let [head, tail] = words;
             to.cast::<T>().write_unaligned(head);
-            to.add(last).cast::<T>().write_unaligned(tail);
+            // A second store of one word could undo what another rank has stored there since the first.
+            if last > 0 {
+                to.add(last).cast::<T>().write_unaligned(tail);
+            }
         }
     }
     type Raw<const N: usize> = MaybeUninit<[u8; N]>;

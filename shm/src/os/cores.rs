@@ -46,3 +46,11 @@ fn quota(own: &CpuSet) -> Option<usize> {
         .map(NonZero::get)
         .filter(|usable| cores.is_ok_and(|cores| *usable < cores.count() as usize))
 }
+
+/// A number that changes with each tick of the kernel's clock, which is every 1 to 10 ms. It costs a fifth of a
+/// precise time, and no system call.
+#[inline]
+pub fn clock_tick() -> u64 {
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::MonotonicCoarse);
+    (now.tv_sec as u64) << 32 | now.tv_nsec as u64
+}

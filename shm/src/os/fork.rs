@@ -1,79 +1,30 @@
-//! What a forked child does not share, even if it never calls `exec`: descriptors, since one that held a rank's
-//! sockets open would hide the rank's death from its peers; and memory that the program takes for its own.
+//! Keeping descriptors from a forked child, even if it never calls `exec`. One that held a rank's sockets open would
+//! hide the rank's death from its peers.
 
 use std::ops::Deref;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Once;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-use rustix::mm::{self, MapFlags, ProtFlags};
+use super::snapshot;
 
 const BITS: usize = u64::BITS as usize;
 
 /// A bit for each descriptor, up to the kernel's usual limit. Only pages in use take memory.
 static MARKS: [AtomicU64; (1 << 20) / BITS] = [const { AtomicU64::new(0) }; _];
 
-/// The start, length and descriptor of each mapping that is to be private. One that is being filled has no length.
-static PRIVATE: [[AtomicUsize; 3]; 1024] = [const { [const { AtomicUsize::new(0) }; _] }; _];
-
 fn handle_forks() {
-    /// Only async-signal-safe calls may be made here.
+    /// Only async-signal-safe calls may be made here. The snapshots come first, since they need descriptors.
     extern "C" fn in_child() {
-        remap_private();
+        snapshot::use_in_child();
         replace_marked();
     }
     static HANDLER: Once = Once::new();
-    // SAFETY: the handler's code is never unloaded.
-    HANDLER.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
-}
-
-fn remap_private() {
-    for [start, len, file] in PRIVATE.iter().filter(|[_, len, _]| len.load(SeqCst) != 0) {
-        let (start, len) =
-            (std::ptr::with_exposed_provenance_mut(start.load(SeqCst)), len.swap(0, SeqCst));
-        let flags = MapFlags::PRIVATE | MapFlags::FIXED | MapFlags::NORESERVE;
-        // SAFETY: the promise to `PrivateInChild::new`. If it fails, a crash is better than a write to the parent.
-        unsafe {
-            let file = BorrowedFd::borrow_raw(file.load(SeqCst) as i32);
-            if mm::mmap(start, len, ProtFlags::READ | ProtFlags::WRITE, flags, file, 0).is_err() {
-                let _ = mm::munmap(start, len);
-            }
-        }
-    }
-}
-
-/// Keeps a child's stores to a shared mapping from its parent.
-pub struct PrivateInChild {
-    entry: &'static [AtomicUsize; 3],
-    _held: (PrivateFd, Box<dyn Send + Sync>),
-}
-
-impl PrivateInChild {
-    /// # Safety
-    /// The `len` bytes at `start` must be all of `file`, and stay mapped until `owner` is dropped.
-    pub unsafe fn new(
-        start: *mut u8,
-        len: usize,
-        file: BorrowedFd<'_>,
-        owner: Box<dyn Send + Sync>,
-    ) -> Option<Self> {
-        let file = PrivateFd::from(file.try_clone_to_owned().ok()?);
-        let take = |entry: &&[AtomicUsize; 3]| {
-            entry[0].compare_exchange(0, start.expose_provenance(), SeqCst, SeqCst).is_ok()
-        };
-        let entry = PRIVATE.iter().find(take)?;
-        entry[2].store(file.as_raw_fd() as usize, SeqCst);
-        entry[1].store(len, SeqCst);
-        Some(Self { entry, _held: (file, owner) })
-    }
-}
-
-impl Drop for PrivateInChild {
-    fn drop(&mut self) {
-        self.entry[1].store(0, SeqCst);
-        self.entry[0].store(0, SeqCst);
-    }
+    // SAFETY: the handlers' code is never unloaded.
+    HANDLER.call_once(|| unsafe {
+        libc::pthread_atfork(Some(snapshot::take), Some(snapshot::drop_in_parent), Some(in_child));
+    });
 }
 
 /// The numbers stay taken, by something harmless, in case the child drops their owners.

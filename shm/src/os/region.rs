@@ -17,15 +17,16 @@ use rustix::thread::futex;
 
 use super::bytes::{Sink, Source};
 use super::cache::LINE;
-use super::fork::{PrivateFd, PrivateInChild};
+use super::fork::PrivateFd;
+use super::snapshot::PrivateInChild;
 use crate::sync::Memory;
 
 const WORD: usize = size_of::<u64>();
 /// The usual size of a huge page.
 pub const HUGE_PAGE: usize = 2 << 20;
 
-/// Such a kernel answers a page fault that it has no memory for with SIGBUS, so there a segment gets all its
-/// pages at once. Any other kills some process instead, and pages can wait until they are used.
+/// Such a kernel answers a page fault that it has no memory for with SIGBUS, so there memory gets all its
+/// pages when it is handed out. Any other kills some process instead, and pages can wait until they are used.
 static NEVER_OVERCOMMITS: LazyLock<bool> = LazyLock::new(|| {
     std::fs::read("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| mode.starts_with(b"2"))
 });
@@ -33,6 +34,42 @@ static NEVER_OVERCOMMITS: LazyLock<bool> = LazyLock::new(|| {
 fn system_memory() -> usize {
     let system = rustix::system::sysinfo();
     (system.totalram + system.totalswap) as usize * system.mem_unit as usize
+}
+
+/// The length of a segment, unless its maker could shrink it under us.
+pub(crate) fn sealed_len(file: impl AsFd) -> io::Result<usize> {
+    if !fs::fcntl_get_seals(&file)?.contains(SealFlags::SHRINK) {
+        return Err(io::Error::other("the segment is not sealed"));
+    }
+    Ok(fs::fstat(&file)?.st_size as usize)
+}
+
+/// Maps `len` bytes of `file`. The caller must unmap them.
+pub(super) fn map_shared(
+    user: User,
+    file: impl AsFd,
+    offset: usize,
+    len: usize,
+) -> io::Result<*mut u8> {
+    let access = ProtFlags::READ | ProtFlags::WRITE;
+    // SAFETY: the kernel picks the address, so nothing is replaced, and the advice changes nothing in this process.
+    unsafe {
+        let start = mm::mmap(ptr::null_mut(), len, access, MapFlags::SHARED, file, offset as u64)?;
+        if user == User::Transport {
+            mm::madvise(start, len, Advice::LinuxDontFork)
+                .inspect_err(|_| _ = mm::munmap(start, len))?;
+        }
+        Ok(start.cast())
+    }
+}
+
+/// Gives some bytes of a segment their pages now, where a page fault could fail later.
+pub(crate) fn reserve(file: impl AsFd, range: Range<usize>) -> io::Result<()> {
+    let (offset, len) = (range.start as u64, range.len() as u64);
+    if *NEVER_OVERCOMMITS && len > 0 {
+        retry_on_intr(|| fs::fallocate(&file, FallocateFlags::empty(), offset, len))?;
+    }
+    Ok(())
 }
 
 /// Pages that this file mapped.
@@ -86,9 +123,12 @@ unsafe impl Sync for Region {}
 impl Region {
     /// Makes a segment of zeros, and the descriptor by which a peer can map it.
     pub(crate) fn create(len: usize) -> io::Result<(Self, PrivateFd)> {
-        Self::create_for(User::Transport, len)
+        let (region, file) = Self::create_for(User::Transport, len)?;
+        reserve(&file, 0..len)?;
+        Ok((region, file))
     }
 
+    /// The same for any user. The caller must [`reserve`] what it hands out.
     pub(crate) fn create_for(user: User, len: usize) -> io::Result<(Self, PrivateFd)> {
         // Growing a file past the limit would raise SIGXFSZ.
         if getrlimit(Resource::Fsize).current.is_some_and(|most| len as u64 > most) {
@@ -100,9 +140,6 @@ impl Region {
         }
         let file = fs::memfd_create("rsamsh", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
         fs::ftruncate(&file, len as u64)?;
-        if *NEVER_OVERCOMMITS {
-            retry_on_intr(|| fs::fallocate(&file, FallocateFlags::empty(), 0, len as u64))?;
-        }
         fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
         Ok((Self::map_for(user, &file)?, file.into()))
     }
@@ -113,22 +150,13 @@ impl Region {
     }
 
     pub(crate) fn map_for(user: User, file: impl AsFd) -> io::Result<Self> {
-        if !fs::fcntl_get_seals(&file)?.contains(SealFlags::SHRINK) {
-            return Err(io::Error::other("the segment is not sealed"));
-        }
-        let len = fs::fstat(&file)?.st_size as usize;
-        let access = ProtFlags::READ | ProtFlags::WRITE;
-        // SAFETY: the kernel picks the address, so nothing is replaced.
-        let start = unsafe { mm::mmap(ptr::null_mut(), len, access, MapFlags::SHARED, file, 0)? };
-        // SAFETY: the pages stay until the `Mapping` is dropped.
-        unsafe {
-            Self::from_raw(
-                start.cast(),
-                len,
-                user,
-                Box::new(Mapping { start: start.cast(), len, user }),
-            )
-        }
+        Self::map_front(user, &file, sealed_len(&file)?)
+    }
+
+    /// Maps the first `len` bytes of a segment, whose [`sealed_len`] must be no less.
+    pub(crate) fn map_front(user: User, file: impl AsFd, len: usize) -> io::Result<Self> {
+        let start = map_shared(user, file, 0, len)?;
+        Ok(Self { start, len, _owner: Some(Arc::new(Box::new(Mapping { start, len, user }))) })
     }
 
     /// # Safety
@@ -136,13 +164,10 @@ impl Region {
     pub(super) unsafe fn from_raw(
         start: *mut u8,
         len: usize,
-        user: User,
         owner: Box<dyn Send + Sync>,
     ) -> io::Result<Self> {
-        if user == User::Transport {
-            // SAFETY: the advice covers the pages, and changes nothing in this process.
-            unsafe { mm::madvise(start.cast(), len, Advice::LinuxDontFork)? };
-        }
+        // SAFETY: the advice covers the pages, and changes nothing in this process.
+        unsafe { mm::madvise(start.cast(), len, Advice::LinuxDontFork)? };
         Ok(Self { start, len, _owner: Some(Arc::new(owner)) })
     }
 
@@ -181,8 +206,8 @@ impl Region {
     }
 
     /// Gives the memory of the whole pages in `range` back, in every process. Returns those, which are now zeros.
+    /// They must be [reserved](reserve) again before they are used.
     pub(crate) fn release(&self, range: Range<usize>) -> Range<usize> {
-        let range = if *NEVER_OVERCOMMITS { range.start..range.start } else { range };
         self.advise(range, libc::MADV_REMOVE)
     }
 
@@ -197,7 +222,11 @@ impl Region {
     /// Fills it with zeros, and touches no more pages than that takes.
     pub fn clear(&self) {
         const WRITTEN_MAX: usize = 64 << 10;
-        let released = if self.len > WRITTEN_MAX { self.release(0..self.len) } else { 0..0 };
+        let released = if self.len > WRITTEN_MAX && !*NEVER_OVERCOMMITS {
+            self.release(0..self.len)
+        } else {
+            0..0
+        };
         for rest in [0..released.start, released.end..self.len] {
             // SAFETY: the bytes are inside.
             unsafe { self.start.add(rest.start).write_bytes(0, rest.len()) };
@@ -304,7 +333,7 @@ impl Memory for Words {
 
     #[inline]
     fn compare_exchange(&self, at: usize, old: u64, new: u64) -> Result<u64, u64> {
-        self.word(at).compare_exchange(old, new, Ordering::Relaxed, Ordering::Relaxed)
+        self.word(at).compare_exchange(old, new, Ordering::AcqRel, Ordering::Acquire)
     }
 
     #[inline]

@@ -43,23 +43,23 @@ impl<M: Memory> Doorbell<M> {
         if self.is_notified(lane) { self.0.swap(word(lane), 0, Acquire) } else { 0 }
     }
 
-    /// Sleeps until any bit is set or `timeout` has passed. May return early.
-    pub fn sleep(&self, timeout: Duration) {
+    /// Sleeps until any bit is set or `timeout` has passed, and returns whether it was a bit. May return early.
+    pub fn sleep(&self, timeout: Duration) -> bool {
         self.0.swap(ASLEEP, 1, Relaxed);
         self.0.fence();
-        if !(0..Lane::MOST).map(Lane::new).any(|lane| self.is_notified(lane)) {
+        let is_notified = (0..Lane::MOST).map(Lane::new).any(|lane| self.is_notified(lane));
+        if !is_notified {
             self.0.wait(ASLEEP, timeout);
         }
-        self.0.swap(ASLEEP, 0, Relaxed);
+        self.0.swap(ASLEEP, 0, Relaxed) == 0 || is_notified
     }
 }
 
 /// A word in the writer's memory that is set while the reader polls its ring.
 ///
-/// The writer reads it without a real fence, which would stall every send until its record had
-/// reached the cache. So a record may be on its way, unannounced, just as the watch ends. The reader
-/// makes up for that: it goes on polling for far longer than a store takes to drain, and it keeps
-/// visiting rings that it no longer watches, so that even a later record is only delayed.
+/// The writer reads it without a real fence, as the waker of [`Waiters`](super::waiters::Waiters) does. So a record
+/// may be on its way, unannounced, just as the watch ends. The reader makes up for that as a waiter does, and it also
+/// keeps visiting rings that it no longer watches.
 pub struct Watch<M>(pub M);
 
 impl<M: Memory> Watch<M> {
@@ -82,25 +82,5 @@ impl<M: Memory> Watcher<M> {
     pub fn end(&self) {
         self.0.publish(0, 0);
         self.0.fence();
-    }
-}
-
-/// A word in the reader's memory by which a writer that is out of room asks to be woken by the next credit. The
-/// reader looks at it without a real fence, so as with a [`Watch`], the writer must poll on for a while after asking.
-pub struct Stall<M>(pub M);
-
-impl<M: Memory> Stall<M> {
-    /// Returns whether an earlier request still stands.
-    pub fn announce(&self) -> bool {
-        let stands = self.0.swap(0, 1, Relaxed) != 0;
-        self.0.fence();
-        stands
-    }
-
-    /// Whether the reader, which has just given a credit, must wake the writer.
-    #[inline(always)]
-    pub fn take(&self) -> bool {
-        self.0.light_fence();
-        self.0.load(0, Relaxed) != 0 && self.0.swap(0, 0, Relaxed) != 0
     }
 }

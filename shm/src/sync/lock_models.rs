@@ -1,39 +1,53 @@
-//! Loom runs the locks and the event count, with waiters that sleep until they are woken.
+//! Loom runs the locks and the waiters' bits, with waiters that sleep until they are woken.
 
 use std::cell::Cell;
 use std::rc::Rc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
-
-use loom::thread;
 
 use super::Memory;
 use super::doorbell::{self, Doorbell};
-use super::event_count::EventCount;
-use super::locks::{LockMode, SpinLock, TicketLock};
-use super::models::{LANE, Model, Plain, explore};
+use super::model::{Model, Plain, both, explore};
+use super::models::LANE;
+use super::rw_lock::{Holder, LockMode, RwLock};
+use super::spin_lock::SpinLock;
+use super::waiters::{Seat, Waiters};
 
-fn bells<const N: usize>() -> [Doorbell<Model>; N] {
-    [(); N].map(|()| Doorbell(Model::new(doorbell::SIZE)))
+/// Two ranks that wait for the same words. The second has its seat beyond the first word.
+#[derive(Clone)]
+struct Pair {
+    waiters: Waiters<Model>,
+    bells: [Doorbell<Model>; 2],
 }
 
-fn wait(count: &EventCount<'_, Model>, bell: &Doorbell<Model>, is_done: impl Fn() -> bool) {
-    if !is_done() {
-        count.enlisted(|| {
-            while !is_done() {
-                bell.sleep(Duration::MAX);
-                bell.take(LANE);
-            }
-        });
+impl Pair {
+    const SEATS: [Seat; 2] = [Seat::of(0), Seat::of(60)];
+
+    fn new() -> Self {
+        let bells = [(); 2].map(|()| Doorbell(Model::new(doorbell::SIZE)));
+        Self { waiters: Waiters(Model::new(16)), bells }
     }
-}
 
-/// Runs `rank` for 0 and 1 at once.
-fn both(rank: impl Fn(usize) + Clone + 'static) {
-    let other = rank.clone();
-    let other = thread::spawn(move || other(1));
-    rank(0);
-    other.join().unwrap();
+    fn wait<T>(&self, rank: usize, mut ready: impl FnMut() -> Option<T>) -> T {
+        loop {
+            if let Some(value) = ready() {
+                return value;
+            }
+            if self.waiters.enlist(Self::SEATS[rank]) {
+                self.bells[rank].sleep(Duration::MAX);
+                self.bells[rank].take(LANE);
+            }
+        }
+    }
+
+    fn wake(&self) {
+        if self.waiters.has_any() {
+            let seats = self.waiters.take();
+            for rank in (0..2).filter(|rank| seats.contains(Self::SEATS[*rank])) {
+                self.bells[rank].notify(LANE, 1);
+            }
+        }
+    }
 }
 
 /// The tries are few, since loom may let a loser read its own failed swap for ever.
@@ -56,39 +70,54 @@ fn a_spin_lock_orders_its_holders() {
 }
 
 #[test]
-fn a_ticket_lock_excludes_rightly_and_wakes_its_waiters_even_as_its_counts_carry() {
+fn a_writer_excludes_all_others_and_no_waiter_for_the_lock_is_missed() {
     use LockMode::*;
     for modes in [[Exclusive, Exclusive], [Exclusive, Shared], [Shared, Exclusive]] {
         explore(move || {
-            let (memory, cell, bells) = (Model::new(16), Plain::new(1), bells::<2>());
-            memory.store(0, (1 << 48) - 1, Relaxed);
-            assert!(!TicketLock(&memory, 0).releases().advance((1 << 48) - 1));
+            let (memory, cell, pair) = (Model::new(24), Plain::new(1), Pair::new());
             both(move |rank| {
-                let lock = TicketLock(&memory, 0);
-                for mode in &[modes[rank], Shared][..2 - rank] {
-                    let ticket = lock.request(*mode);
-                    wait(&lock.releases(), &bells[rank], || lock.admits(ticket));
-                    let seen = cell.get(0);
-                    (*mode == Exclusive).then(|| cell.set(0, seen + 1));
-                    lock.release(*mode).then(|| bells[1 - rank].notify(LANE, 1));
-                }
+                let lock = RwLock(&memory, 0);
+                let holder = lock.request(modes[rank]).unwrap_or_else(|mut request| {
+                    pair.wait(rank, || lock.retry(&mut request, |_| false))
+                });
+                let seen = cell.get(0);
+                (holder == Holder::Writer).then(|| cell.set(0, seen + 1));
+                lock.release(holder);
+                pair.wake();
             });
         });
     }
 }
 
 #[test]
-fn readers_share_a_ticket_lock_but_do_not_pass_a_writer() {
+fn readers_pass_a_waiting_writer_only_as_guests_or_with_growing_patience() {
     explore(|| {
-        let memory = Model::new(16);
-        let lock = TicketLock(&memory, 0);
-        let modes = [LockMode::Shared, LockMode::Shared, LockMode::Exclusive, LockMode::Shared];
-        let tickets = modes.map(|mode| lock.request(mode));
-        assert_eq!(tickets.map(|ticket| lock.admits(ticket)), [true, true, false, false]);
-        for (released, next) in [(0, [false, false]), (1, [true, false]), (2, [false, true])] {
-            assert!(!lock.release(modes[released]));
-            assert_eq!([2, 3].map(|at| lock.admits(tickets[at])), next);
+        let memory = Model::new(24);
+        let lock = RwLock(&memory, 0);
+        let read = || lock.request(LockMode::Shared);
+        let mut regular = read().unwrap();
+        let mut writer = lock.request(LockMode::Exclusive).unwrap_err();
+        for periods in 1..=3 {
+            assert_eq!(lock.retry(&mut writer, |_| true), None);
+            assert_eq!(read().unwrap(), Holder::Guest);
+            lock.release(regular);
+            let mut patient = read().unwrap_err();
+            assert_eq!(lock.retry(&mut patient, |asked| asked < periods), None);
+            regular = lock.retry(&mut patient, |asked| asked == periods).unwrap();
+            lock.release(Holder::Guest);
         }
+        lock.release(regular);
+        let mut late = read().unwrap_err();
+        assert_eq!(lock.retry(&mut late, |_| true), None);
+        assert_eq!(lock.retry(&mut writer, |_| false), Some(Holder::Writer));
+
+        // The reader that waited comes before the next writer.
+        let mut next = lock.request(LockMode::Exclusive).unwrap_err();
+        assert_eq!(lock.retry(&mut next, |_| true), None);
+        lock.release(Holder::Writer);
+        assert_eq!(lock.retry(&mut next, |_| true), None);
+        lock.release(lock.retry(&mut late, |_| false).unwrap());
+        assert_eq!(lock.retry(&mut next, |_| false), Some(Holder::Writer));
     });
 }
 
@@ -96,33 +125,26 @@ fn readers_share_a_ticket_lock_but_do_not_pass_a_writer() {
 #[test]
 fn an_epoch_ends_only_after_its_writes_and_no_sleeper_is_missed() {
     explore(|| {
-        let (memory, cells, bells) = (Model::new(16), Plain::new(4), bells::<2>());
+        let (counts, cells, pair) = (Model::new(16), Plain::new(2), Pair::new());
         both(move |rank| {
-            let [own, other] = [rank, 1 - rank].map(|owner| EventCount(&memory, 8 * owner));
-            for epoch in 0..2 {
-                cells.set(2 * epoch + rank, 7);
-                other.advance(1).then(|| bells[1 - rank].notify(LANE, 1));
-                wait(&own, &bells[rank], || own.get() > epoch as u64);
-                assert_eq!(cells.get(2 * epoch + 1 - rank), 7);
-            }
+            cells.set(rank, 7);
+            counts.fetch_add(8 * (1 - rank), 1, Release);
+            pair.wake();
+            pair.wait(rank, || (counts.load(8 * rank, Acquire) == 1).then_some(()));
+            assert_eq!(cells.get(1 - rank), 7);
         });
     });
 }
 
 #[test]
-fn a_waiter_may_reuse_a_count_as_soon_as_it_has_seen_it() {
+fn each_of_500_ranks_has_a_seat_of_its_own() {
     explore(|| {
-        let (memory, [bell]) = (Model::new(8), bells());
-        let word = memory.clone();
-        both(move |rank| {
-            let count = EventCount(&memory, 0);
-            if rank == 1 {
-                count.advance(1).then(|| bell.notify(LANE, 1));
-            } else {
-                wait(&count, &bell, || count.get() == 1);
-                memory.store(0, 12345, Relaxed);
-            }
-        });
-        assert_eq!(word.load(0, Relaxed), 12345);
+        let waiters = Waiters(Model::new(64));
+        for rank in [0, 56, 57, 121, 499] {
+            assert_eq!([(); 2].map(|()| waiters.enlist(Seat::of(rank))), [false, true]);
+            let seats = waiters.take();
+            assert!((0..500).all(|other| seats.contains(Seat::of(other)) == (other == rank)));
+            assert!(!waiters.has_any());
+        }
     });
 }

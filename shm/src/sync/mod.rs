@@ -3,16 +3,20 @@
 
 pub mod claims;
 pub mod doorbell;
-pub mod event_count;
-pub mod locks;
+
 pub mod offers;
 pub mod ring;
+pub mod rw_lock;
+pub mod spin_lock;
+pub mod waiters;
 pub mod write_only;
 
 #[cfg(test)]
 mod bus_model;
 #[cfg(test)]
 mod lock_models;
+#[cfg(any(test, feature = "model"))]
+pub mod model;
 #[cfg(test)]
 mod models;
 
@@ -26,7 +30,7 @@ pub trait Memory {
     fn swap(&self, at: usize, value: u64, order: Ordering) -> u64;
     fn fetch_add(&self, at: usize, value: u64, order: Ordering) -> u64;
     fn fetch_or(&self, at: usize, bits: u64, order: Ordering);
-    /// Replaces `old` by `new`, or returns what was there instead. Orders nothing.
+    /// Replaces `old` by `new`, or returns what was there instead. It acquires, and if it succeeds it releases.
     fn compare_exchange(&self, at: usize, old: u64, new: u64) -> Result<u64, u64>;
     /// Orders earlier stores before later loads.
     fn fence(&self);

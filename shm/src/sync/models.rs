@@ -1,117 +1,18 @@
 //! Loom runs the ring, the doorbell and the claim counter in every interleaving of small scenarios.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering::{self, Relaxed, SeqCst};
 use std::time::Duration;
 
-use loom::cell::UnsafeCell;
-use loom::sync::atomic::{AtomicU64, fence};
-use loom::sync::{Condvar, Mutex};
 use loom::thread;
 
-use super::Memory;
 use super::claims::{Claims, Share};
-use super::doorbell::{self, Doorbell, Stall, Watch, Watcher};
+use super::doorbell::{self, Doorbell, Watch, Watcher};
+use super::model::{Model, Plain, explore, spin};
 use super::ring::{Consumer, Producer, SLOT};
+use super::waiters::{Seat, Waiters};
 use super::write_only::WriteOnly;
 use crate::id::Lane;
 
 pub const LANE: Lane = Lane::new(1);
-
-/// Memory under loom's control. Its futex never times out, so a lost wake-up is a deadlock.
-#[derive(Clone)]
-pub struct Model {
-    words: Arc<Vec<AtomicU64>>,
-    futex: Arc<(Mutex<()>, Condvar)>,
-    /// Stands for the time that a reader lets pass before it relies on a watch having ended.
-    stores_drain: bool,
-}
-
-impl Model {
-    pub fn new(bytes: usize) -> Self {
-        let words = Arc::new((0..bytes / 8).map(|_| AtomicU64::new(0)).collect());
-        Self { words, futex: Arc::default(), stores_drain: true }
-    }
-}
-
-impl Memory for Model {
-    fn load(&self, at: usize, order: Ordering) -> u64 {
-        self.words[at / 8].load(order)
-    }
-
-    fn store(&self, at: usize, value: u64, order: Ordering) {
-        self.words[at / 8].store(value, order);
-    }
-
-    fn swap(&self, at: usize, value: u64, order: Ordering) -> u64 {
-        self.words[at / 8].swap(value, order)
-    }
-
-    fn fetch_add(&self, at: usize, value: u64, order: Ordering) -> u64 {
-        self.words[at / 8].fetch_add(value, order)
-    }
-
-    fn fetch_or(&self, at: usize, bits: u64, order: Ordering) {
-        self.words[at / 8].fetch_or(bits, order);
-    }
-
-    fn compare_exchange(&self, at: usize, old: u64, new: u64) -> Result<u64, u64> {
-        self.words[at / 8].compare_exchange(old, new, Relaxed, Relaxed)
-    }
-
-    fn fence(&self) {
-        fence(SeqCst);
-    }
-
-    fn light_fence(&self) {
-        if self.stores_drain {
-            fence(SeqCst);
-        }
-    }
-
-    fn drain_stores(&self) {
-        unreachable!("this memory is coherent");
-    }
-
-    fn wait(&self, at: usize, _: Duration) {
-        let guard = self.futex.0.lock().unwrap();
-        if self.load(at, Relaxed) == 1 {
-            drop(self.futex.1.wait(guard));
-        }
-    }
-
-    fn wake(&self, _: usize) {
-        let _guard = self.futex.0.lock().unwrap();
-        self.futex.1.notify_all();
-    }
-}
-
-/// Plain memory, on which loom reports any access that is not ordered after the last write.
-#[derive(Clone)]
-pub struct Plain(Arc<Vec<UnsafeCell<u64>>>);
-
-#[allow(unsafe_code, clippy::arc_with_non_send_sync)]
-impl Plain {
-    pub fn new(cells: usize) -> Self {
-        Self(Arc::new((0..cells).map(|_| UnsafeCell::new(0)).collect()))
-    }
-
-    pub fn set(&self, at: usize, value: u64) {
-        // SAFETY: loom runs one thread at a time, and panics first if the access races.
-        self.0[at].with_mut(|cell| unsafe { *cell = value });
-    }
-
-    pub fn get(&self, at: usize) -> u64 {
-        // SAFETY: as above.
-        self.0[at].with(|cell| unsafe { *cell })
-    }
-}
-
-pub fn explore(scenario: impl Fn() + Send + Sync + 'static) {
-    let mut builder = loom::model::Builder::new();
-    builder.preemption_bound = Some(3);
-    builder.check(scenario);
-}
 
 fn ring(slots: usize) -> (Producer<Model>, Consumer<Model>) {
     let (memory, credit) = (Model::new(slots * SLOT), Model::new(8));
@@ -119,15 +20,6 @@ fn ring(slots: usize) -> (Producer<Model>, Consumer<Model>) {
         Producer::new(WriteOnly::new(memory.clone(), false), slots, credit.clone()),
         Consumer::new([memory.clone(), memory], slots, WriteOnly::new(credit, false)),
     )
-}
-
-pub fn spin<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
-    loop {
-        match attempt() {
-            Some(value) => return value,
-            None => thread::yield_now(),
-        }
-    }
 }
 
 #[test]
@@ -267,16 +159,16 @@ fn a_writer_that_sleeps_for_lack_of_room_is_woken_by_the_credit() {
     explore(|| {
         let ((mut producer, consumer), word) = (ring(1), Model::new(8));
         let doorbell = Doorbell(Model::new(doorbell::SIZE));
-        let (stall, bell) = (Stall(word.clone()), doorbell.clone());
+        let (stall, bell) = (Waiters(word.clone()), doorbell.clone());
         producer.commit(0);
         let reader = thread::spawn(move || {
             consumer.consume();
-            if stall.take() {
+            if stall.has_any() && stall.take().contains(Seat::of(0)) {
                 bell.notify(LANE, 1);
             }
         });
         while producer.reserve().is_none() {
-            if Stall(word.clone()).announce() {
+            if Waiters(word.clone()).enlist(Seat::of(0)) {
                 doorbell.sleep(Duration::MAX);
             }
         }
@@ -314,7 +206,7 @@ fn end_a_watch_during_a_send(stores_drain: bool) {
         let writer = thread::spawn(move || {
             producer.reserve().unwrap();
             producer.commit(0);
-            if Watch(Model { stores_drain, ..word }).must_notify() {
+            if Watch(if stores_drain { word } else { word.without_membarrier() }).must_notify() {
                 bell.notify(LANE, 1);
             }
         });

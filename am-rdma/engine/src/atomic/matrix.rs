@@ -85,9 +85,10 @@ fn load(bytes: Source<'_>, len: usize) -> Block {
     block
 }
 
-/// Updates the first `len` bytes, which the compiler must know.
+/// Updates the first `len` bytes, which the compiler must know. If it `IS_CONDITIONAL` and changes nothing, it stores
+/// nothing, since that would undo a put that has come in between.
 #[inline(always)]
-fn update<T: Sealed>(
+fn update<T: Sealed, const IS_CONDITIONAL: bool>(
     mut cells: Sink<'_>,
     (input, old): ([Source<'_>; 2], Old),
     len: usize,
@@ -97,13 +98,16 @@ fn update<T: Sealed>(
     let old = pick(old == Old::InCells, cells.as_source(), input[1]);
     let (mut values, given) = (load(old, len), [load(input[0], len), load(input[1], len)]);
     let elements = |at: usize| <[T]>::ref_from_bytes(&given[at].as_bytes()[..len]).expect(FITS);
+    let before = values;
     let bytes = &mut values.as_mut_bytes()[..len];
     for ((cell, operand), compare) in
         <[T]>::mut_from_bytes(bytes).expect(FITS).iter_mut().zip(elements(0)).zip(elements(1))
     {
         *cell = new(*cell, *operand, *compare);
     }
-    cells.put((&*bytes).into());
+    if !IS_CONDITIONAL || *bytes != before.as_bytes()[..len] {
+        cells.put((&*bytes).into());
+    }
 }
 
 /// Updates the element at the start of its arguments.
@@ -154,7 +158,7 @@ fn by_vectors<T: Sealed>(
                     && compares.len() == cells.len()
                 {
                     let input = [operands.skip(STEP), compares.skip(STEP)];
-                    update(cells.skip(STEP), (input, old), STEP, new);
+                    update::<T, false>(cells.skip(STEP), (input, old), STEP, new);
                 }
             }
         },
@@ -164,13 +168,17 @@ fn by_vectors<T: Sealed>(
 /// The kernel that gives each element the value of a closure over `old`, `operand` and `compare`. Vectors take
 /// long to compile, so only those that programs run over whole arrays have them.
 macro_rules! kernel {
-    ($new:expr) => {
-        kernel!(false, $new)
+    (conditional $new:expr) => {
+        kernel!(false, true, $new)
     };
     ($has_vectors:expr, $new:expr) => {
+        kernel!($has_vectors, false, $new)
+    };
+    ($has_vectors:expr, $is_conditional:literal, $new:expr) => {
         Some(|mut cells, run, input, old| {
-            let one: One =
-                |cells, input, old| update::<T>(cells, (*input, old), size_of::<T>(), $new);
+            let one: One = |cells, input, old| {
+                update::<T, $is_conditional>(cells, (*input, old), size_of::<T>(), $new)
+            };
             if run.count == 1 && run.size == size_of::<T>() {
                 return one(cells.slice(run.start..cells.len()), input, old);
             }
@@ -213,8 +221,12 @@ pub const fn number<T: Number>(op: Op) -> Option<Kernel> {
         }
         Op::Read => Some(|_, _, _, _| {}),
         Op::Write => kernel!(true, |_, operand, _| operand),
-        Op::SwapIfEq => kernel!(|old, operand, compare| pick(compare == old, operand, old)),
-        Op::SwapIfNe => kernel!(|old, operand, compare| pick(compare != old, operand, old)),
+        Op::SwapIfEq => {
+            kernel!(conditional | old, operand, compare | pick(compare == old, operand, old))
+        }
+        Op::SwapIfNe => {
+            kernel!(conditional | old, operand, compare | pick(compare != old, operand, old))
+        }
         _ => None,
     }
 }
@@ -223,10 +235,18 @@ pub const fn real<T: Number + PartialOrd>(op: Op) -> Option<Kernel> {
     match op {
         Op::Min => kernel!(true, |old, operand, _| pick(operand < old, operand, old)),
         Op::Max => kernel!(true, |old, operand, _| pick(operand > old, operand, old)),
-        Op::SwapIfLe => kernel!(|old, operand, compare| pick(compare <= old, operand, old)),
-        Op::SwapIfLt => kernel!(|old, operand, compare| pick(compare < old, operand, old)),
-        Op::SwapIfGe => kernel!(|old, operand, compare| pick(compare >= old, operand, old)),
-        Op::SwapIfGt => kernel!(|old, operand, compare| pick(compare > old, operand, old)),
+        Op::SwapIfLe => {
+            kernel!(conditional | old, operand, compare | pick(compare <= old, operand, old))
+        }
+        Op::SwapIfLt => {
+            kernel!(conditional | old, operand, compare | pick(compare < old, operand, old))
+        }
+        Op::SwapIfGe => {
+            kernel!(conditional | old, operand, compare | pick(compare >= old, operand, old))
+        }
+        Op::SwapIfGt => {
+            kernel!(conditional | old, operand, compare | pick(compare > old, operand, old))
+        }
         _ => number::<T>(op),
     }
 }
@@ -261,7 +281,7 @@ pub const fn integer<T: Integer>(op: Op) -> Option<Kernel> {
         Op::BitAnd => kernel!(true, |old, operand, _| old & operand),
         Op::BitOr => kernel!(true, |old, operand, _| old | operand),
         Op::BitXor => kernel!(true, |old, operand, _| old ^ operand),
-        Op::MaskedSwap => kernel!(|old, operand, mask| operand & mask | old & !mask),
+        Op::MaskedSwap => kernel!(conditional | old, operand, mask | operand & mask | old & !mask),
         _ => real::<T>(op),
     }
 }

@@ -45,6 +45,7 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
             active,
             completed,
             patience: settings.patience,
+            is_copying: false,
         };
         Self { inlet: replies, state, most_under_way: settings.max_operations }
     }
@@ -130,6 +131,7 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
             #[inline(always)]
             |message| state.read_reply(message).map_err(|Malformed| "a malformed one-sided reply"),
         );
+        state.is_copying = false;
         if state.operations.len() > 0 {
             events += state.attend_to_peers();
             state.encoder.outlet.flush();
@@ -138,6 +140,12 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
             }
         }
         events
+    }
+
+    /// Whether more calls of [`Self::progress`] will move a transfer on within `patience`, whatever its target does.
+    #[inline]
+    pub fn is_copying(&self) -> bool {
+        self.state.is_copying
     }
 
     /// An operation that awaits its sending, and whose input is not needed any more. One that has

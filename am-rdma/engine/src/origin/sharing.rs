@@ -69,6 +69,7 @@ impl<O: Outlet, T: Task> State<O, T> {
             };
             if method == Method::Stream && !peer.patience.is_spent {
                 peer.patience.runs_out(limit);
+                self.is_copying = true;
                 return 0;
             }
             let Some(range) = copier.claim(share, chunk) else {
@@ -85,6 +86,7 @@ impl<O: Outlet, T: Task> State<O, T> {
                 bytes += copier.claim(&mut share, usize::MAX).map_or(0, |rest| rest.len());
             }
             self.settle(ticket, bytes, copied);
+            self.is_copying = true;
             return 1;
         }
         if peer.patience.runs_out(limit) {

@@ -52,6 +52,8 @@ pub struct State<O, T: Task> {
     pub completed: VecDeque<(T::Done, Result<(), Fault>)>,
     /// How long a target may be silent.
     pub patience: Duration,
+    /// The last progress has copied part of a transfer, or was about to.
+    pub is_copying: bool,
 }
 
 impl<O, T: Task> State<O, T> {

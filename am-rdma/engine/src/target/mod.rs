@@ -2,6 +2,7 @@
 
 mod dma;
 mod jobs;
+mod locking;
 mod parts;
 mod server;
 
@@ -31,7 +32,7 @@ pub struct Target<O, I, H> {
 impl<O: Outlet, I: Inlet, H: Host> Target<O, I, H> {
     /// A target that reads `requests`, applies them to `host`, and answers through `replies`.
     pub fn new(settings: &Settings, requests: I, replies: O, host: H) -> Self {
-        let (jobs, backlogged, flushing, loans, output, runs) = Default::default();
+        let (jobs, backlogged, flushing, loans, output, runs, postponed) = Default::default();
         let chunks = Chunks::new(settings);
         Self {
             inlet: requests,
@@ -45,6 +46,7 @@ impl<O: Outlet, I: Inlet, H: Host> Target<O, I, H> {
                 loans,
                 output,
                 runs,
+                postponed,
             },
         }
     }
@@ -81,7 +83,10 @@ impl<O: Outlet, I: Inlet, H: Host> Target<O, I, H> {
     #[inline(always)]
     pub fn work_off(&mut self, is_free: bool) -> usize {
         let server = &mut self.server;
-        let events = if server.backlogged.is_empty() { 0 } else { server.work(is_free) };
+        let mut events = if server.backlogged.is_empty() { 0 } else { server.work(is_free) };
+        if !server.postponed.is_empty() {
+            events += server.serve_postponed();
+        }
         server.flushing = server.outlet.flush();
         events
     }
@@ -89,7 +94,9 @@ impl<O: Outlet, I: Inlet, H: Host> Target<O, I, H> {
     /// Whether no origin waits for anything.
     #[inline]
     pub fn is_idle(&self) -> bool {
-        self.server.backlogged.is_empty() && !self.server.flushing
+        self.server.backlogged.is_empty()
+            && self.server.postponed.is_empty()
+            && !self.server.flushing
     }
 
     /// Where the replies go.
@@ -114,13 +121,15 @@ impl<O: Outlet, I: Inlet, H: Host> Target<O, I, H> {
         *entry(&mut self.server.jobs, peer) = VecDeque::new();
         self.server.backlogged.retain(|other| *other != peer);
         self.server.loans.retain(|(to, ..)| *to != peer);
+        self.server.postponed.retain(|request| request.from != peer);
         self.server.outlet.forget(peer);
     }
 }
 
 impl<O: Outlet, H: Host> Server<O, H> {
     #[inline(always)]
-    fn serve(&mut self, Message { from, tag, mut bytes }: Message<'_>) -> Result<(), Malformed> {
+    fn serve(&mut self, message: Message<'_>) -> Result<(), Malformed> {
+        let Message { from, tag, mut bytes } = message;
         match tag {
             request::PUT => {
                 let place: Place = bytes.take().ok_or(Malformed)?;
@@ -160,7 +169,11 @@ impl<O: Outlet, H: Host> Server<O, H> {
                 let action = Action::from_code(action).ok_or(Malformed)?;
                 let word = Word { action, operand, compare };
                 let (whole, rights) = (place.extent(word.size()), action.rights());
+                if !self.lock_or_postpone(whole.start.key, message) {
+                    return Ok(());
+                }
                 let outcome = self.host.write(whole, 0..whole.len, rights, |sink| word.apply(sink));
+                self.host.unlock(whole.start.key);
                 let outcome = outcome.flatten();
                 if outcome.is_ok() {
                     self.host.finished(from, whole, rights, None);
@@ -192,13 +205,16 @@ impl<O: Outlet, H: Host> Server<O, H> {
                 && whole.len.is_multiple_of(action.datatype.size())
         };
         let kind = Kind::Vector(Action::from_code(code).filter(is_sound)?);
-        Some(work_on(
+        self.lock_for_post(whole.start.key);
+        let outcome = work_on(
             &mut self.host,
             (kind, whole),
             (0..whole.len).into(),
             [bytes; 2],
             &mut self.output,
-        ))
+        );
+        self.host.unlock(whole.start.key);
+        Some(outcome)
     }
 
     #[inline(never)]

@@ -29,10 +29,8 @@ fn are_sound(runs: &[Run], whole: Extent, len: usize, size: usize) -> bool {
 }
 
 impl<O: Outlet, H: Host> Server<O, H> {
-    pub(super) fn serve_part(
-        &mut self,
-        Message { from, tag, mut bytes }: Message<'_>,
-    ) -> Result<(), Malformed> {
+    pub(super) fn serve_part(&mut self, message: Message<'_>) -> Result<(), Malformed> {
+        let Message { from, tag, mut bytes } = message;
         let [is_last, has_data, is_strided] =
             [request::LAST, request::WITH_DATA, request::STRIDED].map(|mark| tag & mark != 0);
         let (code, part) = (tag & !request::MARKS, bytes.take::<Part>().ok_or(Malformed)?);
@@ -78,7 +76,12 @@ impl<O: Outlet, H: Host> Server<O, H> {
             Kind::Put if !is_strided => self
                 .host
                 .write(whole, range, Rights::Write, |sink| self.chunks.put(whole.len, sink, bytes)),
-            Kind::Vector(action) => self.work_on_runs(kind, whole, action.split(bytes)),
+            Kind::Vector(_) if !self.lock_or_postpone(whole.start.key, message) => return Ok(()),
+            Kind::Vector(action) => {
+                let outcome = self.work_on_runs(kind, whole, action.split(bytes));
+                self.host.unlock(whole.start.key);
+                outcome
+            }
             _ => self.work_on_runs(kind, whole, [bytes; 2]),
         };
         if is_last && outcome.is_ok() {

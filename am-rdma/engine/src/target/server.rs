@@ -6,6 +6,7 @@ use std::ops::Range;
 use shm::{PeerId, Refusal, Run, Share, Source, Transfer, Window};
 use zerocopy::IntoBytes;
 
+use super::locking::Postponed;
 use crate::channel::Outlet;
 use crate::fault::Fault;
 use crate::per_peer::entry;
@@ -58,6 +59,7 @@ pub struct Server<O, H> {
     /// The peers that have jobs.
     pub backlogged: Vec<PeerId>,
     pub flushing: bool,
+    pub postponed: Vec<Postponed>,
     /// Bytes that origins are copying by DMA.
     pub loans: Vec<(PeerId, Ticket, Window)>,
     /// What an atomic has just fetched, or a handler has just replied.

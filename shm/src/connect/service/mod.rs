@@ -1,6 +1,7 @@
 //! The service thread's loop: its connections, and the handshakes and partings that they lead to.
 
 mod heartbeats;
+mod mapping;
 mod over_scif;
 mod over_unix;
 pub(super) mod silent_callers;
@@ -17,21 +18,24 @@ use rustix::io::Errno;
 use super::greeting::Remote;
 use super::handshake::{Handshake, Wire};
 use super::socket::{self, RETRY};
-use super::{Hook, Local, Mailbox, Order};
+use super::{Hook, Local, Mailbox, MapOrders, Order};
 use crate::address::Interconnect;
 use crate::error::{Context, Error};
 use crate::layout::Outbox;
 use crate::os::credentials::Neighbour;
 use crate::os::fork::PrivateFd;
+use crate::os::membarrier;
 use crate::peers::Peers;
 use crate::scif::{Device, Stream};
 use crate::{Address, Event, PeerId};
 use heartbeats::Heartbeats;
+use mapping::Mapping;
 
 const LISTENER: u64 = 0;
 const SCIF_LISTENER: u64 = 1;
 const NUDGES: u64 = 2;
-const ORDERS: u64 = 3;
+const FETCHES: u64 = 3;
+const ORDERS: u64 = 4;
 
 /// How long a hang-up or a refusal goes unreported. A greeting may yet be read from the pair's other connection,
 /// and the process that failed first should get to say why, and the launcher to name it.
@@ -77,6 +81,7 @@ pub struct Service {
     handshakes: HashMap<PeerId, Handshake>,
     /// When and how to report each peer that hung up without closing in order, or refused a call.
     hung_up: Vec<(Instant, PeerId, Error)>,
+    mappings: Vec<Mapping>,
     nudged: bool,
 }
 
@@ -97,7 +102,7 @@ impl Service {
         poll_for(&epoll, &nudges, NUDGES)?;
         poll_for(&epoll, &orders.alarm, ORDERS)?;
         device.iter().try_for_each(|device| poll_for(&epoll, &device.listener, SCIF_LISTENER))?;
-        let (connections, handshakes, hung_up, nudged) = Default::default();
+        let (connections, handshakes, hung_up, mappings, nudged) = Default::default();
         let last_key = ORDERS;
         Ok(Self {
             heartbeats: Heartbeats::new(local.home.clone()),
@@ -113,11 +118,14 @@ impl Service {
             last_key,
             handshakes,
             hung_up,
+            mappings,
             nudged,
         })
     }
 
     pub fn run(mut self) {
+        // It comes before any handshake, so a peer can count on it.
+        membarrier::accept_fences();
         let outcome = self.serve();
         for connection in self.connections.values().filter(|_| outcome.is_ok()) {
             if let Medium::Scif(_, Some(outbox)) = &connection.medium {
@@ -143,11 +151,13 @@ impl Service {
                     LISTENER => self.accept_unix()?,
                     SCIF_LISTENER => self.accept_scif()?,
                     NUDGES => _ = rustix::io::read(&self.nudges, &mut [0]),
+                    FETCHES => {}
                     ORDERS => {
                         for order in self.orders.take() {
                             match order {
                                 Order::Connect(peer) => _ = self.begin(peer),
                                 Order::Dialled(peer, outcome) => self.take_dialled(peer, outcome),
+                                Order::Map(peer, index) => self.begin_mapping(peer, index),
                                 Order::Stop => return Ok(()),
                             }
                         }
@@ -159,6 +169,7 @@ impl Service {
             self.nudged = self.nudged && self.hook.get().is_some_and(|hook| hook());
             self.drop_silent_callers()?;
             self.advance_handshakes();
+            self.advance_mappings()?;
             let now = Instant::now();
             if self.heartbeats.next().is_some_and(|when| when <= now) {
                 self.heartbeats.beat(now).into_iter().for_each(|peer| self.note_end(peer));
@@ -183,6 +194,7 @@ impl Service {
             .values()
             .map(next_step)
             .chain(self.heartbeats.next())
+            .chain(self.next_mapping_step(now))
             .chain(self.hung_up.iter().map(|(when, ..)| *when));
         times.chain(self.nudged.then_some(now)).min().map(|when| when.duration_since(now))
     }
@@ -216,7 +228,7 @@ impl Service {
         &mut self,
         key: u64,
         (from, wire): (&Address, Wire),
-        map: impl FnOnce(&Local) -> Result<(Outbox, Remote), Error>,
+        map: impl FnOnce(&Local, MapOrders) -> Result<(Outbox, Remote), Error>,
     ) -> Result<(), Error> {
         let connection = self.connections.get_mut(&key).expect("the greeting came over it");
         let (peer, interconnect) =
@@ -228,7 +240,7 @@ impl Service {
         {
             return Err(Error::Protocol("a greeting out of turn"));
         }
-        let (outbox, remote) = map(&self.local)?;
+        let (outbox, remote) = map(&self.local, MapOrders::new(self.peers.orders().clone(), peer))?;
         if let Medium::Scif(_, mapped) = &mut connection.medium {
             *mapped = Some(outbox.clone());
         }

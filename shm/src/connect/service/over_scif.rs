@@ -70,7 +70,7 @@ impl Service {
                 self.hear_greeting(
                     key,
                     (&greeting.from, Wire::Scif(Arc::clone(&endpoint))),
-                    |local| {
+                    |local, _| {
                         let shape = Shape {
                             pool_len: greeting.pool_len,
                             ..Shape::across(greeting.slots, local.address.lanes(), 0)

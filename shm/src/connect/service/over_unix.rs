@@ -82,7 +82,9 @@ impl Service {
             Ok(packet) => {
                 return Ok(self.local.check(socket, &packet.bytes).and_then(|greeting| {
                     let from = (&greeting.from, Wire::Unix(Arc::clone(socket)));
-                    self.hear_greeting(key, from, |local| local.map(&greeting, packet, neighbour))
+                    self.hear_greeting(key, from, |local, orders| {
+                        local.map(&greeting, packet, neighbour, orders)
+                    })
                 }));
             }
         }

@@ -9,7 +9,7 @@ use libc::off_t;
 use super::ScifEndpoint;
 use super::library::checked;
 use crate::os::bytes::Exposed;
-use crate::os::region::{Region, User};
+use crate::os::region::Region;
 
 const PROT_READ: c_int = 1;
 const PROT_WRITE: c_int = 2;
@@ -56,14 +56,7 @@ impl ScifEndpoint {
         let start = checked(|| call().expose_provenance() as isize)? as usize;
         let owner = Box::new(Mapped { endpoint: Arc::clone(self), start, len });
         // SAFETY: these pages stay mapped until their owner is dropped.
-        unsafe {
-            Region::from_raw(
-                std::ptr::with_exposed_provenance_mut(start),
-                len,
-                User::Transport,
-                owner,
-            )
-        }
+        unsafe { Region::from_raw(std::ptr::with_exposed_provenance_mut(start), len, owner) }
     }
 
     /// Starts to copy `bytes` to or from the other side's window at `offset`. They are in use until a

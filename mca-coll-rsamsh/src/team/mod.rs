@@ -4,25 +4,25 @@
 //! that it will of earlier steps. So it waits only for those that are behind it, and a stamp that is seen also says
 //! how far its writer has finished.
 
-use std::cell::Cell;
+mod mismatch;
+mod reading;
+mod waiting;
+
+use std::cell::{Cell, RefCell, RefMut};
 use std::ffi::c_int;
 use std::sync::Arc;
-use std::time::Instant;
 
-use config::Counter;
 use engine::Chunks;
 use opal::process::ranks_on_node;
 use opal_sys::RSAMSH_ERR_TRUNCATE;
-use runtime::{COUNTS, Runtime};
-use shm::{Cores, Distance, Link, PeerId, Place, Source, UNCACHED_MIN};
+use runtime::Runtime;
+use shm::{Distance, Link, PeerId, UNCACHED_MIN, Waiters, Words};
 
-use crate::board::{Awaited, Board, Header, SLOTS, Stamp};
+use crate::board::{Board, Header, INLINE_MAX, SLOTS, Stamp};
+use crate::call::{Call, History, Kind};
+use crate::desks::{Desk, Desks, Roster};
 use crate::parts::Parts;
 use crate::tree::Tree;
-use crate::unmapped;
-
-/// A reader looks at a stamp so often for each poll of the lanes.
-const LOOKS_PER_POLL: u32 = 8;
 
 /// It fails with an error of MPI's.
 pub type Result<T = ()> = std::result::Result<T, c_int>;
@@ -39,11 +39,16 @@ pub enum Readers {
 }
 
 pub struct Member {
+    /// Its rank in the communicator.
+    pub rank: usize,
     pub peer: PeerId,
     /// The own rank has none.
     pub link: Option<Arc<Link>>,
     pub board: Board,
-    pub identity: u64,
+    /// Those who sleep until it publishes a step.
+    pub step_waiters: Waiters<Words>,
+    /// Those who sleep until it finishes one.
+    pub finish_waiters: Waiters<Words>,
     /// It is known to read no earlier step.
     pub unfinished: Cell<Stamp>,
     pub distance: Cell<Distance>,
@@ -54,26 +59,63 @@ pub struct Team {
     pub members: Box<[Member]>,
     pub rank: usize,
     pub tree: Tree,
+    /// That of the communicator.
+    context: u16,
     step: Cell<Stamp>,
     /// What each slot of the own board holds.
     slots: [Cell<Option<(Stamp, Readers)>>; SLOTS],
+    kind: Cell<Kind>,
+    history: Cell<History>,
+    /// The number of the last call whose mismatch has been told of.
+    reported: Cell<u64>,
+    desks: &'static Desks,
+    roster: Roster,
+    /// From the first step of a collective that needs one to its end.
+    desk: RefCell<Option<Desk>>,
+    /// This collective has a desk, or has lent something.
+    has_loose_ends: Cell<bool>,
     has_lent: Cell<bool>,
     has_whole_host: bool,
 }
 
 impl Team {
-    pub fn new(runtime: &'static Runtime, members: Box<[Member]>, rank: usize, tree: Tree) -> Self {
-        let step = Cell::new(Stamp::default().next_collective());
+    pub fn new(
+        runtime: &'static Runtime,
+        desks: &'static Desks,
+        context: u16,
+        members: Box<[Member]>,
+        tree: Tree,
+    ) -> Self {
         Self {
             has_whole_host: members.len() == ranks_on_node(),
+            rank: members
+                .iter()
+                .position(|member| member.peer == PeerId::OWN)
+                .expect("it is a member"),
+            roster: members.iter().map(|member| member.board.clone()).collect(),
             runtime,
             members,
-            rank,
             tree,
-            step,
+            context,
+            step: Cell::new(Stamp::default().next_collective()),
             slots: Default::default(),
+            kind: Cell::new(Kind::Barrier),
+            history: Cell::default(),
+            reported: Cell::new(0),
+            desks,
+            desk: RefCell::new(None),
+            has_loose_ends: Cell::new(false),
             has_lent: Cell::new(false),
         }
+    }
+
+    /// Comes before the first step of each call of the program's.
+    #[inline(always)]
+    pub fn begin(&self, call: Call) {
+        let (history, record) = self.history.get().after(call);
+        self.kind.set(call.kind);
+        self.history.set(history);
+        self.board().note_call(history.number, record);
     }
 
     #[inline(always)]
@@ -89,11 +131,11 @@ impl Team {
 
     #[inline(always)]
     fn has_finished(&self, rank: usize, stamp: Stamp) -> bool {
-        let Member { board, identity, unfinished, .. } = &self.members[rank];
+        let Member { board, unfinished, .. } = &self.members[rank];
         rank == self.rank
             || unfinished.get().is_after(stamp)
             || board
-                .unfinished(*identity)
+                .unfinished()
                 .inspect(|now| unfinished.set(*now))
                 .is_none_or(|now| now.is_after(stamp))
     }
@@ -114,15 +156,6 @@ impl Team {
     /// Whether nobody reads the own board any more.
     pub fn is_unread(&self) -> bool {
         (0..SLOTS).all(|slot| self.reader_of(slot).is_none())
-    }
-
-    #[inline(never)]
-    fn wait_for_readers(&self, slot: usize) {
-        while let Some((rank, stamp)) = self.reader_of(slot) {
-            self.wait(&self.members[rank].board, Awaited::Finish, || {
-                self.has_finished(rank, stamp)
-            });
-        }
     }
 
     /// Whether readers had better copy these from where they lie.
@@ -147,11 +180,11 @@ impl Team {
             }
             Readers::All => Some((self.rank + ranks / 2) % ranks),
         };
-        let Member { board, identity, unfinished, distance: verdict, .. } =
+        let Member { board, unfinished, distance: verdict, .. } =
             &self.members[reader.unwrap_or(self.rank)];
         let mut distance = verdict.get();
         let is_far = distance.is_far_by(|| {
-            board.unfinished(*identity).is_some_and(|now| now.is_after(unfinished.replace(now)))
+            board.unfinished().is_some_and(|now| now.is_after(unfinished.replace(now)))
         });
         verdict.set(distance);
         is_far
@@ -169,15 +202,24 @@ impl Team {
         let (stamp, count) = (self.step.get(), parts.count());
         let left = (0..count).map(|part| parts.left(part)).max().unwrap_or(0);
         let is_uneven = (0..count).any(|part| parts.left(part) != left);
-        let header = Header { left, piece: left.min(most), is_uneven, is_lent };
+        let header = Header {
+            left,
+            piece: left.min(most),
+            is_uneven,
+            is_lent,
+            check: self.history.get().check,
+        };
         let is_uncached = header.piece >= UNCACHED_MIN && !is_lent && self.are_far(readers);
         if self.reader_of(stamp.slot()).is_some() {
             self.wait_for_readers(stamp.slot());
         }
+        let len = header.offset(count, count);
+        let mut desk = (len > INLINE_MAX).then(|| self.desk());
         self.board().publish(
             stamp,
             header,
-            count,
+            len,
+            desk.as_mut().map(|desk| desk.room(stamp, len)),
             #[inline(always)]
             |mut room| {
                 for part in 0..count {
@@ -198,125 +240,25 @@ impl Team {
             },
         );
         self.slots[stamp.slot()].set(Some((stamp, readers)));
-        self.has_lent.set(self.has_lent.get() | is_lent);
-        self.announce(Awaited::Step);
-    }
-
-    #[inline(always)]
-    fn announce(&self, event: Awaited) {
-        if self.board().has_sleepers(event) {
-            self.wake(event);
+        if is_lent {
+            self.has_lent.set(true);
+            self.has_loose_ends.set(true);
         }
-    }
-
-    #[cold]
-    fn wake(&self, event: Awaited) {
-        let sleepers = self.others().filter(|rank| self.board().is_enlisted(*rank, event));
-        sleepers.flat_map(|rank| &self.members[rank].link).for_each(|link| link.wake());
-    }
-
-    /// Starts to fetch this step of several ranks at once.
-    #[inline(always)]
-    pub fn prefetch(&self, ranks: impl Iterator<Item = usize>) {
-        if self.members.len() > 2 {
-            ranks.for_each(|rank| self.members[rank].board.prefetch(self.step.get()));
-        }
+        self.runtime.node.wake(&self.members[self.rank].step_waiters);
     }
 
     #[inline(never)]
-    fn wait_for_step(&self, board: &Board) {
-        let stamp = self.step.get();
-        self.wait(board, Awaited::Step, || board.has(stamp));
-    }
-
-    /// Waits for a condition that changes with such events of the owner of `board`.
-    #[inline(always)]
-    fn wait(&self, board: &Board, event: Awaited, is_done: impl Fn() -> bool) {
-        if self.runtime.takes_turns_with_ranks() && self.keep_core(&is_done) {
-            return;
-        }
-        if !self.runtime.wait_awake(|| (0..LOOKS_PER_POLL).any(|_| is_done())) {
-            board.enlisted(self.rank, event, || self.runtime.wait_until(is_done));
-        }
-    }
-
-    /// The last rank of a core to reach a step could only yield to ranks that wait too, and would then have to wait for
-    /// all their turns. So it spins for a while. Returns whether `is_done`.
-    #[inline(never)]
-    fn keep_core(&self, is_done: &dyn Fn() -> bool) -> bool {
-        let (stamp, core) = (self.step.get(), Cores::current());
-        self.board().note_wait(stamp, core);
-        if !self.has_whole_host
-            || self.others().any(|rank| self.members[rank].board.may_need(core, stamp))
-        {
-            return false;
-        }
-        let began = Instant::now();
-        while began.elapsed() < self.runtime.settings.yield_after {
-            if is_done() {
-                return true;
-            }
-        }
-        false
-    }
-
-    /// Runs `with` on the piece that `from` publishes in this step, for all or else for this rank alone, and on how
-    /// many bytes will follow.
-    #[inline(always)]
-    pub fn read<T>(
-        &self,
-        from: usize,
-        is_personal: bool,
-        with: impl FnOnce(Source<'_>, usize) -> T,
-    ) -> Result<T> {
-        let (member, stamp) = (&self.members[from], self.step.get());
-        if !member.board.has(stamp) {
-            self.wait_for_step(&member.board);
-        }
-        member.unfinished.set(stamp);
-        let (part, parts) = if is_personal {
-            (self.rank - usize::from(self.rank > from), self.members.len() - 1)
-        } else {
-            (0, 1)
-        };
-        let (header, bytes) = member.board.read(stamp, parts).ok_or(MISMATCH)?;
-        let word = |at: usize| {
-            bytes.get(at..bytes.len()).and_then(|mut rest| rest.take::<usize>()).ok_or(MISMATCH)
-        };
-        let (left, start) = (
-            if header.is_uneven { word(part * size_of::<usize>())? } else { header.left },
-            header.offset(part, parts),
-        );
-        let len = left.min(header.piece);
-        let copy;
-        let piece = match (header.is_lent && len > 0).then(|| word(start)).transpose()? {
-            None => bytes.get(start..start + len).ok_or(MISMATCH)?,
-            Some(address) => match self.borrow(member, address as u64, len) {
-                Some(piece) => piece,
-                None => {
-                    copy = unmapped::fetch(self.runtime, member.peer, address as u64, len);
-                    copy.as_slice().into()
-                }
-            },
-        };
-        Ok(with(piece, left - len))
-    }
-
-    #[inline(never)]
-    fn borrow<'a>(&self, lender: &'a Member, address: u64, len: usize) -> Option<Source<'a>> {
-        let Place::Mapped(segment, offset) = self.runtime.find(lender.link.as_ref()?, address, len)
-        else {
-            return None;
-        };
-        COUNTS.add(Counter::MappedCopies, 1);
-        segment.source(offset, len)
+    fn desk(&self) -> RefMut<'_, Desk> {
+        self.has_loose_ends.set(true);
+        let take = || self.desks.take(self.runtime, &self.roster, || self.reason(None));
+        RefMut::map(self.desk.borrow_mut(), |desk| desk.get_or_insert_with(take))
     }
 
     #[inline(always)]
     fn go_to(&self, stamp: Stamp) {
         self.step.set(stamp);
         self.board().finish_before(stamp);
-        self.announce(Awaited::Finish);
+        self.runtime.node.wake(&self.members[self.rank].finish_waiters);
     }
 
     #[inline(always)]
@@ -328,9 +270,19 @@ impl Team {
     #[inline(always)]
     pub fn end<T>(&self, outcome: T) -> T {
         self.go_to(self.step.get().next_collective());
+        if self.has_loose_ends.replace(false) {
+            self.tie_up();
+        }
+        outcome
+    }
+
+    #[inline(never)]
+    fn tie_up(&self) {
         if self.has_lent.replace(false) {
             (0..SLOTS).for_each(|slot| self.wait_for_readers(slot));
         }
-        outcome
+        if let Some(desk) = self.desk.take() {
+            self.desks.give_back(self.runtime, desk);
+        }
     }
 }

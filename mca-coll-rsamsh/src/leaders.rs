@@ -1,0 +1,117 @@
+//! Collectives among one rank of each host. They are made of messages on the communicator itself, because making
+//! another would need an agreement on its context, which a pending `MPI_Comm_idup` can hold up for ever.
+
+use engine::Action;
+use opal::collectives::exchange;
+use opal::communicator::Communicator;
+use shm::{Sink, Source};
+
+use crate::team::Result;
+
+/// From this length on, the two ranks of a pair each combine half, which sends less but takes twice the rounds.
+const HALVED_MIN: usize = 32 << 10;
+
+pub struct Leaders<'a> {
+    pub communicator: Communicator,
+    /// The leader of each host, as a rank of the communicator.
+    pub ranks: &'a [usize],
+    pub host: usize,
+}
+
+fn combine(action: Action, cells: Sink<'_>, [first, second]: [Source<'_>; 2]) {
+    action.combine(cells, first, second).expect("the call was taken because it has a kernel");
+}
+
+impl Leaders<'_> {
+    fn send(&self, host: usize, data: Source<'_>) -> Result {
+        exchange(self.communicator, Some((self.ranks[host], data)), None)
+    }
+
+    fn receive(&self, host: usize, room: Sink<'_>) -> Result {
+        exchange(self.communicator, None, Some((self.ranks[host], room)))
+    }
+
+    fn swap(&self, host: usize, data: Source<'_>, room: Sink<'_>) -> Result {
+        exchange(self.communicator, Some((self.ranks[host], data)), Some((self.ranks[host], room)))
+    }
+
+    /// Receives the values of `host` into `spare`, and combines them into `values`.
+    fn add(&self, action: Action, host: usize, values: &mut Sink<'_>, spare: &mut [u8]) -> Result {
+        self.receive(host, (&mut *spare).into())?;
+        let cells = values.slice(0..values.len());
+        action
+            .apply(cells, (0..spare.len()).into(), [(&*spare).into(); 2])
+            .expect("the call was taken because it has a kernel");
+        Ok(())
+    }
+
+    /// The parent of this host in a binomial tree under `root`, and its children from the nearest on.
+    fn tree(&self, root: usize) -> (Option<usize>, impl DoubleEndedIterator<Item = usize>) {
+        let hosts = self.ranks.len();
+        let place = (self.host + hosts - root) % hosts;
+        let children = (0..place.trailing_zeros().min(hosts.ilog2() + 1))
+            .map(move |level| place + (1 << level));
+        let host = move |place| (place + root) % hosts;
+        (
+            (place > 0).then(|| host(place & (place - 1))),
+            children.filter(move |child| *child < hosts).map(host),
+        )
+    }
+
+    pub fn broadcast(&self, root: usize, mut data: Sink<'_>) -> Result {
+        let (parent, children) = self.tree(root);
+        parent.map_or(Ok(()), |parent| self.receive(parent, data.slice(0..data.len())))?;
+        children.rev().try_for_each(|child| self.send(child, data.as_source()))
+    }
+
+    /// Leaves the result in the `values` of `root`, and anything in those of the others.
+    pub fn reduce(&self, action: Action, root: usize, mut values: Sink<'_>) -> Result {
+        let ((parent, mut children), mut spare) = (self.tree(root), Vec::new());
+        children.try_for_each(|child| {
+            spare.resize(values.len(), 0);
+            self.add(action, child, &mut values, &mut spare)
+        })?;
+        parent.map_or(Ok(()), |parent| self.send(parent, values.as_source()))
+    }
+
+    /// By recursive doubling among a power of two of the hosts. Each other host leaves its part to one of those.
+    pub fn allreduce(&self, action: Action, mut values: Sink<'_>) -> Result {
+        let (paired, len) = (1 << self.ranks.len().ilog2(), values.len());
+        if self.host >= paired {
+            self.send(self.host - paired, values.as_source())?;
+            return self.receive(self.host - paired, values);
+        }
+        let (extra, mut spare) =
+            (Some(self.host + paired).filter(|extra| *extra < self.ranks.len()), vec![0; len]);
+        extra.map_or(Ok(()), |extra| self.add(action, extra, &mut values, &mut spare))?;
+        self.pair_up(action, 1, values.slice(0..len), &mut spare)?;
+        extra.map_or(Ok(()), |extra| self.send(extra, values.as_source()))
+    }
+
+    /// The rounds from the one in which partners differ in `bit` on. The lower host's values come first on both.
+    fn pair_up(
+        &self,
+        action: Action,
+        bit: usize,
+        mut values: Sink<'_>,
+        spare: &mut [u8],
+    ) -> Result {
+        if 2 * bit > self.ranks.len() {
+            return Ok(());
+        }
+        let (partner, len, size) = (self.host ^ bit, values.len(), action.datatype.size());
+        let (mut kept, given) = if len < HALVED_MIN {
+            (values, None)
+        } else {
+            let lower = values.skip(len / size / 2 * size);
+            if self.host < partner { (lower, Some(values)) } else { (values, Some(lower)) }
+        };
+        let theirs = &mut spare[..kept.len()];
+        self.swap(partner, given.as_ref().unwrap_or(&kept).as_source(), (&mut *theirs).into())?;
+        let (cells, own) = kept.with_source();
+        let theirs = Source::from(&*theirs);
+        combine(action, cells, if self.host < partner { [own, theirs] } else { [theirs, own] });
+        self.pair_up(action, 2 * bit, kept.slice(0..kept.len()), spare)?;
+        given.map_or(Ok(()), |given| self.swap(partner, kept.as_source(), given))
+    }
+}

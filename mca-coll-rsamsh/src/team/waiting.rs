@@ -1,0 +1,63 @@
+//! What a member of a team waits for.
+
+use runtime::{Awaited, Detail, Reason, Wait};
+use shm::{Cores, Waiters, Words};
+
+use super::{Result, Team};
+
+/// A look at a stamp is much cheaper than a poll of the lanes, so more of them see it sooner.
+const LOOKS_PER_POLL: u32 = 8;
+/// After each so many polls, a reader makes sure that its writer is in the same call. That takes two lines which the
+/// writer then has to fetch back, so no short wait may do it.
+const POLLS_PER_COMPARISON: u32 = 256;
+
+impl Team {
+    /// The reason for waiting in the current call, for a member or for any.
+    #[inline(always)]
+    pub(super) fn reason(&self, member: Option<usize>) -> Reason {
+        Reason {
+            call: self.kind.get().name(),
+            communicator: Some(self.context),
+            peer: member
+                .map_or(Awaited::Anyone, |member| Awaited::Rank(self.members[member].rank as i32)),
+            detail: Detail::Collective(self.history.get().number),
+        }
+    }
+
+    #[inline(always)]
+    fn wait(&self, member: usize, waiters: &Waiters<Words>, is_done: impl FnMut() -> bool) {
+        let is_last_on_core = self.runtime.takes_turns_with_ranks() && self.is_last_on_core();
+        let wait =
+            Wait { waiters: Some(waiters), is_last_on_core, ..self.reason(Some(member)).into() };
+        // It has no limit, and a death ends the job.
+        let _ = self.runtime.wait(wait, is_done);
+    }
+
+    /// Whether all other ranks of this core have reached this step. It says that this one has.
+    #[inline(never)]
+    fn is_last_on_core(&self) -> bool {
+        let (stamp, core) = (self.step.get(), Cores::current());
+        self.board().note_wait(stamp, core);
+        self.has_whole_host
+            && !self.others().any(|rank| self.members[rank].board.may_need(core, stamp))
+    }
+
+    #[inline(never)]
+    pub(super) fn wait_for_readers(&self, slot: usize) {
+        while let Some((rank, stamp)) = self.reader_of(slot) {
+            self.wait(rank, &self.members[rank].finish_waiters, || self.has_finished(rank, stamp));
+        }
+    }
+
+    /// Waits until `from` has published this step, unless it never will.
+    #[inline(never)]
+    pub(super) fn wait_for_step(&self, from: usize) -> Result {
+        let (member, stamp, mut polls) = (&self.members[from], self.step.get(), 0_u32);
+        self.wait(from, &member.step_waiters, || {
+            polls = polls.wrapping_add(1);
+            (0..LOOKS_PER_POLL).any(|_| member.board.has(stamp))
+                || (polls.is_multiple_of(POLLS_PER_COMPARISON) && self.is_elsewhere(from))
+        });
+        if member.board.has(stamp) { Ok(()) } else { Err(self.report_mismatch(from)) }
+    }
+}

@@ -1,0 +1,100 @@
+//! The locks of passive-target epochs.
+
+use std::cell::LazyCell;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use opal::window::Win;
+use runtime::Detail;
+use shm::{Holder, LockMode, LockRequest};
+
+use super::Window;
+use crate::control::Control;
+use crate::error::{Error, Result};
+
+/// A reader lets a waiting writer go first for this long, in case the readers that hold the lock are about to leave.
+const READERS_PATIENCE: Duration = Duration::from_millis(10);
+
+impl Window {
+    #[inline(always)]
+    fn acquire(&self, rank: usize, mode: LockMode) -> Result {
+        let control = &self.reach(rank)?.control;
+        let holder = match control.window_lock().request(mode) {
+            Ok(holder) => holder,
+            Err(request) => self.wait_for_lock(rank, control, request)?,
+        };
+        self.members[rank].is_held_as_guest.store(holder == Holder::Guest, Relaxed);
+        self.runtime.keep_moving();
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn wait_for_lock(
+        &self,
+        rank: usize,
+        control: &Control,
+        mut request: LockRequest,
+    ) -> Result<Holder> {
+        let (since, mut holder) = (LazyCell::new(Instant::now), None);
+        let has_waited = |periods| since.elapsed() > periods * READERS_PATIENCE;
+        self.wait(
+            self.reason("MPI_Win_lock", Some(rank), Detail::None),
+            Some(&control.lock_waiters),
+            || {
+                holder = control.window_lock().retry(&mut request, has_waited);
+                holder.is_some()
+            },
+        )?;
+        self.runtime.node.wake(&control.lock_waiters);
+        Ok(holder.expect("the wait has ended with the lock held"))
+    }
+
+    #[inline(always)]
+    fn release(&self, rank: usize, mode: LockMode) -> Result {
+        let control = &self.reach(rank)?.control;
+        control.window_lock().release(match mode {
+            LockMode::Exclusive => Holder::Writer,
+            LockMode::Shared if self.members[rank].is_held_as_guest.load(Relaxed) => Holder::Guest,
+            LockMode::Shared => Holder::Regular,
+        });
+        self.runtime.node.wake(&control.lock_waiters);
+        Ok(())
+    }
+
+    pub fn lock(&self, win: Win, rank: usize, mode: LockMode, is_checked: bool) -> Result {
+        Error::Sync.unless(!win.has_no_locks())?;
+        let Some(mode) = self.epochs.lock(rank, mode, is_checked)? else { return Ok(()) };
+        self.acquire(rank, mode).inspect_err(|_| _ = self.epochs.unlock(rank))
+    }
+
+    pub fn unlock(&self, rank: usize) -> Result {
+        let taken = self.epochs.unlock(rank)?;
+        let outcome = self.finish(rank).and(taken.map_or(Ok(()), |mode| self.release(rank, mode)));
+        self.sync();
+        outcome
+    }
+
+    /// In the order of the ranks, so that two such calls cannot wait for each other.
+    pub fn lock_all(&self, win: Win, is_checked: bool) -> Result {
+        Error::Sync.unless(!win.has_no_locks())?;
+        let Some(mode) = self.epochs.lock_all(is_checked)? else { return Ok(()) };
+        (0..self.members.len()).try_for_each(|rank| {
+            self.acquire(rank, mode).inspect_err(|_| {
+                let _ = self.epochs.unlock_all().and(self.release_up_to(rank, mode));
+            })
+        })
+    }
+
+    fn release_up_to(&self, end: usize, mode: LockMode) -> Result {
+        (0..end).try_for_each(|rank| self.release(rank, mode))
+    }
+
+    pub fn unlock_all(&self) -> Result {
+        let taken = self.epochs.unlock_all()?;
+        let outcome = self
+            .finish_all()
+            .and(taken.map_or(Ok(()), |mode| self.release_up_to(self.members.len(), mode)));
+        self.sync();
+        outcome
+    }
+}

@@ -1,0 +1,100 @@
+#include "arithmetic.h"
+#include "reduction.h"
+
+#include "ompi/op/op.h"
+
+/* A program may have OPAL alone. */
+#pragma weak ompi_mpi_op_max
+#pragma weak ompi_mpi_op_min
+#pragma weak ompi_mpi_op_prod
+#pragma weak ompi_mpi_op_sum
+#pragma weak ompi_op_ddt_map
+#pragma weak ompi_op_t_class
+
+/* The logical and bitwise operations depend on neither sign nor format. */
+#define OPERATIONS(X) X(SUM) X(PROD) X(MAX) X(MIN)
+
+static rsamsh_combiner combine;
+
+/* Elsewhere, C's long double is the quadruple precision. */
+#ifdef __x86_64__
+typedef __float128 quad __attribute__((aligned(1)));
+
+static bool combine_quads(MPI_Op op, MPI_Datatype type, quad *cells, const quad *old, const quad *operands, size_t count)
+{
+    struct rsamsh_basic basic = rsamsh_classify(type);
+    size_t parts = basic.class == RSAMSH_CLASS_REAL ? 1 : basic.class == RSAMSH_CLASS_COMPLEX ? 2 : 0;
+    if (basic.is_like_c || type->super.size != parts * sizeof(quad))
+        return false;
+    for (size_t at = 0; at < count * parts; at++) {
+        quad one = old[at], other = operands[at];
+        if (op == MPI_PROD && parts == 2) {
+            quad imaginary = one * operands[at + 1] + old[at + 1] * other;
+            cells[at] = one * other - old[at + 1] * operands[at + 1];
+            cells[++at] = imaginary;
+        } else if (op == MPI_PROD || op == MPI_SUM) {
+            cells[at] = op == MPI_SUM ? one + other : one * other;
+        } else {
+            cells[at] = (op == MPI_MAX ? other > one : other < one) ? other : one;
+        }
+    }
+    return true;
+}
+#else
+#define combine_quads(...) false
+#endif
+
+/* Does the work, or else returns the type's place in Open MPI's tables. */
+static int try_kernels(MPI_Op op, MPI_Datatype type, void *cells, const void *old, const void *operands, size_t count)
+{
+    if (!ompi_datatype_is_predefined(type))
+        type = rsamsh_single_predefined(type);
+    if (combine(op, type, cells, old, operands, count) || combine_quads(op, type, cells, old, operands, count))
+        return -1;
+    return ompi_op_ddt_map[type->id];
+}
+
+#define DEFINE(NAME)                                                                                                \
+    static ompi_op_base_handler_fn_t inner_##NAME[OMPI_OP_BASE_TYPE_MAX];                                           \
+    static ompi_op_base_3buff_handler_fn_t inner_apart_##NAME[OMPI_OP_BASE_TYPE_MAX];                               \
+    static void outer_##NAME(const void *operands, void *cells, int *count, MPI_Datatype *type,                     \
+                             ompi_op_base_module_t *module)                                                         \
+    {                                                                                                               \
+        int place = try_kernels(MPI_##NAME, *type, cells, cells, operands, *count);                                 \
+        if (place >= 0)                                                                                             \
+            inner_##NAME[place]((void *)operands, cells, count, type, module);                                      \
+    }                                                                                                               \
+    static void outer_apart_##NAME(const void *operands, const void *old, void *cells, int *count,                  \
+                                   MPI_Datatype *type, ompi_op_base_module_t *module)                               \
+    {                                                                                                               \
+        int place = try_kernels(MPI_##NAME, *type, cells, old, operands, *count);                                   \
+        if (place >= 0)                                                                                             \
+            inner_apart_##NAME[place]((void *)operands, (void *)old, cells, count, type, module);                   \
+    }
+OPERATIONS(DEFINE)
+
+/* An empty entry stays so, since it is how Open MPI knows that the type lacks the operation. */
+#define REPLACE(table, inner, outer)                                              \
+    for (int place = 0; place < OMPI_OP_BASE_TYPE_MAX; place++) {                 \
+        __typeof__(*table) entry = table[place], own = (__typeof__(*table))outer; \
+        if (entry != NULL && entry != own)                                        \
+            inner[place] = entry, table[place] = own;                             \
+    }
+#define OFFER(NAME)                                                        \
+    REPLACE(MPI_##NAME->o_func.intrinsic.fns, inner_##NAME, outer_##NAME) \
+    REPLACE(MPI_##NAME->o_3buff_intrinsic.fns, inner_apart_##NAME, outer_apart_##NAME)
+
+void rsamsh_offer_kernels(rsamsh_combiner combiner)
+{
+    if (&ompi_op_t_class == NULL || !FITS(ompi_op_t))
+        return;
+    combine = combiner;
+    OPERATIONS(OFFER)
+}
+
+void rsamsh_reduce_local(const void *operands, void *cells, int count, MPI_Datatype predefined, MPI_Op op)
+{
+    const ompi_op_base_op_fns_t *table = &op->o_func.intrinsic;
+    int place = ompi_op_ddt_map[predefined->id];
+    table->fns[place]((void *)operands, cells, &count, &predefined, table->modules[place]);
+}

@@ -1,0 +1,200 @@
+//! The one rule of progress: every call that can wait or test moves all traffic on.
+//!
+//! | The call | Does |
+//! |---|---|
+//! | Has to wait | [`Runtime::wait`] |
+//! | Tests, through Open MPI's progress | All that can be done now, and keeps its core |
+//! | Could have waited, but need not | [`Runtime::keep_moving`], or one of its two stronger forms |
+//! | Is a barrier or a fence | [`Runtime::send_queued`] before, and [`Runtime::catch_up`] after |
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+use opal::hooks::Caller;
+use shm::{PeerId, PollSet};
+
+use crate::core::Runtime;
+use crate::gate::disturb;
+use crate::reason::Reason;
+
+/// How often a wait polls rsamsh, or a program may spin on a window, for each time that all of Open MPI's progress runs.
+const POLLS_PER_PROGRESS: u32 = 32;
+
+/// This rank may have started something that needs more polls.
+static HAS_UNFINISHED: AtomicBool = AtomicBool::new(false);
+
+/// Has the calls that need not wait move traffic on. Call it after starting anything that outlasts the call.
+#[inline(always)]
+pub fn note_unfinished() {
+    if !HAS_UNFINISHED.load(Relaxed) {
+        HAS_UNFINISHED.store(true, Relaxed);
+    }
+}
+
+/// When all of Open MPI's progress is next due. Threads may miscount, to no harm.
+#[derive(Default)]
+pub struct Pace {
+    /// Counted over all calls, so that short waits too leave time for the rest of Open MPI.
+    polls: AtomicU32,
+    /// The [tick](shm::clock_tick) in which a call that need not wait has last run it.
+    tick: AtomicU64,
+}
+
+impl Pace {
+    #[inline(always)]
+    fn count(&self) -> u32 {
+        let polls = self.polls.load(Relaxed).wrapping_add(1);
+        self.polls.store(polls, Relaxed);
+        polls
+    }
+
+    /// Has the next poll of a wait run all of Open MPI's progress.
+    pub fn hasten(&self) {
+        self.polls.store(self.polls.load(Relaxed) | (POLLS_PER_PROGRESS - 1), Relaxed);
+    }
+}
+
+impl Runtime {
+    /// Polls every client once, and returns how much happened.
+    #[inline(always)]
+    fn poll_clients(&self) -> usize {
+        let mut events = self.one_sided.progress(&self.node, |token, outcome| match outcome {
+            Ok(()) => token.complete(),
+            Err(fault) => self.fail(token, fault),
+        });
+        for client in self.clients() {
+            events += client.progress(self);
+        }
+        if self.node.has_events() {
+            self.handle_events();
+        }
+        disturb();
+        events
+    }
+
+    /// One poll of a wait. Returns how much happened, and the number of the poll.
+    #[inline(always)]
+    pub(crate) fn poll_in_wait(&self) -> (usize, u32) {
+        let number = self.pace.count();
+        if number.is_multiple_of(POLLS_PER_PROGRESS) {
+            opal::progress::run();
+            (0, number)
+        } else {
+            (self.poll_clients(), number)
+        }
+    }
+
+    /// What Open MPI's progress calls. Returns how much happened.
+    #[inline(always)]
+    pub(crate) fn poll(&self) -> usize {
+        if self.shortcut.is_open() && !self.node.has_events() && self.idle.count_unless_due() {
+            return 0;
+        }
+        self.poll_in_full()
+    }
+
+    #[inline(never)]
+    fn poll_in_full(&self) -> usize {
+        let poll = || {
+            let mut events = self.poll_clients();
+            if (events > 0 || self.one_sided.is_copying()) && Caller::current() == Caller::Test {
+                events += self.finish_test();
+            }
+            if self.idle.count(events) {
+                self.rest_in_open_mpi();
+            }
+            events
+        };
+        let fill = |set: &mut PollSet| {
+            !self.idle.is_contended()
+                && self.one_sided.is_idle()
+                && self.clients().all(|client| client.add_to(set))
+        };
+        // Where Open MPI yields after an empty poll, that would give away a time slice.
+        self.shortcut.poll(poll, fill).max(self.idle.is_contended().into())
+    }
+
+    /// Enough polls to read all that the rings held, since each reads at least one record of every ring. The bound
+    /// keeps a sender that never stops from holding this rank in its call.
+    pub fn polls_to_drain(&self) -> usize {
+        2 * self.settings.ring_slots.max(128)
+    }
+
+    /// Polls for as long as that moves on what this rank has started. The next test may be far off.
+    #[inline(never)]
+    fn finish_test(&self) -> usize {
+        let (mut events, mut polls_left) = (0, self.polls_to_drain());
+        while self.one_sided.is_copying() || (polls_left > 0 && self.has_unfinished()) {
+            let new = self.poll_clients();
+            events += new;
+            polls_left = if new == 0 { 0 } else { polls_left.saturating_sub(1) };
+        }
+        events
+    }
+
+    fn has_unfinished(&self) -> bool {
+        self.one_sided.has_unfinished() || self.clients().any(|client| client.has_unfinished())
+    }
+
+    /// For a call that need not wait: moves on what this rank has started, if anything. That is done once in a tick of
+    /// the kernel's clock, so rare calls all do it, and frequent ones pay next to nothing.
+    #[inline(always)]
+    pub fn keep_moving(&self) {
+        if HAS_UNFINISHED.load(Relaxed) {
+            self.move_on_once_a_tick();
+        }
+    }
+
+    /// The same for a call on which a program may spin, and which must therefore also serve what others have started.
+    #[inline(always)]
+    pub fn keep_serving(&self) {
+        if self.pace.count().is_multiple_of(POLLS_PER_PROGRESS) {
+            opal::progress::run();
+        }
+        self.keep_moving();
+    }
+
+    /// The same for the end of a collective. A receive that is posted gets what was sent before the collective.
+    #[inline(always)]
+    pub fn keep_up(&self) {
+        if HAS_UNFINISHED.load(Relaxed) { self.catch_up() } else { self.move_on_once_a_tick() }
+    }
+
+    /// Reads all that has arrived. At the end of a barrier, that is all that the others sent before it.
+    #[inline(never)]
+    pub fn catch_up(&self) {
+        (0..self.polls_to_drain()).any(|_| self.poll_clients() == 0);
+        self.move_on_once_a_tick();
+    }
+
+    #[inline(never)]
+    fn move_on_once_a_tick(&self) {
+        let tick = shm::clock_tick();
+        if self.pace.tick.load(Relaxed) != tick {
+            self.pace.tick.store(tick, Relaxed);
+            // The swap keeps the look below from coming before it, so another thread's start is not missed.
+            HAS_UNFINISHED.swap(false, std::sync::atomic::Ordering::SeqCst);
+            opal::progress::run();
+            // Nothing tells when another transport's work is finished.
+            if !self.peers.are_all() || self.has_unfinished() {
+                note_unfinished();
+            }
+        }
+    }
+
+    /// Gets the messages and notices for the members of a group into their rings, before a call for which all of those wait.
+    #[inline(always)]
+    pub fn send_queued(&self, reason: Reason, is_member: impl Fn(PeerId) -> bool) {
+        if HAS_UNFINISHED.load(Relaxed) {
+            self.wait_for_queues(reason, &is_member);
+        }
+    }
+
+    #[inline(never)]
+    fn wait_for_queues(&self, reason: Reason, is_member: &dyn Fn(PeerId) -> bool) {
+        let is_sent = || !self.clients().any(|client| client.has_queued(is_member));
+        if !is_sent() {
+            self.wait_until(reason, is_sent);
+        }
+    }
+}
