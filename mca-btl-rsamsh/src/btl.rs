@@ -75,6 +75,11 @@ impl Client for Btl {
         self.is_used.load(Relaxed) || self.outgoing.is_busy()
     }
 
+    /// It stops after one ring's worth of whole batches, since ob1 puts no bound on what it keeps.
+    fn catch_up(&self, runtime: &Runtime) {
+        (0..=runtime.settings.ring_slots.div_ceil(shm::BATCH)).any(|_| self.progress(runtime) == 0);
+    }
+
     fn has_queued(&self, is_member: &dyn Fn(PeerId) -> bool) -> bool {
         self.outgoing.is_busy() && self.outgoing.has_waiting_for(is_member)
     }

@@ -7,20 +7,19 @@ use std::sync::Arc;
 use runtime::{Gate, Reason, Runtime};
 use shm::{Region, Sink, User};
 
-use crate::board::{self, Board, SLOTS, Stamp};
+use crate::board::{self, Published, Roster, SLOTS, Stamp};
 
 /// So many idle desks are kept, which is also how many are looked at to find one.
 const KEPT: usize = 4;
 
-/// The boards of a team.
-pub type Roster = Arc<[Board]>;
+/// Room for values that are partly combined, one for each level of the tree.
+pub type Scratch = [Vec<u8>; 12];
 
 /// A buffer for each slot of a board.
 pub struct Desk {
     memory: Region,
-    /// The team that has had it last, and the last step that that put there.
-    user: Option<Roster>,
-    last: Stamp,
+    /// A new one has none.
+    last: Option<Published>,
 }
 
 impl Desk {
@@ -29,12 +28,12 @@ impl Desk {
     pub fn room(&mut self, stamp: Stamp, len: usize) -> Sink<'_> {
         let buffer_len = self.memory.len() / SLOTS;
         assert!(len <= buffer_len, "the pieces of a step fit a desk");
-        self.last = stamp;
+        self.last.iter_mut().for_each(|last| last.stamp = stamp);
         self.memory.sink(stamp.slot() * buffer_len, len)
     }
 
     fn is_unread(&self) -> bool {
-        self.user.iter().flat_map(|roster| roster.iter()).all(|board| board.has_finished(self.last))
+        self.last.as_ref().is_none_or(Published::is_unread)
     }
 }
 
@@ -43,6 +42,8 @@ struct State {
     /// The one that was used last is at the back.
     idle: VecDeque<Desk>,
     has_any: bool,
+    #[allow(clippy::vec_box, reason = "a box is quicker to take and give back")]
+    scratches: Vec<Box<Scratch>>,
 }
 
 impl State {
@@ -75,7 +76,7 @@ impl Desks {
             SLOTS * board::buffer_len(self.ranks),
             1,
         )?;
-        Ok(Desk { memory, user: None, last: Stamp::default() })
+        Ok(Desk { memory, last: None })
     }
 
     /// Makes sure that there is a desk, so that no collective can fail for want of one. Returns whether it suits a team
@@ -97,7 +98,8 @@ impl Desks {
         roster: &Roster,
         reason: impl FnOnce() -> Reason,
     ) -> Desk {
-        let is_own = |desk: &Desk| desk.user.as_ref().is_some_and(|user| Arc::ptr_eq(user, roster));
+        let is_own =
+            |desk: &Desk| desk.last.as_ref().is_some_and(|last| Arc::ptr_eq(&last.roster, roster));
         let own = {
             let idle = &mut self.state.enter().idle;
             idle.iter()
@@ -107,7 +109,7 @@ impl Desks {
                 .and_then(|age| idle.remove(idle.len() - 1 - age))
         };
         own.unwrap_or_else(|| Desk {
-            user: Some(roster.clone()),
+            last: Some(Published { roster: roster.clone(), stamp: Stamp::default() }),
             ..self.take_any(runtime, reason())
         })
     }
@@ -135,6 +137,15 @@ impl Desks {
             runtime.node.arena().free(spare.memory.address(0));
         }
         state.idle.push_back(desk);
+    }
+
+    /// Private room for one reduction, which is shared in the same way.
+    pub fn take_scratch(&self) -> Box<Scratch> {
+        self.state.enter().scratches.pop().unwrap_or_default()
+    }
+
+    pub fn give_back_scratch(&self, scratch: Box<Scratch>) {
+        self.state.enter().scratches.push(scratch);
     }
 
     /// Whether a reader may have yet to map a desk, which it can only while this process answers.

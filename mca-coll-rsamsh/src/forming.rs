@@ -116,7 +116,7 @@ pub fn form(
     let allocate = || {
         desks
             .reserve(runtime, ranks)?
-            .then(|| arena.allocate(User::Transport, board::LEN, 1))
+            .then(|| arena.allocate(User::Transport, board::LEN, board::ALIGNMENT))
             .transpose()
     };
     let region = or_explain(allocate().map_err(|why| (&why).into())).flatten();

@@ -1,12 +1,11 @@
 //! Reductions. Whatever the length and the root, each element is combined in one order: a rank's own value with those
 //! of its children's subtrees in turn, and then the roots' in turn.
 
-use std::cell::Cell;
-
 use engine::{Action, Chunks, Flow};
 use shm::{LINE, Sink, Source};
 
 use crate::board;
+use crate::desks::Scratch;
 use crate::parts::{Piece, Slices};
 use crate::team::{MISMATCH, Readers, Result, Team};
 
@@ -33,14 +32,6 @@ impl Reduction<'_> {
     fn is_in_place(&self) -> bool {
         self.input.as_ptr() == self.result.as_ptr()
     }
-}
-
-/// Room for values that are partly combined, one for each level of the tree.
-type Scratch = [Vec<u8>; 12];
-
-thread_local! {
-    /// It serves all communicators, of which a program may have thousands.
-    static SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) };
 }
 
 fn room(buffer: &mut Vec<u8>, len: usize) -> Sink<'_> {
@@ -82,14 +73,14 @@ impl Team {
     #[inline(never)]
     fn reduce_long(&self, mut reduction: Reduction<'_>) -> Result {
         let (len, ranks, mut scratch) =
-            (reduction.input.len(), self.members.len(), SCRATCH.take().unwrap_or_default());
+            (reduction.input.len(), self.members.len(), self.desks.take_scratch());
         let is_lent = !reduction.is_in_place() && self.would_lend(&Piece(reduction.input, 0));
         let outcome = self.end(if ranks > 2 && len >= ranks * SLICED_MIN {
             self.reduce_by_slices(&mut reduction, is_lent, &mut scratch)
         } else {
             self.reduce_by_pieces(&mut reduction, is_lent, &mut scratch)
         });
-        SCRATCH.set(Some(scratch));
+        self.desks.give_back_scratch(scratch);
         outcome
     }
 

@@ -1,14 +1,16 @@
-//! The teams of communicators that have been freed. `MPI_Comm_free` waits for nobody, so their boards may still be read.
+//! The boards of communicators that have been freed. `MPI_Comm_free` waits for nobody, so they may still be read.
 
 use std::sync::Mutex;
 
 use shm::lock;
 
+use crate::board::Published;
 use crate::team::Team;
 
 #[derive(Default)]
 struct State {
-    teams: Vec<Team>,
+    /// With the own place in each roster.
+    boards: Vec<(Published, usize)>,
     /// They are looked at once there are more than this, which is twice as many as the last look left. So a root whose
     /// readers stay away pays a constant for each communicator that it frees.
     most: usize,
@@ -18,14 +20,15 @@ struct State {
 pub struct Retired(Mutex<State>);
 
 impl Retired {
-    pub fn add(&self, team: Team) {
+    pub fn add(&self, team: &Team) {
         team.board().close();
-        let State { teams, most } = &mut *lock(&self.0);
-        teams.push(team);
-        if teams.len() > *most {
-            let unread = teams.extract_if(.., |team| team.is_unread());
-            unread.for_each(|team| team.runtime.node.arena().free(team.board().address()));
-            *most = 2 * teams.len();
+        let State { boards, most } = &mut *lock(&self.0);
+        boards.push((team.last_published(), team.rank));
+        if boards.len() > *most {
+            for (last, own) in boards.extract_if(.., |(last, _)| last.is_unread()) {
+                team.runtime.node.arena().free(last.roster[own].address());
+            }
+            *most = 2 * boards.len();
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use config::Diagnosis;
-use opal::collectives::Collectives;
+use opal::collectives::allgather;
 use opal::communicator::{Communicator, Side};
 use opal::output::{diagnose, explain};
 use opal::process::{Name, Proc};
@@ -127,23 +127,23 @@ pub fn agree(
     let blocks = (flavor != Flavor::Shared || wish.alignment <= PAGE)
         .then(|| Blocks::allocate(runtime, members.len(), wish));
     let Some(mut blocks) = blocks.and_then(or_explain) else {
-        return Collectives::of(communicator).allgather(&Card::new_zeroed()).map(|_| None);
+        return allgather(communicator, &Card::new_zeroed()).map(|_| None);
     };
     let address = |block: &Region| block.address(0).expose_provenance() as u64;
     let base = match flavor {
         Flavor::Shared => size.next_multiple_of(if wish.allows_gap { PAGE } else { 1 }) as u64,
         _ => blocks.allocated.as_ref().map_or(wish.base, address),
     };
-    let cards = Collectives::of(communicator)
-        .allgather(&Card { control: address(&blocks.control), base, size, unit })
-        .and_then(|mut cards| {
-            let mut is_agreed = cards.iter().all(|card| card.control != 0);
-            if is_agreed && flavor == Flavor::Shared {
-                blocks.shared = share(runtime, communicator, members[0].1, &mut cards)?;
-                is_agreed = blocks.shared.is_some();
-            }
-            Ok(is_agreed.then_some(cards))
-        });
+    let cards =
+        allgather(communicator, &Card { control: address(&blocks.control), base, size, unit })
+            .and_then(|mut cards| {
+                let mut is_agreed = cards.iter().all(|card| card.control != 0);
+                if is_agreed && flavor == Flavor::Shared {
+                    blocks.shared = share(runtime, communicator, members[0].1, &mut cards)?;
+                    is_agreed = blocks.shared.is_some();
+                }
+                Ok(is_agreed.then_some(cards))
+            });
     if !matches!(cards, Ok(Some(_))) {
         blocks.free(runtime);
     }
@@ -169,13 +169,13 @@ fn share(
     let make = || or_explain(runtime.node.create_segment(User::Program, len.max(1) as usize));
     let segment = (first == PeerId::OWN).then(make).flatten();
     let own = segment.as_ref().map(|segment| Offer { id: segment.id(), is_made: 1 });
-    let offer = Collectives::of(communicator).allgather(&own.unwrap_or_else(Offer::new_zeroed))?[0];
+    let offer = allgather(communicator, &own.unwrap_or_else(Offer::new_zeroed))?[0];
     let attach = || or_explain(runtime.node.attach(User::Program, first, offer.id));
     let region = segment
         .as_ref()
         .map(|segment| segment.region().clone())
         .or_else(|| (offer.is_made != 0).then(attach)?);
-    let votes = Collectives::of(communicator).allgather(&u8::from(region.is_some()))?;
+    let votes = allgather(communicator, &u8::from(region.is_some()))?;
     Ok(region.filter(|_| !votes.contains(&0)))
 }
 

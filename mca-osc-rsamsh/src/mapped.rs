@@ -1,6 +1,6 @@
 //! Carrying an operation by loads and stores.
 
-use engine::{Action, Kind};
+use engine::{Action, Kind, Word};
 use opal::datatype::Runs;
 use shm::{Run, Sink, Source, SpinLock, Words};
 
@@ -24,9 +24,18 @@ pub fn try_work(
     match piece.kind {
         Kind::Put => cells.scatter(run, piece.input[0]),
         Kind::Vector(_) if !lock.try_lock() => return false,
+        Kind::Vector(action) if action.compares() => {
+            compare_and_swap(
+                action,
+                cells.slice(run.start..run.start + run.size),
+                piece.input,
+                result,
+            );
+            lock.unlock();
+        }
         Kind::Vector(action) => {
             let cells = cells.slice(0..cells.len());
-            if action.fetches && piece.input.iter().any(|input| input.as_ptr() == result.as_ptr()) {
+            if action.fetches && piece.input[0].as_ptr() == result.as_ptr() {
                 accumulate_over_input(action, cells, run, piece.input, result);
             } else {
                 accumulate(action, cells, run, piece.input, result);
@@ -36,6 +45,23 @@ pub fn try_work(
         _ => cells.as_source().gather(run, result),
     }
     true
+}
+
+/// It loads the cell once and stores only if it swaps, so a program may give a lock back by a put. The result comes
+/// last, as it may replace the compare value.
+#[inline(always)]
+fn compare_and_swap(
+    action: Action,
+    mut cell: Sink<'_>,
+    input: [Source<'_>; 2],
+    mut result: Sink<'_>,
+) {
+    let [operand, compare] = input.map(Word::bits);
+    let (word, old) = (Word { action, operand, compare }, Word::bits(cell.as_source()));
+    if old == compare {
+        word.with_bytes(operand, |operand| cell.put(operand));
+    }
+    word.with_bytes(old, |old| result.put(old));
 }
 
 #[inline(always)]
@@ -49,7 +75,7 @@ fn accumulate(action: Action, cells: Sink<'_>, run: Run, input: [Source<'_>; 2],
     );
 }
 
-/// For a result that replaces the compare value or the operand, and so must be stored only after those are read.
+/// For a result that replaces the operands, and so must be stored only after those are read.
 #[inline(never)]
 fn accumulate_over_input(
     action: Action,

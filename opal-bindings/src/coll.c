@@ -22,10 +22,6 @@
 #pragma weak ompi_mpi_byte
 #pragma weak ompi_request_functions
 
-#define REPLACED(X)                                                                                               \
-    X(allgather) X(allgatherv) X(allreduce) X(alltoall) X(alltoallv) X(barrier) X(bcast) X(gather) X(gatherv) \
-    X(reduce) X(scatter) X(scatterv)
-
 static void destruct(rsamsh_coll_module_t *module)
 {
     module->drop_state(module->state);
@@ -53,7 +49,7 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *communicato
 #define IS_MISSING(name) communicator->c_coll->coll_##name == NULL ||
     if (REPLACED(IS_MISSING) false)
         return OMPI_ERR_NOT_FOUND;
-    module->previous = *communicator->c_coll;
+    module->previous = rsamsh_collectives_of(communicator);
     module->has_han = han_of(communicator) != NULL;
 #define RETAIN(name) OBJ_RETAIN(module->previous.coll_##name##_module);
     REPLACED(RETAIN)
@@ -74,7 +70,7 @@ static void pass_reference(mca_coll_base_module_t *from, mca_coll_base_module_t 
 
 static int disable(mca_coll_base_module_t *base, ompi_communicator_t *communicator)
 {
-    const mca_coll_base_comm_coll_t *previous = &((rsamsh_coll_module_t *)base)->previous;
+    const rsamsh_coll_table_t *previous = &((rsamsh_coll_module_t *)base)->previous;
     mca_coll_base_comm_coll_t *table = communicator->c_coll;
 #define RESTORE(name)                                                                                             \
     if (table->coll_##name##_module == base) {                                                                    \
@@ -89,7 +85,7 @@ static int disable(mca_coll_base_module_t *base, ompi_communicator_t *communicat
 void rsamsh_coll_settle_han(rsamsh_coll_module_t *module, ompi_communicator_t *communicator, bool is_skipped)
 {
     mca_coll_base_module_t *han = han_of(communicator);
-    mca_coll_base_comm_coll_t *previous = &module->previous;
+    rsamsh_coll_table_t *previous = &module->previous;
     mca_coll_base_avail_coll_t *enabled;
     bool is_below = false;
     module->has_han = false;
@@ -120,7 +116,7 @@ rsamsh_coll_module_t *rsamsh_coll_module(void *state, void (*drop_state)(void *)
 #if OPAL_MAJOR_VERSION >= 6
     module->super.coll_module_disable = disable;
 #endif
-    module->previous = (mca_coll_base_comm_coll_t){0}, module->has_han = false;
+    module->previous = (rsamsh_coll_table_t){0}, module->has_han = false;
     module->state = state, module->drop_state = drop_state;
     return module;
 }
@@ -155,9 +151,10 @@ char *rsamsh_locality(void)
     return status == OPAL_SUCCESS ? text : NULL;
 }
 
-const mca_coll_base_comm_coll_t *rsamsh_collectives_of(const ompi_communicator_t *communicator)
+rsamsh_coll_table_t rsamsh_collectives_of(const ompi_communicator_t *communicator)
 {
-    return communicator->c_coll;
+#define COPY(name) communicator->c_coll->coll_##name, communicator->c_coll->coll_##name##_module,
+    return (rsamsh_coll_table_t){REPLACED(COPY)};
 }
 
 int rsamsh_exchange(ompi_communicator_t *communicator, int to, const void *data, size_t len, int from, void *room,

@@ -8,10 +8,22 @@ enum {
     RSAMSH_COLL_API_MINOR = OPAL_MAJOR_VERSION == 5 ? 4 : 0,
 };
 
+#define REPLACED(X)                                                                                               \
+    X(allgather) X(allgatherv) X(allreduce) X(alltoall) X(alltoallv) X(barrier) X(bcast) X(gather) X(gatherv) \
+    X(reduce) X(scatter) X(scatterv)
+
+/* Those entries of a communicator's table, which are a sixth of it. */
+#define ENTRY(name)                                 \
+    mca_coll_base_module_##name##_fn_t coll_##name; \
+    mca_coll_base_module_t *coll_##name##_module;
+typedef struct {
+    REPLACED(ENTRY)
+} rsamsh_coll_table_t;
+
 typedef struct {
     mca_coll_base_module_t super;
     /* What the communicator had before it was enabled. */
-    mca_coll_base_comm_coll_t previous;
+    rsamsh_coll_table_t previous;
     /* coll/han is in that table, and rsamsh_coll_settle_han has yet to be called. */
     bool has_han;
     void *state;
@@ -32,7 +44,7 @@ ompi_datatype_t *rsamsh_byte(void);
 /* The caches and sockets of this process, as the launcher describes them, or null. The caller frees it. */
 char *rsamsh_locality(void);
 
-const mca_coll_base_comm_coll_t *rsamsh_collectives_of(const ompi_communicator_t *communicator);
+rsamsh_coll_table_t rsamsh_collectives_of(const ompi_communicator_t *communicator);
 /* As MPI_Sendrecv of bytes, with a tag that only collectives use. */
 int rsamsh_exchange(ompi_communicator_t *communicator, int to, const void *data, size_t len, int from, void *room,
                     size_t room_len);

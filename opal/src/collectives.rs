@@ -14,7 +14,7 @@ use crate::counts::Count;
 #[derive(Clone, Copy)]
 pub struct Collectives {
     communicator: Communicator,
-    table: *const mca_coll_base_comm_coll_t,
+    table: *const rsamsh_coll_table_t,
 }
 
 /// Calls a function of a [`Collectives`] with its module. The arguments must be those that MPI demands.
@@ -30,14 +30,8 @@ impl Collectives {
     /// # Safety
     /// `table` must have been enabled for `communicator`, and be live for as long as this is used.
     #[inline(always)]
-    pub unsafe fn new(communicator: Communicator, table: *const mca_coll_base_comm_coll_t) -> Self {
+    pub unsafe fn new(communicator: Communicator, table: *const rsamsh_coll_table_t) -> Self {
         Self { communicator, table }
-    }
-
-    /// That of a communicator as it is now.
-    pub fn of(communicator: Communicator) -> Self {
-        // SAFETY: a live communicator keeps its own table enabled.
-        unsafe { Self::new(communicator, rsamsh_collectives_of(communicator.as_ptr())) }
     }
 
     #[inline(always)]
@@ -46,7 +40,7 @@ impl Collectives {
     }
 
     #[inline(always)]
-    pub fn table(self) -> *const mca_coll_base_comm_coll_t {
+    pub fn table(self) -> *const rsamsh_coll_table_t {
         self.table
     }
 
@@ -67,6 +61,17 @@ impl Collectives {
             OPAL_SUCCESS => Ok(all),
             error => Err(error),
         }
+    }
+}
+
+/// [`Collectives::allgather`], by the table that a communicator has now.
+pub fn allgather<T: FromBytes + IntoBytes + Immutable>(
+    communicator: Communicator,
+    own: &T,
+) -> Result<Vec<T>, c_int> {
+    // SAFETY: a live communicator keeps its own table enabled, and the copy outlasts the call.
+    unsafe {
+        Collectives::new(communicator, &rsamsh_collectives_of(communicator.as_ptr())).allgather(own)
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use engine::{Datatype, Op};
 use opal_sys::*;
+use shm::{Sink, Source};
 
 use crate::datatype::{Packer, Unpacker, is_predefined};
 
@@ -152,6 +153,36 @@ impl Basic {
     #[inline(always)]
     pub fn datatype(self) -> Option<Datatype> {
         self.datatype
+    }
+
+    /// Whether `len` packed bytes of it lie just as C's array would, and are few enough for one call of Open MPI's.
+    #[inline(always)]
+    pub fn is_packed_in(self, len: usize) -> bool {
+        // SAFETY: a predefined type lasts as long as MPI.
+        let datatype = unsafe { &*self.raw.cast::<opal_datatype_t>() };
+        let extent = if len == datatype.size { datatype.true_ub } else { datatype.ub };
+        extent == datatype.size as isize && len <= c_int::MAX as usize
+    }
+
+    /// Combines `operands` into as many `cells` by Open MPI's arithmetic. They must be [packed](Self::is_packed_in).
+    #[inline(always)]
+    pub fn reduce(self, operator: Operator, cells: Sink<'_>, operands: Source<'_>) {
+        assert!(
+            self.allows(operator)
+                && self.is_packed_in(cells.len())
+                && cells.len() == operands.len()
+        );
+        let count = (cells.len() / self.size()) as c_int;
+        // SAFETY: both hold that many elements, and Open MPI's kernels touch only their members.
+        unsafe {
+            rsamsh_reduce_local(
+                operands.as_ptr().cast(),
+                cells.as_ptr().cast(),
+                count,
+                self.raw,
+                operator.raw,
+            )
+        };
     }
 }
 

@@ -40,6 +40,9 @@ pub trait Client: Send + Sync {
     /// Whether a message or a notice for one of these peers has yet to get into its ring.
     fn has_queued(&self, is_member: &dyn Fn(PeerId) -> bool) -> bool;
 
+    /// Reads what its rings hold now.
+    fn catch_up(&self, runtime: &Runtime);
+
     /// Drops what it holds for a peer that has gone.
     fn forget(&self, peer: PeerId);
 

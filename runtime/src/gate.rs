@@ -79,6 +79,17 @@ impl<T> Gate<T> {
         self.try_enter().unwrap_or_else(|| self.wait())
     }
 
+    /// Reads the value, which makes no work for the next poll.
+    #[inline(always)]
+    pub fn peek<R>(&self, read: impl FnOnce(&T) -> R) -> R {
+        let polls = UNDISTURBED_POLLS.load(Relaxed);
+        let outcome = read(&self.enter());
+        if !self.threading.is_contended() {
+            UNDISTURBED_POLLS.store(polls, Relaxed);
+        }
+        outcome
+    }
+
     /// Like [`Self::enter`], but unless the value `is_ready`, first runs `prepare`, which may
     /// block, with the gate open.
     #[inline(always)]

@@ -32,12 +32,28 @@ struct Clock {
     is_fenced: bool,
 }
 
-/// Counts a thread among those that have been waiting for a while, until it is dropped.
-pub struct LongWaiter<'a>(&'a AtomicUsize);
+/// Counts a thread among those that have been waiting for a while, until it is dropped. One of them leads, and polls for
+/// all. Open MPI's own queue of threads would do that too, but on a shared core its wake-ups cost whole time slices.
+pub struct LongWaiter<'a> {
+    idle: &'a Idle,
+    leads: bool,
+}
+
+impl LongWaiter<'_> {
+    /// Whether it leads, which it starts to if no other does.
+    pub fn leads(&mut self) -> bool {
+        let has_leader = &self.idle.has_leader;
+        self.leads = self.leads || (!has_leader.load(Relaxed) && !has_leader.swap(true, Relaxed));
+        self.leads
+    }
+}
 
 impl Drop for LongWaiter<'_> {
     fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
+        self.idle.long_waiters.fetch_sub(1, Relaxed);
+        if self.leads {
+            self.idle.has_leader.store(false, Relaxed);
+        }
     }
 }
 
@@ -51,6 +67,9 @@ pub struct Idle {
     /// Whether a peer polls on the same core, and the [tick](shm::clock_tick) in which that was found out.
     shares_core: (AtomicBool, AtomicU64),
     long_waiters: AtomicUsize,
+    has_leader: AtomicBool,
+    /// A copy of the first part of `sleeper`, for threads that spin.
+    has_sleeper: AtomicBool,
     /// Whether a thread sleeps on the doorbell, and where the other threads wait for it to wake.
     sleeper: (Mutex<bool>, Condvar),
     clock: Gate<Clock>,
@@ -64,7 +83,8 @@ impl Idle {
             longest_sleep: LONGEST_SLEEP,
             is_fenced: false,
         };
-        let (is_crowded, shares_core, long_waiters, sleeper) = Default::default();
+        let (is_crowded, shares_core, long_waiters, has_leader, has_sleeper, sleeper) =
+            Default::default();
         let (polls, takes_turns, takes_turns_with_ranks, is_contended) = Default::default();
         Self {
             polls,
@@ -74,6 +94,8 @@ impl Idle {
             is_crowded,
             shares_core,
             long_waiters,
+            has_leader,
+            has_sleeper,
             sleeper,
             clock: Gate::new(threading, clock),
             cores,
@@ -170,13 +192,25 @@ impl Idle {
 
     pub fn add_long_waiter(&self) -> LongWaiter<'_> {
         self.long_waiters.fetch_add(1, Relaxed);
-        LongWaiter(&self.long_waiters)
+        LongWaiter { idle: self, leads: false }
     }
 
-    /// Whether as many threads have been waiting for a while as the rank has cores, so that another should not spin.
-    #[inline(always)]
-    pub fn has_threads_queued(&self) -> bool {
-        self.long_waiters.load(Relaxed) >= self.cores.count
+    /// Yields if more threads wait than the rank has cores.
+    pub fn yield_to_threads(&self) {
+        if self.long_waiters.load(Relaxed) > self.cores.count {
+            std::thread::yield_now();
+        }
+    }
+
+    pub fn has_sleeper(&self) -> bool {
+        self.has_sleeper.load(Relaxed)
+    }
+
+    /// What a thread does in place of a poll while another leads. Returns whether that one still polls.
+    pub fn follow(&self) -> bool {
+        self.yield_to_threads();
+        shm::spin_hint();
+        self.has_leader.load(Relaxed) && !self.has_sleeper()
     }
 
     /// Yields or sleeps if that is due, and returns whether it did. `may_sleep` asks for all wake-ups, and returns
@@ -214,7 +248,9 @@ impl Idle {
     fn sleep(&self, node: &Node, time: Duration) {
         let (is_asleep, woken) = &self.sleeper;
         *lock(is_asleep) = true;
+        self.has_sleeper.store(true, Relaxed);
         COUNTS.raise_alone(if node.sleep(time) { Counter::Wakeups } else { Counter::Timeouts });
+        self.has_sleeper.store(false, Relaxed);
         *lock(is_asleep) = false;
         // That takes a system call even if nobody waits.
         if self.long_waiters.load(Relaxed) > 0 {
@@ -230,8 +266,6 @@ impl Idle {
             if *is_asleep {
                 drop(woken.wait_timeout(is_asleep, LONGEST_SLEEP));
             }
-        } else if self.has_threads_queued() {
-            std::thread::yield_now();
         }
     }
 }

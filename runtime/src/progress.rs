@@ -87,10 +87,14 @@ impl Runtime {
     /// What Open MPI's progress calls. Returns how much happened.
     #[inline(always)]
     pub(crate) fn poll(&self) -> usize {
-        if self.shortcut.is_open() && !self.node.has_events() && self.idle.count_unless_due() {
-            return 0;
-        }
-        self.poll_in_full()
+        let events =
+            if self.shortcut.is_open() && !self.node.has_events() && self.idle.count_unless_due() {
+                0
+            } else {
+                self.poll_in_full()
+            };
+        // Where Open MPI yields after an empty poll, that would give away a time slice.
+        events.max(self.idle.is_contended().into())
     }
 
     #[inline(never)]
@@ -106,12 +110,9 @@ impl Runtime {
             events
         };
         let fill = |set: &mut PollSet| {
-            !self.idle.is_contended()
-                && self.one_sided.is_idle()
-                && self.clients().all(|client| client.add_to(set))
+            self.one_sided.is_idle() && self.clients().all(|client| client.add_to(set))
         };
-        // Where Open MPI yields after an empty poll, that would give away a time slice.
-        self.shortcut.poll(poll, fill).max(self.idle.is_contended().into())
+        self.shortcut.poll(poll, fill)
     }
 
     /// Enough polls to read all that the rings held, since each reads at least one record of every ring. The bound
@@ -123,11 +124,13 @@ impl Runtime {
     /// Polls for as long as that moves on what this rank has started. The next test may be far off.
     #[inline(never)]
     fn finish_test(&self) -> usize {
-        let (mut events, mut polls_left) = (0, self.polls_to_drain());
-        while self.one_sided.is_copying() || (polls_left > 0 && self.has_unfinished()) {
+        let (mut events, mut is_moving) = (0, true);
+        // ob1 keeps whatever is read, so a sender that never stops must not be followed for long.
+        while self.one_sided.is_copying()
+            || (is_moving && events < self.polls_to_drain() && self.has_unfinished())
+        {
             let new = self.poll_clients();
-            events += new;
-            polls_left = if new == 0 { 0 } else { polls_left.saturating_sub(1) };
+            (events, is_moving) = (events + new, new > 0);
         }
         events
     }
@@ -163,7 +166,10 @@ impl Runtime {
     /// Reads all that has arrived. At the end of a barrier, that is all that the others sent before it.
     #[inline(never)]
     pub fn catch_up(&self) {
-        (0..self.polls_to_drain()).any(|_| self.poll_clients() == 0);
+        if self.poll_clients() > 0 {
+            self.clients().for_each(|client| client.catch_up(self));
+            disturb();
+        }
         self.move_on_once_a_tick();
     }
 

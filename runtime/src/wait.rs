@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use config::PREFIX;
 use opal::hooks::Caller;
 use opal::output::{explain, say};
-use opal::pml::request::Request;
+
 use opal::process::Proc;
 use shm::{PeerId, Refusal, Waiters, Words};
 
@@ -30,8 +30,7 @@ pub struct Wait<'a> {
     pub depends_on: &'a [PeerId],
     /// It fails after this.
     pub limit: Option<Duration>,
-    /// The request whose completion is the condition.
-    pub request: Option<Request<'a>>,
+
     /// All other ranks of this core wait for the same, so a yield could only delay this one.
     pub is_last_on_core: bool,
 }
@@ -39,14 +38,7 @@ pub struct Wait<'a> {
 impl From<Reason> for Wait<'_> {
     #[inline(always)]
     fn from(reason: Reason) -> Self {
-        Self {
-            reason,
-            waiters: None,
-            depends_on: &[],
-            limit: None,
-            request: None,
-            is_last_on_core: false,
-        }
+        Self { reason, waiters: None, depends_on: &[], limit: None, is_last_on_core: false }
     }
 }
 
@@ -90,10 +82,16 @@ impl Runtime {
                         return Ok(());
                     }
                     let is_idle = self.idle.count(events);
-                    let is_urgent = wait.limit.is_some()
-                        || (wait.request.is_some() && self.idle.has_threads_queued());
-                    if is_idle || is_urgent || number.is_multiple_of(POLLS_PER_PAUSE) {
-                        self.check_wait(&wait, &mut clocked, is_idle)?;
+
+                    if is_idle || wait.limit.is_some() || number.is_multiple_of(POLLS_PER_PAUSE) {
+                        let follows = self.check_wait(&wait, &mut clocked, is_idle)?;
+                        // It still polls now and then, since the leader may be this thread, further up its stack.
+                        for _ in (0..POLLS_PER_PAUSE).take_while(|_| follows && self.idle.follow())
+                        {
+                            if is_done() {
+                                return Ok(());
+                            }
+                        }
                     } else if self.idle.takes_turns() {
                         self.take_turn(&wait, &mut clocked, events);
                     }
@@ -150,14 +148,15 @@ impl Runtime {
         }
     }
 
-    /// All that a wait does by the clock. `is_idle` says that many polls in a row have found nothing.
+    /// All that a wait does by the clock. `is_idle` says that many polls in a row have found nothing. Returns whether
+    /// another thread polls for this one.
     #[inline(never)]
     fn check_wait<'a>(
         &'a self,
         wait: &Wait<'_>,
         clocked: &mut Option<Clocked<'a>>,
         is_idle: bool,
-    ) -> Result<(), Interrupted> {
+    ) -> Result<bool, Interrupted> {
         let state = Clocked::of(clocked);
         let waited = state.since.elapsed();
         if wait.limit.is_some_and(|limit| waited > limit) {
@@ -177,22 +176,20 @@ impl Runtime {
             explain(format_args!("has waited for {LONG_WAIT:?} {}", wait.reason));
         }
         if self.threading.is_contended() && wait.limit.is_none() {
-            let has_no_core = self.idle.has_threads_queued() && state.long.is_none();
-            state.long.get_or_insert_with(|| self.idle.add_long_waiter());
-            // In Open MPI's queue one thread polls for all, and wakes only the one whose request is complete.
-            if let Some(request) =
-                wait.request.filter(|_| has_no_core || waited > self.settings.yield_after)
-            {
-                Caller::OpenMpiWait.during(|| request.wait());
-                return Ok(());
+            if !state.long.get_or_insert_with(|| self.idle.add_long_waiter()).leads() {
+                if self.idle.has_sleeper() {
+                    self.rest(true, wait.waiters);
+                }
+                return Ok(true);
             }
+            self.idle.yield_to_threads();
         }
         if is_idle {
             self.rest(true, wait.waiters);
         } else if self.idle.takes_turns() {
             self.take_turn(wait, clocked, 0);
         }
-        Ok(())
+        Ok(false)
     }
 
     /// What a poll from Open MPI's progress does after many have found nothing.

@@ -35,8 +35,8 @@ pub use error::{Error, NoSingleCopy, Unreachable};
 pub use id::{Lane, PeerId};
 pub use journal::Event;
 pub use lane::{
-    Buffer, Distance, Ends, Fate, INLINE, MAX_MESSAGE, Malformed, Message, Parcel, PollSet, Queue,
-    Receiver, Refusal, Reservation, Sender, UNCACHED_MIN, Usage, Verdict,
+    BATCH, Buffer, Distance, Ends, Fate, INLINE, MAX_MESSAGE, Malformed, Message, Parcel, PollSet,
+    Queue, Receiver, Refusal, Reservation, Sender, UNCACHED_MIN, Usage, Verdict,
 };
 pub use layout::segment_sizes;
 pub use link::Link;

@@ -13,9 +13,10 @@ use super::results::{STOCK, SUBJECT, Sample};
 use super::rows::Launch;
 use crate::installation::{PLUGIN, SEARCH_PATH, own_openmpi, own_plugin_folder};
 
-const SOURCES: [(&str, &str); 2] = [
+const SOURCES: [(&str, &str); 3] = [
     ("mpibench", include_str!("../../bench/mpibench.c")),
     ("extras", include_str!("../../bench/extras.c")),
+    ("costs", include_str!("../../bench/costs.c")),
 ];
 const TIMEOUT_SECONDS: &str = "300";
 

@@ -13,6 +13,22 @@ const STANDARD: &str = "latency-8 latency-256 latency-4k latency-64k latency-1m 
     allreduce-8 allreduce-8k allreduce-1m barrier bcast-64k alltoall-1k alltoall-128k brief-comm \
     idle-cpu";
 
+/// The cases of `bench/costs.c`, with their ranks.
+const COSTS: [(&str, usize); 12] = [
+    ("free-backlog-2000", 2),
+    ("free-backlog-20000", 2),
+    ("free-unread-2000", 2),
+    ("free-unread-20000", 2),
+    ("cancel-reverse-2000", 2),
+    ("cancel-reverse-20000", 2),
+    ("communicators", 2),
+    ("address-space", 65),
+    ("in-place", 8),
+    ("alloc-cycle", 2),
+    ("threaded/maxloc-8", 3),
+    ("threaded/pairs-16", 2),
+];
+
 /// The prefixes of the rows that are plotted. The message size follows.
 pub const LATENCY: &str = "pingpong-";
 pub const BANDWIDTH: &str = "bandwidth-";
@@ -70,6 +86,7 @@ fn all() -> Vec<Row> {
             ));
         }
     }
+    rows.extend(COSTS.map(|(case, ranks)| row("costs", case, case, "costs", ranks, Some(case))));
     rows
 }
 
@@ -81,7 +98,7 @@ pub fn select(names: &[String], with_sizes: bool) -> Result<Vec<Row>> {
         let standard =
             rows.iter().filter(|row| row.group == "standard").map(|row| row.name.as_str());
         bail!(
-            "there is no row '{unknown}'; name a group (standard, sizes, self, scale, wide) or one of: {}",
+            "there is no row '{unknown}'; name a group (standard, sizes, self, scale, wide, costs) or one of: {}",
             standard.collect::<Vec<_>>().join(" ")
         );
     }

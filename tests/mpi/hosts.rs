@@ -6,7 +6,7 @@ use crate::built::{is_built_in, is_through_btl, series};
 use crate::job::Job;
 use crate::outcome::Outcome;
 
-fn across(job: Job, hosts: usize) -> Job {
+pub fn across(job: Job, hosts: usize) -> Job {
     // On 4.1, osc/rdma needs one BTL that reaches every rank.
     let own = if is_through_btl() { "" } else { "rsamsh," };
     let osc = &format!("{own}{}", if series() >= 5 { "rdma,sm" } else { "pt2pt" });
@@ -69,10 +69,17 @@ fn the_pml_carries_the_ranks_of_a_host_and_wildcards_hear_all() {
 #[test]
 fn collectives_work_in_two_levels() {
     needs!(HOSTS);
-    for (ranks, hosts) in [(4, 2), (5, 3), (6, 2)] {
+    for (ranks, hosts) in [(4, 2), (5, 3), (6, 2), (7, 4)] {
         let outcome = across(crate::collectives::random(ranks, 120).ranks(ranks), hosts).pass();
         outcome.shows(&[("two_level_collectives", 10 * ranks as u64)]);
     }
+}
+
+#[test]
+fn two_levels_do_not_wait_for_a_duplicate_that_only_one_rank_has_begun() {
+    needs!(HOSTS);
+    let job = across(Job::new("cases/hosts/idup_beside_allreduce").through_pml(), 2);
+    job.pass().shows(&[("two_level_collectives", 8)]);
 }
 
 #[test]
@@ -119,8 +126,7 @@ fn threads_on_two_hosts_are_left_to_tcp() {
 
 #[test]
 fn every_atomic_between_two_hosts_is_left_to_tcp() {
-    // Stock 5.0 gets some of them wrong.
-    needs!(RIGHT_TCP_ATOMICS, HOSTS);
+    needs!(HOSTS);
     assert_left_to_tcp("atomic_values");
 }
 

@@ -34,7 +34,7 @@ fn sends_that_run_ahead_stay_with_their_sender() {
 #[test]
 fn blocking_sends_need_no_receive_within_the_budget_and_wait_beyond_it() {
     let job = Job::new("programs/eager_budget").through_pml().set("eager_budget", "4m");
-    pass(&job).shows(&[("pml_unexpected", 60), ("pml_rendezvous", 1)]);
+    pass(&job).shows(&[("pml_unexpected", 60), ("queued_sends", 1)]);
 }
 
 #[test]

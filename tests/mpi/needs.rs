@@ -24,8 +24,6 @@ pub const SERIES_6: Need = Need("Open MPI 6.0", || series() >= 6);
 /// That of 6.0.0rc2 crashes in `MPI_Init`, also without rsamsh.
 pub const MONITORING: Need = Need("a working pml/monitoring", || series() < 6);
 pub const PATCHED: Need = Need("the patched Open MPI", is_built_in);
-pub const RIGHT_TCP_ATOMICS: Need =
-    Need("Open MPI 4.1 or the patched 5.0", || is_built_in() || series() == 4);
 pub const UCX: Need = Need("an Open MPI with UCX", || {
     stdout_of(&mut Command::new(tool("ompi_info"))).contains("MCA pml: ucx")
 });

@@ -5,6 +5,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::time::Duration;
 
 use crate::job::Job;
+use crate::waiting::{ON_ONE_CORE, assert_woken};
 
 fn all_to_all(ranks: usize) -> Job {
     let mut job = Job::new("programs/all_to_all").ranks(ranks);
@@ -42,8 +43,8 @@ fn sleeping_late() -> Job {
 
 #[test]
 fn ranks_on_one_core_sleep_until_they_are_woken() {
-    let first_core = "$(taskset -cp $$ | grep -oP ': \\K[0-9]+')";
-    let job = sleeping_late().unbound().through(&format!("exec taskset -c {first_core}"));
+    let job = sleeping_late().unbound().through(ON_ONE_CORE);
+    assert_woken(&job);
     let outcome = job.run();
     outcome.explains("rank 1 sleeps early, since there are 2 ranks for each core");
     assert!(outcome.counters()[&1]["sleeps"] >= 2 * 12);

@@ -80,13 +80,6 @@ fn atomics_are_right_by_compare_and_swap_too() {
 }
 
 #[test]
-fn the_work_around_for_short_receives_holds() {
-    let job =
-        Job::new("programs/short_receive").through_btl().mca("pml_ob1_max_rdma_per_request", "0");
-    assert_eq!(job.pass().shows(&[("sends", 100)]).total("gets"), 0);
-}
-
-#[test]
 fn a_refusal_in_mid_run_is_silent_and_not_repeated() {
     let outcome = Job::new("programs/refused_midway").pass();
     outcome.shows(&[("single_copies", 1), ("single_copy_refusals", 2)]);

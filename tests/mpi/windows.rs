@@ -1,6 +1,5 @@
 //! Windows and `MPI_Alloc_mem`. Tests that do not name a path run through rsamsh's own osc, and again through osc/rdma.
 
-use crate::built::series;
 use crate::job::Job;
 use crate::outcome::Outcome;
 
@@ -104,11 +103,8 @@ fn a_random_mix_is_right_when_everything_is_short() {
 #[test]
 fn a_random_mix_is_right_through_osc_rdma_beside_the_pml() {
     let job = random("6", "5").ranks(2).through_pml().mca("osc", "rdma,sm");
-    // Over any BTL, 4.1 needs this to fetch into a result with gaps.
-    let outcome = if series() >= 5 { job } else { job.mca("osc_rdma_network_max_amo", "0") }.pass();
-    let atomics = if series() >= 5 { 10 } else { 0 };
     assert_eq!(
-        outcome.shows(&[("puts", 10), ("gets", 10), ("atomics", atomics)]).total("windows"),
+        job.pass().shows(&[("puts", 10), ("gets", 10), ("atomics", 10)]).total("windows"),
         0
     );
 }

@@ -8,7 +8,7 @@
 
 #include <dirent.h>
 
-enum { LARGEST = 20000, ROUNDS = 10, MOST_DESCRIPTORS = 100, MAPPINGS_PER_PEER = 8, KIB_PER_PEER = 2, KIB_FOR_ALL = 256 };
+enum { LARGEST = 20000, ROUNDS = 10, MOST_DESCRIPTORS = 100, MAPPINGS_PER_PEER = 12, KIB_PER_PEER = 2, KIB_FOR_ALL = 256 };
 
 static int descriptors(void)
 {

@@ -48,7 +48,7 @@ static void release_from(int call)
 int main(void)
 {
     start();
-    sleeps = start_counting("btl_rsamsh_sleeps");
+    start_watching_sleeps();
     for (int call = 0; call < CALLS; call++) {
         before_sleep(call);
         if (rank == 0)
@@ -57,6 +57,6 @@ int main(void)
             CHECK(block_in(call) == call, "call %d gave a wrong value", call);
         after_sleep();
     }
-    stop_counting(sleeps);
+    stop_watching_sleeps();
     return finish("blocking_calls");
 }

@@ -30,7 +30,7 @@ int main(int count, char **arguments)
         return wait(NULL), pause();
     start();
     join(ALLTOALL);
-    sleeps = start_counting("btl_rsamsh_sleeps");
+    start_watching_sleeps();
     for (int call = 0; call < CALLS; call++) {
         before_sleep(call);
         if (rank == 0 && count > 1)
@@ -38,6 +38,6 @@ int main(int count, char **arguments)
         join(call);
         after_sleep();
     }
-    stop_counting(sleeps);
+    stop_watching_sleeps();
     return finish("collective_waits");
 }

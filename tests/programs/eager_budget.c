@@ -1,5 +1,5 @@
-/* With a budget of 4 MiB, blocking sends need no receive until they fill it. A sender that goes on is held back,
- * and is let go again once its messages have been received. */
+/* With a budget of 4 MiB, blocking sends need no receive until they fill it. A sender that goes on is held back
+ * for a while, and is let go again once its messages have been received. */
 // ranks: 2
 #include "check.h"
 

@@ -241,12 +241,10 @@ static void *run(void *argument)
         MPI_Comm_rank(r->comm, &r->me);
         MPI_Comm_size(r->comm, &r->size);
         r->call = below(&r->common, CALLS), r->root = below(&r->common, r->size), r->in_place = below(&r->common, 3) == 0;
-        if (spans_hosts && (r->call == GATHER || r->call == SCATTER))
-            r->call += ALLGATHER - GATHER;
         if (r->call < REDUCE)
             transfer(r);
         else if (r->call < BARRIER)
-            (void (*[])(struct round *)){of_ints, of_doubles, of_bytes, of_shorts, of_longs}[below(&r->common, spans_hosts ? 2 : 5)](r);
+            (void (*[])(struct round *)){of_ints, of_doubles, of_bytes, of_shorts, of_longs}[below(&r->common, 5)](r);
         else if (below(&r->common, 4) || spans_hosts)
             MPI_Barrier(r->comm);
         else

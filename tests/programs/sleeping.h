@@ -1,4 +1,4 @@
-/* Holds rank 0 back until rank 1 has slept in a call. */
+/* Holds rank 0 back until rank 1 has slept in a call. Rank 1 says if no wake-up has ended that call's last sleep. */
 #ifndef SLEEPING_H
 #define SLEEPING_H
 
@@ -6,15 +6,29 @@
 
 #include <pthread.h>
 
-static Counter sleeps;
+static Counter sleeps, wakeups;
+static unsigned long long wakeups_before;
 static char slept[16];
 static pthread_t watcher;
 
 static inline void *announce_sleep(void *unused)
 {
     await_count(sleeps, counted(sleeps) + 2);
+    wakeups_before = counted(wakeups);
     announce(slept);
     return unused;
+}
+
+static inline void start_watching_sleeps(void)
+{
+    sleeps = start_counting("btl_rsamsh_sleeps");
+    wakeups = start_counting("btl_rsamsh_wakeups");
+}
+
+static inline void stop_watching_sleeps(void)
+{
+    stop_counting(wakeups);
+    stop_counting(sleeps);
 }
 
 /* For both ranks, before rank 1 makes that call. */
@@ -29,8 +43,11 @@ static inline void before_sleep(int call)
 
 static inline void after_sleep(void)
 {
-    if (rank != 0)
-        pthread_join(watcher, NULL);
+    if (rank == 0)
+        return;
+    pthread_join(watcher, NULL);
+    if (counted(wakeups) == wakeups_before)
+        dprintf(STDOUT_FILENO, "%s and was not woken\n", slept);
 }
 
 #endif

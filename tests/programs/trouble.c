@@ -64,7 +64,7 @@ static void make(const char *name)
     } else if (strcmp(name, "file-size") == 0) {
         limit(RLIMIT_FSIZE, 4096);
     } else if (strcmp(name, "address-space") == 0) {
-        limit(RLIMIT_AS, address_space_in_use() + (8 << 20));
+        limit(RLIMIT_AS, address_space_in_use() + (256 << 10));
     } else if (strcmp(name, "memory") == 0) {
         refuse(SYS_fallocate, ENOSPC);
     } else if (strcmp(name, "signals") == 0) {

@@ -41,7 +41,7 @@ int main(void)
     MPI_Comm_group(WORLD, &all);
     MPI_Group_excl(all, 1, &rank, &other);
     struct window w = open_window(CREATE, sizeof(int), WORLD);
-    sleeps = start_counting("btl_rsamsh_sleeps");
+    start_watching_sleeps();
     for (int call = 0; call < CALLS; call++) {
         char away[16];
         snprintf(away, sizeof away, "away-%d", call);
@@ -57,6 +57,6 @@ int main(void)
         after_sleep();
         MPI_Barrier(WORLD);
     }
-    stop_counting(sleeps);
+    stop_watching_sleeps();
     return finish("window_waits");
 }

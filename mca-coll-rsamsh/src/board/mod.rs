@@ -6,6 +6,7 @@ mod header;
 mod model;
 mod stamp;
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use shm::{LINE, Memory, Sink, Source, Words};
@@ -16,28 +17,24 @@ pub use header::{Header, buffer_len, longest_share};
 pub use stamp::{SLOTS, Stamp};
 
 const WORD: usize = size_of::<u64>();
-/// Processors fetch lines in pairs.
-const APART: usize = 2 * LINE;
 /// How many of its latest calls a board tells of.
 pub const RECORDS: u64 = 8;
 
 const FINISHED: usize = 0;
 const IDENTITY: usize = WORD;
 const LAST_WAIT: usize = 2 * WORD;
-const FIRST_RECORD: usize = APART;
-const RECORD: usize = 4 * WORD;
+const FIRST_RECORD: usize = LINE;
+const RECORD: usize = size_of::<Record>();
 const FIRST_SLOT: usize = FIRST_RECORD + RECORDS as usize * RECORD;
 /// The bytes of a board, which must start as zeros.
-pub const LEN: usize = FIRST_SLOT + SLOTS * APART;
+pub const LEN: usize = FIRST_SLOT + SLOTS * LINE;
+/// Processors fetch lines in pairs, so a board starts at one.
+pub const ALIGNMENT: usize = 2 * LINE;
 
-// A slot has two lines. The first has the stamp, the header, and the pieces if they fit, or else their address on a
-// desk. Pieces that fit only the second line lie there.
+// A slot is a line with the stamp, the header, and the pieces if they fit, or else their address on a desk.
 const HEADER: usize = WORD;
 const INLINE: usize = 2 * WORD;
 const LONG_LEFT: usize = LINE - WORD;
-
-/// The most bytes of pieces that need no desk.
-pub const INLINE_MAX: usize = LINE;
 
 /// Where the pieces of a step are.
 pub enum Pieces<'a> {
@@ -53,20 +50,37 @@ pub struct Board<M = Words> {
     identity: u64,
 }
 
+/// The boards of a team.
+pub type Roster = Arc<[Board]>;
+
+/// The last step that a team has put in some memory.
+pub struct Published {
+    pub roster: Roster,
+    pub stamp: Stamp,
+}
+
+impl Published {
+    /// Whether the memory may be used for something else.
+    pub fn is_unread(&self) -> bool {
+        self.roster.iter().all(|board| board.has_finished(self.stamp))
+    }
+}
+
+/// The two slots of a pair of lines are as far apart in time as can be, so a reader's fetch of one disturbs no write.
 #[inline(always)]
 fn slot_at(stamp: Stamp) -> usize {
-    FIRST_SLOT + stamp.slot() * APART
+    let slot = stamp.slot();
+    FIRST_SLOT + (2 * slot % SLOTS + slot / (SLOTS / 2)) * LINE
 }
 
 fn record_at(number: u64) -> usize {
     FIRST_RECORD + (number % RECORDS) as usize * RECORD
 }
 
-/// Where the `len` bytes of a step's pieces lie in the board, which they must fit.
+/// Whether the `len` bytes of a step's pieces fit its slot.
 #[inline(always)]
-fn inline_at(stamp: Stamp, header: Header, len: usize) -> usize {
-    let end = if header.left < LONG { LINE } else { LONG_LEFT };
-    slot_at(stamp) + if INLINE + len <= end { INLINE } else { LINE }
+pub fn is_inline(header: Header, len: usize) -> bool {
+    INLINE + len <= if header.left < LONG { LINE } else { LONG_LEFT }
 }
 
 impl<M: Memory> Board<M> {
@@ -165,7 +179,7 @@ impl Board {
     }
 
     /// For its owner, once all readers have finished with what that slot held. The `len` bytes of the pieces need a
-    /// room on a `desk` if they are more than [`INLINE_MAX`].
+    /// room on a `desk` unless they [fit the slot](is_inline).
     #[inline(always)]
     pub fn publish(
         &self,
@@ -176,7 +190,7 @@ impl Board {
         fill: impl FnOnce(Sink<'_>),
     ) {
         let address = desk.as_ref().map(|room| room.as_ptr().expose_provenance() as u64);
-        let room = desk.unwrap_or_else(|| self.words.sink(inline_at(stamp, header, len), len));
+        let room = desk.unwrap_or_else(|| self.words.sink(slot_at(stamp) + INLINE, len));
         fill(room);
         address.inspect(|address| self.words.store(slot_at(stamp) + INLINE, *address, Relaxed));
         self.show(stamp, header);
@@ -191,7 +205,7 @@ impl Board {
     #[inline(always)]
     pub fn pieces(&self, stamp: Stamp, header: Header, parts: usize) -> Pieces<'_> {
         let len = header.offset(parts, parts);
-        match self.words.source(inline_at(stamp, header, len), len).filter(|_| len <= INLINE_MAX) {
+        match self.words.source(slot_at(stamp) + INLINE, len).filter(|_| is_inline(header, len)) {
             Some(bytes) => Pieces::Inline(bytes),
             None => Pieces::OnDesk(self.words.load(slot_at(stamp) + INLINE, Relaxed), len),
         }

@@ -176,6 +176,6 @@ pub unsafe extern "C" fn drop_state(state: *mut c_void) {
     let gate = unsafe { Box::from_raw(state.cast::<Gate<State>>()) };
     let state = std::mem::replace(&mut *gate.enter(), State::Declined);
     if let (State::Formed(formed), Some(coll)) = (state, COLL.get()) {
-        coll.retired.add(formed.team);
+        coll.retired.add(&formed.team);
     }
 }

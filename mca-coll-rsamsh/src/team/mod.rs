@@ -18,9 +18,9 @@ use opal_sys::RSAMSH_ERR_TRUNCATE;
 use runtime::Runtime;
 use shm::{Distance, Link, PeerId, UNCACHED_MIN, Waiters, Words};
 
-use crate::board::{Board, Header, INLINE_MAX, SLOTS, Stamp};
+use crate::board::{self, Board, Header, Published, Roster, SLOTS, Stamp};
 use crate::call::{Call, History, Kind};
-use crate::desks::{Desk, Desks, Roster};
+use crate::desks::{Desk, Desks};
 use crate::parts::Parts;
 use crate::tree::Tree;
 
@@ -68,7 +68,7 @@ pub struct Team {
     history: Cell<History>,
     /// The number of the last call whose mismatch has been told of.
     reported: Cell<u64>,
-    desks: &'static Desks,
+    pub desks: &'static Desks,
     roster: Roster,
     /// From the first step of a collective that needs one to its end.
     desk: RefCell<Option<Desk>>,
@@ -153,9 +153,11 @@ impl Team {
         Some((rank?, stamp))
     }
 
-    /// Whether nobody reads the own board any more.
-    pub fn is_unread(&self) -> bool {
-        (0..SLOTS).all(|slot| self.reader_of(slot).is_none())
+    /// The last step on the own board, which the others may still read once the team has gone.
+    pub fn last_published(&self) -> Published {
+        let stamps = self.slots.iter().filter_map(|slot| Some(slot.get()?.0));
+        let stamp = stamps.reduce(|last, stamp| if stamp.is_after(last) { stamp } else { last });
+        Published { roster: self.roster.clone(), stamp: stamp.unwrap_or_default() }
     }
 
     /// Whether readers had better copy these from where they lie.
@@ -214,7 +216,7 @@ impl Team {
             self.wait_for_readers(stamp.slot());
         }
         let len = header.offset(count, count);
-        let mut desk = (len > INLINE_MAX).then(|| self.desk());
+        let mut desk = (!board::is_inline(header, len)).then(|| self.desk());
         self.board().publish(
             stamp,
             header,

@@ -100,12 +100,7 @@ impl Window {
             let address = target.displacement.wrapping_add(lowest) as u64;
             return self.issue_dynamic(target, operation, (address, span), len);
         }
-        let offset = target.displacement.checked_mul(self.members[target.rank].card.unit);
-        let offset = offset
-            .and_then(|offset| usize::try_from(offset.checked_add(lowest)?).ok())
-            .ok_or(Error::Range)?;
-        let memory = &self.reach(target.rank)?.memory;
-        Error::Range.unless(offset <= memory.len() && span <= memory.len() - offset)?;
+        let (memory, offset) = self.locate(target, lowest, span)?;
         self.carry(
             (target.rank, memory),
             (offset, span),
@@ -113,6 +108,24 @@ impl Window {
             target.elements.runs(),
             len,
         )
+    }
+
+    /// The memory of a target that is not dynamic, and the offset of its `span` bytes from `lowest` on.
+    #[inline(always)]
+    pub(super) fn locate(
+        &self,
+        target: Target,
+        lowest: isize,
+        span: usize,
+    ) -> Result<(&Memory, usize)> {
+        let offset = target.displacement.checked_mul(self.members[target.rank].card.unit);
+        let offset = offset
+            .and_then(|offset| usize::try_from(offset.checked_add(lowest)?).ok())
+            .ok_or(Error::Range)?;
+        let memory = &self.reach(target.rank)?.memory;
+        Error::Range
+            .unless(offset <= memory.len() && span <= memory.len() - offset)
+            .map(|()| (memory, offset))
     }
 
     /// Carries the next `len` bytes of `operation`, which lie at `runs` within a span of `memory`.

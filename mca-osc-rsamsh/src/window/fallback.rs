@@ -2,13 +2,14 @@
 //! arithmetic at the origin. All on such a type go that way, so one lock keeps them apart.
 #![allow(unsafe_code)]
 
+use config::Counter;
 use engine::{Action, Datatype, Kind, Op};
 use opal::datatype::{Packer, Unpacker};
 use opal::reduction::{Array, Basic, Operator};
-use runtime::Detail;
+use runtime::{COUNTS, Detail};
 use shm::lock;
 
-use super::{Target, Window};
+use super::{Flavor, Target, Window};
 
 use crate::error::{Error, Result};
 use crate::operation::Operation;
@@ -47,7 +48,7 @@ impl Window {
         }
     }
 
-    #[cold]
+    #[inline(never)]
     fn accumulate_at_origin(
         &self,
         target: Target,
@@ -60,34 +61,70 @@ impl Window {
             return Ok(());
         }
         Error::Type.unless(len.is_multiple_of(basic.size()))?;
-        let carry = |operation| self.issue(target, operation).and(self.finish(target.rank));
-        let mut cells = Array::new(basic, target.elements.len() / basic.size());
         let control = &self.reach(target.rank)?.control;
-        let (fallback, reason) = (
-            control.fallback_lock(),
-            self.reason("an accumulate", Some(target.rank), Detail::None),
-        );
-        let _turn = lock(&self.members[target.rank].fallback_turn);
+        let fallback = control.fallback_lock();
         if !fallback.try_lock() {
+            let _turn = lock(&self.members[target.rank].fallback_turn);
+            let reason = self.reason("an accumulate", Some(target.rank), Detail::None);
             self.wait(reason, Some(&control.lock_waiters), || {
                 !fallback.is_locked() && fallback.try_lock()
             })?;
         }
-        // SAFETY: each use of the array has ended before the next, as `carry` waits even if it fails.
-        let outcome = unsafe {
-            carry(Operation::get(cells.unpacker())).and_then(|()| {
-                operation.result.unpack_from(&mut cells.packer());
-                cells.truncate(len / basic.size());
-                match operator.op() {
-                    Some(Op::Read) => return Ok(()),
-                    Some(Op::Write) => cells.unpacker().unpack_from(&mut operation.input),
-                    _ => cells.reduce(operator, &mut operation.input),
-                }
-                carry(Operation::put(cells.packer()))
-            })
+        let outcome = match self.reduce_in_place(target, (basic, operator), &mut operation, len) {
+            Some(()) => Ok(()),
+            None => self.reduce_a_copy(target, (basic, operator), operation, len),
         };
         fallback.unlock();
         self.runtime.node.wake(&control.lock_waiters);
         outcome
+    }
+
+    /// For operands and mapped cells that both lie as C's array of the type would.
+    fn reduce_in_place(
+        &self,
+        target: Target,
+        (basic, operator): (Basic, Operator),
+        operation: &mut Operation,
+        len: usize,
+    ) -> Option<()> {
+        let is_plain = self.flavor != Flavor::Dynamic
+            && basic.is_packed_in(len)
+            && target.elements.runs().is_in_place();
+        let operands = operation
+            .input
+            .in_place()
+            .filter(|_| is_plain && !matches!(operator.op(), Some(Op::Read | Op::Write)))?;
+        let (lowest, span) = target.elements.bounds()?;
+        let (memory, offset) = self.locate(target, lowest, span).ok()?;
+        let cells = memory.mapped(offset, len)?;
+        operation.result.unpack(cells.as_source());
+        basic.reduce(operator, cells, operands);
+        COUNTS.raise(Counter::MappedAtomics, self.runtime.threading.is_contended());
+        Some(())
+    }
+
+    /// Gets the cells, combines them, and puts them back.
+    #[cold]
+    fn reduce_a_copy(
+        &self,
+        target: Target,
+        (basic, operator): (Basic, Operator),
+        mut operation: Operation,
+        len: usize,
+    ) -> Result {
+        let carry = |operation| self.issue(target, operation).and(self.finish(target.rank));
+        let mut cells = Array::new(basic, target.elements.len() / basic.size());
+        // SAFETY: each use of the array has ended before the next, as `carry` waits even if it fails.
+        unsafe {
+            carry(Operation::get(cells.unpacker()))?;
+            operation.result.unpack_from(&mut cells.packer());
+            cells.truncate(len / basic.size());
+            match operator.op() {
+                Some(Op::Read) => return Ok(()),
+                Some(Op::Write) => cells.unpacker().unpack_from(&mut operation.input),
+                _ => cells.reduce(operator, &mut operation.input),
+            }
+            carry(Operation::put(cells.packer()))
+        }
     }
 }

@@ -35,12 +35,19 @@ impl Probe {
     }
 
     /// See [`Pml::is_shared`](crate::pml::Pml::is_shared).
+    #[inline(always)]
     fn is_shared(self) -> Option<bool> {
         pml().is_shared(self.communicator().context(), self.rank)
     }
 
     /// Looks in our queue, and returns whether it has reported a message.
+    #[inline(always)]
     fn look(self) -> bool {
+        pml().has_unexpected() && self.search()
+    }
+
+    #[inline(never)]
+    fn search(self) -> bool {
         let (Self { rank, tag, .. }, communicator) = (self, self.communicator());
         let found = match self.message {
             None => pml().probe(communicator.context(), rank, tag),
@@ -72,6 +79,7 @@ impl Probe {
     }
 
     /// Runs progress and looks, again and again for as long as that brings messages.
+    #[inline(always)]
     fn poll(self) -> Result<bool, c_int> {
         let is_ours = self.is_shared() == Some(false);
         for _ in 0..runtime().polls_to_drain() {
@@ -92,6 +100,7 @@ impl Probe {
 
     /// # Safety
     /// `is_found` must be writable.
+    #[inline(always)]
     unsafe fn test(self, is_found: *mut c_int) -> c_int {
         let outcome = if self.look() {
             runtime().keep_moving();

@@ -216,6 +216,11 @@ impl Incoming {
         }
     }
 
+    #[inline(always)]
+    pub fn has_unexpected(&self) -> bool {
+        self.unexpected.iter().next().is_some()
+    }
+
     /// The status of a probe.
     pub fn describe(&self, envelope: Envelope, len: usize) -> Status {
         status(self.rank(ANY_SOURCE, envelope), envelope.tag(), len, len)

@@ -15,7 +15,7 @@ use opal::pml::request::{Request, Spare};
 use opal::pml::tables::Tables;
 use opal::process::{Name, Proc};
 use opal_sys::ompi_request_t;
-use runtime::{Client, Gate, Pass, PmlUse, Reason, Runtime, Wait};
+use runtime::{Client, Gate, Pass, PmlUse, Reason, Runtime};
 use shm::{Ends, PeerId, PollSet, Receiver, Usage, lock};
 
 use crate::incoming::{Fetch, Incoming};
@@ -127,17 +127,17 @@ impl Pml {
         self.leave(state);
     }
 
-    /// What the MPI `call` that waits for `request` tells the runtime.
+    /// That of the MPI `call` that waits for `request`.
     #[inline(always)]
-    fn waiting_for<'a>(call: &'static str, request: Request<'a>) -> Wait<'a> {
+    fn reason(call: &'static str, request: Request<'_>) -> Reason {
         let (context, rank, tag) = request.envelope();
-        Wait { request: Some(request), ..Reason::of_message(call, context, rank, tag).into() }
+        Reason::of_message(call, context, rank, tag)
     }
 
-    /// Returns once `request` is complete.
+    /// Returns from the MPI `call` once `request` is complete.
     #[inline(always)]
     pub fn wait(runtime: &Runtime, call: &'static str, request: Request<'_>) {
-        let _ = runtime.wait(Self::waiting_for(call, request), || request.is_complete());
+        runtime.wait_until(Self::reason(call, request), || request.is_complete());
     }
 
     /// A number that changes when a poll reads anything.
@@ -256,6 +256,10 @@ impl Client for Pml {
         self.state
             .try_enter()
             .is_none_or(|state| state.incoming.has_unfinished() || state.outgoing.has_unfinished())
+    }
+
+    fn catch_up(&self, runtime: &Runtime) {
+        (0..runtime.polls_to_drain()).any(|_| self.progress(runtime) == 0);
     }
 
     fn has_queued(&self, is_member: &dyn Fn(PeerId) -> bool) -> bool {

@@ -135,8 +135,15 @@ impl Pml {
     }
 
     /// Whether we carry any messages from `rank`, and if so whether ob1 does too.
+    #[inline(always)]
     pub fn is_shared(&self, context: u16, rank: i32) -> Option<bool> {
-        self.state.enter().pattern(context, rank, 0).map(|pattern| pattern.is_shared)
+        self.state.peek(|state| state.pattern(context, rank, 0).map(|pattern| pattern.is_shared))
+    }
+
+    /// Whether a probe could find anything.
+    #[inline(always)]
+    pub fn has_unexpected(&self) -> bool {
+        self.state.peek(|state| state.incoming.has_unexpected())
     }
 
     /// Describes the oldest message that has come for these.

@@ -85,7 +85,7 @@ impl Pml {
             if let Some(loan) = state.outgoing.lend(message, pending) {
                 let wait = Wait {
                     limit: Some(runtime.settings.patience),
-                    ..Self::waiting_for("MPI_Send", request)
+                    ..Self::reason("MPI_Send", request).into()
                 };
                 state = state.open_during(|| _ = runtime.wait(wait, || request.is_complete()));
                 state.outgoing.recall(loan);

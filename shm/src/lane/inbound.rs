@@ -17,7 +17,7 @@ use crate::{Link, PeerId, Source, Waiters};
 
 /// The most records that one visit reads, so that a busy sender neither starves the others nor
 /// piles up messages that nobody has asked for yet.
-const BATCH: usize = 32;
+pub const BATCH: usize = 32;
 
 /// How much of a bulk message is fetched at once, while its header is still being looked at.
 const FETCHED_AT_ONCE: usize = 4096 + 128;

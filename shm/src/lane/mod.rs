@@ -15,7 +15,7 @@ mod sender;
 pub use distance::{Distance, UNCACHED_MIN};
 #[cfg(any(test, fuzzing))]
 pub(crate) use inbound::Inbound;
-pub use inbound::{Malformed, Verdict};
+pub use inbound::{BATCH, Malformed, Verdict};
 pub use outbound::Reservation;
 pub(crate) use pattern::Pattern;
 pub use poll_set::PollSet;

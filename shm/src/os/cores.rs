@@ -1,9 +1,12 @@
 //! How much processor time this process may have.
+//!
+//! What a wait calls goes through the C library. rustix would find those calls by `dlsym` at their first use, and so wait
+//! for any thread that is in `dlopen`.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::num::NonZero;
 
-use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 /// What limits the calling thread.
 #[derive(Clone, Copy, Debug)]
@@ -19,7 +22,8 @@ pub struct Cores {
 impl Cores {
     /// The one that it runs on now. That takes no system call.
     pub fn current() -> usize {
-        sched_getcpu()
+        // SAFETY: it has no conditions.
+        unsafe { libc::sched_getcpu() }.max(0) as usize
     }
 
     /// Asks the kernel. Where that does not say, nothing is a limit.
@@ -51,6 +55,8 @@ fn quota(own: &CpuSet) -> Option<usize> {
 /// precise time, and no system call.
 #[inline]
 pub fn clock_tick() -> u64 {
-    let now = rustix::time::clock_gettime(rustix::time::ClockId::MonotonicCoarse);
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it writes only `now`.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &raw mut now) };
     (now.tv_sec as u64) << 32 | now.tv_nsec as u64
 }

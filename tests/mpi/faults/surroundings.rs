@@ -180,6 +180,7 @@ fn without_overcommit_memory_is_reserved_and_its_lack_is_a_message() {
     }
     let job = Job::new("cases/core/no_leftovers").in_namespaces(strict);
     job.pass().shows(&[("connections", 12)]);
+    Job::new("programs/given_back").in_namespaces(strict).pass().shows(&[("arena_blocks", 2)]);
 }
 
 #[test]

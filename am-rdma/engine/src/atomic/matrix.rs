@@ -168,7 +168,7 @@ fn by_vectors<T: Sealed>(
 /// The kernel that gives each element the value of a closure over `old`, `operand` and `compare`. Vectors take
 /// long to compile, so only those that programs run over whole arrays have them.
 macro_rules! kernel {
-    (conditional $new:expr) => {
+    (CONDITIONAL, $new:expr) => {
         kernel!(false, true, $new)
     };
     ($has_vectors:expr, $new:expr) => {
@@ -222,10 +222,10 @@ pub const fn number<T: Number>(op: Op) -> Option<Kernel> {
         Op::Read => Some(|_, _, _, _| {}),
         Op::Write => kernel!(true, |_, operand, _| operand),
         Op::SwapIfEq => {
-            kernel!(conditional | old, operand, compare | pick(compare == old, operand, old))
+            kernel!(CONDITIONAL, |old, operand, compare| pick(compare == old, operand, old))
         }
         Op::SwapIfNe => {
-            kernel!(conditional | old, operand, compare | pick(compare != old, operand, old))
+            kernel!(CONDITIONAL, |old, operand, compare| pick(compare != old, operand, old))
         }
         _ => None,
     }
@@ -236,16 +236,16 @@ pub const fn real<T: Number + PartialOrd>(op: Op) -> Option<Kernel> {
         Op::Min => kernel!(true, |old, operand, _| pick(operand < old, operand, old)),
         Op::Max => kernel!(true, |old, operand, _| pick(operand > old, operand, old)),
         Op::SwapIfLe => {
-            kernel!(conditional | old, operand, compare | pick(compare <= old, operand, old))
+            kernel!(CONDITIONAL, |old, operand, compare| pick(compare <= old, operand, old))
         }
         Op::SwapIfLt => {
-            kernel!(conditional | old, operand, compare | pick(compare < old, operand, old))
+            kernel!(CONDITIONAL, |old, operand, compare| pick(compare < old, operand, old))
         }
         Op::SwapIfGe => {
-            kernel!(conditional | old, operand, compare | pick(compare >= old, operand, old))
+            kernel!(CONDITIONAL, |old, operand, compare| pick(compare >= old, operand, old))
         }
         Op::SwapIfGt => {
-            kernel!(conditional | old, operand, compare | pick(compare > old, operand, old))
+            kernel!(CONDITIONAL, |old, operand, compare| pick(compare > old, operand, old))
         }
         _ => number::<T>(op),
     }
@@ -281,7 +281,7 @@ pub const fn integer<T: Integer>(op: Op) -> Option<Kernel> {
         Op::BitAnd => kernel!(true, |old, operand, _| old & operand),
         Op::BitOr => kernel!(true, |old, operand, _| old | operand),
         Op::BitXor => kernel!(true, |old, operand, _| old ^ operand),
-        Op::MaskedSwap => kernel!(conditional | old, operand, mask | operand & mask | old & !mask),
+        Op::MaskedSwap => kernel!(CONDITIONAL, |old, operand, mask| operand & mask | old & !mask),
         _ => real::<T>(op),
     }
 }

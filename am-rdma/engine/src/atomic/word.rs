@@ -52,7 +52,7 @@ impl Word {
 
     /// Runs `with` on the bytes of the element that has these `bits`.
     #[inline(always)]
-    pub(crate) fn with_bytes<T>(self, bits: u64, with: impl FnOnce(Source<'_>) -> T) -> T {
+    pub fn with_bytes<T>(self, bits: u64, with: impl FnOnce(Source<'_>) -> T) -> T {
         with(bits.as_bytes()[low(self.size())].into())
     }
 
