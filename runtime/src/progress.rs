@@ -143,7 +143,13 @@ impl Runtime {
     /// the kernel's clock, so rare calls all do it, and frequent ones pay next to nothing.
     #[inline(always)]
     pub fn keep_moving(&self) {
-        if HAS_UNFINISHED.load(Relaxed) {
+        self.keep_moving_unless(|| false);
+    }
+
+    /// The same, with an exception that is looked for only if anything is unfinished.
+    #[inline(always)]
+    pub fn keep_moving_unless(&self, is_exception: impl FnOnce() -> bool) {
+        if HAS_UNFINISHED.load(Relaxed) && !is_exception() {
             self.move_on_once_a_tick();
         }
     }

@@ -44,7 +44,7 @@ cases! {
 fn session_maxloc() {
     needs!(SERIES_5);
     let outcome = case("session_maxloc").through_osc().without_pml().pass();
-    outcome.shows(&[("windows", 2), ("puts", 2)]);
+    outcome.shows(&[("windows", 2), ("mapped_atomics", 1), ("puts", 1)]);
 }
 
 #[test]

@@ -43,9 +43,9 @@ fn sleeping_late() -> Job {
 
 #[test]
 fn ranks_on_one_core_sleep_until_they_are_woken() {
-    let job = sleeping_late().unbound().through(ON_ONE_CORE);
-    assert_woken(&job);
-    let outcome = job.run();
+    let job = || sleeping_late().unbound().through(ON_ONE_CORE);
+    assert_woken(job);
+    let outcome = job().run();
     outcome.explains("rank 1 sleeps early, since there are 2 ranks for each core");
     assert!(outcome.counters()[&1]["sleeps"] >= 2 * 12);
 }

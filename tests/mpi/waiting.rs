@@ -10,10 +10,10 @@ pub const ON_ONE_CORE: &str = "exec taskset -c $(taskset -cp $$ | grep -oP ': \\
 /// Checks that a wake-up ends each of the calls in which a program of `sleeping.h` sleeps. By chance one may end between
 /// two sleeps, but not in every run.
 #[track_caller]
-pub fn assert_woken(job: &Job) {
+pub fn assert_woken(job: impl Fn() -> Job) {
     let mut unwoken: Option<HashSet<String>> = None;
     for _ in 0..4 {
-        let outcome = job.run();
+        let outcome = job().run();
         assert!(outcome.succeeded && outcome.counters()[&1]["timeouts"] > 0);
         let lines =
             outcome.stdout.lines().filter(|line| line.ends_with("not woken")).map(String::from);
@@ -29,10 +29,10 @@ pub fn assert_woken(job: &Job) {
 
 #[test]
 fn every_sleeping_call_is_woken() {
-    assert_woken(&Job::new("programs/blocking_calls").through_btl());
+    assert_woken(|| Job::new("programs/blocking_calls").through_btl());
     for program in ["blocking_calls", "collective_waits", "window_waits"] {
-        let job = Job::new(&format!("programs/{program}")).through_pml().through_osc();
-        assert_woken(&job.set("serve_from_thread", "0"));
+        let job = || Job::new(&format!("programs/{program}")).through_pml().through_osc();
+        assert_woken(|| job().set("serve_from_thread", "0"));
     }
 }
 

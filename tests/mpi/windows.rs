@@ -32,7 +32,13 @@ fn a_dynamic_window_takes_a_thousand_regions() {
 
 #[test]
 fn pairs_accumulate_with_their_padding() {
-    own("cases/windows/pair_accumulate").pass().shows(&[("windows", 96), ("puts", 96)]);
+    let outcome = own("cases/windows/pair_accumulate").pass();
+    // Each is either done in place, or put back.
+    assert!(
+        outcome.shows(&[("windows", 96), ("mapped_atomics", 1)]).total("puts")
+            + outcome.total("mapped_atomics")
+            >= 96
+    );
 }
 
 #[test]

@@ -24,7 +24,7 @@ fn begin(
     let hosts = hosts.as_ref().expect("the communicator spans hosts");
     (
         hosts,
-        (team.rank == LEADER).then(|| Leaders {
+        (team.rank == LEADER).then_some(Leaders {
             communicator,
             ranks: &hosts.leaders,
             host: hosts.host,

@@ -5,8 +5,8 @@ use std::ffi::c_int;
 
 use opal::pml::request::{has_persistent_failed, report};
 use opal_sys::{
-    OPAL_SUCCESS, RSAMSH_ERR_IN_STATUS, ompi_request_fns_t, ompi_request_t as RawRequest,
-    ompi_status_public_t as Status,
+    OMPI_REQUEST_PML, OPAL_SUCCESS, RSAMSH_ERR_IN_STATUS, ompi_request_fns_t,
+    ompi_request_t as RawRequest, ompi_status_public_t as Status,
 };
 
 use super::requests::{free, own};
@@ -45,6 +45,20 @@ unsafe fn amend(outcome: c_int, count: usize, requests: Place, errors: Errors) -
     outcome
 }
 
+/// Moves traffic on, unless one of the requests is ob1's. That keeps all that is read, without a bound, so only a
+/// receiver that reads nothing while it has messages left holds a faster sender back.
+///
+/// # Safety
+/// The requests must be those of a call from Open MPI.
+#[inline(always)]
+unsafe fn keep_moving(count: usize, requests: Place) {
+    // SAFETY: Open MPI has checked that each is a live request.
+    let is_ob1s = |at| unsafe {
+        own(*requests.add(at)).is_none() && (**requests.add(at)).req_type == OMPI_REQUEST_PML
+    };
+    runtime().keep_moving_unless(|| (0..count).any(is_ob1s));
+}
+
 /// Waits for a request and ends it, if it is ours or empty, and succeeds. Otherwise Open MPI is to see to it.
 ///
 /// # Safety
@@ -73,9 +87,9 @@ unsafe fn finish(call: &'static str, place: Place) -> Option<Status> {
 }
 
 unsafe extern "C" fn wait(request: Place, status: *mut Status) -> c_int {
-    runtime().keep_moving();
     // SAFETY: these are Open MPI's arguments.
     unsafe {
+        keep_moving(1, request);
         match finish("MPI_Wait", request) {
             Some(outcome) => report(outcome, status),
             None => amend(inner!(completion.req_wait(request, status)), 1, request, Errors::Itself),
@@ -84,9 +98,9 @@ unsafe extern "C" fn wait(request: Place, status: *mut Status) -> c_int {
 }
 
 unsafe extern "C" fn wait_all(count: usize, requests: Place, statuses: *mut Status) -> c_int {
-    runtime().keep_moving();
     // SAFETY: these are Open MPI's arguments.
     unsafe {
+        keep_moving(count, requests);
         for at in 0..count {
             let status = if statuses.is_null() { statuses } else { statuses.add(at) };
             let Some(outcome) = finish("MPI_Waitall", requests.add(at)) else {
@@ -119,18 +133,20 @@ unsafe fn wait_for_rest(count: usize, requests: Place, statuses: *mut Status) ->
 macro_rules! amended {
     ($entry:ident, $errors:ident, $($argument:ident: $type:ty),*) => {{
         unsafe extern "C" fn entry(count: usize, requests: Place, $($argument: $type),*) -> c_int {
-            runtime().keep_moving();
             // SAFETY: these are Open MPI's arguments.
-            unsafe { amend(inner!(completion.$entry(count, requests, $($argument),*)), count, requests, Errors::$errors) }
+            unsafe {
+                keep_moving(count, requests);
+                amend(inner!(completion.$entry(count, requests, $($argument),*)), count, requests, Errors::$errors)
+            }
         }
         Some(entry)
     }};
 }
 
 unsafe extern "C" fn test(request: Place, is_complete: *mut c_int, status: *mut Status) -> c_int {
-    runtime().keep_moving();
     // SAFETY: these are Open MPI's arguments.
     unsafe {
+        keep_moving(1, request);
         amend(inner!(completion.req_test(request, is_complete, status)), 1, request, Errors::Itself)
     }
 }

@@ -7,8 +7,8 @@ use std::ffi::{CStr, c_void};
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// The sanitizer's checks of a load and of a store, or nulls.
-static CHECKS: [AtomicPtr<c_void>; 2] = [const { AtomicPtr::new(std::ptr::null_mut()) }; 2];
+/// The sanitizer's checks of a load and of a store and its search for a bad byte, or nulls.
+static CHECKS: [AtomicPtr<c_void>; 3] = [const { AtomicPtr::new(std::ptr::null_mut()) }; 3];
 
 /// What is done to some of the program's bytes.
 #[derive(Clone, Copy)]
@@ -33,15 +33,23 @@ impl Access {
 #[cold]
 #[inline(never)]
 fn call(check: *mut c_void, start: *const u8, len: usize) {
-    // SAFETY: `find_sanitizer` stored a function of this type, which takes any address and reads only its own books.
+    type Search = extern "C" fn(*const u8, usize) -> *const u8;
+    // SAFETY: `find_sanitizer` stored functions of these types, which take any address and read only their own books.
     unsafe {
-        std::mem::transmute::<*mut c_void, extern "C" fn(*const u8, usize)>(check)(start, len)
+        // The sanitizer names the fault after the first byte that it is told of.
+        let first = std::mem::transmute::<*mut c_void, Search>(CHECKS[2].load(Relaxed))(start, len);
+        if !first.is_null() {
+            std::mem::transmute::<*mut c_void, extern "C" fn(*const u8, usize)>(check)(
+                first,
+                len - (first.addr() - start.addr()),
+            );
+        }
     }
 }
 
 /// Looks for AddressSanitizer in this process, and returns whether it is there.
 pub fn find_sanitizer() -> bool {
-    const NAMES: [&CStr; 2] = [c"__asan_loadN", c"__asan_storeN"];
+    const NAMES: [&CStr; 3] = [c"__asan_loadN", c"__asan_storeN", c"__asan_region_is_poisoned"];
     for (check, name) in CHECKS.iter().zip(NAMES) {
         // SAFETY: the name ends with a zero.
         check.store(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }, Relaxed);
