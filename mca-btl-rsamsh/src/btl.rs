@@ -77,7 +77,10 @@ impl Client for Btl {
 
     /// It stops after one ring's worth of whole batches, since ob1 puts no bound on what it keeps.
     fn catch_up(&self, runtime: &Runtime) {
-        (0..=runtime.settings.ring_slots.div_ceil(shm::BATCH)).any(|_| self.progress(runtime) == 0);
+        if self.progress(runtime) > 0 {
+            (0..runtime.settings.ring_slots.div_ceil(shm::BATCH))
+                .any(|_| self.progress(runtime) == 0);
+        }
     }
 
     fn has_queued(&self, is_member: &dyn Fn(PeerId) -> bool) -> bool {

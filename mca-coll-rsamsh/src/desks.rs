@@ -12,6 +12,10 @@ use crate::board::{self, Published, Roster, SLOTS, Stamp};
 /// So many idle desks are kept, which is also how many are looked at to find one.
 const KEPT: usize = 4;
 
+/// The buffers start this far into a desk. A copy is slow if its ends lie at nearly the same place in their pages, and
+/// programs' buffers often start a page.
+const LEAD: usize = 2048;
+
 /// Room for values that are partly combined, one for each level of the tree.
 pub type Scratch = [Vec<u8>; 12];
 
@@ -26,10 +30,15 @@ impl Desk {
     /// The room for `len` bytes of a step.
     #[inline(always)]
     pub fn room(&mut self, stamp: Stamp, len: usize) -> Sink<'_> {
-        let buffer_len = self.memory.len() / SLOTS;
+        let buffer_len = (self.memory.len() - LEAD) / SLOTS;
         assert!(len <= buffer_len, "the pieces of a step fit a desk");
         self.last.iter_mut().for_each(|last| last.stamp = stamp);
-        self.memory.sink(stamp.slot() * buffer_len, len)
+        self.memory.sink(LEAD + stamp.slot() * buffer_len, len)
+    }
+
+    #[inline(always)]
+    fn was_used_by(&self, roster: &Roster) -> bool {
+        self.last.as_ref().is_some_and(|last| Arc::ptr_eq(&last.roster, roster))
     }
 
     fn is_unread(&self) -> bool {
@@ -39,8 +48,10 @@ impl Desk {
 
 #[derive(Default)]
 struct State {
-    /// The one that was used last is at the back.
-    idle: VecDeque<Desk>,
+    /// The idle one that was used last. It is apart, since it is nearly always the next.
+    latest: Option<Box<Desk>>,
+    /// The others, from the oldest on.
+    idle: VecDeque<Box<Desk>>,
     has_any: bool,
     #[allow(clippy::vec_box, reason = "a box is quicker to take and give back")]
     scratches: Vec<Box<Scratch>>,
@@ -48,7 +59,8 @@ struct State {
 
 impl State {
     /// One of the oldest, if nobody reads it. Those that are still read go to the back.
-    fn take_unread(&mut self) -> Option<Desk> {
+    fn take_unread(&mut self) -> Option<Box<Desk>> {
+        self.idle.extend(self.latest.take());
         for _ in 0..self.idle.len().min(KEPT) {
             if self.idle[0].is_unread() {
                 return self.idle.pop_front();
@@ -56,6 +68,17 @@ impl State {
             self.idle.rotate_left(1);
         }
         None
+    }
+
+    /// Empties the place of the latest, and frees one if there are too many.
+    #[inline(never)]
+    fn make_room(&mut self, runtime: &Runtime) {
+        self.idle.extend(self.latest.take());
+        if self.idle.len() >= KEPT
+            && let Some(spare) = self.take_unread()
+        {
+            runtime.node.arena().free(spare.memory.address(0));
+        }
     }
 }
 
@@ -70,13 +93,13 @@ impl Desks {
         Self { ranks, state: Gate::new(runtime.threading, State::default()) }
     }
 
-    fn allocate(&self, runtime: &Runtime) -> Result<Desk, shm::Error> {
+    fn allocate(&self, runtime: &Runtime) -> Result<Box<Desk>, shm::Error> {
         let memory = runtime.node.arena().allocate(
             User::Transport,
-            SLOTS * board::buffer_len(self.ranks),
+            LEAD + SLOTS * board::buffer_len(self.ranks),
             1,
         )?;
-        Ok(Desk { memory, last: None })
+        Ok(Box::new(Desk { memory, last: None }))
     }
 
     /// Makes sure that there is a desk, so that no collective can fail for want of one. Returns whether it suits a team
@@ -91,52 +114,49 @@ impl Desks {
     }
 
     /// A desk for a team. Its own last one will do while that is still read, since its slots guard the buffers.
-    #[inline]
+    #[inline(always)]
     pub fn take(
         &self,
         runtime: &Runtime,
         roster: &Roster,
         reason: impl FnOnce() -> Reason,
-    ) -> Desk {
-        let is_own =
-            |desk: &Desk| desk.last.as_ref().is_some_and(|last| Arc::ptr_eq(&last.roster, roster));
-        let own = {
-            let idle = &mut self.state.enter().idle;
-            idle.iter()
-                .rev()
-                .take(KEPT)
-                .position(is_own)
-                .and_then(|age| idle.remove(idle.len() - 1 - age))
-        };
-        own.unwrap_or_else(|| Desk {
-            last: Some(Published { roster: roster.clone(), stamp: Stamp::default() }),
-            ..self.take_any(runtime, reason())
-        })
+    ) -> Box<Desk> {
+        let latest = self.state.enter().latest.take_if(|desk| desk.was_used_by(roster));
+        latest.unwrap_or_else(|| self.take_another(runtime, roster, reason()))
     }
 
-    #[cold]
-    fn take_any(&self, runtime: &Runtime, reason: Reason) -> Desk {
-        let unread = self.state.enter().take_unread();
-        let mut desk = unread.or_else(|| self.allocate(runtime).ok());
+    #[inline(never)]
+    fn take_another(&self, runtime: &Runtime, roster: &Roster, reason: Reason) -> Box<Desk> {
+        let mut state = self.state.enter();
+        let mut recent = (0..state.idle.len()).rev().take(KEPT);
+        if let Some(own) = recent
+            .find(|at| state.idle[*at].was_used_by(roster))
+            .and_then(|at| state.idle.remove(at))
+        {
+            return own;
+        }
+        let mut desk = state.take_unread();
+        drop(state);
+        desk = desk.or_else(|| self.allocate(runtime).ok());
         if desk.is_none() {
             runtime.wait_until(reason, || {
                 desk = self.state.enter().take_unread();
                 desk.is_some()
             });
         }
-        desk.expect("the wait has ended with a desk")
+        let mut desk = desk.expect("the wait has ended with a desk");
+        desk.last = Some(Published { roster: roster.clone(), stamp: Stamp::default() });
+        desk
     }
 
     /// At the end of a collective.
-    #[inline]
-    pub fn give_back(&self, runtime: &Runtime, desk: Desk) {
+    #[inline(always)]
+    pub fn give_back(&self, runtime: &Runtime, desk: Box<Desk>) {
         let mut state = self.state.enter();
-        if state.idle.len() >= KEPT
-            && let Some(spare) = state.take_unread()
-        {
-            runtime.node.arena().free(spare.memory.address(0));
+        if state.latest.is_some() || state.idle.len() >= KEPT {
+            state.make_room(runtime);
         }
-        state.idle.push_back(desk);
+        state.latest = Some(desk);
     }
 
     /// Private room for one reduction, which is shared in the same way.
@@ -150,6 +170,7 @@ impl Desks {
 
     /// Whether a reader may have yet to map a desk, which it can only while this process answers.
     pub fn are_read(&self) -> bool {
-        !self.state.enter().idle.iter().all(Desk::is_unread)
+        let state = self.state.enter();
+        !state.idle.iter().chain(&state.latest).all(|desk| desk.is_unread())
     }
 }

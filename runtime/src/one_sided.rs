@@ -8,6 +8,7 @@ use config::{Counter, Settings};
 use engine::{AddressSpace, Fault, Kind, Origin, Request, ShmOutlet, Task, Trusted};
 use opal::btl::completion::Completion;
 use opal::btl::endpoint::BtlEndpoint;
+use opal::hooks::Caller;
 use shm::{Lane, Node, PeerId, Receiver};
 
 use crate::gate::{Gate, Threading, disturb};
@@ -134,6 +135,7 @@ impl OneSided {
     #[inline(never)]
     fn advance(&self, mut done: impl FnMut(Token, Result<(), Fault>)) -> usize {
         let Some(mut origin) = self.origin.try_enter() else { return 0 };
+        origin.set_spinning(Caller::current() != Caller::Test);
         let mut events = origin.progress();
         while let Some((token, outcome)) = origin.take_completion() {
             origin = origin.open_during(|| done(token, outcome));

@@ -20,6 +20,9 @@ use crate::reason::Reason;
 /// How often a wait polls rsamsh, or a program may spin on a window, for each time that all of Open MPI's progress runs.
 const POLLS_PER_PROGRESS: u32 = 32;
 
+/// See [`Pace::is_due`].
+const UNCLOCKED_CALLS: u32 = 3;
+
 /// This rank may have started something that needs more polls.
 static HAS_UNFINISHED: AtomicBool = AtomicBool::new(false);
 
@@ -38,6 +41,8 @@ pub struct Pace {
     polls: AtomicU32,
     /// The [tick](shm::clock_tick) in which a call that need not wait has last run it.
     tick: AtomicU64,
+    /// How many such calls may yet leave the clock alone.
+    unclocked: AtomicU32,
 }
 
 impl Pace {
@@ -46,6 +51,19 @@ impl Pace {
         let polls = self.polls.load(Relaxed).wrapping_add(1);
         self.polls.store(polls, Relaxed);
         polls
+    }
+
+    /// Whether a new tick has begun. Even that clock costs a short call a twentieth of its time, so a call that finds
+    /// the same tick spares the next few the look.
+    #[inline(always)]
+    fn is_due(&self) -> bool {
+        let unclocked = self.unclocked.load(Relaxed);
+        let is_due = unclocked == 0 && self.tick.load(Relaxed) != shm::clock_tick();
+        self.unclocked.store(
+            unclocked.checked_sub(1).unwrap_or(if is_due { 0 } else { UNCLOCKED_CALLS }),
+            Relaxed,
+        );
+        is_due
     }
 
     /// Has the next poll of a wait run all of Open MPI's progress.
@@ -146,11 +164,11 @@ impl Runtime {
         self.keep_moving_unless(|| false);
     }
 
-    /// The same, with an exception that is looked for only if anything is unfinished.
+    /// The same, with an exception that is looked for only when that is due.
     #[inline(always)]
     pub fn keep_moving_unless(&self, is_exception: impl FnOnce() -> bool) {
-        if HAS_UNFINISHED.load(Relaxed) && !is_exception() {
-            self.move_on_once_a_tick();
+        if HAS_UNFINISHED.load(Relaxed) && self.pace.is_due() && !is_exception() {
+            self.move_on();
         }
     }
 
@@ -170,27 +188,31 @@ impl Runtime {
     }
 
     /// Reads all that has arrived. At the end of a barrier, that is all that the others sent before it.
-    #[inline(never)]
+    #[inline(always)]
     pub fn catch_up(&self) {
-        if self.poll_clients() > 0 {
-            self.clients().for_each(|client| client.catch_up(self));
-            disturb();
-        }
+        self.clients().for_each(|client| client.catch_up(self));
         self.move_on_once_a_tick();
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn move_on_once_a_tick(&self) {
-        let tick = shm::clock_tick();
-        if self.pace.tick.load(Relaxed) != tick {
-            self.pace.tick.store(tick, Relaxed);
-            // The swap keeps the look below from coming before it, so another thread's start is not missed.
-            HAS_UNFINISHED.swap(false, std::sync::atomic::Ordering::SeqCst);
+        if self.pace.is_due() {
+            self.move_on();
+        }
+    }
+
+    #[cold]
+    fn move_on(&self) {
+        self.pace.tick.store(shm::clock_tick(), Relaxed);
+        // The swap keeps the look below from coming before it, so another thread's start is not missed.
+        if HAS_UNFINISHED.swap(false, std::sync::atomic::Ordering::SeqCst) {
             opal::progress::run();
-            // Nothing tells when another transport's work is finished.
-            if !self.peers.are_all() || self.has_unfinished() {
-                note_unfinished();
-            }
+        } else {
+            self.poll_clients();
+        }
+        // Nothing tells when another transport's work is finished.
+        if !self.peers.are_all() || self.has_unfinished() {
+            note_unfinished();
         }
     }
 

@@ -16,6 +16,8 @@ use crate::reason::Reason;
 
 /// A wait looks this often whether a peer that it depends on has died.
 const DEATH_CHECK_INTERVAL: Duration = Duration::from_millis(200);
+/// A wait with a limit reads the clock after so many polls, since that takes as long as a poll.
+const POLLS_PER_LIMIT: u32 = 16;
 /// After this, `btl_base_verbose` shows the reason.
 const LONG_WAIT: Duration = Duration::from_secs(2);
 
@@ -83,7 +85,9 @@ impl Runtime {
                     }
                     let is_idle = self.idle.count(events);
 
-                    if is_idle || wait.limit.is_some() || number.is_multiple_of(POLLS_PER_PAUSE) {
+                    let period =
+                        if wait.limit.is_some() { POLLS_PER_LIMIT } else { POLLS_PER_PAUSE };
+                    if is_idle || number.is_multiple_of(period) {
                         let follows = self.check_wait(&wait, &mut clocked, is_idle)?;
                         // It still polls now and then, since the leader may be this thread, further up its stack.
                         for _ in (0..POLLS_PER_PAUSE).take_while(|_| follows && self.idle.follow())

@@ -182,12 +182,22 @@ impl Backoff {
 
     /// Offers the core, and notes who took it.
     pub fn yield_now(&mut self) {
+        let (mut now, mut lost) = self.offer_core();
+        // A kernel thread, or a cold cache, makes one yield look taken. That must not send the waiter to sleep.
+        if self.core == Core::Own && lost.is_some_and(|lost| lost < SLICE) {
+            (now, lost) = self.offer_core();
+        }
+        self.note_yield(now, lost);
+    }
+
+    /// Returns when it had the core back, and after how long if another took it.
+    fn offer_core(&mut self) -> (Instant, Option<Duration>) {
         let before = Instant::now();
         std::thread::yield_now();
         let now = Instant::now();
         let is_taken =
-            now - before > TAKEN_YIELD || self.usual_core == Core::Own && self.has_lost_core();
-        self.note_yield(now, is_taken.then_some(now - before));
+            (self.usual_core == Core::Own && self.has_lost_core()) || now - before > TAKEN_YIELD;
+        (now, is_taken.then_some(now - before))
     }
 
     fn note_yield(&mut self, now: Instant, lost: Option<Duration>) {

@@ -89,7 +89,9 @@ pub unsafe fn dispatch(
             rsamsh_coll_settle_han(module, communicator, is_skipped);
         }
     }
-    if matches!(call.kind, Kind::Barrier | Kind::Allreduce) {
+    if call.kind == Kind::Barrier
+        || (call.kind == Kind::Allreduce && !matches!(claim, Claim::Never))
+    {
         send_queued(runtime, previous.communicator(), call.kind);
     }
     let outcome = 'call: {
@@ -109,7 +111,12 @@ pub unsafe fn dispatch(
                 break 'call own(formed).err().unwrap_or(OPAL_SUCCESS);
             }
         }
-        other(previous)
+        let outcome = other(previous);
+        if call.kind != Kind::Barrier {
+            // Its messages have moved the rest on.
+            return outcome;
+        }
+        outcome
     };
     if call.kind == Kind::Barrier {
         runtime.catch_up()

@@ -59,6 +59,8 @@ pub struct Team {
     pub members: Box<[Member]>,
     pub rank: usize,
     pub tree: Tree,
+    /// The other ranks that read what this one publishes for the tree.
+    neighbours: Box<[usize]>,
     /// That of the communicator.
     context: u16,
     step: Cell<Stamp>,
@@ -71,7 +73,7 @@ pub struct Team {
     pub desks: &'static Desks,
     roster: Roster,
     /// From the first step of a collective that needs one to its end.
-    desk: RefCell<Option<Desk>>,
+    desk: RefCell<Option<Box<Desk>>>,
     /// This collective has a desk, or has lent something.
     has_loose_ends: Cell<bool>,
     has_lent: Cell<bool>,
@@ -86,12 +88,12 @@ impl Team {
         members: Box<[Member]>,
         tree: Tree,
     ) -> Self {
+        let rank =
+            members.iter().position(|member| member.peer == PeerId::OWN).expect("it is a member");
         Self {
             has_whole_host: members.len() == ranks_on_node(),
-            rank: members
-                .iter()
-                .position(|member| member.peer == PeerId::OWN)
-                .expect("it is a member"),
+            rank,
+            neighbours: tree.neighbours(rank).filter(|other| *other != rank).collect(),
             roster: members.iter().map(|member| member.board.clone()).collect(),
             runtime,
             members,
@@ -132,8 +134,7 @@ impl Team {
     #[inline(always)]
     fn has_finished(&self, rank: usize, stamp: Stamp) -> bool {
         let Member { board, unfinished, .. } = &self.members[rank];
-        rank == self.rank
-            || unfinished.get().is_after(stamp)
+        unfinished.get().is_after(stamp)
             || board
                 .unfinished()
                 .inspect(|now| unfinished.set(*now))
@@ -146,8 +147,8 @@ impl Team {
         let (stamp, readers) = self.slots[slot].get()?;
         let is_behind = |rank: &usize| !self.has_finished(*rank, stamp);
         let rank = match readers {
-            Readers::One(rank) => Some(rank).filter(is_behind),
-            Readers::Neighbours => self.tree.neighbours(self.rank).find(is_behind),
+            Readers::One(rank) => Some(rank).filter(|rank| *rank != self.rank && is_behind(rank)),
+            Readers::Neighbours => self.neighbours.iter().copied().find(is_behind),
             Readers::All => self.others().find(is_behind),
         };
         Some((rank?, stamp))
@@ -177,9 +178,7 @@ impl Team {
         let ranks = self.members.len();
         let reader = match readers {
             Readers::One(rank) => Some(rank),
-            Readers::Neighbours => {
-                self.tree.neighbours(self.rank).filter(|rank| *rank != self.rank).last()
-            }
+            Readers::Neighbours => self.neighbours.last().copied(),
             Readers::All => Some((self.rank + ranks / 2) % ranks),
         };
         let Member { board, unfinished, distance: verdict, .. } =
@@ -249,11 +248,11 @@ impl Team {
         self.runtime.node.wake(&self.members[self.rank].step_waiters);
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn desk(&self) -> RefMut<'_, Desk> {
         self.has_loose_ends.set(true);
         let take = || self.desks.take(self.runtime, &self.roster, || self.reason(None));
-        RefMut::map(self.desk.borrow_mut(), |desk| desk.get_or_insert_with(take))
+        RefMut::map(self.desk.borrow_mut(), |desk| &mut **desk.get_or_insert_with(take))
     }
 
     #[inline(always)]

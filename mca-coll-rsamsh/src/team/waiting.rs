@@ -5,7 +5,9 @@ use shm::{Cores, Waiters, Words};
 
 use super::{Result, Team};
 
-/// A look at a stamp is much cheaper than a poll of the lanes, so more of them see it sooner.
+/// A look at a stamp is much cheaper than a poll of the lanes, so a reader sees it sooner by many looks: these many
+/// before its first poll, which last about as long as a line takes to come, and then these between polls.
+const FIRST_LOOKS: u32 = 128;
 const LOOKS_PER_POLL: u32 = 8;
 /// After each so many polls, a reader makes sure that its writer is in the same call. That takes two lines which the
 /// writer then has to fetch back, so no short wait may do it.
@@ -53,11 +55,22 @@ impl Team {
     #[inline(never)]
     pub(super) fn wait_for_step(&self, from: usize) -> Result {
         let (member, stamp, mut polls) = (&self.members[from], self.step.get(), 0_u32);
-        self.wait(from, &member.step_waiters, || {
-            polls = polls.wrapping_add(1);
-            (0..LOOKS_PER_POLL).any(|_| member.board.has(stamp))
-                || (polls.is_multiple_of(POLLS_PER_COMPARISON) && self.is_elsewhere(from))
-        });
+        self.wait(
+            from,
+            &member.step_waiters,
+            #[inline(always)]
+            || {
+                polls = polls.wrapping_add(1);
+                let looks = match polls {
+                    1 => FIRST_LOOKS,
+                    ..POLLS_PER_COMPARISON => LOOKS_PER_POLL,
+                    // The writer is busy, and may need this rank to serve it.
+                    _ => 1,
+                };
+                (0..looks).any(|_| member.board.has(stamp))
+                    || (polls.is_multiple_of(POLLS_PER_COMPARISON) && self.is_elsewhere(from))
+            },
+        );
         if member.board.has(stamp) { Ok(()) } else { Err(self.report_mismatch(from)) }
     }
 }

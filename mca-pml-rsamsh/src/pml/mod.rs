@@ -259,7 +259,9 @@ impl Client for Pml {
     }
 
     fn catch_up(&self, runtime: &Runtime) {
-        (0..runtime.polls_to_drain()).any(|_| self.progress(runtime) == 0);
+        if self.state.peek(|state| state.receiver.has_records()) {
+            (0..runtime.polls_to_drain()).any(|_| self.progress(runtime) == 0);
+        }
     }
 
     fn has_queued(&self, is_member: &dyn Fn(PeerId) -> bool) -> bool {

@@ -111,6 +111,15 @@ impl Receiver {
         rings.watched.is_empty() && rings.due == 0
     }
 
+    /// Whether a poll is likely to read anything. This is quicker than one that does not.
+    #[inline(always)]
+    pub fn has_records(&self) -> bool {
+        let rings = self.rings.borrow();
+        rings.watched.iter().any(|ring| ring.inbound.has_records())
+            || rings.due != 0
+            || self.doorbell.is_notified(self.usage.lane)
+    }
+
     /// Whether nobody has ever written to the lane. Polling can then be left off until the doorbell is used.
     pub fn is_unused(&self) -> bool {
         self.rings.borrow().heard == 0 && self.is_quiet()

@@ -46,6 +46,7 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
             completed,
             patience: settings.patience,
             is_copying: false,
+            is_spinning: false,
         };
         Self { inlet: replies, state, most_under_way: settings.max_operations }
     }
@@ -146,6 +147,12 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
     #[inline]
     pub fn is_copying(&self) -> bool {
         self.state.is_copying
+    }
+
+    /// Says whether the caller will poll again at once, so that not every poll need read the clock.
+    #[inline(always)]
+    pub fn set_spinning(&mut self, is_spinning: bool) {
+        self.state.is_spinning = is_spinning;
     }
 
     /// An operation that awaits its sending, and whose input is not needed any more. One that has

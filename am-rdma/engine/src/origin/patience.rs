@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+/// Where the next poll is sure to follow at once, so many pass from one look at the clock to the next.
+const SPINS_PER_LOOK: u32 = 16;
 /// The longest pause between two nudges.
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
@@ -19,6 +21,7 @@ enum Silence {
 #[derive(Default)]
 pub struct Patience {
     silence: Silence,
+    spins: u32,
     pub is_spent: bool,
 }
 
@@ -30,7 +33,11 @@ impl Patience {
 
     /// Notes a silent poll, and returns true after `limit`, and again each time the silence has doubled.
     #[inline]
-    pub fn runs_out(&mut self, limit: Duration) -> bool {
+    pub fn runs_out(&mut self, limit: Duration, is_spinning: bool) -> bool {
+        self.spins = self.spins.wrapping_add(1);
+        if is_spinning && !self.spins.is_multiple_of(SPINS_PER_LOOK) {
+            return false;
+        }
         match &mut self.silence {
             Silence::Broken => self.silence = Silence::Begun,
             Silence::Begun => self.silence = Silence::Timed(Instant::now(), Duration::ZERO),

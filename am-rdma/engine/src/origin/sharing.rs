@@ -21,7 +21,7 @@ impl<O: Outlet, T: Task> State<O, T> {
         if !self.peers[to.index()].offered.is_empty() {
             return self.share_work(to);
         }
-        if self.peers[to.index()].patience.runs_out(self.patience) {
+        if self.peers[to.index()].patience.runs_out(self.patience, self.is_spinning) {
             self.encoder.outlet.nudge(to);
         }
         0
@@ -68,7 +68,7 @@ impl<O: Outlet, T: Task> State<O, T> {
                 break;
             };
             if method == Method::Stream && !peer.patience.is_spent {
-                peer.patience.runs_out(limit);
+                peer.patience.runs_out(limit, self.is_spinning);
                 self.is_copying = true;
                 return 0;
             }
@@ -89,7 +89,7 @@ impl<O: Outlet, T: Task> State<O, T> {
             self.is_copying = true;
             return 1;
         }
-        if peer.patience.runs_out(limit) {
+        if peer.patience.runs_out(limit, self.is_spinning) {
             self.encoder.outlet.nudge(to);
         }
         0

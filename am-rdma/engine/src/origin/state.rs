@@ -54,6 +54,8 @@ pub struct State<O, T: Task> {
     pub patience: Duration,
     /// The last progress has copied part of a transfer, or was about to.
     pub is_copying: bool,
+    /// See [`Origin::set_spinning`](super::Origin::set_spinning).
+    pub is_spinning: bool,
 }
 
 impl<O, T: Task> State<O, T> {
