@@ -55,6 +55,8 @@ pub struct Blocks {
     pub allocated: Option<Region>,
     /// All of a shared window. That is a segment of its own, which a forked child shares.
     pub shared: Option<Region>,
+    /// The parts of that need not follow each other.
+    pub allows_gaps: bool,
 }
 
 impl Blocks {
@@ -66,6 +68,7 @@ impl Blocks {
             control: allocate(User::Transport, Control::len(ranks), 1)?,
             allocated: None,
             shared: None,
+            allows_gaps: wish.allows_gap,
         };
         if wish.flavor == Flavor::Allocate {
             blocks.allocated = Some(

@@ -57,10 +57,15 @@ struct Rank {
 
 impl Rank {
     fn new(settings: &Settings) -> Self {
+        Self::with(settings, false)
+    }
+
+    fn with(settings: &Settings, is_reentrant: bool) -> Self {
         let counts = Box::leak(Box::default());
         let node = Node::open(settings, LANES.len(), 0, counts).unwrap();
-        let [first, second] =
-            [0, 1].map(|at| node.open_lane(Usage::two_way(LANES[at], settings.bulk_quota)));
+        let [first, second] = [0, 1].map(|at| {
+            node.open_lane(Usage { is_reentrant, ..Usage::two_way(LANES[at], settings.bulk_quota) })
+        });
         let (queue, receiver) = (Queue::new(first.sender), first.receiver);
         let (second, unread) = (second.sender, second.receiver);
         Self { node, counts, queue, receiver, second, unread, received: Vec::new() }
@@ -142,7 +147,7 @@ over_both!(
     a_poll_set_changes_with_each_message_and_only_then,
     a_full_lane_does_not_hold_up_another,
     a_peer_that_does_not_read_holds_only_its_quota,
-    an_empty_pool_stops_nobody_and_is_refilled_when_its_holder_goes,
+    a_pool_that_one_peer_holds_stops_nobody_and_is_refilled_when_its_holder_goes,
     what_a_rank_sent_outlives_it_and_its_leaving_is_no_error,
     a_peer_that_is_gone_before_first_use_is_reported,
     a_lane_that_opens_late_gets_what_was_sent_before,
@@ -280,14 +285,14 @@ fn a_full_lane_does_not_hold_up_another(base: &Settings) {
 }
 
 fn a_peer_that_does_not_read_holds_only_its_quota(base: &Settings) {
-    let settings = Settings { bulk_size: 1 << 20, bulk_quota: 256 << 10, ..base.clone() };
+    let settings = Settings { bulk_size: 2 << 20, bulk_quota: 256 << 10, ..base.clone() };
     let [mut a, deaf, other] = ranks(&settings);
     for peer in [a.connect(&deaf), a.connect(&other)] {
         assert_eq!(a.fill(peer, 64 << 10), (4, Refusal::Full));
     }
 }
 
-fn an_empty_pool_stops_nobody_and_is_refilled_when_its_holder_goes(base: &Settings) {
+fn a_pool_that_one_peer_holds_stops_nobody_and_is_refilled_when_its_holder_goes(base: &Settings) {
     let settings = Settings {
         bulk_size: 200_000,
         scif_bulk_size: 200_000,
@@ -296,15 +301,16 @@ fn an_empty_pool_stops_nobody_and_is_refilled_when_its_holder_goes(base: &Settin
     };
     let [mut a, deaf, mut b] = ranks(&settings);
     let (hoarder, to) = (a.connect(&deaf), a.connect(&b));
-    assert_eq!(a.fill(hoarder, 64 << 10), (3, Refusal::Full));
-    // Over SCIF each peer has a pool of its own.
-    let starved = (base.transport != Transport::Scif).then_some(Refusal::Starved);
-    assert_eq!(a.queue.reserve(to, 0, 1000).err(), starved);
+    // Over SCIF each peer has a pool of its own. In a common one, half is kept for short messages.
+    let (is_common, held) = if base.transport == Transport::Scif { (false, 3) } else { (true, 1) };
+    assert_eq!(a.fill(hoarder, 64 << 10), (held, Refusal::Full));
+    assert_eq!(a.queue.reserve(to, 0, 64 << 10).err(), is_common.then_some(Refusal::Starved));
+    assert!(a.queue.reserve(to, 0, 1000).is_ok());
     a.queue.send(to, Letter::new(1, MAX_MESSAGE));
     assert!(b.receive(1, &mut a) == [Letter::new(1, MAX_MESSAGE)]);
 
     a.queue.forget(hoarder);
-    assert_eq!(a.fill(to, 64 << 10), (3, Refusal::Full));
+    assert_eq!(a.fill(to, 64 << 10), (held, Refusal::Full));
 }
 
 fn what_a_rank_sent_outlives_it_and_its_leaving_is_no_error(base: &Settings) {
@@ -355,7 +361,7 @@ fn a_poll_from_inside_a_delivery_goes_on_in_order_and_spares_the_outer_message(b
             watched_peers,
             ..base.clone()
         };
-        let [mut a, mut b, mut late] = ranks(&settings);
+        let [mut a, mut b, mut late] = std::array::from_fn(|_| Rank::with(&settings, true));
         let (to, letters) =
             (a.connect(&b), (0..20).map(|number| Letter::new(number, len)).collect::<Vec<_>>());
         letters.iter().for_each(|letter| drop(a.queue.send(to, letter.clone())));

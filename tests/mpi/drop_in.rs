@@ -70,6 +70,11 @@ fn mismatched_collectives_name_both_calls() {
 }
 
 #[test]
+fn an_empty_part_among_gaps_has_no_address() {
+    own("programs/empty_with_gaps").pass().shows(&[("windows", 2)]);
+}
+
+#[test]
 fn a_short_buffered_send_is_never_refused() {
     own("programs/short_bsends").pass().shows(&[("pml_sends", 5000), ("queued_sends", 4000)]);
 }

@@ -124,13 +124,15 @@ impl Window {
     /// Where the memory of a rank, or else of the first that has any, is mapped; its size, or 0; and its unit.
     pub fn query(&self, rank: Option<usize>) -> Result<(*mut u8, usize, isize)> {
         Error::Flavor.unless(self.flavor != Flavor::Dynamic)?;
+        // Programs find the other parts from their own, even if that is empty, unless they have allowed gaps.
+        let needs_place = rank.is_some() && !self.blocks.allows_gaps;
         let rank = rank
             .or_else(|| self.members.iter().position(|member| member.card.size > 0))
             .unwrap_or(0);
         let Card { base, size, unit, .. } = self.members.get(rank).ok_or(Error::Rank)?.card;
         let cells = match &self.blocks.shared {
-            // Programs find the other parts from their own, even if that is empty.
-            Some(all) => Some(all.sink(base as usize, size)),
+            Some(all) if size > 0 || needs_place => Some(all.sink(base as usize, size)),
+            Some(_) => None,
             None if size == 0 => None,
             None => self.reach(rank)?.memory.mapped(0, size),
         };
