@@ -38,16 +38,22 @@ unsafe extern "C" fn combine(
     Action { op, datatype, fetches: false }.combine(cells, old, operands).is_ok()
 }
 
-/// Cures its arithmetic and osc/rdma's accumulates.
+/// Cures its arithmetic.
 ///
 /// # Safety
 /// Open MPI must be starting its BTLs.
 pub unsafe fn cure_arithmetic() {
-    // SAFETY: it has made its operations and opened osc/rdma by then, and no other thread uses them.
-    unsafe {
-        rsamsh_offer_kernels(Some(combine));
-        rsamsh_hook_accumulates();
-    }
+    // SAFETY: it has made its operations by then, and no other thread uses them.
+    unsafe { rsamsh_offer_kernels(Some(combine)) };
+}
+
+/// Cures osc/rdma's accumulates. 4.1 opens that only after it has started the BTLs.
+///
+/// # Safety
+/// Open MPI must be adding processes to a BTL.
+pub unsafe fn cure_accumulates() {
+    // SAFETY: the first call comes while it starts, and later ones change nothing.
+    unsafe { rsamsh_hook_accumulates() };
 }
 
 /// Cures ob1's writing past a receive buffer that is too short.

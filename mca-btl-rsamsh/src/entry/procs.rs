@@ -21,6 +21,8 @@ pub unsafe extern "C" fn add(
     endpoints: *mut *mut RawEndpoint,
     reachable: *mut opal_bitmap_t,
 ) -> c_int {
+    // SAFETY: this is Open MPI's call to add processes.
+    unsafe { opal::cures::cure_accumulates() };
     let role = Role::of(module);
     // SAFETY: `procs` holds `count` live processes.
     let procs = (0..count).map(|at| unsafe { Proc::from_raw(procs.add(at).read()) });
