@@ -10,14 +10,6 @@
 #include "ompi/mca/osc/base/base.h"
 #include "ompi/win/win.h"
 
-#if OPAL_MAJOR_VERSION >= 6
-
-void rsamsh_hook_accumulates(void)
-{
-}
-
-#else
-
 /* A program may have OPAL alone. */
 #pragma weak ompi_communicator_t_class
 #pragma weak ompi_group_t_class
@@ -28,9 +20,10 @@ void rsamsh_hook_accumulates(void)
 static unsigned long *limit_setting;
 static size_t limit_offset;
 
-/* The types of one call. Those of buffers that it lacks are null. */
+/* The types of one call, and its count at the target. Those of buffers that it lacks are null. */
 struct types {
     MPI_Datatype origin, result, target;
+    size_t count;
 };
 
 static bool is_derived(MPI_Datatype type)
@@ -54,15 +47,15 @@ static enum rsamsh_element element_of(MPI_Datatype type)
     }
 }
 
-static bool fails_by_atomics(struct types types, enum rsamsh_element element, enum rsamsh_op op)
+static bool fails_by_atomics(struct types types, enum rsamsh_element element, enum rsamsh_op op, size_t limit)
 {
     /* The emulation for several hosts does logical operations bit by bit, and takes all integers to be signed. */
-    if (OPAL_MAJOR_VERSION == 5)
+    if (OPAL_MAJOR_VERSION >= 5)
         return (op >= RSAMSH_OP_LAND && op <= RSAMSH_OP_LXOR) ||
                ((op == RSAMSH_OP_MAX || op == RSAMSH_OP_MIN) && element != RSAMSH_SIGNED);
-    /* With gaps, 4.1 unpacks the result from behind the values that it has fetched. */
+    /* Where it cuts a call into pieces, 4.1 unpacks a result from behind the values that it has fetched. */
     if (types.result != NULL)
-        return is_derived(types.origin) || is_derived(types.result) || is_derived(types.target);
+        return is_derived(types.origin) || is_derived(types.result) || is_derived(types.target) || types.count > limit;
     /* It leaks a buffer whenever the BTL has no such atomic. */
     return element == RSAMSH_UNKNOWN || op == RSAMSH_OP_PROD || op >= RSAMSH_OP_MAXLOC;
 }
@@ -76,10 +69,10 @@ static unsigned long begin(MPI_Win win, struct types types, MPI_Op handle)
     /* MPI_NO_OP may come with any origin. */
     if (op == RSAMSH_OP_NO_OP)
         types.origin = NULL;
-    /* On 5.0, this thread may serve other ranks' atomics meanwhile, which must not be taken for its own. */
+    /* From 5.0 on, this thread may serve other ranks' atomics meanwhile, which must not be taken for its own. */
     if (OPAL_MAJOR_VERSION < 5)
         rsamsh_current_call()->element = element;
-    if (limit_offset == 0 || !fails_by_atomics(types, element, op))
+    if (limit_offset == 0 || !fails_by_atomics(types, element, op, before))
         return 0;
     *limit = 0;
     /* A call sizes a buffer by the limit and then reads that again, so it must never rise beside another thread. */
@@ -95,10 +88,10 @@ static int end(MPI_Win win, unsigned long limit, int status)
 }
 
 /* Each row is an entry, its parameters, its arguments, and the types of its origin and its result. */
-#define ORIGIN const void *a, int b, MPI_Datatype origin
-#define RESULT void *c, int d, MPI_Datatype result
-#define TARGET int e, ptrdiff_t f, int g, MPI_Datatype type, MPI_Op op, MPI_Win win
-#define TO_TARGET e, f, g, type, op, win
+#define ORIGIN const void *a, rsamsh_count_t b, MPI_Datatype origin
+#define RESULT void *c, rsamsh_count_t d, MPI_Datatype result
+#define TARGET int e, ptrdiff_t f, rsamsh_count_t count, MPI_Datatype type, MPI_Op op, MPI_Win win
+#define TO_TARGET e, f, count, type, op, win
 #define ACCUMULATES(X)                                                                                             \
     X(*module, osc_accumulate, (ORIGIN, TARGET), (a, b, origin, TO_TARGET), origin, NULL)                          \
     X(*module, osc_raccumulate, (ORIGIN, TARGET, MPI_Request *h), (a, b, origin, TO_TARGET, h), origin, NULL)      \
@@ -109,11 +102,14 @@ static int end(MPI_Win win, unsigned long limit, int status)
     X(*module, osc_fetch_and_op, (const void *a, void *b, MPI_Datatype type, int c, ptrdiff_t d, MPI_Op op,        \
                                   MPI_Win win), (a, b, type, c, d, op, win), type, type)
 
+/* That of MPI_Fetch_and_op. The other entries have a parameter of this name. */
+enum { count = 1 };
+
 #define WRAPPER(table, entry, parameters, arguments, origin, result)                 \
     static int(*inner_##entry) parameters;                                           \
     static int outer_##entry parameters                                              \
     {                                                                                \
-        unsigned long limit = begin(win, (struct types){origin, result, type}, op); \
+        unsigned long limit = begin(win, (struct types){origin, result, type, count}, op); \
         return end(win, limit, inner_##entry arguments);                             \
     }
 ACCUMULATES(WRAPPER)
@@ -147,7 +143,7 @@ static unsigned long count_makers(int change)
 
 static ompi_osc_base_component_select_fn_t inner_osc_select;
 
-static int outer_osc_select(MPI_Win win, void **base, size_t size, int unit, MPI_Comm communicator,
+static int outer_osc_select(MPI_Win win, void **base, size_t size, rsamsh_unit_t unit, MPI_Comm communicator,
                             opal_info_t *info, int flavor, int *model)
 {
     count_makers(1);
@@ -182,5 +178,3 @@ void rsamsh_hook_accumulates(void)
             HOOK(*(ompi_osc_base_component_t *)item->cli_component, osc_select)
     }
 }
-
-#endif

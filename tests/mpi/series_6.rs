@@ -38,7 +38,11 @@ fn programs_for_the_standard_abi_use_every_component() {
     let job = |path| Job::with_standard_abi(path).through_pml().through_osc();
     job("cases/messages/wildcard_probe").pass().shows(&[("pml_rendezvous", 480)]);
     job("cases/collectives/mixed_types").pass().shows(&[("collectives", 16 * 20)]);
-    job("cases/windows/pair_accumulate").pass().shows(&[("windows", 96), ("puts", 96)]);
+    job("cases/windows/pair_accumulate").pass().shows(&[
+        ("windows", 96),
+        ("puts", 86),
+        ("mapped_atomics", 10),
+    ]);
     job("programs/arena").pass().shows(&[("arena_blocks", 2), ("mapped_copies", 1)]);
 }
 
