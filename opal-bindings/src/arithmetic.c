@@ -4,6 +4,7 @@
 #include "ompi/op/op.h"
 
 /* A program may have OPAL alone. */
+#pragma weak ompi_mpi_long
 #pragma weak ompi_mpi_op_max
 #pragma weak ompi_mpi_op_min
 #pragma weak ompi_mpi_op_prod
@@ -73,16 +74,39 @@ static int try_kernels(MPI_Op op, MPI_Datatype type, void *cells, const void *ol
     }
 OPERATIONS(DEFINE)
 
+/* Open MPI gets these right, and a short call would lose up to 40 ns on its way to rsamsh's kernel. */
+static bool is_right(MPI_Op op, int place)
+{
+    switch (place) {
+    case OMPI_OP_BASE_TYPE_INT32_T:
+    case OMPI_OP_BASE_TYPE_UINT32_T:
+    case OMPI_OP_BASE_TYPE_INTEGER:
+    case OMPI_OP_BASE_TYPE_INTEGER4:
+    case OMPI_OP_BASE_TYPE_FLOAT:
+    case OMPI_OP_BASE_TYPE_DOUBLE:
+    case OMPI_OP_BASE_TYPE_REAL:
+    case OMPI_OP_BASE_TYPE_REAL4:
+    case OMPI_OP_BASE_TYPE_REAL8:
+    case OMPI_OP_BASE_TYPE_DOUBLE_PRECISION:
+    case OMPI_OP_BASE_TYPE_C_FLOAT_COMPLEX:
+    case OMPI_OP_BASE_TYPE_C_DOUBLE_COMPLEX: return true;
+    case OMPI_OP_BASE_TYPE_INT64_T:
+    case OMPI_OP_BASE_TYPE_UINT64_T:
+    case OMPI_OP_BASE_TYPE_INTEGER8: return op == MPI_SUM;
+    default: return op == MPI_SUM && place == ompi_op_ddt_map[MPI_LONG->id];
+    }
+}
+
 /* An empty entry stays so, since it is how Open MPI knows that the type lacks the operation. */
-#define REPLACE(table, inner, outer)                                              \
+#define REPLACE(op, table, inner, outer)                                          \
     for (int place = 0; place < OMPI_OP_BASE_TYPE_MAX; place++) {                 \
         __typeof__(*table) entry = table[place], own = (__typeof__(*table))outer; \
-        if (entry != NULL && entry != own)                                        \
+        if (entry != NULL && entry != own && !is_right(op, place))                \
             inner[place] = entry, table[place] = own;                             \
     }
-#define OFFER(NAME)                                                        \
-    REPLACE(MPI_##NAME->o_func.intrinsic.fns, inner_##NAME, outer_##NAME) \
-    REPLACE(MPI_##NAME->o_3buff_intrinsic.fns, inner_apart_##NAME, outer_apart_##NAME)
+#define OFFER(NAME)                                                                   \
+    REPLACE(MPI_##NAME, MPI_##NAME->o_func.intrinsic.fns, inner_##NAME, outer_##NAME) \
+    REPLACE(MPI_##NAME, MPI_##NAME->o_3buff_intrinsic.fns, inner_apart_##NAME, outer_apart_##NAME)
 
 void rsamsh_offer_kernels(rsamsh_combiner combiner)
 {
