@@ -208,6 +208,7 @@ int main(int argc, char **argv) {
     MPI_Init_thread(&argc, &argv, argc > 1 && starts_with(argv[1], "threaded/") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &ranks);
+    MPI_Barrier(WORLD);
     for (size_t at = 0; argc > 1 && at < sizeof cases / sizeof *cases; at++) {
         if (!starts_with(argv[1], cases[at].name)) continue;
         double value = cases[at].measure(atoi(argv[1] + strlen(cases[at].name)));

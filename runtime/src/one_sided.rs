@@ -66,6 +66,8 @@ pub struct OneSided {
     origin: Gate<Origin<ShmOutlet, Receiver, Trusted<Token>>>,
     is_busy: AtomicBool,
     is_copying: AtomicBool,
+    /// The latest operation is a short one of osc/rdma's, which spins in Open MPI's progress until that completes.
+    is_spun_on: AtomicBool,
     serving: Arc<Serving>,
 }
 
@@ -89,7 +91,13 @@ impl OneSided {
             });
         }
         let origin = Gate::new(threading, Origin::new(settings, requests.outlet, replies.inlet));
-        Self { origin, is_busy: false.into(), is_copying: false.into(), serving }
+        Self {
+            origin,
+            is_busy: false.into(),
+            is_copying: false.into(),
+            is_spun_on: false.into(),
+            serving,
+        }
     }
 
     /// Starts an operation, unless too many are under way and its caller `would_retry`.
@@ -104,6 +112,7 @@ impl OneSided {
         }
         count(task.request());
         origin.start(to, task);
+        self.is_spun_on.store(would_retry, Relaxed);
         self.is_busy.store(true, Relaxed);
         true
     }
@@ -135,7 +144,7 @@ impl OneSided {
     #[inline(never)]
     fn advance(&self, mut done: impl FnMut(Token, Result<(), Fault>)) -> usize {
         let Some(mut origin) = self.origin.try_enter() else { return 0 };
-        origin.set_spinning(Caller::current() != Caller::Test);
+        origin.set_spinning(self.is_spun_on() || Caller::current() != Caller::Test);
         let mut events = origin.progress();
         while let Some((token, outcome)) = origin.take_completion() {
             origin = origin.open_during(|| done(token, outcome));
@@ -155,6 +164,12 @@ impl OneSided {
     /// Whether an operation of this rank's is under way.
     pub fn has_unfinished(&self) -> bool {
         self.is_busy.load(Relaxed)
+    }
+
+    /// Whether a poll that is not known to come from a wait is still followed by another at once.
+    #[inline(always)]
+    pub fn is_spun_on(&self) -> bool {
+        self.is_spun_on.load(Relaxed) && self.is_busy.load(Relaxed)
     }
 
     /// As [`Origin::is_copying`].

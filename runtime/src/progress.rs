@@ -118,8 +118,10 @@ impl Runtime {
     #[inline(never)]
     fn poll_in_full(&self) -> usize {
         let poll = || {
-            let mut events = self.poll_clients();
-            if (events > 0 || self.one_sided.is_copying()) && Caller::current() == Caller::Test {
+            let (is_spun_on, mut events) = (self.one_sided.is_spun_on(), self.poll_clients());
+            if ((events > 0 && !is_spun_on) || self.one_sided.is_copying())
+                && Caller::current() == Caller::Test
+            {
                 events += self.finish_test();
             }
             if self.idle.count(events) {
