@@ -22,7 +22,7 @@ const MOST_EXTRA: u32 = 3;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Rows such as latency-8, or the groups standard, sizes, self, scale and wide [default: standard]
+    /// Rows such as latency-8, or the groups standard, sizes, self, scale, wide and costs [default: standard]
     rows: Vec<String>,
     /// How often to run each row
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=1000))]
