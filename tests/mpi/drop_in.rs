@@ -12,10 +12,9 @@ fn own(path: &str) -> Job {
 
 /// Each row is a case, and the counters that show its path.
 macro_rules! cases {
-    ($($name:ident $(needs $need:ident)?: $($counter:ident >= $least:expr),+;)*) => {$(
+    ($($name:ident: $($counter:ident >= $least:expr),+;)*) => {$(
         #[test]
         fn $name() {
-            $(needs!($need);)?
             let job = case(stringify!($name)).through_pml().through_osc();
             job.pass().shows(&[$((stringify!($counter), $least)),+]);
         }

@@ -89,7 +89,7 @@ impl Window {
     ) -> Option<()> {
         let is_plain = self.flavor != Flavor::Dynamic
             && basic.is_packed_in(len)
-            && target.elements.runs().is_in_place();
+            && target.elements.is_in_place();
         let operands = operation
             .input
             .in_place()

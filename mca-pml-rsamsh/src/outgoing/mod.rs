@@ -92,7 +92,7 @@ impl Outgoing {
         !self.sends.is_empty() || self.has_backlog() || !self.requests.ended.is_empty()
     }
 
-    /// Whether a message or a notice for one of `peers` has yet to get into its ring.
+    /// Whether a message or a notice for a member has yet to get into its ring.
     pub fn has_queued_for(&self, is_member: &dyn Fn(PeerId) -> bool) -> bool {
         self.waiting.iter().any(|to| {
             let Backlog { controls, queued, .. } = &self.backlogs[to.index()];
