@@ -21,6 +21,13 @@ pub fn alone() -> MutexGuard<'static, ()> {
     shm::lock(&MACHINE)
 }
 
+/// Whether the launcher prints this line when it loses a race on a busy machine, which harms no job. It may set an
+/// agent's process group too late, or answer a rank that has waited two seconds in `MPI_Finalize` and has left.
+fn is_launchers_race(line: &str) -> bool {
+    line.contains("Warning: setpgid")
+        || (line.contains("PMIX ERROR: ") && line.contains("UNREACH") && line.contains("/server/"))
+}
+
 fn compiler(name: &str) -> Command {
     let mut mpicc = Command::new(tool(name));
     mpicc
@@ -211,6 +218,8 @@ impl Job {
         let [stdout, stderr] =
             [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         println!("{command:?}\n{status}\n{stdout}{stderr}");
+        let stderr: String =
+            stderr.split_inclusive('\n').filter(|line| !is_launchers_race(line)).collect();
         assert!(began.elapsed() < self.timeout, "the job hung");
         assert!(!stderr.contains("Segmentation fault"), "the job crashed");
         Outcome { succeeded: status.success(), stdout, stderr }
@@ -221,9 +230,7 @@ impl Job {
         let outcome = self.run();
         assert!(outcome.succeeded && outcome.stdout.ends_with(&format!("ok {}\n", self.name)));
         assert_eq!(outcome.counters().len(), self.ranks, "not every rank used rsamsh");
-        // The launcher races with the agents that it starts, to no harm.
-        let lines = outcome.stderr.lines().filter(|line| !line.contains("Warning: setpgid"));
-        let lines = lines.filter(|line| !line.contains(" emulated_puts="));
+        let lines = outcome.stderr.lines().filter(|line| !line.contains(" emulated_puts="));
         let lines_each =
             usize::from(self.mca.get("btl").is_none_or(|list| list.contains("rsamsh")));
         assert_eq!(lines.count(), lines_each * self.ranks, "something else was printed");
