@@ -25,18 +25,24 @@ impl AddressSpace {
 
     #[inline(always)]
     fn locate(Extent { start, len }: Extent, offset: usize) -> Result<*mut u8, Fault> {
+        is_valid(start.key).then_some(()).ok_or(Fault::Key)?;
         let start = usize::try_from(start.address).ok().filter(|at| at.checked_add(len).is_some());
         start.map(|at| std::ptr::with_exposed_provenance_mut(at + offset)).ok_or(Fault::Bounds)
     }
 }
 
-/// The line that starts with the lock that `key` names, if it names one.
+#[inline(always)]
+fn is_valid(key: Key) -> bool {
+    key.to_bits().is_multiple_of(LINE as u64)
+}
+
+/// The line that starts with the lock that `key` names, if it names one. A request with a wrong key fails later.
 #[inline(always)]
 fn lock_line(key: Key) -> Option<Words> {
-    let address = key.to_bits() as usize / LINE * LINE;
+    let address = key.to_bits() as usize;
     // SAFETY: whoever made the `AddressSpace` vouched for the addresses that peers name.
     let line = || unsafe { Region::unowned(std::ptr::with_exposed_provenance_mut(address), LINE) };
-    (address != 0).then(|| line().into_words())
+    (address != 0 && is_valid(key)).then(|| line().into_words())
 }
 
 impl Host for AddressSpace {
@@ -253,5 +259,23 @@ impl<T> Task for Trusted<T> {
     #[inline(always)]
     fn finish(self) -> T {
         self.token
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_that_is_not_the_start_of_a_line_locks_and_changes_nothing() {
+        let mut bytes = [0_u8; 3 * LINE];
+        let line = bytes.as_mut_ptr().expose_provenance().next_multiple_of(LINE) as u64;
+        let start = Location { key: Key::from_bits(line + 8), address: line + LINE as u64 };
+        // SAFETY: the one request names bytes of the array, to which no reference is live meanwhile.
+        let mut space = unsafe { AddressSpace::trusting_peers() };
+        assert!(space.try_lock(start.key));
+        let fill = |mut cells: Sink<'_>| cells.put([1].as_slice().into());
+        let outcome = space.write(Extent { start, len: 1 }, 0..1, Rights::Write, fill);
+        assert_eq!((outcome, bytes), (Err(Fault::Key), [0; 3 * LINE]));
     }
 }
