@@ -1,5 +1,5 @@
 /* usage: arena [no-room]
- * Long messages from and to the memory of MPI_Alloc_mem, and windows over it, arrive whole. That memory outlasts MPI,
+ * Long messages and broadcasts from and to the memory of MPI_Alloc_mem, and windows over it, arrive whole. That memory outlasts MPI,
  * and more than the machine has is refused. With "no-room", rank 1 then has no address space for more of it. */
 // ranks: 2
 #include "check.h"
@@ -52,6 +52,11 @@ int main(int count, char **arguments)
             verify(buffer, bytes, trip, "a message");
         }
     }
+
+    if (rank == 0)
+        fill(buffers[1], 1 << 20, 7);
+    MPI_Bcast(buffers[1], 1 << 20, MPI_BYTE, 0, WORLD);
+    verify(buffers[1], 1 << 20, 7, "a broadcast");
 
     MPI_Win_create(buffers[1], LARGE, 1, MPI_INFO_NULL, WORLD, &win);
     add_up(win, cells = (int *)buffers[1]);

@@ -45,7 +45,8 @@ impl Team {
             Pieces::Inline(bytes) => bytes,
             Pieces::OnDesk(address, len) => {
                 copy_of_desk = Vec::new();
-                self.bytes_of(member, address, len, &mut copy_of_desk)
+                self.mapped(member, address, len)
+                    .unwrap_or_else(|| self.fetch(member, address, len, &mut copy_of_desk))
             }
         };
         let word = |at: usize| {
@@ -61,30 +62,32 @@ impl Team {
             None => bytes.get(start..start + len).ok_or(MISMATCH)?,
             Some(address) => {
                 copy_of_loan = Vec::new();
-                let piece = self.bytes_of(member, address as u64, len, &mut copy_of_loan);
-                COUNTS.add(Counter::MappedCopies, 1);
-                piece
+                self.mapped(member, address as u64, len)
+                    .inspect(|_| COUNTS.add(Counter::MappedCopies, 1))
+                    .unwrap_or_else(|| self.fetch(member, address as u64, len, &mut copy_of_loan))
             }
         };
         Ok(with(piece, left - len))
     }
 
-    /// Bytes in the arena of `owner`, which are fetched into `copy` if they cannot be mapped.
+    /// Bytes in the arena of `owner`, unless they cannot be mapped.
     #[inline(never)]
-    fn bytes_of<'a>(
+    fn mapped<'a>(&self, owner: &'a Member, address: u64, len: usize) -> Option<Source<'a>> {
+        match self.runtime.find(owner.peer, owner.link.as_ref()?, address, len) {
+            Place::Mapped(segment, offset) => segment.source(offset, len),
+            _ => None,
+        }
+    }
+
+    /// Gets such bytes into `copy` instead.
+    #[cold]
+    fn fetch<'a>(
         &self,
-        owner: &'a Member,
+        owner: &Member,
         address: u64,
         len: usize,
         copy: &'a mut Vec<u8>,
     ) -> Source<'a> {
-        let place =
-            owner.link.as_ref().map(|link| self.runtime.find(owner.peer, link, address, len));
-        if let Some(Place::Mapped(segment, offset)) = place
-            && let Some(bytes) = segment.source(offset, len)
-        {
-            return bytes;
-        }
         *copy = unmapped::fetch(self.runtime, owner.peer, address, len);
         copy.as_slice().into()
     }
