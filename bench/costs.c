@@ -8,9 +8,7 @@
 //   alloc-cycle         allocating, touching and freeing 20 MB of MPI_Alloc_mem
 //   threaded/maxloc-T   an accumulate with MPI_MAXLOC, when T threads of each rank do so
 //   threaded/pairs-T    a round trip, when T threads of each rank share one core
-#define main yardstick_main
-#include "mpibench.c"
-#undef main
+#include "further.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -19,13 +17,7 @@
 #define WORLD MPI_COMM_WORLD
 
 static double status_mib(const char *format) {
-    double kib = -1;
-    char line[128];
-    FILE *status = fopen("/proc/self/status", "r");
-    while (status && fgets(line, sizeof line, status)) sscanf(line, format, &kib);
-    require(kib >= 0, "cannot read the process's status");
-    fclose(status);
-    return kib / 1024;
+    return kib_in("/proc/self/status", format) / 1024;
 }
 
 // Each has had enough calls for any coll to have set itself up.
@@ -161,14 +153,14 @@ static void *trade(void *number) {
     return NULL;
 }
 
-// Microseconds for each call of a rank.
+// Microseconds for each call of a rank, from the start of the first rank on. One that has no core may start much later.
 static double in_threads(int count, int calls, void *(*work)(void *)) {
     pthread_t *threads = calloc((size_t)count, sizeof *threads);
     MPI_Barrier(WORLD);
     double began = now();
     for (intptr_t at = 0; at < count; at++) require(!pthread_create(&threads[at], NULL, work, (void *)at), "no thread");
     for (int at = 0; at < count; at++) pthread_join(threads[at], NULL);
-    MPI_Barrier(WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, &began, 1, MPI_DOUBLE, MPI_MIN, WORLD);
     return 1e6 * (now() - began) / count / calls;
 }
 

@@ -4,9 +4,7 @@
 //   ring-M, all-M                      M is shm, private, files or poll, after talking in that pattern
 //   first-alltoall                     from the start of the program to the end of that call
 //   after-silence                      a round trip to a rank that has waited for 30 ms
-#define main yardstick_main
-#include "mpibench.c"
-#undef main
+#include "further.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
@@ -57,17 +55,6 @@ static double empty_poll(void) {
     return (1e9 * (double)(to.tv_sec - from.tv_sec) + (double)(to.tv_nsec - from.tv_nsec)) / POLLS;
 }
 
-// The sum that `format` reads from a line of this process's memory map.
-static double kib_of(const char *format) {
-    double kib = -1;
-    char line[128];
-    FILE *rollup = fopen("/proc/self/smaps_rollup", "r");
-    while (rollup && fgets(line, sizeof line, rollup)) sscanf(line, format, &kib);
-    require(kib >= 0, "cannot read smaps_rollup");
-    fclose(rollup);
-    return kib;
-}
-
 static double open_files(void) {
     int count = -3; // ".", ".." and the listing's own descriptor
     DIR *listing = opendir("/proc/self/fd");
@@ -83,8 +70,8 @@ static void scale(const char *pattern, int hops) {
     const char *names[] = {"poll", "shm", "private", "files"}, *units[] = {"ns", "KiB", "KiB", "files"};
     double mine[4] = {empty_poll()}, sum[4];
     usleep(500000);
-    mine[1] = kib_of("Pss_Shmem: %lf");
-    mine[2] = kib_of("Pss_Anon: %lf");
+    mine[1] = kib_in("/proc/self/smaps_rollup", "Pss_Shmem: %lf");
+    mine[2] = kib_in("/proc/self/smaps_rollup", "Pss_Anon: %lf");
     mine[3] = open_files();
     usleep(500000);
     MPI_Reduce(mine, sum, 4, MPI_DOUBLE, MPI_SUM, 0, MPI_COMM_WORLD);

@@ -18,6 +18,7 @@ const SOURCES: [(&str, &str); 3] = [
     ("extras", include_str!("../../bench/extras.c")),
     ("costs", include_str!("../../bench/costs.c")),
 ];
+const HEADER: &str = include_str!("../../bench/further.h");
 const TIMEOUT_SECONDS: &str = "300";
 
 enum Family {
@@ -148,6 +149,7 @@ impl Contestant {
             proof: "sends",
             folder,
         };
+        fs::write(contestant.folder.path().join("further.h"), HEADER)?;
         for (program, source) in SOURCES {
             fs::write(contestant.folder.path().join(format!("{program}.c")), source)?;
             contestant.compile(program).with_context(|| format!("cannot compile for {name}"))?;
