@@ -16,6 +16,7 @@ fn main() {
             "osc",
             "reduction",
             "coll",
+            "contexts",
             "arithmetic",
             "accumulates",
             "truncation",

@@ -24,7 +24,7 @@
 
 static void destruct(rsamsh_coll_module_t *module)
 {
-    module->drop_state(module->state);
+    module->callbacks->drop_state(module->state);
 #define RELEASE(name)                           \
     if (module->previous.coll_##name##_module) \
         OBJ_RELEASE(module->previous.coll_##name##_module);
@@ -82,14 +82,21 @@ static int disable(mca_coll_base_module_t *base, ompi_communicator_t *communicat
     return OMPI_SUCCESS;
 }
 
-void rsamsh_coll_settle_han(rsamsh_coll_module_t *module, ompi_communicator_t *communicator, bool is_skipped)
+bool rsamsh_coll_is_on_all_ranks(rsamsh_coll_module_t *module, ompi_communicator_t *communicator)
+{
+    if (module->is_on_all_ranks < 0)
+        module->is_on_all_ranks = module->callbacks->are_all_willing(communicator);
+    return module->is_on_all_ranks;
+}
+
+void rsamsh_coll_settle_han(rsamsh_coll_module_t *module, ompi_communicator_t *communicator)
 {
     mca_coll_base_module_t *han = han_of(communicator);
     rsamsh_coll_table_t *previous = &module->previous;
     mca_coll_base_avail_coll_t *enabled;
     bool is_below = false;
     module->has_han = false;
-    if (!is_skipped) {
+    if (!rsamsh_coll_is_on_all_ranks(module, communicator)) {
         disable(&module->super, communicator);
         return;
     }
@@ -109,7 +116,7 @@ void rsamsh_coll_settle_han(rsamsh_coll_module_t *module, ompi_communicator_t *c
     }
 }
 
-rsamsh_coll_module_t *rsamsh_coll_module(void *state, void (*drop_state)(void *))
+rsamsh_coll_module_t *rsamsh_coll_module(void *state, const rsamsh_coll_callbacks_t *callbacks)
 {
     rsamsh_coll_module_t *module = OBJ_NEW(rsamsh_coll_module_t);
     module->super.coll_module_enable = enable;
@@ -117,7 +124,8 @@ rsamsh_coll_module_t *rsamsh_coll_module(void *state, void (*drop_state)(void *)
     module->super.coll_module_disable = disable;
 #endif
     module->previous = (rsamsh_coll_table_t){0}, module->has_han = false;
-    module->state = state, module->drop_state = drop_state;
+    module->is_on_all_ranks = -1, module->context_reductions = 0;
+    module->state = state, module->callbacks = callbacks;
     return module;
 }
 

@@ -19,9 +19,7 @@ unsafe extern "C" fn combine(
     count: usize,
 ) -> bool {
     // SAFETY: predefined operations and types last as long as MPI.
-    let (operator, basic) = unsafe {
-        (Operator::from_raw(op), Basic::known(datatype).or_else(|| Basic::new(datatype)))
-    };
+    let (operator, basic) = unsafe { (Operator::from_raw(op), Basic::new(datatype)) };
     let Some((op, datatype)) =
         operator.op().zip(basic.filter(|basic| basic.allows(operator)).and_then(Basic::datatype))
     else {

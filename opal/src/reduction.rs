@@ -101,11 +101,11 @@ impl Basic {
                 as usize)
     }
 
-    /// `raw`, if it is predefined.
+    /// Finds out about a type that is not [known](Self::known).
     ///
     /// # Safety
     /// It must be live.
-    pub unsafe fn new(raw: *mut ompi_datatype_t) -> Option<Self> {
+    unsafe fn classify(raw: *mut ompi_datatype_t) -> Option<Self> {
         // SAFETY: the caller's promise.
         unsafe {
             is_predefined(raw.cast()).then_some(())?;
@@ -118,6 +118,16 @@ impl Basic {
                 Self::memory(raw).map_or_else(classify, |memory| *memory.get_or_init(classify));
             Some(Self { raw, allowed, datatype })
         }
+    }
+
+    /// `raw`, if it is predefined.
+    ///
+    /// # Safety
+    /// `raw` must be live.
+    #[inline(always)]
+    pub unsafe fn new(raw: *mut ompi_datatype_t) -> Option<Self> {
+        // SAFETY: the caller keeps the type alive.
+        unsafe { Self::known(raw).or_else(|| Self::classify(raw)) }
     }
 
     /// The one that `datatype` is made of, unless it has several.

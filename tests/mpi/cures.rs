@@ -63,3 +63,16 @@ fn collectives_are_right_on_uneven_hosts_where_han_is_wanted() {
     let job = crate::collectives::random(20, 120).ranks(5).mca("coll_han_priority", "35");
     across(job, 2).pass().shows(&[("two_level_collectives", 50)]);
 }
+
+#[test]
+fn an_idup_is_not_paired_with_the_programs_own_collectives() {
+    let job = Job::new("programs/idup_beside_collectives").through_pml();
+    job.pass().shows(&[("pml_sends", 20)]);
+}
+
+#[test]
+fn nor_across_hosts() {
+    needs!(HOSTS);
+    let job = Job::new("programs/idup_beside_collectives").through_pml();
+    across(job, 2).pass().shows(&[("pml_sends", 20)]);
+}

@@ -12,7 +12,7 @@ use opal::{component, obstacle};
 use opal_sys::{mca_coll_base_module_t as Module, *};
 use runtime::{Gate, HAS_COLLECTIVES, Handle, PmlUse};
 
-use super::state::{COLL, Coll, State, drop_state};
+use super::state::{CALLBACKS, COLL, Coll, State};
 use super::{reductions, transfers};
 use crate::desks::Desks;
 use crate::retired::Retired;
@@ -93,10 +93,11 @@ unsafe extern "C" fn query(
     // SAFETY: `priority` is Open MPI's, the state is what the function drops, and nobody else has the module yet.
     unsafe {
         priority.write(PRIORITY);
-        let module = &mut (*rsamsh_coll_module(state.cast(), Some(drop_state))).super_;
+        let module = &mut (*rsamsh_coll_module(state.cast(), &CALLBACKS)).super_;
         module.coll_barrier = Some(reductions::barrier);
         module.coll_reduce = Some(reductions::reduce);
         module.coll_allreduce = Some(reductions::allreduce);
+        module.coll_iallreduce = Some(rsamsh_iallreduce);
         module.coll_bcast = Some(transfers::bcast);
         module.coll_gather = Some(transfers::gather);
         module.coll_gatherv = Some(transfers::gatherv);

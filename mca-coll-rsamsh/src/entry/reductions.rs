@@ -40,9 +40,7 @@ impl Arguments {
         op: *mut RawOp,
     ) -> Option<Self> {
         // SAFETY: the caller's promise.
-        let (basic, operator) = unsafe {
-            (Basic::known(datatype).or_else(|| Basic::new(datatype))?, Operator::from_raw(op))
-        };
+        let (basic, operator) = unsafe { (Basic::new(datatype)?, Operator::from_raw(op)) };
         let name = operator
             .op()
             .filter(|name| basic.allows(operator) && !matches!(name, Op::Read | Op::Write))?;

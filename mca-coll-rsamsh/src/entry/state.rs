@@ -8,7 +8,7 @@ use opal::communicator::{Communicator, Side};
 use opal::global::Global;
 use opal_sys::{
     OPAL_SUCCESS, mca_coll_base_module_t as Module, ompi_communicator_t as Comm,
-    rsamsh_coll_module_t, rsamsh_coll_settle_han,
+    rsamsh_coll_callbacks_t, rsamsh_coll_module_t, rsamsh_coll_settle_han,
 };
 use runtime::{COUNTS, Gate, Handle, Pass, Reason, Runtime};
 
@@ -85,8 +85,7 @@ pub unsafe fn dispatch(
     unsafe {
         if (*module).has_han {
             // coll/han misplaces the blocks of gathers and scatters, and crashes below another module on uneven hosts.
-            let is_skipped = forming::are_all_willing(runtime, previous.communicator());
-            rsamsh_coll_settle_han(module, communicator, is_skipped);
+            rsamsh_coll_settle_han(module, communicator);
         }
     }
     if call.kind == Kind::Barrier
@@ -176,9 +175,23 @@ fn advance(state: &mut Pass<'_, State>, previous: Collectives, is_brief: bool) -
     Ok(())
 }
 
+/// What a module's C side asks of this one.
+pub static CALLBACKS: rsamsh_coll_callbacks_t = rsamsh_coll_callbacks_t {
+    drop_state: Some(drop_state),
+    are_all_willing: Some(are_all_willing),
+};
+
+/// # Safety
+/// `communicator` must be that of a call from Open MPI.
+unsafe extern "C" fn are_all_willing(communicator: *mut Comm) -> bool {
+    // SAFETY: Open MPI keeps the communicator alive during its call.
+    let communicator = unsafe { Communicator::from_raw(communicator) };
+    COLL.get().is_some_and(|coll| forming::are_all_willing(&coll.runtime, communicator))
+}
+
 /// # Safety
 /// `state` must be the box of a module's gate, at that module's end.
-pub unsafe extern "C" fn drop_state(state: *mut c_void) {
+unsafe extern "C" fn drop_state(state: *mut c_void) {
     // SAFETY: the caller's promise.
     let gate = unsafe { Box::from_raw(state.cast::<Gate<State>>()) };
     let state = std::mem::replace(&mut *gate.enter(), State::Declined);
