@@ -1,6 +1,6 @@
 //! How the ranks of a communicator agree to form teams, one on each host.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
@@ -85,6 +85,7 @@ fn member(
         finish_waiters: waiters(card.address + 1)?,
         link,
         board: Board::new(region.into_words(), card.identity),
+        desk_segment: OnceCell::new(),
         unfinished: Cell::default(),
         distance: Cell::new(Distance::new(runtime.settings.far_latency)),
     })

@@ -6,6 +6,7 @@ use opal::collectives::exchange;
 use opal::communicator::Communicator;
 use shm::{Sink, Source};
 
+use crate::reduce;
 use crate::team::Result;
 
 /// From this length on, the two ranks of a pair each combine half, which sends less but takes twice the rounds.
@@ -16,10 +17,6 @@ pub struct Leaders<'a> {
     /// The leader of each host, as a rank of the communicator.
     pub ranks: &'a [usize],
     pub host: usize,
-}
-
-fn combine(action: Action, cells: Sink<'_>, [first, second]: [Source<'_>; 2]) {
-    action.combine(cells, first, second).expect("the call was taken because it has a kernel");
 }
 
 impl Leaders<'_> {
@@ -38,11 +35,7 @@ impl Leaders<'_> {
     /// Receives the values of `host` into `spare`, and combines them into `values`.
     fn add(&self, action: Action, host: usize, values: &mut Sink<'_>, spare: &mut [u8]) -> Result {
         self.receive(host, (&mut *spare).into())?;
-        let cells = values.slice(0..values.len());
-        action
-            .apply(cells, (0..spare.len()).into(), [(&*spare).into(); 2])
-            .expect("the call was taken because it has a kernel");
-        Ok(())
+        reduce::add(action, false, values, (&*spare).into())
     }
 
     /// The parent of this host in a binomial tree under `root`, and its children from the nearest on.
@@ -110,7 +103,8 @@ impl Leaders<'_> {
         self.swap(partner, given.as_ref().unwrap_or(&kept).as_source(), (&mut *theirs).into())?;
         let (cells, own) = kept.with_source();
         let theirs = Source::from(&*theirs);
-        combine(action, cells, if self.host < partner { [own, theirs] } else { [theirs, own] });
+        let [first, second] = if self.host < partner { [own, theirs] } else { [theirs, own] };
+        action.combine(cells, first, second).expect(reduce::HAS_KERNEL);
         self.pair_up(action, 2 * bit, kept.slice(0..kept.len()), spare)?;
         given.map_or(Ok(()), |given| self.swap(partner, kept.as_source(), given))
     }

@@ -4,6 +4,7 @@
 //! `entry` holds what Open MPI calls. Every entry point is `extern "C"`, so a panic prints its message and aborts
 //! instead of unwinding.
 
+mod barrier;
 mod board;
 mod call;
 mod desks;

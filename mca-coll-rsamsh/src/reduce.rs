@@ -11,11 +11,10 @@ use crate::team::{MISMATCH, Readers, Result, Team};
 
 /// From this much for each rank on, every rank combines a slice of its own.
 const SLICED_MIN: usize = 1024;
-const HAS_KERNEL: &str = "it has been found to have a kernel";
+pub const HAS_KERNEL: &str = "a reduction is taken only if it has a kernel";
 
 pub struct Reduction<'a> {
-    /// A barrier has none, and no bytes.
-    pub action: Option<Action>,
+    pub action: Action,
     pub input: Source<'a>,
     /// It is empty on a rank that gets no result, and may be the input.
     pub result: Sink<'a>,
@@ -24,10 +23,6 @@ pub struct Reduction<'a> {
 }
 
 impl Reduction<'_> {
-    pub fn barrier() -> Self {
-        Self { action: None, input: Source::EMPTY, result: Sink::from(&mut [][..]), root: None }
-    }
-
     #[inline(always)]
     fn is_in_place(&self) -> bool {
         self.input.as_ptr() == self.result.as_ptr()
@@ -41,13 +36,15 @@ fn room(buffer: &mut Vec<u8>, len: usize) -> Sink<'_> {
 
 /// Starts `cells` with `values`, or else combines those into them.
 #[inline(always)]
-fn add(action: Option<Action>, is_first: bool, cells: &mut Sink<'_>, values: Source<'_>) -> Result {
+pub fn add(action: Action, is_first: bool, cells: &mut Sink<'_>, values: Source<'_>) -> Result {
     let (len, mut cells) = (values.len(), cells.slice(0..cells.len()));
-    match action {
-        _ if len != cells.len() => return Err(MISMATCH),
-        None => {}
-        Some(_) if is_first => cells.put(values),
-        Some(action) => action.apply(cells, (0..len).into(), [values; 2]).expect(HAS_KERNEL),
+    if len != cells.len() {
+        return Err(MISMATCH);
+    }
+    if is_first {
+        cells.put(values);
+    } else {
+        action.apply(cells, (0..len).into(), [values; 2]).expect(HAS_KERNEL);
     }
     Ok(())
 }
@@ -111,7 +108,7 @@ impl Team {
     #[inline(always)]
     fn reduce_piece<'a>(
         &self,
-        (action, root): (Option<Action>, Option<usize>),
+        (action, root): (Action, Option<usize>),
         (mut own, is_in_place, is_lent): (Source<'_>, bool, bool),
         mut result: Sink<'_>,
         room: impl FnOnce(usize) -> Sink<'a>,
@@ -134,8 +131,8 @@ impl Team {
         if root.map_or(parent.is_none(), |root| root == self.rank) {
             self.prefetch(self.tree.roots.iter().copied());
             let mut done = 0;
-            if let (Some(action), [first, second, ..], true) =
-                (action, &self.tree.roots[..], own.len() > LINE)
+            if let [first, second, ..] = &self.tree.roots[..]
+                && own.len() > LINE
             {
                 self.combine_two(action, [*first, *second], own, result.slice(0..result.len()))?;
                 done = 2;
@@ -199,7 +196,7 @@ impl Team {
     }
 
     #[inline(never)]
-    fn pass_down(&self, action: Option<Action>, mut result: Sink<'_>) -> Result {
+    fn pass_down(&self, action: Action, mut result: Sink<'_>) -> Result {
         if let Some(parent) = self.tree.parent(self.rank) {
             self.read(parent, false, |values, _| add(action, true, &mut result, values))??;
         }
@@ -259,7 +256,7 @@ impl Team {
     /// As [`add`], with the value of the subtree of `rank`, in this rank's slice, of which `own` is its own.
     fn add_subtree(
         &self,
-        (action, is_first): (Option<Action>, bool),
+        (action, is_first): (Action, bool),
         rank: usize,
         own: Source<'_>,
         cells: &mut Sink<'_>,

@@ -76,13 +76,15 @@ impl Runtime {
     /// Polls every client once, and returns how much happened.
     #[inline(always)]
     fn poll_clients(&self) -> usize {
-        let mut events = self.one_sided.progress(&self.node, |token, outcome| match outcome {
-            Ok(()) => token.complete(),
-            Err(fault) => self.fail(token, fault),
-        });
+        let mut events = 0;
         for client in self.clients() {
             events += client.progress(self);
         }
+        // This check is short when idle. It comes last, so that a flush returns straight after reading its reply.
+        events += self.one_sided.progress(&self.node, |token, outcome| match outcome {
+            Ok(()) => token.complete(),
+            Err(fault) => self.fail(token, fault),
+        });
         if self.node.has_events() {
             self.handle_events();
         }

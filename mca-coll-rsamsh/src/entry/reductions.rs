@@ -71,7 +71,7 @@ impl Arguments {
             };
             (Source::from_raw(self.input.cast(), self.len), result)
         };
-        Reduction { action: Some(self.action), input, result, root }
+        Reduction { action: self.action, input, result, root }
     }
 }
 
@@ -111,7 +111,7 @@ unsafe fn run(
 }
 
 pub unsafe extern "C" fn barrier(comm: *mut Comm, module: *mut Module) -> c_int {
-    let own = |formed: &mut Formed| formed.team.reduce(Reduction::barrier());
+    let own = |formed: &mut Formed| formed.team.barrier();
     // SAFETY: these are Open MPI's arguments.
     unsafe {
         dispatch((comm, module), Call::of(Kind::Barrier, None), Claim::Bytes(0), own, |other| {

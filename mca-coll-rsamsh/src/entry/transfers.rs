@@ -39,9 +39,11 @@ fn collect(
 
 #[inline(always)]
 fn add_parts(team: &Team, transfer: &mut Transfer, blocks: impl Fn(usize) -> Buffer) {
-    transfer.parts.extend(
-        (0..team.members.len()).filter(|rank| *rank != team.rank).map(|rank| blocks(rank).packer()),
-    );
+    for rank in 0..team.members.len() {
+        if rank != team.rank {
+            transfer.parts.push(blocks(rank).packer());
+        }
+    }
 }
 
 #[inline(always)]

@@ -69,12 +69,10 @@ pub fn reduce(formed: &mut Formed, communicator: Communicator, reduction: Reduct
     }
     let room = result.slice(0..if leaders.is_some() { len } else { 0 });
     team.reduce(Reduction { action, input, result: room, root: Some(LEADER) })?;
-    let outcome = match (leaders.zip(action), place) {
+    let outcome = match (leaders, place) {
         (None, _) => Ok(()),
-        (Some((leaders, action)), None) => leaders.allreduce(action, result.slice(0..len)),
-        (Some((leaders, action)), Some((host, _))) => {
-            leaders.reduce(action, host, result.slice(0..len))
-        }
+        (Some(leaders), None) => leaders.allreduce(action, result.slice(0..len)),
+        (Some(leaders), Some((host, _))) => leaders.reduce(action, host, result.slice(0..len)),
     };
     // SAFETY: the result is borrowed until this function returns, by when the team has finished with both.
     let (data, room) = unsafe {

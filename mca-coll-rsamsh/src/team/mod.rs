@@ -8,7 +8,7 @@ mod mismatch;
 mod reading;
 mod waiting;
 
-use std::cell::{Cell, RefCell, RefMut};
+use std::cell::{Cell, OnceCell, RefCell, RefMut};
 use std::ffi::c_int;
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use engine::Chunks;
 use opal::process::ranks_on_node;
 use opal_sys::RSAMSH_ERR_TRUNCATE;
 use runtime::Runtime;
-use shm::{Distance, Link, PeerId, UNCACHED_MIN, Waiters, Words};
+use shm::{Distance, Link, PeerId, Region, UNCACHED_MIN, Waiters, Words};
 
 use crate::board::{self, Board, Header, Published, Roster, SLOTS, Stamp};
 use crate::call::{Call, History, Kind};
@@ -45,6 +45,8 @@ pub struct Member {
     /// The own rank has none.
     pub link: Option<Arc<Link>>,
     pub board: Board,
+    /// The segment in which one of its desks was first found, and where that starts in its address space.
+    pub desk_segment: OnceCell<(u64, Region)>,
     /// Those who sleep until it publishes a step.
     pub step_waiters: Waiters<Words>,
     /// Those who sleep until it finishes one.

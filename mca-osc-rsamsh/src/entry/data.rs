@@ -87,9 +87,11 @@ unsafe fn piece(
 #[inline(always)]
 unsafe fn vector(datatype: *mut Datatype, op: *mut RawOp, fetches: bool) -> Option<Kind> {
     // SAFETY: see above.
-    let (basic, operator) = unsafe { (Basic::known(datatype)?, Operator::from_raw(op)) };
+    let basic = unsafe { Basic::known(datatype) }?;
+    // SAFETY: Open MPI keeps the operation alive during its call.
+    let (datatype, operator) = (basic.datatype()?, unsafe { Operator::from_raw(op) });
     let op = operator.op().filter(|op| basic.allows(operator) && (fetches || *op != Op::Read))?;
-    Some(Kind::Vector(Action { op, datatype: basic.datatype()?, fetches }))
+    Some(Kind::Vector(Action { op, datatype, fetches }))
 }
 
 /// It compares bits.

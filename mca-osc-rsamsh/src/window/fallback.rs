@@ -7,7 +7,7 @@ use engine::{Action, Datatype, Kind, Op};
 use opal::datatype::{Packer, Unpacker};
 use opal::reduction::{Array, Basic, Operator};
 use runtime::{COUNTS, Detail};
-use shm::lock;
+use shm::{Sink, Source, lock};
 
 use super::{Flavor, Target, Window};
 
@@ -62,7 +62,11 @@ impl Window {
         }
         Error::Type.unless(len.is_multiple_of(basic.size()))?;
         let control = &self.reach(target.rank)?.control;
-        let fallback = control.fallback_lock();
+        // The lock is held only for the arithmetic, since every rank and thread may want it.
+        let (in_place, fallback) = (
+            self.find_in_place(target, (basic, operator), &operation, len),
+            control.fallback_lock(),
+        );
         if !fallback.try_lock() {
             let _turn = lock(&self.members[target.rank].fallback_turn);
             let reason = self.reason("an accumulate", Some(target.rank), Detail::None);
@@ -70,23 +74,33 @@ impl Window {
                 !fallback.is_locked() && fallback.try_lock()
             })?;
         }
-        let outcome = match self.reduce_in_place(target, (basic, operator), &mut operation, len) {
-            Some(()) => Ok(()),
+        let is_in_place = in_place.is_some();
+        let outcome = match in_place {
+            Some((cells, operands)) => {
+                if operation.has_result() {
+                    operation.result.unpack(cells.as_source());
+                }
+                basic.reduce(operator, cells, operands);
+                Ok(())
+            }
             None => self.reduce_a_copy(target, (basic, operator), operation, len),
         };
         fallback.unlock();
         self.runtime.node.wake(&control.lock_waiters);
+        if is_in_place {
+            COUNTS.raise(Counter::MappedAtomics, self.runtime.threading.is_contended());
+        }
         outcome
     }
 
-    /// For operands and mapped cells that both lie as C's array of the type would.
-    fn reduce_in_place(
+    /// The cells and the operands, if the cells are mapped and both lie as C's array of the type would.
+    fn find_in_place(
         &self,
         target: Target,
         (basic, operator): (Basic, Operator),
-        operation: &mut Operation,
+        operation: &Operation,
         len: usize,
-    ) -> Option<()> {
+    ) -> Option<(Sink<'_>, Source<'static>)> {
         let is_plain = self.flavor != Flavor::Dynamic
             && basic.is_packed_in(len)
             && target.elements.is_in_place();
@@ -96,11 +110,7 @@ impl Window {
             .filter(|_| is_plain && !matches!(operator.op(), Some(Op::Read | Op::Write)))?;
         let (lowest, span) = target.elements.bounds()?;
         let (memory, offset) = self.locate(target, lowest, span).ok()?;
-        let cells = memory.mapped(offset, len)?;
-        operation.result.unpack(cells.as_source());
-        basic.reduce(operator, cells, operands);
-        COUNTS.raise(Counter::MappedAtomics, self.runtime.threading.is_contended());
-        Some(())
+        Some((memory.mapped(offset, len)?, operands))
     }
 
     /// Gets the cells, combines them, and puts them back.
