@@ -12,9 +12,8 @@ use crate::board::{self, Published, Roster, SLOTS, Stamp};
 /// So many idle desks are kept, which is also how many are looked at to find one.
 const KEPT: usize = 4;
 
-/// The buffers start this far into a desk. A copy is slow if its ends lie at nearly the same place in their pages, and
-/// programs' buffers often start a page.
-const LEAD: usize = 2048;
+/// Steps of up to so many bytes [prepare](Desk::prepare) a buffer. For longer ones, that would take longer than the wait.
+const LONGEST_PREPARED: usize = 4096;
 
 /// Room for values that are partly combined, one for each level of the tree.
 pub type Scratch = [Vec<u8>; 12];
@@ -30,10 +29,24 @@ impl Desk {
     /// The room for `len` bytes of a step.
     #[inline(always)]
     pub fn room(&mut self, stamp: Stamp, len: usize) -> Sink<'_> {
-        let buffer_len = (self.memory.len() - LEAD) / SLOTS;
-        assert!(len <= buffer_len, "the pieces of a step fit a desk");
         self.last.iter_mut().for_each(|last| last.stamp = stamp);
-        self.memory.sink(LEAD + stamp.slot() * buffer_len, len)
+        self.buffer(stamp, len)
+    }
+
+    /// Takes the lines for `len` bytes of a later step back from their last readers' caches, while this rank would only
+    /// wait. That step can then be shown without waiting for them.
+    #[inline(always)]
+    pub fn prepare(&self, stamp: Stamp, len: usize) {
+        if len <= LONGEST_PREPARED {
+            shm::for_lines(self.buffer(stamp, len).as_source(), shm::prefetch_to_write);
+        }
+    }
+
+    #[inline(always)]
+    fn buffer(&self, stamp: Stamp, len: usize) -> Sink<'_> {
+        let buffer_len = self.memory.len() / SLOTS;
+        assert!(len <= buffer_len, "the pieces of a step fit a desk");
+        self.memory.sink(stamp.slot() * buffer_len, len)
     }
 
     #[inline(always)]
@@ -96,7 +109,7 @@ impl Desks {
     fn allocate(&self, runtime: &Runtime) -> Result<Box<Desk>, shm::Error> {
         let memory = runtime.node.arena().allocate(
             User::Transport,
-            LEAD + SLOTS * board::buffer_len(self.ranks),
+            SLOTS * board::buffer_len(self.ranks),
             1,
         )?;
         Ok(Box::new(Desk { memory, last: None }))

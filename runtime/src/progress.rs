@@ -222,9 +222,9 @@ impl Runtime {
 
     /// Gets the messages and notices for the members of a group into their rings, before a call for which all of those wait.
     #[inline(always)]
-    pub fn send_queued(&self, reason: Reason, is_member: impl Fn(PeerId) -> bool) {
+    pub fn send_queued(&self, reason: impl FnOnce() -> Reason, is_member: impl Fn(PeerId) -> bool) {
         if HAS_UNFINISHED.load(Relaxed) {
-            self.wait_for_queues(reason, &is_member);
+            self.wait_for_queues(reason(), &{ is_member });
         }
     }
 

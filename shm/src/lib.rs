@@ -42,7 +42,7 @@ pub use layout::segment_sizes;
 pub use link::Link;
 pub use node::Node;
 pub use os::bytes::{Direction, Exposed, Sink, Source};
-pub use os::cache::{LINE, prefetch, prefetch_to_write, spin_hint, vectorised};
+pub use os::cache::{LINE, for_lines, prefetch, prefetch_to_write, spin_hint, vectorised};
 pub use os::copier::{Copier, KernelCopy, Refused, RemoteSink, is_under_memcheck};
 pub use os::cores::{Cores, clock_tick};
 pub use os::membarrier::fence_all_processes;

@@ -196,6 +196,12 @@ impl Board {
         self.show(stamp, header);
     }
 
+    /// For its owner. Starts to take the slot of a step back from its last readers' caches, before they look for that step.
+    #[inline(always)]
+    pub fn prepare(&self, stamp: Stamp) {
+        shm::prefetch_to_write(self.words.address(slot_at(stamp)));
+    }
+
     #[inline(always)]
     pub fn prefetch(&self, stamp: Stamp) {
         shm::prefetch(self.words.address(slot_at(stamp)));

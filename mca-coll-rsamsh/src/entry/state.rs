@@ -128,8 +128,9 @@ pub unsafe fn dispatch(
 /// Every member waits for this rank anyway, so what is queued for them can go first, and has then arrived at the end.
 #[inline(always)]
 fn send_queued(runtime: &Runtime, communicator: Communicator, kind: Kind) {
-    let reason = Reason { communicator: Some(communicator.context()), ..Reason::of(kind.name()) };
-    runtime.send_queued(reason, |peer| {
+    let reason =
+        move || Reason { communicator: Some(communicator.context()), ..Reason::of(kind.name()) };
+    runtime.send_queued(reason, move |peer| {
         let label = runtime.node.label_of(peer);
         communicator.members(Side::Local).any(|name| name.0 == label)
     });

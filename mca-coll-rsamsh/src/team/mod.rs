@@ -243,6 +243,8 @@ impl Team {
             },
         );
         self.slots[stamp.slot()].set(Some((stamp, readers)));
+        // Programs repeat their calls, and the next may come too soon to gain.
+        desk.inspect(|desk| desk.prepare(stamp.next_collective().next_collective(), len));
         if is_lent {
             self.has_lent.set(true);
             self.has_loose_ends.set(true);
@@ -272,7 +274,9 @@ impl Team {
     /// Ends a collective, however many steps this rank has had in it.
     #[inline(always)]
     pub fn end<T>(&self, outcome: T) -> T {
-        self.go_to(self.step.get().next_collective());
+        let next = self.step.get().next_collective();
+        self.board().prepare(next);
+        self.go_to(next);
         if self.has_loose_ends.replace(false) {
             self.tie_up();
         }

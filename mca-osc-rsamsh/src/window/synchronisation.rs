@@ -57,8 +57,10 @@ impl Window {
             self.control.note_exposure();
         }
         const CALL: &str = "MPI_Win_fence";
-        self.runtime
-            .send_queued(self.reason(CALL, None, Detail::None), |peer| self.peers.contains(&peer));
+        self.runtime.send_queued(
+            || self.reason(CALL, None, Detail::None),
+            |peer| self.peers.contains(&peer),
+        );
         let outcome = self.finish_all().and(self.barrier(CALL));
         self.runtime.catch_up();
         outcome
