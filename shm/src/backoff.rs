@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use config::Settings;
 
+use crate::os::cache::spin_hint;
 use crate::os::thread::involuntary_switches;
 
 /// With more time than this between two pauses, the program has been computing.
@@ -28,6 +29,19 @@ const SLEEP_FRACTION: u32 = 8;
 const SHORTEST_SLEEP: Duration = Duration::from_millis(1);
 /// How many pauses it may take a waiter to get ready to sleep.
 const PREPARATIONS: u32 = 3;
+
+/// Looks up to `looks` times whether `is_done`, for something that a running process is about to do. It pauses in
+/// between, or the many loads in flight would make the end of the loop slow.
+#[inline(always)]
+pub fn spin_until(looks: u32, mut is_done: impl FnMut() -> bool) -> bool {
+    for _ in 0..looks {
+        if is_done() {
+            return true;
+        }
+        spin_hint();
+    }
+    false
+}
 
 /// What a pause came to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

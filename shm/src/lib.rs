@@ -28,7 +28,7 @@ mod sync;
 pub use address::{Address, Interconnect};
 pub use arena::Arena;
 pub use arena::view::{ArenaView, Place};
-pub use backoff::{Backoff, Pause};
+pub use backoff::{Backoff, Pause, spin_until};
 pub use connect::NamedFile;
 pub use connect::segments::{Segment, SegmentId};
 pub use error::{Error, NoSingleCopy, Unreachable};

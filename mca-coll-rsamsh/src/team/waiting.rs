@@ -4,23 +4,12 @@ use runtime::{Awaited, Detail, Reason, Wait};
 use shm::{Cores, Waiters, Words};
 
 use super::{Result, Team};
-use crate::board::{Board, Stamp};
 
 /// A look at a stamp is much cheaper than a poll of the lanes, so a reader sees it sooner by several looks between polls.
 const LOOKS_PER_POLL: u32 = 8;
 /// After each so many polls, a reader makes sure that its writer is in the same call. That takes two lines which the
 /// writer then has to fetch back, so no short wait may do it.
 const POLLS_PER_COMPARISON: u32 = 256;
-
-/// Whether `board` has that step. If not it pauses, or the many loads in flight would make the end of the wait slow.
-#[inline(always)]
-fn look(board: &Board, stamp: Stamp) -> bool {
-    let is_there = board.has(stamp);
-    if !is_there {
-        shm::spin_hint();
-    }
-    is_there
-}
 
 impl Team {
     /// The reason for waiting in the current call, for a member or for any.
@@ -72,7 +61,7 @@ impl Team {
                 polls = polls.wrapping_add(1);
                 // A writer that takes long is busy, and may need this rank to serve it.
                 let looks = if polls < POLLS_PER_COMPARISON { LOOKS_PER_POLL } else { 1 };
-                (0..looks).any(|_| look(&member.board, stamp))
+                shm::spin_until(looks, || member.board.has(stamp))
                     || (polls.is_multiple_of(POLLS_PER_COMPARISON) && self.is_elsewhere(from))
             },
         );

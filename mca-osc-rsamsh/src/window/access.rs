@@ -7,8 +7,9 @@ use opal::datatype::{Elements, Runs};
 use opal::window::Win;
 use opal_sys::ompi_request_t;
 use runtime::{COUNTS, Detail};
-use shm::UNCACHED_MIN;
+use shm::{UNCACHED_MIN, spin_until};
 
+use super::waiting::LOOKS_AT_LOCK;
 use super::{Flavor, Reach, Window};
 use crate::epochs::Access;
 use crate::error::{Error, Result};
@@ -149,8 +150,14 @@ impl Window {
         COUNTS.raise(mapped_counter(operation.kind), self.runtime.threading.is_contended());
         let control = &self.reach(rank)?.control;
         let reason = self.reason("an accumulate", Some(rank), Detail::None);
-        let wait_for_lock =
-            &|| self.wait(reason, None, || !control.accumulate_lock(memory.lock).is_locked());
+        let is_free = || !control.accumulate_lock(memory.lock).is_locked();
+        let wait_for_lock = &|| {
+            if spin_until(LOOKS_AT_LOCK, is_free) {
+                Ok(())
+            } else {
+                self.wait(reason, None, is_free)
+            }
+        };
         Mapped { cells, lock: control.accumulate_lock(memory.lock), wait_for_lock }
             .carry(operation, runs, len)
     }

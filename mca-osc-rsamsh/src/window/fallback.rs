@@ -7,8 +7,9 @@ use engine::{Action, Datatype, Kind, Op};
 use opal::datatype::{Packer, Unpacker};
 use opal::reduction::{Array, Basic, Operator};
 use runtime::{COUNTS, Detail};
-use shm::{Sink, Source, lock};
+use shm::{Sink, Source, lock, spin_until};
 
+use super::waiting::LOOKS_AT_LOCK;
 use super::{Flavor, Target, Window};
 
 use crate::error::{Error, Result};
@@ -67,12 +68,11 @@ impl Window {
             self.find_in_place(target, (basic, operator), &operation, len),
             control.fallback_lock(),
         );
-        if !fallback.try_lock() {
+        let take = || !fallback.is_locked() && fallback.try_lock();
+        if !fallback.try_lock() && !spin_until(LOOKS_AT_LOCK, take) {
             let _turn = lock(&self.members[target.rank].fallback_turn);
             let reason = self.reason("an accumulate", Some(target.rank), Detail::None);
-            self.wait(reason, Some(&control.lock_waiters), || {
-                !fallback.is_locked() && fallback.try_lock()
-            })?;
+            self.wait(reason, Some(&control.lock_waiters), take)?;
         }
         let is_in_place = in_place.is_some();
         let outcome = match in_place {
