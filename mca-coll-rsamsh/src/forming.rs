@@ -149,7 +149,8 @@ pub fn form(
             .collect();
         let votes = previous.allgather(&u8::from(members.is_some()))?;
         let Some(members) = members.filter(|_| !votes.contains(&0)) else { return Ok(None) };
-        let tree = Tree::new(&Vec::from_iter(locals.iter().map(|(rank, _)| cards[*rank].locality)));
+        let tree =
+            Tree::shared(Vec::from_iter(locals.iter().map(|(rank, _)| cards[*rank].locality)));
         let team = Team::new(runtime, desks, communicator.context(), members, tree);
         let hosts = (ranks < names.len()).then(|| hosts(&cards, locals[team.rank].0));
         Ok(Some((team, hosts)))

@@ -60,7 +60,7 @@ pub struct Team {
     pub runtime: &'static Runtime,
     pub members: Box<[Member]>,
     pub rank: usize,
-    pub tree: Tree,
+    pub tree: Arc<Tree>,
     /// The other ranks that read what this one publishes for the tree.
     neighbours: Box<[usize]>,
     /// That of the communicator.
@@ -88,7 +88,7 @@ impl Team {
         desks: &'static Desks,
         context: u16,
         members: Box<[Member]>,
-        tree: Tree,
+        tree: Arc<Tree>,
     ) -> Self {
         let rank =
             members.iter().position(|member| member.peer == PeerId::OWN).expect("it is a member");

@@ -5,14 +5,16 @@
 mod model;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, Mutex};
 
+use shm::lock;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// The most ranks that meet at once. A reader's fetches of their lines overlap.
 const RADIX: usize = 8;
 
 /// Where a rank runs. Two share a level if they have the same numbers from that one on.
-#[derive(Clone, Copy, Default, FromBytes, Immutable, IntoBytes)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub struct Locality(pub [u64; 3]);
 
@@ -34,7 +36,20 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn new(places: &[Locality]) -> Self {
+    /// The tree for ranks in these places. Teams share it with the one before where they can, as the copies of a
+    /// communicator do.
+    pub fn shared(places: Vec<Locality>) -> Arc<Self> {
+        static LATEST: Mutex<Option<(Vec<Locality>, Arc<Tree>)>> = Mutex::new(None);
+        let mut latest = lock(&LATEST);
+        latest.take_if(|(known, _)| *known != places);
+        let (_, tree) = latest.get_or_insert_with(|| {
+            let tree = Arc::new(Self::new(&places));
+            (places, tree)
+        });
+        Arc::clone(tree)
+    }
+
+    fn new(places: &[Locality]) -> Self {
         let ranks = places.len();
         let mut tree = Self {
             roots: (0..ranks).collect(),
