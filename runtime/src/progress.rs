@@ -66,6 +66,11 @@ impl Pace {
         is_due
     }
 
+    /// Starts the count towards the next run of all of Open MPI's progress anew.
+    pub fn postpone(&self) {
+        self.polls.store(self.polls.load(Relaxed) & !(POLLS_PER_PROGRESS - 1), Relaxed);
+    }
+
     /// Has the next poll of a wait run all of Open MPI's progress.
     pub fn hasten(&self) {
         self.polls.store(self.polls.load(Relaxed) | (POLLS_PER_PROGRESS - 1), Relaxed);

@@ -98,6 +98,10 @@ impl Runtime {
                         }
                     } else if self.idle.takes_turns() {
                         self.take_turn(&wait, &mut clocked, events);
+                        // The next poll may be Open MPI's progress, which would yield again.
+                        if is_done() {
+                            return Ok(());
+                        }
                     }
                 }
             },
@@ -146,6 +150,8 @@ impl Runtime {
             // A message has come. libnbc must get to use it without first waiting for more yields.
             self.pace.hasten();
         } else if self.keeps_core(wait, clocked) {
+            // Open MPI's progress would yield too, where ranks outnumber the cores.
+            self.pace.postpone();
             self.idle.count(1);
         } else {
             self.idle.give_turn();

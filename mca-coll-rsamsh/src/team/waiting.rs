@@ -59,8 +59,10 @@ impl Team {
             #[inline(always)]
             || {
                 polls = polls.wrapping_add(1);
-                // A writer that takes long is busy, and may need this rank to serve it.
-                let looks = if polls < POLLS_PER_COMPARISON { LOOKS_PER_POLL } else { 1 };
+                // A writer that takes long may need this rank to serve it, and one on the same core needs that core.
+                let is_soon =
+                    polls < POLLS_PER_COMPARISON && !self.runtime.takes_turns_with_ranks();
+                let looks = if is_soon { LOOKS_PER_POLL } else { 1 };
                 shm::spin_until(looks, || member.board.has(stamp))
                     || (polls.is_multiple_of(POLLS_PER_COMPARISON) && self.is_elsewhere(from))
             },
