@@ -93,11 +93,9 @@ impl Shipping {
         }
         for (batch, done) in (0..len).step_by(BATCH).enumerate() {
             if batch > 0 && batch.is_multiple_of(BATCHES_AHEAD) {
-                self.flush_locally(
-                    runtime,
-                    to.peer,
-                    runtime.reason_for("a long one-sided call", to.peer),
-                )?;
+                self.flush_locally(runtime, to.peer, || {
+                    runtime.reason_for("a long one-sided call", to.peer)
+                })?;
             }
             let len = BATCH.min(len - done);
             let carried = if operation.has_input() { len } else { 0 };
@@ -155,11 +153,11 @@ impl Shipping {
 
     /// Waits until all that has been shipped to `peer` so far has taken effect.
     #[inline(never)]
-    pub fn flush(&self, runtime: &Runtime, peer: PeerId, reason: Reason) -> Result {
+    pub fn flush(&self, runtime: &Runtime, peer: PeerId, reason: impl Fn() -> Reason) -> Result {
         if !runtime.are_posts_served(peer) {
-            let wait = Wait { limit: Some(UNANSWERED), ..reason.into() };
+            let wait = Wait { limit: Some(UNANSWERED), ..reason().into() };
             if runtime
-                .wait(wait, || (0..LOOKS_PER_POLL).any(|_| runtime.are_posts_served(peer)))
+                .wait(wait, || shm::spin_until(LOOKS_PER_POLL, || runtime.are_posts_served(peer)))
                 .is_err()
             {
                 self.start_piece(
@@ -175,11 +173,16 @@ impl Shipping {
 
     /// Waits only for those that still use this rank's buffers.
     #[inline(never)]
-    pub fn flush_locally(&self, runtime: &Runtime, peer: PeerId, reason: Reason) -> Result {
+    pub fn flush_locally(
+        &self,
+        runtime: &Runtime,
+        peer: PeerId,
+        reason: impl Fn() -> Reason,
+    ) -> Result {
         let mut books = self.books.enter();
         if let Some(batch) = entry(&mut books.peers, peer).close(|| None) {
             let is_done = || self.books.enter().peers[peer.index()].is_retired(batch);
-            books = books.open_during(|| runtime.wait_until(reason, is_done));
+            books = books.open_during(|| runtime.wait_until(reason(), is_done));
         }
         Error::ProcessFailed.unless(!books.peers[peer.index()].has_failed)
     }

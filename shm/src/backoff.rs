@@ -30,17 +30,15 @@ const SHORTEST_SLEEP: Duration = Duration::from_millis(1);
 /// How many pauses it may take a waiter to get ready to sleep.
 const PREPARATIONS: u32 = 3;
 
-/// Looks up to `looks` times whether `is_done`, for something that a running process is about to do. It pauses in
+/// Looks once, and up to `looks` times, whether `is_done`, for something that a running process is about to do. It pauses in
 /// between, or the many loads in flight would make the end of the loop slow.
 #[inline(always)]
 pub fn spin_until(looks: u32, mut is_done: impl FnMut() -> bool) -> bool {
-    for _ in 0..looks {
-        if is_done() {
-            return true;
-        }
-        spin_hint();
-    }
-    false
+    is_done()
+        || (1..looks).any(|_| {
+            spin_hint();
+            is_done()
+        })
 }
 
 /// What a pause came to.

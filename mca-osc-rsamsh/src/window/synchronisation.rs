@@ -18,8 +18,8 @@ impl Window {
         let reason = || self.reason("the completion of one-sided calls", Some(rank), Detail::None);
         match is_shipped_to.load(Relaxed) {
             false => Ok(()),
-            true if IS_REMOTE => self.shipping.flush(self.runtime, *peer, reason()),
-            true => self.shipping.flush_locally(self.runtime, *peer, reason()),
+            true if IS_REMOTE => self.shipping.flush(self.runtime, *peer, reason),
+            true => self.shipping.flush_locally(self.runtime, *peer, reason),
         }
     }
 
