@@ -10,12 +10,14 @@ use crate::os::region::Words;
 
 /// The table of one process.
 #[derive(Clone)]
-pub struct Offers(pub(crate) Words);
+pub struct Offers<M = Words>(pub(crate) M);
 
 impl Offers {
     /// How many words it has.
     pub const LEN: usize = 1 << 16;
+}
 
+impl<M: Memory> Offers<M> {
     /// Returns true for only one call with this `serial`, and for none once a higher one has been given.
     pub fn decide(&self, index: usize, serial: u64) -> bool {
         let mut seen = self.last_decided(index);
@@ -38,24 +40,27 @@ impl Offers {
     }
 
     fn word(index: usize) -> usize {
-        index % Self::LEN * size_of::<u64>()
+        index % Offers::LEN * size_of::<u64>()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::os::region::Region;
+    use crate::sync::model::{Model, explore};
 
+    /// The sender withdraws an offer while its receiver accepts it. Then it uses the word again, and the receiver, which
+    /// may be late, must not take the second offer for the first.
     #[test]
-    fn of_two_sides_that_race_exactly_one_decides_each_offer() {
-        let offers = Offers(Region::create(Offers::LEN * size_of::<u64>()).unwrap().0.into_words());
-        let race = || (0..Offers::LEN).filter(|index| offers.decide(*index, 7)).count();
-        let decided = std::thread::scope(|scope| {
-            let other = scope.spawn(race);
-            race() + other.join().unwrap()
+    fn of_two_sides_that_race_exactly_one_decides_an_offer() {
+        explore(|| {
+            let offers = Offers(Model::new(size_of::<u64>()));
+            let receivers = offers.clone();
+            let accept = loom::thread::spawn(move || receivers.decide(0, 7));
+            let is_withdrawn = offers.decide(0, 7);
+            assert!(offers.decide(0, 8));
+            assert_ne!(is_withdrawn, accept.join().unwrap());
+            assert_eq!([7, 8, 9].map(|serial| offers.is_open(0, serial)), [false, false, true]);
         });
-        assert_eq!(decided, Offers::LEN);
-        assert_eq!([6, 7, 8].map(|serial| offers.is_open(3, serial)), [false, false, true]);
     }
 }
