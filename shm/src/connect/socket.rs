@@ -115,6 +115,13 @@ pub fn wait(socket: &OwnedFd, timeout: Duration) -> Result<PollFlags> {
 
 /// The next packet. An empty one means that the other side has closed.
 pub fn receive(socket: &OwnedFd) -> Result<Packet> {
+    // Linux looks at the queue first and for a hang-up second. If the other side sends and closes in between, it
+    // reports the end with the packet still queued. Nothing comes after a hang-up, so a second look is right.
+    let packet = receive_once(socket)?;
+    if packet.bytes.is_empty() { receive_once(socket) } else { Ok(packet) }
+}
+
+fn receive_once(socket: &OwnedFd) -> Result<Packet> {
     let mut bytes = [0; LONGEST_PACKET];
     let mut space = [MaybeUninit::uninit(); cmsg_space!(ScmRights(2))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
