@@ -2,7 +2,8 @@
 // ranks: 2
 #include "check.h"
 
-enum { COMMUNICATORS = 500, VALUES = 8192, BLOCK = 32 << 20, LIMIT_MIB = 8 };
+/* The job grows by 7 or 8 MiB. A copy of one block would add 32, and buffers for each communicator hundreds. */
+enum { COMMUNICATORS = 500, VALUES = 8192, BLOCK = 32 << 20, LIMIT_MIB = 16 };
 
 int main(void)
 {
