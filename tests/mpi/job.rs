@@ -170,6 +170,12 @@ impl Job {
         self
     }
 
+    /// Gives each rank a core of its own. From 5.0 on, `--oversubscribe` leaves ranks unbound, and they may meet on one.
+    pub fn bound(mut self) -> Self {
+        self.options.extend(["--bind-to", "hwthread"].map(String::from));
+        self
+    }
+
     /// For a job that mostly sleeps, or whose caller holds [`alone`].
     pub fn in_company(self) -> Self {
         Self { is_in_company: true, ..self }

@@ -54,7 +54,7 @@ fn a_long_wait_gives_its_reason() {
 
 #[test]
 fn a_rank_that_polls_keeps_its_core() {
-    Job::new("programs/only_polls").argument("keeps").pass().shows(&[("sends", 200)]);
+    Job::new("programs/only_polls").argument("keeps").bound().pass().shows(&[("sends", 200)]);
 }
 
 #[test]

@@ -181,7 +181,7 @@ fn an_eager_message_of_the_arena_is_lent_or_recalled() {
 
 #[test]
 fn memory_that_cannot_be_mapped_counts_as_private() {
-    let outcome = own("programs/arena").argument("no-room").pass();
+    let outcome = own("programs/arena").argument("no-room").through_pml().pass();
     outcome.shows(&[("collectives", 2)]);
     assert_eq!((outcome.counters()[&1]["mapped_copies"], outcome.shipped("atomics")), (0, 1000));
 }
