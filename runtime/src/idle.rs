@@ -235,6 +235,7 @@ impl Idle {
             self.sleep(node, time.min(*longest_sleep));
             true
         };
+        backoff.set_beside_peer(self.shares_core.0.load(Relaxed));
         let pause = backoff.pause(is_first, sleep);
         self.note(backoff);
         match pause {

@@ -67,6 +67,8 @@ pub struct Backoff {
     sleep_after: Option<Duration>,
     /// There are more ranks than cores, or than the quota of processor time allows.
     is_crowded: bool,
+    /// A peer last waited on the same core.
+    is_beside_peer: bool,
     core: Core,
     /// What that is when no yield says more.
     usual_core: Core,
@@ -90,6 +92,7 @@ impl Backoff {
             yield_after: settings.yield_after,
             sleep_after: settings.sleep.then_some(settings.sleep_after),
             is_crowded: false,
+            is_beside_peer: false,
             core: Core::Own,
             usual_core: Core::Own,
             contention: (now, now),
@@ -113,6 +116,11 @@ impl Backoff {
         if self.yield_after < SLICE {
             (self.core, self.usual_core) = (Core::Shared, Core::Shared);
         }
+    }
+
+    /// Says whether a peer last waited on the same core. A yield would show that too, but a contended core gets none.
+    pub fn set_beside_peer(&mut self, is_beside_peer: bool) {
+        self.is_beside_peer = is_beside_peer;
     }
 
     /// Whether other waiters have its core too, so that a wait had better begin with [`Self::yield_now`].
@@ -176,15 +184,20 @@ impl Backoff {
             Core::Own => now >= self.next_yield,
             Core::Shared => true,
             Core::Contended { .. } => {
-                self.is_crowded || waited >= CONTENDED_YIELD.max(self.yield_after)
+                self.holds_up_ranks() || waited >= CONTENDED_YIELD.max(self.yield_after)
             }
         };
         if is_due { Pause::Yield } else { Pause::None }
     }
 
+    /// Whether its spinning is known to keep another rank from running.
+    fn holds_up_ranks(&self) -> bool {
+        self.is_crowded || (self.is_beside_peer && self.is_contended())
+    }
+
     /// How long it waits before it sleeps.
     fn patience(&self) -> Option<Duration> {
-        let sooner = match (self.core, self.is_crowded) {
+        let sooner = match (self.core, self.holds_up_ranks()) {
             (Core::Own, false) => Duration::MAX,
             (Core::Own, true) | (_, false) => self.yield_after,
             (_, true) => Duration::ZERO,
@@ -260,6 +273,14 @@ mod tests {
         let sleeps_at = |lost, is_crowded| first(Pause::Sleep, waiter(lost, is_crowded), true);
         assert_eq!([None, Some(10), Some(3000)].map(|lost| sleeps_at(lost, false)), [8000, 30, 30]);
         assert_eq!([None, Some(10), Some(3000)].map(|lost| sleeps_at(lost, true)), [30, 0, 0]);
+    }
+
+    #[test]
+    fn a_contended_core_is_left_at_once_to_a_peer_that_is_on_it_too() {
+        let (mut backoff, now) = waiter(Some(3000), false);
+        backoff.set_beside_peer(true);
+        assert_eq!(first(Pause::Sleep, (backoff, now), true), 0);
+        assert_eq!(first(Pause::Yield, (backoff, now), false), PREPARATIONS);
     }
 
     #[test]
