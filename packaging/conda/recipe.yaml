@@ -1,15 +1,14 @@
-# For rattler-build. variants.yaml names the Open MPI.
-context:
-  version: 0.1.0
-
+# The recipe for rattler-build. variants.yaml names the release of Open MPI to build for.
 package:
   name: rsamsh
-  version: ${{ version }}
+  # rattler-build reads other files only with --experimental, so this repeats the version in Cargo.toml.
+  # tests/mpi/command.rs fails if the two differ.
+  version: 0.2.0
 
 source:
   - path: ../..
     target_directory: rsamsh
-  # conda-forge's openmpi lacks its internal headers, so the build makes them from this.
+  # conda-forge's openmpi lacks its internal headers, so the build makes them from this source tarball.
   - url: ${{ openmpi_url }}
     sha256: ${{ openmpi_sha256 }}
     file_name: openmpi-source
@@ -35,14 +34,15 @@ requirements:
   host:
     - openmpi ==${{ openmpi }}
   run:
-    # The plugin shares structs with it that no release promises to keep.
+    # The plugin shares internal structs with Open MPI, which may change in any release, so the pin is exact.
     - openmpi ==${{ openmpi }}
   ignore_run_exports:
     from_package:
       - ${{ compiler('cxx') }}
 
 tests:
-  # It runs a job, and fails unless rsamsh carries that. In a build, the openmpi package asks for ob1.
+  # The doctor runs a job, and fails unless rsamsh carries it. During a conda build the openmpi package
+  # sets OMPI_MCA_pml=ob1, which would leave out rsamsh's PML.
   - script: env -u OMPI_MCA_pml rsamsh doctor
 
 about:

@@ -1,4 +1,4 @@
-# scripts/lib/checksums has the sums of other releases.
+# To build for another Open MPI, change these three lines. scripts/lib/checksums has each release's SHA-256.
 openmpi: [5.0.7]
 openmpi_url: ["https://download.open-mpi.org/release/open-mpi/v5.0/openmpi-5.0.7.tar.bz2"]
 openmpi_sha256: [119f2009936a403334d0df3c0d74d5595a32d99497f9b1d41e90019fee2fc2dd]

@@ -17,6 +17,7 @@ from types import SimpleNamespace
 checkout, openmpi, release, tarball, prefix = sys.argv[1:]
 stage = Path(f"{prefix}-stage")
 resources = {}
+versions = []
 
 
 class Prefix(str):
@@ -46,7 +47,8 @@ sys.modules["spack.package"] = SimpleNamespace(
     EnvironmentModifications=Environment,
     join_path=Path,
     resource=lambda when, **resource: resources.update({when: resource}),
-    **dict.fromkeys(["depends_on", "license", "requires", "version", "which"], ignore),
+    version=lambda name, **_: versions.append(name),
+    **dict.fromkeys(["depends_on", "license", "requires", "which"], ignore),
 )
 sys.modules["spack_repo.builtin.build_systems.cmake"] = SimpleNamespace(
     CMakePackage=CMakePackage
@@ -57,6 +59,7 @@ package.prefix = Prefix(prefix)
 package.stage = SimpleNamespace(source_path=stage)
 package.spec = {"openmpi": SimpleNamespace(prefix=openmpi, version=release)}
 
+print("Versions:", *versions, file=sys.stderr)
 run("git", "clone", "--quiet", package.git, stage)
 resource = resources[f"^openmpi@{release}"]
 print(f"In place of {resource['url']}, {resource['sha256']}", file=sys.stderr)

@@ -11,7 +11,8 @@ conda_forge create "$packaged" --channel "file://$scratch/channel" rsamsh mpi4py
 PATH=$packaged/bin:$PATH without_source_as user 'is_installed python app.py; is_silent python app.py'
 # With no Open MPI on PATH, the command takes that of its environment.
 says "5.0.7 in $packaged" sh -c 'PATH=/nowhere "$packaged/bin/rsamsh" doctor --mca mca_base_component_disable_dlopen 1 || true'
-says "rsamsh $(sed -n 's/^  version: \([0-9.]*\)$/\1/p' "$clone/packaging/conda/recipe.yaml") (for Open MPI 5.0.7" "$packaged/bin/rsamsh" --version
+says "rsamsh $version (for Open MPI 5.0.7" "$packaged/bin/rsamsh" --version
+says "/rsamsh-$version-" compgen -G "$packaged/conda-meta/rsamsh-*"
 logged "$scratch/conda.log" "$manager" remove --yes --force --prefix "$packaged" rsamsh
 [[ ! $(find "$packaged" -name '*rsamsh*' -not -type d) ]] || fail "files are left"
 PATH=$packaged/bin:$PATH is_not_installed python app.py

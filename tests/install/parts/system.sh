@@ -9,7 +9,7 @@ step root "cmake builds and packs"
 says "Building for Open MPI" cmake -S "$clone" -B "$clone/build"
 says "Built target mca_btl_rsamsh" cmake --build "$clone/build"
 says ".deb generated" cmake --build "$clone/build" --target package
-cp "$clone"/build/rsamsh{_*.deb,-*.tar.gz} .
+cp "$clone"/build/rsamsh{"_${version}_"*.deb,"-$version-"*.tar.gz} .
 
 step root "cmake installs and uninstalls"
 as root 'says "Installing: /usr/bin/rsamsh" cmake --install "$clone/build"; is_installed ./app

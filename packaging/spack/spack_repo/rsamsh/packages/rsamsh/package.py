@@ -14,8 +14,11 @@ from spack.package import (
 from spack_repo.builtin.build_systems.cmake import CMakePackage
 
 CHECKOUT = Path(__file__).resolve().parents[6]
+VERSION = re.search(
+    r'^version = "(.*)"$', (CHECKOUT / "Cargo.toml").read_text(), re.MULTILINE
+)[1]
 SITE = "https://download.open-mpi.org/release/open-mpi"
-# The sum, version and series of each release of Open MPI whose source is known.
+# The SHA-256, version and series of each Open MPI release in scripts/lib/checksums.
 RELEASES = re.findall(
     r"^(\w{64})  openmpi-((\d+\.\d+)\.\d+)\.tar\.bz2$",
     (CHECKOUT / "scripts/lib/checksums").read_text(),
@@ -32,6 +35,7 @@ class Rsamsh(CMakePackage):
     license("BSD-3-Clause")
 
     version("main", branch="main")
+    version(VERSION, branch="main")
 
     requires("platform=linux")
 
@@ -47,7 +51,7 @@ class Rsamsh(CMakePackage):
         type=("build", "link", "run"),
     )
 
-    # Spack's openmpi lacks its internal headers, so the build makes them from this.
+    # Spack's openmpi lacks its internal headers. The build makes them from its source.
     for sha256, release, series in RELEASES:
         resource(
             name=f"openmpi-{release}",
@@ -73,7 +77,7 @@ class Rsamsh(CMakePackage):
         ]
 
     def setup_run_environment(self, env: EnvironmentModifications) -> None:
-        """Open MPI's prefix is not ours to change, so it is told where to look."""
+        """Put the plugin on the search path, as Open MPI's prefix is not ours."""
         path = f"{self.prefix.lib.openmpi}:SYSTEM_DEFAULT:USER_DEFAULT"
         env.set("OMPI_MCA_opal_mca_base_component_path", path)
 
