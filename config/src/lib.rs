@@ -1,14 +1,17 @@
-//! The tables of what users can set and read: rsamsh's parameters, its counters and its diagnoses.
+//! The tables of what users can set and read: rsamsh's parameters, its counters and its diagnoses. The lanes are
+//! here too, since the parameters size each of them.
 //!
 //! This crate is internal to rsamsh: the names in the tables are stable, its Rust interface is not.
 
 mod counters;
 mod diagnosis;
+mod lanes;
 mod parameters;
 mod value;
 
 pub use counters::{Counter, Counts};
 pub use diagnosis::{Cause, Diagnosis, RECORD, RECORDS};
+pub use lanes::{LANES, Lane};
 pub use parameters::{
-    BadValue, LANES, MAX_PAYLOAD, PARAMETERS, PREFIX, Parameter, Settings, SingleCopy, Transport,
+    BadValue, MAX_PAYLOAD, PARAMETERS, PREFIX, Parameter, Settings, SingleCopy, Transport,
 };

@@ -8,9 +8,6 @@ use crate::value::{Count, FileName, Kind, Mode, PowerOfTwo, Size, Switch, Time, 
 /// The most bytes that one message can carry, headers aside.
 pub const MAX_PAYLOAD: usize = 64 * KIB;
 
-/// How many lanes a rank has room for. The sizes of rings and pools are those of each.
-pub const LANES: usize = 4;
-
 /// What comes before the name of a parameter or a counter in Open MPI.
 pub const PREFIX: &str = "btl_rsamsh_";
 

@@ -12,8 +12,6 @@ use shm::{Ends, Lane, PeerId, PollSet, Usage};
 
 use crate::outgoing::Outgoing;
 
-const FRAGMENTS: Lane = Lane::new(3);
-
 pub struct Btl {
     pub outgoing: Outgoing,
     incoming: Dispatcher,
@@ -27,7 +25,7 @@ impl Btl {
         // A program may send much and then compute, so this lane has the whole quota.
         let Ends { sender, receiver } = node.open_lane(Usage {
             is_reentrant: true,
-            ..Usage::two_way(FRAGMENTS, settings.bulk_quota)
+            ..Usage::two_way(Lane::FRAGMENTS, settings.bulk_quota)
         });
         let incoming = Dispatcher::new(*threading, receiver);
         let (is_used, on_error) = Default::default();
@@ -58,7 +56,7 @@ impl Client for Btl {
     fn progress(&self, runtime: &Runtime) -> usize {
         let is_due = self.is_used.load(Relaxed)
             || self.outgoing.is_busy()
-            || runtime.node.is_notified(FRAGMENTS);
+            || runtime.node.is_notified(Lane::FRAGMENTS);
         if is_due { self.poll(runtime) } else { 0 }
     }
 
@@ -78,7 +76,7 @@ impl Client for Btl {
     /// It stops after one ring's worth of whole batches, since ob1 puts no bound on what it keeps.
     fn catch_up(&self, runtime: &Runtime) {
         if self.progress(runtime) > 0 {
-            (0..runtime.settings.ring_slots.div_ceil(shm::BATCH))
+            (0..runtime.settings.ring_slots.div_ceil(policy::tuning::RECORDS_PER_VISIT))
                 .any(|_| self.progress(runtime) == 0);
         }
     }

@@ -2,16 +2,12 @@
 
 use opal::btl::descriptor::{Descriptor, Flags, Spare};
 use opal::btl::endpoint::BtlEndpoint;
+use policy::tuning;
 use shm::{INLINE, Queue, Refusal};
-
-/// How many descriptors are kept for reuse.
-const SPARES: usize = 256;
-/// How many of those keep a large private buffer.
-const ROOMY_SPARES: usize = 8;
 
 /// What Open MPI asks a descriptor for: `len` bytes, of which the first `head` are a header.
 #[derive(Clone, Copy)]
-pub struct Wish {
+pub struct WindowParams {
     pub to: BtlEndpoint,
     pub head: usize,
     pub len: usize,
@@ -27,8 +23,12 @@ pub struct Descriptors {
 }
 
 impl Descriptors {
-    pub fn take(&mut self, queue: &mut Queue<Descriptor>, wish: Wish) -> Option<Descriptor> {
-        let Wish { to, head, len, flags, is_piece } = wish;
+    pub fn take(
+        &mut self,
+        queue: &mut Queue<Descriptor>,
+        params: WindowParams,
+    ) -> Option<Descriptor> {
+        let WindowParams { to, head, len, flags, is_piece } = params;
         // A bulk buffer is of no use for what fits a slot, or if the descriptor's owner may write it again.
         let buffer =
             match (len > INLINE && flags.is_ours()).then(|| queue.lend(to.peer(), head, len)) {
@@ -44,10 +44,10 @@ impl Descriptors {
         if let Some(buffer) = buffer {
             queue.give_back(peer, buffer);
         }
-        if self.spares.len() >= ROOMY_SPARES {
+        if self.spares.len() >= tuning::SPARE_LARGE_DESCRIPTORS {
             spare.shrink();
         }
-        if self.spares.len() < SPARES {
+        if self.spares.len() < tuning::SPARE_DESCRIPTORS {
             self.spares.push(spare);
         }
     }

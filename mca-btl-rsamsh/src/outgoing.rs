@@ -7,20 +7,20 @@ use std::sync::atomic::Ordering::Relaxed;
 use config::Counter;
 use opal::btl::descriptor::Descriptor;
 use opal::convertor::Convertor;
-use runtime::{COUNTS, Gate, Pass, Threading};
-use shm::{Fate, INLINE, Node, PeerId, Queue, Sender, Source};
+use runtime::{COUNTS, Guard, OptionalLock, Threading};
+use shm::{INLINE, Node, PeerId, Queue, SendOutcome, Sender, Source};
 
-use crate::descriptors::{Descriptors, Wish};
+use crate::descriptors::{Descriptors, WindowParams};
 
 struct State {
     queue: Queue<Descriptor>,
     /// Descriptors whose callbacks are due.
-    finished: VecDeque<(Descriptor, Fate)>,
+    finished: VecDeque<(Descriptor, SendOutcome)>,
     descriptors: Descriptors,
 }
 
 pub struct Outgoing {
-    state: Gate<State>,
+    state: OptionalLock<State>,
     is_busy: AtomicBool,
 }
 
@@ -28,13 +28,13 @@ impl Outgoing {
     pub fn new(threading: Threading, sender: Sender) -> Self {
         let (finished, descriptors) = Default::default();
         let state = State { queue: Queue::new(sender), finished, descriptors };
-        Self { state: Gate::new(threading, state), is_busy: AtomicBool::new(false) }
+        Self { state: OptionalLock::new(threading, state), is_busy: AtomicBool::new(false) }
     }
 
     /// Enters the gate, after waiting outside it for a first contact.
     #[inline(always)]
-    fn enter_for(&self, node: &Node, to: PeerId) -> Pass<'_, State> {
-        self.state.enter_prepared(|state| state.queue.sender().is_attached(to), || node.connect(to))
+    fn enter_for(&self, node: &Node, to: PeerId) -> Guard<'_, State> {
+        self.state.lock_prepared(|state| state.queue.sender().is_attached(to), || node.connect(to))
     }
 
     /// The fast path of [`Self::send_now`], for a message that is one cache line. It calls nothing.
@@ -47,7 +47,7 @@ impl Outgoing {
         data: &Convertor<'_>,
     ) -> bool {
         let Some(bytes) = data.in_place() else { return false };
-        let Some(mut state) = self.state.try_enter() else { return false };
+        let Some(mut state) = self.state.try_lock() else { return false };
         let is_sent = state.queue.send_short(to, tag, header, bytes);
         if is_sent {
             COUNTS.raise_alone(Counter::Sends);
@@ -84,23 +84,23 @@ impl Outgoing {
         true
     }
 
-    pub fn allocate(&self, node: &Node, wish: Wish) -> Option<Descriptor> {
-        let State { queue, descriptors, .. } = &mut *self.enter_for(node, wish.to.peer());
-        descriptors.take(queue, wish)
+    pub fn allocate(&self, node: &Node, params: WindowParams) -> Option<Descriptor> {
+        let State { queue, descriptors, .. } = &mut *self.enter_for(node, params.to.peer());
+        descriptors.take(queue, params)
     }
 
     pub fn free(&self, descriptor: Descriptor) {
-        self.state.enter().recycle(descriptor);
+        self.state.lock().recycle(descriptor);
     }
 
     /// Returns true if the message has gone and no callback will follow. Callbacks run from progress
     /// only, because some callers hold a lock that theirs takes.
     pub fn send(&self, to: PeerId, tag: u8, mut descriptor: Descriptor) -> bool {
         descriptor.set_tag(tag);
-        let state = &mut *self.state.enter();
+        let state = &mut *self.state.lock();
         COUNTS.raise_alone(Counter::Sends);
         match state.queue.send(to, descriptor) {
-            Some((descriptor, Fate::Sent)) if !descriptor.flags().always_calls_back() => {
+            Some((descriptor, SendOutcome::Sent)) if !descriptor.flags().always_calls_back() => {
                 if descriptor.flags().is_ours() {
                     state.recycle(descriptor);
                 }
@@ -123,21 +123,21 @@ impl Outgoing {
     /// `has_lost` is [`Runtime::has_lost`](runtime::Runtime::has_lost).
     #[inline(never)]
     pub fn flush(&self, is_idle: bool, has_lost: impl Fn(PeerId) -> bool) -> usize {
-        let mut state = self.state.enter();
+        let mut state = self.state.lock();
         if is_idle {
             state.queue.prepare();
         }
         let State { queue, finished, .. } = &mut *state;
-        queue.flush(|descriptor, fate| finished.push_back((descriptor, fate)));
+        queue.flush(|descriptor, outcome| finished.push_back((descriptor, outcome)));
         // Callbacks send more, so only those that are due now are run.
         let due = finished.len();
         for _ in 0..due {
-            let Some((descriptor, fate)) = state.finished.pop_front() else { break };
+            let Some((descriptor, outcome)) = state.finished.pop_front() else { break };
             drop(state);
             // Stock transports, too, take it as sent when the peer has finalized without it.
-            let is_cancelled = fate == Fate::Undeliverable && has_lost(descriptor.peer());
+            let is_cancelled = outcome == SendOutcome::Undeliverable && has_lost(descriptor.peer());
             let spent = if is_cancelled { descriptor.if_ours() } else { descriptor.call_back() };
-            state = self.state.enter();
+            state = self.state.lock();
             spent.into_iter().for_each(|descriptor| state.recycle(descriptor));
         }
         let State { queue, finished, .. } = &*state;
@@ -149,15 +149,15 @@ impl Outgoing {
     }
 
     pub fn prepare_to_sleep(&self) -> bool {
-        self.state.enter().queue.prepare_to_sleep()
+        self.state.lock().queue.prepare_to_sleep()
     }
 
     pub fn has_waiting_for(&self, is_member: &dyn Fn(PeerId) -> bool) -> bool {
-        self.state.enter().queue.waiting().iter().any(|peer| is_member(*peer))
+        self.state.lock().queue.waiting().iter().any(|peer| is_member(*peer))
     }
 
     pub fn forget(&self, peer: PeerId) {
-        self.state.enter().queue.forget(peer);
+        self.state.lock().queue.forget(peer);
     }
 }
 
@@ -199,9 +199,9 @@ mod tests {
         (node, Outgoing::new(Threading::multiple(), ends.sender), ends.receiver)
     }
 
-    fn wish(len: usize, is_piece: bool) -> Wish {
+    fn params(len: usize, is_piece: bool) -> WindowParams {
         let to = BtlEndpoint::new(Role::Windows, PeerId::OWN);
-        Wish { to, head: 0, len, flags: Flags(MCA_BTL_DES_FLAGS_BTL_OWNERSHIP), is_piece }
+        WindowParams { to, head: 0, len, flags: Flags(MCA_BTL_DES_FLAGS_BTL_OWNERSHIP), is_piece }
     }
 
     #[test]
@@ -210,7 +210,7 @@ mod tests {
         let sent: Vec<_> =
             (0..40).map(|tag| (tag, vec![tag; [8, 3000][usize::from(tag % 3 % 2)]])).collect();
         let gone_at_once = sent.iter().filter(|(tag, bytes)| {
-            let mut descriptor = outgoing.allocate(&node, wish(bytes.len(), false)).unwrap();
+            let mut descriptor = outgoing.allocate(&node, params(bytes.len(), false)).unwrap();
             descriptor.sink().put(bytes.as_slice().into());
             outgoing.send(PeerId::OWN, *tag, descriptor)
         });
@@ -230,8 +230,9 @@ mod tests {
     #[test]
     fn only_a_later_piece_is_refused_while_the_peer_is_behind() {
         let (node, outgoing, _receiver) = loopback();
-        while outgoing.send(PeerId::OWN, 0, outgoing.allocate(&node, wish(1000, true)).unwrap()) {}
-        let is_given = |is_piece| outgoing.allocate(&node, wish(1000, is_piece)).is_some();
+        while outgoing.send(PeerId::OWN, 0, outgoing.allocate(&node, params(1000, true)).unwrap()) {
+        }
+        let is_given = |is_piece| outgoing.allocate(&node, params(1000, is_piece)).is_some();
         assert_eq!([is_given(true), is_given(false)], [false, true]);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use engine::{Action, Datatype, Op};
+use kernels::{Action, Datatype, Op};
 
 macro_rules! kinds {
     ($($kind:ident),*) => {

@@ -4,16 +4,11 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use runtime::{Gate, Reason, Runtime};
+use policy::tuning;
+use runtime::{OptionalLock, Reason, Runtime};
 use shm::{Region, Sink, User};
 
 use crate::board::{self, Published, Roster, SLOTS, Stamp};
-
-/// So many idle desks are kept, which is also how many are looked at to find one.
-const KEPT: usize = 4;
-
-/// Steps of up to so many bytes [prepare](Desk::prepare) a buffer. For longer ones, that would take longer than the wait.
-const LONGEST_PREPARED: usize = 4096;
 
 /// Room for values that are partly combined, one for each level of the tree.
 pub type Scratch = [Vec<u8>; 12];
@@ -37,7 +32,7 @@ impl Desk {
     /// wait. That step can then be shown without waiting for them.
     #[inline(always)]
     pub fn prepare(&self, stamp: Stamp, len: usize) {
-        if len <= LONGEST_PREPARED {
+        if len <= tuning::DESK_PREPARED_MAX {
             shm::for_lines(self.buffer(stamp, len).as_source(), shm::prefetch_to_write);
         }
     }
@@ -74,7 +69,7 @@ impl State {
     /// One of the oldest, if nobody reads it. Those that are still read go to the back.
     fn take_unread(&mut self) -> Option<Box<Desk>> {
         self.idle.extend(self.latest.take());
-        for _ in 0..self.idle.len().min(KEPT) {
+        for _ in 0..self.idle.len().min(tuning::IDLE_DESKS) {
             if self.idle[0].is_unread() {
                 return self.idle.pop_front();
             }
@@ -87,7 +82,7 @@ impl State {
     #[inline(never)]
     fn make_room(&mut self, runtime: &Runtime) {
         self.idle.extend(self.latest.take());
-        if self.idle.len() >= KEPT
+        if self.idle.len() >= tuning::IDLE_DESKS
             && let Some(spare) = self.take_unread()
         {
             runtime.node.arena().free(spare.memory.address(0));
@@ -98,12 +93,12 @@ impl State {
 pub struct Desks {
     /// No team has more.
     ranks: usize,
-    state: Gate<State>,
+    state: OptionalLock<State>,
 }
 
 impl Desks {
     pub fn new(runtime: &Runtime, ranks: usize) -> Self {
-        Self { ranks, state: Gate::new(runtime.threading, State::default()) }
+        Self { ranks, state: OptionalLock::new(runtime.threading, State::default()) }
     }
 
     fn allocate(&self, runtime: &Runtime) -> Result<Box<Desk>, shm::Error> {
@@ -118,7 +113,7 @@ impl Desks {
     /// Makes sure that there is a desk, so that no collective can fail for want of one. Returns whether it suits a team
     /// of so many ranks.
     pub fn reserve(&self, runtime: &Runtime, ranks: usize) -> Result<bool, shm::Error> {
-        let mut state = self.state.enter();
+        let mut state = self.state.lock();
         if !state.has_any {
             state.idle.push_back(self.allocate(runtime)?);
             state.has_any = true;
@@ -134,14 +129,14 @@ impl Desks {
         roster: &Roster,
         reason: impl FnOnce() -> Reason,
     ) -> Box<Desk> {
-        let latest = self.state.enter().latest.take_if(|desk| desk.was_used_by(roster));
+        let latest = self.state.lock().latest.take_if(|desk| desk.was_used_by(roster));
         latest.unwrap_or_else(|| self.take_another(runtime, roster, reason()))
     }
 
     #[inline(never)]
     fn take_another(&self, runtime: &Runtime, roster: &Roster, reason: Reason) -> Box<Desk> {
-        let mut state = self.state.enter();
-        let mut recent = (0..state.idle.len()).rev().take(KEPT);
+        let mut state = self.state.lock();
+        let mut recent = (0..state.idle.len()).rev().take(tuning::IDLE_DESKS);
         if let Some(own) = recent
             .find(|at| state.idle[*at].was_used_by(roster))
             .and_then(|at| state.idle.remove(at))
@@ -153,7 +148,7 @@ impl Desks {
         desk = desk.or_else(|| self.allocate(runtime).ok());
         if desk.is_none() {
             runtime.wait_until(reason, || {
-                desk = self.state.enter().take_unread();
+                desk = self.state.lock().take_unread();
                 desk.is_some()
             });
         }
@@ -165,8 +160,8 @@ impl Desks {
     /// At the end of a collective.
     #[inline(always)]
     pub fn give_back(&self, runtime: &Runtime, desk: Box<Desk>) {
-        let mut state = self.state.enter();
-        if state.latest.is_some() || state.idle.len() >= KEPT {
+        let mut state = self.state.lock();
+        if state.latest.is_some() || state.idle.len() >= tuning::IDLE_DESKS {
             state.make_room(runtime);
         }
         state.latest = Some(desk);
@@ -174,16 +169,16 @@ impl Desks {
 
     /// Private room for one reduction, which is shared in the same way.
     pub fn take_scratch(&self) -> Box<Scratch> {
-        self.state.enter().scratches.pop().unwrap_or_default()
+        self.state.lock().scratches.pop().unwrap_or_default()
     }
 
     pub fn give_back_scratch(&self, scratch: Box<Scratch>) {
-        self.state.enter().scratches.push(scratch);
+        self.state.lock().scratches.push(scratch);
     }
 
     /// Whether a reader may have yet to map a desk, which it can only while this process answers.
     pub fn are_read(&self) -> bool {
-        let state = self.state.enter();
+        let state = self.state.lock();
         !state.idle.iter().chain(&state.latest).all(|desk| desk.is_unread())
     }
 }

@@ -4,13 +4,11 @@ use std::cell::{Cell, OnceCell};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
-use config::Diagnosis;
 use opal::collectives::Collectives;
 use opal::communicator::{Communicator, Side};
-use opal::output::{diagnose, explain};
 use opal::process::{self, Name, Proc};
-use runtime::{PmlUse, Runtime};
-use shm::{Distance, PeerId, Place, Region, User};
+use runtime::{Agreement, PmlUse, Runtime};
+use shm::{PeerId, Place, Region, User};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::board::{self, Board};
@@ -24,8 +22,8 @@ static LOCALITY: LazyLock<Locality> =
 /// What each rank tells the others.
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
-struct Card {
-    /// That of its board, or 0 if it has none.
+struct RankInfo {
+    /// The address of its board.
     address: u64,
     identity: u64,
     /// The lowest rank that it shares memory with.
@@ -53,25 +51,18 @@ pub fn are_all_willing(runtime: &Runtime, communicator: Communicator) -> bool {
     names().all(|name| name.job() == job) && names().all(is_willing)
 }
 
-fn or_explain<T>(outcome: std::result::Result<T, Diagnosis>) -> Option<T> {
-    outcome
-        .inspect_err(|why| {
-            explain(format_args!("leaves a communicator to another coll: {}", diagnose(why)))
-        })
-        .ok()
-}
-
 fn member(
     runtime: &Runtime,
+    agreement: Agreement<'_>,
     (rank, peer): (usize, PeerId),
-    card: Card,
+    info: RankInfo,
     own: &Region,
 ) -> Option<Member> {
     let link = if peer == PeerId::OWN { None } else { Some(runtime.wait_for_link(peer)?) };
-    let region = match link.as_ref().map(|link| runtime.find(peer, link, card.address, own.len())) {
+    let region = match link.as_ref().map(|link| runtime.find(peer, link, info.address, own.len())) {
         None => own.clone(),
         Some(Place::Mapped(segment, offset)) => segment.part(offset, own.len()),
-        Some(Place::Unmappable(why)) => or_explain(Err(why.into()))?,
+        Some(Place::Unmappable(why)) => agreement.or_explain(Err(why))?,
         Some(_) => return None,
     };
     let waiters = |address| {
@@ -81,13 +72,12 @@ fn member(
     Some(Member {
         rank,
         peer,
-        step_waiters: waiters(card.address)?,
-        finish_waiters: waiters(card.address + 1)?,
+        step_waiters: waiters(info.address)?,
+        finish_waiters: waiters(info.address + 1)?,
         link,
-        board: Board::new(region.into_words(), card.identity),
+        board: Board::new(region.into_words(), info.identity),
         desk_segment: OnceCell::new(),
         unfinished: Cell::default(),
-        distance: Cell::new(Distance::new(runtime.settings.far_latency)),
     })
 }
 
@@ -120,24 +110,23 @@ pub fn form(
             .then(|| arena.allocate(User::Transport, board::LEN, board::ALIGNMENT))
             .transpose()
     };
-    let region = or_explain(allocate().map_err(|why| (&why).into())).flatten();
+    let agreement =
+        Agreement { collectives: previous, fallback: "leaves a communicator to another coll" };
+    let region = agreement.or_explain(allocate()).flatten();
     let identity = RandomState::new().hash_one(own.0) | 1;
-    let address = region.as_ref().map_or(0, |region| {
+    let own_info = region.as_ref().map(|region| {
         region.clear();
         Board::new(region.clone().into_words(), identity).open();
-        region.address(0).expose_provenance() as u64
+        let address = region.address(0).expose_provenance() as u64;
+        RankInfo { address, identity, leader: locals[0].0, locality: *LOCALITY }
     });
 
     let agree = || {
-        let cards = previous.allgather(&Card {
-            address,
-            identity,
-            leader: locals[0].0,
-            locality: *LOCALITY,
-        })?;
-        let is_shared = cards.iter().enumerate().any(|(rank, card)| card.leader != rank);
-        let Some(region) =
-            region.as_ref().filter(|_| is_shared && cards.iter().all(|card| card.address != 0))
+        let is_shared = |infos: &Vec<RankInfo>| {
+            infos.iter().enumerate().any(|(rank, info)| info.leader != rank)
+        };
+        let Some((infos, region)) =
+            agreement.exchange(own_info)?.filter(is_shared).zip(region.as_ref())
         else {
             return Ok(None);
         };
@@ -145,14 +134,13 @@ pub fn form(
         locals.iter().for_each(|(_, peer)| _ = runtime.node.link(*peer));
         let members: Option<Box<[_]>> = locals
             .iter()
-            .map(|&(rank, peer)| member(runtime, (rank, peer), cards[rank], region))
+            .map(|&(rank, peer)| member(runtime, agreement, (rank, peer), infos[rank], region))
             .collect();
-        let votes = previous.allgather(&u8::from(members.is_some()))?;
-        let Some(members) = members.filter(|_| !votes.contains(&0)) else { return Ok(None) };
+        let Some(members) = agreement.confirm(members)? else { return Ok(None) };
         let tree =
-            Tree::shared(Vec::from_iter(locals.iter().map(|(rank, _)| cards[*rank].locality)));
+            Tree::shared(Vec::from_iter(locals.iter().map(|(rank, _)| infos[*rank].locality)));
         let team = Team::new(runtime, desks, communicator.context(), members, tree);
-        let hosts = (ranks < names.len()).then(|| hosts(&cards, locals[team.rank].0));
+        let hosts = (ranks < names.len()).then(|| hosts(&infos, locals[team.rank].0));
         Ok(Some((team, hosts)))
     };
     let outcome = agree();
@@ -162,14 +150,14 @@ pub fn form(
     outcome
 }
 
-fn hosts(cards: &[Card], own: usize) -> Hosts {
+fn hosts(infos: &[RankInfo], own: usize) -> Hosts {
     let (mut places, mut sizes) = (Vec::<(usize, usize)>::new(), Vec::new());
-    for card in cards {
-        let host = places.get(card.leader).map_or(sizes.len(), |(host, _)| *host);
+    for info in infos {
+        let host = places.get(info.leader).map_or(sizes.len(), |(host, _)| *host);
         sizes.resize(sizes.len().max(host + 1), 0);
         places.push((host, sizes[host]));
         sizes[host] += 1;
     }
-    let leaders = (0..cards.len()).filter(|rank| cards[*rank].leader == *rank).collect();
+    let leaders = (0..infos.len()).filter(|rank| infos[*rank].leader == *rank).collect();
     Hosts { host: places[own].0, places: places.into(), leaders }
 }

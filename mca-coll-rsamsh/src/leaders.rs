@@ -1,16 +1,13 @@
 //! Collectives among one rank of each host. They are made of messages on the communicator itself, because making
 //! another would need an agreement on its context, which a pending `MPI_Comm_idup` can hold up for ever.
 
-use engine::Action;
+use kernels::Action;
 use opal::collectives::exchange;
 use opal::communicator::Communicator;
 use shm::{Sink, Source};
 
 use crate::reduce;
 use crate::team::Result;
-
-/// From this length on, the two ranks of a pair each combine half, which sends less but takes twice the rounds.
-const HALVED_MIN: usize = 32 << 10;
 
 pub struct Leaders<'a> {
     pub communicator: Communicator,
@@ -93,7 +90,7 @@ impl Leaders<'_> {
             return Ok(());
         }
         let (partner, len, size) = (self.host ^ bit, values.len(), action.datatype.size());
-        let (mut kept, given) = if len < HALVED_MIN {
+        let (mut kept, given) = if !policy::reduces_by_halving(len) {
             (values, None)
         } else {
             let lower = values.skip(len / size / 2 * size);

@@ -1,7 +1,8 @@
 //! Reductions. Whatever the length and the root, each element is combined in one order: a rank's own value with those
 //! of its children's subtrees in turn, and then the roots' in turn.
 
-use engine::{Action, Chunks, Flow};
+use kernels::Action;
+use policy::{Chunks, Flow};
 use shm::{LINE, Sink, Source};
 
 use crate::board;
@@ -9,8 +10,6 @@ use crate::desks::Scratch;
 use crate::parts::{Piece, Slices};
 use crate::team::{MISMATCH, Readers, Result, Team};
 
-/// From this much for each rank on, every rank combines a slice of its own.
-const SLICED_MIN: usize = 1024;
 pub const HAS_KERNEL: &str = "a reduction is taken only if it has a kernel";
 
 pub struct Reduction<'a> {
@@ -72,7 +71,7 @@ impl Team {
         let (len, ranks, mut scratch) =
             (reduction.input.len(), self.members.len(), self.desks.take_scratch());
         let is_lent = !reduction.is_in_place() && self.would_lend(&Piece(reduction.input, 0));
-        let outcome = self.end(if ranks > 2 && len >= ranks * SLICED_MIN {
+        let outcome = self.end(if policy::reduces_by_slices(len, ranks) {
             self.reduce_by_slices(&mut reduction, is_lent, &mut scratch)
         } else {
             self.reduce_by_pieces(&mut reduction, is_lent, &mut scratch)

@@ -1,7 +1,7 @@
 //! The collectives that only move bytes. A writer says how many it has, so the ranks may describe them differently.
 
-use engine::{Chunks, Flow};
 use opal::datatype::{Packer, Unpacker};
+use policy::{Chunks, Flow};
 
 use crate::board;
 use crate::parts::Piece;

@@ -2,13 +2,11 @@
 
 use std::ffi::c_int;
 
-use config::Diagnosis;
-use opal::collectives::allgather;
+use opal::collectives::{Collectives, with_collectives};
 use opal::communicator::{Communicator, Side};
-use opal::output::{diagnose, explain};
 use opal::process::{Name, Proc};
-use runtime::Runtime;
-use shm::{PeerId, Region, User};
+use runtime::{Agreement, Runtime};
+use shm::{PeerId, Region, SegmentId, User};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use crate::control::Control;
@@ -24,7 +22,7 @@ pub enum Flavor {
 }
 
 /// What one member asks for.
-pub struct Wish {
+pub struct WindowParams {
     pub flavor: Flavor,
     /// That of a created window.
     pub base: u64,
@@ -39,8 +37,8 @@ pub struct Wish {
 /// What each member tells the others. The addresses are its own.
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
-pub struct Card {
-    /// That of its control block, or 0 if it cannot take part.
+pub struct RankInfo {
+    /// The address of its control block.
     pub control: u64,
     /// In a shared window, its offset; and until that is known, how much room it takes.
     pub base: u64,
@@ -60,7 +58,11 @@ pub struct Blocks {
 }
 
 impl Blocks {
-    fn allocate(runtime: &Runtime, ranks: usize, wish: &Wish) -> Result<Self, shm::Error> {
+    fn allocate(
+        runtime: &Runtime,
+        ranks: usize,
+        params: &WindowParams,
+    ) -> Result<Self, shm::Error> {
         let allocate = |user, len, alignment| {
             runtime.node.arena().allocate(user, len, alignment).inspect(Region::clear)
         };
@@ -68,11 +70,11 @@ impl Blocks {
             control: allocate(User::Transport, Control::len(ranks), 1)?,
             allocated: None,
             shared: None,
-            allows_gaps: wish.allows_gap,
+            allows_gaps: params.allows_gap,
         };
-        if wish.flavor == Flavor::Allocate {
+        if params.flavor == Flavor::Allocate {
             blocks.allocated = Some(
-                allocate(User::Program, wish.size, wish.alignment)
+                allocate(User::Program, params.size, params.alignment)
                     .inspect_err(|_| blocks.free(runtime))?,
             );
         }
@@ -87,12 +89,12 @@ impl Blocks {
     }
 }
 
-pub struct Agreement {
+pub struct Agreed {
     pub flavor: Flavor,
     /// That of the communicator.
     pub context: u16,
     pub members: Vec<(Name, PeerId)>,
-    pub cards: Vec<Card>,
+    pub infos: Vec<RankInfo>,
     pub blocks: Blocks,
 }
 
@@ -107,54 +109,47 @@ pub fn members(runtime: &Runtime, communicator: Communicator) -> Option<Vec<(Nam
         .collect()
 }
 
-fn or_explain<T>(outcome: Result<T, shm::Error>) -> Option<T> {
-    outcome
-        .inspect_err(|why| {
-            explain(format_args!(
-                "leaves a window to another osc: {}",
-                diagnose(&Diagnosis::from(why))
-            ))
-        })
-        .ok()
-}
-
 /// This is collective, for a communicator that has [`members`]. It fails with an error of MPI's.
 pub fn agree(
     runtime: &Runtime,
     communicator: Communicator,
-    wish: &Wish,
-) -> Result<Option<Agreement>, c_int> {
+    params: &WindowParams,
+) -> Result<Option<Agreed>, c_int> {
     let members = members(runtime, communicator).expect("the query has found them");
-    let &Wish { flavor, size, unit, .. } = wish;
-    // A segment starts on a page, and on nothing larger.
-    let blocks = (flavor != Flavor::Shared || wish.alignment <= PAGE)
-        .then(|| Blocks::allocate(runtime, members.len(), wish));
-    let Some(mut blocks) = blocks.and_then(or_explain) else {
-        return allgather(communicator, &Card::new_zeroed()).map(|_| None);
+    let &WindowParams { flavor, size, unit, .. } = params;
+    let agree = |collectives: Collectives<'_>| -> Result<_, c_int> {
+        let agreement = Agreement { collectives, fallback: "leaves a window to another osc" };
+        // A segment starts on a page, and on nothing larger.
+        let blocks = (flavor != Flavor::Shared || params.alignment <= PAGE)
+            .then(|| Blocks::allocate(runtime, members.len(), params));
+        let Some(mut blocks) = blocks.and_then(|blocks| agreement.or_explain(blocks)) else {
+            return agreement.exchange(None::<RankInfo>).map(|_| None);
+        };
+        let address = |block: &Region| block.address(0).expose_provenance() as u64;
+        let base = match flavor {
+            Flavor::Shared => {
+                size.next_multiple_of(if params.allows_gap { PAGE } else { 1 }) as u64
+            }
+            _ => blocks.allocated.as_ref().map_or(params.base, address),
+        };
+        let own = RankInfo { control: address(&blocks.control), base, size, unit };
+        let infos = agreement.exchange(Some(own)).and_then(|infos| match infos {
+            Some(mut infos) if flavor == Flavor::Shared => {
+                blocks.shared = share(runtime, agreement, members[0].1, &mut infos)?;
+                Ok(blocks.shared.is_some().then_some(infos))
+            }
+            infos => Ok(infos),
+        });
+        if !matches!(infos, Ok(Some(_))) {
+            blocks.free(runtime);
+        }
+        Ok(infos?.map(|infos| (infos, blocks)))
     };
-    let address = |block: &Region| block.address(0).expose_provenance() as u64;
-    let base = match flavor {
-        Flavor::Shared => size.next_multiple_of(if wish.allows_gap { PAGE } else { 1 }) as u64,
-        _ => blocks.allocated.as_ref().map_or(wish.base, address),
-    };
-    let cards =
-        allgather(communicator, &Card { control: address(&blocks.control), base, size, unit })
-            .and_then(|mut cards| {
-                let mut is_agreed = cards.iter().all(|card| card.control != 0);
-                if is_agreed && flavor == Flavor::Shared {
-                    blocks.shared = share(runtime, communicator, members[0].1, &mut cards)?;
-                    is_agreed = blocks.shared.is_some();
-                }
-                Ok(is_agreed.then_some(cards))
-            });
-    if !matches!(cards, Ok(Some(_))) {
-        blocks.free(runtime);
-    }
-    Ok(cards?.map(|cards| Agreement {
+    Ok(with_collectives(communicator, agree)?.map(|(infos, blocks)| Agreed {
         flavor,
         context: communicator.context(),
         members,
-        cards,
+        infos,
         blocks,
     }))
 }
@@ -162,29 +157,22 @@ pub fn agree(
 /// Lays the parts out in one segment, which `first` makes and all map.
 fn share(
     runtime: &Runtime,
-    communicator: Communicator,
+    agreement: Agreement<'_>,
     first: PeerId,
-    cards: &mut [Card],
+    infos: &mut [RankInfo],
 ) -> Result<Option<Region>, c_int> {
-    let len = cards.iter_mut().fold(0, |offset: u64, card| {
-        offset.saturating_add(std::mem::replace(&mut card.base, offset))
+    let len = infos.iter_mut().fold(0, |offset: u64, info| {
+        offset.saturating_add(std::mem::replace(&mut info.base, offset))
     });
-    let make = || or_explain(runtime.node.create_segment(User::Program, len.max(1) as usize));
-    let segment = (first == PeerId::OWN).then(make).flatten();
-    let own = segment.as_ref().map(|segment| Offer { id: segment.id(), is_made: 1 });
-    let offer = allgather(communicator, &own.unwrap_or_else(Offer::new_zeroed))?[0];
-    let attach = || or_explain(runtime.node.attach(User::Program, first, offer.id));
-    let region = segment
-        .as_ref()
-        .map(|segment| segment.region().clone())
-        .or_else(|| (offer.is_made != 0).then(attach)?);
-    let votes = allgather(communicator, &u8::from(region.is_some()))?;
-    Ok(region.filter(|_| !votes.contains(&0)))
-}
-
-#[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
-#[repr(C)]
-struct Offer {
-    id: shm::SegmentId,
-    is_made: u64,
+    let make =
+        || agreement.or_explain(runtime.node.create_segment(User::Program, len.max(1) as usize));
+    let segment = (first == PeerId::OWN).then(make);
+    // Only the first member has a segment to name, so only it can fail here.
+    let own =
+        segment.as_ref().map_or(Some(SegmentId::new_zeroed()), |made| Some(made.as_ref()?.id()));
+    let Some(ids) = agreement.exchange(own)? else { return Ok(None) };
+    agreement.confirm(match &segment {
+        Some(made) => made.as_ref().map(|segment| segment.region().clone()),
+        None => agreement.or_explain(runtime.node.attach(User::Program, first, ids[0])),
+    })
 }

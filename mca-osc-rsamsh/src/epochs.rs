@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
-use runtime::{Gate, Threading};
+use runtime::{OptionalLock, Threading};
 use shm::LockMode;
 
 use crate::error::{Error, Result};
@@ -50,7 +50,7 @@ struct State {
 pub struct Epochs {
     all: AtomicU8,
     each: Box<[AtomicU8]>,
-    state: Gate<State>,
+    state: OptionalLock<State>,
 }
 
 fn change(flags: &AtomicU8, cleared: u8, set: u8) {
@@ -69,7 +69,7 @@ impl Epochs {
         Self {
             all: AtomicU8::new(if is_lenient { LENIENT } else { 0 }),
             each: (0..ranks).map(|_| AtomicU8::new(0)).collect(),
-            state: Gate::new(threading, state),
+            state: OptionalLock::new(threading, state),
         }
     }
 
@@ -111,12 +111,12 @@ impl Epochs {
     #[inline(always)]
     pub fn check_flush_all(&self) -> Result {
         Error::Sync.unless(
-            self.all.load(Relaxed) & (LOCKED | LENIENT) != 0 || self.state.enter().is_passive(),
+            self.all.load(Relaxed) & (LOCKED | LENIENT) != 0 || self.state.lock().is_passive(),
         )
     }
 
     pub fn fence(&self, opens: bool) -> Result {
-        let state = self.state.enter();
+        let state = self.state.lock();
         Error::Sync
             .unless(self.is_lenient() || !(state.is_passive() || state.started.is_some()))?;
         change(&self.all, FENCED, if opens { FENCED } else { 0 });
@@ -126,7 +126,7 @@ impl Epochs {
     /// Returns what is to be taken.
     #[inline(always)]
     pub fn lock(&self, rank: usize, mode: LockMode, is_checked: bool) -> Result<Taken> {
-        let state = &mut *self.state.enter();
+        let state = &mut *self.state.lock();
         let target = state.targets.get_mut(rank).ok_or(Error::Rank)?;
         let is_allowed =
             if state.all.is_some() { mode == LockMode::Shared } else { target.depth == 0 };
@@ -140,7 +140,7 @@ impl Epochs {
     /// Returns what is to be released.
     #[inline(always)]
     pub fn unlock(&self, rank: usize) -> Result<Taken> {
-        let state = &mut *self.state.enter();
+        let state = &mut *self.state.lock();
         let target = state.targets.get_mut(rank).ok_or(Error::Rank)?;
         target.depth = target.depth.checked_sub(1).ok_or(Error::Sync)?;
         state.locks -= 1;
@@ -150,7 +150,7 @@ impl Epochs {
 
     /// Returns what is to be taken of each.
     pub fn lock_all(&self, is_checked: bool) -> Result<Taken> {
-        let state = &mut *self.state.enter();
+        let state = &mut *self.state.lock();
         Error::Sync.unless(!state.is_passive() && state.started.is_none())?;
         change(&self.all, 0, LOCKED);
         Ok(*state.all.insert(is_checked.then_some(LockMode::Shared)))
@@ -158,13 +158,13 @@ impl Epochs {
 
     /// Returns what is to be released of each.
     pub fn unlock_all(&self) -> Result<Taken> {
-        let state = &mut *self.state.enter();
+        let state = &mut *self.state.lock();
         change(&self.all, LOCKED, 0);
         state.all.take().ok_or(Error::Sync)
     }
 
     pub fn start(&self, targets: Vec<usize>, is_checked: bool) -> Result {
-        let state = &mut *self.state.enter();
+        let state = &mut *self.state.lock();
         Error::Sync.unless(!state.is_passive() && state.started.is_none())?;
         for &rank in &targets {
             state.targets[rank].posts_expected += u64::from(is_checked);
@@ -176,24 +176,24 @@ impl Epochs {
 
     /// How many posts of `rank` the starts so far are matched by.
     pub fn posts_expected(&self, rank: usize) -> u64 {
-        self.state.enter().targets[rank].posts_expected
+        self.state.lock().targets[rank].posts_expected
     }
 
     pub fn note_post(&self, rank: usize) {
-        let _state = self.state.enter();
+        let _state = self.state.lock();
         change(&self.each[rank], AWAITED, 0);
     }
 
     /// Returns the targets of the start.
     pub fn complete(&self) -> Result<Vec<usize>> {
-        let state = &mut *self.state.enter();
+        let state = &mut *self.state.lock();
         let targets = state.started.take().ok_or(Error::Sync)?;
         targets.iter().for_each(|rank| change(&self.each[*rank], STARTED | AWAITED, 0));
         Ok(targets)
     }
 
     pub fn post(&self, origins: usize) -> Result {
-        let state = &mut *self.state.enter();
+        let state = &mut *self.state.lock();
         Error::Sync.unless(!std::mem::replace(&mut state.is_exposed, true))?;
         state.completes_expected += origins as u64;
         Ok(())
@@ -201,12 +201,12 @@ impl Epochs {
 
     /// How many completes end the exposure epoch, with those of all before it.
     pub fn completes_expected(&self) -> Result<u64> {
-        let state = self.state.enter();
+        let state = self.state.lock();
         Error::Sync.unless(state.is_exposed).map(|()| state.completes_expected)
     }
 
     pub fn end_exposure(&self) {
-        self.state.enter().is_exposed = false;
+        self.state.lock().is_exposed = false;
     }
 }
 

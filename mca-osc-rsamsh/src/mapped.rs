@@ -1,16 +1,13 @@
 //! Carrying an operation by loads and stores.
 
-use engine::{Action, Kind, Word};
+use engine::Kind;
+use kernels::{Action, Word};
 use opal::datatype::Runs;
+use policy::tuning;
 use shm::{Run, Sink, Source, SpinLock, Words};
 
 use crate::error::Result;
 use crate::operation::{Operation, Piece};
-
-/// The most that is done under the accumulate lock at a time.
-pub const LOCKED_MAX: usize = 64 * 1024;
-/// Bytes that have gaps at both ends, or at the origin of an accumulate, pass through a buffer of this size.
-const STAGE: usize = 4096;
 
 /// Does `piece` to `run` among `cells`, unless it is an accumulate and `lock` is taken. Returns whether it did.
 #[inline(always)]
@@ -101,7 +98,11 @@ impl Mapped<'_> {
     pub fn carry(&mut self, operation: &mut Operation, mut runs: Runs, mut len: usize) -> Result {
         match operation.kind {
             _ if operation.is_in_place() => {
-                let most = if matches!(operation.kind, Kind::Vector(_)) { LOCKED_MAX } else { len };
+                let most = if matches!(operation.kind, Kind::Vector(_)) {
+                    tuning::ACCUMULATE_LOCKED_MAX
+                } else {
+                    len
+                };
                 while len > 0 {
                     let run = runs.next(len.min(most));
                     self.work(run, operation.take_piece(run.len()))?;
@@ -124,9 +125,9 @@ impl Mapped<'_> {
         mut runs: Runs,
         mut len: usize,
     ) -> Result {
-        let [mut input, mut result] = [[0; STAGE]; 2];
+        let [mut input, mut result] = [[0; tuning::MAPPED_STAGE]; 2];
         while len > 0 {
-            let run = runs.next(len.min(STAGE));
+            let run = runs.next(len.min(tuning::MAPPED_STAGE));
             let (input, result) = (&mut input[..run.len()], &mut result[..run.len()]);
             if operation.has_input() {
                 operation.input.pack(Sink::from(&mut *input));

@@ -1,7 +1,8 @@
 //! A data call, as far as it concerns the origin's buffers.
 
 use config::Counter;
-use engine::{Action, Kind, Op};
+use engine::Kind;
+use kernels::{Action, Op};
 use opal::datatype::{Packer, Unpacker};
 use shm::{Sink, Source};
 

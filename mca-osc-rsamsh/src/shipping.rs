@@ -1,28 +1,18 @@
 //! Carrying an operation by sending it to its target, and waiting for those that have been sent.
 
-use std::time::Duration;
-
-use engine::{Input, Kind, Strided, Word, Work, entry};
+use engine::{Input, Kind, Strided, Work};
+use kernels::Word;
 use opal::datatype::Runs;
 use opal::window::{Win, WinRequest};
-use runtime::{Gate, Reason, Runtime, Token, Wait};
-use shm::{PeerId, Sink, Source};
+use policy::tuning;
+use runtime::{OptionalLock, Reason, Runtime, Token, Wait};
+use shm::{PeerId, Sink, Source, entry};
 
 use crate::error::{Error, Result, code};
 use crate::memory::Remote;
 use crate::operation::{Operation, Piece};
 use crate::outstanding::Outstanding;
 
-/// Bytes with gaps are described, and packed if need be, this many at a time.
-const BATCH: usize = 64 * 1024;
-/// An operation waits after so many of those, which bounds its memory.
-const BATCHES_AHEAD: usize = 32;
-
-/// Short puts and accumulates are posted, and a flush watches for the target's credit to pass them. After this
-/// long, it asks for an answer instead, as waiting for one can wake the target, sleep, and fail.
-const UNANSWERED: Duration = Duration::from_micros(10);
-/// A look at the credit is much cheaper than a poll, so more of them see it sooner.
-const LOOKS_PER_POLL: u32 = 4;
 #[derive(Default)]
 struct Books {
     peers: Vec<Outstanding<WinRequest>>,
@@ -38,14 +28,14 @@ impl Books {
 
 /// What all windows of a process share.
 pub struct Shipping {
-    books: Gate<Books>,
+    books: OptionalLock<Books>,
     /// Calls [`Self::note_done`].
     done: fn(usize, bool),
 }
 
 impl Shipping {
     pub fn new(runtime: &Runtime, done: fn(usize, bool)) -> Self {
-        Self { books: Gate::new(runtime.threading, Books::default()), done }
+        Self { books: OptionalLock::new(runtime.threading, Books::default()), done }
     }
 
     /// Carries `len` bytes that have no gaps.
@@ -91,13 +81,13 @@ impl Shipping {
             self.carry_piece(runtime, to, operation.take_piece(len), len);
             return Ok(());
         }
-        for (batch, done) in (0..len).step_by(BATCH).enumerate() {
-            if batch > 0 && batch.is_multiple_of(BATCHES_AHEAD) {
+        for (batch, done) in (0..len).step_by(tuning::SHIPPED_BATCH).enumerate() {
+            if batch > 0 && batch.is_multiple_of(tuning::SHIPPED_BATCHES_AHEAD) {
                 self.flush_locally(runtime, to.peer, || {
                     runtime.reason_for("a long one-sided call", to.peer)
                 })?;
             }
-            let len = BATCH.min(len - done);
+            let len = tuning::SHIPPED_BATCH.min(len - done);
             let carried = if operation.has_input() { len } else { 0 };
             let input =
                 operation.input.take_in_place(carried).map(Input::InPlace).unwrap_or_else(|| {
@@ -123,7 +113,7 @@ impl Shipping {
     fn start(&self, runtime: &Runtime, to: Remote, kind: Kind, work: Work, end: usize) {
         let mut books = self
             .books
-            .enter_prepared(|books| books.has_room(runtime), || self.wait_for_room(runtime));
+            .lock_prepared(|books| books.has_room(runtime), || self.wait_for_room(runtime));
         books.under_way += 1;
         let number =
             (entry(&mut books.peers, to.peer).start() as usize) << u32::BITS | to.peer.index();
@@ -135,19 +125,19 @@ impl Shipping {
     #[cold]
     fn wait_for_room(&self, runtime: &Runtime) {
         runtime.wait_until(Reason::of("a one-sided call behind too many others"), || {
-            self.books.enter().has_room(runtime)
+            self.books.lock().has_room(runtime)
         });
     }
 
     #[inline(always)]
     pub fn note_done(&self, number: usize, has_succeeded: bool) {
-        let (mut books, peer) = (self.books.enter(), number as u32 as usize);
+        let (mut books, peer) = (self.books.lock(), number as u32 as usize);
         books.under_way -= 1;
         books.peers[peer].finish((number >> u32::BITS) as u32);
         books.peers[peer].has_failed |= !has_succeeded;
         while let Some(request) = books.peers[peer].take_finished() {
             let error = code(Error::ProcessFailed.unless(!books.peers[peer].has_failed));
-            books = books.open_during(|| request.finish(error));
+            books = books.unlocked(|| request.finish(error));
         }
     }
 
@@ -155,9 +145,13 @@ impl Shipping {
     #[inline(never)]
     pub fn flush(&self, runtime: &Runtime, peer: PeerId, reason: impl Fn() -> Reason) -> Result {
         if !runtime.are_posts_served(peer) {
-            let wait = Wait { limit: Some(UNANSWERED), ..reason().into() };
+            let wait = Wait { limit: Some(tuning::FLUSH_WITHOUT_REPLY), ..reason().into() };
             if runtime
-                .wait(wait, || shm::spin_until(LOOKS_PER_POLL, || runtime.are_posts_served(peer)))
+                .wait(wait, || {
+                    shm::spin_until(tuning::CREDIT_LOOKS_PER_POLL, || {
+                        runtime.are_posts_served(peer)
+                    })
+                })
                 .is_err()
             {
                 self.start_piece(
@@ -179,17 +173,17 @@ impl Shipping {
         peer: PeerId,
         reason: impl Fn() -> Reason,
     ) -> Result {
-        let mut books = self.books.enter();
+        let mut books = self.books.lock();
         if let Some(batch) = entry(&mut books.peers, peer).close(|| None) {
-            let is_done = || self.books.enter().peers[peer.index()].is_retired(batch);
-            books = books.open_during(|| runtime.wait_until(reason(), is_done));
+            let is_done = || self.books.lock().peers[peer.index()].is_retired(batch);
+            books = books.unlocked(|| runtime.wait_until(reason(), is_done));
         }
         Error::ProcessFailed.unless(!books.peers[peer.index()].has_failed)
     }
 
     /// A request that completes then, unless that is now.
     pub fn request(&self, win: Win, peer: PeerId) -> Result<Option<*mut opal_sys::ompi_request_t>> {
-        let (books, mut made) = (&mut *self.books.enter(), None);
+        let (books, mut made) = (&mut *self.books.lock(), None);
         let outstanding = entry(&mut books.peers, peer);
         Error::ProcessFailed.unless(!outstanding.has_failed)?;
         outstanding.close(|| Some(win.request()).inspect(|request| made = Some(request.as_ptr())));

@@ -6,8 +6,7 @@
 use std::time::{Duration, Instant};
 
 use config::MAX_PAYLOAD;
-use engine::entry;
-use shm::PeerId;
+use shm::{PeerId, entry};
 
 /// Every send is eager that its size allows.
 pub const FREE: u64 = 0;

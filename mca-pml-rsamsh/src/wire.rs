@@ -1,12 +1,9 @@
 //! What two PMLs send each other. A change here needs a new version of the segments' layout.
 
-use shm::{INLINE, Lane, Offers};
+use shm::{INLINE, Offers};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::matching::Envelope;
-
-/// The first lane's ring shares a page with the credits.
-pub const LANE: Lane = Lane::new(0);
 
 /// The most data that travels in one cache line with its envelope.
 pub const SHORT: usize = INLINE - size_of::<Envelope>();

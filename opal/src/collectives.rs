@@ -1,6 +1,7 @@
 //! Open MPI's own collectives.
 
 use std::ffi::c_int;
+use std::marker::PhantomData;
 use std::ptr;
 
 use opal_sys::*;
@@ -12,9 +13,10 @@ use crate::counts::Count;
 
 /// A communicator, and a table of functions for it.
 #[derive(Clone, Copy)]
-pub struct Collectives {
+pub struct Collectives<'a> {
     communicator: Communicator,
     table: *const rsamsh_coll_table_t,
+    life: PhantomData<&'a rsamsh_coll_table_t>,
 }
 
 /// Calls a function of a [`Collectives`] with its module. The arguments must be those that MPI demands.
@@ -26,12 +28,12 @@ macro_rules! call_collective {
     }};
 }
 
-impl Collectives {
+impl Collectives<'_> {
     /// # Safety
     /// `table` must have been enabled for `communicator`, and be live for as long as this is used.
     #[inline(always)]
     pub unsafe fn new(communicator: Communicator, table: *const rsamsh_coll_table_t) -> Self {
-        Self { communicator, table }
+        Self { communicator, table, life: PhantomData }
     }
 
     #[inline(always)]
@@ -64,15 +66,13 @@ impl Collectives {
     }
 }
 
-/// [`Collectives::allgather`], by the table that a communicator has now.
-pub fn allgather<T: FromBytes + IntoBytes + Immutable>(
+/// Runs `work` with the collectives that `communicator` has at this moment.
+pub fn with_collectives<R>(
     communicator: Communicator,
-    own: &T,
-) -> Result<Vec<T>, c_int> {
-    // SAFETY: a live communicator keeps its own table enabled, and the copy outlasts the call.
-    unsafe {
-        Collectives::new(communicator, &rsamsh_collectives_of(communicator.as_ptr())).allgather(own)
-    }
+    work: impl FnOnce(Collectives<'_>) -> R,
+) -> R {
+    // SAFETY: a `Communicator` is live, so Open MPI keeps the modules of its table enabled.
+    unsafe { work(Collectives::new(communicator, &rsamsh_collectives_of(communicator.as_ptr()))) }
 }
 
 /// Sends some bytes to one rank and receives some from another, at once, among the messages of a blocking collective.

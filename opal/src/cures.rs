@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use engine::Action;
+use kernels::Action;
 use opal_sys::*;
 use shm::{Sink, Source};
 

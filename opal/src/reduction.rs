@@ -3,8 +3,9 @@
 use std::ffi::c_int;
 use std::sync::OnceLock;
 
-use engine::{Datatype, Op};
+use kernels::{Datatype, Op};
 use opal_sys::*;
+use policy::tuning;
 use shm::{Sink, Source};
 
 use crate::datatype::{Packer, Unpacker, is_predefined};
@@ -234,11 +235,10 @@ impl Array {
 
     /// Combines each element with the next of `operands`, by an operation that the type allows.
     pub fn reduce(&mut self, operator: Operator, operands: &mut Packer) {
-        const STEP: usize = 4096;
         assert!(self.basic.allows(operator));
-        let mut given = Self::new(self.basic, STEP.min(self.count));
-        for done in (0..self.count).step_by(STEP) {
-            given.count = STEP.min(self.count - done);
+        let mut given = Self::new(self.basic, tuning::OPEN_MPI_OP_STEP.min(self.count));
+        for done in (0..self.count).step_by(tuning::OPEN_MPI_OP_STEP) {
+            given.count = tuning::OPEN_MPI_OP_STEP.min(self.count - done);
             // SAFETY: the unpacker is used at once, and both arrays have that many from there on.
             unsafe {
                 given.unpacker().unpack_from(operands);

@@ -13,8 +13,8 @@ use shm::{Cores, Direction, Node, PeerId, PollSet};
 
 use crate::deaths::Deaths;
 use crate::facts::Facts;
-use crate::gate::Threading;
 use crate::idle::Idle;
+use crate::lock::Threading;
 use crate::one_sided::{OneSided, Token};
 use crate::peers::{Peer, Peers};
 use crate::progress::{Pace, note_unfinished};

@@ -2,15 +2,15 @@
 
 use shm::{Message, PollSet, Receiver};
 
-use crate::gate::{ReentrantGate, Threading};
+use crate::lock::{ReentrantLock, Threading};
 
 /// The reading end of a lane. One thread at a time delivers, which keeps the messages in order.
-pub struct Dispatcher(ReentrantGate<Receiver>);
+pub struct Dispatcher(ReentrantLock<Receiver>);
 
 impl Dispatcher {
     /// One for the lane of `receiver`.
     pub fn new(threading: Threading, receiver: Receiver) -> Self {
-        Self(ReentrantGate::new(threading, receiver))
+        Self(ReentrantLock::new(threading, receiver))
     }
 
     /// Delivers what has come, unless another thread is doing so. Returns zero only if nothing happened.

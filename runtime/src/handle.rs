@@ -11,7 +11,7 @@ use opal::global::Global;
 use shm::lock;
 
 use crate::core::Runtime;
-use crate::gate::Threading;
+use crate::lock::Threading;
 
 static RUNTIME: Global<Runtime> = Global::new();
 /// How many handles there are. It is held while the runtime opens or closes.

@@ -7,23 +7,12 @@ use std::time::Duration;
 
 use config::{Counter, Settings};
 use opal::output::explain;
+use policy::tuning;
 use shm::{Backoff, Cores, Node, Pause, lock};
 
 use crate::facts::Facts;
-use crate::gate::{Gate, Threading};
+use crate::lock::{OptionalLock, Threading};
 use crate::statistics::COUNTS;
-
-/// Empty polls from one pause to the next. It exceeds `POLLS_PER_PROGRESS`, so Open MPI's progress runs in between.
-pub const POLLS_PER_PAUSE: u32 = 128;
-/// Where waiters share a core, so many of a wait's first empty polls each end with a yield.
-const YIELDING_POLLS: u32 = 24;
-/// Open MPI's own events do not end a sleep. This is for each rank that a core has, so that waking costs it no more.
-const LONGEST_SLEEP: Duration = Duration::from_millis(4);
-const LONGEST_CROWDED_SLEEP: Duration = Duration::from_millis(100);
-
-/// Before a sleep this long, which comes after eight times as long a wait, a rank makes sure that no wake-up is lost.
-/// Doing so sooner would interrupt the ranks that compute too often.
-const FENCED_SLEEP: Duration = Duration::from_millis(4);
 
 struct Clock {
     backoff: Backoff,
@@ -72,7 +61,7 @@ pub struct Idle {
     has_sleeper: AtomicBool,
     /// Whether a thread sleeps on the doorbell, and where the other threads wait for it to wake.
     sleeper: (Mutex<bool>, Condvar),
-    clock: Gate<Clock>,
+    clock: OptionalLock<Clock>,
     cores: Cores,
 }
 
@@ -80,7 +69,7 @@ impl Idle {
     pub fn new(settings: &Settings, threading: Threading, cores: Cores) -> Self {
         let clock = Clock {
             backoff: Backoff::new(settings),
-            longest_sleep: LONGEST_SLEEP,
+            longest_sleep: tuning::LONGEST_SLEEP,
             is_fenced: false,
         };
         let (is_crowded, shares_core, long_waiters, has_leader, has_sleeper, sleeper) =
@@ -97,7 +86,7 @@ impl Idle {
             has_leader,
             has_sleeper,
             sleeper,
-            clock: Gate::new(threading, clock),
+            clock: OptionalLock::new(threading, clock),
             cores,
         }
     }
@@ -105,7 +94,7 @@ impl Idle {
     /// Finds out whether these ranks of the host, the own among them, are too many.
     pub fn survey(&self, ranks: impl Iterator<Item = Facts>) {
         let ranks = Vec::from_iter(ranks);
-        let (crowding, mut clock) = (crowding(self.cores, &ranks), self.clock.enter());
+        let (crowding, mut clock) = (crowding(self.cores, &ranks), self.clock.lock());
         if sharers(self.cores, &ranks) > 1 {
             clock.backoff.set_shared();
             self.note(&clock.backoff);
@@ -113,7 +102,8 @@ impl Idle {
         if crowding > 1 && !clock.backoff.set_crowded() {
             self.is_crowded.store(true, Relaxed);
             explain(format_args!("sleeps early, since there are {crowding} ranks for each core"));
-            clock.longest_sleep = (LONGEST_SLEEP * crowding as u32).min(LONGEST_CROWDED_SLEEP);
+            clock.longest_sleep =
+                (tuning::LONGEST_SLEEP * crowding as u32).min(tuning::LONGEST_CROWDED_SLEEP);
         }
     }
 
@@ -122,14 +112,14 @@ impl Idle {
     pub fn count(&self, events: usize) -> bool {
         let polls = if events == 0 { self.polls.load(Relaxed).wrapping_add(1) } else { 1 };
         self.polls.store(polls, Relaxed);
-        polls.is_multiple_of(POLLS_PER_PAUSE)
+        polls.is_multiple_of(tuning::POLLS_PER_PAUSE)
     }
 
     /// Counts an empty poll, unless it is the one that is to pause. Returns whether it did.
     #[inline(always)]
     pub fn count_unless_due(&self) -> bool {
         let polls = self.polls.load(Relaxed).wrapping_add(1);
-        let is_early = !polls.is_multiple_of(POLLS_PER_PAUSE);
+        let is_early = !polls.is_multiple_of(tuning::POLLS_PER_PAUSE);
         if is_early {
             self.polls.store(polls, Relaxed);
         }
@@ -163,8 +153,8 @@ impl Idle {
     /// For a wait that [takes turns](Self::takes_turns), after an empty poll.
     #[inline(never)]
     pub fn give_turn(&self) {
-        if self.polls.load(Relaxed) <= YIELDING_POLLS
-            && let Some(mut clock) = self.clock.try_enter()
+        if self.polls.load(Relaxed) <= tuning::YIELDING_POLLS
+            && let Some(mut clock) = self.clock.try_lock()
         {
             clock.backoff.yield_now();
             self.note(&clock.backoff);
@@ -216,19 +206,19 @@ impl Idle {
     /// Yields or sleeps if that is due, and returns whether it did. `may_sleep` asks for all wake-ups, and returns
     /// whether it had done so before.
     pub fn pause(&self, node: &Node, may_sleep: impl FnOnce() -> bool) -> bool {
-        let Some(mut clock) = self.clock.try_enter() else {
+        let Some(mut clock) = self.clock.try_lock() else {
             self.follow_sleeper(may_sleep);
             return false;
         };
         let Clock { backoff, longest_sleep, is_fenced } = &mut *clock;
-        let is_first = self.polls.load(Relaxed) == POLLS_PER_PAUSE;
+        let is_first = self.polls.load(Relaxed) == tuning::POLLS_PER_PAUSE;
         *is_fenced &= !is_first;
         let sleep = |time: Duration| {
             if !may_sleep() {
                 *is_fenced = false;
                 return false;
             }
-            if time >= FENCED_SLEEP && !std::mem::replace(is_fenced, true) {
+            if time >= tuning::FENCED_SLEEP && !std::mem::replace(is_fenced, true) {
                 shm::fence_all_processes();
                 return false;
             }
@@ -265,7 +255,7 @@ impl Idle {
         if *lock(is_asleep) && may_sleep() {
             let is_asleep = lock(is_asleep);
             if *is_asleep {
-                drop(woken.wait_timeout(is_asleep, LONGEST_SLEEP));
+                drop(woken.wait_timeout(is_asleep, tuning::LONGEST_SLEEP));
             }
         }
     }

@@ -4,13 +4,14 @@
 //!
 //! This crate is internal to rsamsh, and its interface may change in any release.
 
+mod agreement;
 mod core;
 mod deaths;
 mod dispatcher;
 mod facts;
-mod gate;
 mod handle;
 mod idle;
+mod lock;
 mod one_sided;
 mod peers;
 mod progress;
@@ -22,10 +23,11 @@ mod statistics;
 mod wait;
 
 pub use self::core::{Client, Runtime};
+pub use agreement::Agreement;
 pub use dispatcher::Dispatcher;
 pub use facts::{Facts, HAS_COLLECTIVES, HAS_WINDOWS, PmlUse, Rival};
-pub use gate::{Gate, Pass, Threading};
 pub use handle::Handle;
+pub use lock::{Guard, OptionalLock, Threading};
 pub use one_sided::Token;
 pub use peers::Peer;
 pub use progress::note_unfinished;

@@ -11,12 +11,9 @@ use opal::btl::endpoint::BtlEndpoint;
 use opal::hooks::Caller;
 use shm::{Lane, Node, PeerId, Receiver};
 
-use crate::gate::{Gate, Threading, disturb};
+use crate::lock::{OptionalLock, Threading, disturb};
 use crate::serving::Serving;
 use crate::statistics::COUNTS;
-
-/// For requests and for replies.
-const LANES: [Lane; 2] = [Lane::new(1), Lane::new(2)];
 
 /// Whom to tell that an operation has completed. No gate is held then.
 pub enum Token {
@@ -63,7 +60,7 @@ fn count(request: Request) {
 }
 
 pub struct OneSided {
-    origin: Gate<Origin<ShmOutlet, Receiver, Trusted<Token>>>,
+    origin: OptionalLock<Origin<ShmOutlet, Receiver, Trusted<Token>>>,
     is_busy: AtomicBool,
     is_copying: AtomicBool,
     /// The latest operation is a short one of osc/rdma's, which spins in Open MPI's progress until that completes.
@@ -79,7 +76,7 @@ impl OneSided {
         threading: Threading,
         memory: AddressSpace,
     ) -> Self {
-        let [requests, replies] = engine::open_lanes(node, settings, LANES, true);
+        let [requests, replies] = engine::open_lanes(node, settings, true);
         let serving =
             Arc::new(Serving::new(settings, threading, requests.inlet, replies.outlet, memory));
         if settings.serve_from_thread {
@@ -90,7 +87,8 @@ impl OneSided {
                 has_more
             });
         }
-        let origin = Gate::new(threading, Origin::new(settings, requests.outlet, replies.inlet));
+        let origin =
+            OptionalLock::new(threading, Origin::new(settings, requests.outlet, replies.inlet));
         Self {
             origin,
             is_busy: false.into(),
@@ -106,7 +104,7 @@ impl OneSided {
         let to = task.token.peer();
         let mut origin = self
             .origin
-            .enter_prepared(|origin| origin.outlet().is_attached(to), || node.connect(to));
+            .lock_prepared(|origin| origin.outlet().is_attached(to), || node.connect(to));
         if would_retry && origin.is_crowded() {
             return false;
         }
@@ -119,19 +117,19 @@ impl OneSided {
 
     #[inline(always)]
     pub fn post(&self, to: PeerId, task: &Trusted<()>) -> Option<()> {
-        let mut origin = self.origin.try_enter()?;
+        let mut origin = self.origin.try_lock()?;
         origin.post(to, task).map(|()| count(task.request()))
     }
 
     #[inline(always)]
     pub fn are_posts_served(&self, to: PeerId) -> bool {
-        self.origin.enter().are_posts_served(to)
+        self.origin.lock().are_posts_served(to)
     }
 
     /// Hands the operations that have ended to `done`, with no gate held. Returns how much happened.
     #[inline(always)]
     pub fn progress(&self, node: &Node, done: impl FnMut(Token, Result<(), Fault>)) -> usize {
-        let ([requests, replies], mut events) = (LANES, 0);
+        let ([requests, replies], mut events) = ([Lane::REQUESTS, Lane::REPLIES], 0);
         if self.is_busy.load(Relaxed) || node.is_notified(replies) {
             events += self.advance(done);
         }
@@ -143,11 +141,11 @@ impl OneSided {
 
     #[inline(never)]
     fn advance(&self, mut done: impl FnMut(Token, Result<(), Fault>)) -> usize {
-        let Some(mut origin) = self.origin.try_enter() else { return 0 };
+        let Some(mut origin) = self.origin.try_lock() else { return 0 };
         origin.set_spinning(self.is_spun_on() || Caller::current() != Caller::Test);
         let mut events = origin.progress();
         while let Some((token, outcome)) = origin.take_completion() {
-            origin = origin.open_during(|| done(token, outcome));
+            origin = origin.unlocked(|| done(token, outcome));
             events += 1;
         }
         self.is_busy.store(!origin.is_idle(), Relaxed);
@@ -158,7 +156,7 @@ impl OneSided {
     /// As [`Client::prepare_to_sleep`](crate::Client::prepare_to_sleep), for the next request and any reply that is awaited.
     pub fn prepare_to_sleep(&self) -> bool {
         self.serving.prepare_to_sleep()
-            & (!self.is_busy.load(Relaxed) || self.origin.enter().prepare_to_sleep())
+            & (!self.is_busy.load(Relaxed) || self.origin.lock().prepare_to_sleep())
     }
 
     /// Whether an operation of this rank's is under way.
@@ -191,7 +189,7 @@ impl OneSided {
 
     /// Fails the operations on a peer that has gone, and drops its requests.
     pub fn forget(&self, peer: PeerId) {
-        self.origin.enter().forget(peer);
+        self.origin.lock().forget(peer);
         self.serving.forget(peer);
     }
 }

@@ -11,17 +11,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use opal::hooks::Caller;
+use policy::tuning;
 use shm::{PeerId, PollSet};
 
 use crate::core::Runtime;
-use crate::gate::disturb;
+use crate::lock::disturb;
 use crate::reason::Reason;
-
-/// How often a wait polls rsamsh, or a program may spin on a window, for each time that all of Open MPI's progress runs.
-const POLLS_PER_PROGRESS: u32 = 32;
-
-/// See [`Pace::is_due`].
-const UNCLOCKED_CALLS: u32 = 3;
 
 /// This rank may have started something that needs more polls.
 static HAS_UNFINISHED: AtomicBool = AtomicBool::new(false);
@@ -60,7 +55,7 @@ impl Pace {
         let unclocked = self.unclocked.load(Relaxed);
         let is_due = unclocked == 0 && self.tick.load(Relaxed) != shm::clock_tick();
         self.unclocked.store(
-            unclocked.checked_sub(1).unwrap_or(if is_due { 0 } else { UNCLOCKED_CALLS }),
+            unclocked.checked_sub(1).unwrap_or(if is_due { 0 } else { tuning::UNCLOCKED_CALLS }),
             Relaxed,
         );
         is_due
@@ -68,12 +63,12 @@ impl Pace {
 
     /// Starts the count towards the next run of all of Open MPI's progress anew.
     pub fn postpone(&self) {
-        self.polls.store(self.polls.load(Relaxed) & !(POLLS_PER_PROGRESS - 1), Relaxed);
+        self.polls.store(self.polls.load(Relaxed) & !(tuning::POLLS_PER_PROGRESS - 1), Relaxed);
     }
 
     /// Has the next poll of a wait run all of Open MPI's progress.
     pub fn hasten(&self) {
-        self.polls.store(self.polls.load(Relaxed) | (POLLS_PER_PROGRESS - 1), Relaxed);
+        self.polls.store(self.polls.load(Relaxed) | (tuning::POLLS_PER_PROGRESS - 1), Relaxed);
     }
 }
 
@@ -101,7 +96,7 @@ impl Runtime {
     #[inline(always)]
     pub(crate) fn poll_in_wait(&self) -> (usize, u32) {
         let number = self.pace.count();
-        if number.is_multiple_of(POLLS_PER_PROGRESS) {
+        if number.is_multiple_of(tuning::POLLS_PER_PROGRESS) {
             opal::progress::run();
             (0, number)
         } else {
@@ -184,7 +179,7 @@ impl Runtime {
     /// The same for a call on which a program may spin, and which must therefore also serve what others have started.
     #[inline(always)]
     pub fn keep_serving(&self) {
-        if self.pace.count().is_multiple_of(POLLS_PER_PROGRESS) {
+        if self.pace.count().is_multiple_of(tuning::POLLS_PER_PROGRESS) {
             opal::progress::run();
         }
         self.keep_moving();

@@ -9,7 +9,7 @@ use config::{Counter, Settings};
 use engine::{AddressSpace, ShmOutlet, Target};
 use shm::{PeerId, Receiver};
 
-use crate::gate::{Gate, Threading};
+use crate::lock::{OptionalLock, Threading};
 use crate::statistics::COUNTS;
 
 /// How long the service thread serves before it looks at its sockets again.
@@ -18,7 +18,7 @@ const LONGEST_RUN: Duration = Duration::from_millis(1);
 type Server = Target<ShmOutlet, Receiver, AddressSpace>;
 
 pub struct Serving {
-    target: Gate<Server>,
+    target: OptionalLock<Server>,
     is_busy: AtomicBool,
     /// The rank has served since the thread began to.
     rank_is_back: AtomicBool,
@@ -34,7 +34,7 @@ impl Serving {
         memory: AddressSpace,
     ) -> Self {
         let threading = if settings.serve_from_thread { Threading::multiple() } else { threading };
-        let target = Gate::new(threading, Target::new(settings, requests, replies, memory));
+        let target = OptionalLock::new(threading, Target::new(settings, requests, replies, memory));
         let (is_busy, rank_is_back) = Default::default();
         Self { target, is_busy, rank_is_back, linger: settings.patience.min(LONGEST_RUN) }
     }
@@ -49,7 +49,7 @@ impl Serving {
     #[inline(never)]
     pub fn progress(&self, is_free: bool) -> usize {
         self.rank_is_back.store(true, Relaxed);
-        self.target.try_enter().map_or(0, |mut target| self.serve(&mut target, is_free))
+        self.target.try_lock().map_or(0, |mut target| self.serve(&mut target, is_free))
     }
 
     #[inline(always)]
@@ -67,7 +67,7 @@ impl Serving {
     /// Returns whether it has nothing to do, and the next request will end a sleep.
     pub fn prepare_to_sleep(&self) -> bool {
         if self.is_busy()
-            && let Some(mut target) = self.target.try_enter()
+            && let Some(mut target) = self.target.try_lock()
         {
             target.inlet().prepare_to_sleep();
             self.note_state(&mut target);
@@ -77,7 +77,7 @@ impl Serving {
 
     /// Has the next progress look for a request that slipped in unannounced.
     pub fn sweep(&self) {
-        if let Some(mut target) = self.target.try_enter() {
+        if let Some(mut target) = self.target.try_lock() {
             target.inlet().visit_all();
             self.note_state(&mut target);
         }
@@ -91,7 +91,7 @@ impl Serving {
         let began = Instant::now();
         let mut last_event = began;
         while let Some(events) =
-            self.target.try_enter().map(|mut target| self.serve(&mut target, true))
+            self.target.try_lock().map(|mut target| self.serve(&mut target, true))
         {
             let now = Instant::now();
             if events > 0 {
@@ -109,6 +109,6 @@ impl Serving {
     }
 
     pub fn forget(&self, peer: PeerId) {
-        self.target.enter().forget(peer);
+        self.target.lock().forget(peer);
     }
 }

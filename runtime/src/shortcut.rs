@@ -4,12 +4,11 @@
 use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::Relaxed;
 
+use policy::tuning;
 use shm::PollSet;
 
-use crate::gate::{Threading, UNDISTURBED_POLLS};
+use crate::lock::{Threading, UNDISTURBED_POLLS};
 
-/// After so many empty polls with no other call between them, more are likely to follow.
-const SETTLED: u8 = 16;
 /// The set stands for all components.
 const READY: u8 = u8::MAX;
 
@@ -43,14 +42,15 @@ impl Shortcut {
     ) -> usize {
         let before = UNDISTURBED_POLLS.load(Relaxed);
         let events = poll();
-        if events == 0 && !self.threading.is_contended() {
-            let is_ready = before >= SETTLED && {
+        if events == 0 && !self.threading.is_multiple() {
+            let is_ready = before >= tuning::EMPTY_POLLS_FOR_SHORTCUT && {
                 // SAFETY: there is no other thread, and no reference outlives a call of `is_open`.
                 let set = unsafe { &mut *self.set.get() };
                 set.clear();
                 fill(set)
             };
-            let polls = if is_ready { READY } else { before % SETTLED + 1 };
+            let polls =
+                if is_ready { READY } else { before % tuning::EMPTY_POLLS_FOR_SHORTCUT + 1 };
             UNDISTURBED_POLLS.store(polls, Relaxed);
         }
         events
@@ -65,7 +65,7 @@ mod tests {
     use shm::Node;
 
     use super::*;
-    use crate::gate::Gate;
+    use crate::lock::OptionalLock;
 
     #[test]
     fn it_opens_after_empty_polls_and_closes_at_a_gate_or_with_threads() {
@@ -74,9 +74,9 @@ mod tests {
         let threading = unsafe { Threading::while_set(&HAS_THREADS) };
         let node = Node::open(&Settings::default(), config::LANES, 0, Counts::unread()).unwrap();
         let (shortcut, gate) =
-            (Shortcut::new(threading, node.poll_set(0)), Gate::new(threading, ()));
+            (Shortcut::new(threading, node.poll_set(0)), OptionalLock::new(threading, ()));
         let polls_to_open = |events, is_idle| {
-            drop(gate.enter());
+            drop(gate.lock());
             assert!(!shortcut.is_open());
             (1..100).find(|_| {
                 shortcut.poll(|| events, |_| is_idle);

@@ -6,18 +6,16 @@ use std::time::{Duration, Instant};
 use config::PREFIX;
 use opal::hooks::Caller;
 use opal::output::{explain, say};
-
 use opal::process::Proc;
+use policy::tuning;
 use shm::{PeerId, Refusal, Waiters, Words};
 
 use crate::core::Runtime;
-use crate::idle::{LongWaiter, POLLS_PER_PAUSE};
+use crate::idle::LongWaiter;
 use crate::reason::Reason;
 
 /// A wait looks this often whether a peer that it depends on has died.
 const DEATH_CHECK_INTERVAL: Duration = Duration::from_millis(200);
-/// A wait with a limit reads the clock after so many polls, since that takes as long as a poll.
-const POLLS_PER_LIMIT: u32 = 16;
 /// After this, `btl_base_verbose` shows the reason.
 const LONG_WAIT: Duration = Duration::from_secs(2);
 
@@ -85,12 +83,16 @@ impl Runtime {
                     }
                     let is_idle = self.idle.count(events);
 
-                    let period =
-                        if wait.limit.is_some() { POLLS_PER_LIMIT } else { POLLS_PER_PAUSE };
+                    let period = if wait.limit.is_some() {
+                        tuning::POLLS_PER_CLOCK_READ
+                    } else {
+                        tuning::POLLS_PER_PAUSE
+                    };
                     if is_idle || number.is_multiple_of(period) {
                         let follows = self.check_wait(&wait, &mut clocked, is_idle)?;
                         // It still polls now and then, since the leader may be this thread, further up its stack.
-                        for _ in (0..POLLS_PER_PAUSE).take_while(|_| follows && self.idle.follow())
+                        for _ in (0..tuning::POLLS_PER_PAUSE)
+                            .take_while(|_| follows && self.idle.follow())
                         {
                             if is_done() {
                                 return Ok(());
@@ -185,7 +187,7 @@ impl Runtime {
         if waited > LONG_WAIT && !std::mem::replace(&mut state.is_explained, true) {
             explain(format_args!("has waited for {LONG_WAIT:?} {}", wait.reason));
         }
-        if self.threading.is_contended() && wait.limit.is_none() {
+        if self.threading.is_multiple() && wait.limit.is_none() {
             if !state.long.get_or_insert_with(|| self.idle.add_long_waiter()).leads() {
                 if self.idle.has_sleeper() {
                     self.rest(true, wait.waiters);

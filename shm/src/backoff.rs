@@ -7,26 +7,11 @@
 use std::time::{Duration, Instant};
 
 use config::Settings;
+use policy::tuning;
 
 use crate::os::cache::spin_hint;
 use crate::os::thread::involuntary_switches;
 
-/// With more time than this between two pauses, the program has been computing.
-const LONGEST_WAITING_GAP: Duration = Duration::from_micros(500);
-/// A yield that takes longer than this has let another process run. A peer that yields back may be quicker.
-const TAKEN_YIELD: Duration = Duration::from_micros(4);
-/// One that takes this long has given away a time slice.
-const SLICE: Duration = Duration::from_micros(500);
-/// The core then counts as contended for as long again as it has been, up to this many such slices, and up to the second.
-const CONTENDED_FACTOR: u32 = 64;
-const LONGEST_CONTENDED: Duration = Duration::from_secs(1);
-/// A waiter that cannot sleep still yields such a core after this. Two that take turns thus find that it is not.
-const CONTENDED_YIELD: Duration = Duration::from_micros(200);
-/// The longest time between two yields that nobody takes.
-const RAREST_YIELD: Duration = Duration::from_millis(1);
-/// Not every event ends a sleep, so one lasts at most this fraction of the time waited so far, or else the shortest.
-const SLEEP_FRACTION: u32 = 8;
-const SHORTEST_SLEEP: Duration = Duration::from_millis(1);
 /// How many pauses it may take a waiter to get ready to sleep.
 const PREPARATIONS: u32 = 3;
 
@@ -113,7 +98,7 @@ impl Backoff {
     /// Says that other ranks have its core too, even if none takes a yield at times. A user who has asked for whole time
     /// slices of spinning still gets those.
     pub fn set_shared(&mut self) {
-        if self.yield_after < SLICE {
+        if self.yield_after < tuning::TIME_SLICE {
             (self.core, self.usual_core) = (Core::Shared, Core::Shared);
         }
     }
@@ -162,7 +147,7 @@ impl Backoff {
         if is_first {
             (self.waiting_since, self.yield_gap, self.refusals) = (now, self.yield_after, 0);
             self.next_yield = now + self.yield_after;
-        } else if now - self.last_look > LONGEST_WAITING_GAP {
+        } else if now - self.last_look > tuning::LONGEST_WAITING_GAP {
             self.waiting_since = now;
         }
         self.last_look = now;
@@ -172,7 +157,7 @@ impl Backoff {
 
         let waited = now - self.waiting_since;
         if self.patience().is_some_and(|after| waited >= after) {
-            if sleep((waited / SLEEP_FRACTION).max(SHORTEST_SLEEP)) {
+            if sleep((waited / tuning::SLEEP_FRACTION).max(tuning::SHORTEST_SLEEP)) {
                 return Pause::Sleep;
             }
             self.refusals = self.refusals.saturating_add(1);
@@ -184,7 +169,7 @@ impl Backoff {
             Core::Own => now >= self.next_yield,
             Core::Shared => true,
             Core::Contended { .. } => {
-                self.holds_up_ranks() || waited >= CONTENDED_YIELD.max(self.yield_after)
+                self.holds_up_ranks() || waited >= tuning::CONTENDED_YIELD.max(self.yield_after)
             }
         };
         if is_due { Pause::Yield } else { Pause::None }
@@ -209,7 +194,7 @@ impl Backoff {
     pub fn yield_now(&mut self) {
         let (mut now, mut lost) = self.offer_core();
         // A kernel thread, or a cold cache, makes one yield look taken. That must not send the waiter to sleep.
-        if self.core == Core::Own && lost.is_some_and(|lost| lost < SLICE) {
+        if self.core == Core::Own && lost.is_some_and(|lost| lost < tuning::TIME_SLICE) {
             (now, lost) = self.offer_core();
         }
         self.note_yield(now, lost);
@@ -220,24 +205,26 @@ impl Backoff {
         let before = Instant::now();
         std::thread::yield_now();
         let now = Instant::now();
-        let is_taken =
-            (self.usual_core == Core::Own && self.has_lost_core()) || now - before > TAKEN_YIELD;
+        let is_taken = (self.usual_core == Core::Own && self.has_lost_core())
+            || now - before > tuning::TAKEN_YIELD;
         (now, is_taken.then_some(now - before))
     }
 
     fn note_yield(&mut self, now: Instant, lost: Option<Duration>) {
         self.core = match lost {
             None => self.usual_core,
-            Some(lost) if lost < SLICE => Core::Shared,
+            Some(lost) if lost < tuning::TIME_SLICE => Core::Shared,
             Some(lost) => {
                 let (since, horizon) = self.contention;
                 let since = if now - lost < horizon { since } else { now - lost };
-                let span = (now - since).min(lost * CONTENDED_FACTOR).min(LONGEST_CONTENDED);
+                let span = (now - since)
+                    .min(lost * tuning::CONTENDED_SLICES)
+                    .min(tuning::LONGEST_CONTENDED);
                 self.contention = (since, now + 2 * span);
                 Core::Contended { until: now + span }
             }
         };
-        self.yield_gap = (self.yield_gap * 2).min(RAREST_YIELD.max(self.yield_after));
+        self.yield_gap = (self.yield_gap * 2).min(tuning::RAREST_YIELD.max(self.yield_after));
         (self.last_look, self.next_yield) = (now, now + self.yield_gap);
     }
 
@@ -256,7 +243,7 @@ mod tests {
     /// A waiter whose last yield has lost it so many microseconds, and the time after that.
     fn waiter(lost: Option<u32>, is_crowded: bool) -> (Backoff, Instant) {
         let mut backoff = Backoff { is_crowded, ..Backoff::new(&Settings::default()) };
-        let now = Instant::now() + LONGEST_CONTENDED;
+        let now = Instant::now() + tuning::LONGEST_CONTENDED;
         backoff.note_yield(now, lost.map(|lost| lost * MICROSECOND));
         (backoff, now)
     }
@@ -301,7 +288,7 @@ mod tests {
     #[test]
     fn yields_are_avoided_for_longer_while_they_go_on_costing_time_slices() {
         let (mut backoff, start) = waiter(None, false);
-        let (mut now, slice) = (start + LONGEST_CONTENDED, 3000 * MICROSECOND);
+        let (mut now, slice) = (start + tuning::LONGEST_CONTENDED, 3000 * MICROSECOND);
         let mut slices_avoided_after = |calm: u32| {
             let back = now + slice * (calm + 1);
             backoff.note_yield(back, Some(slice));
@@ -318,6 +305,6 @@ mod tests {
         let yields_at = |lost| first(Pause::Yield, waiter(lost, false), false);
         assert_eq!([None, Some(10), Some(3000)].map(yields_at), [30, 0, 200]);
         let (backoff, now) = waiter(Some(3000), false);
-        assert_eq!(first(Pause::Yield, (backoff, now + LONGEST_CONTENDED), false), 30);
+        assert_eq!(first(Pause::Yield, (backoff, now + tuning::LONGEST_CONTENDED), false), 30);
     }
 }

@@ -27,7 +27,12 @@ pub fn rings(bytes: &[u8]) -> usize {
     let (ours, theirs, home) =
         (inbox(), inbox(), Home::create(LANES, 2 * SLOTS, POOL).expect("there is memory").0);
     let reach = Reach::Memory(Nearby::loopback(home));
-    let link = Arc::new(Link::new(ours.clone(), Outbox::of(theirs.clone()), reach));
+    let link = Arc::new(Link::new(
+        ours.clone(),
+        Outbox::of(theirs.clone()),
+        reach,
+        std::time::Duration::MAX,
+    ));
     let (words, slots) = bytes.split_at(bytes.len().min(SLOT));
     for at in (0..2048).step_by(SLOT) {
         ours.region().sink(at, SLOT).put(words.into());

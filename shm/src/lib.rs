@@ -10,6 +10,7 @@ mod address;
 mod arena;
 mod backoff;
 mod connect;
+mod distance;
 mod error;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
@@ -21,6 +22,7 @@ mod link;
 mod node;
 mod os;
 mod peers;
+mod per_peer;
 mod run;
 mod scif;
 mod sync;
@@ -29,19 +31,21 @@ pub use address::{Address, Interconnect};
 pub use arena::Arena;
 pub use arena::view::{ArenaView, Place};
 pub use backoff::{Backoff, Pause, spin_until};
+pub use config::Lane;
 pub use connect::NamedFile;
 pub use connect::segments::{Segment, SegmentId};
+pub use distance::Distance;
 pub use error::{Error, NoSingleCopy, Unreachable};
-pub use id::{Lane, PeerId};
+pub use id::PeerId;
 pub use journal::Event;
 pub use lane::{
-    BATCH, Buffer, Distance, Ends, Fate, INLINE, MAX_MESSAGE, Malformed, Message, Parcel, PollSet,
-    Queue, Receiver, Refusal, Reservation, Sender, UNCACHED_MIN, Usage, Verdict,
+    Buffer, Ends, INLINE, MAX_MESSAGE, Malformed, Message, Parcel, PollSet, Queue, Receiver,
+    Refusal, Reservation, SendOutcome, Sender, Usage, Verdict,
 };
 pub use layout::segment_sizes;
 pub use link::Link;
 pub use node::Node;
-pub use os::bytes::{Direction, Exposed, Sink, Source};
+pub use os::bytes::{Exposed, Sink, Source};
 pub use os::cache::{LINE, for_lines, prefetch, prefetch_to_write, spin_hint, vectorised};
 pub use os::copier::{Copier, KernelCopy, Refused, RemoteSink, is_under_memcheck};
 pub use os::cores::{Cores, clock_tick};
@@ -51,6 +55,8 @@ pub use os::runs::Scattered;
 pub use os::sanitizer::{Access, find_sanitizer, is_sanitized};
 pub use os::scif::Window;
 pub use os::thread::spawn_masked;
+pub use per_peer::{Backlogs, Round, entry};
+pub use policy::Direction;
 pub use run::{Layout, Run};
 pub use scif::{Dma, Transfer, is_scif_wanted};
 pub use sync::Memory;

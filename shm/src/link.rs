@@ -3,9 +3,12 @@
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use config::Lane;
 
 use crate::connect::socket::Contact;
-use crate::id::Lane;
+use crate::distance::Distance;
 use crate::lane::Pattern;
 use crate::layout::{Home, Inbox, Outbox};
 use crate::os::growing::Growing;
@@ -58,6 +61,8 @@ pub(crate) enum Reach {
 
 /// The connection to one peer.
 pub struct Link {
+    /// Whether the peer shares a cache with this process.
+    pub distance: Distance,
     pub(crate) outbox: Outbox,
     pub(crate) reach: Reach,
     pub(crate) inbox: Inbox,
@@ -65,8 +70,14 @@ pub struct Link {
 }
 
 impl Link {
-    pub(crate) fn new(inbox: Inbox, outbox: Outbox, reach: Reach) -> Self {
-        Self { outbox, reach, inbox, patterns: Default::default() }
+    pub(crate) fn new(inbox: Inbox, outbox: Outbox, reach: Reach, far_latency: Duration) -> Self {
+        Self {
+            distance: Distance::new(far_latency),
+            outbox,
+            reach,
+            inbox,
+            patterns: Default::default(),
+        }
     }
 
     /// The kernel's way into the peer's memory. There is none between SCIF nodes.

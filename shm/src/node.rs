@@ -5,14 +5,14 @@ use std::task::{Wake, Waker};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use config::{Counts, Settings, SingleCopy, Transport};
+use config::{Counts, Lane, Settings, SingleCopy, Transport};
 
 use crate::address::{Address, Interconnect};
 use crate::arena::Arena;
 use crate::connect::segments::{Exports, Fetch, Segment, SegmentId};
 use crate::connect::{Hook, Local, Orders, Service};
 use crate::error::{Context, Error, Unreachable};
-use crate::id::{Lane, NEWS_BIT, PeerId};
+use crate::id::{NEWS_BIT, PeerId};
 use crate::journal::{Event, Journal};
 use crate::lane::{Ends, PollSet, Receiver, Refusal, Sender, Usage};
 use crate::layout::{Home, Inbox, Outbox, Shape};
@@ -70,7 +70,7 @@ impl Node {
         let home = local.home.clone();
         let (orders, mailbox) = Orders::new()?;
         let peers = Arc::new(Peers::new(orders, home.doorbell(), Arc::clone(&journal)));
-        peers.set_linked(peers.insert(&address), loopback(&home, lanes)?);
+        peers.set_linked(peers.insert(&address), loopback(&home, lanes, settings)?);
         if settings.single_copy != SingleCopy::Off {
             copier::admit_peers();
         }
@@ -102,7 +102,7 @@ impl Node {
         let (settings, peers) = (&self.settings, || Arc::clone(&self.peers));
         Ends {
             receiver: Receiver::new(usage, settings.watched_peers, peers()),
-            sender: Sender::new(usage, settings, &self.home, peers(), self.journal.counts),
+            sender: Sender::new(usage, &self.home, peers(), self.journal.counts),
         }
     }
 
@@ -254,10 +254,15 @@ impl Wake for Alarm {
 }
 
 /// A link whose two inboxes are one.
-fn loopback(home: &Home, lanes: usize) -> Result<Link, Error> {
+fn loopback(home: &Home, lanes: usize, settings: &Settings) -> Result<Link, Error> {
     let shape = Shape { places: 1, ..Shape::nearby(home.slots, lanes) };
     let (inbox, _) = Inbox::create(shape).trying_to("make shared memory")?;
-    Ok(Link::new(inbox.clone(), Outbox::of(inbox), Reach::Memory(Nearby::loopback(home.clone()))))
+    Ok(Link::new(
+        inbox.clone(),
+        Outbox::of(inbox),
+        Reach::Memory(Nearby::loopback(home.clone())),
+        settings.far_latency,
+    ))
 }
 
 impl Drop for Node {

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use config::Counter;
+use config::{Counter, Lane};
 use crossbeam_channel::{Receiver, Sender, unbounded};
 
 use crate::address::{Address, Nonce};
 use crate::connect::Orders;
 use crate::error::Error;
-use crate::id::{Lane, NEWS_BIT, PeerId};
+use crate::id::{NEWS_BIT, PeerId};
 use crate::journal::{Event, Journal};
 use crate::layout::Home;
 use crate::os::region::Words;

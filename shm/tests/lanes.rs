@@ -11,8 +11,8 @@ use config::{Counter, Counts, Settings, Transport};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use rsamsh_shm::{
-    Error, Event, Fate, Lane, MAX_MESSAGE, Message, Node, Parcel, PeerId, Queue, Receiver, Refusal,
-    Region, Sender, Sink, Source, Usage, User,
+    Error, Event, Lane, MAX_MESSAGE, Message, Node, Parcel, PeerId, Queue, Receiver, Refusal,
+    Region, SendOutcome, Sender, Sink, Source, Usage, User,
 };
 
 const LANES: [Lane; 3] = [Lane::new(0), Lane::new(1), Lane::new(2)];
@@ -78,7 +78,7 @@ impl Rank {
     }
 
     fn progress(&mut self) {
-        self.queue.flush(|_, fate| assert_eq!(fate, Fate::Sent));
+        self.queue.flush(|_, outcome| assert_eq!(outcome, SendOutcome::Sent));
         self.unread.poll(|_| Err("a message on the second lane"));
         self.receiver.poll(|message| {
             self.received.push((message.from, Letter::of(message)));
@@ -324,7 +324,7 @@ fn what_a_rank_sent_outlives_it_and_its_leaving_is_no_error(base: &Settings) {
     assert!(b.receive(100, &mut other) == letters);
 
     b.queue.forget(from);
-    assert_eq!(b.queue.send(from, Letter::new(0, 0)).unwrap().1, Fate::Undeliverable);
+    assert_eq!(b.queue.send(from, Letter::new(0, 0)).unwrap().1, SendOutcome::Undeliverable);
 }
 
 fn a_peer_that_is_gone_before_first_use_is_reported(base: &Settings) {

@@ -3,9 +3,9 @@
 
 use std::ops::Range;
 
+use kernels::{Action, Word};
 use shm::{Exposed, LINE, Layout, Region, RemoteSink, Scattered, Sink, Source, SpinLock, Words};
 
-use crate::atomic::{Action, Word};
 use crate::fault::Fault;
 use crate::host::Host;
 use crate::place::{Extent, Key, Location, Rights};

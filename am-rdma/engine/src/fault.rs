@@ -32,6 +32,15 @@ impl std::fmt::Display for Fault {
     }
 }
 
+impl From<kernels::Error> for Fault {
+    fn from(error: kernels::Error) -> Self {
+        match error {
+            kernels::Error::Misaligned => Self::Misaligned,
+            kernels::Error::Unsupported => Self::Unsupported,
+        }
+    }
+}
+
 /// A message that no engine sends.
 pub struct Malformed;
 

@@ -85,20 +85,22 @@ pub(crate) fn work_on<H: Host>(
             host.write(whole, span, Rights::Write, |mut cells| cells.scatter(run, input[0]))
         }
         Kind::Get => host.read(whole, span, |cells| cells.gather_to(run, output)),
-        Kind::Vector(action) => host.write(whole, span, action.rights(), |cells| {
-            let places =
-                cells.as_ptr().addr() | if run.count > 1 { run.stride as usize } else { 0 };
-            if H::NEEDS_ALIGNMENT
-                && run.size > 0
-                && !places.is_multiple_of(action.datatype.alignment())
-            {
-                return Err(Fault::Misaligned);
-            }
-            if action.fetches {
-                cells.as_source().gather_to(run, output);
-            }
-            action.apply(cells, run, input)
-        })?,
+        Kind::Vector(action) => {
+            host.write(whole, span, Kind::Vector(action).rights(), |cells| {
+                let places =
+                    cells.as_ptr().addr() | if run.count > 1 { run.stride as usize } else { 0 };
+                if H::NEEDS_ALIGNMENT
+                    && run.size > 0
+                    && !places.is_multiple_of(action.datatype.alignment())
+                {
+                    return Err(Fault::Misaligned);
+                }
+                if action.fetches {
+                    cells.as_source().gather_to(run, output);
+                }
+                Ok(action.apply(cells, run, input)?)
+            })?
+        }
         Kind::Word(_) | Kind::Call(_) => unreachable!("they have no runs"),
     }
 }

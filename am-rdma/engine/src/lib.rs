@@ -7,31 +7,25 @@
 //! This crate is internal to rsamsh, and its interface may change in any release.
 
 mod address_space;
-mod atomic;
 mod channel;
 mod fault;
 mod host;
 mod locally;
 mod origin;
 mod over_shm;
-mod per_peer;
 mod place;
 mod target;
 mod task;
-mod tuner;
 mod wire;
 
 pub use address_space::{AddressSpace, Input, Strided, Trusted, Work};
-pub use atomic::{Action, Datatype, Element, LongDouble, Op, Word};
 pub use channel::{Direct, Inlet, KernelCopier, Outlet, Pipes};
 pub use fault::Fault;
 pub use host::Host;
 pub use locally::run_locally;
 pub use origin::Origin;
 pub use over_shm::{ShmOutlet, open_lanes};
-pub use per_peer::entry;
 pub use place::{Extent, Key, Location, Rights};
 pub use target::Target;
 pub use task::{Exposure, Kind, Request, Task};
-pub use tuner::{Chunks, Flow};
 pub use wire::{LONGEST_HEAD, Position, is_plain_transfer};

@@ -1,15 +1,12 @@
 //! The short cut for an operation whose origin is its own target: no message, and no waiting.
 
+use policy::tuning;
 use shm::{PeerId, Sink, Source};
 
 use crate::fault::Fault;
 use crate::host::{Host, work_on};
 use crate::place::Rights;
 use crate::task::{Kind, Request, Task};
-
-/// How much moves at a time. It passes through `scratch`, in the cache, so that the caller's bytes
-/// and the region's are never held at once: they may be the same.
-const STEP: usize = 16 * 1024;
 
 /// Runs `task` on `host`, as if it had come from [`PeerId::OWN`].
 pub fn run_locally(
@@ -23,7 +20,8 @@ pub fn run_locally(
     };
     let mut done = 0;
     loop {
-        let end = if matches!(kind, Kind::Call(_)) { len } else { len.min(done + STEP) };
+        let end =
+            if matches!(kind, Kind::Call(_)) { len } else { len.min(done + tuning::LOCAL_STEP) };
         let run = task.run(done..end);
         input.clear();
         task.input(done..done + run.len(), output, |bytes| bytes.append_to(input));

@@ -10,14 +10,14 @@ use shm::{
 
 use crate::channel::{Direct, Inlet, KernelCopier, Outlet, Pipes};
 
-/// Opens these two lanes of `node`, for requests and for their replies. `nudges` says whether the peers'
+/// Opens the lanes of `node` for requests and for their replies. `nudges` says whether the peers'
 /// service threads serve, and so are worth waking.
 pub fn open_lanes(
     node: &Node,
     settings: &Settings,
-    [requests, replies]: [Lane; 2],
     nudges: bool,
 ) -> [Pipes<ShmOutlet, Receiver>; 2] {
+    let (requests, replies) = (Lane::REQUESTS, Lane::REPLIES);
     [(requests, replies), (replies, requests)].map(|(lane, answered_on)| {
         // Chunks only need to keep two cores busy.
         let quota = settings.bulk_quota / 4;

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
+use kernels::{Action, Op, Word};
 use shm::{Direction, Exposed, KernelCopy, Layout, Refused, RemoteSink, Run, Sink, Source};
 
-use crate::atomic::{Action, Word};
 use crate::channel::KernelCopier;
 use crate::place::{Extent, Rights};
 
@@ -29,7 +29,13 @@ impl Kind {
     pub(crate) fn rights(self) -> Rights {
         match self {
             Self::Put => Rights::Write,
-            Self::Word(Word { action, .. }) | Self::Vector(action) => action.rights(),
+            Self::Word(Word { action, .. }) | Self::Vector(action) => {
+                match (action.op, action.fetches) {
+                    (Op::Read, _) => Rights::Read,
+                    (_, true) => Rights::ReadWrite,
+                    (_, false) => Rights::Write,
+                }
+            }
             Self::Get | Self::Call(_) => Rights::Read,
         }
     }

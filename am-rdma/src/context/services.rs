@@ -4,14 +4,14 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use engine::{Extent, Fault, Host};
 use rustc_hash::FxHashMap;
-use shm::{PeerId, Sink, Source};
+use shm::{PeerId, Sink, Source, entry};
 
 use super::{Common, Sender};
 use crate::operation::GREETING;
 use crate::region::KnownRegions;
 use crate::{Completion, Rights};
-use engine::{Extent, Fault, Host, entry};
 
 pub type Handler = Box<dyn FnMut(&Sender, &[u8], &mut Vec<u8>) + Send>;
 

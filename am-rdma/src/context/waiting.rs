@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use policy::tuning;
+
 use super::Context;
 use crate::{Completion, Counter, Error};
 
-/// Polls from one look at the clock to the next.
-const POLLS_PER_LOOK: usize = 32;
 /// Room in a channel of the user's own ends no sleep.
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 
@@ -70,7 +70,7 @@ impl Context {
         let mut began = None;
         loop {
             let mut is_first = began.is_none();
-            for _ in 0..POLLS_PER_LOOK {
+            for _ in 0..tuning::LIBRARY_POLLS_PER_CLOCK_READ {
                 if let Some(outcome) = ready(self) {
                     return Ok(outcome);
                 }

@@ -1,6 +1,6 @@
 //! Describing an operation, and checking that its parts fit each other.
 
-use engine::Action;
+use kernels::Action;
 
 use super::local::{Input, Output};
 use super::remote::Remote;

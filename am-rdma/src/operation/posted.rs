@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use engine::{Action, Exposure, Kind, Request, Task, Word};
+use engine::{Exposure, Kind, Request, Task};
+use kernels::{Action, Word};
 use shm::{Layout, PeerId, Sink, Source};
 
 use super::description::{Operation, What};

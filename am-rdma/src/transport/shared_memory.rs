@@ -10,8 +10,6 @@ use shm::{Address, Event, Lane, Node, PeerId, Receiver};
 use super::{Transport, Wiring};
 use crate::Error;
 
-/// For requests and for replies.
-const LANES: [Lane; 2] = [Lane::new(0), Lane::new(1)];
 /// The node's own handshake never gives up, since a context has its own timeout and may try again.
 const FOR_EVER: Duration = Duration::from_secs(u32::MAX as u64);
 
@@ -34,9 +32,9 @@ impl SharedMemory {
             connect_timeout: FOR_EVER,
             ..settings.clone()
         };
-        let node = Node::open(&for_node, LANES.len(), 0, Counts::unread());
+        let node = Node::open(&for_node, Lane::REPLIES.index() + 1, 0, Counts::unread());
         let node = node.map_err(|error| Error::System(plain(&error)))?;
-        let [requests, replies] = engine::open_lanes(&node, settings, LANES, false);
+        let [requests, replies] = engine::open_lanes(&node, settings, false);
         Ok(Wiring {
             transport: Box::new(Self { node, breakdown: None }),
             requests,
@@ -95,6 +93,6 @@ impl Transport for SharedMemory {
     }
 
     fn waker(&self) -> Waker {
-        self.node.waker(LANES[1])
+        self.node.waker(Lane::REPLIES)
     }
 }

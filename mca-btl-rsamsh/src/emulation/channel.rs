@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use engine::{LONGEST_HEAD, Outlet, Position, is_plain_transfer};
 use opal::btl::route::{Flow, InPlace, Route};
 use opal_sys::MCA_BTL_BASE_TAG_RDMA_RESP;
+use policy::tuning;
 use shm::{PeerId, Refusal, Source};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -22,8 +23,6 @@ pub const REFUSAL: u8 = 0xff;
 /// How many messages a BTL may hold for one link. btl/tcp would take any number.
 const MOST_HELD: usize = 32;
 const SMALLEST_CHUNK: usize = 64;
-const LONGEST_BATCHED: usize = 512;
-const LONGEST_BATCH: usize = 16 * 1024;
 
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
@@ -166,8 +165,8 @@ impl Outlet for Links {
         let header = Header { kind, len: len as u32, ..link.header };
         // An atomic may be a signal, after which its origin makes no progress for a long time.
         let may_wait = is_plain_transfer(kind) || u32::from(self.tag) == MCA_BTL_BASE_TAG_RDMA_RESP;
-        if link.is_in_burst && may_wait && len <= LONGEST_BATCHED {
-            let room = LONGEST_BATCH.min(link.route.longest_message());
+        if link.is_in_burst && may_wait && len <= tuning::EMULATED_BATCHED_MAX {
+            let room = tuning::EMULATED_BATCH_MAX.min(link.route.longest_message());
             if link.batch.len() + size_of::<Header>() + len > room && !link.send_batch(self.tag) {
                 return Err(Refusal::Full);
             }

@@ -2,7 +2,8 @@
 
 use std::ffi::{c_int, c_void};
 
-use engine::{Action, Datatype, Op, Word, Work};
+use engine::Work;
+use kernels::{Action, Datatype, Op, Word};
 use opal::hooks::Element;
 use opal_sys::*;
 use shm::Sink;

@@ -14,7 +14,7 @@ use opal_sys::{
 use shm::{MAX_MESSAGE, Source};
 
 use super::state::{BTL, btl, runtime};
-use crate::descriptors::Wish;
+use crate::descriptors::WindowParams;
 
 pub unsafe extern "C" fn sendi(
     _: *mut Module,
@@ -78,14 +78,14 @@ pub extern "C" fn alloc(
     if len > MAX_MESSAGE {
         return ptr::null_mut();
     }
-    let wish = Wish {
+    let params = WindowParams {
         to: BtlEndpoint::from_raw(endpoint),
         head: 0,
         len,
         flags: Flags(flags),
         is_piece: false,
     };
-    btl().outgoing.allocate(&runtime().node, wish).map_or(ptr::null_mut(), Descriptor::into_raw)
+    btl().outgoing.allocate(&runtime().node, params).map_or(ptr::null_mut(), Descriptor::into_raw)
 }
 
 pub unsafe extern "C" fn prepare_src(
@@ -101,8 +101,8 @@ pub unsafe extern "C" fn prepare_src(
     let data =
         unsafe { Convertor::new(convertor, len.read().min(MAX_MESSAGE.saturating_sub(head))) };
     let (to, flags, whole) = (BtlEndpoint::from_raw(endpoint), Flags(flags), head + data.len());
-    let wish = Wish { to, head, len: whole, flags, is_piece: !flags.has_priority() };
-    btl().outgoing.allocate(&runtime().node, wish).map_or(ptr::null_mut(), |mut descriptor| {
+    let params = WindowParams { to, head, len: whole, flags, is_piece: !flags.has_priority() };
+    btl().outgoing.allocate(&runtime().node, params).map_or(ptr::null_mut(), |mut descriptor| {
         let packed = data.pack(descriptor.sink().slice(head..whole));
         descriptor.truncate(head + packed);
         // SAFETY: `len` is the caller's.

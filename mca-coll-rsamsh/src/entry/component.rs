@@ -10,7 +10,7 @@ use opal::communicator::{Communicator, Side};
 use opal::output::{diagnose, explain};
 use opal::{component, obstacle};
 use opal_sys::{mca_coll_base_module_t as Module, *};
-use runtime::{Gate, HAS_COLLECTIVES, Handle, PmlUse};
+use runtime::{HAS_COLLECTIVES, Handle, OptionalLock, PmlUse};
 
 use super::state::{CALLBACKS, COLL, Coll, State};
 use super::{reductions, transfers};
@@ -89,7 +89,7 @@ unsafe extern "C" fn query(
     else {
         return ptr::null_mut();
     };
-    let state = Box::into_raw(Box::new(Gate::new(coll.runtime.threading, State::New(0))));
+    let state = Box::into_raw(Box::new(OptionalLock::new(coll.runtime.threading, State::New(0))));
     // SAFETY: `priority` is Open MPI's, the state is what the function drops, and nobody else has the module yet.
     unsafe {
         priority.write(PRIORITY);

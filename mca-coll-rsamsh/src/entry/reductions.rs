@@ -2,7 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 
-use engine::{Action, Op};
+use kernels::{Action, Op};
 use opal::call_collective;
 use opal::collectives::Collectives;
 use opal::communicator::Communicator;

@@ -10,7 +10,8 @@ use opal_sys::{
     OPAL_SUCCESS, mca_coll_base_module_t as Module, ompi_communicator_t as Comm,
     rsamsh_coll_callbacks_t, rsamsh_coll_module_t, rsamsh_coll_settle_han,
 };
-use runtime::{COUNTS, Gate, Handle, Pass, Reason, Runtime};
+use policy::tuning;
+use runtime::{COUNTS, Guard, Handle, OptionalLock, Reason, Runtime};
 
 use crate::call::{Call, Kind};
 use crate::desks::Desks;
@@ -20,9 +21,6 @@ use crate::team::{Result, Team};
 use crate::transfer::Transfer;
 
 pub const IN_PLACE: *const c_void = std::ptr::without_provenance(1);
-
-/// So many brief calls go to the previous module, which spares a short-lived communicator the forming of a team.
-const BRIEF_CALLS: u32 = 8;
 
 /// The fields are dropped in this order.
 pub struct Coll {
@@ -76,7 +74,7 @@ pub unsafe fn dispatch(
     // SAFETY: the module is ours, and Open MPI keeps it enabled for this communicator during the call.
     let (gate, previous) = unsafe {
         (
-            &*(*module).state.cast::<Gate<State>>(),
+            &*(*module).state.cast::<OptionalLock<State>>(),
             Collectives::new(Communicator::from_raw(communicator), &raw const (*module).previous),
         )
     };
@@ -95,7 +93,7 @@ pub unsafe fn dispatch(
     }
     let outcome = 'call: {
         if !matches!(claim, Claim::Never)
-            && let Some(mut state) = gate.try_enter()
+            && let Some(mut state) = gate.try_lock()
         {
             if let State::New(_) = *state
                 && let Err(error) = advance(&mut state, previous, is_brief(call, claim))
@@ -105,7 +103,7 @@ pub unsafe fn dispatch(
             if let State::Formed(formed) = &mut *state
                 && formed.hosts.as_ref().is_none_or(|hosts| gains_by_two_levels(call, claim, hosts))
             {
-                COUNTS.raise(Counter::Collectives, runtime.threading.is_contended());
+                COUNTS.raise(Counter::Collectives, runtime.threading.is_multiple());
                 formed.team.begin(call);
                 break 'call own(formed).err().unwrap_or(OPAL_SUCCESS);
             }
@@ -141,29 +139,26 @@ fn send_queued(runtime: &Runtime, communicator: Communicator, kind: Kind) {
 fn is_brief(call: Call, claim: Claim) -> bool {
     matches!(claim, Claim::Bytes(..=shm::LINE))
         && call.action.is_none_or(|action| {
-            matches!(action.datatype, engine::Datatype::I32 | engine::Datatype::I64)
+            matches!(action.datatype, kernels::Datatype::I32 | kernels::Datatype::I64)
         })
 }
 
 /// Where two levels have been measured to gain. A barrier is faster in one.
 fn gains_by_two_levels(call: Call, claim: Claim, hosts: &Hosts) -> bool {
-    /// From this length on, a call with a root gains even in teams of two.
-    const LONG_ROOTED: usize = 64 << 10;
-    /// Beyond so many hosts, Open MPI's pipelines carry a long call with a root faster than the leaders' tree.
-    const FEW_HOSTS: usize = 4;
     match (claim, call.root) {
         (Claim::Bytes(_), None) => call.kind == Kind::Allreduce,
-        (Claim::Bytes(..LONG_ROOTED), Some(_)) => hosts.places.len() > 2 * hosts.leaders.len(),
-        (Claim::Bytes(_), Some(_)) => hosts.leaders.len() <= FEW_HOSTS,
+        (Claim::Bytes(len), Some(_)) => {
+            policy::rooted_takes_two_levels(len, hosts.places.len(), hosts.leaders.len())
+        }
         _ => false,
     }
 }
 
 #[cold]
-fn advance(state: &mut Pass<'_, State>, previous: Collectives, is_brief: bool) -> Result {
+fn advance(state: &mut Guard<'_, State>, previous: Collectives, is_brief: bool) -> Result {
     if let State::New(calls) = &mut **state
         && is_brief
-        && *calls < BRIEF_CALLS
+        && *calls < tuning::CALLS_BEFORE_TEAM
     {
         *calls += 1;
         return Ok(());
@@ -194,8 +189,8 @@ unsafe extern "C" fn are_all_willing(communicator: *mut Comm) -> bool {
 /// `state` must be the box of a module's gate, at that module's end.
 unsafe extern "C" fn drop_state(state: *mut c_void) {
     // SAFETY: the caller's promise.
-    let gate = unsafe { Box::from_raw(state.cast::<Gate<State>>()) };
-    let state = std::mem::replace(&mut *gate.enter(), State::Declined);
+    let gate = unsafe { Box::from_raw(state.cast::<OptionalLock<State>>()) };
+    let state = std::mem::replace(&mut *gate.lock(), State::Declined);
     if let (State::Formed(formed), Some(coll)) = (state, COLL.get()) {
         coll.retired.add(&formed.team);
     }

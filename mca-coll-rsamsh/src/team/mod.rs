@@ -12,11 +12,10 @@ use std::cell::{Cell, OnceCell, RefCell, RefMut};
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use engine::Chunks;
 use opal::process::ranks_on_node;
 use opal_sys::RSAMSH_ERR_TRUNCATE;
 use runtime::Runtime;
-use shm::{Distance, Link, PeerId, Region, UNCACHED_MIN, Waiters, Words};
+use shm::{Link, PeerId, Region, Waiters, Words};
 
 use crate::board::{self, Board, Header, Published, Roster, SLOTS, Stamp};
 use crate::call::{Call, History, Kind};
@@ -53,7 +52,6 @@ pub struct Member {
     pub finish_waiters: Waiters<Words>,
     /// It is known to read no earlier step.
     pub unfinished: Cell<Stamp>,
-    pub distance: Cell<Distance>,
 }
 
 pub struct Team {
@@ -170,7 +168,7 @@ impl Team {
             parts.left(part) == 0
                 || self.runtime.node.arena().holds(parts.address(part), parts.left(part))
         };
-        (0..parts.count()).any(|part| Chunks::is_worth_lending(parts.left(part)))
+        (0..parts.count()).any(|part| policy::is_zero_copy(parts.left(part)))
             && (0..parts.count()).all(is_mappable)
     }
 
@@ -183,14 +181,13 @@ impl Team {
             Readers::Neighbours => self.neighbours.last().copied(),
             Readers::All => Some((self.rank + ranks / 2) % ranks),
         };
-        let Member { board, unfinished, distance: verdict, .. } =
-            &self.members[reader.unwrap_or(self.rank)];
-        let mut distance = verdict.get();
-        let is_far = distance.is_far_by(|| {
-            board.unfinished().is_some_and(|now| now.is_after(unfinished.replace(now)))
-        });
-        verdict.set(distance);
-        is_far
+        let Member { board, unfinished, link, .. } = &self.members[reader.unwrap_or(self.rank)];
+        link.as_ref().is_some_and(|link| {
+            let load =
+                || board.unfinished().is_some_and(|now| now.is_after(unfinished.replace(now)));
+            link.distance.sample_if_due(load);
+            link.distance.is_far()
+        })
     }
 
     /// Publishes the next bytes of each part, up to `most`. What is lent must not change before the collective's end.
@@ -212,7 +209,7 @@ impl Team {
             is_lent,
             check: self.history.get().check,
         };
-        let is_uncached = header.piece >= UNCACHED_MIN && !is_lent && self.are_far(readers);
+        let is_uncached = !is_lent && policy::is_uncached(header.piece, || self.are_far(readers));
         if self.reader_of(stamp.slot()).is_some() {
             self.wait_for_readers(stamp.slot());
         }

@@ -1,15 +1,10 @@
 //! What a member of a team waits for.
 
+use policy::tuning;
 use runtime::{Awaited, Detail, Reason, Wait};
 use shm::{Cores, Waiters, Words};
 
 use super::{Result, Team};
-
-/// A look at a stamp is much cheaper than a poll of the lanes, so a reader sees it sooner by several looks between polls.
-const LOOKS_PER_POLL: u32 = 8;
-/// After each so many polls, a reader makes sure that its writer is in the same call. That takes two lines which the
-/// writer then has to fetch back, so no short wait may do it.
-const POLLS_PER_COMPARISON: u32 = 256;
 
 impl Team {
     /// The reason for waiting in the current call, for a member or for any.
@@ -61,10 +56,11 @@ impl Team {
                 polls = polls.wrapping_add(1);
                 // A writer that takes long may need this rank to serve it, and one on the same core needs that core.
                 let is_soon =
-                    polls < POLLS_PER_COMPARISON && !self.runtime.takes_turns_with_ranks();
-                let looks = if is_soon { LOOKS_PER_POLL } else { 1 };
+                    polls < tuning::POLLS_PER_CALL_CHECK && !self.runtime.takes_turns_with_ranks();
+                let looks = if is_soon { tuning::BOARD_LOOKS_PER_POLL } else { 1 };
                 shm::spin_until(looks, || member.board.has(stamp))
-                    || (polls.is_multiple_of(POLLS_PER_COMPARISON) && self.is_elsewhere(from))
+                    || (polls.is_multiple_of(tuning::POLLS_PER_CALL_CHECK)
+                        && self.is_elsewhere(from))
             },
         );
         if member.board.has(stamp) { Ok(()) } else { Err(self.report_mismatch(from)) }

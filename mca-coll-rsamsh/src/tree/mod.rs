@@ -7,11 +7,9 @@ mod model;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex};
 
+use policy::tuning;
 use shm::lock;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
-
-/// The most ranks that meet at once. A reader's fetches of their lines overlap.
-const RADIX: usize = 8;
 
 /// Where a rank runs. Two share a level if they have the same numbers from that one on.
 #[derive(Clone, Copy, Default, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
@@ -60,13 +58,13 @@ impl Tree {
         for level in 0..=Locality::default().0.len() {
             let key = |rank: &usize| &places[*rank].0[level..];
             // So few may as well all read each other, wherever they are.
-            if tree.roots.len() <= RADIX / 2 {
+            if tree.roots.len() <= tuning::TREE_RADIX / 2 {
                 break;
             }
             let mut left = std::mem::take(&mut tree.roots);
             left.sort_by_key(key);
             for group in left.chunk_by(|one, other| key(one) == key(other)) {
-                let most = if group.len() == left.len() { RADIX } else { 1 };
+                let most = if group.len() == left.len() { tuning::TREE_RADIX } else { 1 };
                 let leaders = tree.join(group.to_vec(), most);
                 tree.roots.extend(leaders);
             }
@@ -79,9 +77,11 @@ impl Tree {
     fn join(&mut self, mut ranks: Vec<usize>, most: usize) -> Vec<usize> {
         while ranks.len() > most {
             // As few levels as can be, and all alike in width.
-            let levels = (1..).find(|levels| RADIX.pow(*levels) >= ranks.len()).unwrap_or(1);
-            let width =
-                (2..).find(|width: &usize| width.pow(levels) >= ranks.len()).unwrap_or(RADIX);
+            let levels =
+                (1..).find(|levels| tuning::TREE_RADIX.pow(*levels) >= ranks.len()).unwrap_or(1);
+            let width = (2..)
+                .find(|width: &usize| width.pow(levels) >= ranks.len())
+                .unwrap_or(tuning::TREE_RADIX);
             for group in ranks.chunks(width) {
                 group[1..].iter().for_each(|child| self.parents[*child] = Some(group[0]));
                 self.children[group[0]].extend(&group[1..]);

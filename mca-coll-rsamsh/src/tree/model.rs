@@ -2,7 +2,7 @@
 
 use super::*;
 
-/// `ranks` on sockets of eight caches with eight cores each, filled in order or dealt out like cards.
+/// `ranks` on sockets of eight caches with eight cores each, filled in order or dealt out like infos.
 fn machine(ranks: usize, is_dealt: bool) -> Vec<Locality> {
     let caches = ranks.div_ceil(8);
     let text = |cache: usize| format!("SK{}:L3{cache}:L2{ranks}:NM{}", cache / 8, cache / 4);
@@ -42,8 +42,8 @@ fn a_broadcast_from_any_rank_reaches_all_along_the_edges() {
     for places in machines() {
         let (tree, ranks) = (Tree::new(&places), places.len());
         assert!(
-            tree.roots.len() <= RADIX
-                && (0..ranks).all(|rank| tree.neighbours(rank).count() <= 4 * RADIX)
+            tree.roots.len() <= tuning::TREE_RADIX
+                && (0..ranks).all(|rank| tree.neighbours(rank).count() <= 4 * tuning::TREE_RADIX)
         );
         for (source, mut rank) in [0, ranks / 3, ranks - 1]
             .into_iter()

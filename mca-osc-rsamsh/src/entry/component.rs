@@ -15,7 +15,7 @@ use runtime::{COUNTS, HAS_WINDOWS, Handle};
 
 use super::module;
 use super::state::{Module, OSC, Osc};
-use crate::creation::{self, Flavor, Wish};
+use crate::creation::{self, Flavor, WindowParams};
 use crate::shipping::Shipping;
 use crate::window::Window;
 
@@ -125,7 +125,7 @@ unsafe extern "C" fn select(
     // SAFETY: these are Open MPI's arguments, and it has started. Only a dynamic window has no place for its base.
     unsafe {
         finalizing.get_or_init(|| Finalizing::watch());
-        let wish = Wish {
+        let params = WindowParams {
             flavor,
             base: if flavor == Flavor::Create { base.read().expose_provenance() as u64 } else { 0 },
             size,
@@ -133,7 +133,7 @@ unsafe extern "C" fn select(
             alignment: rsamsh_minimum_alignment(info),
             allows_gap: rsamsh_allows_gaps(info),
         };
-        let window = match creation::agree(runtime, Communicator::from_raw(communicator), &wish) {
+        let window = match creation::agree(runtime, Communicator::from_raw(communicator), &params) {
             Ok(Some(agreement)) => Window::new(runtime, shipping, agreement),
             Ok(None) => {
                 return rsamsh_select_other(

@@ -3,7 +3,8 @@
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
-use engine::{Action, Datatype as Element, Kind, Op};
+use engine::Kind;
+use kernels::{Action, Datatype as Element, Op};
 use opal::counts::Count;
 use opal::datatype::{Elements, Packer, Unpacker, plain_size};
 use opal::reduction::{Basic, Operator};

@@ -6,14 +6,14 @@ use engine::Kind;
 use opal::datatype::{Elements, Runs};
 use opal::window::Win;
 use opal_sys::ompi_request_t;
+use policy::tuning;
 use runtime::{COUNTS, Detail};
-use shm::{UNCACHED_MIN, spin_until};
+use shm::spin_until;
 
-use super::waiting::LOOKS_AT_LOCK;
 use super::{Flavor, Reach, Window};
 use crate::epochs::Access;
 use crate::error::{Error, Result};
-use crate::mapped::{self, LOCKED_MAX, Mapped};
+use crate::mapped::{self, Mapped};
 use crate::memory::Memory;
 use crate::operation::{Operation, Piece, mapped_counter};
 
@@ -60,7 +60,7 @@ impl Window {
     ) -> Option<()> {
         let member = self.members.get(rank).filter(|_| self.epochs.is_open(rank))?;
         let reach @ Reach { memory, control, .. } = member.reach.get()?;
-        let offset = displacement.checked_mul(member.card.unit)? as usize;
+        let offset = displacement.checked_mul(member.info.unit)? as usize;
         (len > 0 && offset.checked_add(len)? <= memory.len()).then_some(())?;
         let Some(mut cells) = memory.mapped(offset, len) else {
             SHIPS.then_some(())?;
@@ -69,10 +69,12 @@ impl Window {
             return Some(());
         };
         let is_done = match piece.kind {
-            Kind::Vector(_) if len > LOCKED_MAX => false,
-            Kind::Put if len >= UNCACHED_MIN && !SHIPS => false,
+            Kind::Vector(_) if len > tuning::ACCUMULATE_LOCKED_MAX => false,
+            Kind::Put if policy::is_uncached(len, || !SHIPS) => false,
             // The target is about to read it, and gets it sooner from memory than from a distant cache.
-            Kind::Put if len >= UNCACHED_MIN && self.epochs.is_active(rank) && reach.is_far() => {
+            Kind::Put
+                if policy::is_uncached(len, || self.epochs.is_active(rank) && reach.is_far()) =>
+            {
                 cells.put_uncached(piece.input[0]);
                 true
             }
@@ -119,7 +121,7 @@ impl Window {
         lowest: isize,
         span: usize,
     ) -> Result<(&Memory, usize)> {
-        let offset = target.displacement.checked_mul(self.members[target.rank].card.unit);
+        let offset = target.displacement.checked_mul(self.members[target.rank].info.unit);
         let offset = offset
             .and_then(|offset| usize::try_from(offset.checked_add(lowest)?).ok())
             .ok_or(Error::Range)?;
@@ -147,12 +149,12 @@ impl Window {
                 len,
             );
         };
-        COUNTS.raise(mapped_counter(operation.kind), self.runtime.threading.is_contended());
+        COUNTS.raise(mapped_counter(operation.kind), self.runtime.threading.is_multiple());
         let control = &self.reach(rank)?.control;
         let reason = self.reason("an accumulate", Some(rank), Detail::None);
         let is_free = || !control.accumulate_lock(memory.lock).is_locked();
         let wait_for_lock = &|| {
-            if spin_until(LOOKS_AT_LOCK, is_free) {
+            if spin_until(tuning::ACCUMULATE_LOCK_SPINS, is_free) {
                 Ok(())
             } else {
                 self.wait(reason, None, is_free)

@@ -3,15 +3,15 @@
 #![allow(unsafe_code)]
 
 use config::Counter;
-use engine::{Action, Datatype, Kind, Op};
+use engine::Kind;
+use kernels::{Action, Datatype, Op};
 use opal::datatype::{Packer, Unpacker};
 use opal::reduction::{Array, Basic, Operator};
+use policy::tuning;
 use runtime::{COUNTS, Detail};
 use shm::{Sink, Source, lock, spin_until};
 
-use super::waiting::LOOKS_AT_LOCK;
 use super::{Flavor, Target, Window};
-
 use crate::error::{Error, Result};
 use crate::operation::Operation;
 
@@ -69,7 +69,7 @@ impl Window {
             control.fallback_lock(),
         );
         let take = || !fallback.is_locked() && fallback.try_lock();
-        if !fallback.try_lock() && !spin_until(LOOKS_AT_LOCK, take) {
+        if !fallback.try_lock() && !spin_until(tuning::ACCUMULATE_LOCK_SPINS, take) {
             let _turn = lock(&self.members[target.rank].fallback_turn);
             let reason = self.reason("an accumulate", Some(target.rank), Detail::None);
             self.wait(reason, Some(&control.lock_waiters), take)?;
@@ -88,7 +88,7 @@ impl Window {
         fallback.unlock();
         self.runtime.node.wake(&control.lock_waiters);
         if is_in_place {
-            COUNTS.raise(Counter::MappedAtomics, self.runtime.threading.is_contended());
+            COUNTS.raise(Counter::MappedAtomics, self.runtime.threading.is_multiple());
         }
         outcome
     }

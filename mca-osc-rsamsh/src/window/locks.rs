@@ -2,18 +2,16 @@
 
 use std::cell::LazyCell;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use opal::window::Win;
+use policy::tuning;
 use runtime::Detail;
 use shm::{Holder, LockMode, LockRequest};
 
 use super::Window;
 use crate::control::Control;
 use crate::error::{Error, Result};
-
-/// A reader lets a waiting writer go first for this long, in case the readers that hold the lock are about to leave.
-const READERS_PATIENCE: Duration = Duration::from_millis(10);
 
 impl Window {
     #[inline(always)]
@@ -36,7 +34,7 @@ impl Window {
         mut request: LockRequest,
     ) -> Result<Holder> {
         let (since, mut holder) = (LazyCell::new(Instant::now), None);
-        let has_waited = |periods| since.elapsed() > periods * READERS_PATIENCE;
+        let has_waited = |periods| since.elapsed() > periods * tuning::READER_DEFERS_FOR;
         self.wait(
             self.reason("MPI_Win_lock", Some(rank), Detail::None),
             Some(&control.lock_waiters),

@@ -17,7 +17,7 @@ use runtime::Runtime;
 use shm::{PeerId, Words, lock};
 
 use crate::control::Control;
-use crate::creation::{Agreement, Blocks, Card, Flavor};
+use crate::creation::{Agreed, Blocks, Flavor, RankInfo};
 use crate::epochs::Epochs;
 use crate::error::{Error, Result};
 use crate::regions::Attached;
@@ -28,7 +28,7 @@ use reach::Reach;
 struct Member {
     name: Name,
     peer: PeerId,
-    card: Card,
+    info: RankInfo,
     reach: OnceLock<Reach>,
     /// An operation has been shipped to it, at any time.
     is_shipped_to: AtomicBool,
@@ -60,22 +60,18 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn new(
-        runtime: &'static Runtime,
-        shipping: &'static Shipping,
-        agreement: Agreement,
-    ) -> Self {
-        let Agreement { flavor, context, members, cards, blocks } = agreement;
-        let member = |((name, peer), card)| Member {
+    pub fn new(runtime: &'static Runtime, shipping: &'static Shipping, agreement: Agreed) -> Self {
+        let Agreed { flavor, context, members, infos, blocks } = agreement;
+        let member = |((name, peer), info)| Member {
             name,
             peer,
-            card,
+            info,
             reach: OnceLock::new(),
             is_shipped_to: false.into(),
             is_held_as_guest: false.into(),
             fallback_turn: Mutex::new(()),
         };
-        let members: Box<[_]> = members.into_iter().zip(cards).map(member).collect();
+        let members: Box<[_]> = members.into_iter().zip(infos).map(member).collect();
         let (has_shipped, barriers, ranks_by_name, attached) = Default::default();
         let address = blocks.control.address(0) as u64;
         Self {
@@ -127,9 +123,9 @@ impl Window {
         // Programs find the other parts from their own, even if that is empty, unless they have allowed gaps.
         let needs_place = rank.is_some() && !self.blocks.allows_gaps;
         let rank = rank
-            .or_else(|| self.members.iter().position(|member| member.card.size > 0))
+            .or_else(|| self.members.iter().position(|member| member.info.size > 0))
             .unwrap_or(0);
-        let Card { base, size, unit, .. } = self.members.get(rank).ok_or(Error::Rank)?.card;
+        let RankInfo { base, size, unit, .. } = self.members.get(rank).ok_or(Error::Rank)?.info;
         let cells = match &self.blocks.shared {
             Some(all) if size > 0 || needs_place => Some(all.sink(base as usize, size)),
             Some(_) => None,

@@ -3,11 +3,12 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use config::{Cause, Diagnosis};
-use runtime::{Detail, Gate};
-use shm::{Distance, Link, Place, Region};
+use runtime::Detail;
+use shm::{Link, Place, Region};
 
 use super::Window;
 use crate::control::Control;
@@ -21,18 +22,21 @@ pub struct Reach {
     pub memory: Memory,
     /// The own rank has none.
     link: Option<Arc<Link>>,
-    /// With its count of exposures at the last sample.
-    distance: Gate<(Distance, u64)>,
+    /// The count of exposures that the last sample of the distance saw.
+    exposures_seen: AtomicU64,
 }
 
 impl Reach {
     /// Whether the member shares no cache with this rank. Only its fences and posts show that.
     pub fn is_far(&self) -> bool {
-        self.link.is_some()
-            && self.distance.try_enter().is_some_and(|mut state| {
-                let (distance, seen) = &mut *state;
-                distance.is_far_by(|| std::mem::replace(seen, self.control.exposures()) != *seen)
-            })
+        self.link.as_ref().is_some_and(|link| {
+            link.distance.sample_if_due(|| {
+                let (now, before) = (self.control.exposures(), self.exposures_seen.load(Relaxed));
+                self.exposures_seen.store(now, Relaxed);
+                now != before
+            });
+            link.distance.is_far()
+        })
     }
 }
 
@@ -48,27 +52,26 @@ impl Window {
         let link = (rank != self.rank)
             .then(|| self.runtime.wait_for_link(member.peer).ok_or(Error::ProcessFailed))
             .transpose()?;
-        let control = self.map(rank, link.as_deref(), member.card.control, Control::len(ranks))?;
+        let control = self.map(rank, link.as_deref(), member.info.control, Control::len(ranks))?;
         let peer = link.as_deref().map(|link| (member.peer, link));
         // In a shared window, programs reach past one member's part into the next.
-        let (owner, address, len) = match (&self.blocks.shared, member.card.base as usize) {
+        let (owner, address, len) = match (&self.blocks.shared, member.info.base as usize) {
             (Some(all), offset) => {
                 (None, all.address(offset).expose_provenance() as u64, all.len() - offset)
             }
-            (None, _) => (peer, member.card.base, member.card.size),
+            (None, _) => (peer, member.info.base, member.info.size),
         };
-        // SAFETY: the card names what its member has opened, and the link or the segment is kept beside it.
+        // SAFETY: the info names what its member has opened, and the link or the segment is kept beside it.
         let memory = unsafe { Memory::new(self.runtime, owner, address, len) };
         let waiters = |at| match &link {
             Some(link) => link
-                .waiters(member.card.control + at)
+                .waiters(member.info.control + at)
                 .expect("the members of a window share memory"),
-            None => self.runtime.node.waiters(member.card.control + at),
+            None => self.runtime.node.waiters(member.info.control + at),
         };
         let control = Control::new(control, ranks, waiters);
-        let distance = Distance::new(self.runtime.settings.far_latency);
         Ok(member.reach.get_or_init(|| Reach {
-            distance: Gate::new(self.runtime.threading, (distance, 0)),
+            exposures_seen: AtomicU64::new(0),
             control,
             memory,
             link,
@@ -129,7 +132,7 @@ impl Window {
         let member = &self.members[rank];
         member.is_shipped_to.store(true, Relaxed);
         self.has_shipped.store(true, Relaxed);
-        // SAFETY: the card says so.
-        unsafe { Remote::new(member.peer, member.card.control, memory, offset, len) }
+        // SAFETY: the info says so.
+        unsafe { Remote::new(member.peer, member.info.control, memory, offset, len) }
     }
 }

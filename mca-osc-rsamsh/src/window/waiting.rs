@@ -7,10 +7,6 @@ use super::Window;
 use crate::control::Count;
 use crate::error::{Error, Result};
 
-/// How often a rank looks at an accumulate's lock before it waits, which on a shared core means a yield. That lasts a
-/// few microseconds, in which a holder that is running does several short accumulates.
-pub(super) const LOOKS_AT_LOCK: u32 = 256;
-
 impl Window {
     /// The reason for waiting in `call` for the member `rank`, or for any.
     #[inline(always)]

@@ -74,7 +74,7 @@ unsafe fn start(runtime: Handle) -> Result<(), Diagnosis> {
     if !runtime.facts().is_first_choice() {
         return Err(Cause::NoPml.of("another BTL ranks as high as rsamsh"));
     }
-    let has_threads = runtime.threading.is_contended();
+    let has_threads = runtime.threading.is_multiple();
     runtime.publish(|facts| {
         facts.pml = if has_threads { PmlUse::THREADS } else { PmlUse::ONE_THREAD }
     })?;

@@ -1,14 +1,12 @@
 //! A message that waits for its receive.
 
+use policy::tuning;
 use shm::{Sink, Source};
 
 use crate::wire::{Offer, SHORT, Serial};
 
 /// What the queue itself takes for a message.
 const OVERHEAD: usize = 160;
-/// The allocator would hand blocks above this size back to the kernel, and fault them in again. So a few are kept.
-const RECYCLED_MIN: usize = 4096;
-const RECYCLED_MOST: usize = 16;
 
 /// A private copy of its data.
 pub enum Data {
@@ -59,7 +57,8 @@ impl Store {
     /// Room for `len` bytes.
     pub fn take(&mut self, len: usize) -> Vec<u8> {
         let suits = |spare: &Vec<u8>| (len..2 * len).contains(&spare.capacity());
-        let at = (len >= RECYCLED_MIN).then(|| self.0.iter().rposition(suits)).flatten();
+        let at =
+            (len >= tuning::RECYCLED_BUFFER_MIN).then(|| self.0.iter().rposition(suits)).flatten();
         at.map_or_else(|| Vec::with_capacity(len), |at| self.0.remove(at))
     }
 
@@ -78,9 +77,9 @@ impl Store {
     #[inline(always)]
     pub fn recycle(&mut self, data: Data) {
         if let Data::Long(mut bytes) = data
-            && bytes.capacity() >= RECYCLED_MIN
+            && bytes.capacity() >= tuning::RECYCLED_BUFFER_MIN
         {
-            if self.0.len() == RECYCLED_MOST {
+            if self.0.len() == tuning::RECYCLED_BUFFERS {
                 self.0.remove(0);
             }
             bytes.clear();

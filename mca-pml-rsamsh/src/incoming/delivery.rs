@@ -3,9 +3,8 @@
 use std::ops::ControlFlow;
 
 use config::{Counter, MAX_PAYLOAD};
-use engine::entry;
 use runtime::COUNTS;
-use shm::{Malformed, Message, PeerId, Place, Source, Verdict};
+use shm::{Malformed, Message, PeerId, Place, Source, Verdict, entry};
 
 use super::arrival::{Arrival, Data};
 use super::{Incoming, Receive};

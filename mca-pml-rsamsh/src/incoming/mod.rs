@@ -20,7 +20,7 @@ use crate::budget::{Budget, SPENT};
 use crate::matching::{Envelope, Posted, Unexpected};
 use crate::outgoing::Outgoing;
 use crate::routes::Table;
-use crate::wire::{LANE, Offer, Serial};
+use crate::wire::{Offer, Serial};
 pub use arrival::Arrival;
 use arrival::Store;
 use delivery::Partial;
@@ -64,7 +64,7 @@ fn claim(outgoing: &mut Outgoing, from: PeerId, offer: &mut Offer) -> bool {
 fn tell(outgoing: &mut Outgoing) -> impl FnMut(PeerId, u64, u64) {
     |peer, before, level| {
         if let Ok(link) = outgoing.encoder.sender.link(peer) {
-            link.set_backpressure(LANE, level);
+            link.set_backpressure(shm::Lane::MESSAGES, level);
             if before == SPENT {
                 link.wake();
             }
@@ -131,10 +131,9 @@ impl Incoming {
         self.posted.push(pattern, receive);
     }
 
-    /// Whether the newest receive has room for about this many bytes, as it is in a halo exchange.
-    #[inline(always)]
-    pub fn awaits_about(&self, len: usize) -> bool {
-        self.posted.newest().is_some_and(|receive| receive.room.room() >= len / 2)
+    /// How many bytes the newest posted receive can take, if there is one.
+    pub fn newest_capacity(&self) -> Option<usize> {
+        self.posted.newest().map(|receive| receive.room.room())
     }
 
     /// Takes the oldest receive for a message out of the queue, passing over those that ob1 has matched.

@@ -3,14 +3,13 @@
 //! An index costs nothing until it is asked. It then takes in the entries that it lacks, or all if it must grow. It
 //! is a hash table that is chained through the entries, which is a tenth to a fifth faster than a `HashMap` beside them.
 
+use policy::tuning;
 use slab::Slab;
 
 use super::Envelope;
 
 /// No entry.
 const END: u32 = u32::MAX;
-/// An index grows to have at least this many.
-const BUCKETS_PER_ENTRY: usize = 4;
 
 #[derive(Clone, Copy)]
 struct Links {
@@ -180,7 +179,7 @@ impl<T, const INDEXES: usize> List<T, INDEXES> {
 
     fn update(&mut self, kind: usize) {
         let index = &mut self.indexes[kind];
-        let buckets = (BUCKETS_PER_ENTRY * self.nodes.len()).next_power_of_two();
+        let buckets = (tuning::BUCKETS_PER_ENTRY * self.nodes.len()).next_power_of_two();
         if index.buckets.len() < buckets {
             (index.buckets, index.bound) = (vec![END; buckets], 0);
         }

@@ -6,11 +6,10 @@ mod list;
 mod tests;
 
 pub use envelope::Envelope;
+use policy::tuning;
+
 use envelope::{BY_CONTEXT, WILDCARDS};
 use list::List;
-
-/// How many of the oldest entries are looked at before an index is asked. Most programs need no more.
-const SCANNED: usize = 4;
 
 /// Receives that wait for a message, each under its pattern.
 pub type Posted<T> = List<T, 1>;
@@ -28,7 +27,7 @@ fn scan<T, const N: usize>(
     for (count, (key, envelope)) in list.iter().enumerate() {
         if fits(envelope) {
             return Ok(key);
-        } else if count == SCANNED || list.is_indexed(kind) {
+        } else if count == tuning::ENTRIES_SCANNED || list.is_indexed(kind) {
             return Err(true);
         }
     }

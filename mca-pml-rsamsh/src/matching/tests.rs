@@ -104,7 +104,7 @@ fn a_search_looks_at_few_entries_however_long_the_queue() {
     let (mut unexpected, looks) = (Unexpected::default(), std::cell::Cell::new(0));
     (0..10_000).for_each(|tag| _ = unexpected.push(packed((0, Some(1), Some(tag))), tag));
     assert_eq!(scan(&unexpected, 0, |_| looks.replace(looks.get() + 1) == usize::MAX), Err(true));
-    assert_eq!(looks.get(), SCANNED + 1);
+    assert_eq!(looks.get(), tuning::ENTRIES_SCANNED + 1);
     for tag in (0..10_000).rev() {
         let key = unexpected.find_message(packed((0, None, Some(tag)))).unwrap();
         assert_eq!(unexpected.remove(key), tag);

@@ -4,7 +4,6 @@
 use opal::communicator::Communicator;
 use opal::pml::attached::Space;
 
-use super::encoder::SMALL;
 use super::{Message, Outgoing, Owner};
 
 /// The copy that one message goes from. Only this file can make or end one, so the two stay together.
@@ -18,7 +17,7 @@ impl Buffered {
     pub fn new(communicator: Communicator, mut message: Message) -> Option<Self> {
         // Open MPI's own PML never refuses a short one, and leaves the attached buffer to the long.
         let mut space = match message.len {
-            len @ ..=SMALL => Space::on_heap(len),
+            len @ ..=policy::tuning::ALWAYS_EAGER_MAX => Space::on_heap(len),
             len => Space::attached(communicator, len)?,
         };
         message.data = space.fill(&mut message.data);

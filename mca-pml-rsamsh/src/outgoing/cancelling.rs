@@ -54,11 +54,10 @@ impl Outgoing {
             (Stage::Queued, to) if !message.is_begun => {
                 let owner = std::mem::replace(&mut self.sends[key].owner, Owner::Nobody);
                 self.end_cancelled(owner);
-                let queued = &mut self.backlogs[to.index()].queued;
-                while let Some(&last) = queued.back()
+                while let Some(&last) = self.queued.back(to)
                     && let Owner::Nobody = self.sends[last].owner
                 {
-                    queued.pop_back();
+                    self.queued.pop_back(to);
                     self.sends.remove(last);
                 }
             }

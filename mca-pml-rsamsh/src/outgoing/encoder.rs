@@ -1,19 +1,15 @@
 //! Writing a send into its peer's ring, by the protocol that suits it.
 
 use config::{Counter, Settings};
-use engine::{Chunks, Flow};
 use opal::datatype::Packer;
+use policy::{Chunks, Flow, SendFacts, Sends};
 use runtime::COUNTS;
-use shm::{PeerId, Refusal, Sender, Source};
+use shm::{PeerId, Refusal, Reservation, Sender, Source};
 use zerocopy::IntoBytes;
 
 use crate::budget::{FREE, SPENT};
 use crate::matching::Envelope;
 use crate::wire::{Control, DATA, EAGER, FIRST, First, LOAN, NEXT, OFFER, Offer, SHORT, Serial};
-
-/// Up to this, a copy at the receiver costs less than fetching the data after the match. Open MPI's own transport for
-/// shared memory sends up to this eagerly too, and programs have come to count on that.
-pub const SMALL: usize = 4096;
 
 /// A message to send.
 pub struct Message {
@@ -44,12 +40,12 @@ impl Message {
 pub struct Encoder {
     pub sender: Sender,
     chunks: Chunks,
-    eager_limit: usize,
+    sends: Sends,
 }
 
 impl Encoder {
     pub fn new(sender: Sender, settings: &Settings) -> Self {
-        Self { sender, chunks: Chunks::new(settings), eager_limit: settings.eager_limit }
+        Self { sender, chunks: Chunks::new(settings), sends: Sends::new(settings) }
     }
 
     /// The fast path, for a message that is one cache line.
@@ -62,13 +58,10 @@ impl Encoder {
     /// Whether it may go before its receive is known.
     #[inline(always)]
     pub fn is_eager(&self, message: &Message) -> bool {
-        let is_allowed = || {
-            message.is_blocking
-                || message.len <= SMALL
-                || self.sender.backpressure(message.to) == FREE
-        };
+        let &Message { len, is_synchronous, is_blocking, .. } = message;
+        let has_backpressure = || self.sender.backpressure(message.to) != FREE;
         message.is_begun
-            || (!message.is_synchronous && message.len <= self.eager_limit && is_allowed())
+            || self.sends.is_eager(SendFacts { len, is_synchronous, is_blocking }, has_backpressure)
     }
 
     /// Whether an eager message must wait, because its receiver has no memory for more.
@@ -114,7 +107,7 @@ impl Encoder {
         let offer = message.offer(key, serial);
         let Message { to, len, ref mut data, .. } = *message;
         let most =
-            if self.sender.backpressure(to) < SPENT { SMALL.min(self.eager_limit) } else { SHORT };
+            if self.sender.backpressure(to) < SPENT { self.sends.longest_in_rts() } else { SHORT };
         match self.send(to, OFFER, offer.as_bytes(), data, if len <= most { len } else { 0 }) {
             Err(Refusal::Starved) => self.send(to, OFFER, offer.as_bytes(), data, 0),
             outcome => outcome,
@@ -151,7 +144,7 @@ impl Encoder {
     }
 
     /// Sends up to `most` bytes, and fewer if others hold too many bulk buffers.
-    #[inline(always)]
+    #[inline(never)]
     fn send_some(
         &mut self,
         to: PeerId,
@@ -160,18 +153,8 @@ impl Encoder {
         data: &mut Packer,
         most: usize,
     ) -> Result<usize, Refusal> {
-        let len = most.min(data.len());
-        match self.send(to, tag, head, data, len) {
-            Err(Refusal::Starved) => {
-                let pieces = self.sender.starved_pieces().map(|piece| len.min(piece - head.len()));
-                let mut outcomes =
-                    pieces.map(|len| self.send(to, tag, head, data, len).map(|()| len));
-                outcomes
-                    .find(|outcome| *outcome != Err(Refusal::Starved))
-                    .unwrap_or(Err(Refusal::Starved))
-            }
-            outcome => outcome.map(|()| len),
-        }
+        let room = self.sender.reserve_up_to(to, head.len(), head.len() + most.min(data.len()))?;
+        Ok(write(room, tag, head, data))
     }
 
     #[inline(never)]
@@ -183,13 +166,20 @@ impl Encoder {
         data: &mut Packer,
         len: usize,
     ) -> Result<(), Refusal> {
-        let mut room = self.sender.reserve(to, head.len(), head.len() + len)?;
-        if let Some(bytes) = data.take_in_place(len) {
-            room.fill(head.into(), bytes);
-        } else {
-            room.fill_with(head.into(), |sink| data.pack(sink));
-        }
-        room.commit(tag);
+        write(self.sender.reserve(to, head.len(), head.len() + len)?, tag, head, data);
         Ok(())
     }
+}
+
+/// Fills `room` with `head` and as much of `data` as fits, and sends it. Returns how many bytes of data went.
+#[inline(always)]
+fn write(mut room: Reservation<'_>, tag: u8, head: &[u8], data: &mut Packer) -> usize {
+    let len = room.size() - head.len();
+    if let Some(bytes) = data.take_in_place(len) {
+        room.fill(head.into(), bytes);
+    } else {
+        room.fill_with(head.into(), |sink| data.pack(sink));
+    }
+    room.commit(tag);
+    len
 }

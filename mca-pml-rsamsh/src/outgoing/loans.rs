@@ -1,27 +1,24 @@
 //! Eager messages that lie in the arena. Their sender waits a moment for the receiver to copy them from there, and
 //! else recalls the loan and sends them as usual. Until it is copied, no receive or probe can see a loan.
 
-use engine::{Chunks, entry};
 use opal::pml::request::Pending;
-use shm::{Arena, PeerId};
+use policy::tuning;
+use shm::{Arena, PeerId, entry};
 
 use super::{Message, Outgoing, Owner, Send, Stage};
 use crate::wire::Serial;
 
-/// After a recall, so many messages to that peer go without a loan.
-const UNLENT: u32 = 32;
-
 impl Outgoing {
     #[inline(always)]
     pub fn would_lend(&mut self, arena: &Arena, message: &Message) -> bool {
-        Chunks::is_worth_lending(message.len)
+        policy::is_zero_copy(message.len)
             && message.is_blocking
             && message.to != PeerId::OWN
             && arena.holds(message.address(), message.len)
             && self.may_go_now(message)
             && self.serials.has_word()
             && {
-                let unlent = &mut entry(&mut self.backlogs, message.to).unlent;
+                let unlent = entry(&mut self.unlent, message.to);
                 std::mem::replace(unlent, unlent.saturating_sub(1)) == 0
             }
     }
@@ -44,9 +41,9 @@ impl Outgoing {
         if serial.decide(&self.serials.offers) == Some(true) {
             self.serials.give_back(serial);
             self.sends[key].stage = Stage::Queued;
-            let backlog = self.backlog(self.sends[key].message.to);
-            backlog.queued.push_back(key);
-            backlog.unlent = UNLENT;
+            let to = self.sends[key].message.to;
+            self.queued.push_back(to, key);
+            *entry(&mut self.unlent, to) = tuning::SENDS_WITHOUT_ZERO_COPY;
         }
     }
 }

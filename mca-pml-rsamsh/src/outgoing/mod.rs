@@ -5,14 +5,12 @@ mod cancelling;
 mod encoder;
 mod loans;
 
-use std::collections::VecDeque;
-
 use config::{Counter, Settings};
-use engine::entry;
 use opal::datatype::Unpacker;
 use opal::pml::request::Pending;
+use policy::tuning;
 use runtime::{COUNTS, note_unfinished};
-use shm::{Offers, PeerId, Refusal, Sender};
+use shm::{Backlogs, Offers, PeerId, Refusal, Sender};
 use slab::Slab;
 
 use crate::requests::Requests;
@@ -22,11 +20,6 @@ use buffered::DataCopy;
 use cancelling::Serials;
 use encoder::Encoder;
 pub use encoder::Message;
-
-/// How many pieces of cleared transfers go to a peer between two polls, so that an exchange packs and unpacks in turn.
-const PIECES_PER_FLUSH: usize = 2;
-/// After so many sends have joined a backlog, it is tried again, since a long burst has no poll in it.
-const SENDS_PER_RETRY: usize = 16;
 
 /// What holds a send's data.
 pub enum Owner {
@@ -50,39 +43,34 @@ struct Send {
     owner: Owner,
 }
 
-/// What waits for room in the ring to one peer.
-#[derive(Default)]
-struct Backlog {
-    controls: VecDeque<Control>,
-    /// The keys of the sends in the stages of those names.
-    queued: VecDeque<usize>,
-    cleared: VecDeque<usize>,
-    is_listed: bool,
-    /// How many messages are to go without a loan, since the peer has let one pass.
-    unlent: u32,
-}
-
 pub struct Outgoing {
     pub encoder: Encoder,
     pub requests: Requests,
     sends: Slab<Send>,
-    backlogs: Vec<Backlog>,
-    /// The peers whose backlog may not be empty.
-    waiting: Vec<PeerId>,
+    /// Control messages that found no room. They may overtake sends, since a peer may be waiting for them.
+    controls: Backlogs<Control>,
+    /// The keys of the sends in [`Stage::Queued`].
+    queued: Backlogs<usize>,
+    /// The keys of the sends in [`Stage::Cleared`].
+    cleared: Backlogs<usize>,
+    /// By peer, how many more sends are copied because that peer has left a zero-copy message unread.
+    unlent: Vec<u32>,
     serials: Serials,
 }
 
 impl Outgoing {
     pub fn new(mut sender: Sender, settings: &Settings, requests: Requests) -> Self {
         let offers = sender.link(PeerId::OWN).ok().and_then(|link| link.offers().cloned());
-        let (sends, backlogs, waiting) = Default::default();
+        let (sends, controls, queued, cleared, unlent) = Default::default();
         let serials = Serials::new(offers.expect("a node reaches itself"));
         Self {
             encoder: Encoder::new(sender, settings),
             requests,
             sends,
-            backlogs,
-            waiting,
+            controls,
+            queued,
+            cleared,
+            unlent,
             serials,
         }
     }
@@ -94,23 +82,19 @@ impl Outgoing {
 
     /// Whether a message or a notice for a member has yet to get into its ring.
     pub fn has_queued_for(&self, is_member: &dyn Fn(PeerId) -> bool) -> bool {
-        self.waiting.iter().any(|to| {
-            let Backlog { controls, queued, .. } = &self.backlogs[to.index()];
-            !(controls.is_empty() && queued.is_empty()) && is_member(*to)
-        })
+        self.controls.waiting().iter().chain(self.queued.waiting()).any(|to| is_member(*to))
     }
 
     /// Whether [`Self::flush`] has anything to do.
     #[inline(always)]
     pub fn has_backlog(&self) -> bool {
-        !self.waiting.is_empty()
+        !(self.controls.is_empty() & self.queued.is_empty() & self.cleared.is_empty())
     }
 
     /// Whether a new message to `to` would overtake another.
     #[inline(always)]
     pub fn has_queued(&self, to: PeerId) -> bool {
-        self.has_backlog()
-            && self.backlogs.get(to.index()).is_some_and(|backlog| !backlog.queued.is_empty())
+        self.queued.has_waiting(to)
     }
 
     /// Whether it is eager, and has nothing to wait for but room.
@@ -142,9 +126,8 @@ impl Outgoing {
         note_unfinished();
         if is_eager || self.has_queued(to) || self.advance(key).is_err() {
             COUNTS.add(Counter::QueuedSends, 1);
-            let queued = &mut self.backlog(to).queued;
-            queued.push_back(key);
-            if queued.len().is_multiple_of(SENDS_PER_RETRY) {
+            self.queued.push_back(to, key);
+            if self.queued.len(to).is_multiple_of(tuning::SENDS_PER_RETRY) {
                 self.flush_queued(to);
             }
         }
@@ -152,17 +135,9 @@ impl Outgoing {
 
     pub fn send_control(&mut self, to: PeerId, control: Control) {
         if self.encoder.send_control(to, control).is_err() {
-            self.backlog(to).controls.push_back(control);
+            self.controls.push_back(to, control);
             note_unfinished();
         }
-    }
-
-    fn backlog(&mut self, to: PeerId) -> &mut Backlog {
-        let backlog = entry(&mut self.backlogs, to);
-        if !std::mem::replace(&mut backlog.is_listed, true) {
-            self.waiting.push(to);
-        }
-        backlog
     }
 
     /// Gets a queued send out of that stage.
@@ -211,24 +186,30 @@ impl Outgoing {
     /// message as sent if its peer has finalized without it.
     #[inline(never)]
     pub fn flush(&mut self) -> usize {
-        let (mut waiting, mut steps) = (std::mem::take(&mut self.waiting), 0);
-        waiting.retain(|to| {
-            steps += self.flush_controls(*to) + self.flush_queued(*to) + self.flush_cleared(*to);
-            let Backlog { controls, queued, cleared, is_listed, .. } =
-                &mut self.backlogs[to.index()];
-            *is_listed = !(controls.is_empty() && queued.is_empty() && cleared.is_empty());
-            *is_listed
-        });
-        self.waiting = waiting;
+        self.flush_each(|outgoing| &outgoing.controls, Self::flush_controls)
+            + self.flush_each(|outgoing| &outgoing.queued, Self::flush_queued)
+            + self.flush_each(|outgoing| &outgoing.cleared, Self::flush_cleared)
+    }
+
+    /// Calls `flush` for each peer that has anything in one of the backlogs, and adds up the steps that it took.
+    fn flush_each<T>(
+        &mut self,
+        backlogs: impl Fn(&Self) -> &Backlogs<T>,
+        flush: impl Fn(&mut Self, PeerId) -> usize,
+    ) -> usize {
+        let (mut round, mut steps) = (backlogs(self).round(), 0);
+        while let Some(to) = round.next(backlogs(self)) {
+            steps += flush(self, to);
+        }
         steps
     }
 
     fn flush_controls(&mut self, to: PeerId) -> usize {
-        let (controls, mut steps) = (&mut self.backlogs[to.index()].controls, 0);
-        while let Some(&control) = controls.front()
+        let mut steps = 0;
+        while let Some(&mut control) = self.controls.front(to)
             && let Ok(()) | Err(Refusal::Gone) = self.encoder.send_control(to, control)
         {
-            controls.pop_front();
+            self.controls.pop_front(to);
             steps += 1;
         }
         steps
@@ -236,13 +217,13 @@ impl Outgoing {
 
     fn flush_queued(&mut self, to: PeerId) -> usize {
         let mut steps = 0;
-        while let Some(&key) = self.backlogs[to.index()].queued.front() {
+        while let Some(&mut key) = self.queued.front(to) {
             match self.advance(key) {
                 Ok(()) => {}
                 Err(Refusal::Gone) => self.finish(key),
                 Err(_) => break,
             }
-            self.backlogs[to.index()].queued.pop_front();
+            self.queued.pop_front(to);
             steps += 1;
         }
         steps
@@ -250,8 +231,8 @@ impl Outgoing {
 
     fn flush_cleared(&mut self, to: PeerId) -> usize {
         let mut steps = 0;
-        while steps < PIECES_PER_FLUSH
-            && let Some(&key) = self.backlogs[to.index()].cleared.front()
+        while steps < tuning::PIECES_PER_POLL
+            && let Some(&mut key) = self.cleared.front(to)
             && let Send { message, stage: Stage::Cleared(clear), .. } = &mut self.sends[key]
         {
             match self.encoder.send_data(message, clear.receivers_key, clear.len) {
@@ -260,7 +241,7 @@ impl Outgoing {
                 Err(_) => break,
             }
             if clear.len == 0 {
-                self.backlogs[to.index()].cleared.pop_front();
+                self.cleared.pop_front(to);
                 self.finish(key);
             }
             steps += 1;
@@ -293,7 +274,7 @@ impl Outgoing {
         if let Stage::Offered(offer) = std::mem::replace(&mut send.stage, Stage::Cleared(clear)) {
             self.serials.give_back(offer.serial);
         }
-        self.backlog(from).cleared.push_back(clear.senders_key);
+        self.cleared.push_back(from, clear.senders_key);
         Some(())
     }
 

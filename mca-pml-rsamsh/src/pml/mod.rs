@@ -15,7 +15,7 @@ use opal::pml::request::{Request, Spare};
 use opal::pml::tables::Tables;
 use opal::process::{Name, Proc};
 use opal_sys::ompi_request_t;
-use runtime::{Client, Gate, Pass, PmlUse, Reason, Runtime};
+use runtime::{Client, Guard, OptionalLock, PmlUse, Reason, Runtime};
 use shm::{Ends, PeerId, PollSet, Receiver, Usage, lock};
 
 use crate::incoming::{Fetch, Incoming};
@@ -23,7 +23,6 @@ use crate::matching::Envelope;
 use crate::outgoing::Outgoing;
 use crate::requests::Requests;
 use crate::routes::{Neighbour, Routes};
-use crate::wire::LANE;
 pub use receive::Found;
 
 /// What the entry points do for the safe code.
@@ -55,7 +54,7 @@ impl State {
 }
 
 pub struct Pml {
-    state: Gate<State>,
+    state: OptionalLock<State>,
     neighbours: Mutex<HashMap<Name, Neighbour>>,
     /// It changes under the gate.
     records_read: AtomicUsize,
@@ -69,12 +68,13 @@ impl Pml {
         tables: Tables,
         services: Services,
     ) -> Self {
-        let Ends { sender, receiver } = node.open_lane(Usage::two_way(LANE, settings.bulk_quota));
+        let Ends { sender, receiver } =
+            node.open_lane(Usage::two_way(shm::Lane::MESSAGES, settings.bulk_quota));
         let outgoing = Outgoing::new(sender, settings, Requests::new(services.make_request));
         let state =
             State { receiver, incoming: Incoming::new(settings), outgoing, is_held_off: false };
         Self {
-            state: Gate::new(*threading, state),
+            state: OptionalLock::new(*threading, state),
             neighbours: Mutex::default(),
             records_read: 0.into(),
             services,
@@ -98,7 +98,7 @@ impl Pml {
     /// Gets all that waits for room into the rings, if we carry any of `procs`.
     pub fn remove_processes(&self, runtime: &Runtime, mut procs: impl Iterator<Item = Proc>) {
         if procs.any(|proc| lock(&self.neighbours).contains_key(&proc.name())) {
-            runtime.drain(|| self.state.enter().outgoing.has_backlog());
+            runtime.drain(|| self.state.lock().outgoing.has_backlog());
         }
     }
 
@@ -114,13 +114,13 @@ impl Pml {
                 has_strangers,
                 runtime.facts().pml == PmlUse::THREADS,
             );
-            self.state.enter().incoming.routes.set(communicator.context(), routes);
+            self.state.lock().incoming.routes.set(communicator.context(), routes);
         }
     }
 
     /// Drops the messages that have come for it and were never received, since its context will be used again.
     pub fn remove_communicator(&self, runtime: &Runtime, communicator: Communicator) {
-        let mut state = self.state.enter();
+        let mut state = self.state.lock();
         (0..runtime.polls_to_drain()).any(|_| state.is_held_off || state.read_messages() == 0);
         let State { incoming, outgoing, .. } = &mut *state;
         incoming.forget_context(outgoing, communicator.context());
@@ -149,7 +149,7 @@ impl Pml {
     /// Runs `free`, which no completion may overlap, and recycles what it returns.
     #[inline(always)]
     pub fn recycle(&self, free: impl FnOnce() -> Option<(Spare, References)>) {
-        let mut state = self.state.enter();
+        let mut state = self.state.lock();
         if let Some((spare, references)) = free() {
             state.outgoing.requests.spare.push(spare);
             drop(state);
@@ -159,7 +159,7 @@ impl Pml {
 
     /// Cancels a send or a receive, if it is not too late.
     pub fn cancel(&self, request: Request<'_>) {
-        let State { incoming, outgoing, .. } = &mut *self.state.enter();
+        let State { incoming, outgoing, .. } = &mut *self.state.lock();
         match incoming.unpost(request) {
             // Where ob1 has matched the twin, that completes the request.
             Some(receive) => {
@@ -173,30 +173,30 @@ impl Pml {
 
     /// Leaves the gate, and starts the gets that are due.
     #[inline(always)]
-    fn leave(&self, state: Pass<'_, State>) {
+    fn leave(&self, state: Guard<'_, State>) {
         if !state.incoming.fetches.is_empty() {
             self.start_fetches(state);
         }
     }
 
     #[inline(never)]
-    fn start_fetches(&self, mut state: Pass<'_, State>) {
+    fn start_fetches(&self, mut state: Guard<'_, State>) {
         while let Some(fetch) = state.incoming.fetches.pop_front() {
-            state = state.open_during(|| (self.services.fetch)(fetch));
+            state = state.unlocked(|| (self.services.fetch)(fetch));
         }
     }
 
     pub fn note_fetched(&self, key: usize) {
-        let State { incoming, outgoing, .. } = &mut *self.state.enter();
+        let State { incoming, outgoing, .. } = &mut *self.state.lock();
         incoming.note_fetched(outgoing, key);
     }
 
     /// Callbacks start more, so only those that are due now are run.
     #[cold]
     fn resolve_ended(&self) -> usize {
-        let due = self.state.enter().outgoing.requests.ended.len();
+        let due = self.state.lock().outgoing.requests.ended.len();
         for _ in 0..due {
-            let mut state = self.state.enter();
+            let mut state = self.state.lock();
             let Some(ended) = state.outgoing.requests.ended.pop_front() else { break };
             let outcome = ended.resolve();
             drop(state);
@@ -211,7 +211,7 @@ impl Pml {
 
 impl Client for Pml {
     fn progress(&self, _: &Runtime) -> usize {
-        let Some(mut state) = self.state.try_enter().filter(|state| !state.is_held_off) else {
+        let Some(mut state) = self.state.try_lock().filter(|state| !state.is_held_off) else {
             return 0;
         };
         let mut events = state.read_messages();
@@ -234,13 +234,13 @@ impl Client for Pml {
     }
 
     fn prepare_to_sleep(&self) -> bool {
-        self.state.try_enter().is_some_and(|mut state| {
+        self.state.try_lock().is_some_and(|mut state| {
             state.receiver.prepare_to_sleep() & state.outgoing.encoder.sender.prepare_to_sleep()
         })
     }
 
     fn add_to(&self, set: &mut PollSet) -> bool {
-        self.state.try_enter().is_some_and(|state| {
+        self.state.try_lock().is_some_and(|state| {
             let State { receiver, incoming, outgoing, is_held_off } = &*state;
             !is_held_off
                 && !incoming.is_full()
@@ -254,7 +254,7 @@ impl Client for Pml {
     /// If another thread is inside, there is.
     fn has_unfinished(&self) -> bool {
         self.state
-            .try_enter()
+            .try_lock()
             .is_none_or(|state| state.incoming.has_unfinished() || state.outgoing.has_unfinished())
     }
 
@@ -265,10 +265,10 @@ impl Client for Pml {
     }
 
     fn has_queued(&self, is_member: &dyn Fn(PeerId) -> bool) -> bool {
-        self.state.enter().outgoing.has_queued_for(is_member)
+        self.state.lock().outgoing.has_queued_for(is_member)
     }
 
     fn forget(&self, peer: PeerId) {
-        self.state.enter().outgoing.encoder.sender.forget(peer);
+        self.state.lock().outgoing.encoder.sender.forget(peer);
     }
 }

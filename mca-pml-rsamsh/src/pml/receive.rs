@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use opal::pml::call::{ANY_SOURCE, Call, Kind};
 use opal::pml::request::{Handle, Pending, Status, block};
 use opal::pml::twin::Twin;
-use runtime::{Pass, Runtime};
+use runtime::{Guard, Runtime};
 
 use super::{Pml, State};
 use crate::incoming::{Arrival, Receive};
@@ -46,7 +46,7 @@ fn receive(call: &Call, request: Pending) -> Receive {
 
 impl Pml {
     #[inline(always)]
-    fn post(&self, mut state: Pass<'_, State>, call: &Call, pattern: Pattern, request: Pending) {
+    fn post(&self, mut state: Guard<'_, State>, call: &Call, pattern: Pattern, request: Pending) {
         let State { incoming, outgoing, .. } = &mut *state;
         if let Some(found) = incoming.take_message(outgoing, pattern.envelope) {
             incoming.hand_over(outgoing, found, receive(call, request));
@@ -61,7 +61,7 @@ impl Pml {
     #[inline(never)]
     fn post_with_twin(
         &self,
-        mut state: Pass<'_, State>,
+        mut state: Guard<'_, State>,
         call: &Call,
         pattern: Envelope,
         mut request: Pending,
@@ -69,7 +69,7 @@ impl Pml {
         let was_held_off = std::mem::replace(&mut state.is_held_off, true);
         drop(state);
         let twin = Twin::post(&self.tables, call, request.request(), self.services.twin_callback);
-        let state = &mut *self.state.enter();
+        let state = &mut *self.state.lock();
         state.is_held_off = was_held_off;
         match twin {
             Ok(twin) => {
@@ -84,7 +84,7 @@ impl Pml {
 
     /// Completes a receive whose twin has got a message.
     pub fn note_twin_finished(&self, request: Pending) {
-        let state = &mut *self.state.enter();
+        let state = &mut *self.state.lock();
         state.incoming.unpost(request.request());
         state.outgoing.requests.complete(request);
     }
@@ -92,7 +92,7 @@ impl Pml {
     /// A blocking receive.
     #[inline(always)]
     pub fn receive(&self, runtime: &Runtime, call: &Call) -> Option<Status> {
-        let state = self.state.enter();
+        let state = self.state.lock();
         let pattern = state.pattern_of(call)?;
         Some(block(
             call,
@@ -107,7 +107,7 @@ impl Pml {
     /// A non-blocking receive.
     #[inline(always)]
     pub fn start_receive(&self, call: &Call) -> Option<Handle> {
-        let mut state = self.state.enter();
+        let mut state = self.state.lock();
         let pattern = state.pattern_of(call)?;
         let pending = state.outgoing.requests.activate(call);
         let handle = pending.handle();
@@ -117,7 +117,7 @@ impl Pml {
 
     /// A persistent request for a send or a receive.
     pub fn persist(&self, call: &Call) -> Option<Handle> {
-        let mut state = self.state.enter();
+        let mut state = self.state.lock();
         let is_ours = state.destination(call).is_some()
             || (call.kind() == Kind::Receive && state.pattern_of(call).is_some());
         is_ours.then(|| state.outgoing.requests.take().persist(call))
@@ -128,7 +128,7 @@ impl Pml {
         if call.kind() != Kind::Receive {
             return self.restart_send(runtime, call, pending);
         }
-        let state = self.state.enter();
+        let state = self.state.lock();
         let pattern = state.pattern_of(call).expect("a route does not change");
         self.post(state, call, pattern, pending);
         Ok(())
@@ -148,14 +148,14 @@ impl Pml {
 
     /// Describes the oldest message that has come for these.
     pub fn probe(&self, context: u16, rank: i32, tag: i32) -> Option<Status> {
-        let state = &mut *self.state.enter();
+        let state = &mut *self.state.lock();
         let pattern = state.pattern(context, rank, tag)?;
         state.incoming.probe(&mut state.outgoing, pattern.envelope)
     }
 
     /// Also takes it out of the queue.
     pub fn take(&self, context: u16, rank: i32, tag: i32) -> Option<(Status, Found)> {
-        let state = &mut *self.state.enter();
+        let state = &mut *self.state.lock();
         let pattern = state.pattern(context, rank, tag)?;
         let (envelope, arrival) =
             state.incoming.take_message(&mut state.outgoing, pattern.envelope)?;
@@ -164,7 +164,7 @@ impl Pml {
 
     fn hand_over(
         &self,
-        mut state: Pass<'_, State>,
+        mut state: Guard<'_, State>,
         call: &Call,
         found: Found,
         pending: Pending,
@@ -178,14 +178,14 @@ impl Pml {
     /// A blocking receive of a message that has been taken.
     pub fn receive_found(&self, runtime: &Runtime, call: &Call, found: Found) -> Status {
         block(call, |pending, request| {
-            self.hand_over(self.state.enter(), call, found, pending);
+            self.hand_over(self.state.lock(), call, found, pending);
             Self::wait(runtime, "MPI_Mrecv", request);
         })
     }
 
     /// A non-blocking one.
     pub fn start_receive_found(&self, call: &Call, found: Found) -> Handle {
-        let mut state = self.state.enter();
+        let mut state = self.state.lock();
         let pending = state.outgoing.requests.activate(call);
         self.hand_over(state, call, found, pending)
     }

@@ -3,13 +3,12 @@
 use std::ffi::c_int;
 
 use config::Counter;
-use engine::Flow;
 use opal::communicator::Communicator;
-
 use opal::pml::call::{Call, Kind};
 use opal::pml::request::{Handle, Pending, block};
 use opal_sys::RSAMSH_ERR_BUFFER;
-use runtime::{COUNTS, Pass, Runtime, Wait};
+use policy::Flow;
+use runtime::{COUNTS, Guard, Runtime, Wait};
 use shm::PeerId;
 
 use super::{Pml, State};
@@ -17,7 +16,7 @@ use crate::matching::Envelope;
 use crate::outgoing::{Buffered, Message, Owner};
 
 /// The rest of a send that needs its caller's buffer for longer, and the gate, which keeps its place in the order.
-type Unfinished<'a> = (Pass<'a, State>, Message);
+type Unfinished<'a> = (Guard<'a, State>, Message);
 
 #[inline(always)]
 fn envelope(call: &Call) -> Envelope {
@@ -38,7 +37,7 @@ impl Pml {
         let Some(bytes) = call.in_place().filter(|_| call.kind() != Kind::Synchronous) else {
             return false;
         };
-        let Some(mut state) = self.state.try_enter() else { return false };
+        let Some(mut state) = self.state.try_lock() else { return false };
         let Some(to) = state.destination(call) else { return false };
         let envelope = envelope(call);
         let is_sent = !state.outgoing.has_queued(to)
@@ -57,15 +56,15 @@ impl Pml {
         call: &Call,
         is_blocking: bool,
     ) -> Option<Result<Option<Unfinished<'_>>, c_int>> {
-        let mut state = self.state.enter();
+        let mut state = self.state.lock();
         let to = state.destination(call)?;
         if !state.outgoing.encoder.sender.is_attached(to) {
-            state = state.open_during(|| runtime.node.connect(to));
+            state = state.unlocked(|| runtime.node.connect(to));
         }
         COUNTS.raise_alone(Counter::PmlSends);
         let (envelope, data) = (envelope(call), call.packer());
         let (len, is_synchronous) = (data.len(), call.kind() == Kind::Synchronous);
-        let flow = Flow::new(state.incoming.awaits_about(len));
+        let flow = Flow::of_send(len, state.incoming.newest_capacity());
         let mut message =
             Message { to, envelope, data, len, flow, is_synchronous, is_blocking, is_begun: false };
         if call.kind() == Kind::Buffered {
@@ -80,14 +79,14 @@ impl Pml {
 
     /// Does all of a blocking send as a loan.
     #[inline(never)]
-    fn lend(runtime: &Runtime, mut state: Pass<'_, State>, call: &Call, message: Message) {
+    fn lend(runtime: &Runtime, mut state: Guard<'_, State>, call: &Call, message: Message) {
         block(call, |pending, request| {
             if let Some(loan) = state.outgoing.lend(message, pending) {
                 let wait = Wait {
                     limit: Some(runtime.settings.patience),
                     ..Self::reason("MPI_Send", request).into()
                 };
-                state = state.open_during(|| _ = runtime.wait(wait, || request.is_complete()));
+                state = state.unlocked(|| _ = runtime.wait(wait, || request.is_complete()));
                 state.outgoing.recall(loan);
             }
             drop(state);
@@ -99,7 +98,7 @@ impl Pml {
     #[cold]
     fn buffer(
         &self,
-        mut state: Pass<'_, State>,
+        mut state: Guard<'_, State>,
         communicator: Communicator,
         mut message: Message,
     ) -> Result<(), c_int> {
@@ -109,7 +108,7 @@ impl Pml {
         }
         drop(state);
         let buffered = Buffered::new(communicator, message).ok_or(RSAMSH_ERR_BUFFER)?;
-        self.state.enter().outgoing.send_buffered(buffered);
+        self.state.lock().outgoing.send_buffered(buffered);
         Ok(())
     }
 
@@ -157,7 +156,7 @@ impl Pml {
                 Ok(())
             }
             outcome => {
-                self.state.enter().outgoing.requests.complete(pending);
+                self.state.lock().outgoing.requests.complete(pending);
                 outcome.map(drop)
             }
         }

@@ -10,9 +10,6 @@ use shm::{Refusal, Sink, Source};
 
 use super::completion::Destination;
 
-/// From this length on, it pays to let the BTL send data from where it lies.
-const IN_PLACE_MIN: usize = 8 * 1024;
-
 /// A BTL and one of its endpoints.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Route {
@@ -95,7 +92,7 @@ impl Route {
             (self, self.btl(), heads[0].len() + heads[1].len());
         let (alloc, send) = module.btl_alloc.zip(module.btl_send).ok_or(Refusal::Gone)?;
         let (mut descriptor, mut copied) = (ptr::null_mut(), Source::EMPTY);
-        if body.len() >= IN_PLACE_MIN && module.btl_prepare_src.is_some() {
+        if policy::is_sent_in_place(body.len()) && module.btl_prepare_src.is_some() {
             // SAFETY: the route is valid, and the maker of the `InPlace` vouched for the body.
             descriptor = unsafe {
                 rsamsh_prepare(btl, endpoint, head, body.as_ptr().cast(), body.len(), FLAGS)

@@ -6,6 +6,7 @@ mod walk;
 use std::ffi::c_void;
 
 use opal_sys::*;
+use policy::tuning;
 use shm::{Access, Scattered, Sink, Source};
 
 pub use elements::{Elements, Runs};
@@ -216,10 +217,9 @@ impl Unpacker {
         } else if let Some(sink) = self.take_in_place(len) {
             data.pack(sink);
         } else {
-            const PIECE: usize = 8192;
-            let mut piece = [0; PIECE];
-            for done in (0..len).step_by(PIECE) {
-                let piece = &mut piece[..PIECE.min(len - done)];
+            let mut piece = [0; tuning::DATATYPE_STAGE];
+            for done in (0..len).step_by(tuning::DATATYPE_STAGE) {
+                let piece = &mut piece[..tuning::DATATYPE_STAGE.min(len - done)];
                 data.pack(Sink::from(&mut *piece));
                 self.unpack(Source::from(&*piece));
             }

@@ -128,6 +128,6 @@ impl Handshake {
                 Reach::Scif(Bridge { inbox, dma })
             }
         };
-        Link::new(self.inbox, outbox, reach)
+        Link::new(self.inbox, outbox, reach, local.settings.far_latency)
     }
 }

@@ -4,6 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use policy::tuning;
+
 use super::record::{BULK, HAND_OVER, LAST_PART, PART, Record};
 use super::{INLINE, MAX_MESSAGE, Message, PollSet, Usage};
 use crate::error::{Context, Error};
@@ -14,17 +16,6 @@ use crate::os::region::Words;
 use crate::sync::doorbell::Watcher;
 use crate::sync::ring::{Consumer, Entry, SLOT};
 use crate::{Link, PeerId, Source, Waiters};
-
-/// The most records that one visit reads, so that a busy sender neither starves the others nor
-/// piles up messages that nobody has asked for yet.
-pub const BATCH: usize = 32;
-
-/// How much of a bulk message is fetched at once, while its header is still being looked at.
-const FETCHED_AT_ONCE: usize = 4096 + 128;
-
-/// Which message of a stream is fetched ahead, counted from 0 for the next, and how much of it.
-const READ_AHEAD: u64 = 1;
-const FORESEEN: usize = 1024 + 128;
 
 /// What a peer sent that no rsamsh sends.
 pub type Malformed = &'static str;
@@ -128,7 +119,7 @@ impl Inbound {
         if is_prompt && let Some(slot) = answer {
             cache::prefetch_to_write(slot);
         }
-        for count in 0..BATCH {
+        for count in 0..tuning::RECORDS_PER_VISIT {
             let Some(Entry { label, payload }) =
                 self.ring.peek().filter(|_| !self.is_rejected.get())
             else {
@@ -150,7 +141,7 @@ impl Inbound {
                 return Ok(count + 1);
             }
         }
-        Ok(BATCH)
+        Ok(tuning::RECORDS_PER_VISIT)
     }
 
     #[inline(never)]
@@ -232,17 +223,23 @@ impl Inbound {
         cache::prefetch_to_write(self.ring.credit().address(0));
         // The processor cannot find the later messages of a stream by itself.
         if is_stream
-            && let Some(later) = self.ring.peek_ahead(READ_AHEAD)
+            && let Some(later) = self.ring.peek_ahead(tuning::SLOTS_READ_AHEAD)
             && let Some(slot) = self.ring.slots().source(later.payload, INLINE)
             && let Some(bytes) = self.bytes(pool, later.label, slot)
         {
-            cache::for_lines(bytes.slice(0..bytes.len().min(FORESEEN)), cache::prefetch);
+            cache::for_lines(
+                bytes.slice(0..bytes.len().min(tuning::READ_AHEAD_BYTES)),
+                cache::prefetch,
+            );
         }
         let Record { form, len, .. } = Record::from_label(label);
         let bytes = self.bytes(pool, label, slot).ok_or(MALFORMED)?;
         match form & !BULK {
             0 => {
-                cache::for_lines(bytes.slice(0..len.min(FETCHED_AT_ONCE)), cache::prefetch);
+                cache::for_lines(
+                    bytes.slice(0..len.min(tuning::PREFETCHED_BYTES)),
+                    cache::prefetch,
+                );
                 Ok(Some(bytes))
             }
             part @ (PART | LAST_PART) => {

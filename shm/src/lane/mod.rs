@@ -1,6 +1,5 @@
 //! Messages of any size, in order, to and from all peers.
 
-mod distance;
 mod inbound;
 mod outbound;
 mod pattern;
@@ -12,19 +11,20 @@ mod record;
 mod ring_pool;
 mod sender;
 
-pub use distance::{Distance, UNCACHED_MIN};
 #[cfg(any(test, fuzzing))]
 pub(crate) use inbound::Inbound;
-pub use inbound::{BATCH, Malformed, Verdict};
+pub use inbound::{Malformed, Verdict};
 pub use outbound::Reservation;
 pub(crate) use pattern::Pattern;
 pub use poll_set::PollSet;
 pub use pool::Buffer;
-pub use queue::{Fate, Parcel, Queue};
+pub use queue::{Parcel, Queue, SendOutcome};
 pub use receiver::Receiver;
 pub use sender::Sender;
 
-use crate::id::{Lane, PeerId};
+use config::Lane;
+
+use crate::id::PeerId;
 use crate::os::bytes::Source;
 use crate::sync::ring;
 
@@ -81,7 +81,7 @@ pub enum Refusal {
     /// The peer has yet to connect, or to read what it was sent before.
     Full,
     /// Others hold so many bulk buffers that waiting for this peer will not help. The message can still go in
-    /// [shorter pieces](Sender::starved_pieces), which a [`Queue`] sees to.
+    /// shorter pieces, by [`Sender::reserve_up_to`].
     Starved,
     /// The peer has left or is lost.
     Gone,

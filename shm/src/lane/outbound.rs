@@ -3,13 +3,12 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use config::{Counter, Counts};
+use config::{Counter, Counts, Lane};
+use policy::tuning;
 
-use super::distance::{Distance, UNCACHED_MIN};
 use super::pool::{Buffer, Pool, Shape};
 use super::record::{BULK, Form, HAND_OVER, Record};
 use super::{INLINE, Refusal};
-use crate::id::Lane;
 use crate::layout::Inbox;
 use crate::os::cache;
 use crate::os::region::Words;
@@ -17,9 +16,6 @@ use crate::sync::doorbell::Watch;
 use crate::sync::ring::Producer;
 use crate::sync::write_only::WriteOnly;
 use crate::{Link, PeerId, Sink, Source};
-
-/// How many slots ahead the writer of a stream takes their lines.
-const WRITE_AHEAD: u64 = 4;
 
 /// By peer.
 pub type Outbounds = Vec<Option<Box<Outbound>>>;
@@ -43,7 +39,6 @@ pub struct Outbound {
     pub backpressure: Words,
     pub link: Arc<Link>,
     lane: Lane,
-    pub distance: Distance,
     /// Buffers that the peer has yet to let go of, each with the count of records up to its own.
     pub loans: VecDeque<(u64, Buffer)>,
     /// The bytes in `loans`, and in buffers that are being filled for this peer.
@@ -58,7 +53,6 @@ impl Outbound {
     pub fn new(
         lane: Lane,
         link: Arc<Link>,
-        distance: Distance,
         pool: usize,
         is_short: bool,
         counts: &'static Counts,
@@ -73,7 +67,6 @@ impl Outbound {
             backpressure: link.inbox.backpressure(lane),
             link,
             lane,
-            distance,
             loans: VecDeque::new(),
             held: 0,
             is_borrower: false,
@@ -141,7 +134,7 @@ impl Outbound {
         }
         let slot_ahead = |records| self.ring.slots().address(self.ring.slot_ahead(records));
         if self.link.patterns[self.lane.index()].note_sent(slot_ahead(0)) {
-            cache::prefetch_to_write(slot_ahead(WRITE_AHEAD));
+            cache::prefetch_to_write(slot_ahead(tuning::SLOTS_WRITTEN_AHEAD));
         }
         if self.watch.must_notify() {
             self.notify();
@@ -177,9 +170,7 @@ impl Outbound {
             released = ring.released();
             ring.known_room() != room
         };
-        if self.distance.is_due() {
-            self.distance.sample(load);
-        } else {
+        if !self.link.distance.sample_if_due(&mut load) {
             load();
         }
         while self.loans.front().is_some_and(|(until, _)| *until <= released)
@@ -201,6 +192,11 @@ pub struct Reservation<'a> {
 }
 
 impl Reservation<'_> {
+    /// The bytes that are reserved, the header's among them.
+    pub fn size(&self) -> usize {
+        self.len
+    }
+
     /// Where to write the message.
     #[inline(always)]
     pub fn sink(&mut self) -> Sink<'_> {
@@ -213,8 +209,7 @@ impl Reservation<'_> {
     /// Whether a body of this length gets to its reader soonest through memory.
     #[inline(always)]
     fn is_uncached(&self, len: usize) -> bool {
-        len >= UNCACHED_MIN
-            && self.to.distance.is_far()
+        policy::is_uncached(len, || self.to.link.distance.is_far())
             && !self.buffer.as_ref().is_some_and(Buffer::is_prepared)
     }
 
@@ -243,7 +238,7 @@ impl Reservation<'_> {
             cache::prefetch_to_write(front.as_ptr());
             sink.put_uncached_then(body, || cache::prefetch_to_write(slot));
         } else {
-            if body.len() < UNCACHED_MIN {
+            if body.len() < tuning::UNCACHED_MIN {
                 cache::prefetch_to_write(slot);
             }
             sink.put(body);

@@ -2,7 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::id::Lane;
+use config::Lane;
+
 use crate::os::region::Words;
 use crate::sync::Memory;
 use crate::sync::doorbell::Doorbell;

@@ -7,6 +7,8 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use policy::tuning;
+
 use super::MAX_MESSAGE;
 use crate::os::cache::{self, LINE};
 use crate::os::region::Region;
@@ -17,14 +19,6 @@ const SMALLEST: usize = 256;
 /// What a buffer has beyond a power of two: room for a header, and for aligning what follows it.
 const SLACK: usize = MAX_MESSAGE - config::MAX_PAYLOAD + LINE;
 const BLOCK: usize = size_of_class(CLASSES - 1);
-
-/// The first class whose buffers take turns.
-const FIRST_ROTATING: u8 = 4;
-/// How many bytes of them do: more than a core's own cache holds, but no more than this part of a pool.
-const ROTATION: usize = 1 << 20;
-const ROTATIONS_PER_POOL: usize = 8;
-/// Such a class grows by a buffer for each time that this many have been used.
-const USES_PER_GROWTH: usize = 16;
 
 static_assertions::const_assert_eq!(BLOCK, MAX_MESSAGE + LINE);
 
@@ -107,11 +101,14 @@ pub struct Pool {
     is_ready: bool,
     /// The bytes of the buffers that are out.
     out: usize,
+    /// How many bytes of one class take turns.
+    rotated: usize,
 }
 
 impl Pool {
     pub fn new(region: Region) -> Self {
         Self {
+            rotated: tuning::rotated_bytes().min(region.len() / tuning::ROTATIONS_PER_POOL),
             region,
             classes: Default::default(),
             blocks: Vec::new(),
@@ -148,12 +145,11 @@ impl Pool {
     #[inline(always)]
     pub fn take_cheap(&mut self, shape: Shape) -> Option<Buffer> {
         let class = &mut self.classes[usize::from(shape.class)];
-        if shape.class >= FIRST_ROTATING {
+        if shape.class >= tuning::FIRST_ROTATING_CLASS {
             class.uses += 1;
-            let is_short =
-                class.cut * shape.size() < ROTATION.min(self.region.len() / ROTATIONS_PER_POOL);
+            let is_short = class.cut * shape.size() < self.rotated;
             if is_short
-                && class.uses.is_multiple_of(USES_PER_GROWTH)
+                && class.uses.is_multiple_of(tuning::USES_PER_NEW_BUFFER)
                 && self.blocks.len() < self.region.len() / BLOCK
             {
                 return self.cut(shape);
@@ -229,7 +225,7 @@ impl Pool {
     pub fn put(&mut self, buffer: Buffer) {
         self.out -= buffer.size();
         let warm = &mut self.classes[usize::from(buffer.shape.class)].warm;
-        if buffer.shape.class >= FIRST_ROTATING {
+        if buffer.shape.class >= tuning::FIRST_ROTATING_CLASS {
             warm.push_front(buffer.start)
         } else {
             warm.push_back(buffer.start)
@@ -303,7 +299,10 @@ mod tests {
             offsets.collect::<std::collections::HashSet<_>>().len()
         };
         assert_eq!([buffers_used(2048, 10_000), buffers_used(8192, 10)], [1, 1]);
-        assert_eq!(buffers_used(8192, 10_000), ROTATION.div_ceil(Shape::new(0, 8192).size()));
+        assert_eq!(
+            buffers_used(8192, 10_000),
+            tuning::rotated_bytes().min(1 << 20).div_ceil(Shape::new(0, 8192).size())
+        );
     }
 
     #[test]

@@ -1,9 +1,7 @@
 //! The queue behind a lane's rings. It takes any message, and keeps each peer's in order.
 
-use std::collections::VecDeque;
-
 use super::{Buffer, Refusal, Reservation, Sender};
-use crate::{Link, PeerId, Source};
+use crate::{Backlogs, Link, PeerId, Source};
 
 /// A message that can be queued.
 pub trait Parcel {
@@ -20,49 +18,40 @@ pub trait Parcel {
 
 /// What became of a parcel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum SendOutcome {
     /// It is in the peer's ring.
     Sent,
     /// The peer had gone.
     Undeliverable,
 }
 
-struct Backlog<P> {
-    parcels: VecDeque<P>,
-    /// How much of the first has gone.
+/// A parcel in the backlog, of which `sent` bytes have gone.
+struct Waiting<P> {
+    parcel: P,
     sent: usize,
 }
 
 /// A [`Sender`] that refuses nothing.
 pub struct Queue<P> {
     sender: Sender,
-    backlogs: Vec<Backlog<P>>,
-    /// The peers whose backlog is not empty.
-    waiting: Vec<PeerId>,
+    backlogs: Backlogs<Waiting<P>>,
 }
 
 impl<P: Parcel> Queue<P> {
     /// Puts a queue behind `sender`.
     pub fn new(sender: Sender) -> Self {
-        Self { sender, backlogs: Vec::new(), waiting: Vec::new() }
+        Self { sender, backlogs: Backlogs::default() }
     }
 
     /// Whether nothing waits.
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.waiting.is_empty()
-    }
-
-    /// Whether anything waits to go to `to`.
-    #[inline(always)]
-    pub fn has_waiting(&self, to: PeerId) -> bool {
-        !self.is_empty()
-            && self.backlogs.get(to.index()).is_some_and(|backlog| !backlog.parcels.is_empty())
+        self.backlogs.is_empty()
     }
 
     /// The peers for which anything waits.
     pub fn waiting(&self) -> &[PeerId] {
-        &self.waiting
+        self.backlogs.waiting()
     }
 
     /// As [`Sender::send_short`], but only while no parcel waits.
@@ -79,7 +68,7 @@ impl<P: Parcel> Queue<P> {
         head: usize,
         len: usize,
     ) -> Result<Reservation<'_>, Refusal> {
-        if self.has_waiting(to) {
+        if self.backlogs.has_waiting(to) {
             return Err(Refusal::Full);
         }
         self.sender.reserve(to, head, len)
@@ -119,7 +108,7 @@ impl<P: Parcel> Queue<P> {
     /// A bulk buffer in which to build a parcel of `len` bytes for `to`. A parcel that will
     /// have to wait gets none, since those ahead of it may need them.
     pub fn lend(&mut self, to: PeerId, head: usize, len: usize) -> Result<Buffer, Refusal> {
-        if self.has_waiting(to) {
+        if self.backlogs.has_waiting(to) {
             return Err(Refusal::Full);
         }
         self.sender.lend(to, head, len)
@@ -132,36 +121,28 @@ impl<P: Parcel> Queue<P> {
 
     /// Sends `parcel` and returns it, or else keeps it for [`Self::flush`].
     #[inline]
-    pub fn send(&mut self, to: PeerId, mut parcel: P) -> Option<(P, Fate)> {
-        if self.has_waiting(to) {
-            self.backlogs[to.index()].parcels.push_back(parcel);
-            return None;
-        }
+    pub fn send(&mut self, to: PeerId, mut parcel: P) -> Option<(P, SendOutcome)> {
         let mut sent = 0;
-        if let Some(fate) = advance(&mut self.sender, to, &mut parcel, &mut sent) {
-            return Some((parcel, fate));
+        if !self.backlogs.has_waiting(to)
+            && let Some(outcome) = advance(&mut self.sender, to, &mut parcel, &mut sent)
+        {
+            return Some((parcel, outcome));
         }
-        let len = self.backlogs.len().max(to.index() + 1);
-        self.backlogs.resize_with(len, || Backlog { parcels: VecDeque::new(), sent: 0 });
-        self.backlogs[to.index()].parcels.push_back(parcel);
-        self.backlogs[to.index()].sent = sent;
-        self.waiting.push(to);
+        self.backlogs.push_back(to, Waiting { parcel, sent });
         None
     }
 
     /// Sends what there is room for, and hands each parcel that is done with to `done`.
-    pub fn flush(&mut self, mut done: impl FnMut(P, Fate)) {
-        self.waiting.retain(|to| {
-            let Backlog { parcels, sent } = &mut self.backlogs[to.index()];
-            while let Some(parcel) = parcels.front_mut()
-                && let Some(fate) = advance(&mut self.sender, *to, parcel, sent)
-                && let Some(parcel) = parcels.pop_front()
+    pub fn flush(&mut self, mut done: impl FnMut(P, SendOutcome)) {
+        let mut round = self.backlogs.round();
+        while let Some(to) = round.next(&self.backlogs) {
+            while let Some(Waiting { parcel, sent }) = self.backlogs.front(to)
+                && let Some(outcome) = advance(&mut self.sender, to, parcel, sent)
+                && let Some(Waiting { parcel, .. }) = self.backlogs.pop_front(to)
             {
-                *sent = 0;
-                done(parcel, fate);
+                done(parcel, outcome);
             }
-            !parcels.is_empty()
-        });
+        }
     }
 
     /// As [`Sender::forget`]. The peer's parcels come out of the next flush as undeliverable.
@@ -177,7 +158,7 @@ fn advance(
     to: PeerId,
     parcel: &mut impl Parcel,
     sent: &mut usize,
-) -> Option<Fate> {
+) -> Option<SendOutcome> {
     let (tag, len) = (parcel.tag(), parcel.bytes().len());
     let outcome = match parcel.buffer() {
         Some(buffer @ Some(_)) => sender.send_lent(to, tag, buffer, len),
@@ -189,8 +170,8 @@ fn advance(
         },
     };
     match outcome {
-        Ok(()) => Some(Fate::Sent),
-        Err(Refusal::Gone) => Some(Fate::Undeliverable),
+        Ok(()) => Some(SendOutcome::Sent),
+        Err(Refusal::Gone) => Some(SendOutcome::Undeliverable),
         Err(Refusal::Full | Refusal::Starved) => None,
     }
 }

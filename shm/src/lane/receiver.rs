@@ -5,6 +5,8 @@ use std::ops::ControlFlow;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use policy::tuning;
+
 use super::inbound::{Inbound, Malformed, Verdict};
 use super::{Message, PollSet, Usage};
 use crate::error::Error;
@@ -12,11 +14,6 @@ use crate::id::{BELL_BITS, NEWS_BIT, PeerId};
 use crate::os::region::Words;
 use crate::peers::{News, Peers};
 use crate::sync::doorbell::Doorbell;
-
-/// Polls from one round of housekeeping to the next.
-const TICK: u32 = 1024;
-/// The silent ticks after which a watch ends. The ring is polled for one tick more.
-const SILENT_TICKS: u32 = 8;
 
 /// A ring that is read on every poll.
 struct Watched {
@@ -96,7 +93,10 @@ impl Receiver {
             at += 1;
         }
         rings.polls += 1;
-        if rings.polls == TICK || rings.due != 0 || self.doorbell.is_notified(self.usage.lane) {
+        if rings.polls == tuning::POLLS_PER_TICK
+            || rings.due != 0
+            || self.doorbell.is_notified(self.usage.lane)
+        {
             drop(rings);
             count += self.poll_others(&mut deliver);
         }
@@ -170,7 +170,7 @@ impl Receiver {
     #[inline(never)]
     fn poll_others(&self, deliver: &mut impl FnMut(Message<'_>) -> Verdict) -> usize {
         let mut rings = self.rings.borrow_mut();
-        if rings.polls == TICK {
+        if rings.polls == tuning::POLLS_PER_TICK {
             rings.tick();
         }
         let notified = self.doorbell.take(self.usage.lane);
@@ -247,7 +247,7 @@ impl Rings {
     /// Ends the watch on silent rings, and visits one other unasked: see `Watch` for why.
     fn tick(&mut self) {
         self.polls = 0;
-        self.end_watches(SILENT_TICKS);
+        self.end_watches(tuning::SILENT_TICKS);
         let later = self.heard.rotate_right(self.swept + 1).trailing_zeros();
         self.swept = (self.swept + 1 + later) % u64::BITS;
         self.due |= self.heard & 1 << self.swept;

@@ -1,20 +1,18 @@
 //! A sender's long rings. A stream starts in its pair's short ring, borrows a long one while it is busy, and gives
 //! that back once it has fallen silent and another wants one. Only the slots are shared; the books are private.
 
+use config::Lane;
+use policy::tuning;
+
 use super::outbound::{Outbound, Outbounds, attached};
 use crate::PeerId;
-use crate::id::Lane;
 use crate::layout::{Home, POOLED_RINGS};
 use crate::os::region::Words;
 use crate::sync::ring::SLOT;
 use crate::sync::write_only::WriteOnly;
 
-/// A short ring costs a look at the credit every few records. After this many, a long one is worth having for that.
-const BUSY: u64 = 16;
 /// No more than this many are lent for that reason. The rest are for streams that would have to wait.
 const MOST_FOR_SPEED: usize = POOLED_RINGS / 4;
-/// A stream is silent once this many records have gone to others. Each time that it comes back, that doubles twice.
-const SILENCE: u64 = 256;
 
 struct Lease {
     ring: usize,
@@ -48,7 +46,7 @@ impl RingPool {
     pub fn consider(&mut self, outbounds: &mut Outbounds, to: PeerId) {
         let outbound = attached(outbounds, to);
         let (sent, is_full) = (outbound.ring.committed(), outbound.ring.known_room() == 1);
-        if !is_full && sent - outbound.considered_at < BUSY {
+        if !is_full && sent - outbound.considered_at < tuning::RECORDS_FOR_LONG_RING {
             return;
         }
         self.clock += sent - std::mem::replace(&mut outbound.considered_at, sent);
@@ -72,7 +70,8 @@ impl RingPool {
                 return outbound.ring.released() >= lease.seen;
             }
             let sent = outbound.ring.committed();
-            let silence = SILENCE << if is_scarce { 0 } else { 2 * outbound.recalls.min(8) };
+            let silence = tuning::RECORDS_FOR_SILENCE
+                << if is_scarce { 0 } else { 2 * outbound.recalls.min(8) };
             if sent > lease.seen {
                 self.clock += sent - lease.seen;
                 (lease.seen, lease.active_at) = (sent, self.clock);

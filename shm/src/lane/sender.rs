@@ -2,27 +2,20 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
-use config::{Counts, Settings};
+use config::{Counts, Lane};
+use policy::tuning;
 
-use super::distance::Distance;
 use super::outbound::{Outbound, Outbounds, Reservation, attached};
 use super::pool::{Buffer, Pool, Shape};
 use super::record::{LAST_PART, PART};
 use super::ring_pool::RingPool;
 use super::{INLINE, Refusal, Usage};
-use crate::id::Lane;
 use crate::layout::Home;
 use crate::os::region::Region;
 use crate::peers::Peers;
 use crate::sync::Memory;
 use crate::{Link, PeerId, Source};
-
-/// The longest message for whose like a buffer is prepared.
-const PREPARED_MAX: usize = 8 * 1024 + 128;
-/// The longest for which that is done without waiting for an idle moment.
-const WRITTEN_AHEAD_MAX: usize = 1024 + 128;
 
 const COMMON: usize = 0;
 
@@ -38,7 +31,6 @@ pub struct Sender {
     /// Half of the common pool goes to whoever asks first. Of the other half each peer is sure of this many bytes, so
     /// peers that do not read cannot starve one that does.
     share: usize,
-    far_latency: Duration,
     /// The last bulk message, until a buffer has been prepared for another like it.
     to_prepare: Option<(PeerId, Shape, usize)>,
     /// The peers that may hold buffers of the common pool.
@@ -51,7 +43,6 @@ pub struct Sender {
 impl Sender {
     pub(crate) fn new(
         Usage { lane, quota, .. }: Usage,
-        settings: &Settings,
         home: &Home,
         peers: Arc<Peers>,
         counts: &'static Counts,
@@ -65,7 +56,6 @@ impl Sender {
             pools,
             quota,
             share: 0,
-            far_latency: settings.far_latency,
             to_prepare,
             borrowers,
             stalled,
@@ -93,6 +83,25 @@ impl Sender {
     ) -> Result<Reservation<'_>, Refusal> {
         let slot = self.free_slot(to)?;
         let buffer = if len > INLINE { Some(self.take_buffer(to, head, len)?) } else { None };
+        let to = attached(&mut self.outbound, to);
+        Ok(Reservation { pool: &mut self.pools[to.pool], to, slot, buffer, len })
+    }
+
+    /// Like [`Self::reserve`], but in place of [`Refusal::Starved`] it reserves less than `len`, and at least a slot.
+    /// The caller sends the rest in further messages.
+    #[inline(always)]
+    pub fn reserve_up_to(
+        &mut self,
+        to: PeerId,
+        head: usize,
+        len: usize,
+    ) -> Result<Reservation<'_>, Refusal> {
+        let slot = self.free_slot(to)?;
+        let (len, buffer) =
+            match (len > INLINE).then(|| self.take_buffer(to, head, len)).transpose() {
+                Err(Refusal::Starved) => self.starved_piece(to, head, len)?,
+                buffer => (len, buffer?),
+            };
         let to = attached(&mut self.outbound, to);
         Ok(Reservation { pool: &mut self.pools[to.pool], to, slot, buffer, len })
     }
@@ -187,9 +196,8 @@ impl Sender {
             self.pools.push(Pool::new(region));
             self.pools.len() - 1
         });
-        let (distance, is_short) =
-            (Distance::new(self.far_latency), pool == COMMON && self.rings.is_some());
-        let outbound = Outbound::new(lane, link, distance, pool, is_short, self.counts);
+        let is_short = pool == COMMON && self.rings.is_some();
+        let outbound = Outbound::new(lane, link, pool, is_short, self.counts);
         self.outbound[to.index()] = Some(Box::new(outbound));
         Ok(())
     }
@@ -221,10 +229,10 @@ impl Sender {
             None => self.lend_reclaimed(to, shape)?,
         };
         // With no idle moment since the last such message, this is a stream.
-        if self.to_prepare.is_some() && len <= WRITTEN_AHEAD_MAX {
+        if self.to_prepare.is_some() && len <= tuning::WRITTEN_AHEAD_MAX {
             self.pools[COMMON].write_ahead(shape, len);
         }
-        self.to_prepare = (len <= PREPARED_MAX).then_some((to, shape, len));
+        self.to_prepare = (len <= tuning::PREPARED_MAX).then_some((to, shape, len));
         let outbound = attached(&mut self.outbound, to);
         outbound.held += buffer.size();
         if !std::mem::replace(&mut outbound.is_borrower, true) {
@@ -240,9 +248,20 @@ impl Sender {
             && (held + shape.size() <= self.share || self.pools[COMMON].can_spare(shape.size()))
     }
 
-    /// The lengths, with any header, in which to try a message after [`Refusal::Starved`]. The last needs no buffer.
-    pub fn starved_pieces(&self) -> impl Iterator<Item = usize> + use<> {
-        Shape::longest_within(self.share).into_iter().chain([INLINE])
+    /// The length and the buffer of the longest piece that can go while other peers hold most of the pool: one that
+    /// fits this peer's sure share, or else one that fits a slot and so needs no buffer.
+    #[cold]
+    fn starved_piece(
+        &mut self,
+        to: PeerId,
+        head: usize,
+        len: usize,
+    ) -> Result<(usize, Option<Buffer>), Refusal> {
+        let shorter = Shape::longest_within(self.share).map(|longest| longest.min(len));
+        match shorter.map(|len| Ok((len, Some(self.take_buffer(to, head, len)?)))) {
+            None | Some(Err(Refusal::Starved)) => Ok((INLINE, None)),
+            Some(outcome) => outcome,
+        }
     }
 
     #[inline(never)]
@@ -327,19 +346,11 @@ impl Sender {
         rest: Source<'_>,
         is_first: bool,
     ) -> Result<usize, Refusal> {
-        let lengths = std::iter::once(rest.len()).chain(self.starved_pieces());
-        let send = |len: usize| {
-            let len = len.min(rest.len());
-            let mut room = self.reserve(to, 0, len)?;
-            room.fill(Source::EMPTY, rest.slice(0..len));
-            let last = if is_first { 0 } else { LAST_PART };
-            room.commit_as(tag, if len < rest.len() { PART } else { last });
-            Ok(len)
-        };
-        lengths
-            .map(send)
-            .find(|outcome| *outcome != Err(Refusal::Starved))
-            .unwrap_or(Err(Refusal::Starved))
+        let mut room = self.reserve_up_to(to, 0, rest.len())?;
+        let (len, last) = (room.size(), if is_first { 0 } else { LAST_PART });
+        room.fill(Source::EMPTY, rest.slice(0..len));
+        room.commit_as(tag, if len < rest.len() { PART } else { last });
+        Ok(len)
     }
 
     /// Unmaps a peer that has gone, and takes back its buffers and its ring.

@@ -5,11 +5,11 @@ use std::io;
 use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
+use config::Lane;
 use static_assertions::const_assert;
 
 use super::{APART, PAGE, SHORT_RING, WORD, line};
 use crate::arena::directory::Directory;
-use crate::id::Lane;
 use crate::os::cache::LINE;
 use crate::os::fork::PrivateFd;
 use crate::os::growing::Growing;

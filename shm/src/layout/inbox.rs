@@ -9,8 +9,9 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
+use config::Lane;
+
 use super::{APART, PAGE, SHORT_RING, WORD, line};
-use crate::id::Lane;
 use crate::os::cache::LINE;
 use crate::os::fork::PrivateFd;
 use crate::os::region::{Region, Words};
@@ -23,8 +24,6 @@ use crate::sync::write_only::WriteOnly;
 
 /// How many inboxes share a segment.
 const PLACES: usize = 64;
-/// Pools across a bus are pinned, so only this many lanes have one: the last. Others send there slot by slot.
-const POOLED_ACROSS: usize = 3;
 
 /// The words that seldom change: two for the pair, and then three for each lane.
 #[derive(Clone, Copy)]
@@ -89,9 +88,9 @@ impl Shape {
     }
 
     fn pool_at(self, lane: usize) -> usize {
-        let unpooled = self.lanes.saturating_sub(POOLED_ACROSS);
+        let pools_before = (0..lane).filter(|lane| Lane::new(*lane).has_pool_over_scif()).count();
         (self.lane_at(self.lanes) + self.places * 2 * APART).next_multiple_of(PAGE)
-            + lane.saturating_sub(unpooled) * self.pool_len
+            + pools_before * self.pool_len
     }
 }
 

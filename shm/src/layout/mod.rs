@@ -12,7 +12,7 @@ pub use inbox::{Inbox, Inboxes, Outbox, Shape};
 use crate::os::cache::LINE;
 use crate::os::region::{Region, Words};
 
-pub const VERSION: u32 = 7;
+pub const VERSION: u32 = 8;
 
 const PAGE: usize = 4096;
 const WORD: usize = size_of::<u64>();

@@ -6,30 +6,8 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use config::SingleCopy;
+use policy::Direction;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
-
-/// Which way bytes move, as the process that copies them sees it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
-    /// From the peer.
-    Read,
-    /// To the peer.
-    Write,
-}
-
-impl Direction {
-    /// As the other process sees it.
-    pub fn reversed(self) -> Self {
-        if self == Self::Read { Self::Write } else { Self::Read }
-    }
-
-    /// Whether a process with this setting may copy so.
-    pub fn is_allowed_by(self, mode: SingleCopy) -> bool {
-        [SingleCopy::Auto, if self == Self::Read { SingleCopy::Get } else { SingleCopy::Put }]
-            .contains(&mode)
-    }
-}
 
 /// Bytes that can be read for `'a`.
 #[derive(Clone, Copy)]

@@ -15,10 +15,11 @@ use std::time::{Duration, Instant};
 
 use config::{Counter, SingleCopy};
 use libc::{iovec, pid_t};
+use policy::Direction;
 use rustix::process::{PTracer, set_ptracer};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::bytes::{Direction, Sink, Source};
+use super::bytes::{Sink, Source};
 use crate::address::Nonce;
 use crate::error::NoSingleCopy;
 use crate::journal::{Event, Journal};

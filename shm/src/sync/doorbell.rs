@@ -6,9 +6,10 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
+use config::Lane;
+
 use super::Memory;
 use super::write_only::WriteOnly;
-use crate::id::Lane;
 
 const ASLEEP: usize = Lane::MOST * size_of::<u64>();
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use config::Lane;
 use loom::thread;
 
 use super::claims::{Claims, Share};
@@ -10,7 +11,6 @@ use super::model::{Model, Plain, explore, spin};
 use super::ring::{Consumer, Producer, SLOT};
 use super::waiters::{Seat, Waiters};
 use super::write_only::WriteOnly;
-use crate::id::Lane;
 
 pub const LANE: Lane = Lane::new(1);
 

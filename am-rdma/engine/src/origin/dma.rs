@@ -98,7 +98,7 @@ impl<O: Outlet, T: Task> State<O, T> {
             ) => {
                 peer.dmas.remove(at);
                 operation.stage = Stage::Sending(0);
-                peer.unsent.push_back(ticket);
+                self.unsent.push_back(operation.to, ticket);
             }
             _ => return Err(Malformed),
         }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use policy::tuning;
 use shm::{Layout, PeerId, Refusal, Run, Source};
 use zerocopy::IntoBytes;
 
@@ -12,14 +13,6 @@ use crate::task::{Kind, Task};
 use crate::wire::{
     Call, Part, PartHead, Place, Post, Span, Ticket, VECTOR_LEN_SHIFT, WordAt, request,
 };
-
-/// How many parts, and bytes, an operation may ask for before it has had their replies. This bounds
-/// what a target holds when those find no room.
-const PARTS_AHEAD: usize = 64;
-const BYTES_AHEAD: usize = 256 * 1024;
-
-/// A block of this size is worth a part of its own, which needs no gathering.
-const LONG_BLOCK: usize = 8 * 1024;
 
 pub struct Encoder<O> {
     pub outlet: O,
@@ -73,7 +66,9 @@ impl<O: Outlet> Encoder<O> {
         let (request, Self { outlet, scratch, .. }) = (task.request(), self);
         let action = match request.kind {
             Kind::Put => Post::PUT,
-            Kind::Vector(action) if action.rights() == Rights::Write && action.inputs() == 1 => {
+            Kind::Vector(action)
+                if Kind::Vector(action).rights() == Rights::Write && action.inputs() == 1 =>
+            {
                 action.code()
             }
             _ => return None,
@@ -105,7 +100,8 @@ impl<O: Outlet> Encoder<O> {
         let most = |room: usize| room / inputs / size * size;
         let first = task.run(sent..request.len);
         let is_strided = request.is_scattered
-            && first.size < LONG_BLOCK.min(request.len - sent).min(most(chunk) / 2);
+            && !policy::is_block_sent_alone(first.size)
+            && first.size < (request.len - sent).min(most(chunk) / 2);
         let (offset, len) = match (task.layout(), request.kind) {
             (Some(layout), _) if is_strided => self.list_runs(layout, sent, chunk, most),
             (_, Kind::Get) => (first.start, first.size),
@@ -120,7 +116,9 @@ impl<O: Outlet> Encoder<O> {
             ),
             _ => (request::PUT_PART, None, false),
         };
-        if is_answered && unanswered.len() > len.saturating_mul(PARTS_AHEAD).min(BYTES_AHEAD) {
+        if is_answered
+            && unanswered.len() > len.saturating_mul(tuning::PARTS_AHEAD).min(tuning::BYTES_AHEAD)
+        {
             return Err(Refusal::Full);
         }
         let is_last = sent + len == task.request().len;

@@ -10,13 +10,12 @@ mod sharing;
 mod state;
 
 use config::Settings;
-use shm::{Message, PeerId};
+use policy::Tuner;
+use shm::{Message, PeerId, entry};
 
 use crate::channel::{Inlet, Outlet};
 use crate::fault::{Fault, Malformed};
-use crate::per_peer::entry;
 use crate::task::Task;
-use crate::tuner::Tuner;
 use encoder::Encoder;
 use operations::{Operation, Operations, Stage};
 use state::State;
@@ -34,7 +33,7 @@ pub struct Origin<O, I, T: Task> {
 impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
     /// An origin that sends through `requests` and reads `replies`.
     pub fn new(settings: &Settings, requests: O, replies: I) -> Self {
-        let (peers, active, completed) = Default::default();
+        let (peers, unsent, active, completed) = Default::default();
         let (encoder, tuner, operations) =
             (Encoder::new(requests), Tuner::new(settings), Operations::new());
         let state = State {
@@ -42,6 +41,7 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
             tuner,
             operations,
             peers,
+            unsent,
             active,
             completed,
             patience: settings.patience,
@@ -71,7 +71,7 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
         let ticket = state.operations.next_ticket();
         let is_sent = is_short
             && request.is_plain()
-            && entry(&mut state.peers, to).unsent.is_empty()
+            && !state.unsent.has_waiting(to)
             && encoder.ask(to, ticket, &task).is_ok();
         let stage = if is_sent { Stage::Asked } else { Stage::New };
         state.operations.insert(Operation { to, task, stage, settled: 0 });
@@ -84,7 +84,7 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
             state.active.push(to);
         }
         if !is_sent {
-            peer.unsent.push_back(ticket);
+            state.unsent.push_back(to, ticket);
             state.send_unsent(to);
         }
     }
@@ -94,8 +94,9 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
     /// effect before any short put that is started later.
     #[inline(always)]
     pub fn post(&mut self, to: PeerId, task: &impl Task) -> Option<()> {
-        let (State { peers, tuner, encoder, .. }, request) = (&mut self.state, task.request());
-        let peer = peers.get_mut(to.index()).filter(|peer| peer.unsent.is_empty())?;
+        let (State { peers, unsent, tuner, encoder, .. }, request) =
+            (&mut self.state, task.request());
+        let peer = peers.get_mut(to.index()).filter(|_| !unsent.has_waiting(to))?;
         (tuner.is_short(request.len) && !request.is_scattered).then_some(())?;
         peer.posted = encoder.post(to, task)?;
         Some(())
@@ -218,7 +219,7 @@ impl<O: Outlet, T: Task> State<O, T> {
                 self.active.swap_remove(at);
                 continue;
             }
-            if !peer.unsent.is_empty() {
+            if self.unsent.has_waiting(to) {
                 events += self.send_unsent(to);
             }
             if !self.peers[to.index()].dmas.is_empty() {

@@ -1,9 +1,9 @@
 //! The table of operations under way.
 
+use policy::Method;
 use shm::{PeerId, Share};
 use slab::Slab;
 
-use crate::tuner::Method;
 use crate::wire::Ticket;
 
 /// How far an operation has come.

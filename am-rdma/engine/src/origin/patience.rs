@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-/// Where the next poll is sure to follow at once, so many pass from one look at the clock to the next.
-const SPINS_PER_LOOK: u32 = 16;
+use policy::tuning;
+
 /// The longest pause between two nudges.
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
@@ -35,7 +35,7 @@ impl Patience {
     #[inline]
     pub fn runs_out(&mut self, limit: Duration, is_spinning: bool) -> bool {
         self.spins = self.spins.wrapping_add(1);
-        if is_spinning && !self.spins.is_multiple_of(SPINS_PER_LOOK) {
+        if is_spinning && !self.spins.is_multiple_of(tuning::SPINS_PER_CLOCK_READ) {
             return false;
         }
         match &mut self.silence {

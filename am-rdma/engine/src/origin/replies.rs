@@ -1,14 +1,14 @@
 //! Reading the replies to an origin's requests.
 
+use kernels::Action;
+use policy::Chunks;
 use shm::{Message, Source};
 
 use super::operations::{Operation, Stage};
 use super::state::State;
-use crate::atomic::Action;
 use crate::channel::Outlet;
 use crate::fault::{Fault, Malformed};
 use crate::task::{Kind, Task};
-use crate::tuner::Chunks;
 use crate::wire::{Reply, reply};
 
 impl<T: Task> Operation<T> {
@@ -24,7 +24,7 @@ impl<T: Task> Operation<T> {
                 offset,
                 bytes,
                 #[inline(always)]
-                |sink, bytes| chunks.put(len, sink, bytes),
+                |mut sink, bytes| sink.put_maybe_uncached(bytes, chunks.is_uncached(len)),
             )
             .ok_or(Malformed)
     }
@@ -97,7 +97,9 @@ impl<O: Outlet, T: Task> State<O, T> {
                 self.settle(ticket, value as usize, true);
             }
             (reply::UNABLE, _, Stage::Offered { .. }) if value as usize <= unsettled => {
-                self.tuner.note_unable(operation.to, operation.task.request().direction());
+                self.peers[operation.to.index()]
+                    .history
+                    .note_unable(operation.task.request().direction());
                 self.settle(ticket, value as usize, false);
             }
             (reply::FAILED, _, Stage::Sending(_) | Stage::Asked | Stage::Offered { .. }) => {

@@ -1,5 +1,6 @@
 //! Which of an origin's requests goes next.
 
+use policy::{Access, LongTransfer, Method};
 use shm::{PeerId, Refusal, Share, Source};
 use zerocopy::IntoBytes;
 
@@ -8,7 +9,6 @@ use super::state::{DmaStage, State};
 use crate::channel::{Direct, Outlet};
 use crate::fault::Fault;
 use crate::task::{Exposure, Kind, Task};
-use crate::tuner::{Method, Transfer};
 use crate::wire::{Offer, Span, Ticket, request};
 
 impl<O: Outlet, T: Task> State<O, T> {
@@ -16,14 +16,14 @@ impl<O: Outlet, T: Task> State<O, T> {
     #[inline(never)]
     pub(super) fn send_unsent(&mut self, to: PeerId) -> usize {
         let mut steps = 0;
-        while let Some(&ticket) = self.peers[to.index()].unsent.front() {
+        while let Some(&mut ticket) = self.unsent.front(to) {
             match self.step(ticket) {
                 Ok(true) => {}
                 Ok(false) => return steps + 1,
                 Err(Refusal::Gone) => self.complete(ticket, Err(Fault::Gone)),
                 Err(Refusal::Full | Refusal::Starved) => break,
             }
-            self.peers[to.index()].unsent.pop_front();
+            self.unsent.pop_front(to);
             steps += 1;
         }
         steps
@@ -62,17 +62,19 @@ impl<O: Outlet, T: Task> State<O, T> {
         operation.stage = Stage::Sending(0);
         let Some(exposure) = operation.task.exposure() else { return self.step(ticket) };
         let is_unguarded = !matches!(exposure, Exposure::Readable(_));
-        let copier = direct.kernel().ok();
-        let transfer = Transfer {
-            id: ticket.0,
-            direction: request.direction(),
-            len: request.len,
-            is_unguarded,
-            is_mapped: copier.is_some_and(|copier| exposure.is_mapped(copier)),
-            is_mappable: copier
-                .is_some_and(|copier| copier.is_mappable(exposure.address(), request.len)),
+        let (direction, len) = (request.direction(), request.len);
+        let transfer = LongTransfer { id: ticket.0, direction, len, is_unguarded };
+        let access = match direct {
+            Direct::None => Access::None,
+            Direct::Dma(_) => Access::Dma,
+            Direct::Kernel(copier) => Access::Kernel {
+                can_copy: copier.can(direction),
+                is_mapped: exposure.is_mapped(copier),
+                is_mappable: copier.is_mappable(exposure.address(), len),
+                trade_notice: &move |own| copier.trade_notice(own),
+            },
         };
-        match (self.tuner.choose(to, transfer, direct), direct) {
+        match (self.tuner.choose(&mut self.peers[to.index()].history, transfer, access), direct) {
             (method @ (Method::Stream | Method::Split), _) => {
                 operation.stage = Stage::Offering(method)
             }

@@ -3,16 +3,13 @@
 
 use std::time::Duration;
 
+use policy::{Method, tuning};
 use shm::PeerId;
 
 use super::operations::Stage;
 use super::state::State;
 use crate::channel::{Direct, Outlet};
 use crate::task::{Exposure, Task};
-use crate::tuner::Method;
-
-/// A slow direct copy, for judging how long a target may rightly be silent.
-const BYTES_PER_MICROSECOND: usize = 2000;
 
 impl<O: Outlet, T: Task> State<O, T> {
     /// Returns how many chunks it copied.
@@ -58,7 +55,9 @@ impl<O: Outlet, T: Task> State<O, T> {
                 continue;
             };
             if method == Method::Split {
-                limit = limit.max(Duration::from_micros((chunk / BYTES_PER_MICROSECOND) as u64));
+                limit = limit.max(Duration::from_micros(
+                    (chunk / tuning::SLOW_COPY_BYTES_PER_MICROSECOND) as u64,
+                ));
             }
             let Some(exposure @ (Exposure::Put(..) | Exposure::Get(..))) = operation
                 .task

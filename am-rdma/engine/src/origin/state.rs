@@ -3,14 +3,14 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use shm::{PeerId, Transfer, Window};
+use policy::{History, Method, Tuner};
+use shm::{Backlogs, PeerId, Transfer, Window};
 
 use super::encoder::Encoder;
 use super::operations::{Operation, Operations, Stage};
 use super::patience::Patience;
 use crate::fault::Fault;
 use crate::task::Task;
-use crate::tuner::{Method, Tuner};
 use crate::wire::Ticket;
 
 /// How far a transfer by DMA has come.
@@ -28,8 +28,7 @@ pub enum DmaStage {
 /// An origin's dealings with one target.
 #[derive(Default)]
 pub struct Peer {
-    /// Operations whose requests have not all been sent, oldest first.
-    pub unsent: VecDeque<Ticket>,
+    pub history: History,
     /// Transfers that were offered to the target and may have bytes unclaimed, oldest first.
     pub offered: VecDeque<Ticket>,
     /// The total length of all offers so far.
@@ -47,6 +46,8 @@ pub struct State<O, T: Task> {
     pub tuner: Tuner,
     pub operations: Operations<T>,
     pub peers: Vec<Peer>,
+    /// The operations whose requests have not all been sent.
+    pub unsent: Backlogs<Ticket>,
     /// The peers that may have operations under way.
     pub active: Vec<PeerId>,
     pub completed: VecDeque<(T::Done, Result<(), Fault>)>,
@@ -62,9 +63,9 @@ impl<O, T: Task> State<O, T> {
     #[inline(always)]
     pub fn complete(&mut self, ticket: Ticket, outcome: Result<(), Fault>) {
         let Operation { to, task, .. } = self.operations.remove(ticket);
-        self.tuner.note_completion(ticket.0, || task.request().len);
-        self.completed.push_back((task.finish(), outcome));
         let peer = &mut self.peers[to.index()];
+        peer.history.note_completion(&self.tuner, ticket.0, || task.request().len);
+        self.completed.push_back((task.finish(), outcome));
         peer.under_way -= 1;
         if peer.under_way == 0 {
             peer.offered.clear();
@@ -76,7 +77,7 @@ impl<O, T: Task> State<O, T> {
         for ticket in self.operations.tickets_for(peer) {
             self.complete(ticket, Err(Fault::Gone));
         }
-        self.peers[peer.index()].unsent.clear();
+        self.unsent.forget(peer);
     }
 
     /// Accounts for `bytes` of a transfer. Once all are, neither side touches it any more.
@@ -91,11 +92,11 @@ impl<O, T: Task> State<O, T> {
             return;
         }
         if let Stage::Offered { method: Method::Split, share, .. } = operation.stage {
-            self.tuner.note_help(operation.to, !share.is_all_taken());
+            self.peers[operation.to.index()].history.note_help(!share.is_all_taken());
         }
         if let Stage::Offered { spoiled: true, .. } = operation.stage {
             (operation.stage, operation.settled) = (Stage::Sending(0), 0);
-            self.peers[operation.to.index()].unsent.push_back(ticket);
+            self.unsent.push_back(operation.to, ticket);
         } else {
             self.complete(ticket, Ok(()));
         }

@@ -1,8 +1,6 @@
 //! The work that a request leaves behind: replies that found no room, and long transfers.
 
-use std::collections::VecDeque;
-
-use shm::{KernelCopy, PeerId, Refusal, Refused, Share, Sink};
+use shm::{Backlogs, KernelCopy, PeerId, Refusal, Refused, Share, Sink};
 use zerocopy::IntoBytes;
 
 use super::server::{Get, Job, Server, Step};
@@ -11,29 +9,23 @@ use crate::host::Host;
 use crate::place::Rights;
 use crate::wire::{Offer, Reply, reply};
 
-/// Between two polls, an origin gets this many chunks. That is about what this core's cache holds of data that has just
-/// been written, which fetching data of its own would push out.
-const CHUNKS_PER_POLL: usize = 4;
-
 impl<O: Outlet, H: Host> Server<O, H> {
     /// Takes each origin's jobs a little further.
     #[inline(never)]
     pub(super) fn work(&mut self, is_free: bool) -> usize {
-        let (mut backlogged, mut steps) = (std::mem::take(&mut self.backlogged), 0);
-        backlogged.retain(|to| {
-            let mut jobs = std::mem::take(&mut self.jobs[to.index()]);
-            steps += self.work_for(*to, &mut jobs, is_free);
-            self.jobs[to.index()] = jobs;
-            !self.jobs[to.index()].is_empty()
-        });
-        self.backlogged = backlogged;
+        let (mut jobs, mut steps) = (std::mem::take(&mut self.jobs), 0);
+        let mut round = jobs.round();
+        while let Some(to) = round.next(&jobs) {
+            steps += self.work_for(to, &mut jobs, is_free);
+        }
+        self.jobs = jobs;
         steps
     }
 
     /// Stops after a few chunks of a long job, since this process may have data of its own to fetch.
-    fn work_for(&mut self, to: PeerId, jobs: &mut VecDeque<Job>, is_free: bool) -> usize {
+    fn work_for(&mut self, to: PeerId, jobs: &mut Backlogs<Job>, is_free: bool) -> usize {
         let mut steps = 0;
-        while let Some(job) = jobs.front_mut() {
+        while let Some(job) = jobs.front(to) {
             let (ticket, step) = match job {
                 Job::Reply(kind, reply) => (reply.ticket, self.send_reply(to, *kind, *reply)),
                 Job::Output(reply, bytes) => {
@@ -51,13 +43,13 @@ impl<O: Outlet, H: Host> Server<O, H> {
                 }
             };
             match step {
-                Ok(Step::Finished) | Err(Refusal::Gone) => drop(jobs.pop_front()),
-                Ok(Step::Advanced) if steps + 1 >= CHUNKS_PER_POLL => return steps + 1,
+                Ok(Step::Finished) | Err(Refusal::Gone) => drop(jobs.pop_front(to)),
+                Ok(Step::Advanced) if steps + 1 >= self.chunks_per_poll => return steps + 1,
                 Ok(Step::Advanced) => {}
                 Ok(Step::Settled(kind, value)) => {
                     let reply = Reply { ticket, value };
                     if self.send_reply(to, kind, reply).is_err() {
-                        jobs.push_front(Job::Reply(kind, reply));
+                        jobs.push_front(to, Job::Reply(kind, reply));
                     }
                     return steps + 1;
                 }

@@ -6,20 +6,17 @@ mod locking;
 mod parts;
 mod server;
 
-use std::collections::VecDeque;
-
 use config::Settings;
+use kernels::{Action, Word};
+use policy::Chunks;
 use shm::{Message, PeerId, Share, Source};
 use zerocopy::FromZeros;
 
-use crate::atomic::{Action, Word};
 use crate::channel::{Inlet, Outlet};
 use crate::fault::{Fault, Malformed};
 use crate::host::{Host, work_on};
-use crate::per_peer::entry;
 use crate::place::{Extent, Key, Location, Rights};
 use crate::task::Kind;
-use crate::tuner::Chunks;
 use crate::wire::{Call, Offer, Place, Post, Reply, Span, WordAt, reply, request};
 use server::{Get, Job, Server, Step};
 
@@ -32,7 +29,7 @@ pub struct Target<O, I, H> {
 impl<O: Outlet, I: Inlet, H: Host> Target<O, I, H> {
     /// A target that reads `requests`, applies them to `host`, and answers through `replies`.
     pub fn new(settings: &Settings, requests: I, replies: O, host: H) -> Self {
-        let (jobs, backlogged, flushing, loans, output, runs, postponed) = Default::default();
+        let (jobs, flushing, loans, output, runs, postponed) = Default::default();
         let chunks = Chunks::new(settings);
         Self {
             inlet: requests,
@@ -41,7 +38,7 @@ impl<O: Outlet, I: Inlet, H: Host> Target<O, I, H> {
                 host,
                 chunks,
                 jobs,
-                backlogged,
+                chunks_per_poll: policy::tuning::chunks_per_poll(),
                 flushing,
                 loans,
                 output,
@@ -83,7 +80,7 @@ impl<O: Outlet, I: Inlet, H: Host> Target<O, I, H> {
     #[inline(always)]
     pub fn work_off(&mut self, is_free: bool) -> usize {
         let server = &mut self.server;
-        let mut events = if server.backlogged.is_empty() { 0 } else { server.work(is_free) };
+        let mut events = if server.jobs.is_empty() { 0 } else { server.work(is_free) };
         if !server.postponed.is_empty() {
             events += server.serve_postponed();
         }
@@ -94,9 +91,7 @@ impl<O: Outlet, I: Inlet, H: Host> Target<O, I, H> {
     /// Whether no origin waits for anything.
     #[inline]
     pub fn is_idle(&self) -> bool {
-        self.server.backlogged.is_empty()
-            && self.server.postponed.is_empty()
-            && !self.server.flushing
+        self.server.jobs.is_empty() && self.server.postponed.is_empty() && !self.server.flushing
     }
 
     /// Where the replies go.
@@ -118,8 +113,7 @@ impl<O: Outlet, I: Inlet, H: Host> Target<O, I, H> {
 
     /// Drops the backlog of a peer that has gone.
     pub fn forget(&mut self, peer: PeerId) {
-        *entry(&mut self.server.jobs, peer) = VecDeque::new();
-        self.server.backlogged.retain(|other| *other != peer);
+        self.server.jobs.forget(peer);
         self.server.loans.retain(|(to, ..)| *to != peer);
         self.server.postponed.retain(|request| request.from != peer);
         self.server.outlet.forget(peer);
@@ -168,11 +162,12 @@ impl<O: Outlet, H: Host> Server<O, H> {
                 let WordAt { place, action, operand, compare } = bytes.take().ok_or(Malformed)?;
                 let action = Action::from_code(action).ok_or(Malformed)?;
                 let word = Word { action, operand, compare };
-                let (whole, rights) = (place.extent(word.size()), action.rights());
+                let (whole, rights) = (place.extent(word.size()), Kind::Vector(action).rights());
                 if !self.lock_or_postpone(whole.start.key, message) {
                     return Ok(());
                 }
-                let outcome = self.host.write(whole, 0..whole.len, rights, |sink| word.apply(sink));
+                let outcome =
+                    self.host.write(whole, 0..whole.len, rights, |sink| Ok(word.apply(sink)?));
                 self.host.unlock(whole.start.key);
                 let outcome = outcome.flatten();
                 if outcome.is_ok() {

@@ -1,9 +1,9 @@
 //! Serving operations that come in parts. A target remembers nothing from one part to the next.
 
+use kernels::Action;
 use shm::{Message, Run, Source};
 
 use super::server::{Get, Job, Server};
-use crate::atomic::Action;
 use crate::channel::Outlet;
 use crate::fault::{Fault, Malformed};
 use crate::host::{Host, work_on};
@@ -73,9 +73,9 @@ impl<O: Outlet, H: Host> Server<O, H> {
                 self.defer(from, Job::Get(get));
                 return Ok(());
             }
-            Kind::Put if !is_strided => self
-                .host
-                .write(whole, range, Rights::Write, |sink| self.chunks.put(whole.len, sink, bytes)),
+            Kind::Put if !is_strided => self.host.write(whole, range, Rights::Write, |mut sink| {
+                sink.put_maybe_uncached(bytes, self.chunks.is_uncached(whole.len))
+            }),
             Kind::Vector(_) if !self.lock_or_postpone(whole.start.key, message) => return Ok(()),
             Kind::Vector(action) => {
                 let outcome = self.work_on_runs(kind, whole, action.split(bytes));

@@ -1,16 +1,14 @@
 //! A target's books: the backlog of work for each origin, and how a reply is sent or joins that.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 
-use shm::{PeerId, Refusal, Run, Share, Source, Transfer, Window};
+use policy::Chunks;
+use shm::{Backlogs, PeerId, Refusal, Run, Share, Source, Transfer, Window};
 use zerocopy::IntoBytes;
 
 use super::locking::Postponed;
 use crate::channel::Outlet;
 use crate::fault::Fault;
-use crate::per_peer::entry;
-use crate::tuner::Chunks;
 use crate::wire::{Offer, Reply, Span, Ticket, reply};
 
 /// Bytes to send back.
@@ -55,9 +53,9 @@ pub struct Server<O, H> {
     pub outlet: O,
     pub host: H,
     pub chunks: Chunks,
-    pub jobs: Vec<VecDeque<Job>>,
-    /// The peers that have jobs.
-    pub backlogged: Vec<PeerId>,
+    pub jobs: Backlogs<Job>,
+    /// See [`policy::tuning::chunks_per_poll`].
+    pub chunks_per_poll: usize,
     pub flushing: bool,
     pub postponed: Vec<Postponed>,
     /// Bytes that origins are copying by DMA.
@@ -71,11 +69,7 @@ pub struct Server<O, H> {
 impl<O: Outlet, H> Server<O, H> {
     #[inline(never)]
     pub fn defer(&mut self, to: PeerId, job: Job) {
-        let jobs = entry(&mut self.jobs, to);
-        if jobs.is_empty() {
-            self.backlogged.push(to);
-        }
-        jobs.push_back(job);
+        self.jobs.push_back(to, job);
     }
 
     #[inline(always)]
@@ -95,7 +89,7 @@ impl<O: Outlet, H> Server<O, H> {
             return self.defer(to, Job::Reply(reply::FAILED, reply));
         }
         let output = self.output.as_slice().into();
-        if !entry(&mut self.jobs, to).is_empty()
+        if self.jobs.has_waiting(to)
             || self.outlet.try_send(to, reply::NEXT, reply.as_bytes(), output).is_err()
         {
             self.defer(to, Job::Output(reply, self.output.clone()));

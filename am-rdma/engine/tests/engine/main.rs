@@ -5,13 +5,12 @@ mod wire;
 
 use std::time::{Duration, Instant};
 
-use am_rdma_engine::{
-    Action, AddressSpace, Datatype, Fault, Input, Kind, Op, Origin, Strided, Target, Trusted, Word,
-    Work,
-};
-use bytes::{Bytes, address_space, trusted};
+use am_rdma_engine::{AddressSpace, Fault, Input, Kind, Origin, Strided, Target, Trusted, Work};
 use config::{Settings, SingleCopy};
+use kernels::{Action, Datatype, Op, Word};
 use shm::{Layout, Run};
+
+use bytes::{Bytes, address_space, trusted};
 use wire::{PEER, Wire};
 
 const CHUNK: usize = 256;

@@ -4,11 +4,13 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use config::Lane;
+
 use super::{FETCHES, GRACE, Service, poll_for};
 use crate::connect::segments::Fetch;
 use crate::connect::socket::RETRY;
 use crate::error::Error;
-use crate::id::{Lane, NEWS_BIT};
+use crate::id::NEWS_BIT;
 use crate::os::region::User;
 use crate::{Link, PeerId};
 

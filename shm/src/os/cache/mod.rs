@@ -11,6 +11,8 @@ pub use processor::{
     vectorised,
 };
 
+use policy::tuning;
+
 use crate::os::bytes::{Sink, Source};
 
 pub const LINE: usize = 64;
@@ -34,13 +36,17 @@ impl Sink<'_> {
         self.put_uncached_then(source, || {});
     }
 
+    /// [`Self::put_uncached`] if `is_uncached`, and else [`Sink::put`].
+    pub fn put_maybe_uncached(&mut self, source: Source<'_>, is_uncached: bool) {
+        if is_uncached { self.put_uncached(source) } else { self.put(source) }
+    }
+
     /// Fills all of it in that way with what `produce` writes, in order, to the sinks that it is given.
     pub fn fill_uncached(mut self, mut produce: impl FnMut(Sink<'_>)) {
-        const STAGED: usize = 2048;
-        let mut stage = [0; STAGED];
+        let mut stage = [0; tuning::UNCACHED_STAGE];
         produce(self.skip(self.as_ptr().align_offset(LINE).min(self.len())));
         while self.len() >= LINE {
-            let stage = &mut stage[..STAGED.min(self.len() / LINE * LINE)];
+            let stage = &mut stage[..tuning::UNCACHED_STAGE.min(self.len() / LINE * LINE)];
             produce(Sink::from(&mut *stage));
             processor::stream_lines(self.skip(stage.len()), Source::from(&*stage));
         }

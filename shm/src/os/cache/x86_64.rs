@@ -5,6 +5,8 @@ use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
 
+use policy::tuning;
+
 use super::LINE;
 use crate::os::bytes::{Sink, Source};
 
@@ -15,7 +17,7 @@ static HAS_PREFETCHW: AtomicBool = AtomicBool::new(false);
 /// the latter is slow for those, and many times slower at some distances between its two ends. From Zen 5 on it only
 /// starts slowly, and then beats any vectors. This is the most that goes by AVX, or 0 on other processors.
 static COPIED_BY_AVX_MAX: AtomicUsize = AtomicUsize::new(0);
-const OWN_COPIES: RangeInclusive<usize> = 2048..=config::MAX_PAYLOAD;
+const OWN_COPIES: RangeInclusive<usize> = tuning::OWN_COPY_MIN..=config::MAX_PAYLOAD;
 const ZEN_5: u32 = 0x1a;
 
 /// Finds out which hints the processor takes. Until then, only those that all take are given.
@@ -27,8 +29,12 @@ pub fn probe_processor() {
     HAS_PREFETCHW.store(features & 1 << 8 != 0, Relaxed);
     if vendor.to_le_bytes() == *b"Auth" && is_x86_feature_detected!("avx") {
         let family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
-        COPIED_BY_AVX_MAX
-            .store(if family < ZEN_5 { config::MAX_PAYLOAD } else { 6 << 10 }, Relaxed);
+        let most = if family < ZEN_5 {
+            tuning::AVX_COPY_MAX_BEFORE_ZEN_5
+        } else {
+            tuning::AVX_COPY_MAX_FROM_ZEN_5
+        };
+        COPIED_BY_AVX_MAX.store(most, Relaxed);
     }
 }
 

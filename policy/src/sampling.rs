@@ -7,14 +7,7 @@
 
 use std::time::Duration;
 
-/// A sample counts at least this many bytes and transfers, but fewer where `LONG_SAMPLE` bytes are reached.
-const SAMPLE_BYTES: usize = 1 << 20;
-const SAMPLE_TRANSFERS: usize = 8;
-const LONG_SAMPLE: usize = 16 << 20;
-/// The most samples between two probes, for each time that the last was as slow as the best.
-const SAMPLES_PER_SLOWNESS: f32 = 64.0;
-/// If the best one's speed changes by this factor, a probe follows at once.
-const SHIFT: f32 = 1.4;
+use crate::tuning;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
@@ -58,7 +51,8 @@ pub struct Sampler {
 impl Sampler {
     /// A sampler for transfers of about `bytes`.
     pub fn new(best: Protocol, bytes: usize) -> Self {
-        let sample_transfers = (LONG_SAMPLE / bytes).clamp(2, SAMPLE_TRANSFERS);
+        let sample_transfers =
+            (tuning::LONG_SAMPLE_BYTES / bytes).clamp(2, tuning::SAMPLE_TRANSFERS);
         let (sample, recent, at_last_probe) = (Sample::default(), [f32::MAX; 4], None);
         Self {
             best,
@@ -93,7 +87,7 @@ impl Sampler {
         }
         (sample.transfers, sample.bytes, sample.time) =
             (sample.transfers + 1, sample.bytes + bytes, sample.time + time);
-        if sample.transfers < self.sample_transfers || sample.bytes < SAMPLE_BYTES {
+        if sample.transfers < self.sample_transfers || sample.bytes < tuning::SAMPLE_BYTES {
             return;
         }
         let cost = sample.time.as_secs_f32() / sample.bytes as f32;
@@ -118,7 +112,9 @@ impl Sampler {
         self.recent[0] = cost;
         self.samples_left -= 1;
         let now = self.best_cost();
-        if self.at_last_probe.is_some_and(|then| now > then * SHIFT || then > now * SHIFT) {
+        if self.at_last_probe.is_some_and(|then| {
+            now > then * tuning::SPEED_SHIFT || then > now * tuning::SPEED_SHIFT
+        }) {
             (self.samples_left, self.interval) = (0, 1);
         }
     }
@@ -128,8 +124,8 @@ impl Sampler {
         if slowness < 1.0 {
             (self.best, self.recent, self.interval) = (self.current(), [cost; 4], 1);
         }
-        self.interval =
-            (self.interval * 4).min((SAMPLES_PER_SLOWNESS * slowness.clamp(1.0, 4.0)) as u32);
+        self.interval = (self.interval * 4)
+            .min((tuning::SAMPLES_PER_SLOWNESS * slowness.clamp(1.0, 4.0)) as u32);
         self.samples_left = self.interval;
         self.at_last_probe = Some(self.best_cost());
     }

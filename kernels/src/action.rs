@@ -2,11 +2,10 @@
 
 use shm::{Run, Sink, Source};
 
-use super::datatype::Datatype;
-use super::matrix::Old;
-use super::op::Op;
-use crate::fault::Fault;
-use crate::place::Rights;
+use crate::datatype::Datatype;
+use crate::error::Error;
+use crate::matrix::Old;
+use crate::op::Op;
 
 /// An operation on a type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,12 +20,12 @@ pub struct Action {
 
 impl Action {
     #[inline(always)]
-    pub(crate) fn code(self) -> u64 {
+    pub fn code(self) -> u64 {
         self.op as u64 | (self.datatype as u64) << 8 | u64::from(self.fetches) << 16
     }
 
     #[inline(always)]
-    pub(crate) fn from_code(code: u64) -> Option<Self> {
+    pub fn from_code(code: u64) -> Option<Self> {
         let [op, datatype, fetches, ..] = code.to_le_bytes().map(usize::from);
         let (op, datatype) = (*Op::ALL.get(op)?, *Datatype::ALL.get(datatype)?);
         Some(Self { op, datatype, fetches: fetches != 0 })
@@ -43,33 +42,23 @@ impl Action {
         self.op.compares()
     }
 
-    /// What a region must allow for it.
-    #[inline(always)]
-    pub fn rights(self) -> Rights {
-        match (self.op, self.fetches) {
-            (Op::Read, _) => Rights::Read,
-            (_, true) => Rights::ReadWrite,
-            (_, false) => Rights::Write,
-        }
-    }
-
     /// How many values a request carries for each element.
-    pub(crate) fn inputs(self) -> usize {
+    pub fn inputs(self) -> usize {
         usize::from(self.op != Op::Read) + usize::from(self.op.compares())
     }
 
     /// Parts what a request carries, which is all operands and then all compare values, in those two. Where there
     /// are none, it gives any bytes of that length.
     #[inline(always)]
-    pub(crate) fn split(self, input: Source<'_>) -> [Source<'_>; 2] {
+    pub fn split(self, input: Source<'_>) -> [Source<'_>; 2] {
         [input, input.slice(if self.compares() { input.len() / 2 } else { 0 }..input.len())]
     }
 
     /// Updates the elements of `run` among `cells`. `input` has their operands, and their compare values or else
     /// as many bytes. It fetches nothing.
     #[inline(always)]
-    pub fn apply(self, cells: Sink<'_>, run: Run, input: [Source<'_>; 2]) -> Result<(), Fault> {
-        self.datatype.kernel(self.op).ok_or(Fault::Unsupported)?(cells, &run, &input, Old::InCells);
+    pub fn apply(self, cells: Sink<'_>, run: Run, input: [Source<'_>; 2]) -> Result<(), Error> {
+        self.datatype.kernel(self.op).ok_or(Error::Unsupported)?(cells, &run, &input, Old::InCells);
         Ok(())
     }
 
@@ -81,10 +70,10 @@ impl Action {
         cells: Sink<'_>,
         old: Source<'_>,
         operands: Source<'_>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), Error> {
         let kernel = self.datatype.kernel(self.op).filter(|_| self.inputs() == 1);
         let run = (0..cells.len()).into();
-        kernel.ok_or(Fault::Unsupported)?(cells, &run, &[operands, old], Old::InInput);
+        kernel.ok_or(Error::Unsupported)?(cells, &run, &[operands, old], Old::InInput);
         Ok(())
     }
 }

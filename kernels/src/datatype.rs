@@ -1,8 +1,8 @@
 //! The types that atomics work on, by name and as Rust types.
 
-use super::long_double::LongDouble;
-use super::matrix::{self, Kernel, Sealed};
-use super::op::Op;
+use crate::long_double::LongDouble;
+use crate::matrix::{self, Kernel, Sealed};
+use crate::op::Op;
 
 /// A Rust type that has a [`Datatype`]. A complex number is an array: `[real, imaginary]`.
 pub trait Element: Sealed {

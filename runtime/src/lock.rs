@@ -37,80 +37,80 @@ impl Threading {
     }
 
     #[inline(always)]
-    pub fn is_contended(self) -> bool {
+    pub fn is_multiple(self) -> bool {
         self.0.load(Relaxed)
     }
 }
 
 /// Gives one caller at a time a `&mut T`. A call that re-enters finds it shut, as another thread does.
-pub struct Gate<T> {
+pub struct OptionalLock<T> {
     shut: AtomicBool,
     threading: Threading,
     value: UnsafeCell<T>,
 }
 
-// SAFETY: only the holder of the one `Pass` reaches the value.
-unsafe impl<T: Send> Sync for Gate<T> {}
+// SAFETY: only the holder of the one `Guard` reaches the value.
+unsafe impl<T: Send> Sync for OptionalLock<T> {}
 
-pub struct Pass<'a, T>(&'a Gate<T>, PhantomData<&'a mut T>);
+pub struct Guard<'a, T>(&'a OptionalLock<T>, PhantomData<&'a mut T>);
 
-impl<T> Gate<T> {
+impl<T> OptionalLock<T> {
     pub fn new(threading: Threading, value: T) -> Self {
         Self { shut: AtomicBool::new(false), threading, value: UnsafeCell::new(value) }
     }
 
     #[inline(always)]
-    pub fn try_enter(&self) -> Option<Pass<'_, T>> {
+    pub fn try_lock(&self) -> Option<Guard<'_, T>> {
         if self.shut.load(Relaxed) {
             return None;
         }
-        if !self.threading.is_contended() {
+        if !self.threading.is_multiple() {
             self.shut.store(true, Relaxed);
             disturb();
         } else if self.shut.compare_exchange(false, true, Acquire, Relaxed).is_err() {
             return None;
         }
-        Some(Pass(self, PhantomData))
+        Some(Guard(self, PhantomData))
     }
 
     /// Waits for the gate. No gate that is entered this way is held while Open MPI is called back.
     #[inline(always)]
-    pub fn enter(&self) -> Pass<'_, T> {
-        self.try_enter().unwrap_or_else(|| self.wait())
+    pub fn lock(&self) -> Guard<'_, T> {
+        self.try_lock().unwrap_or_else(|| self.wait())
     }
 
     /// Reads the value, which makes no work for the next poll.
     #[inline(always)]
     pub fn peek<R>(&self, read: impl FnOnce(&T) -> R) -> R {
         let polls = UNDISTURBED_POLLS.load(Relaxed);
-        let outcome = read(&self.enter());
-        if !self.threading.is_contended() {
+        let outcome = read(&self.lock());
+        if !self.threading.is_multiple() {
             UNDISTURBED_POLLS.store(polls, Relaxed);
         }
         outcome
     }
 
-    /// Like [`Self::enter`], but unless the value `is_ready`, first runs `prepare`, which may
+    /// Like [`Self::lock`], but unless the value `is_ready`, first runs `prepare`, which may
     /// block, with the gate open.
     #[inline(always)]
-    pub fn enter_prepared(
+    pub fn lock_prepared(
         &self,
         is_ready: impl FnOnce(&mut T) -> bool,
         prepare: impl FnOnce(),
-    ) -> Pass<'_, T> {
-        let mut pass = self.enter();
-        if is_ready(&mut pass) { pass } else { pass.open_during(prepare) }
+    ) -> Guard<'_, T> {
+        let mut pass = self.lock();
+        if is_ready(&mut pass) { pass } else { pass.unlocked(prepare) }
     }
 
     #[cold]
-    fn wait(&self) -> Pass<'_, T> {
+    fn wait(&self) -> Guard<'_, T> {
         assert!(
-            self.threading.is_contended(),
+            self.threading.is_multiple(),
             "MPI was called from two threads without MPI_THREAD_MULTIPLE"
         );
         loop {
             for _ in 0..64 {
-                if let Some(pass) = self.try_enter() {
+                if let Some(pass) = self.try_lock() {
                     return pass;
                 }
                 spin_loop();
@@ -120,18 +120,18 @@ impl<T> Gate<T> {
     }
 }
 
-impl<T> Pass<'_, T> {
+impl<T> Guard<'_, T> {
     /// Runs `work`, which may block, with the gate open, and enters again.
     #[inline(always)]
-    pub fn open_during(self, work: impl FnOnce()) -> Self {
+    pub fn unlocked(self, work: impl FnOnce()) -> Self {
         let gate = self.0;
         drop(self);
         work();
-        gate.enter()
+        gate.lock()
     }
 }
 
-impl<T> Deref for Pass<'_, T> {
+impl<T> Deref for Guard<'_, T> {
     type Target = T;
 
     #[inline(always)]
@@ -141,7 +141,7 @@ impl<T> Deref for Pass<'_, T> {
     }
 }
 
-impl<T> DerefMut for Pass<'_, T> {
+impl<T> DerefMut for Guard<'_, T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: this pass shut the gate, so there is no other.
@@ -149,7 +149,7 @@ impl<T> DerefMut for Pass<'_, T> {
     }
 }
 
-impl<T> Drop for Pass<'_, T> {
+impl<T> Drop for Guard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
         self.0.shut.store(false, Release);
@@ -157,7 +157,7 @@ impl<T> Drop for Pass<'_, T> {
 }
 
 /// Gives one thread at a time a `&T`, as often as it re-enters.
-pub struct ReentrantGate<T> {
+pub struct ReentrantLock<T> {
     /// The thread that is inside, or 0.
     holder: AtomicUsize,
     threading: Threading,
@@ -165,9 +165,9 @@ pub struct ReentrantGate<T> {
 }
 
 // SAFETY: only one thread at a time reaches the value.
-unsafe impl<T: Send> Sync for ReentrantGate<T> {}
+unsafe impl<T: Send> Sync for ReentrantLock<T> {}
 
-impl<T> ReentrantGate<T> {
+impl<T> ReentrantLock<T> {
     pub fn new(threading: Threading, value: T) -> Self {
         Self { holder: AtomicUsize::new(0), threading, value }
     }
@@ -176,7 +176,7 @@ impl<T> ReentrantGate<T> {
     #[inline(always)]
     pub fn try_with<R>(&self, with: impl FnOnce(&T) -> R) -> Option<R> {
         let mut is_outermost = false;
-        if self.threading.is_contended() {
+        if self.threading.is_multiple() {
             let (own, holder) = (thread_number(), self.holder.load(Relaxed));
             is_outermost =
                 holder == 0 && self.holder.compare_exchange(0, own, Acquire, Relaxed).is_ok();

@@ -1,14 +1,15 @@
 //! Loom runs the gates in every interleaving of small scenarios.
 
 #[allow(dead_code, reason = "some of it is for programs without threads")]
-#[path = "../src/gate.rs"]
-mod gate;
+#[path = "../src/lock.rs"]
+mod lock;
 
 use std::sync::Arc;
 
-use gate::{Gate, ReentrantGate, Threading};
 use loom::cell::Cell;
 use loom::thread;
+
+use lock::{OptionalLock, ReentrantLock, Threading};
 
 mod primitives {
     pub use loom::hint::spin_loop;
@@ -37,33 +38,33 @@ fn raise(cell: &Cell<usize>) -> usize {
 #[test]
 fn a_gate_admits_one_at_a_time_and_is_shut_to_its_holder() {
     loom::model(|| {
-        let gate = Arc::new(Gate::new(Threading::multiple(), Cell::new(0)));
+        let gate = Arc::new(OptionalLock::new(Threading::multiple(), Cell::new(0)));
         let raised = in_two_threads(&gate, |gate| {
-            let tried = gate.try_enter().map_or(0, |pass| raise(&pass));
-            let pass = gate.enter();
-            assert!(gate.try_enter().is_none());
+            let tried = gate.try_lock().map_or(0, |pass| raise(&pass));
+            let pass = gate.lock();
+            assert!(gate.try_lock().is_none());
             tried + raise(&pass)
         });
-        assert!(raised >= 3 && gate.enter().get() == raised);
+        assert!(raised >= 3 && gate.lock().get() == raised);
     });
 }
 
 #[test]
 fn a_gate_is_open_to_others_while_it_is_being_prepared() {
     loom::model(|| {
-        let gate = Arc::new(Gate::new(Threading::multiple(), Cell::new(0)));
+        let gate = Arc::new(OptionalLock::new(Threading::multiple(), Cell::new(0)));
         let theirs = Arc::clone(&gate);
         // If the gate stayed shut, the other thread would never end.
-        let wait_for_another = || _ = thread::spawn(move || raise(&theirs.enter())).join();
-        assert_eq!(gate.enter_prepared(|cell| cell.get() > 0, wait_for_another).get(), 1);
-        drop(gate.enter_prepared(|cell| cell.get() > 0, || panic!("it is ready")));
+        let wait_for_another = || _ = thread::spawn(move || raise(&theirs.lock())).join();
+        assert_eq!(gate.lock_prepared(|cell| cell.get() > 0, wait_for_another).get(), 1);
+        drop(gate.lock_prepared(|cell| cell.get() > 0, || panic!("it is ready")));
     });
 }
 
 #[test]
 fn a_reentrant_gate_admits_its_holder_and_nobody_else() {
     loom::model(|| {
-        let gate = Arc::new(ReentrantGate::new(Threading::multiple(), Cell::new(0)));
+        let gate = Arc::new(ReentrantLock::new(Threading::multiple(), Cell::new(0)));
         let raised = in_two_threads(&gate, |gate| {
             // The outer call goes on after the inner one has left.
             gate.try_with(|cell| gate.try_with(raise).unwrap() + raise(cell)).unwrap_or(0)

@@ -5,8 +5,8 @@ use std::ops::{Add, BitAnd, BitOr, BitXor, Mul, Not, Sub};
 use shm::{Run, Sink, Source, vectorised};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::long_double::LongDouble;
-use super::op::Op;
+use crate::long_double::LongDouble;
+use crate::op::Op;
 
 /// Keeps others from adding to the types that have a datatype.
 pub trait Sealed: Copy + FromBytes + Immutable + IntoBytes {}

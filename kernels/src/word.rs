@@ -6,11 +6,11 @@ use std::sync::atomic::Ordering::SeqCst;
 use shm::{Sink, Source};
 use zerocopy::IntoBytes;
 
-use super::action::Action;
-use super::datatype::Datatype;
-use super::matrix::Old;
-use super::op::Op;
-use crate::fault::Fault;
+use crate::action::Action;
+use crate::datatype::Datatype;
+use crate::error::Error;
+use crate::matrix::Old;
+use crate::op::Op;
 
 /// Where the `len` low bytes of a word lie.
 #[inline(always)]
@@ -58,11 +58,11 @@ impl Word {
 
     /// Applies the operation to `bytes`, and returns what it fetches, or 0.
     #[inline]
-    pub(crate) fn apply(self, mut bytes: Sink<'_>) -> Result<u64, Fault> {
+    pub fn apply(self, mut bytes: Sink<'_>) -> Result<u64, Error> {
         let Action { op, datatype, fetches } = self.action;
         macro_rules! on {
             ($word:expr, $int:ty, $integers:pat) => {{
-                let word = $word.ok_or(Fault::Misaligned)?;
+                let word = $word.ok_or(Error::Misaligned)?;
                 let (operand, compare) = (self.operand as $int, self.compare as $int);
                 let (Ok(old) | Err(old)) = match (op, datatype) {
                     (Op::Sum, $integers) => Ok(word.fetch_add(operand, SeqCst)),
@@ -70,7 +70,7 @@ impl Word {
                         word.compare_exchange(compare, operand, SeqCst, SeqCst)
                     }
                     _ => {
-                        let kernel = datatype.kernel(op).ok_or(Fault::Unsupported)?;
+                        let kernel = datatype.kernel(op).ok_or(Error::Unsupported)?;
                         word.fetch_update(SeqCst, SeqCst, |mut value| {
                             let input = [operand.as_bytes().into(), compare.as_bytes().into()];
                             kernel(
@@ -89,7 +89,7 @@ impl Word {
         let old = match self.size() {
             4 => on!(bytes.as_atomic_u32(), u32, Datatype::I32 | Datatype::U32).into(),
             8 => on!(bytes.as_atomic_u64(), u64, Datatype::I64 | Datatype::U64),
-            _ => return Err(Fault::Unsupported),
+            _ => return Err(Error::Unsupported),
         };
         Ok(if fetches { old } else { 0 })
     }

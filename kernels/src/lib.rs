@@ -1,0 +1,19 @@
+//! The arithmetic of atomics, accumulates and reductions: one kernel for each operation and type that go together.
+//! All components use these, so a result does not depend on which of them computed it.
+//!
+//! This crate is internal to rsamsh, and its interface may change in any release.
+
+mod action;
+mod datatype;
+mod error;
+mod long_double;
+mod matrix;
+mod op;
+mod word;
+
+pub use action::Action;
+pub use datatype::{Datatype, Element};
+pub use error::Error;
+pub use long_double::LongDouble;
+pub use op::Op;
+pub use word::Word;

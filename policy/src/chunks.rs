@@ -1,0 +1,74 @@
+//! The sizes of the chunks in which a long transfer passes through shared memory.
+
+use config::{MAX_PAYLOAD, Settings};
+
+use crate::tuning;
+
+/// Chunks are multiples of the smallest page, so that no two chunks of an aligned buffer share one.
+pub const PAGE: usize = 4096;
+
+/// Whether the reader of a transfer has anything else to do meanwhile.
+#[derive(Clone, Copy)]
+pub enum Flow {
+    /// The reader only waits, so small chunks let it start copying sooner.
+    OneWay,
+    /// The reader is writing too, so small chunks would overlap nothing.
+    Exchange,
+}
+
+impl Flow {
+    /// The flow of a collective's step, in which this rank either has data to read too, or has none.
+    pub fn new(is_exchange: bool) -> Self {
+        if is_exchange { Self::Exchange } else { Self::OneWay }
+    }
+
+    /// The flow of a send of `len` bytes, given the capacity of the sender's newest posted receive. A receive for half
+    /// as many bytes or more suggests a halo exchange.
+    pub fn of_send(len: usize, newest_receive: Option<usize>) -> Self {
+        Self::new(newest_receive.is_some_and(|capacity| capacity >= len / 2))
+    }
+}
+
+/// Cuts transfers into chunks, within the limits that the user has set.
+#[derive(Clone, Copy)]
+pub struct Chunks {
+    largest: usize,
+    uncached_min: usize,
+}
+
+impl Chunks {
+    /// Takes the limits from the parameters `chunk_size` and `uncached_min`.
+    pub fn new(settings: &Settings) -> Self {
+        let uncached_min = match settings.uncached_min {
+            0 => tuning::uncached_transfer_min(),
+            given => given,
+        };
+        Self { largest: settings.chunk_size, uncached_min }
+    }
+
+    /// How many bytes of a one-way transfer of `len` bytes go in one message.
+    pub fn size(self, len: usize) -> usize {
+        self.size_for(len, Flow::OneWay)
+    }
+
+    /// How many bytes of a transfer of `len` bytes go in one message.
+    pub fn size_for(self, len: usize, flow: Flow) -> usize {
+        Self::common_size(len, flow).min(self.largest)
+    }
+
+    /// The chunk size for a collective, at most [`MAX_PAYLOAD`]. It ignores the parameters, since they may differ
+    /// between ranks and all ranks must cut alike.
+    pub fn common_size(len: usize, flow: Flow) -> usize {
+        match flow {
+            Flow::OneWay => (len / tuning::CHUNKS_PER_TRANSFER)
+                .next_multiple_of(PAGE)
+                .clamp(tuning::CHUNK_MIN, MAX_PAYLOAD),
+            Flow::Exchange => MAX_PAYLOAD,
+        }
+    }
+
+    /// Whether the receiver of a transfer of `len` bytes stores it past the caches, which could not hold it anyway.
+    pub fn is_uncached(self, len: usize) -> bool {
+        len >= self.uncached_min
+    }
+}

@@ -1,0 +1,86 @@
+//! The choices of protocol that follow from a threshold. [`tuning`] gives the reason for each threshold.
+
+use config::Settings;
+
+use crate::tuning;
+
+/// The facts about a point-to-point send that decide between eager and rendezvous.
+#[derive(Clone, Copy)]
+pub struct SendFacts {
+    /// The message's length in bytes.
+    pub len: usize,
+    /// The send may end only after its receive has started, as with `MPI_Ssend`.
+    pub is_synchronous: bool,
+    /// The caller waits for the send, so a rendezvous would stall it.
+    pub is_blocking: bool,
+}
+
+/// Chooses between eager and rendezvous, within the parameter `eager_limit`.
+#[derive(Clone, Copy)]
+pub struct Sends {
+    eager_limit: usize,
+}
+
+impl Sends {
+    /// Takes `eager_limit` from the parameters.
+    pub fn new(settings: &Settings) -> Self {
+        Self { eager_limit: settings.eager_limit }
+    }
+
+    /// Whether a message goes before its receive is known. Under backpressure, longer non-blocking sends turn to
+    /// rendezvous, since their callers keep the data anyway. `has_backpressure` reads shared memory, so it is asked last.
+    #[inline(always)]
+    pub fn is_eager(self, send: SendFacts, has_backpressure: impl FnOnce() -> bool) -> bool {
+        !send.is_synchronous
+            && send.len <= self.eager_limit
+            && (send.is_blocking || send.len <= tuning::ALWAYS_EAGER_MAX || !has_backpressure())
+    }
+
+    /// The longest message whose data travels in its RTS, which saves fetching the data after the match.
+    pub fn longest_in_rts(self) -> usize {
+        tuning::ALWAYS_EAGER_MAX.min(self.eager_limit)
+    }
+}
+
+/// Whether `len` bytes that the reader can map are left for it to copy from where they lie.
+pub fn is_zero_copy(len: usize) -> bool {
+    len >= tuning::ZERO_COPY_MIN
+}
+
+/// Whether `len` bytes that another core is about to read are written past the caches. Asking `is_reader_far` may
+/// take a sample of the distance, so it is asked only for long data.
+#[inline(always)]
+pub fn is_uncached(len: usize, is_reader_far: impl FnOnce() -> bool) -> bool {
+    len >= tuning::UNCACHED_MIN && is_reader_far()
+}
+
+/// Whether a block of `len` bytes, in a one-sided operation with gaps, goes in a message of its own.
+pub fn is_block_sent_alone(len: usize) -> bool {
+    len >= tuning::UNGATHERED_BLOCK_MIN
+}
+
+/// Whether the emulation lets another BTL send `len` bytes from where they lie, and not from a copy.
+pub fn is_sent_in_place(len: usize) -> bool {
+    len >= tuning::BTL_IN_PLACE_MIN
+}
+
+/// Whether a reduction of `len` bytes within a host goes by slices, one for each rank, and not up the tree. Two ranks
+/// read each other's input in one step, so slices would only add a second.
+pub fn reduces_by_slices(len: usize, ranks: usize) -> bool {
+    ranks > 2 && len >= ranks * tuning::SLICE_MIN
+}
+
+/// Whether an allreduce of `len` bytes between hosts uses recursive halving, and not recursive doubling.
+pub fn reduces_by_halving(len: usize) -> bool {
+    len >= tuning::HALVING_MIN
+}
+
+/// Whether a broadcast or reduce of `len` bytes across hosts goes in two levels, through one leader on each host.
+/// Otherwise Open MPI's own algorithm is as fast.
+pub fn rooted_takes_two_levels(len: usize, ranks: usize, hosts: usize) -> bool {
+    if len < tuning::TWO_LEVEL_ROOTED_MIN {
+        ranks > 2 * hosts
+    } else {
+        hosts <= tuning::TWO_LEVEL_HOSTS_MAX
+    }
+}

@@ -1,0 +1,326 @@
+//! The table of every constant that is there for speed. No value in it decides whether a result is right.
+//!
+//! Each entry ends with the row of `rsamsh bench` to time after a change to it, and the processor on which the value
+//! was chosen. Those were virtual machines with two AMD EPYC cores, so another processor may want other values. A row
+//! of "none" means that `rsamsh bench` does not reach the constant. What users can set is in `config`.
+
+use std::time::Duration;
+
+use crate::caches::{core_cache, last_level_cache};
+
+/// How many bytes of the bulk buffers of one size class are used in turn: as many as a core's own cache holds, so
+/// that a buffer has left its reader's cache before it is written again. Row `halo-64k`, on Zen 5, where it is 1 MiB.
+pub fn rotated_bytes() -> usize {
+    core_cache()
+}
+
+/// How many chunks a target sends to one origin between two polls: a quarter of a core's own cache, since fetching
+/// data of its own would push more than that out. Row `exchange-1m`, on Zen 5, where it is 4.
+pub fn chunks_per_poll() -> usize {
+    (core_cache() / 4 / config::MAX_PAYLOAD).max(1)
+}
+
+/// From how many bytes on a receiver stores a transfer past the caches, unless `uncached_min` is set: a quarter of the
+/// last-level cache, since a longer one would push out more than it leaves useful. Row `stream-16m`, on Zen 5.
+pub fn uncached_transfer_min() -> usize {
+    last_level_cache().map_or(usize::MAX, |cache| cache / 4)
+}
+
+/// Defines each constant, with its benchmark row and its processor at the end of its documentation.
+macro_rules! table {
+    ($($(#[$doc:meta])* $name:ident: $type:ty = $value:expr, $row:literal, $processor:literal;)*) => {$(
+        $(#[$doc])*
+        #[doc = concat!("\n\nRow: `", $row, "`. Chosen on ", $processor, ".")]
+        pub const $name: $type = $value;
+    )*};
+}
+
+table! {
+    // Choosing a protocol
+
+    /// Up to this many bytes, a send stays eager under backpressure, and a rendezvous carries its data in the RTS,
+    /// since an extra copy costs less than fetching the data after the match. btl/sm is eager up to the same size, and
+    /// programs count on that.
+    ALWAYS_EAGER_MAX: usize = 4096, "latency-4k", "Zen 5";
+    /// Below this many bytes, zero-copy is slower than an eager copy: the sender's next write must take the lines back
+    /// from the receiver's cache.
+    ZERO_COPY_MIN: usize = 48 * 1024, "allocmem/latency-64k", "Zen 5";
+    /// After a receiver has left a zero-copy message unread, this many sends to it are copied, so that a busy receiver
+    /// rarely costs the sender a wait.
+    SENDS_WITHOUT_ZERO_COPY: u32 = 32, "allocmem/halo-256k", "Zen 5";
+    /// From this many bytes on, data for a distant reader is written past the caches, since that core reads memory
+    /// faster than it reads our cache.
+    UNCACHED_MIN: usize = 2048, "touched-16k", "Zen 5";
+    /// Until the tuner has timed both protocols, transfers up to this many bytes are pipelined, and longer ones go by
+    /// single copy.
+    PIPELINED_GUESS_MAX: usize = 2 << 20, "stream-16m", "Zen 5";
+    /// A block of this many bytes, in a one-sided operation with gaps, gets a message of its own, which saves gathering
+    /// it with others.
+    UNGATHERED_BLOCK_MIN: usize = 8 * 1024, "patch-32k", "Zen 5";
+    /// From this many bytes on, the emulation lets the other BTL send data from where it lies, as a copy would cost
+    /// more than tracking the send.
+    BTL_IN_PLACE_MIN: usize = 8 * 1024, "none", "Zen 5";
+    /// From this many bytes per rank on, each rank of a reduction combines one slice of all inputs, which spreads the
+    /// arithmetic but takes a second step.
+    SLICE_MIN: usize = 1024, "allreduce-8k", "Zen 5";
+    /// From this many bytes on, an allreduce between hosts uses recursive halving, which sends less than recursive
+    /// doubling but takes twice the rounds.
+    HALVING_MIN: usize = 32 << 10, "none", "Zen 5";
+    /// From this many bytes on, a broadcast or reduce across hosts gains by two levels even with two ranks on a host.
+    TWO_LEVEL_ROOTED_MIN: usize = 64 << 10, "none", "Zen 5";
+    /// Beyond this many hosts, Open MPI's pipelines carry a long broadcast or reduce faster than our leaders' tree.
+    TWO_LEVEL_HOSTS_MAX: usize = 4, "none", "Zen 5";
+    /// A new communicator leaves this many short collectives to Open MPI, so that one which is freed soon never pays
+    /// for forming a team.
+    CALLS_BEFORE_TEAM: u32 = 8, "brief-comm", "Zen 5";
+
+    // Sizes of pieces
+
+    /// A one-way transfer is cut into this many chunks. More would let the reader start sooner, but each costs a fence
+    /// and a ring slot.
+    CHUNKS_PER_TRANSFER: usize = 4, "latency-64k", "Zen 5";
+    /// No transfer is cut into chunks of fewer bytes than this, since their fixed costs would outweigh the overlap.
+    CHUNK_MIN: usize = 16 * 1024, "touched-16k", "Zen 5";
+    /// An operation on the own endpoint moves this many bytes at a time, through a buffer that stays in the cache,
+    /// since its two ends may be the same memory.
+    LOCAL_STEP: usize = 16 * 1024, "none", "Zen 5";
+    /// An accumulate holds its target's lock for at most this many bytes at a time, so that other origins do not wait
+    /// long.
+    ACCUMULATE_LOCKED_MAX: usize = 64 * 1024, "allocated/accumulate-32k", "Zen 5";
+    /// An access to a mapped window passes through a buffer of this many bytes, which fits the first-level cache, if
+    /// both ends have gaps or an accumulate's origin has.
+    MAPPED_STAGE: usize = 4096, "allocated/patch-32k", "Zen 5";
+    /// An access with gaps to a private window is described, and packed if need be, this many bytes at a time, so that
+    /// the target can start early.
+    SHIPPED_BATCH: usize = 64 * 1024, "patch-32k", "Zen 5";
+    /// A copy between two datatypes with gaps passes through a buffer of this many bytes, which fits the first-level
+    /// cache.
+    DATATYPE_STAGE: usize = 8192, "none", "Zen 5";
+    /// Open MPI's own operations are given this many bytes at a time, in buffers that fit the first-level cache.
+    OPEN_MPI_OP_STEP: usize = 4096, "minloc", "Zen 5";
+    /// Data with gaps is packed this many bytes at a time before it is written past the caches, which takes whole
+    /// lines.
+    UNCACHED_STAGE: usize = 2048, "column-32k", "Zen 5";
+    /// The emulation joins messages of up to this many bytes into one send, since another BTL's send may be a system
+    /// call.
+    EMULATED_BATCHED_MAX: usize = 512, "none", "Zen 5";
+    /// One such send holds at most this many bytes, so that the first message of a burst is not held up for long.
+    EMULATED_BATCH_MAX: usize = 16 * 1024, "none", "Zen 5";
+
+    // The tuner
+
+    /// Transfers of this many bytes or more are timed as one class, since no cache holds any of them.
+    LAST_SIZE_CLASS: usize = 32 << 20, "stream-16m", "Zen 5";
+    /// A pause after a transfer counts against its protocol only for as long as a copy at this slow speed would take.
+    /// The rest is the program's own time.
+    AFTERMATH_BYTES_PER_NANOSECOND: usize = 4, "exchange-1m", "Zen 5";
+    /// A follower heeds one notice of its leader for this many transfers, and then chooses alone, since the leader may
+    /// have stopped sending.
+    NOTICE_LIFE: u64 = 16, "exchange-1m", "Zen 5";
+    /// After this many split transfers in a row of which the target copied nothing, the origin takes it to be
+    /// computing.
+    UNHELPED_SPLITS: u32 = 4, "busy-target", "Zen 5";
+    /// The origin then copies this many transfers alone before it asks that target to help again.
+    TRANSFERS_WITHOUT_SPLIT: u32 = 32, "busy-target", "Zen 5";
+    /// A sample of one protocol's speed covers at least this many bytes, which evens out the clock's noise.
+    SAMPLE_BYTES: usize = 1 << 20, "halo-256k", "Zen 5";
+    /// A sample also covers this many transfers, so that one interrupt does not decide it.
+    SAMPLE_TRANSFERS: usize = 8, "halo-256k", "Zen 5";
+    /// A sample of long transfers has fewer, down to two, once it has this many bytes, so that probing the slower
+    /// protocol stays cheap.
+    LONG_SAMPLE_BYTES: usize = 16 << 20, "stream-16m", "Zen 5";
+    /// At most this many samples of the faster protocol lie between two probes of the other, times the factor by which
+    /// that was slower.
+    SAMPLES_PER_SLOWNESS: f32 = 64.0, "latency-1m", "Zen 5";
+    /// If the faster protocol's speed changes by this factor, the other is probed at once, since the ranks have
+    /// probably been moved.
+    SPEED_SHIFT: f32 = 1.4, "latency-1m", "Zen 5";
+    /// A target that is copying a chunk is not nudged for as long as the copy would take at this slow speed.
+    SLOW_COPY_BYTES_PER_MICROSECOND: usize = 2000, "get-1m", "Zen 5";
+
+    // A peer's distance
+
+    /// This many chances to time a peer's cache line pass between two samples, since reading the clock costs about as
+    /// much as the line.
+    DISTANCE_SAMPLE_GAP: u8 = 7, "touched-16k", "Zen 5";
+    /// A peer becomes distant once this many of the last 16 samples were slow. A fast sample proves little, as the
+    /// processor may have fetched the line ahead.
+    SLOW_SAMPLES_FOR_FAR: u32 = 4, "touched-16k", "Zen 5";
+    /// A distant peer is near again once at most this many of the last 16 samples were slow. The gap to
+    /// `SLOW_SAMPLES_FOR_FAR` keeps the verdict steady.
+    SLOW_SAMPLES_FOR_NEAR: u32 = 1, "touched-16k", "Zen 5";
+
+    // Steering the caches
+
+    /// The writer of a stream takes the line of the slot this far ahead from its reader's cache, so that the later
+    /// store need not wait for it.
+    SLOTS_WRITTEN_AHEAD: u64 = 4, "rate-8", "Zen 5";
+    /// The reader of a stream prefetches the message this far beyond the next, so that it has arrived when its turn
+    /// comes.
+    SLOTS_READ_AHEAD: u64 = 1, "rate-8", "Zen 5";
+    /// The reader prefetches this many bytes of that message's bulk buffer: 1 KiB and a header.
+    READ_AHEAD_BYTES: usize = 1024 + 128, "stream-4k", "Zen 5";
+    /// The reader prefetches this many bytes of a bulk message, 4 KiB and a header, while it is still matching the
+    /// header.
+    PREFETCHED_BYTES: usize = 4096 + 128, "latency-4k", "Zen 5";
+    /// After a bulk message of up to this many bytes, an idle sender takes the lines of the next buffer from the core
+    /// that last read them, so that the next send need not.
+    PREPARED_MAX: usize = 8 * 1024 + 128, "latency-4k", "Zen 5";
+    /// In a stream of messages of up to this many bytes, each send does that for a later buffer, since a stream has no
+    /// idle moments.
+    WRITTEN_AHEAD_MAX: usize = 1024 + 128, "stream-4k", "Zen 5";
+    /// A collective's step of up to this many bytes does the same for a later step's buffer. For longer steps it would
+    /// take more time than it saves.
+    DESK_PREPARED_MAX: usize = 4096, "alltoall-1k", "Zen 5";
+    /// Bulk buffers from this size class on (class 4 is 4 KiB) are used in turn, since lines that have left their
+    /// reader's cache are quicker to write.
+    FIRST_ROTATING_CLASS: u8 = 4, "halo-8k", "Zen 5";
+    /// The buffers of one class that take turns fill at most one part in this many of a pool, which leaves room for the
+    /// other classes.
+    ROTATIONS_PER_POOL: usize = 8, "halo-64k", "Zen 5";
+    /// Such a class gains one buffer for this many sends, so that a program which sends little touches little memory.
+    USES_PER_NEW_BUFFER: usize = 16, "footprint-16", "Zen 5";
+    /// From this many bytes on, a copy on an AMD processor is our own loop, since the C library's choice between
+    /// vectors and `rep movsb` does not suit another core's lines.
+    OWN_COPY_MIN: usize = 2048, "halo-8k", "Zen 4 and Zen 5";
+    /// Up to Zen 4, such copies use AVX up to this many bytes, since `rep movsb` is slow on another core's lines.
+    AVX_COPY_MAX_BEFORE_ZEN_5: usize = config::MAX_PAYLOAD, "halo-64k", "Zen 4";
+    /// From Zen 5 on, they use AVX only up to this many bytes, since `rep movsb` starts slowly but then beats any
+    /// vectors.
+    AVX_COPY_MAX_FROM_ZEN_5: usize = 6 * 1024, "halo-8k", "Zen 5";
+
+    // Rings
+
+    /// One poll reads at most this many records of a ring, so that a busy sender neither starves the others nor piles
+    /// up unexpected messages.
+    RECORDS_PER_VISIT: usize = 32, "rate-8", "Zen 5";
+    /// A receiver reviews which rings it polls after this many polls, which keeps that work off the usual poll.
+    POLLS_PER_TICK: u32 = 1024, "polled-2k", "Zen 5";
+    /// After this many such reviews with no message, a ring is left to the doorbell, so that an empty poll stays cheap
+    /// with many peers.
+    SILENT_TICKS: u32 = 8, "polled-2k", "Zen 5";
+    /// A stream gets a long ring after this many records, since a short ring makes its writer fetch the credit every
+    /// few records.
+    RECORDS_FOR_LONG_RING: u64 = 16, "rate-8", "Zen 5";
+    /// A stream loses its long ring once this many records have gone to other peers. The number grows fourfold each
+    /// time that the stream comes back, so that rings do not keep changing hands.
+    RECORDS_FOR_SILENCE: u64 = 256, "crowded-alltoall", "Zen 5";
+
+    // Work between polls
+
+    /// A rendezvous sends this many pieces to a peer between two polls, so that the ranks of an exchange pack and
+    /// unpack in turn.
+    PIECES_PER_POLL: usize = 2, "face-512k", "Zen 5";
+    /// A backlog is tried again whenever it has grown by this many sends, since a long burst of sends has no poll in
+    /// it.
+    SENDS_PER_RETRY: usize = 16, "rate-8", "Zen 5";
+    /// A one-sided operation asks for at most this many parts before their replies have come, which bounds what its
+    /// target may have to queue.
+    PARTS_AHEAD: usize = 64, "patch-32k", "Zen 5";
+    /// Those parts have at most this many bytes, which is enough to keep both cores copying.
+    BYTES_AHEAD: usize = 256 * 1024, "patch-32k", "Zen 5";
+    /// An access with gaps waits once this many batches of `SHIPPED_BATCH` bytes are under way, which bounds its
+    /// memory.
+    SHIPPED_BATCHES_AHEAD: usize = 32, "patch-32k", "Zen 5";
+    /// An origin that spins for a reply reads the clock once in this many polls, since the clock takes as long as a
+    /// poll.
+    SPINS_PER_CLOCK_READ: u32 = 16, "get-8", "Zen 5";
+
+    // Polling in a wait
+
+    /// A wait calls `opal_progress` once in this many polls of rsamsh. That call is slow, but libnbc and other
+    /// transports need it.
+    POLLS_PER_PROGRESS: u32 = 32, "latency-8", "Zen 5";
+    /// A rank considers yielding or sleeping after this many empty polls. This must exceed `POLLS_PER_PROGRESS`, so
+    /// that `opal_progress` runs before the rank yields.
+    POLLS_PER_PAUSE: u32 = 128, "latency-8", "Zen 5";
+    /// Where ranks share a core, each of a wait's first so many empty polls ends with a yield, since the awaited rank
+    /// cannot run until then.
+    YIELDING_POLLS: u32 = 24, "crowded-allreduce", "Zen 5";
+    /// Calls that need not wait read the clock, to see whether a poll is due, with this many calls in between, since
+    /// the clock costs as much as such a call.
+    UNCLOCKED_CALLS: u32 = 3, "allocated/put-8", "Zen 5";
+    /// After this many empty polls with no other call between them, the runtime looks only at the words that a message
+    /// would change, since more empty polls are likely.
+    EMPTY_POLLS_FOR_SHORTCUT: u8 = 16, "iallreduce-8", "Zen 5";
+    /// A wait with a time limit reads the clock once in this many polls, since the clock takes as long as a poll.
+    POLLS_PER_CLOCK_READ: u32 = 16, "allocmem/latency-64k", "Zen 5";
+    /// A collective looks at the awaited board this many times between two polls of the lanes, since a look is much
+    /// cheaper than a poll.
+    BOARD_LOOKS_PER_POLL: u32 = 8, "barrier", "Zen 5";
+    /// A collective checks that the awaited rank is in the same call once in this many polls. The check takes two lines
+    /// from that rank's cache, so short waits must not make it.
+    POLLS_PER_CALL_CHECK: u32 = 256, "barrier", "Zen 5";
+    /// A flush looks at the target's credit this many times between two polls, since a look is much cheaper than a
+    /// poll.
+    CREDIT_LOOKS_PER_POLL: u32 = 4, "put-8", "Zen 5";
+    /// A flush watches the credit for this long, and then asks for a reply instead, since only a wait for a reply can
+    /// wake the target, sleep, and fail.
+    FLUSH_WITHOUT_REPLY: Duration = Duration::from_micros(10), "put-8", "Zen 5";
+    /// An accumulate looks at a held lock this many times, for a few microseconds, before it waits and maybe yields. A
+    /// holder that is running releases it sooner.
+    ACCUMULATE_LOCK_SPINS: u32 = 256, "allocated/fetch-add", "Zen 5";
+    /// A shared `MPI_Win_lock` lets a waiting exclusive one go first for this long, in case the present holders are
+    /// about to leave.
+    READER_DEFERS_FOR: Duration = Duration::from_millis(10), "none", "Zen 5";
+    /// A wait in the `am-rdma` library reads the clock once in this many polls, since the clock takes as long as a
+    /// poll.
+    LIBRARY_POLLS_PER_CLOCK_READ: usize = 32, "none", "Zen 5";
+
+    // Yielding and sleeping
+
+    /// With more time than this between two pauses, the program has been computing, so the backoff starts afresh.
+    LONGEST_WAITING_GAP: Duration = Duration::from_micros(500), "work-and-test", "Zen 5";
+    /// A yield that takes longer than this has let another process run.
+    TAKEN_YIELD: Duration = Duration::from_micros(4), "crowded-allreduce", "Zen 5";
+    /// A yield that takes this long has given a whole time slice to a process that computes, so the core counts as
+    /// contended.
+    TIME_SLICE: Duration = Duration::from_micros(500), "loaded/halo-8k", "Zen 5";
+    /// A core stays contended for as long again as it has been, but for at most this many such time slices, so that a
+    /// passing load is soon forgotten.
+    CONTENDED_SLICES: u32 = 64, "loaded/halo-8k", "Zen 5";
+    /// Whatever the slices' length, a waiter finds out anew after this long whether its core is contended.
+    LONGEST_CONTENDED: Duration = Duration::from_secs(1), "loaded/halo-8k", "Zen 5";
+    /// A waiter that cannot sleep yields a contended core after this long all the same, so that two waiters on one core
+    /// find out that nobody computes there.
+    CONTENDED_YIELD: Duration = Duration::from_micros(200), "loaded/polled-2k", "Zen 5";
+    /// Yields that nobody takes grow rarer, up to this gap, since each is a system call during which a message may
+    /// come.
+    RAREST_YIELD: Duration = Duration::from_millis(1), "late-reply", "Zen 5";
+    /// A sleep lasts at most one part in this many of the time waited so far, which bounds the delay by an event that
+    /// wakes nobody.
+    SLEEP_FRACTION: u32 = 8, "late-reply", "Zen 5";
+    /// No sleep is set to be shorter than this, since each timeout costs processor time.
+    SHORTEST_SLEEP: Duration = Duration::from_millis(1), "idle-cpu", "Zen 5";
+    /// A sleep lasts at most this long for each rank on the core, since Open MPI's own events wake nobody.
+    LONGEST_SLEEP: Duration = Duration::from_millis(4), "idle-cpu", "Zen 5";
+    /// However many ranks share the core, a sleep lasts at most this long, so that Open MPI's own events are still
+    /// seen.
+    LONGEST_CROWDED_SLEEP: Duration = Duration::from_millis(100), "crowded-alltoall", "Zen 5";
+    /// Before a sleep this long, a rank calls `membarrier`, so that no wake-up is lost. Doing so for shorter sleeps
+    /// would interrupt the ranks that compute too often.
+    FENCED_SLEEP: Duration = Duration::from_millis(4), "idle-cpu", "Zen 5";
+
+    // Memory that is kept, and searches
+
+    /// A match looks at this many of a queue's oldest entries before it asks the hash index. Most programs never need
+    /// the index.
+    ENTRIES_SCANNED: usize = 4, "deep-queue", "Zen 5";
+    /// The index grows to at least this many buckets per entry, which keeps its chains short.
+    BUCKETS_PER_ENTRY: usize = 4, "deep-queue", "Zen 5";
+    /// Buffers of unexpected messages above this many bytes are reused, since the allocator may return them to the
+    /// kernel and fault them in again.
+    RECYCLED_BUFFER_MIN: usize = 4096, "probed-4k", "Zen 5";
+    /// At most this many such buffers are kept, which bounds the memory that they hold.
+    RECYCLED_BUFFERS: usize = 16, "probed-4k", "Zen 5";
+    /// The BTL keeps this many descriptors for reuse, so that a burst of sends allocates none.
+    SPARE_DESCRIPTORS: usize = 256, "rate-8", "Zen 5";
+    /// Only this many of them keep a large private buffer, which bounds the memory that they hold.
+    SPARE_LARGE_DESCRIPTORS: usize = 8, "stream-64k", "Zen 5";
+    /// A process keeps this many idle desks, and looks at as many to find a free one, so that collectives on several
+    /// communicators allocate none.
+    IDLE_DESKS: usize = 4, "split-comm", "Zen 5";
+    /// At most this many ranks meet at one node of a collective's tree. A reader's fetches of their lines overlap, so a
+    /// wide node costs little more than a narrow one.
+    TREE_RADIX: usize = 8, "crowded-allreduce", "Zen 5";
+}
