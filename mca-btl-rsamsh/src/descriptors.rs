@@ -30,11 +30,12 @@ impl Descriptors {
     ) -> Option<Descriptor> {
         let WindowParams { to, head, len, flags, is_piece } = params;
         // A bulk buffer is of no use for what fits a slot, or if the descriptor's owner may write it again.
-        let buffer =
-            match (len > INLINE && flags.is_ours()).then(|| queue.lend(to.peer(), head, len)) {
-                Some(Err(Refusal::Full)) if is_piece => return None,
-                lent => lent.and_then(Result::ok),
-            };
+        let buffer = match (len > INLINE && flags.is_ours())
+            .then(|| queue.reserve_buffer(to.peer(), head, len))
+        {
+            Some(Err(Refusal::Full)) if is_piece => return None,
+            lent => lent.and_then(Result::ok),
+        };
         let spare = self.spares.pop().unwrap_or_else(|| Spare::new(queue.sender().pool().clone()));
         Some(spare.ready(to, flags, buffer, len))
     }

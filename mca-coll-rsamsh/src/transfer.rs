@@ -27,7 +27,7 @@ impl Team {
         let Transfer { parts, rooms, own, is_in_place } = transfer;
         let longest = |parts: &[Packer]| parts.iter().map(Packer::len).max().unwrap_or(0);
         let share = if is_personal { board::longest_share(self.members.len()) } else { usize::MAX };
-        rooms.retain(|(_, room)| room.room() > 0);
+        rooms.retain(|(_, room)| room.remaining() > 0);
         let most = Chunks::common_size(longest(parts), Flow::new(!rooms.is_empty())).min(share);
         let (is_lent, mut outcome) =
             (!std::mem::take(is_in_place) && self.would_lend(parts.as_slice()), Ok(()));
@@ -36,14 +36,14 @@ impl Team {
                 self.publish(readers, parts.as_mut_slice(), most, is_lent);
             }
             if let Some((mut data, mut room)) = own.take() {
-                outcome = self.check_length(self.rank, data.len(), room.room());
+                outcome = self.check_length(self.rank, data.len(), room.remaining());
                 room.unpack_from(&mut data);
             }
             self.prefetch(rooms.iter().map(|(from, _)| *from));
             rooms.retain_mut(|(from, room)| {
                 let more = self.read(*from, is_personal, |piece, more| {
                     outcome =
-                        outcome.and(self.check_length(*from, piece.len() + more, room.room()));
+                        outcome.and(self.check_length(*from, piece.len() + more, room.remaining()));
                     room.unpack(piece);
                     more
                 });
@@ -81,7 +81,8 @@ impl Team {
                 if forwards {
                     self.publish(Readers::Neighbours, &mut Piece(piece, more), piece.len(), false);
                 }
-                outcome = outcome.and(self.check_length(upstream, piece.len() + more, room.room()));
+                outcome =
+                    outcome.and(self.check_length(upstream, piece.len() + more, room.remaining()));
                 room.unpack(piece);
                 more
             });

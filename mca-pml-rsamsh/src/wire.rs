@@ -1,6 +1,6 @@
 //! What two PMLs send each other. A change here needs a new version of the segments' layout.
 
-use shm::{INLINE, Offers};
+use shm::{INLINE, RtsTable};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::matching::Envelope;
@@ -50,7 +50,7 @@ pub struct Offer {
 }
 
 /// Names an offer that may be withdrawn: a number that counts up, above the index of the offer's word in its sender's
-/// table of [`Offers`]. Where all words are in use, the index is past the table.
+/// table of [`RtsTable`]. Where all words are in use, the index is past the table.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, FromBytes, Immutable, IntoBytes)]
 #[repr(transparent)]
 pub struct Serial(u64);
@@ -58,26 +58,26 @@ pub struct Serial(u64);
 impl Serial {
     /// That of a send that cannot be cancelled.
     pub const NONE: Self = Self(0);
-    const INDEXES: u64 = 2 * Offers::LEN as u64;
+    const INDEXES: u64 = 2 * RtsTable::LEN as u64;
 
     /// The serial after this one, with a word if there is one.
     pub fn next(self, word: Option<usize>) -> Self {
-        Self((self.0 / Self::INDEXES + 1) * Self::INDEXES + word.unwrap_or(Offers::LEN) as u64)
+        Self((self.0 / Self::INDEXES + 1) * Self::INDEXES + word.unwrap_or(RtsTable::LEN) as u64)
     }
 
     pub fn word(self) -> Option<usize> {
         Some((self.0 % Self::INDEXES) as usize)
-            .filter(|word| self != Self::NONE && *word < Offers::LEN)
+            .filter(|word| self != Self::NONE && *word < RtsTable::LEN)
     }
 
     /// Whether this call is the one that settles the offer, as accepted or as withdrawn. `None` if it has no word.
-    pub fn decide(self, offers: &Offers) -> Option<bool> {
-        self.word().map(|word| offers.decide(word, self.0))
+    pub fn decide(self, rts_table: &RtsTable) -> Option<bool> {
+        self.word().map(|word| rts_table.decide(word, self.0))
     }
 
     /// Whether its word says that it has been settled.
-    pub fn is_decided(self, offers: &Offers) -> bool {
-        self.word().is_some_and(|word| !offers.is_open(word, self.0))
+    pub fn is_decided(self, rts_table: &RtsTable) -> bool {
+        self.word().is_some_and(|word| !rts_table.is_open(word, self.0))
     }
 }
 

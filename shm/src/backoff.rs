@@ -190,7 +190,7 @@ impl Backoff {
         self.sleep_after.map(|after| after.min(sooner))
     }
 
-    /// Offers the core, and notes who took it.
+    /// RtsTable the core, and notes who took it.
     pub fn yield_now(&mut self) {
         let (mut now, mut lost) = self.offer_core();
         // A kernel thread, or a cold cache, makes one yield look taken. That must not send the waiter to sleep.

@@ -58,12 +58,12 @@ pub use os::thread::spawn_masked;
 pub use per_peer::{Backlogs, Round, entry};
 pub use policy::Direction;
 pub use run::{Layout, Run};
-pub use scif::{Dma, Transfer, is_scif_wanted};
+pub use scif::{Dma, DmaTransfer, is_scif_wanted};
 pub use sync::Memory;
 pub use sync::claims::Share;
 #[cfg(feature = "model")]
 pub use sync::model;
-pub use sync::offers::Offers;
+pub use sync::rts_table::RtsTable;
 pub use sync::rw_lock::{Holder, LockMode, LockRequest, RwLock};
 pub use sync::spin_lock::SpinLock;
 pub use sync::waiters::{Seat, Seats, Waiters};

@@ -16,13 +16,13 @@ use crate::os::region::Words;
 use crate::scif::{Bridge, Signal};
 use crate::sync::Memory;
 use crate::sync::doorbell::Doorbell;
-use crate::{ArenaView, Copier, Dma, KernelCopy, Offers, PeerId, Refused, Share, Waiters, lock};
+use crate::{ArenaView, Copier, Dma, KernelCopy, PeerId, Refused, RtsTable, Share, Waiters, lock};
 
 /// A peer that shares our memory.
 pub(crate) struct Nearby {
     pub home: Home,
     pub doorbell: Doorbell<Words>,
-    pub offers: Offers,
+    pub rts_table: RtsTable,
     /// Its bulk buffers by lane, until the lane's receiver takes them. Loopback has them in its home.
     pub pools: Mutex<Vec<Option<Growing>>>,
     /// Our bit in its doorbell.
@@ -42,7 +42,7 @@ impl Nearby {
     pub fn loopback(home: Home) -> Self {
         Self {
             doorbell: home.doorbell(),
-            offers: home.offers(),
+            rts_table: home.rts_table(),
             home,
             pools: Mutex::default(),
             bell_bit: PeerId::OWN.bell_bit(),
@@ -102,8 +102,8 @@ impl Link {
 
     /// The peer's table of offers, if the two share memory.
     #[inline]
-    pub fn offers(&self) -> Option<&Offers> {
-        if let Reach::Memory(nearby) = &self.reach { Some(&nearby.offers) } else { None }
+    pub fn rts_table(&self) -> Option<&RtsTable> {
+        if let Reach::Memory(nearby) = &self.reach { Some(&nearby.rts_table) } else { None }
     }
 
     /// Sets what the peer's [`Sender::backpressure`](crate::Sender::backpressure) says of us.

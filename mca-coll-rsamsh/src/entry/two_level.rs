@@ -39,10 +39,10 @@ pub fn bcast(formed: &Formed, communicator: Communicator, buffer: Buffer, root: 
     let across = || {
         let Some(leaders) = &leaders else { return Ok(()) };
         let mut room = buffer.unpacker();
-        if let Some(bytes) = room.take_in_place(room.room()) {
+        if let Some(bytes) = room.take_in_place(room.remaining()) {
             return leaders.broadcast(host, bytes);
         }
-        let mut packed = vec![0; room.room()];
+        let mut packed = vec![0; room.remaining()];
         if host == hosts.host {
             buffer.packer().pack(packed.as_mut_slice().into());
             return leaders.broadcast(host, packed.as_mut_slice().into());

@@ -32,7 +32,7 @@ impl Target {
         let len = if operation.has_input() { operation.input.len() } else { self.elements.len() };
         Error::Truncate.unless(
             len <= self.elements.len()
-                && (!operation.has_result() || len <= operation.result.room()),
+                && (!operation.has_result() || len <= operation.result.remaining()),
         )?;
         Ok(len)
     }

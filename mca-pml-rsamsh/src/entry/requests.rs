@@ -61,7 +61,7 @@ pub unsafe extern "C" fn free(place: *mut *mut RawRequest) -> c_int {
     // SAFETY: only ours have this function, and `place` is Open MPI's.
     unsafe {
         let request = Request::from_raw(*place);
-        if let Some(pml) = PML.get().filter(|_| !request.is_spared()) {
+        if let Some(pml) = PML.get().filter(|_| !request.take_ignore_free()) {
             place.write(pml.tables.places.null_request);
             pml.recycle(|| request.free());
         }

@@ -72,7 +72,8 @@ impl Incoming {
         let Place::Mapped(segment, offset) = link.arena()?.find(offer.address, offer.len) else {
             return None;
         };
-        let data = offer.serial.decide(link.offers()?)?.then(|| segment.part(offset, offer.len))?;
+        let data =
+            offer.serial.decide(link.rts_table()?)?.then(|| segment.part(offset, offer.len))?;
         let was_awaited =
             self.deliver_whole(outgoing, offer.envelope.sent_by(from), data.source(0, offer.len)?);
         outgoing.send_control(from, Control::Taken(offer.key));

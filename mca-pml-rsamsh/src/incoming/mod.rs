@@ -57,7 +57,7 @@ pub struct Incoming {
 fn claim(outgoing: &mut Outgoing, from: PeerId, offer: &mut Offer) -> bool {
     let serial = std::mem::take(&mut offer.serial);
     serial.word().is_none()
-        || outgoing.offers_of(from).and_then(|offers| serial.decide(offers)) != Some(false)
+        || outgoing.rts_table_of(from).and_then(|offers| serial.decide(offers)) != Some(false)
 }
 
 /// Tells a peer how far to hold back. One that had to wait may be asleep.
@@ -122,7 +122,7 @@ impl Incoming {
     #[inline(always)]
     fn bind(&self, receive: &mut Receive, envelope: Envelope, len: usize) {
         let source = self.rank(receive.source, envelope);
-        receive.request.set_status(status(source, envelope.tag(), len, receive.room.room()));
+        receive.request.set_status(status(source, envelope.tag(), len, receive.room.remaining()));
     }
 
     #[inline(always)]
@@ -133,7 +133,7 @@ impl Incoming {
 
     /// How many bytes the newest posted receive can take, if there is one.
     pub fn newest_capacity(&self) -> Option<usize> {
-        self.posted.newest().map(|receive| receive.room.room())
+        self.posted.newest().map(|receive| receive.room.remaining())
     }
 
     /// Takes the oldest receive for a message out of the queue, passing over those that ob1 has matched.
@@ -206,7 +206,7 @@ impl Incoming {
             let (envelope, arrival) = self.unexpected.get(key)?;
             let (from, len) = (envelope.source(), arrival.len());
             let is_withdrawn = |serial: Serial| {
-                outgoing.offers_of(from).is_some_and(|offers| serial.is_decided(offers))
+                outgoing.rts_table_of(from).is_some_and(|offers| serial.is_decided(offers))
             };
             if !arrival.serial().is_some_and(is_withdrawn) {
                 return Some(self.describe(envelope, len));

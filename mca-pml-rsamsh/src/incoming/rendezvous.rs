@@ -77,7 +77,7 @@ impl Incoming {
         bytes: Source<'_>,
     ) {
         let (from, senders_key) = (offer.envelope.source(), offer.key);
-        let len = offer.len.min(receive.room.room());
+        let len = offer.len.min(receive.room.remaining());
         self.bind(&mut receive, offer.envelope, offer.len);
         if bytes.len() >= len {
             outgoing.send_control(from, Control::Taken(senders_key));

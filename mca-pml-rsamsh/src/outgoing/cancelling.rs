@@ -1,14 +1,14 @@
 //! Cancelling sends, and the words by which an offer is withdrawn with no help from its receiver.
 
 use opal::pml::request::Request;
-use shm::{Offers, PeerId};
+use shm::{PeerId, RtsTable};
 
 use super::{Outgoing, Owner, Send, Stage};
 use crate::wire::{Control, Serial};
 
 /// Hands out the words of this process's table.
 pub struct Serials {
-    pub offers: Offers,
+    pub rts_table: RtsTable,
     last: Serial,
     /// The words from here on have never been used, and so take no memory.
     unused: usize,
@@ -16,13 +16,13 @@ pub struct Serials {
 }
 
 impl Serials {
-    pub fn new(offers: Offers) -> Self {
-        Self { offers, last: Serial::NONE, unused: 0, free: Vec::new() }
+    pub fn new(rts_table: RtsTable) -> Self {
+        Self { rts_table, last: Serial::NONE, unused: 0, free: Vec::new() }
     }
 
     /// Whether the next serial will have a word.
     pub fn has_word(&self) -> bool {
-        !self.free.is_empty() || self.unused < Offers::LEN
+        !self.free.is_empty() || self.unused < RtsTable::LEN
     }
 
     pub fn take(&mut self) -> Serial {
@@ -62,7 +62,7 @@ impl Outgoing {
                 }
             }
             (Stage::Offered(offer), to) => {
-                let is_withdrawn = offer.serial.decide(&self.serials.offers);
+                let is_withdrawn = offer.serial.decide(&self.serials.rts_table);
                 // An offer without a word stands until its receiver says that it has dropped it.
                 if is_withdrawn != Some(false) {
                     self.send_control(to, Control::Withdrawn(offer));

@@ -38,7 +38,7 @@ impl Outgoing {
 
     /// Queues a send that has been lent, unless its receiver has begun to copy it.
     pub fn recall(&mut self, (key, serial): (usize, Serial)) {
-        if serial.decide(&self.serials.offers) == Some(true) {
+        if serial.decide(&self.serials.rts_table) == Some(true) {
             self.serials.give_back(serial);
             self.sends[key].stage = Stage::Queued;
             let to = self.sends[key].message.to;

@@ -10,7 +10,7 @@ use opal::datatype::Unpacker;
 use opal::pml::request::Pending;
 use policy::tuning;
 use runtime::{COUNTS, note_unfinished};
-use shm::{Backlogs, Offers, PeerId, Refusal, Sender};
+use shm::{Backlogs, PeerId, Refusal, RtsTable, Sender};
 use slab::Slab;
 
 use crate::requests::Requests;
@@ -60,7 +60,7 @@ pub struct Outgoing {
 
 impl Outgoing {
     pub fn new(mut sender: Sender, settings: &Settings, requests: Requests) -> Self {
-        let offers = sender.link(PeerId::OWN).ok().and_then(|link| link.offers().cloned());
+        let offers = sender.link(PeerId::OWN).ok().and_then(|link| link.rts_table().cloned());
         let (sends, controls, queued, cleared, unlent) = Default::default();
         let serials = Serials::new(offers.expect("a node reaches itself"));
         Self {
@@ -250,8 +250,8 @@ impl Outgoing {
     }
 
     /// The table of a peer that has not gone.
-    pub fn offers_of(&mut self, peer: PeerId) -> Option<&Offers> {
-        self.encoder.sender.link(peer).ok()?.offers()
+    pub fn rts_table_of(&mut self, peer: PeerId) -> Option<&RtsTable> {
+        self.encoder.sender.link(peer).ok()?.rts_table()
     }
 
     fn offered(&mut self, to: PeerId, key: usize) -> Option<&mut Send> {

@@ -163,7 +163,7 @@ impl Unpacker {
 
     /// How many more bytes it takes.
     #[inline(always)]
-    pub fn room(&self) -> usize {
+    pub fn remaining(&self) -> usize {
         self.0.len
     }
 
@@ -195,7 +195,7 @@ impl Unpacker {
     /// Stores as many of `bytes` as there is room for.
     #[inline(always)]
     pub fn unpack(&mut self, bytes: Source<'_>) {
-        let len = bytes.len().min(self.room());
+        let len = bytes.len().min(self.remaining());
         let next = self.0.skip(len);
         // SAFETY: the promise to `new`, and there was room for that many.
         unsafe {
@@ -211,7 +211,7 @@ impl Unpacker {
 
     /// Stores as much of `data` as there is room for.
     pub fn unpack_from(&mut self, data: &mut Packer) {
-        let len = data.len().min(self.room());
+        let len = data.len().min(self.remaining());
         if let Some(bytes) = data.take_in_place(len) {
             self.unpack(bytes);
         } else if let Some(sink) = self.take_in_place(len) {

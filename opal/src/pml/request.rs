@@ -65,7 +65,7 @@ struct Raw {
     base: ompi_request_t,
     phase: Phase,
     /// The next call to free it comes from Open MPI's error handling, and is to be ignored.
-    is_spared: bool,
+    take_ignore_free: bool,
     key: usize,
     /// The context id, the rank and the tag that its call named.
     envelope: (u16, i32, i32),
@@ -150,7 +150,7 @@ impl Spare {
             field!(request, base.req_status) = CLEAN;
             field!(request, base.req_state) = OMPI_REQUEST_INACTIVE;
             field!(request, base.req_complete) = COMPLETED;
-            (field!(request, phase), field!(request, is_spared)) = (Phase::Done, false);
+            (field!(request, phase), field!(request, take_ignore_free)) = (Phase::Done, false);
         }
         Handle(request.as_ptr())
     }
@@ -185,7 +185,7 @@ impl Request<'_> {
             field!(self, base.req_status) = Status { MPI_TAG: tag, ..CLEAN };
             field!(self, base.req_state) = OMPI_REQUEST_ACTIVE;
             field!(self, base.req_complete) = PENDING;
-            (field!(self, phase), field!(self, is_spared)) = (Phase::Active, false);
+            (field!(self, phase), field!(self, take_ignore_free)) = (Phase::Active, false);
         }
         Pending(Request(self.0, PhantomData))
     }
@@ -270,22 +270,22 @@ impl Request<'_> {
         }
     }
 
-    /// Has [`Self::is_spared`] hold once.
+    /// Has [`Self::take_ignore_free`] hold once.
     pub fn spare(self) {
         // SAFETY: it is live.
-        unsafe { field!(self, is_spared) = true };
+        unsafe { field!(self, take_ignore_free) = true };
     }
 
     /// Whether a call to free it is to be ignored. Its error has then been reported, if it is inactive.
     #[inline(always)]
-    pub fn is_spared(self) -> bool {
+    pub fn take_ignore_free(self) -> bool {
         // SAFETY: it is live.
         unsafe {
-            let is_spared = ptr::replace(&raw mut field!(self, is_spared), false);
-            if is_spared && field!(self, base.req_state) == OMPI_REQUEST_INACTIVE {
+            let take_ignore_free = ptr::replace(&raw mut field!(self, take_ignore_free), false);
+            if take_ignore_free && field!(self, base.req_state) == OMPI_REQUEST_INACTIVE {
                 field!(self, base.req_status.MPI_ERROR) = 0;
             }
-            is_spared
+            take_ignore_free
         }
     }
 

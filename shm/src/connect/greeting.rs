@@ -144,7 +144,7 @@ impl Local {
             .trying_to("name its socket")?;
         let nearby = Nearby {
             doorbell: home.doorbell(),
-            offers: home.offers(),
+            rts_table: home.rts_table(),
             arena: Some(Box::new(ArenaView::new(
                 home.directory(),
                 self.home.directory(),

@@ -9,7 +9,7 @@ pub trait Parcel {
     fn tag(&self) -> u8;
     /// Its content.
     fn bytes(&self) -> Source<'_>;
-    /// The buffer from [`Queue::lend`] that it starts in, if it is to be sent from there. The queue
+    /// The buffer from [`Queue::reserve_buffer`] that it starts in, if it is to be sent from there. The queue
     /// takes the buffer when it does so.
     fn buffer(&mut self) -> Option<&mut Option<Buffer>> {
         None
@@ -107,11 +107,16 @@ impl<P: Parcel> Queue<P> {
 
     /// A bulk buffer in which to build a parcel of `len` bytes for `to`. A parcel that will
     /// have to wait gets none, since those ahead of it may need them.
-    pub fn lend(&mut self, to: PeerId, head: usize, len: usize) -> Result<Buffer, Refusal> {
+    pub fn reserve_buffer(
+        &mut self,
+        to: PeerId,
+        head: usize,
+        len: usize,
+    ) -> Result<Buffer, Refusal> {
         if self.backlogs.has_waiting(to) {
             return Err(Refusal::Full);
         }
-        self.sender.lend(to, head, len)
+        self.sender.reserve_buffer(to, head, len)
     }
 
     /// Returns a buffer that was lent for `to` and not sent.
@@ -161,7 +166,7 @@ fn advance(
 ) -> Option<SendOutcome> {
     let (tag, len) = (parcel.tag(), parcel.bytes().len());
     let outcome = match parcel.buffer() {
-        Some(buffer @ Some(_)) => sender.send_lent(to, tag, buffer, len),
+        Some(buffer @ Some(_)) => sender.send_buffer(to, tag, buffer, len),
         _ => loop {
             match sender.send_part(to, tag, parcel.bytes().slice(*sent..len), *sent == 0) {
                 Ok(part) if *sent + part < len => *sent += part,

@@ -205,7 +205,12 @@ impl Sender {
     /// A bulk buffer for a message to `to`, to be filled now and sent or given back later. Its borrower
     /// may read it, so it is never one across a bus.
     #[inline]
-    pub(super) fn lend(&mut self, to: PeerId, head: usize, len: usize) -> Result<Buffer, Refusal> {
+    pub(super) fn reserve_buffer(
+        &mut self,
+        to: PeerId,
+        head: usize,
+        len: usize,
+    ) -> Result<Buffer, Refusal> {
         if self.attach(to)?.is_across() {
             Err(Refusal::Starved)
         } else {
@@ -310,7 +315,7 @@ impl Sender {
         }
     }
 
-    /// Where the buffers from [`Queue::lend`](super::Queue::lend) lie.
+    /// Where the buffers from [`Queue::reserve_buffer`](super::Queue::reserve_buffer) lie.
     pub fn pool(&self) -> &Region {
         self.pools[COMMON].region()
     }
@@ -323,7 +328,7 @@ impl Sender {
     }
 
     /// Sends the first `len` bytes of the buffer that was lent for `to`, and takes it if it can.
-    pub(super) fn send_lent(
+    pub(super) fn send_buffer(
         &mut self,
         to: PeerId,
         tag: u8,

@@ -1,5 +1,5 @@
 //! A process's own segment, which all its peers map: a page with its doorbell, its signs of life, the directory of its
-//! arena and those who wait for its memory; its table of offers; and for each lane a pool of rings and one of bulk buffers.
+//! arena and those who wait for its memory; its table of rts_table; and for each lane a pool of rings and one of bulk buffers.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -16,8 +16,8 @@ use crate::os::growing::Growing;
 use crate::os::region::{Region, User, Words, sealed_len};
 use crate::sync::Memory;
 use crate::sync::doorbell::{self, Doorbell};
-use crate::sync::offers::Offers;
 use crate::sync::ring::{MAX_SLOTS, SLOT};
+use crate::sync::rts_table::RtsTable;
 use crate::sync::waiters::Waiters;
 
 /// How many long rings a lane has to lend.
@@ -32,7 +32,7 @@ const DIRECTORY: usize = CORE + APART;
 const WAITER_LINES: usize = 32;
 const WAITERS: usize = PAGE - WAITER_LINES * LINE;
 const OFFERS: usize = PAGE;
-const RINGS: usize = OFFERS + Offers::LEN * WORD;
+const RINGS: usize = OFFERS + RtsTable::LEN * WORD;
 const_assert!(doorbell::SIZE <= LINE && DIRECTORY + Directory::SIZE <= WAITERS);
 
 #[derive(Clone)]
@@ -102,8 +102,8 @@ impl Home {
         self.region.part(self.pools_at + lane.index() * self.pool_len, self.pool_len)
     }
 
-    pub fn offers(&self) -> Offers {
-        Offers(self.region.part(OFFERS, RINGS - OFFERS).into_words())
+    pub fn rts_table(&self) -> RtsTable {
+        RtsTable(self.region.part(OFFERS, RINGS - OFFERS).into_words())
     }
 
     pub fn directory(&self) -> Directory {

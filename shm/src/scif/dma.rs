@@ -60,13 +60,13 @@ impl Dma {
     }
 
     /// Starts to copy `bytes` to or from the window that the peer has lent at `offset`.
-    pub fn start(&self, bytes: &Exposed, offset: u64) -> Result<Transfer, Refused> {
+    pub fn start(&self, bytes: &Exposed, offset: u64) -> Result<DmaTransfer, Refused> {
         if !self.allows(bytes.direction()) {
             return Err(Refused);
         }
         let signals = self.signals().map_err(|_| Refused)?;
         let (at, last) = lock(&signals.free).pop().ok_or(Refused)?;
-        let transfer = Transfer { signals, at, value: last + 1 };
+        let transfer = DmaTransfer { signals, at, value: last + 1 };
         self.theirs.transfer(bytes, offset).map_err(|_| Refused)?;
         let word = transfer.signals.window.offset() + at as u64;
         self.theirs.signal(word, transfer.value).map_err(|_| Refused)?;
@@ -84,20 +84,20 @@ impl Dma {
 }
 
 /// A copy that is under way. Dropping one that has not finished waits for it.
-pub struct Transfer {
+pub struct DmaTransfer {
     signals: Arc<Signals>,
     at: usize,
     value: u64,
 }
 
-impl Transfer {
+impl DmaTransfer {
     /// Whether all bytes have moved. If the peer is lost they never will.
     pub fn is_finished(&self) -> bool {
         self.signals.words.load(self.at, Acquire) == self.value
     }
 }
 
-impl Drop for Transfer {
+impl Drop for DmaTransfer {
     fn drop(&mut self) {
         if !self.is_finished() {
             self.signals.window.endpoint().settle();

@@ -15,7 +15,7 @@ use std::time::Duration;
 use config::{Settings, Transport};
 
 pub(crate) use dial::{dial, probe};
-pub use dma::{Dma, Transfer};
+pub use dma::{Dma, DmaTransfer};
 pub(crate) use stream::{Greeting, Heard, Signal, Stream};
 
 use crate::Error;

@@ -4,8 +4,8 @@
 pub mod claims;
 pub mod doorbell;
 
-pub mod offers;
 pub mod ring;
+pub mod rts_table;
 pub mod rw_lock;
 pub mod spin_lock;
 pub mod waiters;

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use policy::{History, Method, Tuner};
-use shm::{Backlogs, PeerId, Transfer, Window};
+use shm::{Backlogs, DmaTransfer, PeerId, Window};
 
 use super::encoder::Encoder;
 use super::operations::{Operation, Operations, Stage};
@@ -18,7 +18,7 @@ pub enum DmaStage {
     /// With whether the target has been told.
     Lending(Window, bool),
     Borrowing(bool),
-    Copying(Transfer),
+    Copying(DmaTransfer),
     Returning {
         was_copied: bool,
         is_told: bool,

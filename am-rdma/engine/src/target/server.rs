@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use policy::Chunks;
-use shm::{Backlogs, PeerId, Refusal, Run, Share, Source, Transfer, Window};
+use shm::{Backlogs, DmaTransfer, PeerId, Refusal, Run, Share, Source, Window};
 use zerocopy::IntoBytes;
 
 use super::locking::Postponed;
@@ -29,7 +29,7 @@ pub enum Job {
     Output(Reply, Vec<u8>),
     Get(Get),
     /// Send this `COPIED` once the transfer has finished.
-    Dma(Reply, Transfer),
+    Dma(Reply, DmaTransfer),
     /// Claim and send chunks of a get for as long as there are any. Its rest is claimed and unsent.
     Stream(Get, Share),
     /// Claim and copy chunks for as long as there are any.

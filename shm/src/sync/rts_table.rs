@@ -10,14 +10,14 @@ use crate::os::region::Words;
 
 /// The table of one process.
 #[derive(Clone)]
-pub struct Offers<M = Words>(pub(crate) M);
+pub struct RtsTable<M = Words>(pub(crate) M);
 
-impl Offers {
+impl RtsTable {
     /// How many words it has.
     pub const LEN: usize = 1 << 16;
 }
 
-impl<M: Memory> Offers<M> {
+impl<M: Memory> RtsTable<M> {
     /// Returns true for only one call with this `serial`, and for none once a higher one has been given.
     pub fn decide(&self, index: usize, serial: u64) -> bool {
         let mut seen = self.last_decided(index);
@@ -40,7 +40,7 @@ impl<M: Memory> Offers<M> {
     }
 
     fn word(index: usize) -> usize {
-        index % Offers::LEN * size_of::<u64>()
+        index % RtsTable::LEN * size_of::<u64>()
     }
 }
 
@@ -54,7 +54,7 @@ mod tests {
     #[test]
     fn of_two_sides_that_race_exactly_one_decides_an_offer() {
         explore(|| {
-            let offers = Offers(Model::new(size_of::<u64>()));
+            let offers = RtsTable(Model::new(size_of::<u64>()));
             let receivers = offers.clone();
             let accept = loom::thread::spawn(move || receivers.decide(0, 7));
             let is_withdrawn = offers.decide(0, 7);
