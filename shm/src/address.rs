@@ -8,8 +8,8 @@ use static_assertions::const_assert_eq;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use crate::error::{Context, Error, Unreachable};
-use crate::layout::VERSION;
 use crate::os::scif::Port;
+use crate::version::VERSION;
 
 /// Sixteen random bytes.
 pub type Nonce = [u8; 16];

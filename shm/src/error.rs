@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use config::{Cause, Diagnosis};
 
-use crate::layout::VERSION;
+use crate::version::VERSION;
 
 /// Why a node could not open, or a peer was lost.
 #[derive(Debug, thiserror::Error)]

@@ -8,10 +8,11 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use crate::connect::Local;
 use crate::lane::Inbound;
-use crate::layout::{Home, Inbox, Outbox, Shape, VERSION};
+use crate::layout::{Home, Inbox, Outbox, Shape};
 use crate::link::{Nearby, Reach};
 use crate::os::region::Region;
 use crate::sync::ring::{PAYLOAD, SLOT};
+use crate::version::VERSION;
 use crate::{Address, Lane, Link, MAX_MESSAGE, PeerId, Share, Usage, scif};
 
 const SLOTS: usize = 4;

@@ -19,13 +19,18 @@ mod journal;
 mod lane;
 mod layout;
 mod link;
+mod memory;
+mod mutex;
 mod node;
 mod os;
+mod pattern;
 mod peers;
 mod per_peer;
+mod refusal;
 mod run;
 mod scif;
 mod sync;
+mod version;
 
 pub use address::{Address, Interconnect};
 pub use arena::Arena;
@@ -40,10 +45,12 @@ pub use id::PeerId;
 pub use journal::Event;
 pub use lane::{
     Buffer, Ends, INLINE, MAX_MESSAGE, Malformed, Message, Parcel, PollSet, Queue, Receiver,
-    Refusal, Reservation, SendOutcome, Sender, Usage, Verdict,
+    Reservation, SendOutcome, Sender, Usage, Verdict,
 };
 pub use layout::segment_sizes;
 pub use link::Link;
+pub use memory::Memory;
+pub use mutex::lock;
 pub use node::Node;
 pub use os::bytes::{Exposed, Sink, Source};
 pub use os::cache::{LINE, for_lines, prefetch, prefetch_to_write, spin_hint, vectorised};
@@ -57,9 +64,9 @@ pub use os::scif::Window;
 pub use os::thread::spawn_masked;
 pub use per_peer::{Backlogs, Round, entry};
 pub use policy::Direction;
+pub use refusal::Refusal;
 pub use run::{Layout, Run};
 pub use scif::{Dma, DmaTransfer, is_scif_wanted};
-pub use sync::Memory;
 pub use sync::claims::Share;
 #[cfg(feature = "model")]
 pub use sync::model;
@@ -67,11 +74,3 @@ pub use sync::rts_table::RtsTable;
 pub use sync::rw_lock::{Holder, LockMode, LockRequest, RwLock};
 pub use sync::spin_lock::SpinLock;
 pub use sync::waiters::{Seat, Seats, Waiters};
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// Locks a mutex, poisoned or not. No lock in rsamsh guards anything that a panic could leave half changed.
-#[inline]
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -9,12 +9,12 @@ use config::Lane;
 
 use crate::connect::socket::Contact;
 use crate::distance::Distance;
-use crate::lane::Pattern;
 use crate::layout::{Home, Inbox, Outbox};
+use crate::memory::Memory;
 use crate::os::growing::Growing;
 use crate::os::region::Words;
+use crate::pattern::Pattern;
 use crate::scif::{Bridge, Signal};
-use crate::sync::Memory;
 use crate::sync::doorbell::Doorbell;
 use crate::{ArenaView, Copier, Dma, KernelCopy, PeerId, Refused, RtsTable, Share, Waiters, lock};
 

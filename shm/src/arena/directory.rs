@@ -3,8 +3,8 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::connect::segments::{Segment, SegmentId};
+use crate::memory::Memory;
 use crate::os::region::Words;
-use crate::sync::Memory;
 
 const WORD: usize = size_of::<u64>();
 const START: usize = WORD;

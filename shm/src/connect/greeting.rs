@@ -14,13 +14,14 @@ use crate::address::{Interconnect, Nonce, nonce};
 use crate::error::{Context, Error, NoSingleCopy};
 use crate::id::NEWS_BIT;
 use crate::journal::{Event, Journal};
-use crate::layout::{Home, Inbox, Inboxes, Outbox, Shape, VERSION};
+use crate::layout::{Home, Inbox, Inboxes, Outbox, Shape};
 use crate::link::Nearby;
 use crate::os::copier::Identity;
 use crate::os::credentials::Neighbour;
 use crate::os::fork::PrivateFd;
 use crate::os::region::Region;
 use crate::os::scif::ScifEndpoint;
+use crate::version::VERSION;
 use crate::{Address, ArenaView, Copier, PeerId, Unreachable};
 
 #[derive(FromBytes, Immutable, IntoBytes)]

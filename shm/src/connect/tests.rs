@@ -11,9 +11,10 @@ use zerocopy::IntoBytes;
 use super::Local;
 use super::service::silent_callers::MOST_SILENT;
 use super::socket::{self, Packet};
-use crate::layout::{Home, Inbox, Outbox, Shape, VERSION};
+use crate::layout::{Home, Inbox, Outbox, Shape};
 use crate::os::fork::PrivateFd;
 use crate::os::region::Region;
+use crate::version::VERSION;
 use crate::{Address, Ends, Error, Event, Lane, Node, PeerId, Unreachable, Usage};
 
 const LANE: Lane = Lane::new(0);

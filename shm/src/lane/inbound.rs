@@ -6,8 +6,10 @@ use std::sync::Arc;
 
 use policy::tuning;
 
+use super::message::{INLINE, MAX_MESSAGE, Malformed, Message, Verdict};
+use super::poll_set::PollSet;
 use super::record::{BULK, HAND_OVER, LAST_PART, PART, Record};
-use super::{INLINE, MAX_MESSAGE, Message, PollSet, Usage};
+use super::usage::Usage;
 use crate::error::{Context, Error};
 use crate::layout::POOLED_RINGS;
 use crate::os::cache;
@@ -17,10 +19,6 @@ use crate::sync::doorbell::Watcher;
 use crate::sync::ring::{Consumer, Entry, SLOT};
 use crate::{Link, PeerId, Source, Waiters};
 
-/// What a peer sent that no rsamsh sends.
-pub type Malformed = &'static str;
-/// Whether a poll is to go on with the same sender's next message, unless this one is malformed.
-pub type Verdict = Result<ControlFlow<()>, Malformed>;
 const MALFORMED: Malformed = "a malformed record";
 
 /// A delivery may read the same ring again, so all of this is used through shared references.

@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use config::Lane;
 
+use crate::memory::Memory;
 use crate::os::region::Words;
-use crate::sync::Memory;
 use crate::sync::doorbell::Doorbell;
 
 /// The doorbell, and the next slot of each watched ring. It holds until one of its receivers is polled.

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use policy::tuning;
 
-use super::MAX_MESSAGE;
+use super::message::MAX_MESSAGE;
 use crate::os::cache::{self, LINE};
 use crate::os::region::Region;
 use crate::{Sink, Source};

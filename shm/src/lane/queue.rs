@@ -1,7 +1,7 @@
 //! The queue behind a lane's rings. It takes any message, and keeps each peer's in order.
 
-use super::{Buffer, Refusal, Reservation, Sender};
-use crate::{Backlogs, Link, PeerId, Source};
+use super::{Buffer, Reservation, Sender};
+use crate::{Backlogs, Link, PeerId, Refusal, Source};
 
 /// A message that can be queued.
 pub trait Parcel {

@@ -7,8 +7,10 @@ use std::sync::Arc;
 
 use policy::tuning;
 
-use super::inbound::{Inbound, Malformed, Verdict};
-use super::{Message, PollSet, Usage};
+use super::inbound::Inbound;
+use super::message::{Malformed, Message, Verdict};
+use super::poll_set::PollSet;
+use super::usage::Usage;
 use crate::error::Error;
 use crate::id::{BELL_BITS, NEWS_BIT, PeerId};
 use crate::os::region::Words;

@@ -6,16 +6,18 @@ use std::sync::atomic::Ordering::Relaxed;
 use config::{Counts, Lane};
 use policy::tuning;
 
-use super::outbound::{Outbound, Outbounds, Reservation, attached};
+use super::message::INLINE;
+use super::outbound::{Outbound, Outbounds, attached};
 use super::pool::{Buffer, Pool, Shape};
 use super::record::{LAST_PART, PART};
+use super::reservation::Reservation;
 use super::ring_pool::RingPool;
-use super::{INLINE, Refusal, Usage};
+use super::usage::Usage;
 use crate::layout::Home;
+use crate::memory::Memory;
 use crate::os::region::Region;
 use crate::peers::Peers;
-use crate::sync::Memory;
-use crate::{Link, PeerId, Source};
+use crate::{Link, PeerId, Refusal, Source};
 
 const COMMON: usize = 0;
 

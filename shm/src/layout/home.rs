@@ -8,13 +8,13 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use config::Lane;
 use static_assertions::const_assert;
 
-use super::{APART, PAGE, SHORT_RING, WORD, line};
+use super::units::{APART, PAGE, SHORT_RING, WORD, line};
 use crate::arena::directory::Directory;
+use crate::memory::Memory;
 use crate::os::cache::LINE;
 use crate::os::fork::PrivateFd;
 use crate::os::growing::Growing;
 use crate::os::region::{Region, User, Words, sealed_len};
-use crate::sync::Memory;
 use crate::sync::doorbell::{self, Doorbell};
 use crate::sync::ring::{MAX_SLOTS, SLOT};
 use crate::sync::rts_table::RtsTable;

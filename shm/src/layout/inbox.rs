@@ -11,19 +11,16 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use config::Lane;
 
-use super::{APART, PAGE, SHORT_RING, WORD, line};
-use crate::os::cache::LINE;
+use super::shape::Shape;
+use super::units::{APART, WORD, line};
+use crate::memory::Memory;
 use crate::os::fork::PrivateFd;
 use crate::os::region::{Region, Words};
-use crate::sync::Memory;
 use crate::sync::claims::Claims;
 use crate::sync::doorbell::{Watch, Watcher};
 use crate::sync::ring::{self, Consumer, Producer};
 use crate::sync::waiters::{Seat, Waiters};
 use crate::sync::write_only::WriteOnly;
-
-/// How many inboxes share a segment.
-const PLACES: usize = 64;
 
 /// The words that seldom change: two for the pair, and then three for each lane.
 #[derive(Clone, Copy)]
@@ -44,53 +41,6 @@ impl Flag {
             Self::Backpressure(lane) => 3 + 3 * lane.index(),
             Self::Stall(lane) => 4 + 3 * lane.index(),
         }
-    }
-}
-
-/// The dimensions of a segment of inboxes.
-#[derive(Clone, Copy)]
-pub struct Shape {
-    pub slots: usize,
-    pub lanes: usize,
-    pub pool_len: usize,
-    pub places: usize,
-}
-
-impl Shape {
-    /// In shared memory, for an owner whose pooled rings have this many slots.
-    pub fn nearby(slots: usize, lanes: usize) -> Self {
-        Self { slots: slots.min(SHORT_RING), lanes, pool_len: 0, places: PLACES }
-    }
-
-    pub fn across(slots: usize, lanes: usize, pool_len: usize) -> Self {
-        Self { slots, lanes, pool_len: pool_len.next_multiple_of(PAGE), places: 1 }
-    }
-
-    /// The size of a segment, if there can be one of this shape.
-    pub fn len(self) -> Option<usize> {
-        let fits = self.slots <= ring::MAX_SLOTS && self.pool_len <= u32::MAX as usize;
-        (fits && self.slots.is_power_of_two() && self.pool_len.is_multiple_of(PAGE))
-            .then(|| self.pool_at(self.lanes))
-    }
-
-    fn flags_len(self) -> usize {
-        ((2 + 3 * self.lanes) * WORD).next_multiple_of(LINE)
-    }
-
-    /// A lane's part of an inbox is its credit, and then its ring. The claims and the notice follow the last lane.
-    fn lane_len(self) -> usize {
-        APART + self.slots * ring::SLOT
-    }
-
-    fn lane_at(self, lane: usize) -> usize {
-        (self.places * self.flags_len()).next_multiple_of(APART)
-            + lane * self.places * self.lane_len()
-    }
-
-    fn pool_at(self, lane: usize) -> usize {
-        let pools_before = (0..lane).filter(|lane| Lane::new(*lane).has_pool_over_scif()).count();
-        (self.lane_at(self.lanes) + self.places * 2 * APART).next_multiple_of(PAGE)
-            + pools_before * self.pool_len
     }
 }
 

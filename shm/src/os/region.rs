@@ -19,7 +19,7 @@ use super::bytes::{Sink, Source};
 use super::cache::LINE;
 use super::fork::PrivateFd;
 use super::snapshot::PrivateInChild;
-use crate::sync::Memory;
+use crate::memory::Memory;
 
 const WORD: usize = size_of::<u64>();
 /// The usual size of a huge page.

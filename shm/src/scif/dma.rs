@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex};
 
 use config::{Counter, Counts, SingleCopy};
 
+use crate::memory::Memory;
 use crate::os::region::{Region, Words};
 use crate::os::scif::{ScifEndpoint, Window};
-use crate::sync::Memory;
 use crate::{Direction, Exposed, Refused, lock};
 
 const WORD: usize = size_of::<u64>();

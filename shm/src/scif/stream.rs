@@ -11,8 +11,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use crate::Address;
 use crate::address::Nonce;
 use crate::error::{Context, Error};
-use crate::layout::VERSION;
 use crate::os::scif::ScifEndpoint;
+use crate::version::VERSION;
 
 /// The stream is empty during a handshake, so it takes a few bytes long before this.
 const LONGEST_SEND: Duration = Duration::from_secs(1);

@@ -5,10 +5,10 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::{self, Relaxed};
 use std::time::Duration;
 
-use super::Memory;
 use super::doorbell::{Watch, Watcher};
 use super::ring::{Consumer, PAYLOAD, Producer, SLOT};
 use super::write_only::WriteOnly;
+use crate::memory::Memory;
 
 type Cells = Rc<RefCell<Vec<u64>>>;
 

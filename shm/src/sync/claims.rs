@@ -10,7 +10,7 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Memory;
+use crate::memory::Memory;
 
 /// One side's view of a shared transfer.
 #[derive(Clone, Copy, Debug)]

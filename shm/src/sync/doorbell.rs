@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use config::Lane;
 
-use super::Memory;
 use super::write_only::WriteOnly;
+use crate::memory::Memory;
 
 const ASLEEP: usize = Lane::MOST * size_of::<u64>();
 

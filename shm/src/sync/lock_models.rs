@@ -5,13 +5,13 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
-use super::Memory;
 use super::doorbell::{self, Doorbell};
 use super::model::{Model, Plain, both, explore};
 use super::models::LANE;
 use super::rw_lock::{Holder, LockMode, RwLock};
 use super::spin_lock::SpinLock;
 use super::waiters::{Seat, Waiters};
+use crate::memory::Memory;
 
 /// Two ranks that wait for the same words. The second has its seat beyond the first word.
 #[derive(Clone)]

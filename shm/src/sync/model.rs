@@ -8,7 +8,7 @@ use loom::cell::UnsafeCell;
 use loom::sync::atomic::{AtomicU64, fence};
 use loom::sync::{Condvar, Mutex};
 
-use super::Memory;
+use crate::memory::Memory;
 
 /// Memory under loom's control. Its futex never times out, so a lost wake-up is a deadlock.
 #[derive(Clone)]

@@ -9,8 +9,8 @@
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Acquire;
 
-use super::Memory;
 use super::write_only::WriteOnly;
+use crate::memory::Memory;
 
 /// The size of a slot in bytes.
 pub const SLOT: usize = 64;

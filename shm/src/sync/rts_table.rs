@@ -5,7 +5,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Memory;
+use crate::memory::Memory;
 use crate::os::region::Words;
 
 /// The table of one process.

@@ -10,7 +10,7 @@
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use super::Memory;
+use crate::memory::Memory;
 
 const WORD: usize = size_of::<u64>();
 const NEXT_TICKET: usize = WORD;

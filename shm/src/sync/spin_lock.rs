@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::Memory;
+use crate::memory::Memory;
 
 /// One word. Whoever tries first after an unlock gets it, so a waiter that has lost its core holds up nobody.
 pub struct SpinLock<'a, M>(pub &'a M, pub usize);

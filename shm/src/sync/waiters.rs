@@ -11,7 +11,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::Memory;
+use crate::memory::Memory;
 
 const WORD: usize = size_of::<u64>();
 const BITS: usize = u64::BITS as usize;

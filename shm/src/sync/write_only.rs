@@ -3,8 +3,8 @@
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
-use super::Memory;
 use crate::Sink;
+use crate::memory::Memory;
 use crate::os::region::Words;
 
 /// Words that a peer reads.
