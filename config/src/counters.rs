@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 macro_rules! table {
     ($($variant:ident: $name:literal, $help:literal;)*) => {
-        /// Something that is counted.
+        /// An event that rsamsh counts, so that users and tests can see which path carried the data.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum Counter {
             $(#[doc = $help] $variant,)*
@@ -20,7 +20,7 @@ macro_rules! table {
                 [$($name),*][self as usize]
             }
 
-            /// What it counts.
+            /// The sentence that says what is counted, for MPI_T and the reference page.
             pub fn help(self) -> &'static str {
                 [$($help),*][self as usize]
             }
@@ -65,9 +65,9 @@ table! {
 }
 
 impl Counter {
-    /// Those that go by the BTL's name, in the order of the statistics line.
+    /// The counters that are named after the BTL, in the order of the statistics line.
     pub const OF_BTL: &[Self] = Self::ALL.split_at(Self::EmulatedPuts as usize).0;
-    /// Those of the emulation, which only an Open MPI with rsamsh built in has.
+    /// The counters of the emulation, which only an Open MPI with rsamsh built in has.
     pub const OF_EMULATION: &[Self] = Self::ALL.split_at(Self::EmulatedPuts as usize).1;
 }
 
@@ -81,21 +81,22 @@ impl Default for Counts {
 }
 
 impl Counts {
-    /// All zeros.
+    /// Counters that all start at zero. It is `const` so that they can be a static.
     pub const fn new() -> Self {
         Self([const { AtomicU64::new(0) }; _])
     }
 
-    /// Counts for a node that has no reader for them. All such nodes share them.
+    /// Counters for a node whose owner never reads them, as in the library. All such nodes share them.
     pub fn unread() -> &'static Self {
         static UNREAD: Counts = Counts::new();
         &UNREAD
     }
 
-    /// The count so far.
+    /// The value of `counter` that users see.
     pub fn get(&self, counter: Counter) -> u64 {
         let own = |counter: Counter| self.0[counter as usize].load(Relaxed);
-        // What is counted under different gates has a word for each.
+        // Some totals are kept in several words, one for each lock under which they are raised, so that raising needs
+        // no atomic instruction.
         own(counter)
             + match counter {
                 Counter::Sends => own(Counter::PmlSends),
@@ -107,19 +108,21 @@ impl Counts {
             }
     }
 
-    /// Adds to a counter that several threads may be raising.
+    /// Adds with an atomic instruction, for a counter that several threads may be raising.
     #[inline]
     pub fn add(&self, counter: Counter, count: u64) {
         self.0[counter as usize].fetch_add(count, Relaxed);
     }
 
-    /// Adds 1, with a locked instruction only if `is_contended`.
+    /// Adds 1, with an atomic instruction only if the program `has_threads`, since that instruction would slow a small
+    /// call down.
     #[inline(always)]
-    pub fn raise(&self, counter: Counter, is_contended: bool) {
-        if is_contended { self.add(counter, 1) } else { self.raise_alone(counter) }
+    pub fn raise(&self, counter: Counter, has_threads: bool) {
+        if has_threads { self.add(counter, 1) } else { self.raise_alone(counter) }
     }
 
-    /// Adds 1 with no locked instruction, for a caller that keeps all others from raising this counter.
+    /// Adds 1 with a plain load and store. The caller must hold a lock that keeps others from raising this counter, or
+    /// a count may be lost.
     #[inline(always)]
     pub fn raise_alone(&self, counter: Counter) {
         let count = &self.0[counter as usize];

@@ -2,10 +2,10 @@
 
 use std::fmt::Display;
 
-/// A cause that has a cure of ours, or that the doctor acts on.
+/// A cause of trouble for which rsamsh can name a cure, or on which `rsamsh doctor` acts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
 pub enum Cause {
-    /// Any other. Its sentence says all that there is to say.
+    /// Any other cause. No cure is added to its sentence.
     Other,
     /// The plugin does not fit the running Open MPI.
     OtherBuild,
@@ -17,15 +17,15 @@ pub enum Cause {
     NoOsc,
     /// Collectives go to other components than rsamsh's own coll.
     NoColl,
-    /// `ulimit -n` is met.
+    /// The process has reached its limit of open files, `ulimit -n`.
     OpenFiles,
-    /// `ulimit -v` is met.
+    /// The process has reached its limit of address space, `ulimit -v`.
     AddressSpace,
-    /// `ulimit -f` is met.
+    /// A segment would exceed the limit on a file's size, `ulimit -f`.
     FileSize,
-    /// `ulimit -u` is met.
+    /// The user has reached the limit of processes and threads, `ulimit -u`.
     Threads,
-    /// `ulimit -l` is met.
+    /// The process has reached its limit of locked memory, `ulimit -l`.
     LockedMemory,
     /// A segment's pages cannot be reserved.
     Memory,
@@ -39,7 +39,7 @@ pub enum Cause {
     Transport,
     /// A SCIF node has gone.
     ScifNode,
-    /// No process id names the peer here.
+    /// The peer has no process id in this PID namespace, which single copy needs.
     NoProcessId,
     /// The kernel forbids single copy.
     CopyForbidden,
@@ -47,27 +47,27 @@ pub enum Cause {
     CopyFailed,
 }
 
-/// Where this variable is set, a rank also prints each diagnosis as a record.
+/// If this environment variable is set, a rank also prints each diagnosis as a record, which `rsamsh doctor` parses.
 pub const RECORDS: &str = "RSAMSH_DIAGNOSIS_RECORDS";
-/// How such a line starts.
+/// The start of a record's line, by which the doctor finds it among a job's output.
 pub const RECORD: &str = "rsamsh-diagnosis ";
 
-/// A cause, and what it led to.
+/// A cause of trouble, with a sentence on what it led to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnosis {
-    /// For programs.
+    /// The cause, which selects the cure and which the doctor matches on.
     pub cause: Cause,
-    /// For people, on one line.
+    /// What happened, in one line for the user.
     pub what: String,
 }
 
 impl Cause {
-    /// Adds what it led to.
+    /// Makes a diagnosis of this cause and a sentence on what it led to.
     pub fn of(self, what: impl Display) -> Diagnosis {
         Diagnosis { cause: self, what: what.to_string() }
     }
 
-    /// Whether it costs a pair only the kernel's copies.
+    /// Whether the cause only rules out single copy, so that the pair still works through shared memory.
     pub fn is_of_single_copy(self) -> bool {
         matches!(self, Self::NoProcessId | Self::CopyForbidden | Self::CopyFailed)
     }
@@ -118,7 +118,7 @@ impl Diagnosis {
         cure.map_or_else(|| self.what.clone(), |cure| format!("{}; {cure}", self.what))
     }
 
-    /// The line for the doctor.
+    /// The diagnosis as one line that [`Self::records_in`] can read back.
     pub fn to_record(&self) -> String {
         format!("{RECORD}{} {}", self.cause, self.what)
     }

@@ -19,28 +19,28 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// Which way a process may copy straight between two memories, by the kernel or by DMA.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SingleCopy {
-    /// Both, where they pay.
+    /// Both ways, wherever the policy finds that faster.
     Auto,
     /// Only by reading from the peer.
     Get,
     /// Only by writing to the peer.
     Put,
-    /// Neither.
+    /// Neither way, so all data passes through shared memory.
     Off,
 }
 
 /// Which pairs talk over SCIF.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Transport {
-    /// Those on different SCIF nodes.
+    /// Only pairs on different SCIF nodes, which share no memory.
     Auto,
-    /// None.
+    /// No pair, so that libscif is not needed.
     Shm,
-    /// All.
+    /// Every pair, even on one node, which is how SCIF is tested.
     Scif,
 }
 
-/// One row of the table.
+/// One parameter: a row of the table below.
 pub struct Parameter {
     /// The name, without Open MPI's `btl_rsamsh_` prefix.
     pub name: &'static str,
@@ -54,7 +54,7 @@ pub struct Parameter {
 }
 
 impl Parameter {
-    /// The row with this name.
+    /// The parameter with this name, which has no `btl_rsamsh_` prefix.
     pub fn named(name: &str) -> Option<&'static Self> {
         PARAMETERS.iter().find(|parameter| parameter.name == name)
     }
@@ -191,7 +191,8 @@ table! {
 }
 
 impl Settings {
-    /// Whether the user has named a SCIF library other than the default.
+    /// Whether the user has named a SCIF library other than the default. Only then is a failure to load it worth a
+    /// message.
     pub fn names_scif_library(&self) -> bool {
         self.scif_library != Self::default().scif_library
     }

@@ -9,22 +9,24 @@ use std::time::Duration;
 
 use crate::tuning;
 
+/// The two ways in which a long transfer can go between processes that share a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
-    /// Copying in and out of shared memory at the same time.
+    /// One process copies chunks into shared memory while the other copies them out.
     Pipelined,
-    /// Copying by the kernel.
+    /// The bytes are copied once, straight between the two memories.
     SingleCopy,
 }
 
-/// The protocol for one transfer.
+/// The protocol that a transfer is to use, which it hands back with its time.
 #[derive(Clone, Copy)]
 pub struct Pick {
     pub protocol: Protocol,
-    /// The sample for which it counts.
+    /// The number of the sample that the transfer counts for, or `None` if it only warms the caches.
     sample: Option<u32>,
 }
 
+/// The transfers timed so far of one run with one protocol.
 #[derive(Default)]
 struct Sample {
     number: u32,
@@ -33,23 +35,25 @@ struct Sample {
     time: Duration,
 }
 
+/// Times both protocols for one class of transfers to one peer, and keeps to the faster.
 pub struct Sampler {
     best: Protocol,
     sample: Sample,
     sample_transfers: usize,
     /// After a change of protocol, this many transfers pay for moving data between caches and do not count.
     warming: usize,
-    /// The best one's samples before the next probe, which runs while this is zero.
+    /// How many more samples the best protocol gets before the other is probed. A probe runs while this is zero.
     samples_left: u32,
-    /// How many samples it was given after the last probe.
+    /// How many samples the best protocol was given after the last probe. It grows fourfold with each probe that it
+    /// wins.
     interval: u32,
-    /// Seconds per byte in the best one's last samples, and at the last probe.
+    /// Seconds per byte of the best protocol in its last four samples, and (below) when the other was last probed.
     recent: [f32; 4],
     at_last_probe: Option<f32>,
 }
 
 impl Sampler {
-    /// A sampler for transfers of about `bytes`.
+    /// A sampler for transfers of about `bytes`, which starts with `best` as its guess.
     pub fn new(best: Protocol, bytes: usize) -> Self {
         let sample_transfers =
             (tuning::LONG_SAMPLE_BYTES / bytes).clamp(2, tuning::SAMPLE_TRANSFERS);
@@ -80,6 +84,8 @@ impl Sampler {
         Pick { protocol: self.current(), sample }
     }
 
+    /// Adds the `time` of a transfer to its sample, and ends the sample once that is large enough. A transfer that
+    /// began in an earlier sample is ignored.
     pub fn note(&mut self, pick: Pick, bytes: usize, time: Duration) {
         let sample = &mut self.sample;
         if pick.sample != Some(sample.number) {
@@ -102,7 +108,8 @@ impl Sampler {
         }
     }
 
-    /// The lowest of several samples, since an interrupt or the peer's own probe slows some down.
+    /// The best protocol's seconds per byte. It is the lowest of the recent samples, since an interrupt or the peer's
+    /// own probe slows some down.
     fn best_cost(&self) -> f32 {
         self.recent.into_iter().fold(f32::MAX, f32::min)
     }
@@ -135,7 +142,8 @@ impl Sampler {
 mod tests {
     use super::*;
 
-    /// The share of `count` transfers that go directly, if the two protocols take these microseconds.
+    /// The share of `count` transfers that go by single copy, if the two protocols take these microseconds and there is
+    /// a rare hiccup.
     fn direct_share(sampler: &mut Sampler, count: u32, [overlapped, direct]: [u64; 2]) -> f32 {
         let protocols = (0..count).map(|number| {
             let pick = sampler.pick();

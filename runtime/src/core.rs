@@ -1,4 +1,4 @@
-//! The runtime, its peers and its clients.
+//! The runtime's state, how it is opened, and what it asks of the components that join it.
 
 use std::sync::{Arc, OnceLock};
 
@@ -11,51 +11,59 @@ use opal::process::{Name, Proc};
 use opal::progress::Registration;
 use shm::{Cores, Direction, Node, PeerId, PollSet};
 
-use crate::deaths::Deaths;
 use crate::facts::Facts;
 use crate::idle::Idle;
 use crate::lock::Threading;
+use crate::losses::Losses;
 use crate::one_sided::{OneSided, Token};
+use crate::pace::{Pace, note_unfinished};
 use crate::peers::{Peer, Peers};
-use crate::progress::{Pace, note_unfinished};
 use crate::shortcut::Shortcut;
 use crate::statistics::{COUNTS, Statistics};
 
-/// A component, as the runtime sees it. No call comes with a gate or a lock held.
+/// A component that has a lane, as the runtime sees it. The runtime holds no lock while it calls one, so a component
+/// may call back.
 pub trait Client: Send + Sync {
-    /// Polls its lanes, and returns how much happened. Its callbacks may run progress again.
+    /// Polls the component's lane, and returns the number of events, which is 0 if it was idle. Its callbacks may run
+    /// progress again.
     fn progress(&self, runtime: &Runtime) -> usize;
 
-    /// Sees to it that the next message on its lane ends a sleep, and any credit that it waits for. That takes a few
-    /// calls, with polls between them. Returns whether it is so.
+    /// Asks the peers to wake this rank for the next message on the lane, and for any credit that it awaits. That takes
+    /// a few calls, with polls between them. Returns true once the rank may sleep.
     fn prepare_to_sleep(&self) -> bool;
 
-    /// Adds the rings that it watches, and returns whether only a message can make work for it. Without threads, that
-    /// is taken to hold until a gate is entered.
+    /// Adds the rings that the component polls to `set`, so that an idle poll can look at those words alone. Returns
+    /// true if only a message can give the component work. Without threads, that holds until an `OptionalLock` is next
+    /// locked.
     fn add_to(&self, set: &mut PollSet) -> bool;
 
-    /// Whether something that this rank has started may need more polls. See [`note_unfinished`].
+    /// Whether a send, receive or other operation that this rank has started may need more polls to end. See
+    /// [`note_unfinished`].
     fn has_unfinished(&self) -> bool;
 
-    /// Whether a message or a notice for one of these peers has yet to get into its ring.
+    /// Whether the backlog still holds a message for any peer for which `is_member` holds. A barrier waits for those to
+    /// go.
     fn has_queued(&self, is_member: &dyn Fn(PeerId) -> bool) -> bool;
 
-    /// Reads what its rings hold now.
+    /// Delivers all messages that are in the component's rings now, so that what was sent before a barrier has arrived
+    /// after it.
     fn catch_up(&self, runtime: &Runtime);
 
-    /// Drops what it holds for a peer that has gone.
+    /// Frees the component's buffers and backlog for a peer that has left or died.
     fn forget(&self, peer: PeerId);
 
-    /// Tells Open MPI that `culprit` is lost, or else that this process cannot go on. Returns false if it has
-    /// no way to. If no client has, the process aborts.
+    /// Tells Open MPI that the process `culprit` is lost, or with `None` that this process cannot go on. Returns false
+    /// if this component has no error callback. If no client has one, the process aborts.
     fn raise(&self, _culprit: Option<Proc>) -> bool {
         false
     }
 }
 
-/// The state that all components share. The fields are dropped in this order.
+/// The state that all components of a process share. The fields are dropped in this order, so progress is unregistered
+/// first and the node closes last.
 pub struct Runtime {
-    /// Made with the first peer, so that a job that has no use for rsamsh does not poll it.
+    /// Our entry in `opal_progress`. It is made with the first peer, so that a job that has no use for rsamsh does not
+    /// poll it.
     registration: OnceLock<Registration>,
     progress: extern "C" fn() -> std::ffi::c_int,
     pub(crate) hooks: OnceLock<PmlHooks>,
@@ -66,16 +74,18 @@ pub struct Runtime {
     pub(crate) shortcut: Shortcut,
     pub(crate) pace: Pace,
     pub(crate) peers: Peers,
-    pub(crate) deaths: Deaths,
-    /// Where components open their lanes.
+    pub(crate) losses: Losses,
+    /// This process's end of the transport, on which components open their lanes.
     pub node: Node,
-    /// The user's, within what this process can do.
+    /// The user's parameters, less what a memory checker in this process rules out.
     pub settings: Settings,
-    /// For every gate that only the program's threads enter.
+    /// Whether the program has several threads in MPI, for each lock that only those threads take.
     pub threading: Threading,
 }
 
 impl Runtime {
+    /// Reads the parameters, opens the node, and publishes its address in the modex. `progress` is the function to
+    /// register with `opal_progress`.
     pub(crate) fn open(
         threading: Threading,
         memory: AddressSpace,
@@ -85,13 +95,15 @@ impl Runtime {
         let mut settings =
             parameters::read().map_err(|bad| Cause::Other.of(format_args!("{PREFIX}{bad}")))?;
         if shm::is_under_memcheck() {
-            // It must see every store to this process, so nobody is asked to write here.
+            // Valgrind must see every store to this process, so no peer may write here, by the kernel or through a
+            // mapping.
             let may_read = Direction::Read.is_allowed_by(settings.single_copy);
             settings.single_copy = if may_read { SingleCopy::Get } else { SingleCopy::Off };
             (settings.scif_dma, settings.alloc_mem_max) = (SingleCopy::Off, 0);
         }
         if shm::find_sanitizer() {
-            // It guards the ends of `malloc`'s blocks, and not those of the arena's.
+            // AddressSanitizer guards the ends of `malloc`'s blocks but not the arena's, so `MPI_Alloc_mem` is left to
+            // `malloc`.
             settings.alloc_mem_max = 0;
         }
         note_unfinished();
@@ -103,7 +115,7 @@ impl Runtime {
         let peers = Peers::new(&settings);
         let cores = Cores::find();
         peers.publish(&node, |facts| facts.cores = cores.hash.to_ne_bytes())?;
-        let (registration, hooks, clients, pace, deaths) = Default::default();
+        let (registration, hooks, clients, pace, losses) = Default::default();
         Ok(Self {
             registration,
             progress,
@@ -115,67 +127,75 @@ impl Runtime {
             shortcut: Shortcut::new(threading, node.poll_set(2 * settings.watched_peers)),
             pace,
             peers,
-            deaths,
+            losses,
             node,
             settings,
             threading,
         })
     }
 
-    /// Polls `client` from now until the runtime closes. Each has a lane, so there is room.
+    /// Polls `client` from now until the runtime closes. There is a place for each lane, and every client has a lane of
+    /// its own.
     pub fn add_client(&self, client: Arc<dyn Client>) {
-        assert!(self.clients.iter().any(|place| place.set(Arc::clone(&client)).is_ok()));
+        let is_added = self.clients.iter().any(|place| place.set(Arc::clone(&client)).is_ok());
+        assert!(is_added, "more components have joined rsamsh's runtime than it has lanes");
     }
 
-    /// Changes the published facts. That must come before the modex is committed.
+    /// Changes the [`Facts`] that this process publishes. Call it before Open MPI commits the modex, or peers will not
+    /// see the change.
     pub fn publish(&self, change: impl FnOnce(&mut Facts)) -> Result<(), Diagnosis> {
         self.peers.publish(&self.node, change)
     }
 
-    /// Those that this process has published.
+    /// The facts that this process has published about itself.
     pub fn facts(&self) -> Facts {
         self.peers.own_facts()
     }
 
-    /// Those of any process, if it runs this release.
+    /// The facts that the process `name` has published, or `None` if it does not run this version of rsamsh.
     pub fn facts_of(&self, name: Name) -> Option<Facts> {
         self.peers.facts_of(name)
     }
 
-    /// Must come before the first claim, with all processes of this job and host among `procs`.
+    /// Finds out whether rsamsh can serve this host, and whether the host's ranks outnumber its cores. It must come
+    /// before the first [`Self::claim`], and `procs` must include all processes of this job on this host.
     pub fn survey(&self, procs: impl Iterator<Item = Proc> + Clone) {
         self.peers.survey(&self.node, procs.clone());
         self.idle.survey(procs.filter_map(|proc| self.neighbour(proc)).map(|peer| peer.facts));
     }
 
-    /// The peer for `proc`, if rsamsh is to carry its traffic. That process decides alike.
+    /// The peer for `proc`, if rsamsh is to carry its traffic. The decision rests on published facts, so `proc` makes
+    /// the same one about us.
     pub fn claim(&self, proc: Proc) -> Option<Peer> {
         let peer = self.peers.claim(&self.node, proc)?;
         self.registration.get_or_init(|| Registration::new(self.progress));
         Some(peer)
     }
 
-    /// Likewise, if the two are of one job and share memory. Those of other jobs learn too late that they are near.
+    /// Like [`Self::claim`], but only for a process of this job that shares memory with ours. A process of another job
+    /// learns too late that it is on our host.
     pub fn neighbour(&self, proc: Proc) -> Option<Peer> {
         proc.is_neighbour().then(|| self.claim(proc))?.filter(|peer| peer.is_nearby)
     }
 
-    /// The same for one of this job, once MPI has started. It makes no object for a process of another host.
+    /// Like [`Self::neighbour`], once `MPI_Init` has claimed them all. It takes a name, so Open MPI need not make a
+    /// process object for a rank on another host.
     pub fn known_neighbour(&self, name: Name) -> Option<Peer> {
         self.peers.claimed(name).filter(|peer| peer.is_nearby)
     }
 
-    /// Says that the PML sends all messages to peers through rsamsh, so that a rank may sleep until one comes.
+    /// Tells the runtime that all messages to peers go through rsamsh, so that a rank may sleep until one comes.
+    /// `hooks` is called once, to wrap the PML's blocking calls.
     pub fn carries_messages(&self, hooks: impl FnOnce() -> PmlHooks) {
         self.hooks.get_or_init(hooks);
     }
 
-    #[inline(always)]
     pub(crate) fn clients(&self) -> impl Iterator<Item = &Arc<dyn Client>> {
         self.clients.iter().map_while(OnceLock::get)
     }
 
-    /// Starts a put, a get or an atomic, unless too many are under way and its caller `would_retry`.
+    /// Starts a put, a get or an atomic. Returns false, with nothing started, if `max_operations` are under way and the
+    /// caller `would_retry`.
     #[inline(always)]
     pub fn start(&self, task: Trusted<Token>, would_retry: bool) -> bool {
         let is_started = self.one_sided.start(&self.node, task, would_retry);
@@ -183,13 +203,14 @@ impl Runtime {
         is_started
     }
 
-    /// As [`engine::Origin::post`].
+    /// Sends a short put or accumulate that gets no reply, which halves its messages. Returns `None` if it cannot go at
+    /// once. See [`engine::Origin::post`].
     #[inline(always)]
     pub fn post(&self, to: PeerId, task: &Trusted<()>) -> Option<()> {
         self.one_sided.post(to, task)
     }
 
-    /// As [`engine::Origin::are_posts_served`].
+    /// Whether everything that was [posted](Self::post) to `to` has taken effect there, which a flush waits for.
     #[inline(always)]
     pub fn are_posts_served(&self, to: PeerId) -> bool {
         self.one_sided.are_posts_served(to)

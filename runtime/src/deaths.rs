@@ -1,40 +1,18 @@
-//! Peers that leave or are lost, and reporting that.
-
-use std::collections::HashMap;
-use std::sync::Mutex;
+//! What the runtime does when a peer leaves in order or is lost, and how it tells Open MPI and the user.
 
 use config::{Cause, Diagnosis};
 use engine::Fault;
 use opal::hooks::PmlHooks;
 use opal::output::{diagnose, explain, say};
 use opal::process::{Name, Proc};
-use shm::{Event, PeerId, lock};
+use shm::{Event, PeerId};
 
 use crate::core::Runtime;
 use crate::one_sided::Token;
 
-/// Why each peer was lost, until that is reported.
-#[derive(Default)]
-pub struct Deaths(Mutex<HashMap<PeerId, Option<Diagnosis>>>);
-
-impl Deaths {
-    /// Only the first reason counts.
-    fn note(&self, peer: PeerId, why: Diagnosis) {
-        lock(&self.0).entry(peer).or_insert(Some(why));
-    }
-
-    /// Why `peer` was lost, for the one caller that is to report it.
-    fn take_unreported(&self, peer: PeerId) -> Option<Diagnosis> {
-        lock(&self.0).get_mut(&peer)?.take()
-    }
-
-    fn is_reported(&self, peer: PeerId) -> bool {
-        matches!(lock(&self.0).get(&peer), Some(None))
-    }
-}
-
 impl Runtime {
-    /// osc/rdma ignores a failure status, and would go on with wrong data. So the peer is given up.
+    /// Ends a one-sided operation that failed, by giving up its peer. osc/rdma ignores a failure status, and would
+    /// otherwise go on with wrong data.
     #[cold]
     pub(crate) fn fail(&self, token: Token, fault: Fault) {
         if !self.has_lost(token.peer()) {
@@ -43,6 +21,7 @@ impl Runtime {
         token.fail();
     }
 
+    /// Acts on what the service thread has noticed, since that thread may not call Open MPI itself.
     #[cold]
     pub(crate) fn handle_events(&self) {
         for event in self.node.take_events() {
@@ -76,34 +55,39 @@ impl Runtime {
         self.one_sided.forget(peer);
     }
 
-    /// Gives a peer up. That ends the job, unless it was started to outlive a process, or has disconnected
-    /// from the peer's.
+    /// Gives a peer up, and reports `why`. That ends the job, unless the job was started to outlive a process, or has
+    /// disconnected from the peer's job.
     pub fn lose(&self, peer: PeerId, why: Diagnosis) {
-        self.deaths.note(peer, why);
+        self.losses.note(peer, why);
         self.report(peer);
     }
 
-    /// Whether Open MPI has been told that `peer`, which has gone, is lost. It has then recycled the
-    /// requests that waited for that peer, and their callbacks must not run.
+    /// Whether Open MPI has been told that `peer`, which has gone, is lost. Open MPI has then recycled the requests
+    /// that waited for that peer, so their callbacks must not run.
     pub fn has_lost(&self, peer: PeerId) -> bool {
         self.handle_events();
-        // It may have died while the two jobs were apart, and have been joined again since.
+        // The peer may have died unreported while its job was disconnected from ours, and the jobs may have been joined
+        // again since.
         self.report(peer);
-        self.deaths.is_reported(peer)
+        self.losses.is_reported(peer)
     }
 
+    /// Reports the loss of `peer` once, unless the peer is of a job that ours has disconnected from and so no longer
+    /// depends on.
     fn report(&self, peer: PeerId) {
         let (own, name) = (Proc::own().name(), Name(self.node.label_of(peer)));
         let is_apart =
             |hooks: &PmlHooks| name.job() != own.job() && hooks.is_disconnected_from(name.job());
         if !self.hooks.get().is_some_and(is_apart)
-            && let Some(why) = self.deaths.take_unreported(peer)
+            && let Some(why) = self.losses.take_unreported(peer)
         {
             say(format_args!("error: {own} lost {name}: {}", diagnose(&why)));
             self.raise(Proc::named(name));
         }
     }
 
+    /// Passes an error to every component that can tell Open MPI, and aborts if none can, since the job would otherwise
+    /// hang.
     fn raise(&self, culprit: Option<Proc>) {
         if !self.clients().fold(false, |is_told, client| client.raise(culprit) | is_told) {
             std::process::abort();

@@ -1,4 +1,4 @@
-//! Handing a lane's messages to its user, who may run progress meanwhile.
+//! Delivers a lane's messages to a handler that may itself run progress, as Open MPI's BTL callbacks do.
 
 use shm::{Message, PollSet, Receiver};
 
@@ -8,14 +8,14 @@ use crate::lock::{ReentrantLock, Threading};
 pub struct Dispatcher(ReentrantLock<Receiver>);
 
 impl Dispatcher {
-    /// One for the lane of `receiver`.
+    /// Wraps the reading end of a lane in a lock that its holder may take again.
     pub fn new(threading: Threading, receiver: Receiver) -> Self {
         Self(ReentrantLock::new(threading, receiver))
     }
 
-    /// Delivers what has come, unless another thread is doing so. Returns zero only if nothing happened.
-    /// `handle` may call progress, which then delivers the next ones. It returns false for a tag that nobody has
-    /// registered, and the sender is then given up.
+    /// Passes each message that has arrived to `handle`, unless another thread is doing so, and returns 0 only if
+    /// nothing happened. `handle` may call progress, which then delivers the next messages. It returns false for a tag
+    /// that nobody has registered, and the sender is then given up.
     #[inline(always)]
     pub fn poll(&self, handle: impl Fn(Message<'_>) -> bool) -> usize {
         let events = self.0.try_with(
@@ -34,17 +34,18 @@ impl Dispatcher {
         events.unwrap_or(0)
     }
 
-    /// As [`Receiver::prepare_to_sleep`].
+    /// Calls [`Receiver::prepare_to_sleep`]. It returns false while another thread delivers, since the rank is then not
+    /// idle.
     pub fn prepare_to_sleep(&self) -> bool {
         self.0.try_with(Receiver::prepare_to_sleep).unwrap_or(false)
     }
 
-    /// As [`Receiver::add_to`].
+    /// Calls [`Receiver::add_to`]. It returns false while another thread delivers, since the rank is then not idle.
     pub fn add_to(&self, set: &mut PollSet) -> bool {
         self.0.try_with(|receiver| receiver.add_to(set)).unwrap_or(false)
     }
 
-    /// As [`Receiver::is_unused`].
+    /// Calls [`Receiver::is_unused`]. It returns false while another thread delivers, since the lane is then in use.
     pub fn is_unused(&self) -> bool {
         self.0.try_with(Receiver::is_unused).unwrap_or(false)
     }

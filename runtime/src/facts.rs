@@ -1,16 +1,19 @@
-//! What a process publishes beside its address. A choice that two ranks must share rests on these alone.
+//! What a process publishes in the modex beside its address. A choice that two ranks must make alike rests on these
+//! facts alone, since both can read them.
 
 use std::cmp::Ordering;
 use std::sync::atomic::AtomicBool;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-/// What the next publishing is to say. That component may open before the runtime does.
+/// Whether rsamsh's coll component is open, for the next publishing of the facts. It is a static because that component
+/// may open before the runtime does.
 pub static HAS_COLLECTIVES: AtomicBool = AtomicBool::new(false);
-/// The same for the osc.
+/// Whether rsamsh's osc component is open, which is a static for the same reason as [`HAS_COLLECTIVES`].
 pub static HAS_WINDOWS: AtomicBool = AtomicBool::new(false);
 
-/// How the highest other BTL of a process ranks beside rsamsh.
+/// Whether the highest exclusivity among a process's other BTLs is below rsamsh's, equal to it or above it. ob1 sends
+/// by the highest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub struct Rival(u8);
@@ -19,7 +22,7 @@ impl Rival {
     const EQUAL: Self = Self(1);
     const HIGHER: Self = Self(2);
 
-    /// From the two exclusivities.
+    /// Compares the other BTLs' highest exclusivity, `theirs`, with rsamsh's.
     pub fn new(theirs: u32, ours: u32) -> Self {
         match theirs.cmp(&ours) {
             Ordering::Less => Self::default(),
@@ -40,32 +43,34 @@ impl PmlUse {
     pub const THREADS: Self = Self(2);
 }
 
-/// They change with the version of the segments' layout.
+/// What a process publishes about itself. Peers read it as bytes, so a change needs a new version of the segments'
+/// layout.
 #[derive(Clone, Copy, Default, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub struct Facts {
-    /// See [`Rival`].
+    /// How the process's other BTLs rank beside rsamsh.
     pub rival: Rival,
-    /// Not 0 if it has Open MPI's own BTL for shared memory.
+    /// Not 0 if the process has Open MPI's own BTL for shared memory, to which a pair can fall back.
     pub has_stock_btl: u8,
-    /// See [`PmlUse`].
+    /// Whether the process has rsamsh's PML, and whether threads use it.
     pub pml: PmlUse,
-    /// Not 0 if it has rsamsh's coll component.
+    /// Not 0 if the process has rsamsh's coll component. A team needs that of all its ranks.
     pub has_collectives: u8,
-    /// Not 0 if it has rsamsh's osc component.
+    /// Not 0 if the process has rsamsh's osc component. A window needs that of all its ranks.
     pub has_windows: u8,
-    /// The [hash](shm::Cores::hash) of the cores that it may run on.
+    /// The [hash](shm::Cores::hash) of the cores that the process may run on, by which ranks count how many share
+    /// theirs.
     pub cores: [u8; 4],
 }
 
 impl Facts {
-    /// Whether a pair must leave its traffic to another BTL. ob1 would spread the messages over two that
-    /// rank alike, and cannot answer a get over a BTL that only the other rank sends by.
+    /// Whether two processes must leave their traffic to another BTL. ob1 would spread the messages over two BTLs of
+    /// equal exclusivity, and cannot answer a get over a BTL that only the other process sends by.
     pub fn has_rival(self, other: Self) -> bool {
         self.rival != other.rival || self.rival == Rival::EQUAL
     }
 
-    /// Whether ob1 would choose rsamsh for this process's messages.
+    /// Whether ob1 would choose rsamsh for this process's messages, because no other BTL ranks as high.
     pub fn is_first_choice(self) -> bool {
         self.rival == Rival::default()
     }

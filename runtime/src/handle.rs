@@ -14,14 +14,16 @@ use crate::core::Runtime;
 use crate::lock::Threading;
 
 static RUNTIME: Global<Runtime> = Global::new();
-/// How many handles there are. It is held while the runtime opens or closes.
+/// How many handles there are. The mutex is held while the runtime opens or closes, so that components do neither
+/// twice.
 static HANDLES: Mutex<usize> = Mutex::new(0);
 
+/// What `opal_progress` calls. It returns the number of events, and Open MPI may yield the core if that is 0.
 extern "C" fn progress() -> c_int {
     RUNTIME.get().map_or(0, |runtime| runtime.poll() as c_int)
 }
 
-/// Keeps the runtime open.
+/// A component's share in the runtime, which closes when the last handle is dropped.
 pub struct Handle(&'static Runtime);
 
 impl Handle {
@@ -33,17 +35,21 @@ impl Handle {
     pub unsafe fn open() -> Result<Self, Diagnosis> {
         let mut handles = lock(&HANDLES);
         if *handles == 0 {
-            // SAFETY: Open MPI's own locks rest on this flag in just that way.
+            // SAFETY: Open MPI sets this flag for good before a second thread may call it, and skips its own locks
+            // until then. Our caller uses the runtime only as MPI allows.
             let threading = unsafe { Threading::while_set(opal::progress::uses_threads()) };
-            // SAFETY: peers are ranks of this user's job, and name only addresses that MPI gave them.
+            // SAFETY: the handshake admits only ranks of this user's job, and MPI lets them name only addresses that
+            // this process has exposed.
             let memory = unsafe { AddressSpace::trusting_peers() };
             RUNTIME.set(Arc::new(Runtime::open(threading, memory, progress)?));
         }
         *handles += 1;
-        Ok(Self(RUNTIME.get().expect("it is open")))
+        Ok(Self(
+            RUNTIME.get().expect("rsamsh's runtime was closed while a component still held it"),
+        ))
     }
 
-    /// The runtime, if another component has opened it.
+    /// A handle to the runtime if another component has opened it, for a component that is of no use alone.
     ///
     /// # Safety
     /// As for [`Self::open`].
@@ -58,7 +64,6 @@ impl Handle {
 impl Deref for Handle {
     type Target = Runtime;
 
-    #[inline(always)]
     fn deref(&self) -> &Runtime {
         self.0
     }
@@ -69,7 +74,8 @@ impl Drop for Handle {
         let mut handles = lock(&HANDLES);
         *handles -= 1;
         if *handles == 0 {
-            // SAFETY: no other handle is left, and no thread is in progress.
+            // SAFETY: this was the last handle, so no reference to the runtime is left, and the caller of `open` has
+            // promised that no other thread is inside Open MPI when it is dropped.
             drop(unsafe { RUNTIME.take() });
         }
     }

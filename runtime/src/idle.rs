@@ -1,4 +1,5 @@
-//! Counting empty polls, so that only a rank with nothing to do reads the clock.
+//! Decides when a rank that finds nothing to do yields or sleeps, and which of its threads polls for the others. It
+//! counts empty polls, so that only an idle rank reads the clock.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
@@ -14,22 +15,24 @@ use crate::facts::Facts;
 use crate::lock::{OptionalLock, Threading};
 use crate::statistics::COUNTS;
 
+/// The part of [`Idle`] that goes by the time, which one thread at a time uses.
 struct Clock {
     backoff: Backoff,
     longest_sleep: Duration,
-    /// All peers have seen the rank's requests to be woken.
+    /// A `membarrier` has made all peers see this rank's requests to be woken, so a long sleep is safe.
     is_fenced: bool,
 }
 
-/// Counts a thread among those that have been waiting for a while, until it is dropped. One of them leads, and polls for
-/// all. Open MPI's own queue of threads would do that too, but on a shared core its wake-ups cost whole time slices.
+/// Counts a thread among those that have waited for a while, until it is dropped. One of them, the leader, polls for
+/// all. Open MPI's own queue of waiting threads would do that too, but on a shared core its wake-ups cost whole time
+/// slices.
 pub struct LongWaiter<'a> {
     idle: &'a Idle,
     leads: bool,
 }
 
 impl LongWaiter<'_> {
-    /// Whether it leads, which it starts to if no other does.
+    /// Whether this thread is the one that polls for all. It takes that role if no other thread has it.
     pub fn leads(&mut self) -> bool {
         let has_leader = &self.idle.has_leader;
         self.leads = self.leads || (!has_leader.load(Relaxed) && !has_leader.swap(true, Relaxed));
@@ -47,17 +50,21 @@ impl Drop for LongWaiter<'_> {
 }
 
 pub struct Idle {
-    /// Empty polls in a row. Threads may miscount, to no harm.
+    /// The number of empty polls in a row. Threads may miscount, which only moves the next pause.
     polls: AtomicU32,
+    /// This and the next two copy the answers of the [`Backoff`], so that a poll can read them without its lock.
     takes_turns: AtomicBool,
     takes_turns_with_ranks: AtomicBool,
     is_contended: AtomicBool,
+    /// The host's ranks outnumber their cores, or their container's quota.
     is_crowded: AtomicBool,
-    /// Whether a peer polls on the same core, and the [tick](shm::clock_tick) in which that was found out.
-    shares_core: (AtomicBool, AtomicU64),
+    /// Whether a peer was last seen polling on the same core as this rank.
+    shares_core: AtomicBool,
+    /// The [tick](shm::clock_tick) in which `shares_core` was found out. Asking is slow, so an answer holds for a tick.
+    shares_core_tick: AtomicU64,
     long_waiters: AtomicUsize,
     has_leader: AtomicBool,
-    /// A copy of the first part of `sleeper`, for threads that spin.
+    /// A copy of the flag in `sleeper`, which spinning threads can read without its mutex.
     has_sleeper: AtomicBool,
     /// Whether a thread sleeps on the doorbell, and where the other threads wait for it to wake.
     sleeper: (Mutex<bool>, Condvar),
@@ -74,7 +81,8 @@ impl Idle {
         };
         let (is_crowded, shares_core, long_waiters, has_leader, has_sleeper, sleeper) =
             Default::default();
-        let (polls, takes_turns, takes_turns_with_ranks, is_contended) = Default::default();
+        let (polls, takes_turns, takes_turns_with_ranks, is_contended, shares_core_tick) =
+            Default::default();
         Self {
             polls,
             takes_turns,
@@ -82,6 +90,7 @@ impl Idle {
             is_contended,
             is_crowded,
             shares_core,
+            shares_core_tick,
             long_waiters,
             has_leader,
             has_sleeper,
@@ -91,7 +100,8 @@ impl Idle {
         }
     }
 
-    /// Finds out whether these ranks of the host, the own among them, are too many.
+    /// Takes the facts of all ranks of the host, this one among them. If they share cores, waits yield sooner, and if
+    /// they outnumber the cores, they also sleep sooner and longer.
     pub fn survey(&self, ranks: impl Iterator<Item = Facts>) {
         let ranks = Vec::from_iter(ranks);
         let (crowding, mut clock) = (crowding(self.cores, &ranks), self.clock.lock());
@@ -107,7 +117,7 @@ impl Idle {
         }
     }
 
-    /// Counts a poll, and returns whether it is time for [`Self::pause`].
+    /// Counts a poll that found `events`, and returns whether enough have been empty in a row for a [`Self::pause`].
     #[inline(always)]
     pub fn count(&self, events: usize) -> bool {
         let polls = if events == 0 { self.polls.load(Relaxed).wrapping_add(1) } else { 1 };
@@ -115,7 +125,7 @@ impl Idle {
         polls.is_multiple_of(tuning::POLLS_PER_PAUSE)
     }
 
-    /// Counts an empty poll, unless it is the one that is to pause. Returns whether it did.
+    /// Counts an empty poll of the shortcut and returns true, unless a pause is due, which needs a full poll.
     #[inline(always)]
     pub fn count_unless_due(&self) -> bool {
         let polls = self.polls.load(Relaxed).wrapping_add(1);
@@ -126,8 +136,7 @@ impl Idle {
         is_early
     }
 
-    /// Whether a yield is likely to cost a time slice.
-    #[inline(always)]
+    /// Whether a process that computes shares this core, so that a yield would cost a whole time slice.
     pub fn is_contended(&self) -> bool {
         self.is_contended.load(Relaxed)
     }
@@ -138,19 +147,19 @@ impl Idle {
         self.is_contended.store(backoff.is_contended(), Relaxed);
     }
 
-    /// Whether what a wait is for is likely to come from a rank that needs this core.
-    #[inline(always)]
+    /// Whether a wait should yield at once, because the rank that can end it probably needs this core.
     pub fn takes_turns(&self) -> bool {
         self.takes_turns.load(Relaxed)
     }
 
-    /// As [`Backoff::takes_turns_with_ranks`].
-    #[inline(always)]
+    /// Whether this rank is known to share its core with other ranks of the job. See
+    /// [`Backoff::takes_turns_with_ranks`].
     pub fn takes_turns_with_ranks(&self) -> bool {
         self.takes_turns_with_ranks.load(Relaxed)
     }
 
-    /// For a wait that [takes turns](Self::takes_turns), after an empty poll.
+    /// Yields after an empty poll of a wait that [takes turns](Self::takes_turns). After `YIELDING_POLLS` of them it
+    /// stops, so that the wait gets on to sleeping.
     #[inline(never)]
     pub fn give_turn(&self) {
         if self.polls.load(Relaxed) <= tuning::YIELDING_POLLS
@@ -162,22 +171,23 @@ impl Idle {
         }
     }
 
-    /// Has the next empty poll pause, in place of the one that was just counted.
+    /// Takes back the last count, so that the pause which was just due is made by the next empty poll.
     pub fn repeat_pause(&self) {
         self.polls.store(self.polls.load(Relaxed).wrapping_sub(1), Relaxed);
     }
 
-    /// Whether other ranks need this core, because they outnumber the cores or because one polls here too.
+    /// Whether other ranks need this core, because they outnumber the cores or because one of them polls here too. It
+    /// also publishes which core this rank is on.
     pub fn is_needed_by_ranks(&self, node: &Node) -> bool {
         if self.is_crowded.load(Relaxed) {
             return true;
         }
-        let ((shares_core, found_in), tick) = (&self.shares_core, shm::clock_tick());
-        if found_in.load(Relaxed) != tick {
-            found_in.store(tick, Relaxed);
-            shares_core.store(node.shares_core(Cores::current()), Relaxed);
+        let tick = shm::clock_tick();
+        if self.shares_core_tick.load(Relaxed) != tick {
+            self.shares_core_tick.store(tick, Relaxed);
+            self.shares_core.store(node.shares_core(Cores::current()), Relaxed);
         }
-        shares_core.load(Relaxed)
+        self.shares_core.load(Relaxed)
     }
 
     pub fn add_long_waiter(&self) -> LongWaiter<'_> {
@@ -185,7 +195,7 @@ impl Idle {
         LongWaiter { idle: self, leads: false }
     }
 
-    /// Yields if more threads wait than the rank has cores.
+    /// Yields if more threads wait than the rank has cores, since the one whose wait has ended may be without a core.
     pub fn yield_to_threads(&self) {
         if self.long_waiters.load(Relaxed) > self.cores.count {
             std::thread::yield_now();
@@ -196,15 +206,16 @@ impl Idle {
         self.has_sleeper.load(Relaxed)
     }
 
-    /// What a thread does in place of a poll while another leads. Returns whether that one still polls.
+    /// Spins once in place of a poll, while another thread polls for all. Returns false if there is no such thread or
+    /// it sleeps.
     pub fn follow(&self) -> bool {
         self.yield_to_threads();
         shm::spin_hint();
         self.has_leader.load(Relaxed) && !self.has_sleeper()
     }
 
-    /// Yields or sleeps if that is due, and returns whether it did. `may_sleep` asks for all wake-ups, and returns
-    /// whether it had done so before.
+    /// Yields or sleeps if the backoff says so, and returns whether it did. `may_sleep` asks the peers to wake this
+    /// rank, and returns true only if all had been asked before the last poll, so that no wake-up is missed.
     pub fn pause(&self, node: &Node, may_sleep: impl FnOnce() -> bool) -> bool {
         let Some(mut clock) = self.clock.try_lock() else {
             self.follow_sleeper(may_sleep);
@@ -225,7 +236,7 @@ impl Idle {
             self.sleep(node, time.min(*longest_sleep));
             true
         };
-        backoff.set_beside_peer(self.shares_core.0.load(Relaxed));
+        backoff.set_beside_peer(self.shares_core.load(Relaxed));
         let pause = backoff.pause(is_first, sleep);
         self.note(backoff);
         match pause {
@@ -243,13 +254,14 @@ impl Idle {
         COUNTS.raise_alone(if node.sleep(time) { Counter::Wakeups } else { Counter::Timeouts });
         self.has_sleeper.store(false, Relaxed);
         *lock(is_asleep) = false;
-        // That takes a system call even if nobody waits.
+        // `notify_all` makes a system call even if no thread waits.
         if self.long_waiters.load(Relaxed) > 0 {
             woken.notify_all();
         }
     }
 
-    /// The pause of a thread while another has the clock. If that one sleeps, so does this one, until it wakes.
+    /// The pause of a thread while another holds the clock. If that thread sleeps on the doorbell, this one sleeps
+    /// until it wakes.
     fn follow_sleeper(&self, may_sleep: impl FnOnce() -> bool) {
         let (is_asleep, woken) = &self.sleeper;
         if *lock(is_asleep) && may_sleep() {
@@ -261,12 +273,13 @@ impl Idle {
     }
 }
 
-/// How many ranks there are for each of the own cores.
+/// How many ranks there are for each of this rank's cores, counting those that are bound to the same cores.
 fn sharers(own: Cores, ranks: &[Facts]) -> usize {
     ranks.iter().filter(|facts| facts.cores == own.hash.to_ne_bytes()).count().div_ceil(own.count)
 }
 
-/// That, or how many there are for each core's worth of the quota if that is more.
+/// How many ranks compete for a core: the [`sharers`], or the ranks for each core's worth of the container's quota if
+/// those are more.
 fn crowding(own: Cores, ranks: &[Facts]) -> usize {
     sharers(own, ranks).max(own.quota.map_or(0, |cores| ranks.len().div_ceil(cores)))
 }

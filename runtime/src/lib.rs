@@ -12,7 +12,9 @@ mod facts;
 mod handle;
 mod idle;
 mod lock;
+mod losses;
 mod one_sided;
+mod pace;
 mod peers;
 mod progress;
 mod reach;
@@ -29,23 +31,25 @@ pub use facts::{Facts, HAS_COLLECTIVES, HAS_WINDOWS, PmlUse, Rival};
 pub use handle::Handle;
 pub use lock::{Guard, OptionalLock, Threading};
 pub use one_sided::Token;
+pub use pace::note_unfinished;
 pub use peers::Peer;
-pub use progress::note_unfinished;
 pub use reason::{Awaited, Detail, Reason};
 pub use statistics::{COUNTS, Statistics};
 pub use wait::{Interrupted, Wait};
 
-/// What gates are made of. Their loom model brings its own.
+/// The atomics and thread calls that `lock.rs` is built on. Its test supplies loom's in their place, so that loom
+/// checks the shipped code.
 mod primitives {
     pub use std::sync::atomic::{AtomicBool, AtomicUsize};
     pub use std::thread::yield_now;
 
     pub use shm::spin_hint as spin_loop;
 
-    /// A number that no other living thread has, and that is not 0.
+    /// A number for the calling thread that no other living thread has. It is never 0, which `ReentrantLock` uses for
+    /// "free".
     #[allow(unsafe_code)]
     pub fn thread_number() -> usize {
-        // SAFETY: it has no conditions.
+        // SAFETY: `pthread_self` takes no arguments and always succeeds.
         unsafe { libc::pthread_self() as usize }
     }
 }

@@ -8,78 +8,86 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::primitives::{AtomicBool, AtomicUsize, spin_loop, thread_number, yield_now};
 
-/// Whether threads may contend for a gate.
+/// Whether several threads may want a lock at once. It follows a flag, since a Session can turn threads on after
+/// start-up.
 #[derive(Clone, Copy)]
 pub struct Threading(&'static Flag);
 
 type Flag = std::sync::atomic::AtomicBool;
 
-/// How many polls have found nothing since a component's state last changed.
+/// How many polls have found nothing since a component's state last changed. Once there are enough, `Shortcut` stops
+/// asking the components.
 pub static UNDISTURBED_POLLS: std::sync::atomic::AtomicU8 = std::sync::atomic::AtomicU8::new(0);
 
-/// Says that the next poll may find work though no message has come. Without threads, entering a gate says so.
+/// Ends the shortcut for idle polls, since the next poll may find work although no message has come. Without threads,
+/// taking any `OptionalLock` does this.
 #[inline(always)]
 pub fn disturb() {
     UNDISTURBED_POLLS.store(0, Relaxed);
 }
 
 impl Threading {
+    /// For a lock that is always shared, as with the service thread.
     pub fn multiple() -> Self {
         static ALWAYS: Flag = Flag::new(true);
         Self(&ALWAYS)
     }
 
     /// # Safety
-    /// Until `flag` is set, which must be for good and between calls, something else must keep any two
-    /// threads from using a gate made with this at the same time.
+    /// Once set, `flag` must stay set, and it may be set only while no such lock is held. Until then, the caller must
+    /// keep any two threads from using such a lock at the same time.
     pub unsafe fn while_set(flag: &'static Flag) -> Self {
         Self(flag)
     }
 
-    #[inline(always)]
     pub fn is_multiple(self) -> bool {
         self.0.load(Relaxed)
     }
 }
 
-/// Gives one caller at a time a `&mut T`. A call that re-enters finds it shut, as another thread does.
+/// A spin lock that uses an atomic instruction only if [`Threading`] says so. Even without threads it marks itself as
+/// held, so that a callback which re-enters finds it locked and cannot get a second `&mut T`.
 pub struct OptionalLock<T> {
-    shut: AtomicBool,
+    is_locked: AtomicBool,
     threading: Threading,
     value: UnsafeCell<T>,
 }
 
-// SAFETY: only the holder of the one `Guard` reaches the value.
+// SAFETY: only a `Guard` reaches the value, and `try_lock` makes one at a time: by compare-exchange with threads, and
+// else by the promise of `Threading::while_set`.
 unsafe impl<T: Send> Sync for OptionalLock<T> {}
 
+/// Gives access to the value of an [`OptionalLock`], and unlocks it when dropped.
 pub struct Guard<'a, T>(&'a OptionalLock<T>, PhantomData<&'a mut T>);
 
 impl<T> OptionalLock<T> {
     pub fn new(threading: Threading, value: T) -> Self {
-        Self { shut: AtomicBool::new(false), threading, value: UnsafeCell::new(value) }
+        Self { is_locked: AtomicBool::new(false), threading, value: UnsafeCell::new(value) }
     }
 
     #[inline(always)]
     pub fn try_lock(&self) -> Option<Guard<'_, T>> {
-        if self.shut.load(Relaxed) {
+        if self.is_locked.load(Relaxed) {
             return None;
         }
         if !self.threading.is_multiple() {
-            self.shut.store(true, Relaxed);
+            self.is_locked.store(true, Relaxed);
             disturb();
-        } else if self.shut.compare_exchange(false, true, Acquire, Relaxed).is_err() {
+        } else if self.is_locked.compare_exchange(false, true, Acquire, Relaxed).is_err() {
             return None;
         }
         Some(Guard(self, PhantomData))
     }
 
-    /// Waits for the gate. No gate that is entered this way is held while Open MPI is called back.
+    /// Takes the lock, spinning while another thread has it. Do not hold it while Open MPI is called back, since the
+    /// callback may need it too.
     #[inline(always)]
     pub fn lock(&self) -> Guard<'_, T> {
         self.try_lock().unwrap_or_else(|| self.wait())
     }
 
-    /// Reads the value, which makes no work for the next poll.
+    /// Reads the value under the lock, without ending the shortcut for idle polls, since reading makes no work for the
+    /// next poll.
     #[inline(always)]
     pub fn peek<R>(&self, read: impl FnOnce(&T) -> R) -> R {
         let polls = UNDISTURBED_POLLS.load(Relaxed);
@@ -90,16 +98,16 @@ impl<T> OptionalLock<T> {
         outcome
     }
 
-    /// Like [`Self::lock`], but unless the value `is_ready`, first runs `prepare`, which may
-    /// block, with the gate open.
+    /// Like [`Self::lock`], but unless the value `is_ready`, first runs `prepare` with the lock released, since
+    /// `prepare` may block.
     #[inline(always)]
     pub fn lock_prepared(
         &self,
         is_ready: impl FnOnce(&mut T) -> bool,
         prepare: impl FnOnce(),
     ) -> Guard<'_, T> {
-        let mut pass = self.lock();
-        if is_ready(&mut pass) { pass } else { pass.unlocked(prepare) }
+        let mut guard = self.lock();
+        if is_ready(&mut guard) { guard } else { guard.unlocked(prepare) }
     }
 
     #[cold]
@@ -110,8 +118,8 @@ impl<T> OptionalLock<T> {
         );
         loop {
             for _ in 0..64 {
-                if let Some(pass) = self.try_lock() {
-                    return pass;
+                if let Some(guard) = self.try_lock() {
+                    return guard;
                 }
                 spin_loop();
             }
@@ -121,13 +129,13 @@ impl<T> OptionalLock<T> {
 }
 
 impl<T> Guard<'_, T> {
-    /// Runs `work`, which may block, with the gate open, and enters again.
+    /// Releases the lock, runs `work`, which may block or call back, and takes the lock again.
     #[inline(always)]
     pub fn unlocked(self, work: impl FnOnce()) -> Self {
-        let gate = self.0;
+        let lock = self.0;
         drop(self);
         work();
-        gate.lock()
+        lock.lock()
     }
 }
 
@@ -136,7 +144,8 @@ impl<T> Deref for Guard<'_, T> {
 
     #[inline(always)]
     fn deref(&self) -> &T {
-        // SAFETY: this pass shut the gate, so there is no other.
+        // SAFETY: this is the lock's only `Guard`, and the reference cannot outlive it, so nobody changes the value
+        // meanwhile.
         unsafe { &*self.0.value.get() }
     }
 }
@@ -144,27 +153,28 @@ impl<T> Deref for Guard<'_, T> {
 impl<T> DerefMut for Guard<'_, T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut T {
-        // SAFETY: this pass shut the gate, so there is no other.
+        // SAFETY: this is the lock's only `Guard`, and it is borrowed mutably, so no other reference to the value
+        // exists.
         unsafe { &mut *self.0.value.get() }
     }
 }
 
 impl<T> Drop for Guard<'_, T> {
-    #[inline(always)]
     fn drop(&mut self) {
-        self.0.shut.store(false, Release);
+        self.0.is_locked.store(false, Release);
     }
 }
 
-/// Gives one thread at a time a `&T`, as often as it re-enters.
+/// A lock that its holder may take again, as a handler does that runs progress. It therefore gives only a `&T`.
 pub struct ReentrantLock<T> {
-    /// The thread that is inside, or 0.
+    /// The `thread_number` of the holder, or 0 if the lock is free.
     holder: AtomicUsize,
     threading: Threading,
     value: T,
 }
 
-// SAFETY: only one thread at a time reaches the value.
+// SAFETY: `try_with` lets one thread at a time reach the value: by `holder` with threads, and else by the promise of
+// `Threading::while_set`.
 unsafe impl<T: Send> Sync for ReentrantLock<T> {}
 
 impl<T> ReentrantLock<T> {
@@ -172,7 +182,7 @@ impl<T> ReentrantLock<T> {
         Self { holder: AtomicUsize::new(0), threading, value }
     }
 
-    /// Runs `with`, unless another thread is inside.
+    /// Runs `with` on the value, or returns `None` at once if another thread holds the lock.
     #[inline(always)]
     pub fn try_with<R>(&self, with: impl FnOnce(&T) -> R) -> Option<R> {
         let mut is_outermost = false;

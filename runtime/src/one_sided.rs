@@ -15,11 +15,13 @@ use crate::lock::{OptionalLock, Threading, disturb};
 use crate::serving::Serving;
 use crate::statistics::COUNTS;
 
-/// Whom to tell that an operation has completed. No gate is held then.
+/// Whom to tell that a one-sided operation has ended. No lock is held during the call, so it may start another
+/// operation.
 pub enum Token {
-    /// A user of the BTL.
+    /// ob1 or osc/rdma, through the callback that it gave the BTL.
     Btl(Completion<BtlEndpoint>),
-    /// A component, by a number of its own, and with whether the operation has succeeded.
+    /// One of rsamsh's components. `done` gets `number`, which the component chose, and whether the operation
+    /// succeeded.
     Own { to: PeerId, done: fn(usize, bool), number: usize },
 }
 
@@ -40,7 +42,8 @@ impl Token {
         }
     }
 
-    /// For one whose peer is lost. Open MPI has recycled what a user of the BTL would be called with.
+    /// Ends an operation whose peer is lost. The BTL's callback is not called, since Open MPI has already recycled its
+    /// arguments.
     pub(crate) fn fail(self) {
         if let Self::Own { done, number, .. } = self {
             done(number, false);
@@ -48,7 +51,7 @@ impl Token {
     }
 }
 
-/// One that has no bytes only asks for an answer.
+/// Counts an operation. One of zero bytes is left out, since it is only a flush asking for a reply.
 #[inline(always)]
 fn count(request: Request) {
     match request.kind {
@@ -59,17 +62,21 @@ fn count(request: Request) {
     }
 }
 
+/// The origin and the target of this process. The flags let an idle poll skip both without taking a lock.
 pub struct OneSided {
     origin: OptionalLock<Origin<ShmOutlet, Receiver, Trusted<Token>>>,
+    /// An operation of this rank's is under way.
     is_busy: AtomicBool,
     is_copying: AtomicBool,
-    /// The latest operation is a short one of osc/rdma's, which spins in Open MPI's progress until that completes.
+    /// The latest operation is a short one of osc/rdma's, which spins in `opal_progress` until it completes. The next
+    /// poll is then sure to follow at once.
     is_spun_on: AtomicBool,
     serving: Arc<Serving>,
 }
 
 impl OneSided {
-    /// Opens the lanes, and has the service thread serve them if the settings allow that.
+    /// Opens the lanes for requests and replies. With `serve_from_thread`, the service thread answers requests while
+    /// the rank computes.
     pub fn new(
         node: &Node,
         settings: &Settings,
@@ -98,7 +105,8 @@ impl OneSided {
         }
     }
 
-    /// Starts an operation, unless too many are under way and its caller `would_retry`.
+    /// Starts an operation, after connecting if need be. Returns false if `max_operations` are under way and the caller
+    /// `would_retry`.
     #[inline(always)]
     pub fn start(&self, node: &Node, task: Trusted<Token>, would_retry: bool) -> bool {
         let to = task.token.peer();
@@ -126,7 +134,8 @@ impl OneSided {
         self.origin.lock().are_posts_served(to)
     }
 
-    /// Hands the operations that have ended to `done`, with no gate held. Returns how much happened.
+    /// Reads replies, serves requests, and passes each operation that has ended to `done`, with no lock held. Returns
+    /// the number of events.
     #[inline(always)]
     pub fn progress(&self, node: &Node, done: impl FnMut(Token, Result<(), Fault>)) -> usize {
         let ([requests, replies], mut events) = ([Lane::REQUESTS, Lane::REPLIES], 0);
@@ -153,7 +162,8 @@ impl OneSided {
         events
     }
 
-    /// As [`Client::prepare_to_sleep`](crate::Client::prepare_to_sleep), for the next request and any reply that is awaited.
+    /// Asks to be woken by the next request and by any awaited reply. See
+    /// [`Client::prepare_to_sleep`](crate::Client::prepare_to_sleep).
     pub fn prepare_to_sleep(&self) -> bool {
         self.serving.prepare_to_sleep()
             & (!self.is_busy.load(Relaxed) || self.origin.lock().prepare_to_sleep())
@@ -164,25 +174,24 @@ impl OneSided {
         self.is_busy.load(Relaxed)
     }
 
-    /// Whether a poll that is not known to come from a wait is still followed by another at once.
-    #[inline(always)]
+    /// Whether osc/rdma is spinning on an operation, so that a poll which looks like a test is still followed by
+    /// another at once.
     pub fn is_spun_on(&self) -> bool {
         self.is_spun_on.load(Relaxed) && self.is_busy.load(Relaxed)
     }
 
-    /// As [`Origin::is_copying`].
-    #[inline(always)]
+    /// Whether more polls will move a transfer on without its target's help, so that a test should keep polling.
     pub fn is_copying(&self) -> bool {
         self.is_copying.load(Relaxed)
     }
 
-    /// Whether only the doorbell can make work.
-    #[inline(always)]
+    /// Whether neither the origin nor the target has work, so that an idle poll need only look at the doorbell.
     pub fn is_idle(&self) -> bool {
         !self.is_busy.load(Relaxed) && !self.serving.is_busy()
     }
 
-    /// Has the next progress look for a request that slipped in unannounced.
+    /// Has the next progress read every ring of requests, since a sender that rings the doorbell without a fence may
+    /// have missed it.
     pub fn sweep(&self) {
         self.serving.sweep();
     }

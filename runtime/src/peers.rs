@@ -46,19 +46,20 @@ impl From<Obstacle> for Diagnosis {
 pub struct Peer {
     pub id: PeerId,
     pub facts: Facts,
-    /// The two share memory, and not only a bus.
+    /// The two processes share memory, and are not just joined by SCIF.
     pub is_nearby: bool,
 }
 
 pub struct Peers {
     facts: Mutex<Facts>,
-    /// Each component asks about each process, and finding out may take a fetch and a connect.
+    /// The decision for each process so far. Every component asks about every process, and deciding may take a fetch
+    /// from the modex and a connect.
     decided: Mutex<HashMap<Name, Option<Peer>>>,
-    /// What processes that are no peers have published, where that was asked for.
+    /// The facts of processes that are not peers, kept because reading them may take a fetch from another host.
     strangers: Mutex<HashMap<Name, Option<Facts>>>,
-    /// Some process is reached through another BTL.
+    /// Some process is reached through another BTL, whose messages would not end a sleep.
     shares_the_job: AtomicBool,
-    /// Some rank of this host is not to be reached, and this one has the stock BTL to fall back on.
+    /// Some rank of this host cannot be reached through rsamsh, and this rank has the stock BTL to fall back on.
     is_host_divided: OnceLock<bool>,
     complaint: Once,
     single_copy: SingleCopy,
@@ -81,7 +82,7 @@ impl Peers {
         *lock(&self.facts)
     }
 
-    /// Publishes the address, and the facts as `change` leaves them.
+    /// Applies `change` to this process's facts, and publishes them in the modex behind the node's address.
     pub fn publish(&self, node: &Node, change: impl FnOnce(&mut Facts)) -> Result<(), Diagnosis> {
         let facts = &mut *lock(&self.facts);
         change(facts);
@@ -90,8 +91,9 @@ impl Peers {
         process::publish(&[node.address().to_bytes(), facts.as_bytes()].concat())
     }
 
-    /// Finds out whether the host is divided. The stock BTL cannot serve only some of its pairs: on 5.0 it
-    /// crashes, and on 4.1 windows fail. Each obstacle that counts parts the ranks into groups, so all see one.
+    /// Finds out whether some rank of this host cannot use rsamsh. All then use the stock BTL, since that cannot serve
+    /// only some pairs: on 5.0 it crashes, and on 4.1 windows fail. Each obstacle that counts here parts the ranks into
+    /// groups, so every rank meets one.
     pub fn survey(&self, node: &Node, procs: impl Iterator<Item = Proc>) {
         self.is_host_divided.get_or_init(|| {
             let own = Proc::own().name();
@@ -103,7 +105,7 @@ impl Peers {
                 let obstacle = outcome
                     .err()
                     .filter(|why| !matches!(why, Obstacle::Unreachable(Unreachable::Transport)));
-                // Asking again for what was never published would take seconds.
+                // The decision is stored, since asking the modex again for what was never published would take seconds.
                 obstacle
                     .map(|obstacle| {
                         self.leave(proc.name(), obstacle);
@@ -115,7 +117,8 @@ impl Peers {
         });
     }
 
-    /// The peer for `proc`, if rsamsh is to carry its traffic. That process decides alike.
+    /// The peer for `proc`, if rsamsh is to carry its traffic. The decision is made once, and `proc` makes the same one
+    /// about us.
     pub fn claim(&self, node: &Node, proc: Proc) -> Option<Peer> {
         let known = lock(&self.decided).get(&proc.name()).copied();
         let peer = known.unwrap_or_else(|| {
@@ -127,12 +130,12 @@ impl Peers {
         peer
     }
 
-    /// The peer for `name`, if it has been claimed. Those of this job and host are, from the start.
+    /// The peer for `name`, if it has been claimed. `MPI_Init` claims all that it can of this job's ranks on this host.
     pub fn claimed(&self, name: Name) -> Option<Peer> {
         lock(&self.decided).get(&name).copied().flatten()
     }
 
-    /// What any process has published, if it runs this release. It may have to be fetched from another host.
+    /// The facts of any process that runs this version of rsamsh. They may have to be fetched from another host.
     pub fn facts_of(&self, name: Name) -> Option<Facts> {
         self.claimed(name).map(|peer| peer.facts).or_else(|| {
             let read = || Some(Address::from_bytes(&name.published()?).ok()?.1);
@@ -140,12 +143,13 @@ impl Peers {
         })
     }
 
-    /// Whether every process that this one may hear from is a peer.
+    /// Whether every process that this one may hear from is a peer. Only then may it sleep, since only peers ring its
+    /// doorbell.
     pub fn are_all(&self) -> bool {
         !self.shares_the_job.load(Relaxed)
     }
 
-    /// What `proc` has published, unless either of the two has a rival.
+    /// The address and the facts that `proc` has published. It fails if another BTL must carry the pair's traffic.
     fn read(&self, proc: Proc) -> Result<(Address, Facts), Obstacle> {
         let (address, facts) =
             Address::from_bytes(&proc.name().published().ok_or(Obstacle::NoRsamsh)?)?;
@@ -162,8 +166,8 @@ impl Peers {
                 _ => Ok(Peer { id: PeerId::OWN, facts, is_nearby: true }),
             };
         }
-        // Only within a job is the flag reliable. Fetching an address from another host is slow, and of no
-        // use without SCIF.
+        // Open MPI's flag for "on this node" is reliable only within a job. Fetching an address from another host is
+        // slow, and of no use without SCIF.
         let is_distant = theirs.job() == own.job() && !proc.is_on_node();
         if is_distant && node.address().scif_node().is_none() {
             return Err(Unreachable::Host.into());
@@ -180,7 +184,8 @@ impl Peers {
         Ok(Peer { id, facts: their_facts, is_nearby })
     }
 
-    /// Tells of an obstacle that the user may not have meant, once, and of any other if asked.
+    /// Says why the process `name` is left to another BTL. The first obstacle that the user may not have meant is
+    /// always printed, and the others only in the verbose output.
     fn leave(&self, name: Name, obstacle: Obstacle) {
         let is_surprise =
             matches!(&obstacle, Obstacle::Unreachable(why) if *why != Unreachable::Host);
@@ -191,7 +196,7 @@ impl Peers {
         explain(predicate);
     }
 
-    /// How a pair talks, and why.
+    /// Says by which path a pair talks, and why, for the verbose output.
     fn path(&self, own: &Address, theirs: &Address) -> &'static str {
         match own.interconnect_to(theirs) {
             Ok(Interconnect::Scif) if own.scif_node() == theirs.scif_node() => {

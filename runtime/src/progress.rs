@@ -8,7 +8,6 @@
 //! | Is a barrier or a fence | [`Runtime::send_queued`] before, and [`Runtime::catch_up`] after |
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use opal::hooks::Caller;
 use policy::tuning;
@@ -16,71 +15,19 @@ use shm::{PeerId, PollSet};
 
 use crate::core::Runtime;
 use crate::lock::disturb;
+use crate::pace::{HAS_UNFINISHED, note_unfinished};
 use crate::reason::Reason;
 
-/// This rank may have started something that needs more polls.
-static HAS_UNFINISHED: AtomicBool = AtomicBool::new(false);
-
-/// Has the calls that need not wait move traffic on. Call it after starting anything that outlasts the call.
-#[inline(always)]
-pub fn note_unfinished() {
-    if !HAS_UNFINISHED.load(Relaxed) {
-        HAS_UNFINISHED.store(true, Relaxed);
-    }
-}
-
-/// When all of Open MPI's progress is next due. Threads may miscount, to no harm.
-#[derive(Default)]
-pub struct Pace {
-    /// Counted over all calls, so that short waits too leave time for the rest of Open MPI.
-    polls: AtomicU32,
-    /// The [tick](shm::clock_tick) in which a call that need not wait has last run it.
-    tick: AtomicU64,
-    /// How many such calls may yet leave the clock alone.
-    unclocked: AtomicU32,
-}
-
-impl Pace {
-    #[inline(always)]
-    fn count(&self) -> u32 {
-        let polls = self.polls.load(Relaxed).wrapping_add(1);
-        self.polls.store(polls, Relaxed);
-        polls
-    }
-
-    /// Whether a new tick has begun. Even that clock costs a short call a twentieth of its time, so a call that finds
-    /// the same tick spares the next few the look.
-    #[inline(always)]
-    fn is_due(&self) -> bool {
-        let unclocked = self.unclocked.load(Relaxed);
-        let is_due = unclocked == 0 && self.tick.load(Relaxed) != shm::clock_tick();
-        self.unclocked.store(
-            unclocked.checked_sub(1).unwrap_or(if is_due { 0 } else { tuning::UNCLOCKED_CALLS }),
-            Relaxed,
-        );
-        is_due
-    }
-
-    /// Starts the count towards the next run of all of Open MPI's progress anew.
-    pub fn postpone(&self) {
-        self.polls.store(self.polls.load(Relaxed) & !(tuning::POLLS_PER_PROGRESS - 1), Relaxed);
-    }
-
-    /// Has the next poll of a wait run all of Open MPI's progress.
-    pub fn hasten(&self) {
-        self.polls.store(self.polls.load(Relaxed) | (tuning::POLLS_PER_PROGRESS - 1), Relaxed);
-    }
-}
-
 impl Runtime {
-    /// Polls every client once, and returns how much happened.
+    /// Polls every component once, and returns the number of events.
     #[inline(always)]
     fn poll_clients(&self) -> usize {
         let mut events = 0;
         for client in self.clients() {
             events += client.progress(self);
         }
-        // This check is short when idle. It comes last, so that a flush returns straight after reading its reply.
+        // One-sided traffic comes last, so that a flush returns straight after reading its reply. Without any, this
+        // only reads a few words.
         events += self.one_sided.progress(&self.node, |token, outcome| match outcome {
             Ok(()) => token.complete(),
             Err(fault) => self.fail(token, fault),
@@ -92,7 +39,8 @@ impl Runtime {
         events
     }
 
-    /// One poll of a wait. Returns how much happened, and the number of the poll.
+    /// One poll of a wait: usually of rsamsh alone, and once in `POLLS_PER_PROGRESS` of all of Open MPI. Returns the
+    /// number of events, and the poll's serial number.
     #[inline(always)]
     pub(crate) fn poll_in_wait(&self) -> (usize, u32) {
         let number = self.pace.count();
@@ -104,7 +52,8 @@ impl Runtime {
         }
     }
 
-    /// What Open MPI's progress calls. Returns how much happened.
+    /// The poll that `opal_progress` makes, which takes the shortcut while the rank is idle. Returns the number of
+    /// events.
     #[inline(always)]
     pub(crate) fn poll(&self) -> usize {
         let events =
@@ -113,10 +62,13 @@ impl Runtime {
             } else {
                 self.poll_in_full()
             };
-        // Where Open MPI yields after an empty poll, that would give away a time slice.
+        // Open MPI may yield after a poll with no events. On a contended core that would give away a time slice, so we
+        // report one.
         events.max(self.idle.is_contended().into())
     }
 
+    /// Polls every component. For a call that only tests, it goes on while that makes progress, and after many empty
+    /// polls it rests.
     #[inline(never)]
     fn poll_in_full(&self) -> usize {
         let poll = || {
@@ -137,17 +89,19 @@ impl Runtime {
         self.shortcut.poll(poll, fill)
     }
 
-    /// Enough polls to read all that the rings held, since each reads at least one record of every ring. The bound
-    /// keeps a sender that never stops from holding this rank in its call.
+    /// A number of polls that is enough to read all that the rings hold, since each reads at least one record of every
+    /// ring. As a bound, it keeps a sender that never stops from holding this rank in its call.
     pub fn polls_to_drain(&self) -> usize {
         2 * self.settings.ring_slots.max(128)
     }
 
-    /// Polls for as long as that moves on what this rank has started. The next test may be far off.
+    /// Polls for as long as that advances an operation of this rank's, since the program's next `MPI_Test` may be far
+    /// off.
     #[inline(never)]
     fn finish_test(&self) -> usize {
         let (mut events, mut is_moving) = (0, true);
-        // ob1 keeps whatever is read, so a sender that never stops must not be followed for long.
+        // ob1 buffers every unexpected message that we deliver, so a sender that never stops must not be followed for
+        // long.
         while self.one_sided.is_copying()
             || (is_moving && events < self.polls_to_drain() && self.has_unfinished())
         {
@@ -161,14 +115,14 @@ impl Runtime {
         self.one_sided.has_unfinished() || self.clients().any(|client| client.has_unfinished())
     }
 
-    /// For a call that need not wait: moves on what this rank has started, if anything. That is done once in a tick of
+    /// Moves this rank's unfinished operations on, from a call that need not wait. It polls at most once in a tick of
     /// the kernel's clock, so rare calls all do it, and frequent ones pay next to nothing.
     #[inline(always)]
     pub fn keep_moving(&self) {
         self.keep_moving_unless(|| false);
     }
 
-    /// The same, with an exception that is looked for only when that is due.
+    /// Like [`Self::keep_moving`], but does nothing if `is_exception`, which is asked only when a poll is due.
     #[inline(always)]
     pub fn keep_moving_unless(&self, is_exception: impl FnOnce() -> bool) {
         if HAS_UNFINISHED.load(Relaxed) && self.pace.is_due() && !is_exception() {
@@ -176,7 +130,8 @@ impl Runtime {
         }
     }
 
-    /// The same for a call on which a program may spin, and which must therefore also serve what others have started.
+    /// Like [`Self::keep_moving`], for a call on which a program may spin, such as a flush. It also runs
+    /// `opal_progress` now and then, since the awaited rank may need this one to serve it.
     #[inline(always)]
     pub fn keep_serving(&self) {
         if self.pace.count().is_multiple_of(tuning::POLLS_PER_PROGRESS) {
@@ -185,13 +140,15 @@ impl Runtime {
         self.keep_moving();
     }
 
-    /// The same for the end of a collective. A receive that is posted gets what was sent before the collective.
+    /// Like [`Self::keep_moving`], for the end of a collective. If a receive is unfinished, it first gets what was sent
+    /// before the collective.
     #[inline(always)]
     pub fn keep_up(&self) {
         if HAS_UNFINISHED.load(Relaxed) { self.catch_up() } else { self.move_on_once_a_tick() }
     }
 
-    /// Reads all that has arrived. At the end of a barrier, that is all that the others sent before it.
+    /// Delivers all messages that have arrived. At the end of a barrier, those include all that the other ranks sent
+    /// before it.
     #[inline(always)]
     pub fn catch_up(&self) {
         self.clients().for_each(|client| client.catch_up(self));
@@ -208,19 +165,22 @@ impl Runtime {
     #[cold]
     fn move_on(&self) {
         self.pace.tick.store(shm::clock_tick(), Relaxed);
-        // The swap keeps the look below from coming before it, so another thread's start is not missed.
+        // Clearing the flag by a swap orders it before the look at the components below, so an operation that another
+        // thread starts is not missed.
         if HAS_UNFINISHED.swap(false, std::sync::atomic::Ordering::SeqCst) {
             opal::progress::run();
         } else {
             self.poll_clients();
         }
-        // Nothing tells when another transport's work is finished.
+        // The flag stays set while another transport is in use, since nothing tells us when that one's work is
+        // finished.
         if !self.peers.are_all() || self.has_unfinished() {
             note_unfinished();
         }
     }
 
-    /// Gets the messages and notices for the members of a group into their rings, before a call for which all of those wait.
+    /// Waits until the backlog has nothing for the peers for which `is_member` holds. A barrier or a fence does this
+    /// first, so that earlier messages arrive before it ends.
     #[inline(always)]
     pub fn send_queued(&self, reason: impl FnOnce() -> Reason, is_member: impl Fn(PeerId) -> bool) {
         if HAS_UNFINISHED.load(Relaxed) {

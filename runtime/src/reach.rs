@@ -1,4 +1,5 @@
-//! Getting at a peer's memory, for a caller that holds no gate and may wait.
+//! Connects to a peer and maps its memory, waiting for the service thread where need be. Callers must hold no lock,
+//! since a wait runs progress.
 
 use std::sync::Arc;
 
@@ -8,12 +9,13 @@ use crate::core::Runtime;
 use crate::reason::{Awaited, Reason};
 
 impl Runtime {
-    /// The reason for waiting in `call` for `peer`.
+    /// Describes a wait in `call` for `peer`, so that a long wait can name the process.
     pub fn reason_for(&self, call: &'static str, peer: PeerId) -> Reason {
         Reason { peer: Awaited::Process(self.node.label_of(peer)), ..Reason::of(call) }
     }
 
-    /// The link to `peer`, unless that has gone.
+    /// The link to `peer`, after waiting for the handshake if this is the first contact. Returns `None` if the peer has
+    /// gone.
     pub fn wait_for_link(&self, peer: PeerId) -> Option<Arc<Link>> {
         if self.node.link(peer).is_err() {
             self.node.connect(peer);
@@ -23,7 +25,8 @@ impl Runtime {
         self.node.link(peer).inspect_err(|_| _ = self.has_lost(peer)).ok()
     }
 
-    /// Where some bytes of `peer` are, once all that can be mapped of them is.
+    /// Looks up `len` bytes at `address` in the memory of `peer`. If they are in a segment of its arena that is not
+    /// mapped yet, this waits for the mapping.
     #[inline]
     pub fn find<'a>(&self, peer: PeerId, link: &'a Link, address: u64, len: usize) -> Place<'a> {
         let find = || link.arena().map_or(Place::Private, |arena| arena.find(address, len));

@@ -8,7 +8,7 @@ use opal::process::Name;
 /// Whom a rank waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Awaited {
-    /// Nobody in particular.
+    /// No one peer, as in a wait for several requests.
     Anyone,
     /// The rank with this number in the communicator or the window.
     Rank(i32),
@@ -16,16 +16,17 @@ pub enum Awaited {
     Process(u64),
 }
 
-/// Which of the things that a peer may do is waited for.
+/// What the awaited peer has to do to end the wait.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Detail {
-    /// The call says all.
+    /// There is nothing to add to the call's name.
     None,
-    /// A message with this tag, or its receive.
+    /// The peer must send or receive a message with this MPI tag.
     Tag(i32),
-    /// Its part in the collective with this number, among those that rsamsh has done on the communicator.
+    /// The peer must do its part in the collective with this number, among those that rsamsh has done on the
+    /// communicator.
     Collective(u64),
-    /// Its fence, post or complete with this number on the window.
+    /// The peer must make its fence, post or complete with this number on the window.
     Epoch(u64),
 }
 
@@ -36,19 +37,19 @@ pub struct Reason {
     pub call: &'static str,
     /// The context id of the communicator, or of the one that the window was made on.
     pub communicator: Option<u16>,
-    /// Whom it waits for.
+    /// The peer that can end the wait.
     pub peer: Awaited,
-    /// What it waits for.
+    /// What that peer has to do.
     pub detail: Detail,
 }
 
 impl Reason {
-    /// One that names only the call.
+    /// A reason that names only the call, for a wait with no single peer.
     pub const fn of(call: &'static str) -> Self {
         Self { call, communicator: None, peer: Awaited::Anyone, detail: Detail::None }
     }
 
-    /// That of a send, a receive or a probe.
+    /// The reason of a send, a receive or a probe. `rank` and `tag` may be MPI's wildcards.
     #[inline(always)]
     pub fn of_message(call: &'static str, context: u16, rank: i32, tag: i32) -> Self {
         Self {

@@ -12,16 +12,18 @@ use shm::{PeerId, Receiver};
 use crate::lock::{OptionalLock, Threading};
 use crate::statistics::COUNTS;
 
-/// How long the service thread serves before it looks at its sockets again.
+/// The service thread serves for at most this long at a time, since it must also answer handshakes and notice deaths.
 const LONGEST_RUN: Duration = Duration::from_millis(1);
 
 type Server = Target<ShmOutlet, Receiver, AddressSpace>;
 
+/// The target of one-sided operations, which the rank and its service thread share.
 pub struct Serving {
     target: OptionalLock<Server>,
     is_busy: AtomicBool,
-    /// The rank has served since the thread began to.
+    /// The rank has polled since the service thread began to serve, so the thread can stop.
     rank_is_back: AtomicBool,
+    /// How long the service thread waits for a further request, which spares the origin another nudge.
     linger: Duration,
 }
 
@@ -39,13 +41,14 @@ impl Serving {
         Self { target, is_busy, rank_is_back, linger: settings.patience.min(LONGEST_RUN) }
     }
 
-    /// Whether to call [`Self::progress`] although the doorbell is silent.
-    #[inline(always)]
+    /// Whether the target has work, or polls a ring whose writer does not ring the doorbell. [`Self::progress`] must
+    /// then be called although the doorbell is silent.
     pub fn is_busy(&self) -> bool {
         self.is_busy.load(Relaxed)
     }
 
-    /// `is_free` says that the rank has just found nothing to do for operations of its own.
+    /// Serves requests from the rank's own progress. `is_free` says that its own operations have nothing to do, so it
+    /// may help a peer to copy.
     #[inline(never)]
     pub fn progress(&self, is_free: bool) -> usize {
         self.rank_is_back.store(true, Relaxed);
@@ -64,7 +67,8 @@ impl Serving {
         self.is_busy.store(!target.is_idle() || !target.inlet().is_quiet(), Relaxed);
     }
 
-    /// Returns whether it has nothing to do, and the next request will end a sleep.
+    /// Asks the origins to ring the doorbell. Returns true once the target has no work and the next request will end a
+    /// sleep.
     pub fn prepare_to_sleep(&self) -> bool {
         if self.is_busy()
             && let Some(mut target) = self.target.try_lock()
@@ -75,7 +79,8 @@ impl Serving {
         !self.is_busy()
     }
 
-    /// Has the next progress look for a request that slipped in unannounced.
+    /// Has the next progress read every ring of requests, since a sender that rings the doorbell without a fence may
+    /// have missed it.
     pub fn sweep(&self) {
         if let Some(mut target) = self.target.try_lock() {
             target.inlet().visit_all();
@@ -83,8 +88,8 @@ impl Serving {
         }
     }
 
-    /// Serves in the rank's place until it returns or the requests stop. Returns true if neither has
-    /// happened when it is time to look at the sockets.
+    /// Serves from the service thread until the rank is back in MPI or the requests stop. Returns true if it stopped
+    /// only because `LONGEST_RUN` was over, and must be called again.
     pub fn serve_from_thread(&self) -> bool {
         self.rank_is_back.store(false, Relaxed);
         self.sweep();

@@ -1,4 +1,4 @@
-//! The poll of a rank that has nothing to do but to look for messages, which then asks no component.
+//! A cheap poll for an idle rank. It reads only the few words that a new message would change, and asks no component.
 #![allow(unsafe_code)]
 
 use std::cell::UnsafeCell;
@@ -9,7 +9,7 @@ use shm::PollSet;
 
 use crate::lock::{Threading, UNDISTURBED_POLLS};
 
-/// The set stands for all components.
+/// The value of `UNDISTURBED_POLLS` which says that the poll set is filled, and may be read in place of a full poll.
 const READY: u8 = u8::MAX;
 
 pub struct Shortcut {
@@ -17,7 +17,8 @@ pub struct Shortcut {
     threading: Threading,
 }
 
-// SAFETY: the set is changed only while one thread at a time uses the runtime.
+// SAFETY: `poll` changes the set only while `threading` is off, when one thread at a time uses the runtime. With
+// threads it is only read.
 unsafe impl Sync for Shortcut {}
 
 impl Shortcut {
@@ -25,15 +26,16 @@ impl Shortcut {
         Self { set: UnsafeCell::new(set), threading }
     }
 
-    /// Whether a full poll would find nothing.
+    /// Whether a full poll would find nothing, because no lock has been taken and no word of the poll set has changed.
     #[inline(always)]
     pub fn is_open(&self) -> bool {
-        // SAFETY: `poll` lends the set only to a closure that does not poll.
+        // SAFETY: the only mutable reference is the one that `poll` passes to `fill`, which does not poll and so does
+        // not get here.
         UNDISTURBED_POLLS.load(Relaxed) == READY && unsafe { &*self.set.get() }.is_unchanged()
     }
 
-    /// Runs a full `poll`. If that finds nothing for some time, `fill` is to add all watched rings to the set, and to
-    /// say whether only a message can make work. It must not poll.
+    /// Runs a full `poll`. After `EMPTY_POLLS_FOR_SHORTCUT` empty ones, it calls `fill`, which adds all polled rings to
+    /// the set and returns whether only a message can make work. `fill` must not poll.
     #[inline(always)]
     pub fn poll(
         &self,
@@ -44,7 +46,8 @@ impl Shortcut {
         let events = poll();
         if events == 0 && !self.threading.is_multiple() {
             let is_ready = before >= tuning::EMPTY_POLLS_FOR_SHORTCUT && {
-                // SAFETY: there is no other thread, and no reference outlives a call of `is_open`.
+                // SAFETY: `threading` is off, so no other thread is in the runtime, and the shared reference in
+                // `is_open` does not outlive that call.
                 let set = unsafe { &mut *self.set.get() };
                 set.clear();
                 fill(set)
@@ -68,15 +71,15 @@ mod tests {
     use crate::lock::OptionalLock;
 
     #[test]
-    fn it_opens_after_empty_polls_and_closes_at_a_gate_or_with_threads() {
+    fn it_opens_after_empty_polls_and_closes_at_a_lock_or_with_threads() {
         static HAS_THREADS: AtomicBool = AtomicBool::new(false);
         // SAFETY: this thread alone uses it.
         let threading = unsafe { Threading::while_set(&HAS_THREADS) };
         let node = Node::open(&Settings::default(), config::LANES, 0, Counts::unread()).unwrap();
-        let (shortcut, gate) =
+        let (shortcut, lock) =
             (Shortcut::new(threading, node.poll_set(0)), OptionalLock::new(threading, ()));
         let polls_to_open = |events, is_idle| {
-            drop(gate.lock());
+            drop(lock.lock());
             assert!(!shortcut.is_open());
             (1..100).find(|_| {
                 shortcut.poll(|| events, |_| is_idle);

@@ -4,12 +4,13 @@ use config::{Counter, Counts};
 use opal::output::say;
 use opal::process::Proc;
 
-/// They outlast the runtime and only grow, since an MPI_T tool may read them from any thread at any time.
+/// The counters of this process. They outlast the runtime and only grow, since an MPI_T tool may read them from any
+/// thread at any time.
 pub static COUNTS: Counts = Counts::new();
 
-/// Prints what has been counted since its start when it is dropped.
+/// Prints the statistics line when it is dropped: how much each counter has grown since [`Self::start`].
 pub struct Statistics {
-    /// Open MPI may have forgotten the process's name by then.
+    /// The process's name, which is taken at the start since Open MPI may have forgotten it by the end.
     name: String,
     at_start: Vec<(Counter, u64)>,
 }

@@ -14,29 +14,28 @@ use crate::core::Runtime;
 use crate::idle::LongWaiter;
 use crate::reason::Reason;
 
-/// A wait looks this often whether a peer that it depends on has died.
+/// A wait checks this often whether a peer that it depends on has died. That is the heartbeat's period, so checking
+/// sooner would find nothing.
 const DEATH_CHECK_INTERVAL: Duration = Duration::from_millis(200);
-/// After this, `btl_base_verbose` shows the reason.
+/// A wait that has lasted this long prints its reason in the verbose output, to help with a hang.
 const LONG_WAIT: Duration = Duration::from_secs(2);
 
-/// A [`Reason`], and what else there is to know of a wait. By default only a message or a credit can end it.
+/// Describes a wait. One made from a plain [`Reason`] has no time limit, and is woken only by a message or a credit.
 #[derive(Clone, Copy)]
 pub struct Wait<'a> {
-    /// Why it waits.
+    /// The call and the peer, for a user who asks why the rank hangs.
     pub reason: Reason,
-    /// Where to ask for a wake-up, if the condition is on words in shared memory.
+    /// Where to ask for a wake-up, if the condition is on words in shared memory that change without a message.
     pub waiters: Option<&'a Waiters<Words>>,
-    /// It fails if one of these is lost.
+    /// The wait fails if one of these peers is lost, since it could then never end.
     pub depends_on: &'a [PeerId],
-    /// It fails after this.
+    /// The wait fails once it has lasted this long.
     pub limit: Option<Duration>,
-
-    /// All other ranks of this core wait for the same, so a yield could only delay this one.
+    /// All other ranks of this core already wait for the same event, so a yield could only delay this rank.
     pub is_last_on_core: bool,
 }
 
 impl From<Reason> for Wait<'_> {
-    #[inline(always)]
     fn from(reason: Reason) -> Self {
         Self { reason, waiters: None, depends_on: &[], limit: None, is_last_on_core: false }
     }
@@ -45,13 +44,22 @@ impl From<Reason> for Wait<'_> {
 /// Why a wait has ended without its condition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Interrupted {
-    /// A peer that it depends on is lost.
+    /// One of [`Wait::depends_on`] is lost.
     PeerLost,
-    /// Its limit has passed.
+    /// The [`Wait::limit`] has passed.
     TimedOut,
 }
 
-/// The times of a wait that has read the clock.
+/// How far an idle rank may go in giving up its core.
+#[derive(PartialEq, Eq)]
+enum Rest {
+    /// The call only tests, and so must return soon.
+    YieldOnly,
+    /// The call blocks anyway.
+    MaySleep,
+}
+
+/// The state of a wait that has lasted long enough to read the clock. Short waits never make one.
 struct Clocked<'a> {
     since: Instant,
     next_death_check: Duration,
@@ -60,7 +68,8 @@ struct Clocked<'a> {
 }
 
 impl Runtime {
-    /// Makes progress until `is_done`, which is not called again once it holds. No gate may be held.
+    /// Makes progress until `is_done`, which is not called again once it has returned true. The caller must hold no
+    /// lock, since progress takes them.
     #[inline(always)]
     pub fn wait(
         &self,
@@ -90,7 +99,8 @@ impl Runtime {
                     };
                     if is_idle || number.is_multiple_of(period) {
                         let follows = self.check_wait(&wait, &mut clocked, is_idle)?;
-                        // It still polls now and then, since the leader may be this thread, further up its stack.
+                        // A thread that another polls for still polls now and then, since the leader may be this same
+                        // thread, further up its stack.
                         for _ in (0..tuning::POLLS_PER_PAUSE)
                             .take_while(|_| follows && self.idle.follow())
                         {
@@ -100,7 +110,7 @@ impl Runtime {
                         }
                     } else if self.idle.takes_turns() {
                         self.take_turn(&wait, &mut clocked, events);
-                        // The next poll may be Open MPI's progress, which would yield again.
+                        // Check before the next poll, since that may be `opal_progress`, which would yield again.
                         if is_done() {
                             return Ok(());
                         }
@@ -108,18 +118,19 @@ impl Runtime {
                 }
             },
         );
-        // What was waited for need not have come through a lane.
+        // Reset the count of empty polls, since what ended the wait need not have been an event on a lane.
         self.idle.count(1);
         outcome
     }
 
-    /// [`Self::wait`], for one that only a message or a credit can end, and that cannot fail.
+    /// The short form of [`Self::wait`], for a wait that cannot fail and that only a message or a credit can end.
     #[inline(always)]
     pub fn wait_until(&self, reason: Reason, is_done: impl FnMut() -> bool) {
         let _ = self.wait(reason.into(), is_done);
     }
 
-    /// Waits for queued messages to get into their rings, where they outlive this process.
+    /// Waits, for at most `connect_timeout`, until no message is left in a backlog. Messages in the rings outlive this
+    /// process, but those in a backlog would be lost.
     pub fn drain(&self, has_queued: impl Fn() -> bool) {
         let timeout = self.settings.connect_timeout;
         let wait = Wait {
@@ -136,23 +147,26 @@ impl Runtime {
     }
 
     /// Whether a wait yields at once, since other ranks of the job need this core.
-    #[inline(always)]
     pub fn takes_turns_with_ranks(&self) -> bool {
         self.idle.takes_turns_with_ranks()
     }
 
-    /// Whether a wait is to spin on although others share its core.
+    /// Whether a wait spins on although other ranks share its core. The last of them to arrive does, for up to
+    /// `yield_after`.
     fn keeps_core(&self, wait: &Wait<'_>, clocked: &mut Option<Clocked<'_>>) -> bool {
         wait.is_last_on_core && Clocked::of(clocked).since.elapsed() < self.settings.yield_after
     }
 
+    /// What a wait on a shared core does after a poll that found `events`. It yields unless it has a reason to keep the
+    /// core.
     #[inline(never)]
     fn take_turn(&self, wait: &Wait<'_>, clocked: &mut Option<Clocked<'_>>, events: usize) {
         if events > 0 {
-            // A message has come. libnbc must get to use it without first waiting for more yields.
+            // A message has arrived. Call `opal_progress` next, so that libnbc advances without waiting for more
+            // yields.
             self.pace.hasten();
         } else if self.keeps_core(wait, clocked) {
-            // Open MPI's progress would yield too, where ranks outnumber the cores.
+            // Put off `opal_progress` too, since it yields where ranks outnumber the cores.
             self.pace.postpone();
             self.idle.count(1);
         } else {
@@ -160,8 +174,8 @@ impl Runtime {
         }
     }
 
-    /// All that a wait does by the clock. `is_idle` says that many polls in a row have found nothing. Returns whether
-    /// another thread polls for this one.
+    /// The slow part of a wait, which reads the clock: it checks the limit, looks for deaths, and rests if `is_idle`,
+    /// which says that many polls in a row were empty. Returns whether another thread polls for this one.
     #[inline(never)]
     fn check_wait<'a>(
         &'a self,
@@ -176,7 +190,7 @@ impl Runtime {
         }
         if waited > state.next_death_check {
             state.next_death_check = waited + DEATH_CHECK_INTERVAL;
-            // Only a link tells of a death, and asking for one connects to the peer.
+            // A death is noticed only on a link, and asking for the link connects to the peer if need be.
             let is_lost = |peer: &PeerId| {
                 self.node.link(*peer).err() == Some(Refusal::Gone) && self.has_lost(*peer)
             };
@@ -190,39 +204,44 @@ impl Runtime {
         if self.threading.is_multiple() && wait.limit.is_none() {
             if !state.long.get_or_insert_with(|| self.idle.add_long_waiter()).leads() {
                 if self.idle.has_sleeper() {
-                    self.rest(true, wait.waiters);
+                    self.rest(Rest::MaySleep, wait.waiters);
                 }
                 return Ok(true);
             }
             self.idle.yield_to_threads();
         }
         if is_idle {
-            self.rest(true, wait.waiters);
+            self.rest(Rest::MaySleep, wait.waiters);
         } else if self.idle.takes_turns() {
             self.take_turn(wait, clocked, 0);
         }
         Ok(false)
     }
 
-    /// What a poll from Open MPI's progress does after many have found nothing.
+    /// Yields or sleeps after many empty polls from `opal_progress`, as far as the MPI call that is running allows.
     #[cold]
     pub(crate) fn rest_in_open_mpi(&self) {
         match Caller::current() {
-            Caller::OpenMpiWait => self.rest(true, None),
-            // The program may have work to do, and a yield to a stranger would cost it a time slice.
-            Caller::Test if self.idle.is_needed_by_ranks(&self.node) => self.rest(false, None),
+            Caller::OpenMpiWait => self.rest(Rest::MaySleep, None),
+            // The program may have work to do, so a test yields only to other ranks. A yield to any other process would
+            // cost it a time slice.
+            Caller::Test if self.idle.is_needed_by_ranks(&self.node) => {
+                self.rest(Rest::YieldOnly, None)
+            }
             Caller::Test => {}
-            // That rests by itself, at its next poll.
+            // Our own wait called `opal_progress`. It knows what to be woken by, so it makes the pause itself, at its
+            // next poll.
             Caller::OwnWait => self.idle.repeat_pause(),
         }
     }
 
-    /// Yields or sleeps if that is due. Only a caller that `is_waiting` sleeps, after joining any `waiters`.
-    fn rest(&self, is_waiting: bool, waiters: Option<&Waiters<Words>>) {
-        // A rank that only tests on the same core must learn of this one.
+    /// Yields or sleeps if that is due. Before a sleep it asks every component's peers, and `waiters` if given, to wake
+    /// this rank.
+    fn rest(&self, rest: Rest, waiters: Option<&Waiters<Words>>) {
+        // This publishes our core, so that a rank which only tests on the same core learns that it must yield.
         self.idle.is_needed_by_ranks(&self.node);
         let may_sleep = || {
-            if !is_waiting || self.hooks.get().is_none() || !self.peers.are_all() {
+            if rest == Rest::YieldOnly || self.hooks.get().is_none() || !self.peers.are_all() {
                 return false;
             }
             let is_ready = waiters.is_none_or(|waiters| self.node.enlist(waiters))
@@ -236,7 +255,7 @@ impl Runtime {
 }
 
 impl Clocked<'_> {
-    /// The times so far, which start now if there are none.
+    /// The state of the wait, whose clock starts at the first call of this.
     fn of(clocked: &mut Option<Self>) -> &mut Self {
         clocked.get_or_insert_with(|| Self {
             since: Instant::now(),
