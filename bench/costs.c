@@ -3,7 +3,7 @@
 //   free-unread-N       a root that broadcasts on N communicators and frees them, before any is read
 //   cancel-reverse-N    cancelling N sends, the last first
 //   communicators       the memory of 2,000 communicators with nine allreduces of 64 KiB each
-//   address-space       what a rank has mapped once all have talked
+//   address-space       a rank's mapped address space once all pairs have talked
 //   in-place            the memory that an in-place all-to-all of 128 MiB takes beyond its buffer
 //   alloc-cycle         allocating, touching and freeing 20 MB of MPI_Alloc_mem
 //   threaded/maxloc-T   an accumulate with MPI_MAXLOC, when T threads of each rank do so
@@ -20,7 +20,8 @@ static double status_mib(const char *format) {
     return kib_in("/proc/self/status", format) / 1024;
 }
 
-// Each has had enough calls for any coll to have set itself up.
+// Returns `count` new communicators, each of which has run `calls` allreduces of `doubles` values. Nine calls are
+// enough for rsamsh's coll to set itself up, since it leaves the first eight short ones to Open MPI.
 static MPI_Comm *communicators(int count, int calls, int doubles) {
     MPI_Comm *all = calloc((size_t)count, sizeof *all);
     double *values = calloc((size_t)doubles, sizeof *values);
@@ -65,7 +66,7 @@ static double free_unread(int count) {
     return 1e3 * took;
 }
 
-// Open MPI's own PML cancels none, so the receiver takes whatever is left.
+// Open MPI's own PML cancels no send, so the receiver takes whatever messages are left, up to one with tag 1.
 static double cancel_reverse(int count) {
     MPI_Request *sends = calloc((size_t)count, sizeof *sends);
     MPI_Status status;
@@ -153,7 +154,8 @@ static void *trade(void *number) {
     return NULL;
 }
 
-// Microseconds for each call of a rank, from the start of the first rank on. One that has no core may start much later.
+// Runs `work` in `count` threads, and returns the microseconds per call. The time runs from the earliest rank's start,
+// since a rank that is waiting for a core may start much later.
 static double in_threads(int count, int calls, void *(*work)(void *)) {
     pthread_t *threads = calloc((size_t)count, sizeof *threads);
     MPI_Barrier(WORLD);

@@ -1,8 +1,9 @@
-// Further cases for `rsamsh bench`, timed by the yardstick's own code and printed in its format:
-//   pingpong-N, bandwidth-N, self-N    for N bytes
-//   bcast-N, reduce-N                  for N bytes, with a root that changes each step
-//   ring-M, all-M                      M is shm, private, files or poll, after talking in that pattern
-//   first-alltoall                     from the start of the program to the end of that call
+// Cases of `rsamsh bench` that vary the message size or the number of ranks. They print in mpibench.c's format.
+//   pingpong-N, bandwidth-N, self-N    messages of N bytes
+//   bcast-N, reduce-N                  collectives of N bytes, whose root keeps changing
+//   ring-M, all-M                      a rank's shared memory, private memory, descriptors or idle poll (M is shm,
+//                                      private, files or poll), after it has talked to its neighbours or to all
+//   first-alltoall                     the time from the program's start to the end of its first all-to-all
 //   after-silence                      a round trip to a rank that has waited for 30 ms
 #include "further.h"
 
@@ -28,19 +29,7 @@ static double self_send(size_t size) {
     return seconds;
 }
 
-// The traffic of the yardstick's footprint case, with the next `hops` ranks.
-static void talk(int hops) {
-    unsigned char *out = buffer(2 * KB, 1), *in = buffer(2 * KB, 0);
-    for (int hop = 1; hop <= hops; hop++)
-        for (int i = 0; i < 128; i++) {
-            int n = i % 8 == 0 ? 2 * KB : 64;
-            MPI_Sendrecv(out, n, MPI_BYTE, (rank + hop) % ranks, 0, in, n, MPI_BYTE,
-                         (rank + ranks - hop) % ranks, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-        }
-    require(filled_with(in, 2 * KB, 1), "message differs from what was sent");
-}
-
-// Nanoseconds of processor time for one pass of Open MPI's progress loop, straight after traffic.
+// Returns the nanoseconds of processor time for one pass of Open MPI's progress loop, straight after traffic.
 static double empty_poll(void) {
     enum { POLLS = 4000 };
     void (*progress)(void) = dlsym(RTLD_DEFAULT, "opal_progress");
@@ -64,7 +53,8 @@ static double open_files(void) {
     return count;
 }
 
-// Prints the means over the ranks. All are taken before the collective, which makes connections.
+// Talks to the next `hops` ranks, and prints each figure's mean over the ranks. The sleeps keep every rank's
+// measurement clear of the final reduction, which would make further connections.
 static void scale(const char *pattern, int hops) {
     talk(hops);
     const char *names[] = {"poll", "shm", "private", "files"}, *units[] = {"ns", "KiB", "KiB", "files"};
@@ -79,7 +69,8 @@ static void scale(const char *pattern, int hops) {
         printf("%s-%s %.5g %s 0 0\n", pattern, names[at], sum[at] / ranks, units[at]);
 }
 
-// From the start of the first rank to the end of the last. All have one clock.
+// Prints the time from the first rank's start until the last rank has finished an all-to-all. The ranks share a
+// host, so their clocks can be compared.
 static void first_alltoall(double started) {
     int *out = calloc((size_t)ranks, sizeof *out), *in = calloc((size_t)ranks, sizeof *in);
     for (int peer = 0; peer < ranks; peer++) out[peer] = rank * ranks + peer;
@@ -90,13 +81,6 @@ static void first_alltoall(double started) {
     if (rank == 0) printf("first-alltoall %.5g ms 0 0\n", 1e3 * (most[0] + most[1]));
     free(out);
     free(in);
-}
-
-static void reduce(Job *j) {
-    int root = (int)(j->steps % ranks), fill = (int)(j->steps & 1);
-    memset(j->out, fill, j->size);
-    MPI_Reduce(j->out, j->in, (int)(j->size / sizeof(int)), MPI_INT, MPI_SUM, root, MPI_COMM_WORLD);
-    require(rank != root || filled_with(j->in, j->size, fill * ranks), "reduce gave a wrong sum");
 }
 
 static void sized(const char *name) {

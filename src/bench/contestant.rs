@@ -1,5 +1,6 @@
-//! The MPIs that are timed, and how each is compiled for and launched.
+//! The contestants, which are the MPIs that are timed. Each compiles the benchmark programs and launches them.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -9,20 +10,23 @@ use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
 use super::Options;
+use super::load::Load;
 use super::results::{STOCK, SUBJECT, Sample};
-use super::rows::Launch;
+use super::rows::{Launch, Row};
 use crate::installation::{PLUGIN, SEARCH_PATH, own_openmpi, own_plugin_folder};
 
-const SOURCES: [(&str, &str); 3] = [
-    ("mpibench", include_str!("../../bench/mpibench.c")),
-    ("extras", include_str!("../../bench/extras.c")),
-    ("costs", include_str!("../../bench/costs.c")),
+/// The benchmark's C files, by name. They are compiled at run time, since each MPI has its own `mpi.h`.
+const SOURCES: [(&str, &str); 5] = [
+    ("mpibench.c", include_str!("../../bench/mpibench.c")),
+    ("breadth.h", include_str!("../../bench/breadth.h")),
+    ("further.h", include_str!("../../bench/further.h")),
+    ("extras.c", include_str!("../../bench/extras.c")),
+    ("costs.c", include_str!("../../bench/costs.c")),
 ];
-const HEADER: &str = include_str!("../../bench/further.h");
 const TIMEOUT_SECONDS: &str = "300";
 
 enum Family {
-    /// With the further arguments for its `mpirun`.
+    /// An Open MPI, with the `mpirun` arguments that select the components to time.
     OpenMpi(Vec<String>),
     Mpich,
     Intel,
@@ -32,9 +36,9 @@ pub struct Contestant {
     pub name: String,
     prefix: PathBuf,
     family: Family,
-    /// The first counter of the line that shows that rsamsh did the work.
-    proof: &'static str,
-    /// Holds its programs.
+    /// The counter that starts the line of `btl_rsamsh_stats` by which [`Self::run`] sees that rsamsh carried a job.
+    first_counter: &'static str,
+    /// The temporary folder with the benchmark's sources and this MPI's programs.
     folder: TempDir,
 }
 
@@ -54,6 +58,7 @@ fn output_of(command: &mut Command) -> Result<[String; 2]> {
     Ok([stdout, stderr])
 }
 
+/// The output of `ompi_info`, which lists the components of the Open MPI in `prefix`.
 fn components(prefix: &Path) -> Result<String> {
     let [listing, _] =
         output_of(&mut Command::new(prefix.join("bin/ompi_info"))).with_context(|| {
@@ -62,11 +67,11 @@ fn components(prefix: &Path) -> Result<String> {
     Ok(listing)
 }
 
-/// rsamsh, the stock BTL of the same Open MPI, and the others that were named.
+/// The contestants of a run: rsamsh first, then the stock components of the same Open MPI, then each `--mpi`.
 pub fn all(options: &Options) -> Result<Vec<Contestant>> {
     let prefix = options.openmpi.clone().unwrap_or_else(own_openmpi);
     let stock = if components(&prefix)?.contains("MCA btl: vader") { "vader" } else { "sm" };
-    // Without these, UCX or the cm PML could take over unnoticed.
+    // The PML and the osc are named too, or UCX or the cm PML could carry the job instead of the BTL.
     let through = |btl| words(&format!("--mca pml ob1 --mca osc rdma,sm --mca btl {btl},self"));
     let over_loopback = [through("tcp"), words("--mca btl_tcp_if_include lo")].concat();
     let unless_given = |(key, value): (&str, &str)| {
@@ -88,7 +93,7 @@ pub fn all(options: &Options) -> Result<Vec<Contestant>> {
             patched.display()
         );
         let subject = Contestant::new(SUBJECT, patched, Family::OpenMpi(ours))?;
-        let subject = Contestant { proof: "emulated_puts", ..subject };
+        let subject = Contestant { first_counter: "emulated_puts", ..subject };
         return Ok(vec![subject, Contestant::new(STOCK, &prefix, Family::OpenMpi(over_loopback))?]);
     }
     if let Some(folder) = plugin_folder(options)? {
@@ -142,19 +147,19 @@ fn family(prefix: &Path) -> Result<Family> {
 impl Contestant {
     fn new(name: &str, prefix: &Path, family: Family) -> Result<Self> {
         let folder = TempDir::new().context("cannot make a temporary folder; check TMPDIR")?;
-        let contestant = Self {
-            name: name.to_owned(),
-            prefix: prefix.canonicalize()?,
-            family,
-            proof: "sends",
-            folder,
-        };
-        fs::write(contestant.folder.path().join("further.h"), HEADER)?;
-        for (program, source) in SOURCES {
-            fs::write(contestant.folder.path().join(format!("{program}.c")), source)?;
-            contestant.compile(program).with_context(|| format!("cannot compile for {name}"))?;
+        for (file, source) in SOURCES {
+            fs::write(folder.path().join(file), source)?;
         }
-        Ok(contestant)
+        let (name, prefix) = (name.to_owned(), prefix.canonicalize()?);
+        Ok(Self { name, prefix, family, first_counter: "sends", folder })
+    }
+
+    /// Compiles the programs that this contestant will run for `rows`.
+    pub fn compile_for(&self, rows: &[Row]) -> Result<()> {
+        let launches = rows.iter().map(|row| row.launch).filter(|launch| self.can_run(launch));
+        let programs: BTreeSet<_> = launches.map(|launch| launch.program).collect();
+        (programs.into_iter().try_for_each(|program| self.compile(program)))
+            .with_context(|| format!("cannot compile for {}", self.name))
     }
 
     fn compile(&self, program: &str) -> Result<()> {
@@ -168,20 +173,21 @@ impl Contestant {
             .args(["-O2", &format!("{program}.c"), "-o", program, "-ldl"])
             .arg(flag("-Wl,-rpath,", "lib"));
         if is_intel {
-            // Its Python packages have no working compiler wrapper.
+            // Intel MPI's Python packages have no working compiler wrapper, so `cc` is given the paths.
             command.args([flag("-I", "include"), flag("-L", "lib"), "-l:libmpi.so.12".into()]);
         }
         output_of(command.envs([("OMPI_CC", "cc"), ("MPICH_CC", "cc")]).current_dir(&self.folder))
             .map(drop)
     }
 
-    /// Some MPIs only spin when ranks outnumber cores, so the others keep to two ranks.
+    /// Whether this contestant takes part in a job. An MPI from `--mpi` runs only on two ranks of an idle host, since
+    /// some MPIs never yield a core, and would take minutes when ranks must share one.
     pub fn can_run(&self, launch: &Launch) -> bool {
         [SUBJECT, STOCK].contains(&self.name.as_str())
-            || launch.ranks == 2 && launch.pattern.is_none()
+            || launch.ranks == 2 && launch.load == Load::Idle && launch.own_job.is_none()
     }
 
-    /// One sample for each of `cases`, from one job.
+    /// Runs one job, and returns a sample for each of `cases`.
     pub fn run(&self, launch: &Launch, cases: &[&str]) -> Result<Vec<Sample>> {
         let is_crowded = launch.ranks > thread::available_parallelism()?.get();
         let (launcher, flags) = match &self.family {
@@ -204,9 +210,9 @@ impl Contestant {
             command.envs([("I_MPI_FABRICS", "shm"), ("I_MPI_HYDRA_BOOTSTRAP", "fork")]);
             command.env("I_MPI_ROOT", &self.prefix).env("LD_LIBRARY_PATH", self.prefix.join("lib"));
         }
-        let [stdout, stderr] =
-            output_of(command.args(cases)).with_context(|| format!("{} failed", self.name))?;
-        let start = format!("rsamsh: rank 0 {}=", self.proof);
+        let output = launch.load.during(|| output_of(command.args(cases)));
+        let [stdout, stderr] = output.with_context(|| format!("{} failed", self.name))?;
+        let start = format!("rsamsh: rank 0 {}=", self.first_counter);
         let carried = |line: &str| line.starts_with(&start) && !line.contains(" sends=0 ");
         ensure!(
             self.name != SUBJECT || stderr.lines().any(carried),
@@ -216,6 +222,11 @@ impl Contestant {
             let found = stdout
                 .lines()
                 .find_map(|line| Sample::parse(line.strip_prefix(case)?.strip_prefix(' ')?));
+            // Under load, the distance between the cores would only measure the scheduler.
+            let found = found.map(|sample| match launch.load {
+                Load::Idle => sample,
+                _ => sample.without_distances(),
+            });
             found.with_context(|| {
                 format!("{} printed no result for {case}:\n{stdout}{stderr}", self.name)
             })

@@ -1,6 +1,8 @@
-//! `rsamsh bench`: all contestants run in turn, round after round, so that noise falls on them alike.
+//! `rsamsh bench`, which times rsamsh beside other MPIs. The contestants run in turn, round after round, so that a
+//! change in the machine's noise affects them all alike.
 
 mod contestant;
+mod load;
 mod plot;
 mod results;
 mod rows;
@@ -17,12 +19,12 @@ use contestant::Contestant;
 use results::{Report, SUBJECT, Samples};
 use rows::{Launch, Row};
 
-/// A row whose rounds saw the cores at different distances gets up to this many times the rounds.
-const MOST_EXTRA: u32 = 3;
+/// A row gets up to this many times `--rounds` while too few of its samples saw the cores at one distance.
+const MAX_ROUNDS_FACTOR: u32 = 3;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Rows such as latency-8, or the groups standard, sizes, self, scale, wide and costs [default: standard]
+    #[arg(help = format!("Rows such as latency-8, or the groups {} [default: standard]", rows::GROUPS))]
     rows: Vec<String>,
     /// How often to run each row
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=1000))]
@@ -53,7 +55,7 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<()> {
     let rows = rows::select(&options.rows, options.svg.is_some())?;
     let contestants = contestant::all(options)?;
-    // Better to learn of a bad path now than after the runs.
+    // The output files are opened first, so that a bad path is reported before the runs take minutes.
     for path in options.json.iter().chain(&options.svg) {
         OpenOptions::new()
             .append(true)
@@ -61,6 +63,7 @@ pub fn run(options: &Options) -> Result<()> {
             .open(path)
             .with_context(|| cannot_write(path))?;
     }
+    contestants.iter().try_for_each(|contestant| contestant.compile_for(&rows))?;
     let samples = measure(&contestants, &rows, options.rounds)?;
     let names = contestants.iter().map(|contestant| contestant.name.clone()).collect();
     let report = Report::new(names, &rows, &samples, options.rounds);
@@ -79,11 +82,12 @@ fn cannot_write(path: &Path) -> String {
     format!("cannot write {}; name a file in a folder that you can write to", path.display())
 }
 
+/// Runs the rounds, and returns the samples of each of `rows`.
 fn measure(contestants: &[Contestant], rows: &[Row], rounds: u32) -> Result<Vec<Samples>> {
     let style = ProgressStyle::with_template("{wide_bar} {percent:>3}% {eta:>4} left  {msg:24}")?;
     let bar = ProgressBar::new(0).with_style(style);
     let mut samples = vec![Samples::default(); rows.len()];
-    for round in 0..rounds * MOST_EXTRA {
+    for round in 0..rounds * MAX_ROUNDS_FACTOR {
         let mut launches = BTreeMap::<Launch, Vec<usize>>::new();
         for (at, row) in rows.iter().enumerate() {
             if round < rounds || !samples[at].is_decided(rounds) {
@@ -101,7 +105,7 @@ fn measure(contestants: &[Contestant], rows: &[Row], rounds: u32) -> Result<Vec<
             bar.set_message(format!("round {}: {}", round + 1, contestant.name));
             let cases: Vec<_> = due.iter().map(|at| rows[*at].case.as_str()).collect();
             let found = match contestant.run(launch, &cases) {
-                // A rare crash of another MPI should not cost all the rounds so far.
+                // Another MPI gets a second try, so that a rare crash of it does not lose all earlier rounds.
                 Err(error) if contestant.name != SUBJECT => {
                     bar.suspend(|| eprintln!("rsamsh: trying once more, since {error:#}"));
                     contestant.run(launch, &cases)?

@@ -1,4 +1,4 @@
-//! Latency and bandwidth against message size, as SVG.
+//! Plots latency and bandwidth against message size as SVG, for `rsamsh bench --svg`.
 
 use anyhow::{Result, ensure};
 use plotters::coord::Shift;
@@ -35,7 +35,7 @@ fn size_label(power: &u32) -> String {
     format!("{} {}", 1 << (power % 10), ["B", "KiB", "MiB", "GiB"][*power as usize / 10])
 }
 
-/// Draws the rows whose names are `prefix` and a size.
+/// Draws one chart, of the rows whose names are `prefix` followed by a message size.
 fn panel(
     area: &DrawingArea<SVGBackend<'_>, Shift>,
     report: &Report,

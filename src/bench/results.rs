@@ -1,5 +1,8 @@
-//! Turning samples into figures. A hypervisor moves cores apart and together again, which changes
-//! every figure severalfold, so a row compares only samples that were taken at one distance.
+//! Turns samples into the table and the JSON of `rsamsh bench`.
+//!
+//! The distance between two cores is the time that a cache line takes from one to the other. A hypervisor may move
+//! virtual cores between dies during a run, which changes that distance and every figure severalfold. So a row
+//! compares only the samples that were taken at its median distance.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -11,27 +14,31 @@ use super::rows::Row;
 pub const SUBJECT: &str = "rsamsh";
 pub const STOCK: &str = "stock";
 
-/// Distances within this factor count as the same.
+/// A sample counts for a row if its distances are within this factor of the row's median distance.
 const SAME_DISTANCE: f64 = 1.6;
-/// The samples at one distance that every contestant needs.
-const ENOUGH: u32 = 3;
+/// A row is decided once every contestant has this many samples that count, or `--rounds` if that is fewer.
+const MIN_SAMPLES: u32 = 3;
 
 #[derive(Clone)]
 pub struct Sample {
     value: f64,
     unit: String,
-    /// Microseconds for a cache line from one core to the other, before and after.
+    /// The distance between the cores in microseconds, before and after the case. Zero means not measured.
     distances: [f64; 2],
 }
 
 impl Sample {
-    /// Reads what the benchmark prints after a case's name.
+    /// Parses `VALUE UNIT DISTANCE DISTANCE`, which a benchmark program prints after a case's name.
     pub fn parse(text: &str) -> Option<Self> {
         let [value, unit, before, after] = text.split(' ').collect::<Vec<_>>()[..] else {
             return None;
         };
         let distances = [before.parse().ok()?, after.parse().ok()?];
         Some(Self { value: value.parse().ok()?, unit: unit.to_owned(), distances })
+    }
+
+    pub fn without_distances(self) -> Self {
+        Self { distances: [0.0; 2], ..self }
     }
 }
 
@@ -63,7 +70,7 @@ impl Samples {
     }
 
     pub fn is_decided(&self, rounds: u32) -> bool {
-        let (distance, enough) = (self.usual_distance(), ENOUGH.min(rounds) as usize);
+        let (distance, enough) = (self.usual_distance(), MIN_SAMPLES.min(rounds) as usize);
         self.0.values().all(|samples| values_at(samples, distance).count() >= enough)
     }
 }
@@ -74,9 +81,9 @@ pub struct Figures {
     unit: String,
     pub cache_line_us: f64,
     decided: bool,
-    /// Medians, by contestant. One that had no sample at the row's distance is left out.
+    /// Each contestant's median. A contestant with no sample at the row's distance is left out.
     pub values: BTreeMap<String, f64>,
-    /// How many times better rsamsh is than each of the others.
+    /// How many times better rsamsh is than each other contestant. A rate is better higher, and all else lower.
     ratios: BTreeMap<String, f64>,
 }
 
