@@ -1,19 +1,21 @@
 # shellcheck shell=bash
-# What the tests of installing assert. These functions also work in a shell that `inside` has started.
+# The assertions of the install tests. The exported ones also work in a shell that `inside` has started.
 
 fail() {
     printf 'FAILED: %s\n' "$@" >&2
     exit 1
 }
 
-# usage: says WORDS COMMAND... The command succeeds, and prints those words.
+# usage: says WORDS COMMAND...
+# Asserts that COMMAND succeeds, and that its output contains WORDS.
 says() {
     local output
     output=$("${@:2}" 2>&1) || fail "${*:2}" "$output"
     [[ $output == *"$1"* ]] || fail "${*:2} did not say '$1'" "$output"
 }
 
-# usage: refuses WORDS COMMAND... The command fails, and prints those words.
+# usage: refuses WORDS COMMAND...
+# Asserts that COMMAND fails, and that its output contains WORDS.
 refuses() {
     local output
     if output=$("${@:2}" 2>&1) || [[ $output != *"$1"* ]]; then
@@ -26,7 +28,8 @@ job() {
 }
 
 # usage: job_is_carried_by rsamsh|another|declining MPIRUN-ARGUMENTS...
-# The job passes, with every path on rsamsh or none. With `declining`, each rank says once that rsamsh is not used.
+# Asserts that the job passes. With `rsamsh`, both ranks' counters must show sends, puts and gets. With `another`,
+# rsamsh must print nothing. With `declining`, each rank must say once that rsamsh is not used.
 job_is_carried_by() {
     local output ranks
     output=$(OMPI_MCA_btl_rsamsh_stats=1 job "${@:2}" 2>&1) || fail "mpirun ${*:2}" "$output"
@@ -40,10 +43,19 @@ job_is_carried_by() {
 }
 
 # usage: is_installed PROGRAM...
+# Asserts that plain mpirun uses rsamsh, that --mca btl ^rsamsh turns it off, and that the doctor finds nothing wrong.
 is_installed() {
     job_is_carried_by rsamsh "$@"
     job_is_carried_by another --mca btl ^rsamsh "$@"
     says "at full speed" rsamsh doctor
+}
+
+# Asserts that the command, and all five components in ompi_info, report the version $1.
+has_version() {
+    local listing
+    says "rsamsh $1 (for Open MPI " rsamsh --version
+    listing=$(ompi_info | grep ': rsamsh (') || true
+    (($(grep -cF "Component v$1)" <<<"$listing") == 5)) || fail "ompi_info lacks five components of $1" "$listing"
 }
 
 is_not_installed() {
@@ -52,15 +64,17 @@ is_not_installed() {
     ! command -v rsamsh || fail "the command is still there"
 }
 
-# usage: is_silent PROGRAM... Neither a job nor ompi_info complains of a plugin. conda-forge's Open MPI may complain
-# of the network, with rsamsh or without.
+# usage: is_silent PROGRAM...
+# Asserts that neither a job nor ompi_info warns about a plugin. Other warnings are allowed, since conda-forge's
+# Open MPI may warn about the network, with rsamsh or without.
 is_silent() {
     local output
     output=$({ job "$@" && ompi_info --all; } 2>&1 >/dev/null) || fail "mpirun $*" "$output"
     [[ $output != *rsamsh* && $output != *mca*base* ]] || fail "mpirun $* or ompi_info complained" "$output"
 }
 
-# usage: apply_fixes WORDS. The doctor prints those words, and its fixes run in this shell as they are printed.
+# usage: apply_fixes WORDS
+# Asserts that the doctor's report contains WORDS, and runs its fixes in this shell exactly as they are printed.
 apply_fixes() {
     local output fixes fix
     output=$(rsamsh doctor) || true
@@ -71,13 +85,14 @@ apply_fixes() {
     done
 }
 
-# The same, and nothing is wrong then.
+# Like apply_fixes, and also asserts that the doctor finds nothing wrong afterwards.
 follows_the_doctor() {
     apply_fixes "$1"
     says "at full speed" rsamsh doctor
 }
 
-# usage: holds_only FOLDER LINES. The lines name all the files and links below it, in any order.
+# usage: holds_only FOLDER LINES
+# Asserts that LINES name exactly the files and links below FOLDER, in any order.
 holds_only() {
     local difference
     difference=$(diff <(printf %s "$2" | sort) <(find "$1" -not -type d -printf '%P\n' | sort)) ||
@@ -93,4 +108,5 @@ users_files() {
     done
 }
 
-export -f fail says refuses job job_is_carried_by is_installed is_not_installed is_silent apply_fixes follows_the_doctor
+export -f fail says refuses job job_is_carried_by is_installed has_version is_not_installed is_silent apply_fixes \
+    follows_the_doctor

@@ -1,8 +1,8 @@
 """usage: mirror.py TARBALL
 
-Stands in for Open MPI's site, on a port of loopback that it prints. Whatever is asked
-for under /whole is TARBALL. Under /cut the connection ends halfway, under /unsized it
-does so with no length given, and elsewhere there is nothing.
+Stands in for Open MPI's download site, on a loopback port that it prints. Any path
+under /whole returns TARBALL. Under /cut the connection closes halfway through, and
+under /unsized it does so without a Content-Length. Any other path is a 404.
 """
 
 import sys

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2016,SC2154 # `run` sets the variables, and inner shells expand some.
-# Getting Open MPI's source and headers, and all that is refused before a build.
+# How the installer gets Open MPI's source and headers, and which input it refuses before it builds anything.
 
-# Runs a function of scripts/lib/source.sh for the release $2, into the folder `fetched`.
+# Runs the function $1 of scripts/lib/source.sh for the Open MPI release $2, and downloads into the folder `fetched`.
 fetch() {
     rm -rf fetched && mkdir fetched
     bash -euo pipefail -c 'source "$clone/scripts/lib/source.sh"; "$@" "$PWD/fetched" "$PWD/fetched/log"' fetch "$@"

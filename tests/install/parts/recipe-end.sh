@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2016,SC2154 # `run` sets the variables, and inner shells expand some.
-# The conda package that recipe-start.sh has had built.
+# Waits for the conda package that recipe-start.sh began to build, and then installs, uses and removes it.
 
 step recipe "the conda recipe builds, and passes its own test"
 wait "$recipe" || fail "rattler-build" "$(tail -n 80 recipe.log)"
@@ -9,7 +9,7 @@ step recipe "without the clone, its package runs mpi4py in another environment, 
 export packaged=$scratch/packaged
 conda_forge create "$packaged" --channel "file://$scratch/channel" rsamsh mpi4py python=3.12
 PATH=$packaged/bin:$PATH without_source_as user 'is_installed python app.py; is_silent python app.py'
-# With no Open MPI on PATH, the command takes that of its environment.
+# With no Open MPI on PATH, the command must fall back to the Open MPI of its own conda environment.
 says "5.0.7 in $packaged" sh -c 'PATH=/nowhere "$packaged/bin/rsamsh" doctor --mca mca_base_component_disable_dlopen 1 || true'
 says "rsamsh $version (for Open MPI 5.0.7" "$packaged/bin/rsamsh" --version
 says "/rsamsh-$version-" compgen -G "$packaged/conda-meta/rsamsh-*"

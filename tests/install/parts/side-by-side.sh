@@ -3,7 +3,7 @@
 
 step several "the installer fetches the release for an Open MPI without headers, and makes them"
 as user 'says "at full speed" "$install" --user'
-# The mirror has Debian's tarball of this release.
+# The mirror serves Debian's tarball, which differs from the release's, so the clone is told to expect its checksum.
 sed -i "/openmpi-5.0.7/s/^[0-9a-f]*/$(sha256sum <"$tarball" | cut -d ' ' -f 1)/" "$clone/scripts/lib/checksums"
 APT_CONFIG=$not_debian RSAMSH_OPENMPI_MIRROR=$mirror/whole PATH=$conda/bin:$PATH \
     as user '"$install" --user >shown 2>&1 || fail "$(<shown)"'
@@ -11,7 +11,7 @@ git -C "$clone" checkout --quiet scripts/lib/checksums
 for words in "Fetching $mirror/whole/v5.0/openmpi-5.0.7.tar.bz2" "checksum is the known one" Configuring "at full speed"; do
     says "$words" cat shown
 done
-# This Open MPI has IPv6, and configure's default is not to.
+# conda-forge's Open MPI has IPv6, which is off by default, so this shows that configure followed ompi_info.
 says "IPV6 1" grep "define OPAL_ENABLE_IPV6" "$RSAMSH_CACHE"/headers/5.0.7-*/opal/include/opal_config.h
 holds_only ~ "$(users_files /usr "$conda")"
 
@@ -48,7 +48,7 @@ says Removed "$install" --user --uninstall --openmpi "$conda"
 holds_only ~ ''
 holds_only "$RSAMSH_CACHE" ''
 
-# From here on there is no source to be had, so the headers must be those that were made above.
+# The next two steps have no way to fetch the source, so they also show that the generated headers are reused.
 step pmix "a search path of PMIx's, as Debian 13 has one, is undone, and the user's settings are kept"
 PATH=$conda/bin:$PATH
 mkdir ~/.pmix ~/.openmpi
@@ -59,7 +59,7 @@ is_installed python app.py
 says "Took rsamsh's lines out" "$install" --user --uninstall
 [[ $(<~/.openmpi/mca-params.conf) == 'btl_rsamsh_sleep = 0' ]] || fail "the user's settings have changed"
 
-step root "so it is for all users"
+step root "that search path is undone for all users too"
 PATH=$conda/bin:$PATH as root 'echo "mca_base_component_path = $conda/lib/pmix" >>"$conda/etc/pmix-mca-params.conf"
     APT_CONFIG=$not_debian says "at full speed" "$install"; is_installed python app.py
     says "Removed $conda/etc/pmix-mca-params-override.conf" "$install" --uninstall' --over "$conda"

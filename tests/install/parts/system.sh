@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2016,SC2154 # `run` sets the variables, and inner shells expand some.
-# Installing for all users, CMake, and CPack's packages.
+# Installing for all users: with scripts/install, with CMake, and from CPack's .deb and tarball.
 
 step root "scripts/install installs for everyone, and uninstalls"
 as root 'says "at full speed" "$install"; is_installed ./app
@@ -22,7 +22,7 @@ for dependency in 'libopenmpi3 (>= 4.1' 'libopenmpi3 (<< 4.2~)' openmpi-bin 'lib
 done
 
 step root "without the clone, the .deb runs a job, and is removed"
-without_source_as root 'says "Setting up rsamsh" dpkg --install rsamsh_*.deb; is_installed ./app
+without_source_as root 'says "Setting up rsamsh ($version)" dpkg --install rsamsh_*.deb; has_version "$version"; is_installed ./app
     says "Removing rsamsh" dpkg --remove rsamsh; is_not_installed ./app'
 
 step root "without the clone, the doctor's fix rebuilds a damaged plugin for everyone"

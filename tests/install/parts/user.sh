@@ -1,7 +1,8 @@
 # shellcheck shell=bash disable=SC2016,SC2154 # `run` sets the variables, and inner shells expand some.
-# The installer as a new user meets it: an optimised build from nothing, with no root.
+# The installer as a new user meets it, with no root. This part is the whole of `run --short`.
 
 step new "an install that is interrupted leaves nothing"
+# A mock cargo says through the FIFO `building` that the build has started, and then hangs until it is killed.
 mkdir "tmp dir" slow
 mkfifo building
 printf '#!/bin/sh\n[ "$1" = --version ] || { echo >"%s/building"; exec sleep 600; }\n' "$PWD" >slow/cargo
@@ -15,7 +16,8 @@ holds_only ~ ''
 
 step new "scripts/install --user takes no root, shows its steps and their progress, and cleans up"
 (
-    unset RSAMSH_CACHE XDG_CACHE_HOME "${!CARGO_BUILD_@}" "${!CARGO_PROFILE_@}"
+    # This must be the first build, with nothing compiled yet, so that it outlasts the 10 s before progress is shown.
+    unset RSAMSH_CACHE XDG_CACHE_HOME
     TMPDIR="$PWD/tmp dir" as user 'is_not_installed ./app; "$install" --user >shown 2>&1 || fail "$(<shown)"'
 )
 [[ $(grep -o '^\[./6\]' shown | tr -d '\n') == '[1/6][2/6][3/6][4/6][5/6][6/6]' ]] || fail "steps are missing" "$(<shown)"
@@ -25,7 +27,7 @@ holds_only "tmp dir" ''
 [[ ! $(git -C "$clone" status --porcelain --ignored) ]] || fail "the clone has changed"
 holds_only ~ "$(users_files /usr)"
 
-step new "without the clone, that runs a job, and uninstalls"
-without_source_as user 'is_installed ./app
+step new "without the clone, that install shows its version, runs a job, and uninstalls"
+without_source_as user 'has_version "$version"; is_installed ./app
     says "Removed $HOME/.local/bin/rsamsh" ~/.local/share/rsamsh/install --user --uninstall; is_not_installed ./app'
 holds_only ~ ''
