@@ -14,7 +14,17 @@ endif()
 
 include(cmake/openmpi.cmake)
 
-# Cargo, with a target folder of this build folder's own.
+# Each name="text" line of scripts/lib/layout.sh becomes a CMake variable of that name.
+file(STRINGS scripts/lib/layout.sh settings REGEX "^[a-z_]+=")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS Cargo.toml scripts/lib/layout.sh)
+foreach(setting IN LISTS settings)
+    string(REGEX MATCH "^([a-z_]+)=\"(.*)\"$" _ "${setting}")
+    set(${CMAKE_MATCH_1} "${CMAKE_MATCH_2}")
+endforeach()
+separate_arguments(linked_frameworks)
+
+# Cargo builds the staticlib and the command. Each build folder has its own target folder, since the code depends on
+# the Open MPI's headers.
 
 if(CMAKE_BUILD_TYPE STREQUAL "Debug")
     set(profile dev)
@@ -25,7 +35,7 @@ else()
 endif()
 set(staticlib "${cargo_output}/librsamsh_plugin.a")
 set(command "${CMAKE_BINARY_DIR}/rsamsh")
-# A package that is built in one place and unpacked in another names its Open MPI in other words.
+# RSAMSH_SHOWN_PREFIX is the Open MPI prefix that the command reports. A relocatable package, such as conda's, sets it.
 if(NOT RSAMSH_SHOWN_PREFIX)
     set(RSAMSH_SHOWN_PREFIX "${openmpi_prefix}")
 endif()
@@ -39,10 +49,10 @@ add_custom_target(rust ALL
     WORKING_DIRECTORY "${CMAKE_SOURCE_DIR}"
     USES_TERMINAL VERBATIM)
 
-# The plugin is the staticlib, and a stamp by which the doctor sees that its Open MPI has been upgraded.
+# The plugin is the staticlib plus a stamp with Open MPI's version, by which the doctor notices an upgraded Open MPI.
 
 file(CONFIGURE OUTPUT stamp.c @ONLY
-    CONTENT "const char rsamsh_stamp[] = \"@(#)rsamsh for Open MPI ${openmpi_version}\";\n")
+    CONTENT "const char rsamsh_stamp[] = \"${plugin_stamp}${openmpi_version}\";\n")
 add_library(mca_btl_rsamsh MODULE "${CMAKE_BINARY_DIR}/stamp.c")
 add_dependencies(mca_btl_rsamsh rust)
 set(exports "${CMAKE_SOURCE_DIR}/plugin/exports.map")
@@ -51,22 +61,30 @@ target_link_libraries(mca_btl_rsamsh PRIVATE "${staticlib}" pthread dl)
 target_link_options(mca_btl_rsamsh PRIVATE
     "LINKER:--undefined=mca_btl_rsamsh_component,--undefined=rsamsh_stamp"
     "LINKER:--version-script=${exports},--gc-sections"
-    # Open MPI unloads plugins, but thread-local destructors must keep their code.
+    # Open MPI unloads plugins at MPI_Finalize, but Rust's thread-local destructors run later and need their code.
     "LINKER:-z,nodelete"
-    # Use the Open MPI that is running, even if Python loaded it privately, and never load another.
-    # Under the wrong series the plugin then still opens, far enough to say so.
+    # Resolve Open MPI's symbols in the libraries that are already loaded, even privately as by Python, and never load
+    # another copy. With lazy binding the plugin also opens under the wrong series, far enough to report the mismatch.
     "LINKER:--auxiliary=${opal_soname},--auxiliary=libmpi.so.40,-z,nodefaultlib,-z,lazy,--as-needed" -static-libgcc)
 
-# Open MPI finds a component by its file's name, and all must be one image.
-foreach(framework pml osc mpool coll)
+# Open MPI finds a component by its file's name. All components must share one runtime, so the other files are links.
+set(loader_frameworks "each(btl)")
+foreach(framework IN LISTS linked_frameworks)
+    string(APPEND loader_frameworks " each(${framework})")
     list(APPEND links "${CMAKE_BINARY_DIR}/mca_${framework}_rsamsh.so")
     file(CREATE_LINK mca_btl_rsamsh.so "${CMAKE_BINARY_DIR}/mca_${framework}_rsamsh.so" SYMBOLIC)
     target_link_options(mca_btl_rsamsh PRIVATE "LINKER:--undefined=mca_${framework}_rsamsh_component")
 endforeach()
 
-# What picks a user's build for the running Open MPI.
+# The loader stands in for the plugin in a user's ~/.openmpi, and picks the build for the running Open MPI.
 
+file(CONFIGURE OUTPUT layout.h @ONLY CONTENT [[
+#define FRAMEWORKS(each) @loader_frameworks@
+#define BUILDS_DIR "@builds_dir@"
+#define LOADER_STAMP "@loader_stamp@"
+]])
 add_library(rsamsh-loader MODULE plugin/loader.c)
+target_include_directories(rsamsh-loader PRIVATE "${CMAKE_BINARY_DIR}")
 set_target_properties(rsamsh-loader PROPERTIES PREFIX "" LINK_DEPENDS "${exports}")
 target_compile_options(rsamsh-loader PRIVATE -Wall -Wextra -Werror)
 target_link_libraries(rsamsh-loader PRIVATE dl)

@@ -1,8 +1,18 @@
-//! Stamps the `rsamsh` command with the Open MPI that CMake built it beside.
+//! Gives the `rsamsh` command, as compile-time variables, the install layout and the Open MPI that CMake builds for.
 
-use std::env;
+use std::{env, fs};
+
+const LAYOUT: &str = "scripts/lib/layout.sh";
 
 fn main() {
+    // A line such as `builds_dir="rsamsh"` becomes the variable `RSAMSH_BUILDS_DIR`.
+    println!("cargo::rerun-if-changed={LAYOUT}");
+    let layout = fs::read_to_string(LAYOUT).expect("cannot read scripts/lib/layout.sh");
+    let settings = layout.lines().filter(|line| !line.starts_with('#'));
+    for (name, value) in settings.filter_map(|line| line.split_once('=')) {
+        println!("cargo::rustc-env=RSAMSH_{}={}", name.to_uppercase(), value.trim_matches('"'));
+    }
+
     let [version, prefix] = ["OPENMPI_VERSION", "OPENMPI_PREFIX"].map(|name| {
         println!("cargo::rerun-if-env-changed={name}");
         env::var(name).unwrap_or_default()

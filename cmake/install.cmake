@@ -1,4 +1,4 @@
-# cmake --install, and the target uninstall.
+# Defines what `cmake --install` installs, and the target `uninstall`.
 
 set(RSAMSH_PLUGIN_DIR "" CACHE PATH "Where to install the plugin (default: with Open MPI's own)")
 set(plugin_folder "${openmpi_plugin_folder}")
@@ -6,20 +6,22 @@ if(RSAMSH_PLUGIN_DIR)
     set(plugin_folder "${RSAMSH_PLUGIN_DIR}")
 endif()
 
-# Unless the user chose a prefix, it is Open MPI's, also once the build folder is pointed at another.
+# The install prefix is Open MPI's unless the user chose one. default_prefix remembers that choice, so that the
+# prefix follows when the build folder is configured for another Open MPI.
 if(CMAKE_INSTALL_PREFIX_INITIALIZED_TO_DEFAULT OR CMAKE_INSTALL_PREFIX STREQUAL "${default_prefix}")
     set_property(CACHE CMAKE_INSTALL_PREFIX PROPERTY VALUE "${openmpi_prefix}")
     set(default_prefix "${openmpi_prefix}" CACHE INTERNAL "")
 endif()
 
-# The plugin's place is absolute, since Open MPI does not look under any other prefix.
+# The plugin's destination is an absolute path, since Open MPI does not look under CMAKE_INSTALL_PREFIX.
 install(TARGETS mca_btl_rsamsh DESTINATION "${plugin_folder}" COMPONENT plugin)
 install(FILES ${links} DESTINATION "${plugin_folder}" COMPONENT plugin)
 install(PROGRAMS "${command}" DESTINATION bin COMPONENT command)
-install(PROGRAMS "${installer_folder}/install" DESTINATION share/rsamsh COMPONENT command)
-install(FILES "${installer_folder}/source.tar.gz" DESTINATION share/rsamsh COMPONENT command)
+install(PROGRAMS "${staged_installer}/install" DESTINATION "${installer_dir}" COMPONENT command)
+install(FILES "${staged_installer}/source.tar.gz" DESTINATION "${installer_dir}" COMPONENT command)
 
-# scripts/lib/openmpi.sh says which installations need this file, and why.
+# Where a PMIx setting would hide all plugins from the ranks, search-path.conf is installed to override that setting.
+# sets_search_path in scripts/lib/openmpi.sh has the details.
 if(NOT RSAMSH_PLUGIN_DIR)
     execute_process(
         COMMAND bash -c "source \"$0\" && read_openmpi \"$1\" && search_path_file"

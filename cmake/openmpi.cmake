@@ -52,5 +52,5 @@ if(NOT dump MATCHES "SONAME +([^\n]+)")
 endif()
 set(opal_soname "${CMAKE_MATCH_1}")
 
-# The tests read this to find the matching mpirun.
+# The tests read the file openmpi-prefix to find the mpirun that matches this build.
 file(WRITE "${CMAKE_BINARY_DIR}/openmpi-prefix" "${openmpi_prefix}")

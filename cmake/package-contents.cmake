@@ -1,4 +1,5 @@
-# CPack reads this once for each kind of package.
+# Chooses the install components of each package. CPack reads this file once for each generator: the .deb puts the
+# plugin in Open MPI's own folder, and the tarball puts it under its own root.
 
 set(components command manual relocatable_plugin)
 if(CPACK_GENERATOR STREQUAL "DEB")

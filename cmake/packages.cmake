@@ -1,7 +1,8 @@
-# CPack's tarball, which runs from any folder, and its .deb, for an Open MPI that is itself a Debian package.
+# Configures CPack. It always makes a tarball, which runs from any folder, and also a .deb if the Open MPI is itself
+# a Debian package.
 
-install(TARGETS mca_btl_rsamsh rsamsh-loader DESTINATION lib/openmpi COMPONENT relocatable_plugin EXCLUDE_FROM_ALL)
-install(FILES ${links} DESTINATION lib/openmpi COMPONENT relocatable_plugin EXCLUDE_FROM_ALL)
+install(TARGETS mca_btl_rsamsh rsamsh-loader DESTINATION "${tarball_plugin_dir}" COMPONENT relocatable_plugin EXCLUDE_FROM_ALL)
+install(FILES ${links} DESTINATION "${tarball_plugin_dir}" COMPONENT relocatable_plugin EXCLUDE_FROM_ALL)
 install(FILES README.md LICENSE DESTINATION share/doc/rsamsh COMPONENT manual EXCLUDE_FROM_ALL)
 install(DIRECTORY docs DESTINATION share/doc/rsamsh COMPONENT manual EXCLUDE_FROM_ALL)
 
@@ -13,7 +14,7 @@ set(CPACK_VERBATIM_VARIABLES ON)
 
 execute_process(COMMAND dpkg-query --search "${opal_library}" OUTPUT_VARIABLE owner ERROR_QUIET)
 if(owner MATCHES "^([^:]+):")
-    # The plugin names no library of Open MPI's, so dpkg-shlibdeps cannot find this one.
+    # The plugin has no NEEDED entry for Open MPI's libraries, so dpkg-shlibdeps cannot find this dependency.
     set(library "${CMAKE_MATCH_1}")
     string(REGEX MATCH "^([0-9]+)\\.([0-9]+)" _ "${openmpi_version}")
     math(EXPR next_minor "${CMAKE_MATCH_2} + 1")

@@ -1,13 +1,13 @@
-# The source and an installer for it go with the command, so that the doctor can name a command that builds
-# rsamsh for another Open MPI when there is no checkout. Sets installer_folder.
+# Puts an archive of the source, and an installer that unpacks it, in ${staged_installer}. Both are installed with the
+# command, so that a user with no checkout can still build rsamsh for another Open MPI.
 
-set(installer_folder "${CMAKE_BINARY_DIR}/share/rsamsh")
-configure_file(cmake/install-from-archive "${installer_folder}/install" COPYONLY)
+set(staged_installer "${CMAKE_BINARY_DIR}/${installer_dir}")
+configure_file(cmake/install-from-archive "${staged_installer}/install" COPYONLY)
 
 file(GLOB crates RELATIVE "${CMAKE_SOURCE_DIR}" */Cargo.toml)
 list(TRANSFORM crates REPLACE /Cargo.toml "")
 list(REMOVE_ITEM crates fuzz)
 add_custom_target(source-archive ALL
-    COMMAND "${CMAKE_COMMAND}" -E tar czf "${installer_folder}/source.tar.gz" --
+    COMMAND "${CMAKE_COMMAND}" -E tar czf "${staged_installer}/source.tar.gz" --
         CMakeLists.txt Cargo.lock Cargo.toml LICENSE README.md build.rs bench cmake docs scripts src ${crates}
     WORKING_DIRECTORY "${CMAKE_SOURCE_DIR}" VERBATIM)

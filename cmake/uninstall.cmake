@@ -1,4 +1,4 @@
-# Run in a build folder, this removes what was last installed from there.
+# Removes the files that `cmake --install` last installed from the current build folder.
 
 if(NOT EXISTS "${CMAKE_BINARY_DIR}/install_manifest.txt")
     message(FATAL_ERROR "Nothing was installed from this build folder. Try scripts/install --uninstall.")

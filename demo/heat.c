@@ -9,7 +9,8 @@ enum { WIDTH = 1024, ROWS = 4, STEPS = 100000, TASKS = 400000, BINS = 512, SAMPL
 
 static int rank, ranks;
 
-/* Each rank has ROWS rows, and above and below them a copy of its neighbour's edge. */
+/* A halo exchange. Each rank owns ROWS rows of the plate, and keeps a copy of each neighbour's nearest row above and
+ * below them. Returns the total heat. */
 static double spread_heat(void)
 {
     static double plates[2][ROWS + 2][WIDTH];
@@ -39,7 +40,7 @@ static double spread_heat(void)
     return total;
 }
 
-/* Rank 0 owns the counter, and the others add up the numbers of the tasks that they draw. */
+/* A one-sided counter. Rank 0 owns it, and the other ranks draw task numbers from it. Returns the sum of the numbers. */
 static double draw_tasks(void)
 {
     int64_t *next = calloc(1, sizeof *next), one = 1, task = 0;
@@ -59,7 +60,7 @@ static double draw_tasks(void)
     return total;
 }
 
-/* In each step every rank bins a few random samples, and all learn the whole histogram. */
+/* In each step every rank bins a few random samples, and an allreduce gives all ranks the whole histogram. */
 static double sum_histograms(void)
 {
     static int own[BINS], all[BINS];

@@ -1,8 +1,10 @@
-/* All of a user's Open MPIs look for plugins in ~/.openmpi/components, and a build of rsamsh fits only one.
- * So this file stands there under the plugin's names. It hands the running Open MPI the components of
- * rsamsh/PREFIX/mca_btl_rsamsh.so beside it, and else components that decline without a word.
+/* The loader, which picks the build of rsamsh that fits the running Open MPI.
  *
- * It serves every series, so it uses no header of Open MPI's. */
+ * All of a user's Open MPIs look for plugins in ~/.openmpi/components, but a build of rsamsh fits only one Open MPI.
+ * So the loader is installed there under the plugin's names. It hands the Open MPI in PREFIX the components of
+ * rsamsh/PREFIX/mca_btl_rsamsh.so in that folder. If there is no such build, it hands over stubs that decline silently.
+ *
+ * One loader serves every series of Open MPI, so it includes none of their headers. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <libgen.h>
@@ -13,10 +15,14 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The installer and the doctor tell it from a plugin by this. */
-const char rsamsh_stamp[] = "@(#)rsamsh's loader";
+/* CMake generates this header from scripts/lib/layout.sh. */
+#include "layout.h"
 
-/* mca_base_component_2_1_0_t, and the metadata that follows it in every framework. */
+/* The doctor searches a file for this text to tell the loader from a plugin. */
+const char rsamsh_stamp[] = LOADER_STAMP;
+
+/* The layout of Open MPI's mca_base_component_2_1_0_t. `rest` also covers the metadata that follows that struct in
+ * every framework's component. */
 struct component {
     int mca_version[3];
     char project[16];
@@ -37,9 +43,8 @@ static int decline(void)
     return OPAL_ERR_NOT_AVAILABLE;
 }
 
-#define FRAMEWORKS(each) each(btl) each(coll) each(mpool) each(osc) each(pml)
-
-/* Open MPI asks dlsym for a component, and dlsym asks an indirect function's resolver for the address. */
+/* Exports mca_TYPE_rsamsh_component. Open MPI looks that symbol up with dlsym, and for an ifunc symbol dlsym returns
+ * whatever its resolver returns. So the address can be chosen at run time: the build's component, or else a stub. */
 #define EXPORT(type)                                                                                     \
     static struct component absent_##type = {                                                            \
         .mca_version = {2, 1, 0}, .framework = #type, .name = "rsamsh", .register_parameters = decline}; \
@@ -58,8 +63,9 @@ static int find_opal(struct dl_phdr_info *object, size_t size, void *found)
     return strstr(object->dlpi_name, "/libopen-pal.so") != NULL;
 }
 
-/* The first field of opal_install_dirs. A program such as ompi_info has the live copy of that itself, and a
- * library that Python loaded privately answers only by its handle. */
+/* Returns the running Open MPI's prefix, which is the first field of opal_install_dirs. The global look-up comes first,
+ * because a program such as ompi_info holds the live copy of that variable itself. If Python has loaded libopen-pal
+ * privately, the global look-up fails, and the library is asked by its handle. */
 static const char *running_prefix(void)
 {
     const char *file, **folders = dlsym(RTLD_DEFAULT, "opal_install_dirs");
@@ -75,7 +81,7 @@ static void *open_build(void)
     const char *running = running_prefix();
     Dl_info self;
     if (!running || !realpath(running, prefix) || !dladdr(rsamsh_stamp, &self) ||
-        asprintf(&file, "%s/rsamsh%s/mca_btl_rsamsh.so", dirname(strdupa(self.dli_fname)), prefix) < 0)
+        asprintf(&file, "%s/" BUILDS_DIR "%s/mca_btl_rsamsh.so", dirname(strdupa(self.dli_fname)), prefix) < 0)
         return NULL;
     void *build = NULL;
     if (access(file, F_OK) == 0 && !(build = dlopen(file, RTLD_LAZY)))

@@ -1,4 +1,4 @@
-//! The `rsamsh` command.
+//! The `rsamsh` command: parses the command line, and runs `doctor` or `bench`.
 
 mod bench;
 mod doctor;
@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// The companion of the rsamsh BTL for Open MPI.
+/// Checks and times rsamsh, the shared-memory plugin for Open MPI.
 #[derive(Parser)]
 #[command(version = env!("RSAMSH_VERSION"), propagate_version = true)]
 enum Command {
@@ -20,7 +20,7 @@ enum Command {
     Doctor(doctor::Options),
     /// Time rsamsh beside the stock BTL and any other MPI, in interleaved rounds
     Bench(bench::Options),
-    /// What the doctor has mpirun start
+    /// One rank of the doctor's trial job, which the doctor starts through mpirun
     #[command(hide = true)]
     DoctorRank { libdir: PathBuf },
 }
@@ -29,7 +29,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Doctor(options) => doctor::run(&options),
         Command::Bench(options) => bench::run(&options).map(|()| ExitCode::SUCCESS),
-        Command::DoctorRank { libdir } => doctor::be_rank(&libdir).map(|()| ExitCode::SUCCESS),
+        Command::DoctorRank { libdir } => doctor::run_rank(&libdir).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("rsamsh: {error:#}");

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# How each recipe here starts. Its arguments are a launcher, such as `mpirun -n 2`, and it prints `answer X` and
-# `seconds X`. It works in a folder of its own, and shows the logs there if it fails.
+# Every recipe in this folder sources this file first. A recipe's arguments are a launcher, such as `mpirun -n 2`, and
+# it prints `answer X` and `seconds X`. This file moves it to a temporary folder, and shows the logs there if it fails.
 set -euo pipefail
 export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 LC_ALL=C
 work=$(mktemp -d)

@@ -1,5 +1,5 @@
-/* Part of Open MPI's make check: two processes use the emulation over a BTL that takes only short
- * messages, refuses many of them, and delivers the rest out of order. */
+/* Part of Open MPI's make check: two processes use rsamsh's emulation of put, get and atomics over a mock BTL.
+ * The mock takes only short messages, refuses many of them, and delivers the rest out of order. */
 #include "opal_config.h"
 
 #include <stdio.h>
@@ -21,7 +21,8 @@ typedef struct mca_btl_base_endpoint_t endpoint_t;
 typedef struct mca_btl_base_registration_handle_t handle_t;
 
 enum { LONGEST = 1000, HELD = 8, ROOM = 200000, ROUNDS = 2000, PENDING = 1 };
-/* Where a message has its kind and its length, and where its request begins. */
+/* The byte offsets, in a message of the emulation, of its kind, its length and its request. The tests of damaged
+ * messages overwrite these fields. */
 enum { KIND = 3, LENGTH = 16, REQUEST = 20 };
 
 struct message {
@@ -34,7 +35,7 @@ static int wire, held_count, natives;
 static struct message *held[HELD];
 static void (*damage)(struct message *);
 
-/* The two are forked, so these have the same addresses in both. */
+/* One process is a fork of the other, so these variables have the same addresses in both, and none is exchanged. */
 static _Alignas(64) unsigned char window[ROOM], local[ROOM];
 static uint64_t added, swapped, scratch, finished;
 
@@ -70,7 +71,8 @@ static int hold(UNUSED mca_btl_base_module_t *btl, UNUSED endpoint_t *endpoint,
     return OPAL_SUCCESS;
 }
 
-/* It moves nothing, and takes only what its limit and alignment allow. */
+/* The mock BTL's own get. It moves no data, but counts its calls in `natives`, and checks that the emulation respects
+ * btl_get_limit and btl_get_alignment. */
 static int native_get(mca_btl_base_module_t *btl, endpoint_t *endpoint, void *to, uint64_t from,
                       UNUSED handle_t *here, UNUSED handle_t *there, size_t size, UNUSED int flags, UNUSED int order,
                       mca_btl_base_rdma_completion_fn_t callback, void *context, void *data)
@@ -127,7 +129,7 @@ static int await(int started)
     return started == OPAL_SUCCESS ? status : started;
 }
 
-/* Runs an operation of the emulator's, or of the BTL's, and gives its status. */
+/* Starts `operation` of `module` (the emulator or the BTL), waits for its callback, and evaluates to its status. */
 #define RUN(module, operation, here, there, ...)                                                        \
     (status = PENDING, await((module)->operation(module, peer, here, (uintptr_t)(there), NULL, NULL, \
                                                  __VA_ARGS__, 0, MCA_BTL_NO_ORDER, done, &status, NULL)))
@@ -266,7 +268,7 @@ int main(int count, char **arguments)
     check_native_gets();
     check_filled_in_btl();
 
-    /* Serve until the other's last request has come, and its reply has gone. */
+    /* Keep serving until the other process's last request has set `finished`, and the reply to it has been sent. */
     while (!finished)
         opal_progress();
     for (int quiet = 0; quiet < 1000; quiet = held_count ? 0 : quiet + 1)

@@ -1,5 +1,6 @@
-//! The one Rust image that holds every component. Two would be two runtimes, so each plugin file is this.
-//! `exports.map` lists the symbols that Open MPI may see.
+//! Links all five components into one staticlib. Separate libraries would each get their own copy of the runtime,
+//! so `mca_btl_rsamsh.so` holds everything, and the other plugin files are links to it. `exports.map` limits the
+//! exported symbols to the components.
 
 pub use mca_btl_rsamsh::mca_btl_rsamsh_component;
 pub use mca_coll_rsamsh::mca_coll_rsamsh_component;

@@ -1,16 +1,16 @@
 # shellcheck shell=bash
-# Showing what a long script is doing.
+# Shows the user what a long-running script is doing.
 # shellcheck source=scripts/lib/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 
 # usage: announce NUMBER/TOTAL TEXT
 announce() { say "[$1] $2"; }
 
-# A line that belongs to the step that was announced last.
+# Prints a line indented under the step that was announced last.
 note() { say "      $*"; }
 
-# Until its input ends, shows the time taken and the last line of the file $1: in place on a terminal, and
-# else on a new line every ten seconds.
+# Shows the elapsed time and the last line of the file $1 until standard input ends. On a terminal the line is
+# redrawn every second; elsewhere a new line is printed every ten seconds.
 follow() {
     local line start=$SECONDS pause=10 format='      %s\n'
     [[ ! -t 2 ]] || pause=1 format='\r\033[K      %s\r'
@@ -23,7 +23,8 @@ follow() {
     [[ ! -t 2 ]] || printf '\033[K' >&2
 }
 
-# Like `logged`, with progress. It returns a failure, and does not exit.
+# usage: with_progress LOG COMMAND...
+# Runs COMMAND like `logged`, and shows its progress. Unlike `logged`, it returns a failure instead of exiting.
 with_progress() {
     logged "$@" | follow "$1"
     return "${PIPESTATUS[0]}"

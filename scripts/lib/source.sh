@@ -1,12 +1,14 @@
 # shellcheck shell=bash
-# Fetching the source of a release of Open MPI. The functions that fetch take VERSION FOLDER LOG, and print the
-# tarball's path.
+# Downloads the source tarball of an Open MPI release. Each fetch_ function takes VERSION FOLDER LOG, leaves the
+# tarball in FOLDER, and prints its path.
+# shellcheck source=scripts/lib/apt.sh
+source "$(dirname "${BASH_SOURCE[0]}")/apt.sh"
 # shellcheck source=scripts/lib/progress.sh
 source "$(dirname "${BASH_SOURCE[0]}")/progress.sh"
 
 checksum() { sha256sum <"$1" | cut -d ' ' -f 1; }
 
-# Prints the sum and the name of the file in the table whose name ends in $1, if there is one.
+# Prints the line of scripts/lib/checksums (a SHA-256 and a file name) whose name ends in $1, if there is one.
 known_checksum() {
     awk -v end="$1" '!/^#/ && substr($2, length($2) - length(end) + 1) == end' "$root/scripts/lib/checksums"
 }
@@ -20,36 +22,27 @@ release_url() {
     echo "${site%/}/v$(series_of "$1")/openmpi-$1.tar.bz2"
 }
 
-# Prints the address and the suite of each of apt's sources that is Debian's own archive.
-debian_suites() {
-    command -v apt-get >/dev/null || return 0
-    # shellcheck disable=SC2016 # apt expands these itself
-    apt-get indextargets --no-release-info --format '$(REPO_URI) $(RELEASE)' |
-        awk '$1 ~ /\/debian(\.list)?\/?$/ && $2 !~ /security/ && !seen[$0]++'
-}
-
-# From Debian's source package, by a private apt state that leaves the system's alone. It fails if there is none.
+# Takes the tarball from Debian's source package, and fails if Debian has none of that version. A tarball that is in
+# scripts/lib/checksums may come from a suite whose key apt lacks, so its SHA-256 is checked instead of a signature.
 fetch_from_debian() {
-    local state=$2/apt log=$3 name=openmpi_${1/rc/\~rc}.orig.tar mirror suites sum file package
+    local state=$2/apt log=$3 name=openmpi_${1/rc/\~rc}.orig.tar mirror suites sum file sources package apt_options
     suites=$(debian_suites)
     [[ $suites ]] || return
     read -r mirror _ <<<"$suites"
     read -r sum file <<<"$(known_checksum "/$name.xz")"
-    mkdir -p "$state"/{lists/partial,cache}
     if [[ $sum ]]; then
-        echo "deb-src [trusted=yes] $mirror ${file%/*} main"
+        sources="deb-src [trusted=yes] $mirror ${file%/*} main"
     else
-        awk '{ print "deb-src", $0, "main" }' <<<"$suites"
-    fi >"$state/sources.list"
-    local options=("-oDir::Etc::SourceList=$state/sources.list" -oDir::Etc::SourceParts=/dev/null
-        "-oDir::State::Lists=$state/lists" "-oDir::Cache=$state/cache")
+        sources=$(awk '{ print "deb-src", $0, "main" }' <<<"$suites")
+    fi
+    make_apt_state "$state" "$sources"
     note "Looking for Debian's source package of Open MPI $1 at $mirror"
-    with_progress "$log" apt-get "${options[@]}" update || return
-    package=$(apt-cache "${options[@]}" showsrc openmpi 2>>"$log" |
+    with_progress "$log" apt-get "${apt_options[@]}" update || return
+    package=$(apt-cache "${apt_options[@]}" showsrc openmpi 2>>"$log" |
         awk -v start="${1/rc/\~rc}-" '$1 == "Version:" && index($2, start) == 1 && !seen++ { print $2 }')
     [[ $package ]] || { note "There is none" && return 1; }
     note "Fetching Debian's source package openmpi $package"
-    (cd "$state" && with_progress "$log" apt-get "${options[@]}" source --download-only --tar-only "openmpi=$package") || return
+    (cd "$state" && with_progress "$log" apt-get "${apt_options[@]}" source --download-only --tar-only "openmpi=$package") || return
     file=$(compgen -G "$state/$name.[bgx]z*" | head -n 1)
     if [[ ! $file || ($sum && $(checksum "$file") != "$sum") ]]; then
         note "It is not the file that was expected, so it is not used"
@@ -58,7 +51,7 @@ fetch_from_debian() {
     mv "$file" "$2" && rm -rf "$state" && echo "$2/${file##*/}"
 }
 
-# From Open MPI's site, or from RSAMSH_OPENMPI_MIRROR.
+# Downloads the tarball from Open MPI's site, or from RSAMSH_OPENMPI_MIRROR, and exits if its known SHA-256 differs.
 fetch_release() {
     local url file=$2/openmpi-$1.tar.bz2 expected actual
     local cure="Try again, or download it elsewhere and pass --tarball FILE. If Open MPI $1 is a vendor's version, pass the nearest release"

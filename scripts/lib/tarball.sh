@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The source of the Open MPI 5.0 that the tests use.
+# Provides the source tarball of the Open MPI 5.0 release that the tests use.
 # shellcheck source=scripts/lib/source.sh
 source "$(dirname "${BASH_SOURCE[0]}")/source.sh"
 
@@ -7,7 +7,7 @@ tested_version=5.0.7
 # shellcheck disable=SC2034 # scripts/openmpi-5.0 reads it
 read -r tested_sha256 _ <<<"$(known_checksum "/openmpi_$tested_version.orig.tar.xz")"
 
-# Prints its path. It comes from Debian 13's source package.
+# Prints the tarball's path in the cache. The first call downloads it from Debian 13's source package.
 tested_tarball() {
     local file=$cache/openmpi_$tested_version.orig.tar.xz
     if [[ ! -f $file ]]; then

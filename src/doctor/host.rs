@@ -1,4 +1,4 @@
-//! What the host allows: its limits, and SCIF.
+//! Checks the host's resource limits, and whether it has SCIF.
 
 use std::num::NonZero;
 use std::thread;
@@ -14,11 +14,11 @@ use super::shell::as_root;
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
 
-/// What a rank needs of one resource.
+/// How much of one limited resource a job may need.
 struct Need {
     resource: Resource,
     name: &'static str,
-    /// Its letter for `ulimit`, and its option for `prlimit`.
+    /// The resource's option letter for `ulimit`, and its long option for `prlimit`.
     options: (char, &'static str),
     amount: u64,
 }
@@ -40,7 +40,8 @@ pub fn examine(openmpi: &OpenMpi, settings: &Settings, report: &mut Report) {
         } else {
             format!("{}prlimit --pid $$ --{option}={amount}", as_root())
         };
-        // No rank can make its segment, however few they are.
+        // The file-size limit applies to each segment, so it stops rsamsh in a job of any size. The other limits
+        // may still suffice for a smaller job.
         if resource == Resource::Fsize {
             report.problem(Topic::Limits, message, fix);
         } else {
@@ -53,12 +54,12 @@ pub fn examine(openmpi: &OpenMpi, settings: &Settings, report: &mut Report) {
     }
 }
 
-/// The command that raises a limit as far as a user may.
+/// The shell command that raises the soft limit `ulimit -LETTER` to the hard limit, which needs no root.
 pub fn raising_limit(letter: char) -> String {
     format!("ulimit -S -{letter} \"$(ulimit -H -{letter})\"")
 }
 
-/// What rsamsh takes when all ranks talk, and a margin for Open MPI.
+/// Estimates each resource for a job of `ranks` in which all pairs talk: what rsamsh takes, plus a margin for Open MPI.
 fn needs(settings: &Settings, ranks: u64, has_scif: bool) -> impl Iterator<Item = Need> {
     let [home, inbox, pinned_inbox] = shm::segment_sizes(settings, LANES).map(|size| size as u64);
     let need = |resource, name, options, amount| Need { resource, name, options, amount };
@@ -69,7 +70,7 @@ fn needs(settings: &Settings, ranks: u64, has_scif: bool) -> impl Iterator<Item 
         ranks * (pinned_inbox + 4 * KIB),
     );
     [
-        // A rank needs few, but the launcher has pipes and a socket for each.
+        // A rank needs few descriptors, but `mpirun` holds pipes and a socket for each rank.
         need(Resource::Nofile, "open files", ('n', "nofile"), 4 * ranks + 64),
         need(Resource::Fsize, "file size", ('f', "fsize"), home.max(inbox)),
         need(Resource::As, "address space", ('v', "as"), ranks * (home + 2 * inbox) + 512 * MIB),
@@ -79,7 +80,7 @@ fn needs(settings: &Settings, ranks: u64, has_scif: bool) -> impl Iterator<Item 
     .chain(has_scif.then_some(pinned))
 }
 
-/// Returns whether ranks would have it.
+/// Reports whether SCIF works on this host, and returns whether a job's ranks would have it.
 fn examine_scif(openmpi: &OpenMpi, settings: &Settings, report: &mut Report) -> bool {
     let default = Settings::default();
     let insists = settings.transport == Transport::Scif;
@@ -112,7 +113,7 @@ fn examine_scif(openmpi: &OpenMpi, settings: &Settings, report: &mut Report) -> 
         Err(Error::NoScif(why)) => {
             report.ok(Topic::Scif, format!("None, and only coprocessor cards need it ({why})"))
         }
-        // What keeps a node from opening here does so in the trial too, which reports it.
+        // Any other failure to open a node also stops the trial job, whose findings report it.
         Ok(None) | Err(_) => {}
     }
     false

@@ -1,16 +1,18 @@
-//! The commands that give an Open MPI a plugin that fits it.
+//! Builds the shell commands that the doctor prints to install or reinstall the plugin for an Open MPI.
 
 use std::path::{Path, PathBuf};
 
 use super::openmpi::{OpenMpi, series};
 use super::plugin_file::{behind_loader, built_for, differ, systems_folder, users_folder};
 use super::shell::{as_owner, quoted};
-use crate::installation::{LINKS, LOADER, PLUGIN, SEARCH_PATH, installer, own_plugin_folder};
+use crate::installation::{LOADER, PLUGIN, SEARCH_PATH, installer, links, own_plugin_folder};
 
-/// The command that makes the links beside the plugin in `folder`.
+/// The shell command that creates the other components' links to the plugin in `folder`.
 pub fn linking(folder: &Path) -> String {
     let sudo = as_owner(folder);
-    LINKS.map(|link| format!("{sudo}ln -sf {PLUGIN} {}", quoted(folder.join(link)))).join(" && ")
+    let commands =
+        links().map(|link| format!("{sudo}ln -sf {PLUGIN} {}", quoted(folder.join(link))));
+    commands.collect::<Vec<_>>().join(" && ")
 }
 
 fn copying(file: &Path, place: &Path) -> String {
@@ -18,8 +20,8 @@ fn copying(file: &Path, place: &Path) -> String {
     format!("{sudo}install -D {} {}", quoted(file), quoted(place))
 }
 
-/// The plugin that lies with this command, if it is better than the one that is `present`. One for another
-/// release of the series is better than none.
+/// The plugin that came with this command, if copying it would help. It must differ from the installed file `present`,
+/// and be built for this Open MPI. A build for another release of the series will do if no rsamsh loads at all.
 fn ready_plugin(openmpi: &OpenMpi, present: Option<&Path>) -> Option<PathBuf> {
     let file = own_plugin_folder()?.join(PLUGIN);
     let version = built_for(&file)?;
@@ -28,8 +30,9 @@ fn ready_plugin(openmpi: &OpenMpi, present: Option<&Path>) -> Option<PathBuf> {
     (fits && present.is_none_or(|present| differ(&file, present))).then_some(file)
 }
 
-/// The command that installs a plugin, in place of the one that is `present` if there is one. `first` is the
-/// folder in which Open MPI would find it before any other, if it would.
+/// The shell command that installs a plugin, replacing the file `present` if there is one. `first` is the folder on
+/// Open MPI's search path in which a new plugin would win. If that is neither the system's folder nor the user's,
+/// the command installs for the user, and also corrects the search path.
 pub fn installing(openmpi: &OpenMpi, first: Option<&Path>, present: Option<&Path>) -> String {
     let (systems, users) = (systems_folder(openmpi), users_folder());
     let is_for_all = first == Some(&systems);
@@ -45,7 +48,7 @@ pub fn installing(openmpi: &OpenMpi, first: Option<&Path>, present: Option<&Path
             linking(&users),
         ]
         .join(" && "),
-        // The installer builds as the user, and calls sudo itself.
+        // The installer builds as the user and calls `sudo -n` only to copy, so the password is asked for first.
         None if is_for_all && !as_owner(&systems).is_empty() => {
             format!("sudo -v && {}", building(""))
         }
@@ -56,7 +59,8 @@ pub fn installing(openmpi: &OpenMpi, first: Option<&Path>, present: Option<&Path
         return command;
     }
     let setting = openmpi.setting(SEARCH_PATH, "USER_DEFAULT:SYSTEM_DEFAULT");
-    // Either order ends in a doctor that has both.
+    // The doctor must run last, to see both changes. With `--mca` the setting is a run of the doctor, and otherwise
+    // the installer runs it.
     if openmpi.is_given(SEARCH_PATH) {
         format!("{command} && {setting}")
     } else {

@@ -1,4 +1,4 @@
-//! `rsamsh doctor`: asks Open MPI and the host, runs a job of two ranks, and says what to change.
+//! `rsamsh doctor`, which queries Open MPI and the host, runs a trial job of two ranks, and says what to change.
 
 mod host;
 mod installing;
@@ -21,7 +21,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use openmpi::OpenMpi;
-pub use rank::be_rank;
+pub use rank::run_rank;
 use report::Report;
 use trial::Trial;
 
@@ -40,11 +40,13 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     let mut report = Report::default();
-    if let Some(openmpi) = OpenMpi::examine(options, &mut report) {
+    if let Some(openmpi) =
+        OpenMpi::examine(options.openmpi.as_deref(), options.mca.as_chunks().0, &mut report)
+    {
         let is_loaded = plugin::examine(&openmpi, &mut report);
         let settings = settings::examine(&openmpi, &mut report);
         host::examine(&openmpi, &settings, &mut report);
-        // Without the plugin a job would show only that, or fail for lack of a BTL.
+        // Without the plugin, a trial job would only confirm that it is missing, or fail for lack of a BTL.
         if is_loaded {
             let trial = Trial::run(&openmpi)?;
             pml::examine(&openmpi, &trial, &mut report);

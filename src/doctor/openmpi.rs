@@ -1,25 +1,25 @@
-//! Which Open MPI a job would get, and what its `ompi_info` says.
+//! Finds the Open MPI that a job would use, and answers questions about it from the output of its `ompi_info`.
 
 use std::env;
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::Options;
 use super::report::{Report, Topic};
 use super::shell::{as_root, folder_of, quoted, rsamsh};
 use crate::installation::own_openmpi;
 
 const SERIES: [&str; 3] = ["4.1.", "5.0.", "6.0."];
 
-/// The series of a version, if rsamsh works with it.
+/// The series of an Open MPI version, such as `5.0.` for `5.0.7`, or `None` if rsamsh does not support that series.
 pub fn series(version: &str) -> Option<&'static str> {
     SERIES.into_iter().find(|series| version.starts_with(series))
 }
 
 pub struct OpenMpi {
     pub prefix: PathBuf,
-    /// The parameters from the doctor's command line.
+    /// The key and value of each `--mca` on the doctor's command line.
     pub given: Vec<[String; 2]>,
+    /// The output of `ompi_info --parsable --all`.
     listing: String,
     /// What `ompi_info` printed on standard error.
     pub complaints: String,
@@ -30,22 +30,23 @@ fn on_path() -> Option<PathBuf> {
     Some(path::absolute(folder_of("mpirun")?).ok()?.parent()?.to_owned())
 }
 
-/// The doctor's own command line.
+/// The shell command that runs the doctor again, for the Open MPI in `prefix` and with the parameters `given`.
 fn doctor(prefix: &Path, given: &[[String; 2]]) -> String {
     format!("{} doctor --openmpi {}{}", rsamsh(), quoted(prefix), mca_options(given))
 }
 
-/// Each with a space in front.
+/// Formats parameters as `--mca KEY VALUE` options, each after a space, to append to a shell command.
 pub fn mca_options(given: &[[String; 2]]) -> String {
     let options =
         given.iter().map(|[key, value]| format!(" --mca {} {}", quoted(key), quoted(value)));
     options.collect()
 }
 
-/// The command that changes to an Open MPI that rsamsh works with, and gets one if none is known.
-fn switching(options: &Options) -> String {
-    let changing_to = |prefix: &Path| match options.openmpi {
-        Some(_) => doctor(prefix, options.mca.as_chunks().0),
+/// The shell command that switches to a supported Open MPI, after installing one if the Open MPI that this command
+/// was built for does not work. `named` is the doctor's `--openmpi`; without it, the fix changes `PATH`.
+fn switch_command(named: Option<&Path>, given: &[[String; 2]]) -> String {
+    let changing_to = |prefix: &Path| match named {
+        Some(_) => doctor(prefix, given),
         None => format!("export PATH={}:\"$PATH\"", quoted(prefix.join("bin"))),
     };
     let own = own_openmpi();
@@ -58,10 +59,12 @@ fn switching(options: &Options) -> String {
         let getting = format!("{apt} update && {apt} install --yes openmpi-bin libopenmpi-dev");
         return format!("{getting} && {}", changing_to("/usr".as_ref()));
     }
-    // conda would replace an environment that is there.
+    // `conda create` would replace an existing environment, so the fix names a folder that does not exist yet.
     let home = env::home_dir().unwrap_or_default();
     let mut places = (1..).map(|number| home.join(format!("openmpi-env{number}")));
-    let place = places.find(|place| !place.exists()).expect("there is no end of them");
+    let place = places
+        .find(|place| !place.exists())
+        .expect("no unused name is left for a conda environment");
     format!(
         "{} create --yes --prefix {} --override-channels --channel conda-forge openmpi=5.0 && {}",
         conda.unwrap_or("conda"),
@@ -71,10 +74,15 @@ fn switching(options: &Options) -> String {
 }
 
 impl OpenMpi {
-    /// Returns it if rsamsh can work with it.
-    pub fn examine(options: &Options, report: &mut Report) -> Option<Self> {
-        let prefix = options.openmpi.clone().or_else(on_path).unwrap_or_else(own_openmpi);
-        let message = match Self::ask(&prefix, options.mca.as_chunks().0.to_vec()) {
+    /// Reports which Open MPI a job would use, and returns it if rsamsh supports it. `named` is the doctor's
+    /// `--openmpi`, and `given` holds its `--mca` options.
+    pub fn examine(
+        named: Option<&Path>,
+        given: &[[String; 2]],
+        report: &mut Report,
+    ) -> Option<Self> {
+        let prefix = named.map(Path::to_owned).or_else(on_path).unwrap_or_else(own_openmpi);
+        let message = match Self::ask(&prefix, given.to_vec()) {
             Ok(openmpi) => {
                 let name = format!("{} in {}", openmpi.version(), prefix.display());
                 let Some(obstacle) = openmpi.obstacle() else {
@@ -85,10 +93,11 @@ impl OpenMpi {
             }
             Err(why) => format!("There is no working Open MPI in {}: {why}", prefix.display()),
         };
-        report.problem(Topic::Openmpi, message, switching(options));
+        report.problem(Topic::Openmpi, message, switch_command(named, given));
         None
     }
 
+    /// Why rsamsh cannot run in this Open MPI, as the end of a sentence, or `None` if it can.
     fn obstacle(&self) -> Option<&'static str> {
         if series(self.version()).is_none() {
             return Some("but rsamsh needs 4.1, 5.0 or 6.0");
@@ -116,7 +125,7 @@ impl OpenMpi {
         Ok(openmpi)
     }
 
-    /// The value of a key such as `path:libdir`.
+    /// The value that `ompi_info` gives for a key such as `path:libdir`.
     pub fn says(&self, key: &str) -> Option<&str> {
         let value = self.listing.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'));
         value.map(|value| value.trim_matches('"'))
@@ -126,7 +135,7 @@ impl OpenMpi {
         self.says("ompi:version:full").unwrap_or_default()
     }
 
-    /// Whether it has loaded rsamsh's component of that framework.
+    /// Whether `ompi_info` loaded rsamsh's component of `framework`.
     pub fn has_component(&self, framework: &str) -> bool {
         self.says(&format!("mca:{framework}:rsamsh:version")).is_some()
     }
@@ -140,7 +149,7 @@ impl OpenMpi {
         self.listing.lines().find_map(|line| Some(line.split_once(&middle)?.1.trim_matches('"')))
     }
 
-    /// The value of an MCA parameter, if it is known.
+    /// The value of an MCA parameter, or `None` if no component that `ompi_info` loaded registers it.
     pub fn parameter(&self, name: &str) -> Option<&str> {
         self.about_parameter(name, "value")
     }
@@ -149,7 +158,7 @@ impl OpenMpi {
         self.given.iter().any(|[key, _]| key == name)
     }
 
-    /// Where an MCA parameter was set, as in "it is set by ...".
+    /// Where an MCA parameter was set (`--mca`, a variable or a file), in words that can follow "it is set by".
     pub fn source_of(&self, name: &str) -> String {
         match self.about_parameter(name, "source").unwrap_or("default") {
             _ if self.is_given(name) => "--mca".to_owned(),
@@ -162,8 +171,8 @@ impl OpenMpi {
         }
     }
 
-    /// The command that gives an MCA parameter this value, whatever has set it now. For one from the command
-    /// line that is the doctor's, with the options that `mpirun` is to have too.
+    /// The shell command that sets the MCA parameter `name` to `value`. That is an `export`, which overrides the
+    /// parameter files. An `export` cannot override `--mca`, so in that case it is the doctor's corrected command line.
     pub fn setting(&self, name: &str, value: &str) -> String {
         if self.is_given(name) {
             self.asking_again(name, Some(value))
@@ -172,12 +181,12 @@ impl OpenMpi {
         }
     }
 
-    /// The doctor's command line, with another value for one `--mca`, or without that.
+    /// The doctor's command line with the `--mca` option `name` set to `value`, or left out if `value` is `None`.
     pub fn asking_again(&self, name: &str, value: Option<&str>) -> String {
         doctor(&self.prefix, &self.given_with(name, value))
     }
 
-    /// The parameters of the command line, with another value for one, or without that.
+    /// The doctor's `--mca` options with `name` set to `value`, or left out if `value` is `None`.
     pub fn given_with(&self, name: &str, value: Option<&str>) -> Vec<[String; 2]> {
         let others = self.given.iter().filter(|[key, _]| key != name).cloned();
         others.chain(value.map(|value| [name, value].map(String::from))).collect()

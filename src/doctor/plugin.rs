@@ -1,4 +1,4 @@
-//! Whether Open MPI finds the plugin, and whether the two fit.
+//! Checks that Open MPI finds the plugin, and that the plugin was built for that Open MPI.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use super::plugin_file::{built_for, differ, plugin_in, systems_folder, users_fol
 use super::report::{Report, Topic};
 use super::settings::admitting;
 use super::shell::{as_owner, quoted};
-use crate::installation::{LINKS, PLUGIN, SEARCH_PATH};
+use crate::installation::{PLUGIN, SEARCH_PATH, links};
 
 const NO_DLOPEN: &str = "mca_base_component_disable_dlopen";
 
@@ -25,12 +25,13 @@ fn search_path(openmpi: &OpenMpi) -> Vec<PathBuf> {
     folders.collect()
 }
 
-/// Whether Open MPI's search for rsamsh ends in `folder`. It does at a loader with no build for it too.
+/// Whether Open MPI's search for rsamsh ends in `folder`. Open MPI takes the first file of the plugin's name, even if
+/// that is a loader with no build for this Open MPI.
 fn ends_search(folder: &Path) -> bool {
     folder.join(PLUGIN).exists()
 }
 
-/// Returns whether Open MPI has loaded rsamsh.
+/// Reports where the plugin is, or why it does not load. Returns whether Open MPI has loaded rsamsh.
 pub fn examine(openmpi: &OpenMpi, report: &mut Report) -> bool {
     let path = search_path(openmpi);
     // Open MPI gives up its search at the first folder that it cannot open.
@@ -40,7 +41,7 @@ pub fn examine(openmpi: &OpenMpi, report: &mut Report) -> bool {
     let first = folders.next().and_then(|folder| Some((folder, plugin_in(openmpi, folder)?)));
     match (&first, openmpi.has_rsamsh()) {
         (None, true) => report.ok(Topic::Plugin, "Built into Open MPI"),
-        (Some((folder, file)), true) => report_age(openmpi, folder, file, report),
+        (Some((folder, file)), true) => report_fit(openmpi, folder, file, report),
         _ if openmpi.parameter(NO_DLOPEN) == Some("true") => {
             let message =
                 format!("Loading plugins is turned off by {}", openmpi.source_of(NO_DLOPEN));
@@ -53,7 +54,8 @@ pub fn examine(openmpi: &OpenMpi, report: &mut Report) -> bool {
         let copies = folders.filter_map(|folder| plugin_in(openmpi, folder));
         for hidden in copies.filter(|copy| differ(copy, &first)) {
             let message = format!("{} is another build, which that one hides", hidden.display());
-            let links = LINKS.map(|link| quoted(hidden.with_file_name(link))).join(" ");
+            let links: Vec<_> = links().map(|link| quoted(hidden.with_file_name(link))).collect();
+            let links = links.join(" ");
             let sudo = hidden.parent().map_or("", as_owner);
             report.warning(
                 Topic::Plugin,
@@ -65,20 +67,21 @@ pub fn examine(openmpi: &OpenMpi, report: &mut Report) -> bool {
     openmpi.has_rsamsh()
 }
 
-/// For a plugin that has loaded. It checks only some of the layouts that it shares with Open MPI.
-fn report_age(openmpi: &OpenMpi, folder: &Path, file: &Path, report: &mut Report) {
-    let why = match built_for(file) {
-        Some(version) if version == openmpi.version() => {
-            return report
-                .ok(Topic::Plugin, format!("{}, which fits this Open MPI", file.display()));
-        }
-        Some(version) => format!("was built for Open MPI {version}"),
-        None => "is an earlier release of rsamsh".to_owned(),
-    };
-    let message = format!("{} {why}. It still loads, but reinstall it", file.display());
-    report.warning(Topic::Plugin, message, installing(openmpi, Some(folder), Some(file)));
+/// Reports on a plugin that has loaded. A build for another release of Open MPI draws a warning all the same, since
+/// the plugin checks only some of the struct layouts that it shares with Open MPI.
+fn report_fit(openmpi: &OpenMpi, folder: &Path, file: &Path, report: &mut Report) {
+    let name = file.display();
+    match built_for(file).filter(|version| version != openmpi.version()) {
+        None => report.ok(Topic::Plugin, format!("{name}, which fits this Open MPI")),
+        Some(version) => report.warning(
+            Topic::Plugin,
+            format!("{name} was built for Open MPI {version}. It still loads, but reinstall it"),
+            installing(openmpi, Some(folder), Some(file)),
+        ),
+    }
 }
 
+/// Reports a plugin that Open MPI found but could not load, with the reason from `ompi_info`'s standard error.
 fn report_misfit(openmpi: &OpenMpi, folder: &Path, file: &Path, report: &mut Report) {
     let diagnosis = Diagnosis::records_in(&openmpi.complaints).next();
     let why = (diagnosis.as_ref().map(|diagnosis| diagnosis.what.as_str()))
@@ -88,6 +91,8 @@ fn report_misfit(openmpi: &OpenMpi, folder: &Path, file: &Path, report: &mut Rep
     report.problem(Topic::Plugin, message, installing(openmpi, Some(folder), Some(file)));
 }
 
+/// Reports that Open MPI found no plugin. `searched` is the part of the search path that Open MPI reads, and
+/// `unsearched` is the rest, from the first folder that cannot be opened.
 fn report_absence(
     openmpi: &OpenMpi,
     searched: &[PathBuf],
@@ -120,32 +125,24 @@ fn report_absence(
     report.problem(Topic::Plugin, message, openmpi.setting(SEARCH_PATH, &mended.to_string_lossy()));
 }
 
-/// Says why a job did not get rsamsh's component of `framework`, which nothing made step aside, and got `slower`.
+/// Reports why the trial job did not use rsamsh's component of `framework`, although that component gave no reason
+/// to stand aside. `slower` describes what the job used instead.
 pub fn report_unused(
     openmpi: &OpenMpi,
     framework: &str,
-    (topic, slower): (Topic, &str),
+    topic: Topic,
+    slower: &str,
     report: &mut Report,
 ) {
     let list = openmpi.parameter(framework).unwrap_or_default();
     let folder = search_path(openmpi).into_iter().find(|folder| ends_search(folder));
-    // A list that names a missing component is an error.
+    // Open MPI aborts on a list that names a missing component, so the list is changed only if rsamsh's is there.
     if let Some(mended) = admitting(list, "rsamsh").filter(|_| openmpi.has_component(framework)) {
         let origin = format!("{framework} is set to {list} by {}", openmpi.source_of(framework));
         report.warning(topic, format!("{slower}: {origin}"), openmpi.setting(framework, &mended));
-    } else if let Some((file, folder)) = folder.and_then(|it| Some((plugin_in(openmpi, &it)?, it)))
-    {
-        let (why, fix) = match built_for(&file) {
-            Some(_) => (
-                format!("mca_{framework}_rsamsh.so is missing, or is no link to the plugin"),
-                linking(&folder),
-            ),
-            None => (
-                "the plugin is an earlier release".to_owned(),
-                installing(openmpi, Some(&folder), Some(&file)),
-            ),
-        };
-        report.warning(topic, format!("{slower}: {why}"), fix);
+    } else if let Some(folder) = folder.filter(|folder| plugin_in(openmpi, folder).is_some()) {
+        let why = format!("mca_{framework}_rsamsh.so is missing, or is no link to the plugin");
+        report.warning(topic, format!("{slower}: {why}"), linking(&folder));
     } else {
         report.ok(topic, format!("{slower}. This Open MPI was built without that"));
     }

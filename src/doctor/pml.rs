@@ -1,4 +1,4 @@
-//! Which PML a job gets, and if that is not rsamsh's own, why.
+//! Reports which PML carried the trial job, and if that was not rsamsh's own, why.
 
 use config::{Cause, Counter};
 
@@ -9,7 +9,7 @@ use super::settings::admitting;
 use super::trial::Trial;
 
 pub fn examine(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
-    // A list that names a missing component is an error.
+    // Open MPI aborts on a list that names a missing component, so the fix names rsamsh only if its PML is there.
     let is_there = openmpi.has_component("pml");
     let choosing_ob1 = || openmpi.setting("pml", if is_there { "ob1,rsamsh" } else { "ob1" });
     let mut chosen =
@@ -38,6 +38,8 @@ fn origin(openmpi: &OpenMpi) -> String {
     format!("pml is set to {} by {}", list(openmpi), openmpi.source_of("pml"))
 }
 
+/// Reports on a job for which Open MPI selected ob1. rsamsh's PML works in front of ob1 and under its name, so only
+/// the counters show which of the two carried the messages.
 fn examine_ob1(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
     const SLOWER: &str = "ob1 over rsamsh's BTL, which is slower than rsamsh's own PML";
     let was_tried = |rival: &&str| {
@@ -58,6 +60,6 @@ fn examine_ob1(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
     } else if let Some(why) = trial.diagnoses().find(|why| why.cause == Cause::NoPml) {
         good(&format!("{SLOWER}. That steps aside, as {}", why.what));
     } else {
-        report_unused(openmpi, "pml", (Topic::Pml, SLOWER), report);
+        report_unused(openmpi, "pml", Topic::Pml, SLOWER, report);
     }
 }

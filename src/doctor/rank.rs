@@ -1,4 +1,4 @@
-//! The doctor's MPI program. It loads libmpi at run time, since a user may have no working compiler.
+//! The MPI program of the doctor's trial job. It loads libmpi at run time, since a user may have no working compiler.
 #![allow(unsafe_code)]
 
 use std::env;
@@ -10,33 +10,38 @@ use std::ptr::null_mut;
 use anyhow::{Context, Result, ensure};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
-/// The first transfer of this length goes by single copy, if any does.
+/// The length of the trial's long message. A pair's first transfer of this length goes by single copy wherever single
+/// copy works, so the counters show whether it does.
 pub const LONG_MESSAGE: usize = 4 << 20;
 
-/// How the line starts that tells where the launcher has sent a rank for its plugins.
+/// The start of the line in which a rank prints the plugin search path that `mpirun` gave it. PMIx's settings can make
+/// that path differ from the one that `ompi_info` reports.
 pub const GIVEN_SEARCH_PATH: &str = "rsamsh: rank was given the search path ";
 
-/// All series have this name, and the same interface behind it.
+/// Open MPI 4.1, 5.0 and 6.0 all have this soname, and the same ABI for the calls below.
 const LIBMPI: &str = "libmpi.so.40";
 
-/// The two ranks swap a long message, put a word in each other's window, ask for memory, and gather their ranks.
-pub fn be_rank(libdir: &Path) -> Result<()> {
+/// Runs one of the trial's two ranks. They swap a long message, put a word in each other's window, call
+/// `MPI_Alloc_mem` and gather their ranks, so that each of rsamsh's components has something to count.
+pub fn run_rank(libdir: &Path) -> Result<()> {
     if let Ok(path) = env::var("OMPI_MCA_mca_base_component_path") {
         eprintln!("{GIVEN_SEARCH_PATH}{path}");
     }
-    // SAFETY: the user chose this Open MPI, and so vouches for its initialisers.
+    // SAFETY: loading a library runs its initialisers. This is the libmpi of the Open MPI that the user chose, which
+    // every MPI program loads in the same way. `ManuallyDrop` below keeps it loaded until the process ends.
     let open = |path: &Path| unsafe { Library::open(Some(path), RTLD_NOW | RTLD_GLOBAL) };
     let mpi = open(&libdir.join(LIBMPI)).or_else(|_| open(LIBMPI.as_ref()));
     let mpi = ManuallyDrop::new(mpi.context("cannot load Open MPI's library")?);
-    // Open MPI's predefined handles are the addresses of such symbols.
-    // SAFETY: the address is only passed on.
+    // In Open MPI, a predefined handle such as `MPI_COMM_WORLD` is the address of a global symbol.
+    // SAFETY: only the symbol's address is taken, and it is never dereferenced here, so its type does not matter.
     let handle = |name: &str| unsafe {
         mpi.get::<*mut c_void>(name.as_bytes()).map(|symbol| symbol.into_raw())
     };
     macro_rules! succeeds {
         ($name:ident($($value:expr => $type:ty),*)) => {{
             type Function = unsafe extern "C" fn($($type),*) -> c_int;
-            // SAFETY: each call below has the types of mpi.h, and buffers that outlast their use.
+            // SAFETY: each use of this macro spells out the function's signature from mpi.h, and passes buffers that
+            // live until the call returns or, for the window, until `MPI_Win_free`.
             unsafe { mpi.get::<Function>(stringify!($name).as_bytes())?($($value),*) == 0 }
         }};
     }
@@ -62,7 +67,7 @@ pub fn be_rank(libdir: &Path) -> Result<()> {
     ));
     ensure!(is_swapped && received == message(other), "a message did not arrive as it was sent");
 
-    // If no window can be made, the counters show that.
+    // A failure to create the window does not end the trial. The doctor sees from the counters that no put was carried.
     let mut window = null_mut();
     if succeeds!(MPI_Win_create(
         received.as_mut_ptr() => *mut u8, 16 => isize, 1 => c_int, no_info => Pointer, world => Pointer,

@@ -1,4 +1,4 @@
-//! The findings, as text and as JSON.
+//! Collects the doctor's findings, and prints them as text or as JSON.
 
 use std::fmt::{self, Display};
 
@@ -11,11 +11,11 @@ enum Level {
     Ok,
     /// rsamsh would be used, but some jobs would be slower or fail.
     Warning,
-    /// It would not be used.
+    /// rsamsh would not be used, so the doctor exits with 1.
     Problem,
 }
 
-/// In the order of the report.
+/// What a finding is about. The report sorts its findings in the order of these variants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Topic {
@@ -53,7 +53,7 @@ struct Finding {
     topic: Topic,
     level: Level,
     message: String,
-    /// A shell command. Every warning and problem has one.
+    /// The shell command that removes the cause. Every warning and every problem has one.
     fix: Option<String>,
 }
 

@@ -1,4 +1,4 @@
-//! The MCA parameters that decide whether rsamsh is used, and its own.
+//! Checks the MCA parameter `btl`, which decides whether rsamsh is used, and rsamsh's own parameters.
 
 use std::env;
 
@@ -8,8 +8,8 @@ use super::openmpi::OpenMpi;
 use super::report::{Report, Topic};
 use super::shell::quoted;
 
-/// A list of components such as `^tcp,ofi` or `tcp,self`, changed so as to admit `component`. `None` if
-/// it does already.
+/// Changes an MCA list of components, such as `^tcp,ofi` or `tcp,self`, so that it admits `component`. Returns `None`
+/// if the list already admits it.
 pub fn admitting(list: &str, component: &str) -> Option<String> {
     let names = list.trim_start_matches('^').split(',').map(str::trim);
     match (list.starts_with('^'), names.clone().any(|name| name == component)) {
@@ -22,7 +22,12 @@ pub fn admitting(list: &str, component: &str) -> Option<String> {
     }
 }
 
-/// Returns the settings that ranks would have, with defaults in place of bad values.
+/// The default value of rsamsh's parameter `name`, which is given without its prefix.
+pub fn default_of(name: &str) -> &'static str {
+    Parameter::named(name).expect("the doctor asked for a parameter that rsamsh lacks").default
+}
+
+/// Reports bad parameters, and returns the settings that ranks would have, with defaults in place of bad values.
 pub fn examine(openmpi: &OpenMpi, report: &mut Report) -> Settings {
     let list = openmpi.parameter("btl").unwrap_or_default();
     let mended = admitting(list, "rsamsh");
@@ -64,7 +69,7 @@ pub fn examine(openmpi: &OpenMpi, report: &mut Report) -> Settings {
     settings
 }
 
-/// Open MPI ignores them without a word.
+/// Warns of `btl_rsamsh_` parameters that do not exist, since Open MPI silently ignores a misspelt name.
 fn report_unknown_names(openmpi: &OpenMpi, report: &mut Report) {
     let variables = env::vars_os().filter_map(|(variable, _)| {
         let name = variable.to_str()?.strip_prefix("OMPI_MCA_")?;

@@ -1,4 +1,5 @@
-//! Writing fixes, which are commands that a shell runs as they are: with no placeholder and no comment.
+//! Helpers for writing the doctor's fixes. A fix is a shell command that a user can paste as it is, so it has no
+//! placeholder and no comment.
 
 use std::env;
 use std::ffi::OsStr;
@@ -7,13 +8,13 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Access, access};
 use rustix::process::geteuid;
 
-/// A word as a shell needs it.
+/// Quotes `word` so that a shell takes it as one literal argument.
 pub fn quoted(word: impl AsRef<OsStr>) -> String {
     let word = word.as_ref().to_string_lossy();
-    shlex::try_quote(&word).expect("paths and parameters have no NUL").into_owned()
+    shlex::try_quote(&word).expect("a path or an MCA parameter contains a NUL byte").into_owned()
 }
 
-/// This command, which need not be on `PATH`.
+/// The quoted full path of this command, for a fix that must work even if `rsamsh` is not on `PATH`.
 pub fn rsamsh() -> String {
     quoted(env::current_exe().unwrap_or_else(|_| "rsamsh".into()))
 }
@@ -23,12 +24,12 @@ pub fn folder_of(command: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?).find(|folder| folder.join(command).exists())
 }
 
-/// What goes before a command that takes root.
+/// The prefix for a command that needs root: `sudo `, or nothing if this user is root.
 pub fn as_root() -> &'static str {
     if geteuid().is_root() { "" } else { "sudo " }
 }
 
-/// What goes before a command that changes `folder`, or makes it.
+/// The prefix for a command that writes to `folder` or creates it: `sudo `, or nothing if this user may do so.
 pub fn as_owner(folder: &Path) -> &'static str {
     let nearest = folder.ancestors().find(|folder| folder.exists());
     if nearest.is_none_or(|folder| access(folder, Access::WRITE_OK).is_ok()) {

@@ -1,15 +1,17 @@
-//! Whether the kernel copied for the trial, and if not, why.
+//! Reports whether the trial's long message went by single copy (`process_vm_readv`), and if not, why.
 
 use std::fs;
 
-use config::{Cause, Counter, PREFIX, Parameter, Settings, SingleCopy};
+use config::{Cause, Counter, PREFIX, Settings, SingleCopy};
 
 use super::openmpi::OpenMpi;
 use super::rank::LONG_MESSAGE;
 use super::report::{Report, Topic};
+use super::settings::default_of;
 use super::shell::as_root;
 use super::trial::Trial;
 
+/// The parameter that limits ob1's gets for one message. At 0, ob1 never asks the BTL for a single copy.
 const MOST_GETS: &str = "pml_ob1_max_rdma_per_request";
 
 pub fn examine(openmpi: &OpenMpi, settings: &Settings, trial: &Trial, report: &mut Report) {
@@ -17,7 +19,7 @@ pub fn examine(openmpi: &OpenMpi, settings: &Settings, trial: &Trial, report: &m
         return;
     }
     let by_parameter = |name: &str| {
-        let default = Parameter::named(name).expect("the table has it").default;
+        let default = default_of(name);
         let name = format!("{PREFIX}{name}");
         (
             format!("{name} is set so by {}", openmpi.source_of(&name)),
@@ -63,8 +65,8 @@ pub fn examine(openmpi: &OpenMpi, settings: &Settings, trial: &Trial, report: &m
     );
 }
 
-/// What lies behind a rank's `refusal`, and the command that cures it if there is one, given the settings of
-/// Yama and SELinux and the process's status.
+/// Explains why the kernel refused single copy to a rank, and gives the shell command that cures it, if there is one.
+/// `yama`, `selinux` and `status` are the contents of `ptrace_scope`, `deny_ptrace` and `/proc/self/status`.
 fn cause(
     refusal: Cause,
     yama: &str,

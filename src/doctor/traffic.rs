@@ -1,13 +1,13 @@
-//! What carried the trial's messages, puts and collectives, and if rsamsh did not, why.
+//! Reports what carried the trial's messages, puts and collectives, and if rsamsh did not, why.
 
-use config::{Cause, Counter, PREFIX, Parameter};
+use config::{Cause, Counter, PREFIX};
 
 use super::host::raising_limit;
 use super::openmpi::OpenMpi;
 use super::plugin::report_unused;
 use super::rank::GIVEN_SEARCH_PATH;
 use super::report::{Report, Topic};
-use super::settings::admitting;
+use super::settings::{admitting, default_of};
 use super::trial::Trial;
 use crate::installation::SEARCH_PATH;
 
@@ -28,7 +28,8 @@ pub fn examine(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
     }
 }
 
-/// The search path that the ranks were given, if it is not `ompi_info`'s and they did not find the plugin.
+/// The plugin search path that `mpirun` gave the ranks, if it explains why they found no plugin although `ompi_info`
+/// did. That happens where a PMIx setting replaces Open MPI's search path, as on Debian 13.
 fn misleading_search_path<'a>(openmpi: &OpenMpi, trial: &'a Trial) -> Option<&'a str> {
     let is_admitted = admitting(openmpi.parameter("btl").unwrap_or_default(), "rsamsh").is_none();
     let path = trial.after(GIVEN_SEARCH_PATH).next()?;
@@ -36,7 +37,8 @@ fn misleading_search_path<'a>(openmpi: &OpenMpi, trial: &'a Trial) -> Option<&'a
         .then_some(path)
 }
 
-/// Why a component has stepped aside, if it has.
+/// The reason that a rank gave, under `cause`, for not using one of rsamsh's components. SCIF is a reason too, since
+/// the osc and the coll need shared memory.
 fn why_aside(trial: &Trial, cause: Cause) -> Option<String> {
     let why = trial.diagnoses().find(|why| why.cause == cause).map(|why| why.what.to_string());
     why.or((trial.ranks_with(Counter::ScifSends) > 0).then(|| "the ranks talk over SCIF".into()))
@@ -49,7 +51,7 @@ fn examine_collectives(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
     } else if let Some(why) = why_aside(trial, Cause::NoColl) {
         report.ok(Topic::Collectives, format!("{SLOWER}. That steps aside, as {why}"));
     } else {
-        report_unused(openmpi, "coll", (Topic::Collectives, SLOWER), report);
+        report_unused(openmpi, "coll", Topic::Collectives, SLOWER, report);
     }
 }
 
@@ -88,7 +90,8 @@ fn examine_windows(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
         (false, None) => report_unused(
             openmpi,
             "osc",
-            (Topic::Windows, if is_carried { RDMA } else { OTHER }),
+            Topic::Windows,
+            if is_carried { RDMA } else { OTHER },
             report,
         ),
     }
@@ -96,16 +99,16 @@ fn examine_windows(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
 
 fn examine_pool(openmpi: &OpenMpi, slower: &str, report: &mut Report) {
     let name = format!("{PREFIX}alloc_mem_max");
-    let default = Parameter::named("alloc_mem_max").expect("it is in the table").default;
+    let default = default_of("alloc_mem_max");
     if openmpi.parameter(&name).is_some_and(|value| value != default) {
         let message = format!("{slower}: {name} is set by {}", openmpi.source_of(&name));
         report.warning(Topic::Windows, message, openmpi.setting(&name, default));
     } else {
-        report_unused(openmpi, "mpool", (Topic::Windows, slower), report);
+        report_unused(openmpi, "mpool", Topic::Windows, slower, report);
     }
 }
 
-/// For a job that rsamsh did not carry, although nothing spoke against it.
+/// Reports why rsamsh did not carry the trial job, when no earlier check has found a problem that explains it.
 fn explain_failure(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
     let why = trial.diagnoses().find(|diagnosis| {
         !diagnosis.cause.is_of_single_copy()

@@ -1,4 +1,4 @@
-//! Running the job of two ranks, and reading what it printed.
+//! Runs the trial, which is a job of two ranks, and reads the counters and diagnoses that its ranks print.
 
 use std::env;
 use std::process::{Command, Stdio};
@@ -10,15 +10,16 @@ use super::openmpi::{OpenMpi, mca_options};
 use super::shell::{quoted, rsamsh};
 
 const TIMEOUT_SECONDS: &str = "60";
-/// How `timeout` exits then.
+/// The exit status of `timeout` when the time is up.
 const TIMED_OUT: i32 = 124;
 const PLACEMENT: &str =
     "--allow-run-as-root --oversubscribe --map-by ppr:2:node --bind-to none -n 2";
-const TELLTALES: [[&str; 2]; 3] =
+/// The MCA parameters that make the ranks print their counters, their diagnoses and the selection of the PML.
+const REPORTING: [[&str; 2]; 3] =
     [["btl_rsamsh_stats", "1"], ["btl_base_verbose", "1"], ["pml_base_verbose", "10"]];
 
 pub struct Trial {
-    /// How it failed, if it did.
+    /// How the job failed, in words that follow "A job", or `None` if it succeeded.
     pub failure: Option<String>,
     output: String,
 }
@@ -33,7 +34,7 @@ impl Trial {
         command.args(["-x", &format!("{RECORDS}=1")]);
         let given = openmpi.given.iter().map(|pair| pair.each_ref().map(String::as_str));
         for [key, value] in
-            given.filter(|[key, _]| TELLTALES.iter().all(|[own, _]| own != key)).chain(TELLTALES)
+            given.filter(|[key, _]| REPORTING.iter().all(|[own, _]| own != key)).chain(REPORTING)
         {
             command.args(["--mca", key, value]);
         }
@@ -54,7 +55,7 @@ impl Trial {
         })
     }
 
-    /// The command that runs the same job over Open MPI's own transports.
+    /// The shell command that runs the same job without rsamsh, so that a user can see whether rsamsh is at fault.
     pub fn without_rsamsh(openmpi: &OpenMpi) -> String {
         format!(
             "timeout {TIMEOUT_SECONDS} {} {PLACEMENT}{} {} doctor-rank {} && echo It runs without rsamsh.",
@@ -65,12 +66,12 @@ impl Trial {
         )
     }
 
-    /// What follows `marker` in each line that has it.
+    /// The text after `marker` in each line of the job's output that contains it.
     pub fn after<'a>(&'a self, marker: &'a str) -> impl Iterator<Item = &'a str> {
         self.output.lines().filter_map(move |line| Some(line.split_once(marker)?.1))
     }
 
-    /// What the ranks have found wrong, in order.
+    /// The diagnoses that the ranks printed, in the order of the output.
     pub fn diagnoses(&self) -> impl Iterator<Item = Diagnosis> {
         Diagnosis::records_in(&self.output)
     }
@@ -87,7 +88,7 @@ impl Trial {
         })
     }
 
-    /// How many of the two ranks counted any.
+    /// On how many of the two ranks `counter` is above zero.
     pub fn ranks_with(&self, counter: Counter) -> usize {
         self.counts(counter).filter(|count| *count > 0).count()
     }
@@ -96,7 +97,7 @@ impl Trial {
         self.failure.is_none() && self.ranks_with(Counter::Sends) == 2
     }
 
-    /// The first of the lines that the doctor did not ask for.
+    /// The first twelve lines of output that [`REPORTING`] did not cause. They usually hold Open MPI's error message.
     pub fn complaints(&self) -> String {
         let is_asked_for = |line: &str| {
             ["] mca: base: ", "] select", "] check:select", "rsamsh: rank ", RECORD]
