@@ -30,7 +30,7 @@ macro_rules! table {
 
 table! {
     Sends: "sends", "Messages that this rank sent through the PML, and fragments that it sent for ob1, whose own control messages are included.";
-    QueuedSends: "queued_sends", "Those that had to wait for a connection or for room.";
+    QueuedSends: "queued_sends", "Sends that had to wait for a connection or for room.";
     Receives: "receives", "Messages and fragments that this rank received.";
     Puts: "puts", "Puts that this rank issued.";
     Gets: "gets", "Gets that this rank issued. A contiguous message above eager_limit is a get by its receiver.";
@@ -45,16 +45,16 @@ table! {
     Sleeps: "sleeps", "Times that the waiting rank slept.";
     PmlSends: "pml_sends", "Messages that this rank sent through the PML.";
     PmlReceives: "pml_receives", "Messages that reached this rank through the PML.";
-    PmlUnexpected: "pml_unexpected", "Those of them that came before their receive was posted.";
+    PmlUnexpected: "pml_unexpected", "Messages that reached this rank through the PML before their receive was posted.";
     PmlRendezvous: "pml_rendezvous", "Messages that this rank sent through the PML and that waited for their receive.";
     Windows: "windows", "Windows that this rank made through rsamsh's own osc component.";
-    MappedPuts: "mapped_puts", "Those of its puts that this rank did by its own stores.";
-    MappedGets: "mapped_gets", "Those of its gets that this rank did by its own loads.";
-    MappedAtomics: "mapped_atomics", "Those of its atomics that this rank did by its own loads and stores.";
+    MappedPuts: "mapped_puts", "Puts that this rank did by storing to a mapped window.";
+    MappedGets: "mapped_gets", "Gets that this rank did by loading from a mapped window.";
+    MappedAtomics: "mapped_atomics", "Atomics that this rank did itself in a mapped window.";
     MappedCopies: "mapped_copies", "Messages, and chunks of long transfers, that this rank copied straight from or to a peer's arena.";
     ArenaBlocks: "arena_blocks", "Blocks that MPI_Alloc_mem took from the arena.";
     Collectives: "collectives", "Collectives that this rank did through rsamsh's own coll component.";
-    TwoLevelCollectives: "two_level_collectives", "Those of them on a communicator that spans hosts.";
+    TwoLevelCollectives: "two_level_collectives", "Collectives that this rank did through rsamsh's coll on a communicator that spans hosts.";
     Wakeups: "wakeups", "Sleeps that a message or a peer ended.";
     Timeouts: "timeouts", "Sleeps that ended because their time was up.";
     EmulatedPuts: "emulated_puts", "Puts that this rank sent as messages over another BTL.";
