@@ -15,10 +15,10 @@ pub const FREE: u64 = 0;
 pub const SPENT: u64 = 2;
 
 /// A peer is left alone while it has at most this fraction of the budget.
-const SHARES: usize = 128;
+const EXEMPT_SHARE_DIVISOR: usize = 128;
 
 /// The bound doubles when the rank has polled for this long with no message of a peer that is held back received.
-const PATIENCE: Duration = Duration::from_millis(100);
+const STALL_LIMIT: Duration = Duration::from_millis(100);
 /// The time between two polls counts up to this. A rank that computes for longer may be about to receive.
 const LONGEST_GAP: Duration = Duration::from_millis(10);
 
@@ -47,7 +47,6 @@ impl Budget {
     }
 
     /// Whether any peer may be held back, so that polls must be [noted](Self::note_poll).
-    #[inline(always)]
     pub fn is_spent(&self) -> bool {
         self.held >= self.limit && self.held > 0
     }
@@ -73,14 +72,14 @@ impl Budget {
     pub fn note_poll(&mut self, now: Instant, tell: impl FnMut(PeerId, u64, u64)) {
         let (last_poll, polled) = self.stall.get_or_insert((now, Duration::ZERO));
         *polled += (now - std::mem::replace(last_poll, now)).min(LONGEST_GAP);
-        if *polled >= PATIENCE {
+        if *polled >= STALL_LIMIT {
             (self.limit, self.stall) = (2 * self.held.max(MAX_PAYLOAD), None);
             self.review(0..self.accounts.len(), tell);
         }
     }
 
     fn review(&mut self, peers: std::ops::Range<usize>, mut tell: impl FnMut(PeerId, u64, u64)) {
-        let (common, share) = (self.level(), self.limit / SHARES);
+        let (common, share) = (self.level(), self.limit / EXEMPT_SHARE_DIVISOR);
         for index in peers {
             let account = &mut self.accounts[index];
             let level = if account.held > share { common } else { FREE };

@@ -20,15 +20,15 @@ pub struct Routes {
 }
 
 impl Routes {
-    /// For a communicator with these ranks, unless all are left to ob1. `has_strangers` says whether anyone in
+    /// For a communicator with these ranks, unless all are left to ob1. `has_outsiders` says whether anyone in
     /// either of its groups is no neighbour.
     pub fn new(
         ranks: impl Iterator<Item = Option<Neighbour>>,
-        has_strangers: bool,
+        has_outsiders: bool,
         has_threads: bool,
     ) -> Option<Self> {
         // A wildcard would then need a twin in ob1, which is not safe under threads.
-        let is_barred = |has_threads| has_strangers && has_threads;
+        let is_barred = |has_threads| has_outsiders && has_threads;
         let (mut by_rank, mut is_mixed) = (Vec::new(), false);
         for (rank, neighbour) in (0..).zip(ranks) {
             match neighbour.filter(|neighbour| !is_barred(neighbour.has_threads)) {
@@ -66,10 +66,9 @@ impl Routes {
 
 /// Those of all communicators, by context.
 #[derive(Default)]
-pub struct Table(Vec<Option<Routes>>);
+pub struct RouteTable(Vec<Option<Routes>>);
 
-impl Table {
-    #[inline(always)]
+impl RouteTable {
     pub fn get(&self, context: u16) -> Option<&Routes> {
         self.0.get(usize::from(context))?.as_ref()
     }
@@ -90,8 +89,8 @@ mod tests {
         let neighbours = ranks.iter().enumerate().map(|(rank, &(host, has_threads))| {
             (host == ranks[own].0).then_some(Neighbour { peer: peer(rank), has_threads })
         });
-        let has_strangers = neighbours.clone().any(|neighbour| neighbour.is_none());
-        let routes = Routes::new(neighbours, has_strangers, ranks[own].1);
+        let has_outsiders = neighbours.clone().any(|neighbour| neighbour.is_none());
+        let routes = Routes::new(neighbours, has_outsiders, ranks[own].1);
         let is_carried = |rank: usize| {
             let found =
                 routes.as_ref().and_then(|routes| Some((routes, routes.peer(rank as i32)?)));

@@ -14,20 +14,20 @@ pub const EAGER: u8 = 0;
 pub const FIRST: u8 = 1;
 /// Its next piece. No other message starts in between.
 pub const NEXT: u8 = 2;
-/// An [`Offer`], and all of the data or none.
-pub const OFFER: u8 = 3;
-/// An [`Offer`] whose send has been cancelled, or that its sender asks to cancel because it has no word.
-pub const WITHDRAWN: u8 = 4;
-/// A [`Clear`].
-pub const CLEAR: u8 = 5;
+/// An [`Rts`], and all of the data or none.
+pub const RTS: u8 = 3;
+/// An [`Rts`] whose send has been cancelled, or that its sender asks to cancel because it has no word.
+pub const CANCEL: u8 = 4;
+/// A [`Cts`].
+pub const CTS: u8 = 5;
 /// The receiver's key for a transfer that it has cleared, as a `u64`, and the next piece.
 pub const DATA: u8 = 6;
 /// The sender's key for an offer that the receiver is done with, as a `u64`.
-pub const TAKEN: u8 = 7;
-/// An [`Offer`] of an eager message that lies in its sender's arena. The receiver copies it at once, or ignores it.
-pub const LOAN: u8 = 8;
+pub const FIN: u8 = 7;
+/// An [`Rts`] of an eager message that lies in its sender's arena. The receiver copies it at once, or ignores it.
+pub const ZERO_COPY: u8 = 8;
 /// The sender's key for an offer without a word, which the receiver has dropped as asked, as a `u64`.
-pub const DROPPED: u8 = 9;
+pub const CANCEL_ACK: u8 = 9;
 
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
@@ -39,7 +39,7 @@ pub struct First {
 /// The start of a rendezvous.
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
-pub struct Offer {
+pub struct Rts {
     pub envelope: Envelope,
     pub len: usize,
     /// Where the data lies at the sender, or 0 if that is not in one piece.
@@ -84,7 +84,7 @@ impl Serial {
 /// Asks the sender to pack the first `len` bytes of what it has offered.
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
-pub struct Clear {
+pub struct Cts {
     pub senders_key: usize,
     pub receivers_key: usize,
     pub len: usize,
@@ -92,20 +92,20 @@ pub struct Clear {
 
 /// A message that has no data and is not matched.
 #[derive(Clone, Copy)]
-pub enum Control {
-    Withdrawn(Offer),
-    Clear(Clear),
-    Taken(usize),
-    Dropped(usize),
+pub enum ControlMessage {
+    Cancel(Rts),
+    Cts(Cts),
+    Fin(usize),
+    CancelAck(usize),
 }
 
-impl Control {
+impl ControlMessage {
     pub fn encode(&self) -> (u8, &[u8]) {
         match self {
-            Self::Withdrawn(offer) => (WITHDRAWN, offer.as_bytes()),
-            Self::Clear(clear) => (CLEAR, clear.as_bytes()),
-            Self::Taken(key) => (TAKEN, key.as_bytes()),
-            Self::Dropped(key) => (DROPPED, key.as_bytes()),
+            Self::Cancel(rts) => (CANCEL, rts.as_bytes()),
+            Self::Cts(cts) => (CTS, cts.as_bytes()),
+            Self::Fin(key) => (FIN, key.as_bytes()),
+            Self::CancelAck(key) => (CANCEL_ACK, key.as_bytes()),
         }
     }
 }

@@ -41,7 +41,7 @@ unsafe fn amend(outcome: c_int, count: usize, requests: Place, errors: Errors) -
         (OPAL_SUCCESS, _, Errors::InStatus) => RSAMSH_ERR_IN_STATUS,
         _ => outcome,
     };
-    failed.for_each(|(request, _)| request.spare());
+    failed.for_each(|(request, _)| request.ignore_next_free());
     outcome
 }
 

@@ -87,7 +87,7 @@ unsafe fn start(runtime: Handle) -> Result<(), Diagnosis> {
     let services = Services {
         make_request: requests::make,
         fetch: transfer::fetch,
-        twin_callback: requests::twin_finished,
+        post_twin: requests::post_twin,
     };
     let pml = Arc::new(Pml::new(&runtime, tables, services));
     runtime.add_client(pml.clone());

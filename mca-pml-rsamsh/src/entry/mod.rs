@@ -3,8 +3,9 @@
 
 /// Calls that entry.
 macro_rules! inner {
-    ($table:ident.$entry:ident($($argument:expr),*)) => {
-        $crate::entry::state::pml().tables.inner.$table.$entry.expect("Open MPI has it")($($argument),*)
+    ($table:ident.$entry:ident $(($($argument:expr),*))?) => {
+        $crate::entry::state::pml().tables.inner.$table.$entry
+            .expect(concat!("Open MPI's function table lacks ", stringify!($entry)))$(($($argument),*))?
     };
 }
 

@@ -3,19 +3,18 @@
 use std::ffi::{c_int, c_void};
 
 use opal::communicator::Communicator;
-use opal::pml::call::{Call, Kind};
+use opal::pml::call::{Arguments, Call, Kind};
 use opal::pml::message::{self, Matched};
 use opal::pml::request::report;
 use opal_sys::{
     OPAL_SUCCESS, ompi_communicator_t as Comm, ompi_datatype_t as Datatype,
     ompi_message_t as Message, ompi_request_t as RawRequest, ompi_status_public_t as Status,
 };
-
 use runtime::Reason;
 
 use super::state::{pml, runtime};
 use super::transfer::hand_out;
-use crate::pml::Found;
+use crate::incoming::Found;
 
 /// The arguments of a probe, which must be those of a call from Open MPI that has not returned.
 #[derive(Clone, Copy)]
@@ -183,12 +182,16 @@ pub unsafe extern "C" fn mprobe(
 /// # Safety
 /// These must be the arguments of a matched receive.
 unsafe fn unwrap(
-    data: (*const c_void, usize, *mut Datatype),
+    buffer: *const c_void,
+    count: usize,
+    datatype: *mut Datatype,
     message: *mut *mut Message,
 ) -> Option<(Call, Matched<Found>)> {
     // SAFETY: the caller's promise. A message from a rank that we carry was wrapped here.
     unsafe {
-        let call = Call::new(Kind::Receive, data, ((**message).peer, 0, (**message).comm));
+        let (rank, comm) = ((**message).peer, (**message).comm);
+        let call =
+            Call::new(Kind::Receive, Arguments { buffer, count, datatype, rank, tag: 0, comm });
         pml()
             .is_shared(call.communicator.context(), call.rank)
             .map(|_| (call, message::unwrap(message)))
@@ -204,7 +207,7 @@ pub unsafe extern "C" fn mrecv(
 ) -> c_int {
     // SAFETY: these are Open MPI's arguments.
     unsafe {
-        match unwrap((buffer, count, datatype), message) {
+        match unwrap(buffer, count, datatype, message) {
             Some((call, matched)) => {
                 report(pml().receive_found(runtime(), &call, matched.message), status)
             }
@@ -222,7 +225,7 @@ pub unsafe extern "C" fn imrecv(
 ) -> c_int {
     // SAFETY: these are Open MPI's arguments.
     unsafe {
-        match unwrap((buffer, count, datatype), message) {
+        match unwrap(buffer, count, datatype, message) {
             Some((call, matched)) => {
                 hand_out(Some(pml().start_receive_found(&call, matched.message)), request)
             }

@@ -3,7 +3,8 @@
 use std::ffi::c_int;
 use std::ptr;
 
-use opal::pml::request::{Request, Spare};
+use opal::pml::call::Call;
+use opal::pml::request::{Request, Spare, Status};
 use opal::pml::twin::Twin;
 use opal_sys::{OPAL_SUCCESS, RSAMSH_ERR_REQUEST, ompi_request_t as RawRequest};
 
@@ -69,7 +70,14 @@ pub unsafe extern "C" fn free(place: *mut *mut RawRequest) -> c_int {
     OPAL_SUCCESS
 }
 
-pub unsafe extern "C" fn twin_finished(twin: *mut RawRequest) -> c_int {
+/// Posts the twin in ob1 for the wildcard receive `call`, whose active request is `request`.
+pub fn post_twin(call: &Call, request: Request<'_>) -> Result<Twin, Status> {
+    // SAFETY: `Pml::post_with_twin` keeps the twin beside the request's `Pending` in the posted queue. Both leave
+    // that queue together: by a withdrawal, or in `twin_finished`, which drops them unused.
+    unsafe { Twin::post(&pml().tables, call, request, twin_finished) }
+}
+
+unsafe extern "C" fn twin_finished(twin: *mut RawRequest) -> c_int {
     // SAFETY: this is that callback.
     pml().note_twin_finished(unsafe { Twin::finish(twin) });
     1

@@ -8,14 +8,12 @@ use crate::pml::Pml;
 pub static PML: Global<Pml> = Global::new();
 pub static RUNTIME: Global<Handle> = Global::new();
 
-const STARTED: &str = "Open MPI calls the PML only between its selection and its finalize";
+const NOT_RUNNING: &str = "the PML was called before MPI_Init or after MPI_Finalize";
 
-#[inline(always)]
 pub fn pml() -> &'static Pml {
-    PML.get().expect(STARTED)
+    PML.get().expect(NOT_RUNNING)
 }
 
-#[inline(always)]
 pub fn runtime() -> &'static Runtime {
-    RUNTIME.get().expect(STARTED)
+    RUNTIME.get().expect(NOT_RUNNING)
 }

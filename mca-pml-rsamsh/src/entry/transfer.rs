@@ -3,8 +3,8 @@
 use std::ffi::{c_int, c_void};
 
 use engine::{Trusted, Work};
-use opal::pml::call::{Call, Kind};
-use opal::pml::request::{Handle, report};
+use opal::pml::call::{Arguments, Call, Kind};
+use opal::pml::request::{RequestHandle, report};
 use opal_sys::{
     OPAL_SUCCESS, mca_pml_base_send_mode_t as Mode, ompi_communicator_t as Comm,
     ompi_datatype_t as Datatype, ompi_request_t as RawRequest, ompi_status_public_t as Status,
@@ -28,7 +28,7 @@ pub fn fetch(Fetch { from, address, sink, key }: Fetch) {
 /// # Safety
 /// `place` must be writable.
 #[inline(always)]
-pub unsafe fn hand_out(request: Option<Handle>, place: *mut *mut RawRequest) -> c_int {
+pub unsafe fn hand_out(request: Option<RequestHandle>, place: *mut *mut RawRequest) -> c_int {
     let request = request.inspect(|_| note_unfinished());
     // SAFETY: the caller has a place for a request.
     unsafe {
@@ -43,176 +43,98 @@ fn started(outcome: c_int) -> c_int {
     outcome
 }
 
-pub unsafe extern "C" fn send(
-    buffer: *const c_void,
-    count: usize,
-    datatype: *mut Datatype,
-    rank: c_int,
-    tag: c_int,
-    mode: Mode,
-    comm: *mut Comm,
-) -> c_int {
-    /// Keeps the fast path free of what only the others need.
+/// Defines an entry point with the C signature that Open MPI's sends and receives share: the buffer, count, datatype,
+/// rank and tag, then a send's mode, the communicator, and any output. The body gets the common [`Arguments`], and a
+/// closure that passes all arguments on to another function of the same signature.
+macro_rules! entry_point {
+    (
+        $(#[$attribute:meta])*
+        $visibility:vis $name:ident($buffer:ty $(, $mode:ident: $mode_type:ty)? $(; $out:ident: $out_type:ty)?)
+        |$arguments:ident, $forward:ident| $body:block
+    ) => {
+        $(#[$attribute])*
+        $visibility unsafe extern "C" fn $name(
+            buffer: $buffer, count: usize, datatype: *mut Datatype, rank: c_int, tag: c_int,
+            $($mode: $mode_type,)? comm: *mut Comm, $($out: $out_type)?
+        ) -> c_int {
+            type Entry = unsafe extern "C" fn(
+                $buffer, usize, *mut Datatype, c_int, c_int, $($mode_type,)? *mut Comm, $($out_type)?
+            ) -> c_int;
+            let $arguments = Arguments { buffer, count, datatype, rank, tag, comm };
+            // SAFETY: MPI makes the program keep the buffer valid until the operation completes. Open MPI passes a
+            // live datatype and communicator, and a writable output, or null for a status that is ignored.
+            unsafe {
+                let $forward =
+                    move |entry: Entry| entry(buffer, count, datatype, rank, tag, $($mode,)? comm, $($out)?);
+                $body
+            }
+        }
+    };
+}
+
+entry_point!(pub send(*const c_void, mode: Mode) |arguments, forward| {
+    if pml().send_short(&Call::new(Kind::of_send(mode), arguments)) {
+        runtime().keep_moving();
+        OPAL_SUCCESS
+    } else {
+        forward(send_any)
+    }
+});
+
+entry_point!(
+    /// The rest of `send`. It is a function of its own, so that the one-slot path does not set up its stack frame.
     #[inline(never)]
-    unsafe extern "C" fn send_any(
-        buffer: *const c_void,
-        count: usize,
-        datatype: *mut Datatype,
-        rank: c_int,
-        tag: c_int,
-        mode: Mode,
-        comm: *mut Comm,
-    ) -> c_int {
-        // SAFETY: these are Open MPI's arguments.
-        unsafe {
-            let call = Call::new(Kind::of_send(mode), (buffer, count, datatype), (rank, tag, comm));
-            match pml().send(runtime(), &call) {
-                Some(outcome) => outcome.err().unwrap_or(OPAL_SUCCESS),
-                None => inner!(pml.pml_send(buffer, count, datatype, rank, tag, mode, comm)),
-            }
+    send_any(*const c_void, mode: Mode) |arguments, forward| {
+        match pml().send(runtime(), &Call::new(Kind::of_send(mode), arguments)) {
+            Some(outcome) => outcome.err().unwrap_or(OPAL_SUCCESS),
+            None => forward(inner!(pml.pml_send)),
         }
     }
-    // SAFETY: these are Open MPI's arguments.
-    unsafe {
-        let call = Call::new(Kind::of_send(mode), (buffer, count, datatype), (rank, tag, comm));
-        if pml().send_short(&call) {
-            runtime().keep_moving();
-            OPAL_SUCCESS
-        } else {
-            send_any(buffer, count, datatype, rank, tag, mode, comm)
-        }
-    }
-}
+);
 
-pub unsafe extern "C" fn isend(
-    buffer: *const c_void,
-    count: usize,
-    datatype: *mut Datatype,
-    rank: c_int,
-    tag: c_int,
-    mode: Mode,
-    comm: *mut Comm,
-    request: *mut *mut RawRequest,
-) -> c_int {
-    /// As `send_any`.
+entry_point!(pub isend(*const c_void, mode: Mode; request: *mut *mut RawRequest) |arguments, forward| {
+    if pml().send_short(&Call::new(Kind::of_send(mode), arguments)) {
+        hand_out(None, request)
+    } else {
+        forward(isend_any)
+    }
+});
+
+entry_point!(
+    /// The rest of `isend`, which is kept apart for the same reason as `send_any`.
     #[inline(never)]
-    unsafe extern "C" fn isend_any(
-        buffer: *const c_void,
-        count: usize,
-        datatype: *mut Datatype,
-        rank: c_int,
-        tag: c_int,
-        mode: Mode,
-        comm: *mut Comm,
-        request: *mut *mut RawRequest,
-    ) -> c_int {
-        // SAFETY: these are Open MPI's arguments.
-        unsafe {
-            let call = Call::new(Kind::of_send(mode), (buffer, count, datatype), (rank, tag, comm));
-            match pml().start_send(runtime(), &call) {
-                Some(outcome) => outcome.map_or_else(|error| error, |own| hand_out(own, request)),
-                None => started(inner!(
-                    pml.pml_isend(buffer, count, datatype, rank, tag, mode, comm, request)
-                )),
-            }
+    isend_any(*const c_void, mode: Mode; request: *mut *mut RawRequest) |arguments, forward| {
+        match pml().start_send(runtime(), &Call::new(Kind::of_send(mode), arguments)) {
+            Some(outcome) => outcome.map_or_else(|error| error, |own| hand_out(own, request)),
+            None => started(forward(inner!(pml.pml_isend))),
         }
     }
-    // SAFETY: these are Open MPI's arguments.
-    unsafe {
-        let call = Call::new(Kind::of_send(mode), (buffer, count, datatype), (rank, tag, comm));
-        if pml().send_short(&call) {
-            hand_out(None, request)
-        } else {
-            isend_any(buffer, count, datatype, rank, tag, mode, comm, request)
-        }
-    }
-}
+);
 
-pub unsafe extern "C" fn isend_init(
-    buffer: *const c_void,
-    count: usize,
-    datatype: *mut Datatype,
-    rank: c_int,
-    tag: c_int,
-    mode: Mode,
-    comm: *mut Comm,
-    request: *mut *mut RawRequest,
-) -> c_int {
-    // SAFETY: these are Open MPI's arguments.
-    unsafe {
-        match pml().persist(&Call::new(
-            Kind::of_send(mode),
-            (buffer, count, datatype),
-            (rank, tag, comm),
-        )) {
-            None => {
-                inner!(pml.pml_isend_init(buffer, count, datatype, rank, tag, mode, comm, request))
-            }
-            own => hand_out(own, request),
-        }
+entry_point!(pub isend_init(*const c_void, mode: Mode; request: *mut *mut RawRequest) |arguments, forward| {
+    match pml().persist(&Call::new(Kind::of_send(mode), arguments)) {
+        None => forward(inner!(pml.pml_isend_init)),
+        own => hand_out(own, request),
     }
-}
+});
 
-pub unsafe extern "C" fn recv(
-    buffer: *mut c_void,
-    count: usize,
-    datatype: *mut Datatype,
-    rank: c_int,
-    tag: c_int,
-    comm: *mut Comm,
-    status: *mut Status,
-) -> c_int {
-    // SAFETY: these are Open MPI's arguments.
-    unsafe {
-        match pml().receive(
-            runtime(),
-            &Call::new(Kind::Receive, (buffer, count, datatype), (rank, tag, comm)),
-        ) {
-            Some(outcome) => report(outcome, status),
-            None => inner!(pml.pml_recv(buffer, count, datatype, rank, tag, comm, status)),
-        }
+entry_point!(pub recv(*mut c_void; status: *mut Status) |arguments, forward| {
+    match pml().receive(runtime(), &Call::new(Kind::Receive, arguments)) {
+        Some(outcome) => report(outcome, status),
+        None => forward(inner!(pml.pml_recv)),
     }
-}
+});
 
-pub unsafe extern "C" fn irecv(
-    buffer: *mut c_void,
-    count: usize,
-    datatype: *mut Datatype,
-    rank: c_int,
-    tag: c_int,
-    comm: *mut Comm,
-    request: *mut *mut RawRequest,
-) -> c_int {
-    // SAFETY: these are Open MPI's arguments.
-    unsafe {
-        match pml().start_receive(&Call::new(
-            Kind::Receive,
-            (buffer, count, datatype),
-            (rank, tag, comm),
-        )) {
-            None => {
-                started(inner!(pml.pml_irecv(buffer, count, datatype, rank, tag, comm, request)))
-            }
-            own => hand_out(own, request),
-        }
+entry_point!(pub irecv(*mut c_void; request: *mut *mut RawRequest) |arguments, forward| {
+    match pml().start_receive(&Call::new(Kind::Receive, arguments)) {
+        None => started(forward(inner!(pml.pml_irecv))),
+        own => hand_out(own, request),
     }
-}
+});
 
-pub unsafe extern "C" fn irecv_init(
-    buffer: *mut c_void,
-    count: usize,
-    datatype: *mut Datatype,
-    rank: c_int,
-    tag: c_int,
-    comm: *mut Comm,
-    request: *mut *mut RawRequest,
-) -> c_int {
-    // SAFETY: these are Open MPI's arguments.
-    unsafe {
-        match pml().persist(&Call::new(Kind::Receive, (buffer, count, datatype), (rank, tag, comm)))
-        {
-            None => inner!(pml.pml_irecv_init(buffer, count, datatype, rank, tag, comm, request)),
-            own => hand_out(own, request),
-        }
+entry_point!(pub irecv_init(*mut c_void; request: *mut *mut RawRequest) |arguments, forward| {
+    match pml().persist(&Call::new(Kind::Receive, arguments)) {
+        None => forward(inner!(pml.pml_irecv_init)),
+        own => hand_out(own, request),
     }
-}
+});

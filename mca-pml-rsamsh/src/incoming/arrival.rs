@@ -3,7 +3,8 @@
 use policy::tuning;
 use shm::{Sink, Source};
 
-use crate::wire::{Offer, SHORT, Serial};
+use crate::matching::Envelope;
+use crate::wire::{Rts, SHORT, Serial};
 
 /// What the queue itself takes for a message.
 const OVERHEAD: usize = 160;
@@ -15,7 +16,6 @@ pub enum Data {
 }
 
 impl Data {
-    #[inline(always)]
     pub fn as_source(&self) -> Source<'_> {
         match self {
             Self::Short(len, bytes) => bytes[..usize::from(*len)].into(),
@@ -27,33 +27,36 @@ impl Data {
 pub struct Arrival {
     pub data: Data,
     /// Its sender waits for the match, and may still hold the data.
-    pub offer: Option<Offer>,
+    pub rts: Option<Rts>,
 }
 
 impl Arrival {
-    #[inline(always)]
     pub fn len(&self) -> usize {
-        self.offer.map_or(self.data.as_source().len(), |offer| offer.len)
+        self.rts.map_or(self.data.as_source().len(), |rts| rts.len)
     }
 
     /// That of its offer, if its sender may yet withdraw it.
-    #[inline(always)]
     pub fn serial(&self) -> Option<Serial> {
-        self.offer.map(|offer| offer.serial).filter(|serial| *serial != Serial::NONE)
+        self.rts.map(|rts| rts.serial).filter(|serial| *serial != Serial::NONE)
     }
 
     /// How much memory it takes.
-    #[inline(always)]
     pub fn cost(&self) -> isize {
         (OVERHEAD + if let Data::Long(bytes) = &self.data { bytes.capacity() } else { 0 }) as isize
     }
 }
 
+/// A message that a receive or a matched probe has taken out of the unexpected queue.
+pub struct Found {
+    pub envelope: Envelope,
+    pub arrival: Arrival,
+}
+
 /// Where copies get their memory.
 #[derive(Default)]
-pub struct Store(Vec<Vec<u8>>);
+pub struct BufferCache(Vec<Vec<u8>>);
 
-impl Store {
+impl BufferCache {
     /// Room for `len` bytes.
     pub fn take(&mut self, len: usize) -> Vec<u8> {
         let suits = |spare: &Vec<u8>| (len..2 * len).contains(&spare.capacity());

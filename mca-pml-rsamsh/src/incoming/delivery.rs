@@ -6,24 +6,17 @@ use config::{Counter, MAX_PAYLOAD};
 use runtime::COUNTS;
 use shm::{Malformed, Message, PeerId, Place, Source, Verdict, entry};
 
+use super::Incoming;
 use super::arrival::{Arrival, Data};
-use super::{Incoming, Receive};
+use super::receive::{PartialMessage, Receive};
 use crate::matching::Envelope;
 use crate::outgoing::Outgoing;
 use crate::wire::{
-    CLEAR, Control, DATA, DROPPED, EAGER, FIRST, First, LOAN, NEXT, OFFER, Offer, TAKEN, WITHDRAWN,
+    CANCEL, CANCEL_ACK, CTS, ControlMessage, DATA, EAGER, FIN, FIRST, First, NEXT, RTS, Rts,
+    ZERO_COPY,
 };
 
 const MALFORMED: Malformed = "a malformed MPI message";
-
-/// An eager message of which `left` bytes have yet to come. Until it has a receive, they are copied. It joins
-/// the unexpected queue only once it is whole, which keeps its place, as its sender starts no other before.
-pub struct Partial {
-    envelope: Envelope,
-    left: usize,
-    copy: Vec<u8>,
-    receive: Option<Receive>,
-}
 
 impl Incoming {
     #[inline(always)]
@@ -62,21 +55,20 @@ impl Incoming {
     }
 
     /// `None` if it is passed over, because it is not mapped yet or has been recalled.
-    fn deliver_loan(
+    fn deliver_zero_copy(
         &mut self,
         outgoing: &mut Outgoing,
         from: PeerId,
-        offer: Offer,
+        rts: Rts,
     ) -> Option<bool> {
         let link = outgoing.encoder.sender.link(from).ok()?;
-        let Place::Mapped(segment, offset) = link.arena()?.find(offer.address, offer.len) else {
+        let Place::Mapped(segment, offset) = link.arena()?.find(rts.address, rts.len) else {
             return None;
         };
-        let data =
-            offer.serial.decide(link.rts_table()?)?.then(|| segment.part(offset, offer.len))?;
+        let data = rts.serial.decide(link.rts_table()?)?.then(|| segment.part(offset, rts.len))?;
         let was_awaited =
-            self.deliver_whole(outgoing, offer.envelope.sent_by(from), data.source(0, offer.len)?);
-        outgoing.send_control(from, Control::Taken(offer.key));
+            self.deliver_whole(outgoing, rts.envelope.sent_by(from), data.source(0, rts.len)?);
+        outgoing.send_control(from, ControlMessage::Fin(rts.key));
         COUNTS.add(Counter::MappedCopies, 1);
         Some(was_awaited)
     }
@@ -93,9 +85,9 @@ impl Incoming {
                 let First { envelope, len } =
                     bytes.take().filter(|first: &First| first.len <= MAX_PAYLOAD)?;
                 COUNTS.raise_alone(Counter::PmlReceives);
-                let partial = Partial {
+                let partial = PartialMessage {
                     envelope: envelope.sent_by(from),
-                    left: len,
+                    remaining: len,
                     copy: Vec::new(),
                     receive: None,
                 };
@@ -105,16 +97,16 @@ impl Incoming {
                 let partial = entry(&mut self.partials, from).take()?;
                 self.add_piece(outgoing, from, partial, bytes)
             }
-            OFFER => self.note_offer(outgoing, from, bytes.take()?, bytes),
-            LOAN => {
-                let offer = bytes.take().filter(|offer: &Offer| offer.len <= MAX_PAYLOAD)?;
-                Some(self.deliver_loan(outgoing, from, offer).unwrap_or(false))
+            RTS => self.note_rts(outgoing, from, bytes.take()?, bytes),
+            ZERO_COPY => {
+                let rts = bytes.take().filter(|rts: &Rts| rts.len <= MAX_PAYLOAD)?;
+                Some(self.deliver_zero_copy(outgoing, from, rts).unwrap_or(false))
             }
-            WITHDRAWN => self.note_withdrawn(outgoing, from, bytes.take()?),
+            CANCEL => self.note_cancel(outgoing, from, bytes.take()?),
             DATA => self.note_data(outgoing, from, bytes.take()?, bytes),
-            CLEAR => outgoing.note_clear(from, bytes.take()?).map(|()| false),
-            TAKEN => outgoing.note_taken(from, bytes.take()?).map(|()| true),
-            DROPPED => outgoing.note_dropped(from, bytes.take()?).map(|()| true),
+            CTS => outgoing.note_cts(from, bytes.take()?).map(|()| false),
+            FIN => outgoing.note_fin(from, bytes.take()?).map(|()| true),
+            CANCEL_ACK => outgoing.end_as_cancelled(from, bytes.take()?).map(|()| true),
             _ => None,
         }
     }
@@ -129,50 +121,50 @@ impl Incoming {
         bytes: Source<'_>,
     ) {
         self.bind(&mut receive, envelope, bytes.len());
-        receive.room.unpack(bytes);
+        receive.unpacker.unpack(bytes);
         outgoing.requests.complete(receive.request);
     }
 
     #[inline(never)]
     fn keep_copy(&mut self, outgoing: &mut Outgoing, envelope: Envelope, bytes: Source<'_>) {
-        let data = self.store.copy(bytes);
-        self.keep(outgoing, envelope, Arrival { data, offer: None });
+        let data = self.buffers.copy(bytes);
+        self.keep(outgoing, envelope, Arrival { data, rts: None });
     }
 
     fn add_piece(
         &mut self,
         outgoing: &mut Outgoing,
         from: PeerId,
-        mut partial: Partial,
+        mut partial: PartialMessage,
         bytes: Source<'_>,
     ) -> Option<bool> {
-        let Partial { envelope, left, .. } = partial;
-        partial.left = left.checked_sub(bytes.len())?;
+        let PartialMessage { envelope, remaining, .. } = partial;
+        partial.remaining = remaining.checked_sub(bytes.len())?;
         if partial.receive.is_none()
             && let Some(mut receive) = self.take_receive(envelope)
         {
-            self.bind(&mut receive, envelope, partial.copy.len() + left);
-            receive.room.unpack(partial.copy.as_slice().into());
-            self.store.recycle(Data::Long(std::mem::take(&mut partial.copy)));
+            self.bind(&mut receive, envelope, partial.copy.len() + remaining);
+            receive.unpacker.unpack(partial.copy.as_slice().into());
+            self.buffers.recycle(Data::Long(std::mem::take(&mut partial.copy)));
             partial.receive = Some(receive);
-            self.filling += 1;
+            self.partials_matched += 1;
         }
         if let Some(receive) = &mut partial.receive {
-            receive.room.unpack(bytes);
+            receive.unpacker.unpack(bytes);
         } else {
             if partial.copy.capacity() == 0 {
-                partial.copy = self.store.take(left);
+                partial.copy = self.buffers.take(remaining);
             }
             bytes.append_to(&mut partial.copy);
         }
         match partial {
-            Partial { left: 0, receive: Some(receive), .. } => {
+            PartialMessage { remaining: 0, receive: Some(receive), .. } => {
                 outgoing.requests.complete(receive.request);
-                self.filling -= 1;
+                self.partials_matched -= 1;
                 return Some(true);
             }
-            Partial { left: 0, copy, .. } => {
-                self.keep(outgoing, envelope, Arrival { data: Data::Long(copy), offer: None })
+            PartialMessage { remaining: 0, copy, .. } => {
+                self.keep(outgoing, envelope, Arrival { data: Data::Long(copy), rts: None })
             }
             _ => *entry(&mut self.partials, from) = Some(partial),
         }

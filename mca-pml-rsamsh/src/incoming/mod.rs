@@ -2,15 +2,15 @@
 
 mod arrival;
 mod delivery;
+mod receive;
 mod rendezvous;
 
 use std::collections::{HashMap, VecDeque};
 use std::time::Instant;
 
 use config::{Counter, Settings};
-use opal::datatype::Unpacker;
 use opal::pml::call::ANY_SOURCE;
-use opal::pml::request::{Pending, Request, Status, status};
+use opal::pml::request::{Request, Status, status};
 use opal::pml::twin::Twin;
 use runtime::COUNTS;
 use shm::PeerId;
@@ -19,45 +19,36 @@ use slab::Slab;
 use crate::budget::{Budget, SPENT};
 use crate::matching::{Envelope, Posted, Unexpected};
 use crate::outgoing::Outgoing;
-use crate::routes::Table;
-use crate::wire::{Offer, Serial};
-pub use arrival::Arrival;
-use arrival::Store;
-use delivery::Partial;
-pub use rendezvous::Fetch;
-use rendezvous::Transfer;
-
-pub struct Receive {
-    pub room: Unpacker,
-    pub request: Pending,
-    /// The rank that it names.
-    pub source: i32,
-    pub twin: Option<Twin>,
-}
+use crate::routes::RouteTable;
+use crate::wire::{Rts, Serial};
+pub use arrival::Found;
+use arrival::{Arrival, BufferCache};
+pub use receive::{Fetch, Receive};
+use receive::{PartialMessage, Rendezvous};
 
 pub struct Incoming {
-    pub routes: Table,
+    pub routes: RouteTable,
     posted: Posted<Receive>,
     unexpected: Unexpected<Arrival>,
     /// The keys in that queue of the offers that may be withdrawn.
-    withdrawable: HashMap<(PeerId, Serial), usize>,
+    cancellable: HashMap<(PeerId, Serial), usize>,
     budget: Budget,
-    store: Store,
+    buffers: BufferCache,
     /// By peer, the eager message of which only some pieces have come.
-    partials: Vec<Option<Partial>>,
+    partials: Vec<Option<PartialMessage>>,
     /// How many of those have a receive.
-    filling: usize,
-    transfers: Slab<Transfer>,
+    partials_matched: usize,
+    rendezvous: Slab<Rendezvous>,
     /// Gets that are to be started once the gate is open.
     pub fetches: VecDeque<Fetch>,
 }
 
 /// Makes sure that an offer is not withdrawn from now on. Returns false if it has been. A peer that has gone
 /// has sent word of all that it withdrew.
-fn claim(outgoing: &mut Outgoing, from: PeerId, offer: &mut Offer) -> bool {
-    let serial = std::mem::take(&mut offer.serial);
+fn claim(outgoing: &mut Outgoing, from: PeerId, rts: &mut Rts) -> bool {
+    let serial = std::mem::take(&mut rts.serial);
     serial.word().is_none()
-        || outgoing.rts_table_of(from).and_then(|offers| serial.decide(offers)) != Some(false)
+        || outgoing.rts_table_of(from).and_then(|rts_table| serial.decide(rts_table)) != Some(false)
 }
 
 /// Tells a peer how far to hold back. One that had to wait may be asleep.
@@ -74,30 +65,30 @@ fn tell(outgoing: &mut Outgoing) -> impl FnMut(PeerId, u64, u64) {
 
 impl Incoming {
     pub fn new(settings: &Settings) -> Self {
-        let (routes, posted, unexpected, store, partials, transfers, fetches) = Default::default();
+        let (routes, posted, unexpected, buffers, partials, rendezvous, fetches) =
+            Default::default();
         let budget = Budget::new(settings.eager_budget);
-        let (withdrawable, filling) = Default::default();
+        let (cancellable, partials_matched) = Default::default();
         Self {
             routes,
             posted,
             unexpected,
-            withdrawable,
+            cancellable,
             budget,
-            store,
+            buffers,
             partials,
-            filling,
-            transfers,
+            partials_matched,
+            rendezvous,
             fetches,
         }
     }
 
     /// Whether any receive needs more polls.
     pub fn has_unfinished(&self) -> bool {
-        !self.posted.is_empty() || self.filling > 0 || !self.transfers.is_empty()
+        !self.posted.is_empty() || self.partials_matched > 0 || !self.rendezvous.is_empty()
     }
 
     /// Whether senders are held back until more is received.
-    #[inline(always)]
     pub fn is_full(&self) -> bool {
         self.budget.is_spent()
     }
@@ -122,7 +113,12 @@ impl Incoming {
     #[inline(always)]
     fn bind(&self, receive: &mut Receive, envelope: Envelope, len: usize) {
         let source = self.rank(receive.source, envelope);
-        receive.request.set_status(status(source, envelope.tag(), len, receive.room.remaining()));
+        receive.request.set_status(status(
+            source,
+            envelope.tag(),
+            len,
+            receive.unpacker.remaining(),
+        ));
     }
 
     #[inline(always)]
@@ -133,7 +129,7 @@ impl Incoming {
 
     /// How many bytes the newest posted receive can take, if there is one.
     pub fn newest_capacity(&self) -> Option<usize> {
-        self.posted.newest().map(|receive| receive.room.remaining())
+        self.posted.newest().map(|receive| receive.unpacker.remaining())
     }
 
     /// Takes the oldest receive for a message out of the queue, passing over those that ob1 has matched.
@@ -158,7 +154,7 @@ impl Incoming {
         COUNTS.raise_alone(Counter::PmlUnexpected);
         self.budget.change(envelope.source(), arrival.cost(), tell(outgoing));
         if let Some(serial) = arrival.serial() {
-            self.withdrawable.insert((envelope.source(), serial), self.unexpected.next_key());
+            self.cancellable.insert((envelope.source(), serial), self.unexpected.next_key());
         }
         self.unexpected.push(envelope, arrival);
     }
@@ -167,34 +163,25 @@ impl Incoming {
         let arrival = self.unexpected.remove(key);
         self.budget.change(from, -arrival.cost(), tell(outgoing));
         if let Some(serial) = arrival.serial() {
-            self.withdrawable.remove(&(from, serial));
+            self.cancellable.remove(&(from, serial));
         }
         arrival
     }
 
     /// Takes the oldest message for `pattern` out of the queue. Its send can then no longer be cancelled.
     #[inline(always)]
-    pub fn take_message(
-        &mut self,
-        outgoing: &mut Outgoing,
-        pattern: Envelope,
-    ) -> Option<(Envelope, Arrival)> {
+    pub fn take_message(&mut self, outgoing: &mut Outgoing, pattern: Envelope) -> Option<Found> {
         if self.unexpected.is_empty() { None } else { self.take_queued(outgoing, pattern) }
     }
 
     #[inline(never)]
-    fn take_queued(
-        &mut self,
-        outgoing: &mut Outgoing,
-        pattern: Envelope,
-    ) -> Option<(Envelope, Arrival)> {
+    fn take_queued(&mut self, outgoing: &mut Outgoing, pattern: Envelope) -> Option<Found> {
         loop {
             let key = self.unexpected.find_message(pattern)?;
             let (envelope, _) = self.unexpected.get(key)?;
             let mut arrival = self.remove(outgoing, key, envelope.source());
-            if arrival.offer.as_mut().is_none_or(|offer| claim(outgoing, envelope.source(), offer))
-            {
-                return Some((envelope, arrival));
+            if arrival.rts.as_mut().is_none_or(|rts| claim(outgoing, envelope.source(), rts)) {
+                return Some(Found { envelope, arrival });
             }
         }
     }
@@ -205,17 +192,16 @@ impl Incoming {
             let key = self.unexpected.find_message(pattern)?;
             let (envelope, arrival) = self.unexpected.get(key)?;
             let (from, len) = (envelope.source(), arrival.len());
-            let is_withdrawn = |serial: Serial| {
-                outgoing.rts_table_of(from).is_some_and(|offers| serial.is_decided(offers))
+            let is_cancelled = |serial: Serial| {
+                outgoing.rts_table_of(from).is_some_and(|rts_table| serial.is_decided(rts_table))
             };
-            if !arrival.serial().is_some_and(is_withdrawn) {
+            if !arrival.serial().is_some_and(is_cancelled) {
                 return Some(self.describe(envelope, len));
             }
             self.remove(outgoing, key, from);
         }
     }
 
-    #[inline(always)]
     pub fn has_unexpected(&self) -> bool {
         self.unexpected.iter().next().is_some()
     }
@@ -230,14 +216,14 @@ impl Incoming {
     pub fn hand_over(
         &mut self,
         outgoing: &mut Outgoing,
-        (envelope, arrival): (Envelope, Arrival),
+        Found { envelope, arrival }: Found,
         receive: Receive,
     ) {
-        match arrival.offer {
+        match arrival.rts {
             None => self.fill(outgoing, receive, envelope, arrival.data.as_source()),
-            Some(offer) => self.accept(outgoing, receive, offer, arrival.data.as_source()),
+            Some(rts) => self.accept(outgoing, receive, rts, arrival.data.as_source()),
         }
-        self.store.recycle(arrival.data);
+        self.buffers.recycle(arrival.data);
     }
 
     /// Forgets a communicator, whose context may be given to another.

@@ -3,66 +3,50 @@
 
 use config::Counter;
 use runtime::COUNTS;
-use shm::{PeerId, Sink, Source};
+use shm::{PeerId, Source};
 
 use super::arrival::Arrival;
-use super::{Incoming, Receive, claim};
+use super::receive::{Fetch, Receive, Rendezvous};
+use super::{Incoming, claim};
 use crate::outgoing::Outgoing;
-use crate::wire::{Clear, Control, Offer};
-
-/// A receive that has matched an offer.
-pub struct Transfer {
-    receive: Receive,
-    from: PeerId,
-    senders_key: usize,
-    /// What the sender has yet to pack.
-    left: usize,
-}
-
-/// A get to start. Its end is to be told to [`Incoming::note_fetched`].
-pub struct Fetch {
-    pub from: PeerId,
-    pub address: u64,
-    pub sink: Sink<'static>,
-    pub key: usize,
-}
+use crate::wire::{ControlMessage, Cts, Rts};
 
 impl Incoming {
-    pub(super) fn note_offer(
+    pub(super) fn note_rts(
         &mut self,
         outgoing: &mut Outgoing,
         from: PeerId,
-        mut offer: Offer,
+        mut rts: Rts,
         bytes: Source<'_>,
     ) -> Option<bool> {
-        [0, offer.len].contains(&bytes.len()).then_some(())?;
+        [0, rts.len].contains(&bytes.len()).then_some(())?;
         COUNTS.raise_alone(Counter::PmlReceives);
-        offer.envelope = offer.envelope.sent_by(from);
-        if self.posted.find_receive(offer.envelope).is_some() {
-            if !claim(outgoing, from, &mut offer) {
+        rts.envelope = rts.envelope.sent_by(from);
+        if self.posted.find_receive(rts.envelope).is_some() {
+            if !claim(outgoing, from, &mut rts) {
                 return Some(false);
             }
-            if let Some(receive) = self.take_receive(offer.envelope) {
-                self.accept(outgoing, receive, offer, bytes);
+            if let Some(receive) = self.take_receive(rts.envelope) {
+                self.accept(outgoing, receive, rts, bytes);
                 return Some(true);
             }
         }
-        let data = self.store.copy(bytes);
-        self.keep(outgoing, offer.envelope, Arrival { data, offer: Some(offer) });
+        let data = self.buffers.copy(bytes);
+        self.keep(outgoing, rts.envelope, Arrival { data, rts: Some(rts) });
         Some(false)
     }
 
     /// Drops the offer, unless a search has come across it already.
-    pub(super) fn note_withdrawn(
+    pub(super) fn note_cancel(
         &mut self,
         outgoing: &mut Outgoing,
         from: PeerId,
-        offer: Offer,
+        rts: Rts,
     ) -> Option<bool> {
-        if let Some(&key) = self.withdrawable.get(&(from, offer.serial)) {
+        if let Some(&key) = self.cancellable.get(&(from, rts.serial)) {
             self.remove(outgoing, key, from);
-            if offer.serial.word().is_none() {
-                outgoing.send_control(from, Control::Dropped(offer.key));
+            if rts.serial.word().is_none() {
+                outgoing.send_control(from, ControlMessage::CancelAck(rts.key));
             }
         }
         Some(false)
@@ -73,37 +57,41 @@ impl Incoming {
         &mut self,
         outgoing: &mut Outgoing,
         mut receive: Receive,
-        offer: Offer,
+        rts: Rts,
         bytes: Source<'_>,
     ) {
-        let (from, senders_key) = (offer.envelope.source(), offer.key);
-        let len = offer.len.min(receive.room.remaining());
-        self.bind(&mut receive, offer.envelope, offer.len);
+        let (from, senders_key) = (rts.envelope.source(), rts.key);
+        let len = rts.len.min(receive.unpacker.remaining());
+        self.bind(&mut receive, rts.envelope, rts.len);
         if bytes.len() >= len {
-            outgoing.send_control(from, Control::Taken(senders_key));
-            receive.room.unpack(bytes);
+            outgoing.send_control(from, ControlMessage::Fin(senders_key));
+            receive.unpacker.unpack(bytes);
             return outgoing.requests.complete(receive.request);
         }
         if from == PeerId::OWN {
-            outgoing.copy_own(senders_key, &mut receive.room).expect("a claimed offer stays");
+            outgoing
+                .copy_own(senders_key, &mut receive.unpacker)
+                .expect("a send to the own rank vanished after it was matched");
             return outgoing.requests.complete(receive.request);
         }
-        let (key, mut left) = (self.transfers.vacant_key(), 0);
-        if offer.address != 0
-            && let Some(sink) = receive.room.take_in_place(len)
+        let (key, mut remaining) = (self.rendezvous.vacant_key(), 0);
+        if rts.address != 0
+            && let Some(sink) = receive.unpacker.take_in_place(len)
         {
-            self.fetches.push_back(Fetch { from, address: offer.address, sink, key });
+            self.fetches.push_back(Fetch { from, address: rts.address, sink, key });
         } else {
-            outgoing
-                .send_control(from, Control::Clear(Clear { senders_key, receivers_key: key, len }));
-            left = len;
+            outgoing.send_control(
+                from,
+                ControlMessage::Cts(Cts { senders_key, receivers_key: key, len }),
+            );
+            remaining = len;
         }
-        self.transfers.insert(Transfer { receive, from, senders_key, left });
+        self.rendezvous.insert(Rendezvous { receive, from, senders_key, remaining });
     }
 
     pub fn note_fetched(&mut self, outgoing: &mut Outgoing, key: usize) {
-        let Transfer { receive, from, senders_key, .. } = self.transfers.remove(key);
-        outgoing.send_control(from, Control::Taken(senders_key));
+        let Rendezvous { receive, from, senders_key, .. } = self.rendezvous.remove(key);
+        outgoing.send_control(from, ControlMessage::Fin(senders_key));
         outgoing.requests.complete(receive.request);
     }
 
@@ -114,15 +102,15 @@ impl Incoming {
         key: usize,
         bytes: Source<'_>,
     ) -> Option<bool> {
-        let transfer = self
-            .transfers
+        let rendezvous = self
+            .rendezvous
             .get_mut(key)
-            .filter(|transfer| transfer.from == from && transfer.left > 0)?;
-        transfer.left = transfer.left.checked_sub(bytes.len())?;
-        transfer.receive.room.unpack(bytes);
-        let is_whole = transfer.left == 0;
+            .filter(|rendezvous| rendezvous.from == from && rendezvous.remaining > 0)?;
+        rendezvous.remaining = rendezvous.remaining.checked_sub(bytes.len())?;
+        rendezvous.receive.unpacker.unpack(bytes);
+        let is_whole = rendezvous.remaining == 0;
         if is_whole {
-            outgoing.requests.complete(self.transfers.remove(key).receive.request);
+            outgoing.requests.complete(self.rendezvous.remove(key).receive.request);
         }
         Some(is_whole)
     }

@@ -6,7 +6,7 @@
 use policy::tuning;
 use slab::Slab;
 
-use super::Envelope;
+use super::envelope::Envelope;
 
 /// No entry.
 const END: u32 = u32::MAX;
@@ -19,7 +19,7 @@ struct Links {
 
 const UNLINKED: Links = Links { older: END, newer: END };
 
-struct Node<T, const INDEXES: usize> {
+struct Entry<T, const INDEXES: usize> {
     envelope: Envelope,
     number: u64,
     order: Links,
@@ -42,14 +42,14 @@ struct Index {
 
 /// What points to the oldest entry of a circle.
 #[derive(Clone, Copy)]
-enum Link {
+enum ChainLink {
     Bucket(usize),
     After(u32),
 }
 
 /// The key of an entry in the index `kind` is its envelope, widened to that kind.
 pub struct List<T, const INDEXES: usize> {
-    nodes: Slab<Node<T, INDEXES>>,
+    entries: Slab<Entry<T, INDEXES>>,
     /// The newest entry and the oldest, as if this were one more that closed the circle.
     ends: Links,
     count: u64,
@@ -59,32 +59,29 @@ pub struct List<T, const INDEXES: usize> {
 impl<T, const INDEXES: usize> Default for List<T, INDEXES> {
     fn default() -> Self {
         let indexes = std::array::from_fn(|_| Index::default());
-        Self { nodes: Slab::new(), ends: UNLINKED, count: 0, indexes }
+        Self { entries: Slab::new(), ends: UNLINKED, count: 0, indexes }
     }
 }
 
 impl<T, const INDEXES: usize> List<T, INDEXES> {
-    #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.ends.newer == END
     }
 
-    #[inline(always)]
     fn order(&mut self, key: u32) -> &mut Links {
-        self.nodes.get_mut(key as usize).map_or(&mut self.ends, |node| &mut node.order)
+        self.entries.get_mut(key as usize).map_or(&mut self.ends, |entry| &mut entry.order)
     }
 
     /// The key that the next entry will get.
-    #[inline(always)]
     pub fn next_key(&self) -> usize {
-        self.nodes.vacant_key()
+        self.entries.vacant_key()
     }
 
     /// Returns the entry's key, which holds until it is removed.
     #[inline(always)]
     pub fn push(&mut self, envelope: Envelope, value: T) -> usize {
         let (number, order) = (self.count, Links { older: self.ends.older, newer: END });
-        let key = self.nodes.insert(Node {
+        let key = self.entries.insert(Entry {
             envelope,
             number,
             order,
@@ -92,39 +89,36 @@ impl<T, const INDEXES: usize> List<T, INDEXES> {
             chains: [END; _],
             value,
         });
-        assert!(key < END as usize, "a queue has fewer than four billion entries");
+        assert!(key < END as usize, "a matching queue has overflowed its four billion entries");
         self.count += 1;
         self.order(order.older).newer = key as u32;
         self.ends.older = key as u32;
         key
     }
 
-    #[inline(always)]
     pub fn get(&mut self, key: usize) -> Option<(Envelope, &mut T)> {
-        self.nodes.get_mut(key).map(|node| (node.envelope, &mut node.value))
+        self.entries.get_mut(key).map(|entry| (entry.envelope, &mut entry.value))
     }
 
-    #[inline(always)]
     pub fn newest(&self) -> Option<&T> {
-        self.nodes.get(self.ends.older as usize).map(|node| &node.value)
+        self.entries.get(self.ends.older as usize).map(|entry| &entry.value)
     }
 
     #[inline(always)]
     pub fn remove(&mut self, key: usize) -> T {
-        let number = self.nodes[key].number;
+        let number = self.entries[key].number;
         for kind in 0..INDEXES {
             if number < self.indexes[kind].bound {
                 self.unindex(kind, key);
             }
         }
-        let Node { order, value, .. } = self.nodes.remove(key);
+        let Entry { order, value, .. } = self.entries.remove(key);
         self.order(order.older).newer = order.newer;
         self.order(order.newer).older = order.older;
         value
     }
 
     /// Whether an index has taken in even the newest entry, so that asking it costs no more than a look.
-    #[inline(always)]
     pub fn is_indexed(&self, kind: usize) -> bool {
         self.indexes[kind].bound == self.count
     }
@@ -134,8 +128,8 @@ impl<T, const INDEXES: usize> List<T, INDEXES> {
     pub fn iter(&self) -> impl Iterator<Item = (usize, Envelope)> {
         let mut next = self.ends.newer as usize;
         std::iter::from_fn(move || {
-            let node = self.nodes.get(next)?;
-            Some((std::mem::replace(&mut next, node.order.newer as usize), node.envelope))
+            let entry = self.entries.get(next)?;
+            Some((std::mem::replace(&mut next, entry.order.newer as usize), entry.envelope))
         })
     }
 
@@ -148,7 +142,7 @@ impl<T, const INDEXES: usize> List<T, INDEXES> {
         let kinds = self.indexes[kind].kinds;
         let found =
             keys.filter(|key| kinds & 1 << key.kind() != 0).map(|key| self.seek(kind, key).1);
-        let number = |key: usize| self.nodes[key].number;
+        let number = |key: usize| self.entries[key].number;
         found
             .filter(|key| *key != END)
             .map(|key| key as usize)
@@ -157,55 +151,54 @@ impl<T, const INDEXES: usize> List<T, INDEXES> {
 
     /// The link to the circle of `envelope`, and its oldest entry, or else the last link of its bucket and [`END`].
     #[inline(always)]
-    fn seek(&self, kind: usize, envelope: Envelope) -> (Link, u32) {
+    fn seek(&self, kind: usize, envelope: Envelope) -> (ChainLink, u32) {
         let buckets = &self.indexes[kind].buckets;
         let bucket = envelope.bucket(buckets.len());
-        let (mut link, mut key) = (Link::Bucket(bucket), buckets[bucket]);
-        while let Some(node) =
-            self.nodes.get(key as usize).filter(|node| node.envelope.widened(kind) != envelope)
+        let (mut link, mut key) = (ChainLink::Bucket(bucket), buckets[bucket]);
+        while let Some(entry) =
+            self.entries.get(key as usize).filter(|entry| entry.envelope.widened(kind) != envelope)
         {
-            (link, key) = (Link::After(key), node.chains[kind]);
+            (link, key) = (ChainLink::After(key), entry.chains[kind]);
         }
         (link, key)
     }
 
-    #[inline(always)]
-    fn set(&mut self, kind: usize, link: Link, key: u32) {
+    fn set(&mut self, kind: usize, link: ChainLink, key: u32) {
         match link {
-            Link::Bucket(at) => self.indexes[kind].buckets[at] = key,
-            Link::After(other) => self.nodes[other as usize].chains[kind] = key,
+            ChainLink::Bucket(at) => self.indexes[kind].buckets[at] = key,
+            ChainLink::After(other) => self.entries[other as usize].chains[kind] = key,
         }
     }
 
     fn update(&mut self, kind: usize) {
         let index = &mut self.indexes[kind];
-        let buckets = (tuning::BUCKETS_PER_ENTRY * self.nodes.len()).next_power_of_two();
+        let buckets = (tuning::BUCKETS_PER_ENTRY * self.entries.len()).next_power_of_two();
         if index.buckets.len() < buckets {
             (index.buckets, index.bound) = (vec![END; buckets], 0);
         }
         let has_none = self
-            .nodes
+            .entries
             .get(self.ends.newer as usize)
             .is_some_and(|oldest| oldest.number >= index.bound);
         let (mut next, mut older) =
             if has_none { (self.ends.newer, END) } else { (END, self.ends.older) };
-        while let Some(node) =
-            self.nodes.get(older as usize).filter(|node| node.number >= index.bound)
+        while let Some(entry) =
+            self.entries.get(older as usize).filter(|entry| entry.number >= index.bound)
         {
-            (next, older) = (older, node.order.older);
+            (next, older) = (older, entry.order.older);
         }
         index.bound = self.count;
         if older == END {
             index.kinds = 0;
         }
-        while let Some(node) = self.nodes.get(next as usize) {
-            self.index(kind, std::mem::replace(&mut next, node.order.newer));
+        while let Some(entry) = self.entries.get(next as usize) {
+            self.index(kind, std::mem::replace(&mut next, entry.order.newer));
         }
     }
 
     #[inline(always)]
     fn index(&mut self, kind: usize, key: u32) {
-        let envelope = self.nodes[key as usize].envelope.widened(kind);
+        let envelope = self.entries[key as usize].envelope.widened(kind);
         self.indexes[kind].kinds |= 1 << envelope.kind();
         let circle = match self.seek(kind, envelope) {
             (link, END) => {
@@ -214,27 +207,27 @@ impl<T, const INDEXES: usize> List<T, INDEXES> {
             }
             (_, oldest) => {
                 let newest =
-                    std::mem::replace(&mut self.nodes[oldest as usize].circles[kind].older, key);
-                self.nodes[newest as usize].circles[kind].newer = key;
+                    std::mem::replace(&mut self.entries[oldest as usize].circles[kind].older, key);
+                self.entries[newest as usize].circles[kind].newer = key;
                 Links { older: newest, newer: oldest }
             }
         };
-        let node = &mut self.nodes[key as usize];
-        (node.circles[kind], node.chains[kind]) = (circle, END);
+        let entry = &mut self.entries[key as usize];
+        (entry.circles[kind], entry.chains[kind]) = (circle, END);
     }
 
     #[inline(never)]
     fn unindex(&mut self, kind: usize, key: usize) {
-        let node = &self.nodes[key];
-        let (Links { older, newer }, mut successor) = (node.circles[kind], node.chains[kind]);
-        let (link, oldest) = self.seek(kind, node.envelope.widened(kind));
+        let entry = &self.entries[key];
+        let (Links { older, newer }, mut successor) = (entry.circles[kind], entry.chains[kind]);
+        let (link, oldest) = self.seek(kind, entry.envelope.widened(kind));
         if newer as usize != key {
-            self.nodes[older as usize].circles[kind].newer = newer;
-            self.nodes[newer as usize].circles[kind].older = older;
+            self.entries[older as usize].circles[kind].newer = newer;
+            self.entries[newer as usize].circles[kind].older = older;
             if oldest as usize != key {
                 return;
             }
-            self.nodes[newer as usize].chains[kind] = std::mem::replace(&mut successor, newer);
+            self.entries[newer as usize].chains[kind] = std::mem::replace(&mut successor, newer);
         }
         self.set(kind, link, successor);
     }

@@ -17,21 +17,31 @@ pub type Posted<T> = List<T, 1>;
 /// Messages that wait for a receive.
 pub type Unexpected<T> = List<T, { BY_CONTEXT + 1 }>;
 
+/// The outcome of a [`scan`].
+enum Scan {
+    /// The key of the oldest entry that fits.
+    Found(usize),
+    /// The scan saw the whole list, and no entry fits.
+    Absent,
+    /// The scan stopped early, so the index must answer.
+    AskIndex,
+}
+
 /// The first of the oldest entries that fits, or else whether to ask the index `kind`.
 #[inline(always)]
 fn scan<T, const N: usize>(
     list: &List<T, N>,
     kind: usize,
     fits: impl Fn(Envelope) -> bool,
-) -> Result<usize, bool> {
+) -> Scan {
     for (count, (key, envelope)) in list.iter().enumerate() {
         if fits(envelope) {
-            return Ok(key);
+            return Scan::Found(key);
         } else if count == tuning::ENTRIES_SCANNED || list.is_indexed(kind) {
-            return Err(true);
+            return Scan::AskIndex;
         }
     }
-    Err(false)
+    Scan::Absent
 }
 
 impl<T> Posted<T> {
@@ -39,8 +49,11 @@ impl<T> Posted<T> {
     #[inline(always)]
     pub fn find_receive(&mut self, message: Envelope) -> Option<usize> {
         match scan(self, 0, |pattern| message.matches(pattern)) {
-            Err(true) => self.look_up(0, (0..WILDCARDS.len()).map(|kind| message.widened(kind))),
-            found => found.ok(),
+            Scan::AskIndex => {
+                self.look_up(0, (0..WILDCARDS.len()).map(|kind| message.widened(kind)))
+            }
+            Scan::Found(key) => Some(key),
+            Scan::Absent => None,
         }
     }
 }
@@ -49,18 +62,21 @@ impl<T> Unexpected<T> {
     /// The oldest message of a communicator, with any tag.
     pub fn find_in_context(&mut self, context: u16) -> Option<usize> {
         match scan(self, BY_CONTEXT, |message| message.context() == context) {
-            Err(true) => {
+            Scan::AskIndex => {
                 self.look_up(BY_CONTEXT, std::iter::once(Envelope::new(context, None, -1)))
             }
-            found => found.ok(),
+            Scan::Found(key) => Some(key),
+            Scan::Absent => None,
         }
     }
+
     /// The oldest message that `pattern` takes.
     #[inline(always)]
     pub fn find_message(&mut self, pattern: Envelope) -> Option<usize> {
         match scan(self, pattern.kind(), |message| message.matches(pattern)) {
-            Err(true) => self.look_up(pattern.kind(), std::iter::once(pattern)),
-            found => found.ok(),
+            Scan::AskIndex => self.look_up(pattern.kind(), std::iter::once(pattern)),
+            Scan::Found(key) => Some(key),
+            Scan::Absent => None,
         }
     }
 }

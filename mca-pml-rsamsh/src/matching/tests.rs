@@ -1,3 +1,5 @@
+use std::cell::Cell;
+
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use shm::PeerId;
@@ -99,14 +101,40 @@ proptest! {
     }
 }
 
+thread_local! {
+    static COMPARISONS: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Counts comparisons. Neither the scan nor an index can pass over an entry without one.
+impl PartialEq for Envelope {
+    fn eq(&self, other: &Self) -> bool {
+        COMPARISONS.set(COMPARISONS.get() + 1);
+        self.0 == other.0
+    }
+}
+
 #[test]
 fn a_search_looks_at_few_entries_however_long_the_queue() {
-    let (mut unexpected, looks) = (Unexpected::default(), std::cell::Cell::new(0));
-    (0..10_000).for_each(|tag| _ = unexpected.push(packed((0, Some(1), Some(tag))), tag));
-    assert_eq!(scan(&unexpected, 0, |_| looks.replace(looks.get() + 1) == usize::MAX), Err(true));
-    assert_eq!(looks.get(), tuning::ENTRIES_SCANNED + 1);
-    for tag in (0..10_000).rev() {
-        let key = unexpected.find_message(packed((0, None, Some(tag)))).unwrap();
-        assert_eq!(unexpected.remove(key), tag);
+    const LEN: i32 = 10_000;
+    // The scan compares each entry at most twice. The rest is for filling, asking and emptying the index.
+    const MOST_PER_SEARCH: usize = 2 * (tuning::ENTRIES_SCANNED + 1) + 10;
+    let message = |tag| packed((0, Some(1), Some(tag)));
+    for source in [Some(1), None] {
+        let pattern = |tag| packed((0, source, Some(tag)));
+        let (mut posted, mut unexpected) = (Posted::default(), Unexpected::default());
+        for tag in 0..LEN {
+            posted.push(pattern(tag), tag);
+            unexpected.push(message(tag), tag);
+        }
+        COMPARISONS.set(0);
+        // Newest first, which is the worst order for a linear search.
+        for tag in (0..LEN).rev() {
+            let key = posted.find_receive(message(tag)).unwrap();
+            assert_eq!(posted.remove(key), tag);
+            let key = unexpected.find_message(pattern(tag)).unwrap();
+            assert_eq!(unexpected.remove(key), tag);
+        }
+        let per_search = COMPARISONS.get() / (2 * LEN as usize);
+        assert!((1..=MOST_PER_SEARCH).contains(&per_search), "{per_search} comparisons per search");
     }
 }

@@ -9,10 +9,12 @@ use zerocopy::IntoBytes;
 
 use crate::budget::{FREE, SPENT};
 use crate::matching::Envelope;
-use crate::wire::{Control, DATA, EAGER, FIRST, First, LOAN, NEXT, OFFER, Offer, SHORT, Serial};
+use crate::wire::{
+    ControlMessage, DATA, EAGER, FIRST, First, NEXT, RTS, Rts, SHORT, Serial, ZERO_COPY,
+};
 
 /// A message to send.
-pub struct Message {
+pub struct OutgoingMessage {
     pub to: PeerId,
     pub envelope: Envelope,
     /// What has yet to go, of `len` bytes.
@@ -26,14 +28,14 @@ pub struct Message {
     pub is_begun: bool,
 }
 
-impl Message {
+impl OutgoingMessage {
     /// Where its data lies, or 0 if that is not in one piece.
     pub fn address(&self) -> u64 {
         self.data.in_place().map_or(0, |bytes| bytes.as_ptr().expose_provenance() as u64)
     }
 
-    fn offer(&self, key: usize, serial: Serial) -> Offer {
-        Offer { envelope: self.envelope, len: self.len, address: self.address(), key, serial }
+    fn rts(&self, key: usize, serial: Serial) -> Rts {
+        Rts { envelope: self.envelope, len: self.len, address: self.address(), key, serial }
     }
 }
 
@@ -57,8 +59,8 @@ impl Encoder {
 
     /// Whether it may go before its receive is known.
     #[inline(always)]
-    pub fn is_eager(&self, message: &Message) -> bool {
-        let &Message { len, is_synchronous, is_blocking, .. } = message;
+    pub fn is_eager(&self, message: &OutgoingMessage) -> bool {
+        let &OutgoingMessage { len, is_synchronous, is_blocking, .. } = message;
         let has_backpressure = || self.sender.backpressure(message.to) != FREE;
         message.is_begun
             || self.sends.is_eager(SendFacts { len, is_synchronous, is_blocking }, has_backpressure)
@@ -66,13 +68,13 @@ impl Encoder {
 
     /// Whether an eager message must wait, because its receiver has no memory for more.
     #[inline(always)]
-    pub fn is_held_back(&self, message: &Message) -> bool {
+    pub fn is_held_back(&self, message: &OutgoingMessage) -> bool {
         !message.is_begun && self.sender.backpressure(message.to) >= SPENT
     }
 
     /// Sends an eager message, in pieces that its receiver copies out while the next are copied in.
     #[inline(always)]
-    pub fn send_eager(&mut self, message: &mut Message) -> Result<(), Refusal> {
+    pub fn send_eager(&mut self, message: &mut OutgoingMessage) -> Result<(), Refusal> {
         let piece = self.chunks.size_for(message.len, message.flow);
         if !message.is_begun && message.len <= piece {
             match self.send_whole(message) {
@@ -80,7 +82,7 @@ impl Encoder {
                 outcome => return outcome,
             }
         }
-        let Message { to, envelope, len, ref mut data, .. } = *message;
+        let OutgoingMessage { to, envelope, len, ref mut data, .. } = *message;
         if !message.is_begun {
             self.send_some(to, FIRST, First { envelope, len }.as_bytes(), data, piece)?;
             message.is_begun = true;
@@ -93,52 +95,52 @@ impl Encoder {
 
     /// Sends an eager message in one piece.
     #[inline(always)]
-    pub fn send_whole(&mut self, message: &mut Message) -> Result<(), Refusal> {
+    pub fn send_whole(&mut self, message: &mut OutgoingMessage) -> Result<(), Refusal> {
         self.send(message.to, EAGER, message.envelope.as_bytes(), &mut message.data, message.len)
     }
 
     /// Starts a rendezvous.
-    pub fn offer(
+    pub fn send_rts(
         &mut self,
-        message: &mut Message,
+        message: &mut OutgoingMessage,
         key: usize,
         serial: Serial,
-    ) -> Result<Offer, Refusal> {
-        let offer = message.offer(key, serial);
-        let Message { to, len, ref mut data, .. } = *message;
+    ) -> Result<Rts, Refusal> {
+        let rts = message.rts(key, serial);
+        let OutgoingMessage { to, len, ref mut data, .. } = *message;
         let most =
             if self.sender.backpressure(to) < SPENT { self.sends.longest_in_rts() } else { SHORT };
-        match self.send(to, OFFER, offer.as_bytes(), data, if len <= most { len } else { 0 }) {
-            Err(Refusal::Starved) => self.send(to, OFFER, offer.as_bytes(), data, 0),
+        match self.send(to, RTS, rts.as_bytes(), data, if len <= most { len } else { 0 }) {
+            Err(Refusal::Starved) => self.send(to, RTS, rts.as_bytes(), data, 0),
             outcome => outcome,
         }?;
         COUNTS.raise_alone(Counter::PmlRendezvous);
-        Ok(offer)
+        Ok(rts)
     }
 
     /// Asks the receiver of an eager message to copy it from where it lies.
-    pub fn lend(
+    pub fn send_zero_copy(
         &mut self,
-        message: &Message,
+        message: &OutgoingMessage,
         key: usize,
         serial: Serial,
-    ) -> Result<Offer, Refusal> {
-        let offer = message.offer(key, serial);
-        self.send(message.to, LOAN, offer.as_bytes(), &mut Source::EMPTY.into(), 0).map(|()| offer)
+    ) -> Result<Rts, Refusal> {
+        let rts = message.rts(key, serial);
+        self.send(message.to, ZERO_COPY, rts.as_bytes(), &mut Source::EMPTY.into(), 0).map(|()| rts)
     }
 
     /// Sends the next piece of a transfer that has `left` bytes to go, and returns its length.
     pub fn send_data(
         &mut self,
-        message: &mut Message,
+        message: &mut OutgoingMessage,
         key: usize,
-        left: usize,
+        remaining: usize,
     ) -> Result<usize, Refusal> {
-        let piece = self.chunks.size_for(message.len, message.flow).min(left);
+        let piece = self.chunks.size_for(message.len, message.flow).min(remaining);
         self.send_some(message.to, DATA, key.as_bytes(), &mut message.data, piece)
     }
 
-    pub fn send_control(&mut self, to: PeerId, control: Control) -> Result<(), Refusal> {
+    pub fn send_control(&mut self, to: PeerId, control: ControlMessage) -> Result<(), Refusal> {
         let (tag, head) = control.encode();
         self.send(to, tag, head, &mut Source::EMPTY.into(), 0)
     }
@@ -153,8 +155,9 @@ impl Encoder {
         data: &mut Packer,
         most: usize,
     ) -> Result<usize, Refusal> {
-        let room = self.sender.reserve_up_to(to, head.len(), head.len() + most.min(data.len()))?;
-        Ok(write(room, tag, head, data))
+        let reservation =
+            self.sender.reserve_up_to(to, head.len(), head.len() + most.min(data.len()))?;
+        Ok(write(reservation, tag, head, data))
     }
 
     #[inline(never)]
@@ -173,13 +176,13 @@ impl Encoder {
 
 /// Fills `room` with `head` and as much of `data` as fits, and sends it. Returns how many bytes of data went.
 #[inline(always)]
-fn write(mut room: Reservation<'_>, tag: u8, head: &[u8], data: &mut Packer) -> usize {
-    let len = room.size() - head.len();
+fn write(mut reservation: Reservation<'_>, tag: u8, head: &[u8], data: &mut Packer) -> usize {
+    let len = reservation.size() - head.len();
     if let Some(bytes) = data.take_in_place(len) {
-        room.fill(head.into(), bytes);
+        reservation.fill(head.into(), bytes);
     } else {
-        room.fill_with(head.into(), |sink| data.pack(sink));
+        reservation.fill_with(head.into(), |sink| data.pack(sink));
     }
-    room.commit(tag);
+    reservation.commit(tag);
     len
 }

@@ -3,7 +3,8 @@
 mod buffered;
 mod cancelling;
 mod encoder;
-mod loans;
+mod serials;
+mod zero_copy;
 
 use config::{Counter, Settings};
 use opal::datatype::Unpacker;
@@ -14,12 +15,12 @@ use shm::{Backlogs, PeerId, Refusal, RtsTable, Sender};
 use slab::Slab;
 
 use crate::requests::Requests;
-use crate::wire::{Clear, Control, Offer, Serial};
+use crate::wire::{ControlMessage, Cts, Rts, Serial};
 pub use buffered::Buffered;
 use buffered::DataCopy;
-use cancelling::Serials;
 use encoder::Encoder;
-pub use encoder::Message;
+pub use encoder::OutgoingMessage;
+use serials::Serials;
 
 /// What holds a send's data.
 pub enum Owner {
@@ -32,13 +33,13 @@ pub enum Owner {
 #[derive(Clone, Copy)]
 enum Stage {
     Queued,
-    Offered(Offer),
+    RtsSent(Rts),
     /// With what is left of it in `len`.
-    Cleared(Clear),
+    SendingData(Cts),
 }
 
-struct Send {
-    message: Message,
+struct PendingSend {
+    message: OutgoingMessage,
     stage: Stage,
     owner: Owner,
 }
@@ -46,31 +47,32 @@ struct Send {
 pub struct Outgoing {
     pub encoder: Encoder,
     pub requests: Requests,
-    sends: Slab<Send>,
-    /// Control messages that found no room. They may overtake sends, since a peer may be waiting for them.
-    controls: Backlogs<Control>,
+    sends: Slab<PendingSend>,
+    /// ControlMessage messages that found no room. They may overtake sends, since a peer may be waiting for them.
+    controls: Backlogs<ControlMessage>,
     /// The keys of the sends in [`Stage::Queued`].
     queued: Backlogs<usize>,
-    /// The keys of the sends in [`Stage::Cleared`].
-    cleared: Backlogs<usize>,
+    /// The keys of the sends in [`Stage::SendingData`].
+    sending_data: Backlogs<usize>,
     /// By peer, how many more sends are copied because that peer has left a zero-copy message unread.
-    unlent: Vec<u32>,
+    zero_copy_pauses: Vec<u32>,
     serials: Serials,
 }
 
 impl Outgoing {
     pub fn new(mut sender: Sender, settings: &Settings, requests: Requests) -> Self {
-        let offers = sender.link(PeerId::OWN).ok().and_then(|link| link.rts_table().cloned());
-        let (sends, controls, queued, cleared, unlent) = Default::default();
-        let serials = Serials::new(offers.expect("a node reaches itself"));
+        let rts_table = sender.link(PeerId::OWN).ok().and_then(|link| link.rts_table().cloned());
+        let (sends, controls, queued, sending_data, zero_copy_pauses) = Default::default();
+        let serials =
+            Serials::new(rts_table.expect("the PML has no link from this process to itself"));
         Self {
             encoder: Encoder::new(sender, settings),
             requests,
             sends,
             controls,
             queued,
-            cleared,
-            unlent,
+            sending_data,
+            zero_copy_pauses,
             serials,
         }
     }
@@ -86,9 +88,8 @@ impl Outgoing {
     }
 
     /// Whether [`Self::flush`] has anything to do.
-    #[inline(always)]
     pub fn has_backlog(&self) -> bool {
-        !(self.controls.is_empty() & self.queued.is_empty() & self.cleared.is_empty())
+        !(self.controls.is_empty() & self.queued.is_empty() & self.sending_data.is_empty())
     }
 
     /// Whether a new message to `to` would overtake another.
@@ -99,7 +100,7 @@ impl Outgoing {
 
     /// Whether it is eager, and has nothing to wait for but room.
     #[inline(always)]
-    fn may_go_now(&self, message: &Message) -> bool {
+    fn may_go_now(&self, message: &OutgoingMessage) -> bool {
         !self.has_queued(message.to)
             && self.encoder.is_eager(message)
             && !self.encoder.is_held_back(message)
@@ -107,22 +108,22 @@ impl Outgoing {
 
     /// Sends as much as it can without keeping anything, and returns whether that was all.
     #[inline(always)]
-    pub fn try_send(&mut self, message: &mut Message) -> bool {
+    pub fn try_send(&mut self, message: &mut OutgoingMessage) -> bool {
         self.may_go_now(message) && self.encoder.send_eager(message).is_ok()
     }
 
     /// Likewise, but it sends all or nothing.
-    pub fn try_send_whole(&mut self, message: &mut Message) -> bool {
+    pub fn try_send_whole(&mut self, message: &mut OutgoingMessage) -> bool {
         self.may_go_now(message) && self.encoder.send_whole(message).is_ok()
     }
 
     /// Takes over a send that [`Self::try_send`] has not finished.
-    pub fn keep(&mut self, message: Message, owner: Owner) {
+    pub fn keep(&mut self, message: OutgoingMessage, owner: Owner) {
         let (to, is_eager) = (message.to, self.encoder.is_eager(&message));
         if let Owner::Request(pending) = &owner {
             pending.request().set_key(self.sends.vacant_key());
         }
-        let key = self.sends.insert(Send { message, stage: Stage::Queued, owner });
+        let key = self.sends.insert(PendingSend { message, stage: Stage::Queued, owner });
         note_unfinished();
         if is_eager || self.has_queued(to) || self.advance(key).is_err() {
             COUNTS.add(Counter::QueuedSends, 1);
@@ -133,7 +134,17 @@ impl Outgoing {
         }
     }
 
-    pub fn send_control(&mut self, to: PeerId, control: Control) {
+    /// Sends what it can of a buffered message, and keeps the rest.
+    pub fn send_buffered(&mut self, buffered: Buffered) {
+        let (mut message, copy) = buffered.into_parts();
+        if self.try_send(&mut message) {
+            copy.end_with(message);
+        } else {
+            self.keep(message, Owner::Buffered(copy));
+        }
+    }
+
+    pub fn send_control(&mut self, to: PeerId, control: ControlMessage) {
         if self.encoder.send_control(to, control).is_err() {
             self.controls.push_back(to, control);
             note_unfinished();
@@ -142,7 +153,7 @@ impl Outgoing {
 
     /// Gets a queued send out of that stage.
     fn advance(&mut self, key: usize) -> Result<(), Refusal> {
-        let Send { message, stage, owner } = &mut self.sends[key];
+        let PendingSend { message, stage, owner } = &mut self.sends[key];
         if let Owner::Nobody = owner {
             self.finish(key);
         } else if self.encoder.is_eager(message) {
@@ -159,22 +170,22 @@ impl Outgoing {
         } else {
             let can_cancel = matches!(owner, Owner::Request(_)) && !message.is_blocking;
             let serial = if can_cancel { self.serials.take() } else { Serial::NONE };
-            let offer = self.encoder.offer(message, key, serial);
-            *stage = Stage::Offered(offer.inspect_err(|_| self.serials.give_back(serial))?);
+            let rts = self.encoder.send_rts(message, key, serial);
+            *stage = Stage::RtsSent(rts.inspect_err(|_| self.serials.give_back(serial))?);
         }
         Ok(())
     }
 
-    fn remove(&mut self, key: usize) -> Send {
+    fn remove(&mut self, key: usize) -> PendingSend {
         let send = self.sends.remove(key);
-        if let Stage::Offered(offer) = send.stage {
-            self.serials.give_back(offer.serial);
+        if let Stage::RtsSent(rts) = send.stage {
+            self.serials.give_back(rts.serial);
         }
         send
     }
 
     fn finish(&mut self, key: usize) {
-        let Send { message, owner, .. } = self.remove(key);
+        let PendingSend { message, owner, .. } = self.remove(key);
         match owner {
             Owner::Request(pending) => self.requests.complete(pending),
             Owner::Buffered(copy) => copy.end_with(message),
@@ -188,7 +199,7 @@ impl Outgoing {
     pub fn flush(&mut self) -> usize {
         self.flush_each(|outgoing| &outgoing.controls, Self::flush_controls)
             + self.flush_each(|outgoing| &outgoing.queued, Self::flush_queued)
-            + self.flush_each(|outgoing| &outgoing.cleared, Self::flush_cleared)
+            + self.flush_each(|outgoing| &outgoing.sending_data, Self::flush_data)
     }
 
     /// Calls `flush` for each peer that has anything in one of the backlogs, and adds up the steps that it took.
@@ -229,19 +240,20 @@ impl Outgoing {
         steps
     }
 
-    fn flush_cleared(&mut self, to: PeerId) -> usize {
+    fn flush_data(&mut self, to: PeerId) -> usize {
         let mut steps = 0;
         while steps < tuning::PIECES_PER_POLL
-            && let Some(&mut key) = self.cleared.front(to)
-            && let Send { message, stage: Stage::Cleared(clear), .. } = &mut self.sends[key]
+            && let Some(&mut key) = self.sending_data.front(to)
+            && let PendingSend { message, stage: Stage::SendingData(cts), .. } =
+                &mut self.sends[key]
         {
-            match self.encoder.send_data(message, clear.receivers_key, clear.len) {
-                Ok(sent) => clear.len -= sent,
-                Err(Refusal::Gone) => clear.len = 0,
+            match self.encoder.send_data(message, cts.receivers_key, cts.len) {
+                Ok(sent) => cts.len -= sent,
+                Err(Refusal::Gone) => cts.len = 0,
                 Err(_) => break,
             }
-            if clear.len == 0 {
-                self.cleared.pop_front(to);
+            if cts.len == 0 {
+                self.sending_data.pop_front(to);
                 self.finish(key);
             }
             steps += 1;
@@ -254,33 +266,33 @@ impl Outgoing {
         self.encoder.sender.link(peer).ok()?.rts_table()
     }
 
-    fn offered(&mut self, to: PeerId, key: usize) -> Option<&mut Send> {
+    fn awaiting_answer(&mut self, to: PeerId, key: usize) -> Option<&mut PendingSend> {
         self.sends
             .get_mut(key)
-            .filter(|send| send.message.to == to && matches!(send.stage, Stage::Offered(_)))
+            .filter(|send| send.message.to == to && matches!(send.stage, Stage::RtsSent(_)))
     }
 
     /// Ends a send whose receiver has what it wants. Like the next two, it fails if there is no such offer.
-    pub fn note_taken(&mut self, from: PeerId, key: usize) -> Option<()> {
-        self.offered(from, key)?;
+    pub fn note_fin(&mut self, from: PeerId, key: usize) -> Option<()> {
+        self.awaiting_answer(from, key)?;
         self.finish(key);
         Some(())
     }
 
-    pub fn note_clear(&mut self, from: PeerId, clear: Clear) -> Option<()> {
+    pub fn note_cts(&mut self, from: PeerId, cts: Cts) -> Option<()> {
         let send = self
-            .offered(from, clear.senders_key)
-            .filter(|send| clear.len <= send.message.data.len())?;
-        if let Stage::Offered(offer) = std::mem::replace(&mut send.stage, Stage::Cleared(clear)) {
-            self.serials.give_back(offer.serial);
+            .awaiting_answer(from, cts.senders_key)
+            .filter(|send| cts.len <= send.message.data.len())?;
+        if let Stage::RtsSent(rts) = std::mem::replace(&mut send.stage, Stage::SendingData(cts)) {
+            self.serials.give_back(rts.serial);
         }
-        self.cleared.push_back(from, clear.senders_key);
+        self.sending_data.push_back(from, cts.senders_key);
         Some(())
     }
 
     /// Copies what this process has offered to itself.
-    pub fn copy_own(&mut self, key: usize, room: &mut Unpacker) -> Option<()> {
-        room.unpack_from(&mut self.offered(PeerId::OWN, key)?.message.data);
-        self.note_taken(PeerId::OWN, key)
+    pub fn copy_own(&mut self, key: usize, unpacker: &mut Unpacker) -> Option<()> {
+        unpacker.unpack_from(&mut self.awaiting_answer(PeerId::OWN, key)?.message.data);
+        self.note_fin(PeerId::OWN, key)
     }
 }

@@ -3,16 +3,12 @@
 use std::ffi::c_int;
 
 use opal::pml::call::{ANY_SOURCE, Call, Kind};
-use opal::pml::request::{Handle, Pending, Status, block};
-use opal::pml::twin::Twin;
+use opal::pml::request::{Pending, RequestHandle, Status, block};
 use runtime::{Guard, Runtime};
 
 use super::{Pml, State};
-use crate::incoming::{Arrival, Receive};
+use crate::incoming::{Found, Receive};
 use crate::matching::Envelope;
-
-/// A message that is out of the queue.
-pub type Found = (Envelope, Arrival);
 
 /// What a receive or a probe asks for.
 #[derive(Clone, Copy)]
@@ -41,7 +37,7 @@ impl State {
 
 #[inline(always)]
 fn receive(call: &Call, request: Pending) -> Receive {
-    Receive { room: call.unpacker(), request, source: call.rank, twin: None }
+    Receive { unpacker: call.unpacker(), request, source: call.rank, twin: None }
 }
 
 impl Pml {
@@ -50,7 +46,7 @@ impl Pml {
         let State { incoming, outgoing, .. } = &mut *state;
         if let Some(found) = incoming.take_message(outgoing, pattern.envelope) {
             incoming.hand_over(outgoing, found, receive(call, request));
-            self.leave(state);
+            self.unlock_and_fetch(state);
         } else if pattern.is_shared {
             self.post_with_twin(state, call, pattern.envelope, request);
         } else {
@@ -66,11 +62,11 @@ impl Pml {
         pattern: Envelope,
         mut request: Pending,
     ) {
-        let was_held_off = std::mem::replace(&mut state.is_held_off, true);
+        let was_posting_twin = std::mem::replace(&mut state.is_posting_twin, true);
         drop(state);
-        let twin = Twin::post(&self.tables, call, request.request(), self.services.twin_callback);
+        let twin = (self.services.post_twin)(call, request.request());
         let state = &mut *self.state.lock();
-        state.is_held_off = was_held_off;
+        state.is_posting_twin = was_posting_twin;
         match twin {
             Ok(twin) => {
                 state.incoming.post(pattern, Receive { twin: Some(twin), ..receive(call, request) })
@@ -106,7 +102,7 @@ impl Pml {
 
     /// A non-blocking receive.
     #[inline(always)]
-    pub fn start_receive(&self, call: &Call) -> Option<Handle> {
+    pub fn start_receive(&self, call: &Call) -> Option<RequestHandle> {
         let mut state = self.state.lock();
         let pattern = state.pattern_of(call)?;
         let pending = state.outgoing.requests.activate(call);
@@ -116,7 +112,7 @@ impl Pml {
     }
 
     /// A persistent request for a send or a receive.
-    pub fn persist(&self, call: &Call) -> Option<Handle> {
+    pub fn persist(&self, call: &Call) -> Option<RequestHandle> {
         let mut state = self.state.lock();
         let is_ours = state.destination(call).is_some()
             || (call.kind() == Kind::Receive && state.pattern_of(call).is_some());
@@ -129,7 +125,9 @@ impl Pml {
             return self.restart_send(runtime, call, pending);
         }
         let state = self.state.lock();
-        let pattern = state.pattern_of(call).expect("a route does not change");
+        let pattern = state
+            .pattern_of(call)
+            .expect("the source of a persistent receive is no longer carried by the PML");
         self.post(state, call, pattern, pending);
         Ok(())
     }
@@ -157,9 +155,8 @@ impl Pml {
     pub fn take(&self, context: u16, rank: i32, tag: i32) -> Option<(Status, Found)> {
         let state = &mut *self.state.lock();
         let pattern = state.pattern(context, rank, tag)?;
-        let (envelope, arrival) =
-            state.incoming.take_message(&mut state.outgoing, pattern.envelope)?;
-        Some((state.incoming.describe(envelope, arrival.len()), (envelope, arrival)))
+        let found = state.incoming.take_message(&mut state.outgoing, pattern.envelope)?;
+        Some((state.incoming.describe(found.envelope, found.arrival.len()), found))
     }
 
     fn hand_over(
@@ -168,10 +165,10 @@ impl Pml {
         call: &Call,
         found: Found,
         pending: Pending,
-    ) -> Handle {
+    ) -> RequestHandle {
         let (handle, State { incoming, outgoing, .. }) = (pending.handle(), &mut *state);
         incoming.hand_over(outgoing, found, receive(call, pending));
-        self.leave(state);
+        self.unlock_and_fetch(state);
         handle
     }
 
@@ -184,7 +181,7 @@ impl Pml {
     }
 
     /// A non-blocking one.
-    pub fn start_receive_found(&self, call: &Call, found: Found) -> Handle {
+    pub fn start_receive_found(&self, call: &Call, found: Found) -> RequestHandle {
         let mut state = self.state.lock();
         let pending = state.outgoing.requests.activate(call);
         self.hand_over(state, call, found, pending)

@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use config::Counter;
 use opal::communicator::Communicator;
 use opal::pml::call::{Call, Kind};
-use opal::pml::request::{Handle, Pending, block};
+use opal::pml::request::{Pending, RequestHandle, block};
 use opal_sys::RSAMSH_ERR_BUFFER;
 use policy::Flow;
 use runtime::{COUNTS, Guard, Runtime, Wait};
@@ -13,12 +13,18 @@ use shm::PeerId;
 
 use super::{Pml, State};
 use crate::matching::Envelope;
-use crate::outgoing::{Buffered, Message, Owner};
+use crate::outgoing::{Buffered, OutgoingMessage, Owner};
 
 /// The rest of a send that needs its caller's buffer for longer, and the gate, which keeps its place in the order.
-type Unfinished<'a> = (Guard<'a, State>, Message);
+type Unfinished<'a> = (Guard<'a, State>, OutgoingMessage);
 
-#[inline(always)]
+/// Whether the MPI call waits for the end of its send.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Waiting {
+    Blocking,
+    NonBlocking,
+}
+
 fn envelope(call: &Call) -> Envelope {
     Envelope::new(call.communicator.context(), Some(PeerId::OWN), call.tag)
 }
@@ -54,7 +60,7 @@ impl Pml {
         &self,
         runtime: &Runtime,
         call: &Call,
-        is_blocking: bool,
+        waiting: Waiting,
     ) -> Option<Result<Option<Unfinished<'_>>, c_int>> {
         let mut state = self.state.lock();
         let to = state.destination(call)?;
@@ -64,14 +70,23 @@ impl Pml {
         COUNTS.raise_alone(Counter::PmlSends);
         let (envelope, data) = (envelope(call), call.packer());
         let (len, is_synchronous) = (data.len(), call.kind() == Kind::Synchronous);
+        let is_blocking = waiting == Waiting::Blocking;
         let flow = Flow::of_send(len, state.incoming.newest_capacity());
-        let mut message =
-            Message { to, envelope, data, len, flow, is_synchronous, is_blocking, is_begun: false };
+        let mut message = OutgoingMessage {
+            to,
+            envelope,
+            data,
+            len,
+            flow,
+            is_synchronous,
+            is_blocking,
+            is_begun: false,
+        };
         if call.kind() == Kind::Buffered {
             return Some(self.buffer(state, call.communicator, message).map(|()| None));
         }
-        if state.outgoing.would_lend(runtime.node.arena(), &message) {
-            Self::lend(runtime, state, call, message);
+        if state.outgoing.may_go_zero_copy(runtime.node.arena(), &message) {
+            Self::send_zero_copy(runtime, state, call, message);
             return Some(Ok(None));
         }
         Some(Ok((!state.outgoing.try_send(&mut message)).then_some((state, message))))
@@ -79,15 +94,20 @@ impl Pml {
 
     /// Does all of a blocking send as a loan.
     #[inline(never)]
-    fn lend(runtime: &Runtime, mut state: Guard<'_, State>, call: &Call, message: Message) {
+    fn send_zero_copy(
+        runtime: &Runtime,
+        mut state: Guard<'_, State>,
+        call: &Call,
+        message: OutgoingMessage,
+    ) {
         block(call, |pending, request| {
-            if let Some(loan) = state.outgoing.lend(message, pending) {
+            if let Some(send) = state.outgoing.start_zero_copy(message, pending) {
                 let wait = Wait {
                     limit: Some(runtime.settings.patience),
                     ..Self::reason("MPI_Send", request).into()
                 };
                 state = state.unlocked(|| _ = runtime.wait(wait, || request.is_complete()));
-                state.outgoing.recall(loan);
+                state.outgoing.recall(send);
             }
             drop(state);
             Self::wait(runtime, "MPI_Send", request);
@@ -100,7 +120,7 @@ impl Pml {
         &self,
         mut state: Guard<'_, State>,
         communicator: Communicator,
-        mut message: Message,
+        mut message: OutgoingMessage,
     ) -> Result<(), c_int> {
         // No piece may go before the copy is made, since that can fail.
         if state.outgoing.try_send_whole(&mut message) {
@@ -115,7 +135,7 @@ impl Pml {
     /// A blocking send.
     #[inline(always)]
     pub fn send(&self, runtime: &Runtime, call: &Call) -> Option<Result<(), c_int>> {
-        Some(self.begin(runtime, call, true)?.map(|unfinished| {
+        Some(self.begin(runtime, call, Waiting::Blocking)?.map(|unfinished| {
             let Some((mut state, message)) = unfinished else { return runtime.keep_moving() };
             block(call, |pending, request| {
                 state.outgoing.keep(message, Owner::Request(pending));
@@ -131,8 +151,8 @@ impl Pml {
         &self,
         runtime: &Runtime,
         call: &Call,
-    ) -> Option<Result<Option<Handle>, c_int>> {
-        Some(self.begin(runtime, call, false)?.map(|unfinished| {
+    ) -> Option<Result<Option<RequestHandle>, c_int>> {
+        Some(self.begin(runtime, call, Waiting::NonBlocking)?.map(|unfinished| {
             let (mut state, message) = unfinished?;
             let pending = state.outgoing.requests.activate(call);
             let handle = pending.handle();
@@ -148,9 +168,12 @@ impl Pml {
         call: &Call,
         pending: Pending,
     ) -> Result<(), c_int> {
-        let begun =
-            if self.send_short(call) { Some(Ok(None)) } else { self.begin(runtime, call, false) };
-        match begun.expect("a route does not change") {
+        let begun = if self.send_short(call) {
+            Some(Ok(None))
+        } else {
+            self.begin(runtime, call, Waiting::NonBlocking)
+        };
+        match begun.expect("the destination of a persistent send is no longer carried by the PML") {
             Ok(Some((mut state, message))) => {
                 state.outgoing.keep(message, Owner::Request(pending));
                 Ok(())

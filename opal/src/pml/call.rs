@@ -22,7 +22,6 @@ pub enum Kind {
 }
 
 impl Kind {
-    #[inline(always)]
     pub fn of_send(mode: mca_pml_base_send_mode_t) -> Self {
         match mode {
             MCA_PML_BASE_SEND_SYNCHRONOUS => Self::Synchronous,
@@ -32,6 +31,17 @@ impl Kind {
     }
 }
 
+/// The arguments that every send and receive of Open MPI's PML interface has.
+pub struct Arguments {
+    pub buffer: *const c_void,
+    pub count: usize,
+    pub datatype: *mut ompi_datatype_t,
+    pub rank: i32,
+    pub tag: i32,
+    pub comm: *mut ompi_communicator_t,
+}
+
+/// A send or a receive whose [`Arguments`] are known to be valid until it completes.
 #[derive(Clone, Copy)]
 pub struct Call {
     pub(super) buffer: *mut c_void,
@@ -49,17 +59,13 @@ impl Call {
     /// These must be the arguments of a call from Open MPI, and nothing that is made of them may be used after
     /// the call's operation has completed.
     #[inline(always)]
-    pub unsafe fn new(
-        kind: Kind,
-        (buffer, count, datatype): (*const c_void, usize, *mut ompi_datatype_t),
-        (rank, tag, communicator): (i32, i32, *mut ompi_communicator_t),
-    ) -> Self {
+    pub unsafe fn new(kind: Kind, arguments: Arguments) -> Self {
+        let Arguments { buffer, count, datatype, rank, tag, comm } = arguments;
         // SAFETY: the program's reference, or else a request's, keeps it live.
-        let communicator = unsafe { Communicator::from_raw(communicator) };
+        let communicator = unsafe { Communicator::from_raw(comm) };
         Self { buffer: buffer.cast_mut(), count, datatype, kind, communicator, rank, tag }
     }
 
-    #[inline(always)]
     pub fn kind(&self) -> Kind {
         self.kind
     }
@@ -80,7 +86,7 @@ impl Call {
     /// Only a receive has one.
     #[inline(always)]
     pub fn unpacker(&self) -> Unpacker {
-        assert!(self.kind == Kind::Receive);
+        assert!(self.kind == Kind::Receive, "the buffer of a send was about to be written to");
         // SAFETY: the promise to `new`.
         unsafe { Unpacker::new(self.buffer, self.count, self.datatype.cast()) }
     }

@@ -22,7 +22,8 @@ pub fn wrap<T>(
 ) -> *mut ompi_message_t {
     let references = References::new(communicator, ptr::null_mut());
     // SAFETY: a new handle is ours to fill.
-    let handle = unsafe { rsamsh_message_allocate().as_mut() }.expect("there is memory");
+    let handle = unsafe { rsamsh_message_allocate().as_mut() }
+        .expect("out of memory while allocating an MPI_Message");
     (handle.comm, handle.peer, handle.count) = (communicator.as_ptr(), source, len);
     handle.req_ptr = Box::into_raw(Box::new(Matched { message, references })).cast();
     handle

@@ -24,16 +24,20 @@ const COMPLETED: *mut std::ffi::c_void = ptr::without_provenance_mut(1);
 static HAS_PERSISTENT_FAILED: AtomicBool = AtomicBool::new(false);
 
 /// Whether any persistent request ever has.
-#[inline(always)]
 pub fn has_persistent_failed() -> bool {
     HAS_PERSISTENT_FAILED.load(Relaxed)
 }
 
 /// That of a message of `len` bytes which is received into `room`.
-#[inline(always)]
-pub fn status(source: i32, tag: i32, len: usize, room: usize) -> Status {
-    let error = if len > room { RSAMSH_ERR_TRUNCATE } else { 0 };
-    Status { MPI_SOURCE: source, MPI_TAG: tag, MPI_ERROR: error, _ucount: len.min(room), ..CLEAN }
+pub fn status(source: i32, tag: i32, len: usize, capacity: usize) -> Status {
+    let error = if len > capacity { RSAMSH_ERR_TRUNCATE } else { 0 };
+    Status {
+        MPI_SOURCE: source,
+        MPI_TAG: tag,
+        MPI_ERROR: error,
+        _ucount: len.min(capacity),
+        ..CLEAN
+    }
 }
 
 /// Gives a status to a call that has just one, and so does not change its error. Returns that error.
@@ -65,7 +69,7 @@ struct Raw {
     base: ompi_request_t,
     phase: Phase,
     /// The next call to free it comes from Open MPI's error handling, and is to be ignored.
-    take_ignore_free: bool,
+    ignores_free: bool,
     key: usize,
     /// The context id, the rank and the tag that its call named.
     envelope: (u16, i32, i32),
@@ -79,7 +83,7 @@ struct Raw {
 pub struct Request<'a>(NonNull<Raw>, PhantomData<&'a ()>);
 
 /// What the program gets for a request. It may outlive that, so nothing can be done with it here.
-pub struct Handle(pub *mut ompi_request_t);
+pub struct RequestHandle(pub *mut ompi_request_t);
 
 /// The right and the duty to complete an active request, which lives at least until then.
 pub struct Pending(Request<'static>);
@@ -121,11 +125,11 @@ impl Spare {
     }
 
     #[inline(always)]
-    fn prepare(self, call: &Call, is_persistent: bool) -> Request<'static> {
+    fn prepare(self, call: &Call) -> Request<'static> {
         let request = Request(std::mem::ManuallyDrop::new(self).0, PhantomData);
         // SAFETY: nobody else knows of it.
         unsafe {
-            field!(request, base.req_persistent) = is_persistent;
+            field!(request, base.req_persistent) = false;
             field!(request, envelope) = (call.communicator.context(), call.rank, call.tag);
             field!(request, base.req_complete_cb) = None;
             field!(request, base.req_complete_cb_data) = ptr::null_mut();
@@ -138,21 +142,22 @@ impl Spare {
     /// An active request for `call`.
     #[inline(always)]
     pub fn activate(self, call: &Call) -> Pending {
-        self.prepare(call, false).activate(call.tag)
+        self.prepare(call).activate(call.tag)
     }
 
     /// An inactive persistent request for `call`.
-    pub fn persist(self, call: &Call) -> Handle {
-        let request = self.prepare(call, true);
+    pub fn persist(self, call: &Call) -> RequestHandle {
+        let request = self.prepare(call);
         // SAFETY: nobody else knows of it.
         unsafe {
+            field!(request, base.req_persistent) = true;
             field!(request, call) = MaybeUninit::new(*call);
             field!(request, base.req_status) = CLEAN;
             field!(request, base.req_state) = OMPI_REQUEST_INACTIVE;
             field!(request, base.req_complete) = COMPLETED;
-            (field!(request, phase), field!(request, take_ignore_free)) = (Phase::Done, false);
+            (field!(request, phase), field!(request, ignores_free)) = (Phase::Done, false);
         }
-        Handle(request.as_ptr())
+        RequestHandle(request.as_ptr())
     }
 }
 
@@ -166,13 +171,11 @@ impl Drop for Spare {
 impl Request<'_> {
     /// # Safety
     /// `raw` must have been made of a [`Spare`], and the result must not be used once it is both freed and complete.
-    #[inline(always)]
     pub unsafe fn from_raw(raw: *mut ompi_request_t) -> Self {
         // SAFETY: a spare is not null.
         Self(unsafe { NonNull::new_unchecked(raw.cast()) }, PhantomData)
     }
 
-    #[inline(always)]
     pub fn as_ptr(self) -> *mut ompi_request_t {
         self.0.as_ptr().cast()
     }
@@ -185,7 +188,7 @@ impl Request<'_> {
             field!(self, base.req_status) = Status { MPI_TAG: tag, ..CLEAN };
             field!(self, base.req_state) = OMPI_REQUEST_ACTIVE;
             field!(self, base.req_complete) = PENDING;
-            (field!(self, phase), field!(self, take_ignore_free)) = (Phase::Active, false);
+            (field!(self, phase), field!(self, ignores_free)) = (Phase::Active, false);
         }
         Pending(Request(self.0, PhantomData))
     }
@@ -200,13 +203,11 @@ impl Request<'_> {
         }
     }
 
-    #[inline(always)]
     pub fn is_persistent(self) -> bool {
         // SAFETY: it is live.
         unsafe { field!(self, base.req_persistent) }
     }
 
-    #[inline(always)]
     pub fn is_complete(self) -> bool {
         // SAFETY: it is live, and with threads Open MPI changes this word atomically.
         unsafe { AtomicPtr::from_ptr(&raw mut field!(self, base.req_complete)) }.load(Acquire)
@@ -214,20 +215,18 @@ impl Request<'_> {
     }
 
     /// That of a complete request.
-    #[inline(always)]
     pub fn status(self) -> Status {
         // SAFETY: it is live.
         unsafe { field!(self, base.req_status) }
     }
 
     /// Waits in Open MPI's way, by which one thread runs progress and the others sleep.
-    pub fn wait(self) {
+    fn wait(self) {
         // SAFETY: it is live.
         unsafe { rsamsh_request_wait(self.as_ptr()) };
     }
 
     /// Makes a complete persistent request inactive, and returns whether it was active.
-    #[inline(always)]
     pub fn deactivate(self) -> bool {
         // SAFETY: it is live.
         unsafe {
@@ -237,14 +236,12 @@ impl Request<'_> {
     }
 
     /// The context id, the rank and the tag that its call named.
-    #[inline(always)]
     pub fn envelope(self) -> (u16, i32, i32) {
         // SAFETY: the request is live during its lifetime, and `prepare` or `block` has set the field.
         unsafe { field!(self, envelope) }
     }
 
     /// Notes where its owner keeps it.
-    #[inline(always)]
     pub fn set_key(self, key: usize) {
         // SAFETY: it is live.
         unsafe { field!(self, key) = key };
@@ -271,9 +268,9 @@ impl Request<'_> {
     }
 
     /// Has [`Self::take_ignore_free`] hold once.
-    pub fn spare(self) {
+    pub fn ignore_next_free(self) {
         // SAFETY: it is live.
-        unsafe { field!(self, take_ignore_free) = true };
+        unsafe { field!(self, ignores_free) = true };
     }
 
     /// Whether a call to free it is to be ignored. Its error has then been reported, if it is inactive.
@@ -281,11 +278,11 @@ impl Request<'_> {
     pub fn take_ignore_free(self) -> bool {
         // SAFETY: it is live.
         unsafe {
-            let take_ignore_free = ptr::replace(&raw mut field!(self, take_ignore_free), false);
-            if take_ignore_free && field!(self, base.req_state) == OMPI_REQUEST_INACTIVE {
+            let ignores_free = ptr::replace(&raw mut field!(self, ignores_free), false);
+            if ignores_free && field!(self, base.req_state) == OMPI_REQUEST_INACTIVE {
                 field!(self, base.req_status.MPI_ERROR) = 0;
             }
-            take_ignore_free
+            ignores_free
         }
     }
 
@@ -323,14 +320,12 @@ impl Pending {
         Self(request)
     }
 
-    #[inline(always)]
     pub fn request(&self) -> Request<'_> {
         self.0
     }
 
-    #[inline(always)]
-    pub fn handle(&self) -> Handle {
-        Handle(self.0.as_ptr())
+    pub fn handle(&self) -> RequestHandle {
+        RequestHandle(self.0.as_ptr())
     }
 
     #[inline(always)]

@@ -22,28 +22,34 @@ unsafe fn free(mut twin: *mut ompi_request_t) -> Status {
     // SAFETY: the caller's promise.
     unsafe {
         let status = (*twin).req_status;
-        (*twin).req_free.expect("ob1 has it")(&mut twin);
+        (*twin).req_free.expect("a request of ob1 has no free function")(&mut twin);
         status
     }
 }
 
 impl Twin {
-    /// Posts one, or returns how it ended if ob1 had a message for it. `callback` must pass it to
-    /// [`Self::finish`], and the `Pending` for `request` must be dropped then, or when withdrawing fails.
-    pub fn post(
+    /// Posts `call` in ob1 too. If ob1 completes it at once, the status comes back as the `Err`.
+    ///
+    /// # Safety
+    /// `request` must be active, and stay so until the twin is withdrawn or `callback` runs. `callback` must pass
+    /// its argument to [`Self::finish`], which frees ob1's request and makes a new `Pending`. So once `callback` has
+    /// run, or [`Self::withdraw`] has failed, neither the `Twin` nor the old `Pending` may complete or cancel anything.
+    pub unsafe fn post(
         tables: &Tables,
         call: &Call,
         request: Request<'_>,
         callback: unsafe extern "C" fn(*mut ompi_request_t) -> c_int,
     ) -> Result<Self, Status> {
         let (Call { buffer, count, datatype, rank, tag, .. }, mut twin) = (*call, ptr::null_mut());
-        let (receive, communicator) =
-            (tables.inner.pml.pml_irecv.expect("ob1 has it"), call.communicator.as_ptr());
-        assert!(call.kind == Kind::Receive);
+        let (receive, communicator) = (
+            tables.inner.pml.pml_irecv.expect("ob1 has no pml_irecv function"),
+            call.communicator.as_ptr(),
+        );
+        assert!(call.kind == Kind::Receive, "a send was posted as a receive in ob1");
         // SAFETY: these are the arguments of a receive, and ob1 returns a live request.
         unsafe {
             let error = receive(buffer, count, datatype, rank, tag, communicator, &mut twin);
-            assert_eq!(error, OPAL_SUCCESS, "there is memory for a request");
+            assert_eq!(error, OPAL_SUCCESS, "ob1 could not post a receive from MPI_ANY_SOURCE");
             if !(*twin).req_complete.is_null() {
                 return Err(free(twin));
             }
@@ -59,7 +65,7 @@ impl Twin {
         // SAFETY: it is live, since its callback has not run, and a cancel that succeeds completes it.
         unsafe {
             let callback = ptr::replace(&raw mut (*twin).req_complete_cb, None);
-            (*twin).req_cancel.expect("ob1 has it")(twin, 1);
+            (*twin).req_cancel.expect("a request of ob1 has no cancel function")(twin, 1);
             let is_cancelled = (*twin).req_status._cancelled != 0;
             if is_cancelled {
                 free(twin);

@@ -1,0 +1,49 @@
+//! The PML as a [`Client`] of the runtime, which polls it and asks it whether the rank may sleep.
+
+use runtime::{Client, Runtime};
+use shm::{PeerId, PollSet};
+
+use super::{Pml, State};
+
+impl Client for Pml {
+    fn progress(&self, _: &Runtime) -> usize {
+        self.poll()
+    }
+
+    fn prepare_to_sleep(&self) -> bool {
+        self.state.try_lock().is_some_and(|mut state| {
+            state.receiver.prepare_to_sleep() & state.outgoing.encoder.sender.prepare_to_sleep()
+        })
+    }
+
+    fn add_to(&self, set: &mut PollSet) -> bool {
+        self.state.try_lock().is_some_and(|state| {
+            let State { receiver, incoming, outgoing, is_posting_twin } = &*state;
+            !is_posting_twin
+                && !incoming.is_full()
+                && !outgoing.has_backlog()
+                && !outgoing.encoder.sender.would_prepare()
+                && outgoing.requests.ended.is_empty()
+                && receiver.add_to(set)
+        })
+    }
+
+    /// If another thread is inside, there is.
+    fn has_unfinished(&self) -> bool {
+        self.state.try_lock().is_none_or(|state| state.has_unfinished())
+    }
+
+    fn catch_up(&self, runtime: &Runtime) {
+        if self.state.peek(|state| state.receiver.has_records()) {
+            (0..runtime.polls_to_drain()).any(|_| self.progress(runtime) == 0);
+        }
+    }
+
+    fn has_queued(&self, is_member: &dyn Fn(PeerId) -> bool) -> bool {
+        self.state.lock().outgoing.has_queued_for(is_member)
+    }
+
+    fn forget(&self, peer: PeerId) {
+        self.state.lock().outgoing.encoder.sender.forget(peer);
+    }
+}
