@@ -15,7 +15,7 @@ build_plugin() {
     local folder=$root/$1
     mkdir -p "$folder" || die "cannot write to $root; use a checkout of your own"
     say "Building $1/mca_btl_rsamsh.so"
-    # What does not depend on Open MPI need not be compiled again.
+    # Starting from a copy of build/cargo saves compiling the crates that do not depend on Open MPI's headers.
     [[ -e $folder/cargo || ! -d $root/build/cargo ]] || cp -a "$root/build/cargo" "$folder"
     : >"$folder/log"
     logged "$folder/log" cmake -S "$root" -B "$folder" "-DOPENMPI_PREFIX=${2-}" "${@:3}"

@@ -66,7 +66,7 @@ pub fn stdout_of(command: &mut Command) -> String {
 pub fn series() -> u32 {
     let answer = stdout_of(Command::new(tool("mpirun")).arg("--version"));
     let major = answer.split_once(") ").and_then(|(_, version)| version.split('.').next());
-    major.and_then(|major| major.parse().ok()).expect("mpirun gives its version")
+    major.and_then(|major| major.parse().ok()).expect("mpirun --version printed no version")
 }
 
 pub fn stock_btl() -> &'static str {

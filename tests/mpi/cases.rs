@@ -1,29 +1,29 @@
 //! The programs in `tests/cases/core`, with single copy on and off.
 
 use crate::built::is_through_btl;
-use crate::job::Job;
+use crate::job::{Cores, Job};
 
 /// Of two lists of counters, the second is for ob1 and osc/rdma.
 macro_rules! cases {
-    ($($name:ident $(by $check:ident)?: $([$($counter:ident >= $least:expr),+])+ $(=> $kernel:ident)?;)*) => {$(
+    ($($(#[$kind:ident])? $name:ident $(by $check:ident)?: $([$($counter:ident >= $least:expr),+])+ $(=> $kernel:ident)?;)*) => {$(
         mod $name {
             use super::*;
 
             fn run(single_copy: &str) -> crate::outcome::Outcome {
                 let job = Job::new(concat!("cases/core/", stringify!($name)));
-                let outcome = job.set("single_copy", single_copy).pass();
+                let outcome = job.cores(Cores::Own).set("single_copy", single_copy).pass();
                 let minimums: &[&[_]] = &[$(&[$((stringify!($counter), $least)),+]),+];
                 outcome.shows(minimums[if is_through_btl() { minimums.len() - 1 } else { 0 }]);
                 $(outcome.$check();)?
                 outcome
             }
 
-            #[test]
+            #[test($($kind)?)]
             fn with_single_copy() {
                 run("auto").shows(&[$((stringify!($kernel), 1))?]);
             }
 
-            #[test]
+            #[test($($kind)?)]
             fn without_single_copy() {
                 let outcome = run("off");
                 assert_eq!(outcome.total("single_copies") + outcome.total("single_copy_refusals"), 0);
@@ -40,8 +40,8 @@ cases! {
     burst_order: [sends >= 300_000];
     cas_counter: [atomics >= 960] [puts >= 360, gets >= 360];
     cma_denied: [sends >= 80, gets >= 48] => single_copy_refusals;
-    flood_memory: [sends >= 1_300_000];
-    huge_message: [puts >= 1, gets >= 2] => single_copies;
+    #[slow] flood_memory: [sends >= 1_300_000];
+    #[slow] huge_message: [puts >= 1, gets >= 2] => single_copies;
     no_leftovers: [connections >= 12];
     random_traffic: [sends >= 1, puts >= 1, gets >= 1, atomics >= 1, connections >= 12];
     shm_budget: [connections >= 30, collectives >= 30] [connections >= 30, gets >= 30];

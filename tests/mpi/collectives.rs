@@ -25,7 +25,7 @@ fn narrow_sums_wrap() {
     own("cases/collectives/small_sums").through_osc().pass().shows(&[("collectives", 16)]);
 }
 
-#[test]
+#[test(slow)]
 fn a_random_mix_agrees_with_its_model_for_1_to_17_ranks() {
     for ranks in 1..=17 {
         let rounds = 1500 / ranks.max(2);
@@ -65,7 +65,7 @@ fn a_communicator_costs_nothing_until_it_is_used() {
     own("programs/many_communicators").pass().shows(&[("collectives", 9000)]);
 }
 
-#[test]
+#[test(slow)]
 fn the_layer_can_be_given_back_also_by_one_rank() {
     let job = || own("cases/core/shm_budget");
     job().pass().shows(&[("collectives", 6)]);

@@ -23,7 +23,7 @@ fn the_version_names_its_open_mpi() {
     );
 }
 
-#[test]
+#[test(slow)]
 fn bench_prints_a_table_and_writes_json_and_a_plot() {
     let (folder, _alone) = (TempDir::new().unwrap(), alone());
     let mut bench =

@@ -155,7 +155,7 @@ fn with_no_open_mpi_at_all_debians_is_installed() {
     assert_eq!((code, &*calls), (0, "update\ninstall --yes openmpi-bin libopenmpi-dev\n"));
 }
 
-#[test]
+#[test(slow)]
 fn a_plugin_that_is_missing_damaged_or_passed_over_is_found() {
     let loader =
         format!("cp '{}' {INSTALLED}", plugin().with_file_name("rsamsh-loader.so").display());
@@ -233,7 +233,7 @@ fn a_plugin_for_the_other_series_is_found() {
     assert_found_and_fixed(&harm, "problem", "plugin", "is of another series");
 }
 
-#[test]
+#[test(slow)]
 fn parameters_that_stand_in_the_way_are_found_with_their_source() {
     let (stock, file) = (stock_btl(), ">~/.openmpi/mca-params.conf");
     for (harm, level, topic, words) in [

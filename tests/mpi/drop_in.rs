@@ -12,8 +12,8 @@ fn own(path: &str) -> Job {
 
 /// Each row is a case, and the counters that show its path.
 macro_rules! cases {
-    ($($name:ident: $($counter:ident >= $least:expr),+;)*) => {$(
-        #[test]
+    ($($(#[$kind:ident])? $name:ident: $($counter:ident >= $least:expr),+;)*) => {$(
+        #[test($($kind)?)]
         fn $name() {
             let job = case(stringify!($name)).through_pml().through_osc();
             job.pass().shows(&[$((stringify!($counter), $least)),+]);
@@ -32,7 +32,7 @@ cases! {
     freed_board: collectives >= 2 * 9, mapped_copies >= 1;
     last_to_arrive: collectives >= 1, pml_sends >= 1;
     pool_held_by_others: pml_sends >= 100;
-    rare_polls: pml_rendezvous >= 1;
+    #[slow] rare_polls: pml_rendezvous >= 1;
     reader_behind_writer: windows >= 3;
     seen_after_barrier: collectives >= 1, pml_sends >= 1;
     stale_message: pml_sends >= 1;
@@ -88,7 +88,7 @@ fn an_empty_member_that_widens_a_struct_leaves_gaps() {
     own("programs/empty_member").pass().shows(&[("pml_sends", 1), ("collectives", 2), ("puts", 1)]);
 }
 
-#[test]
+#[test(slow)]
 fn address_sanitizer_reports_what_it_does_without_rsamsh() {
     needs!(SYSTEMS_LIBC, X86_64);
     let outcome = own("programs/sanitized").argument("none").pass();
@@ -106,7 +106,7 @@ fn memory_follows_what_is_under_way() {
     own("programs/little_memory").pass().shows(&[("collectives", 2 * 500 * 9)]);
 }
 
-#[test]
+#[test(slow)]
 fn a_wide_job_fits_two_gigabytes_of_address_space() {
     let job = own("cases/core/shm_budget").ranks(65).through("ulimit -v 2000000 && exec");
     job.pass().shows(&[("connections", 65 * 64)]);

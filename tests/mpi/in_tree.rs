@@ -9,7 +9,7 @@ fn over(btl: &str, program: &str) -> Job {
     Job::new(program).mca("btl", btl).mca("btl_tcp_if_include", "lo")
 }
 
-#[test]
+#[test(slow)]
 fn one_sided_programs_run_on_the_engine_over_tcp() {
     needs!(PATCHED);
     for (program, counter, least) in [

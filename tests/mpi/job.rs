@@ -1,28 +1,24 @@
-//! Compiling and launching a job.
+//! Compiles a test program, and runs it under `mpirun`.
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
-use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use crate::built::{
-    ROOT, install, is_built_in, is_through_btl, plugin, search_path, stdout_of, tool,
-};
+use crate::built::{ROOT, install, is_built_in, is_through_btl, plugin, search_path, tool};
+pub use crate::harness::alone;
+use crate::harness::{compile_once, sharing_cores};
 use crate::outcome::Outcome;
 
-/// Jobs spin, so they get the machine one at a time.
-pub fn alone() -> MutexGuard<'static, ()> {
-    static MACHINE: Mutex<()> = Mutex::new(());
-    shm::lock(&MACHINE)
-}
+/// A job with more ranks than this fills the cores by itself, so it gains nothing from running beside others.
+const MOST_RANKS_ON_SHARED_CORES: usize = 6;
 
-/// Whether the launcher prints this line when it loses a race on a busy machine, which harms no job. It may set an
-/// agent's process group too late, or answer a rank that has waited two seconds in `MPI_Finalize` and has left.
+/// Whether `mpirun` prints this line when it loses a harmless race on a busy machine. It may set an agent's process
+/// group too late, or answer a rank that has waited two seconds in `MPI_Finalize` and has then exited.
 fn is_launchers_race(line: &str) -> bool {
     line.contains("Warning: setpgid")
         || (line.contains("PMIX ERROR: ") && line.contains("UNREACH") && line.contains("/server/"))
@@ -36,43 +32,58 @@ fn compiler(name: &str) -> Command {
     mpicc
 }
 
+/// Which other jobs may run at the same time as a job.
+#[derive(Clone, Copy)]
+pub enum Cores {
+    /// No other job runs. This is the default, since what ranks count often depends on whether their peers run.
+    Own,
+    /// Other `Shared` jobs may run. A program whose results do not depend on timing says `// cores: shared`.
+    Shared,
+    /// The job waits for no other, because it sleeps nearly all the time or because its test holds [`alone`].
+    Unreserved,
+}
+
 pub struct Job {
-    /// The job's working folder, which holds its program and a copy of the plugin.
+    /// The job's working folder and `HOME`, which holds its program and a copy of the plugin.
     pub folder: TempDir,
     pub ranks: usize,
-    /// What `mpirun` starts.
+    /// The command line that `mpirun` starts for each rank.
     pub command: Vec<String>,
-    /// What starts `mpirun`.
+    /// The words that come before `mpirun` on its command line, such as `unshare --mount`.
     pub wrapper: Vec<String>,
+    /// The MCA parameters, which `mpirun` gets as `--mca KEY VALUE`.
     pub mca: BTreeMap<String, String>,
+    /// Whether Open MPI is told to look for components in `folder`.
     pub has_search_path: bool,
     /// More arguments for `mpirun`.
     pub options: Vec<String>,
+    /// A job that runs for longer counts as hung.
     pub timeout: Duration,
-    /// It may run beside other jobs.
-    is_in_company: bool,
+    cores: Cores,
+    /// Whether [`Self::pass`] expects rsamsh's PML, and not ob1, to carry the messages.
     uses_pml: bool,
+    /// The program prints "ok" and this name when it passes.
     name: String,
+    /// The program's C source, for [`Self::constant`].
+    source: String,
 }
 
 impl Job {
+    /// A job that runs an installed program. It uses all of rsamsh, or only the BTL if `RSAMSH_THROUGH_BTL` is set.
     pub fn of(command: &[&str], ranks: usize) -> Self {
-        let folder = TempDir::new().unwrap();
-        let (name, command) =
-            (command[0].to_owned(), command.iter().map(ToString::to_string).collect());
-        let (wrapper, mca, options) = Default::default();
         let job = Self {
-            folder,
+            folder: TempDir::new().unwrap(),
             ranks,
-            command,
-            wrapper,
-            mca,
+            command: command.iter().map(ToString::to_string).collect(),
+            wrapper: Vec::new(),
+            mca: BTreeMap::new(),
             has_search_path: !is_built_in(),
-            options,
+            options: Vec::new(),
             timeout: Duration::from_secs(180),
-            is_in_company: false,
+            cores: Cores::Own,
             uses_pml: false,
-            name,
+            name: command[0].to_owned(),
+            source: String::new(),
         };
         let job = if is_built_in() { job } else { job.plugin(&plugin()) };
         let job =
@@ -80,71 +91,83 @@ impl Job {
         job.mca("btl", "rsamsh,self").set("stats", "1")
     }
 
-    /// Has ob1 carry its messages, and osc/rdma serve its windows.
+    /// Has ob1 carry the messages and osc/rdma serve the windows, both over rsamsh's BTL.
     pub fn through_btl(self) -> Self {
         self.mca("pml", "ob1").mca("osc", "rdma,sm").without_pml()
     }
 
-    /// Has rsamsh's own osc serve the windows that it can.
+    /// Has rsamsh's osc serve every window that it can, even if `RSAMSH_THROUGH_BTL` is set.
     pub fn through_osc(self) -> Self {
         self.mca("osc", "rsamsh,rdma,sm")
     }
 
-    /// Has rsamsh's own PML carry those that it can.
+    /// Has rsamsh's PML carry every message that it can, even if `RSAMSH_THROUGH_BTL` is set.
     pub fn through_pml(self) -> Self {
         Self { uses_pml: true, ..self.mca("pml", "ob1,rsamsh") }
     }
 
-    /// Says that the PML will carry none.
+    /// Makes [`Self::pass`] expect that rsamsh's PML carries no message. This changes no parameter.
     pub fn without_pml(self) -> Self {
         Self { uses_pml: false, ..self }
     }
 
-    /// Has Open MPI make its collectives of messages.
+    /// Leaves out rsamsh's coll component, so that Open MPI builds its collectives from point-to-point messages.
     pub fn without_coll(self) -> Self {
         self.mca("coll", "^rsamsh")
     }
 
-    /// Compiles `tests/<path>.c`, and follows its `ranks:`, `mca:` and `flags:` comments.
+    /// Compiles `tests/<path>.c`, and follows its `ranks:`, `mca:`, `flags:` and `cores:` comments.
     pub fn new(path: &str) -> Self {
         Self::linked(path, &[])
     }
 
-    /// Like [`Self::new`], with more files, whose functions stand in for those of any library.
+    /// Like [`Self::new`], but also links the files `others`, whose functions override those of any library.
     pub fn linked(path: &str, others: &[&str]) -> Self {
         Self::compiled(compiler("mpicc"), path, others)
     }
 
-    /// Like [`Self::new`], for the ABI of the MPI standard. It needs `SERIES_6`.
+    /// Like [`Self::new`], but compiles for the ABI of the MPI standard. The test needs `SERIES_6`.
     pub fn with_standard_abi(path: &str) -> Self {
         Self::compiled(compiler("mpicc_abi"), path, &[])
     }
 
     fn compiled(mut mpicc: Command, path: &str, others: &[&str]) -> Self {
-        let source = Path::new(ROOT).join(format!("tests/{path}.c"));
-        let name = source.file_stem().and_then(OsStr::to_str).unwrap();
-        let mut job = Self { name: name.to_owned(), ..Self::of(&[&format!("./{name}")], 2) };
-        for line in fs::read_to_string(&source).unwrap().lines() {
+        let file = Path::new(ROOT).join(format!("tests/{path}.c"));
+        let name = file.file_stem().and_then(OsStr::to_str).unwrap();
+        let source = fs::read_to_string(&file).unwrap();
+        let mut job = Self::of(&[&format!("./{name}")], 2);
+        for line in source.lines() {
             match line.split_whitespace().collect::<Vec<_>>()[..] {
                 ["//", "ranks:", ranks] => job.ranks = ranks.parse().unwrap(),
                 ["//", "mca:", key, value] => job = job.mca(key, value),
                 ["//", "flags:", ref flags @ ..] => _ = mpicc.args(flags),
+                ["//", "cores:", "shared"] => job.cores = Cores::Shared,
                 _ => {}
             }
         }
         mpicc.args(others.iter().map(|other| format!("{ROOT}/tests/{other}.c")));
-        stdout_of(mpicc.arg(&source).arg("-o").arg(job.folder.path().join(name)));
-        job
+        compile_once(mpicc.arg(&file), &job.folder.path().join(name));
+        Self { name: name.to_owned(), source, ..job }
+    }
+
+    /// The value of `name = NUMBER` in the program's source. A floor that is computed from it follows the program.
+    pub fn constant(&self, name: &str) -> u64 {
+        let value = self
+            .source
+            .split_once(&format!(" {name} = "))
+            .and_then(|(_, rest)| rest.split([',', '}', ';']).next()?.trim().parse().ok());
+        value.unwrap_or_else(|| panic!("{}.c does not set {name} to a plain number", self.name))
     }
 
     /// Compiles `tests/<path>.c` to `library.so` in the job's folder.
     pub fn with_library(self, path: &str) -> Self {
-        let (source, library) =
-            (format!("{ROOT}/tests/{path}.c"), self.folder.path().join("library.so"));
-        stdout_of(compiler("mpicc").args(["-shared", "-fPIC", &source, "-o"]).arg(library));
+        let mut mpicc = compiler("mpicc");
+        mpicc.args(["-shared", "-fPIC", &format!("{ROOT}/tests/{path}.c")]);
+        compile_once(&mut mpicc, &self.folder.path().join("library.so"));
         self
     }
 
+    /// Has the job load `file` as its plugin.
     pub fn plugin(self, file: &Path) -> Self {
         install(file, self.folder.path());
         self
@@ -159,44 +182,46 @@ impl Job {
         Self { ranks, ..self }
     }
 
+    pub fn cores(self, cores: Cores) -> Self {
+        Self { cores, ..self }
+    }
+
     pub fn argument(mut self, argument: &str) -> Self {
         self.command.push(argument.to_owned());
         self
     }
 
-    /// Lets each rank's threads run on any core.
+    /// Lets each rank's threads run on any core, so that they can race with each other.
     pub fn unbound(mut self) -> Self {
         self.options.extend(["--bind-to", "none"].map(String::from));
         self
     }
 
-    /// Gives each rank a core of its own. From 5.0 on, `--oversubscribe` leaves ranks unbound, and they may meet on one.
+    /// Gives each rank a core of its own. From Open MPI 5.0 on, `--oversubscribe` leaves ranks unbound, so the kernel
+    /// may put two on one core.
     pub fn bound(mut self) -> Self {
         self.options.extend(["--bind-to", "hwthread"].map(String::from));
         self
     }
 
-    /// For a job that mostly sleeps, or whose caller holds [`alone`].
-    pub fn in_company(self) -> Self {
-        Self { is_in_company: true, ..self }
-    }
-
-    /// Has each rank run the shell code `start`, with its command appended.
+    /// Has each rank run the shell code `start`, with the rank's command appended. `start` usually ends in `exec`.
     pub fn through(mut self, start: &str) -> Self {
         self.command
             .splice(0..0, ["bash".to_owned(), "-c".to_owned(), format!("{start} \"$0\" \"$@\"")]);
         self
     }
 
-    /// Sets one of rsamsh's own parameters.
+    /// Sets the MCA parameter `btl_rsamsh_<name>`.
     pub fn set(self, name: &str, value: &str) -> Self {
         self.mca(&format!("btl_rsamsh_{name}"), value)
     }
 
+    /// Has rsamsh print the sentences that [`Outcome::explains`] looks for.
     pub fn verbose(self) -> Self {
         self.mca("btl_base_verbose", "1")
     }
 
+    /// Runs the job. The job may fail, but a hang or a segmentation fault fails the test.
     pub fn run(&self) -> Outcome {
         let mut command = Command::new("timeout");
         command
@@ -219,11 +244,16 @@ impl Job {
             .args(&self.command)
             .current_dir(&self.folder)
             .env("HOME", self.folder.path());
-        let (_alone, began) = ((!self.is_in_company).then(alone), Instant::now());
+        let _reservation = match self.cores {
+            Cores::Unreserved => None,
+            Cores::Shared if self.ranks <= MOST_RANKS_ON_SHARED_CORES => Some(sharing_cores()),
+            Cores::Shared | Cores::Own => Some(alone()),
+        };
+        let began = Instant::now();
         let Output { status, stdout, stderr } = command.stdin(Stdio::null()).output().unwrap();
         let [stdout, stderr] =
             [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        println!("{command:?}\n{status}\n{stdout}{stderr}");
+        println!("{command:?}\n{status} after {:.1?}\n{stdout}{stderr}", began.elapsed());
         let stderr: String =
             stderr.split_inclusive('\n').filter(|line| !is_launchers_race(line)).collect();
         assert!(began.elapsed() < self.timeout, "the job hung");
@@ -231,7 +261,8 @@ impl Job {
         Outcome { succeeded: status.success(), stdout, stderr }
     }
 
-    /// Runs a self-checking program. It must pass with every rank on rsamsh, and without a complaint.
+    /// Runs a program that checks itself. The program must pass, stderr must hold nothing but each rank's counters,
+    /// and those counters must show the PML and the osc that the job asked for.
     pub fn pass(&self) -> Outcome {
         let outcome = self.run();
         assert!(outcome.succeeded && outcome.stdout.ends_with(&format!("ok {}\n", self.name)));

@@ -87,7 +87,7 @@ fn it_stands_aside_for_a_btl_of_equal_rank() {
     assert_eq!(outcome.total("sends"), 0);
 }
 
-#[test]
+#[test(slow)]
 fn all_ranks_of_a_host_stand_aside_if_one_needs_the_stock_btl() {
     let stock = stock_btl();
     let rival = |exclusivity| format!("OMPI_MCA_btl_{stock}_exclusivity={exclusivity}");

@@ -1,6 +1,12 @@
 //! MPI programs under a real `mpirun`, with the plugin from the build folder in `RSAMSH_BUILD`
 //! (default: `build`). Open MPI falls back silently, so each test also reads rsamsh's counters.
 
+// This replaces Rust's own `#[test]` in every module, so that no test can miss the harness.
+#[macro_use]
+extern crate mpi_test_attribute;
+
+#[macro_use]
+mod harness;
 #[macro_use]
 mod needs;
 
@@ -30,8 +36,11 @@ mod selection;
 mod series_6;
 #[path = "../scif/standin.rs"]
 mod standin;
-mod tally;
 mod threads;
 mod traffic;
 mod waiting;
 mod windows;
+
+fn main() -> std::process::ExitCode {
+    harness::main()
+}

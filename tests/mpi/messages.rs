@@ -20,7 +20,7 @@ fn a_cancelled_send_needs_no_receiver() {
     pass(&Job::new("programs/cancel_races").through_pml()).shows(&[("pml_rendezvous", 2000)]);
 }
 
-#[test]
+#[test(slow)]
 fn one_element_may_hold_over_4_gib() {
     pass(&case("huge_type")).shows(&[("pml_rendezvous", 1), ("collectives", 2)]);
 }

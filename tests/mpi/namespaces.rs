@@ -1,7 +1,7 @@
 //! Jobs in namespaces of their own.
 
 use crate::built::{ROOT, prefix, series};
-use crate::job::Job;
+use crate::job::{Cores, Job};
 
 /// What runs a command as root of a mount namespace of its own.
 pub fn unshare() -> Vec<String> {
@@ -11,7 +11,7 @@ pub fn unshare() -> Vec<String> {
 }
 
 /// What runs a command on the first of `count` hosts.
-pub fn network(count: usize) -> Vec<String> {
+fn network(count: usize) -> Vec<String> {
     vec![format!("{ROOT}/tests/hosts/network"), count.to_string()]
 }
 
@@ -37,6 +37,7 @@ impl Job {
         self.options = ["--host", &hosts.join(","), "--bind-to", "none"].map(str::to_owned).into();
         self.options.extend(["--prefix".to_owned(), prefix().display().to_string()]);
         let agent = if series() >= 5 { "plm_ssh_agent" } else { "plm_rsh_agent" };
-        self.mca(agent, &format!("{ROOT}/tests/hosts/agent"))
+        // A rank that uses TCP never sleeps, so it would hold up the ranks of any other job.
+        self.mca(agent, &format!("{ROOT}/tests/hosts/agent")).cores(Cores::Own)
     }
 }

@@ -14,7 +14,7 @@ fn hpcc_input() -> String {
     values.split(' ').flat_map(|value| [value, "\n"]).collect()
 }
 
-#[test]
+#[test(slow)]
 fn hpc_challenge_reports_success() {
     needs!(DEBIANS_OPEN_MPI, HPCC);
     let job = Job::of(&["hpcc"], 4);
@@ -26,7 +26,7 @@ fn hpc_challenge_reports_success() {
     assert!(fs::read_to_string(folder.join("hpccoutf.txt")).unwrap().contains("\nSuccess=1\n"));
 }
 
-#[test]
+#[test(slow)]
 fn netpipe_passes_its_integrity_check() {
     needs!(DEBIANS_OPEN_MPI, NETPIPE);
     let outcome = Job::of(&["NPopenmpi", "-i"], 2).run();

@@ -22,14 +22,14 @@ fn all_to_all(ranks: usize) -> Job {
     job.through("ulimit -n 1024 && exec")
 }
 
-#[test]
+#[test(slow)]
 fn all_of_256_ranks_talk_with_few_files_mappings_and_pages() {
     let outcome = all_to_all(256).through_pml().through_osc().pass();
     assert_eq!(outcome.total("connections"), 256 * 255);
     outcome.shows(&[("puts", 256 * 255), ("atomics", 256 * 255), ("collectives", 256 * 20)]);
 }
 
-#[test]
+#[test(slow)]
 fn so_do_64_through_the_btl() {
     let outcome = all_to_all(64).through_btl().pass();
     assert_eq!(outcome.total("connections"), 64 * 63);

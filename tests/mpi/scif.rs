@@ -5,6 +5,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use crate::built::stdout_of;
+use crate::harness::compile_once;
 use crate::job::Job;
 use crate::outcome::Outcome;
 use crate::standin::{self, FAULTS, NODE};
@@ -14,9 +15,18 @@ impl Job {
         self.folder.path().join(format!("machine{number}"))
     }
 
+    /// Makes the folder of the machine `number`, with the stand-in's library in it.
+    fn make_machine(&self, number: usize) {
+        fs::create_dir(self.machine(number)).unwrap();
+        compile_once(
+            &mut standin::library_compiler(),
+            &self.machine(number).join(standin::LIBRARY),
+        );
+    }
+
     /// Puts each rank on the node and machine that these shell expressions of `rank` give.
     fn on_machines(self, node: &str, machine: &str) -> Self {
-        (0..2).for_each(|number| drop(standin::install(&self.machine(number))));
+        (0..2).for_each(|number| self.make_machine(number));
         let library =
             format!("{}/machine$(({machine}))/{}", self.folder.path().display(), standin::LIBRARY);
         self.through(&format!(
@@ -72,9 +82,9 @@ fn each_node_a_host(case: &str) {
 }
 
 macro_rules! cases {
-    ($($name:ident: $dmas:tt $(, $more:ident)*;)*) => {$(
+    ($($(#[$kind:ident])? $name:ident: $dmas:tt $(, $more:ident)*;)*) => {$(
         mod $name {
-            cases!(@modes $name $dmas: auto get put off);
+            cases!(@modes $name ($($kind)?) $dmas: auto get put off);
             $(
                 #[test]
                 fn $more() {
@@ -85,8 +95,8 @@ macro_rules! cases {
     )*};
     (@least $dmas:literal) => { |_| $dmas };
     (@least $method:ident) => { crate::outcome::Outcome::$method };
-    (@modes $name:ident $dmas:tt: $($mode:ident)*) => {$(
-        #[test]
+    (@modes $name:ident $kind:tt $dmas:tt: $($mode:ident)*) => {$(
+        #[test $kind]
         fn $mode() {
             super::all_on_scif(stringify!($name), stringify!($mode), cases!(@least $dmas));
         }
@@ -101,8 +111,8 @@ cases! {
     burst_order: 0;
     cas_counter: 0, two_ranks_on_each_of_two_nodes, each_node_a_host;
     cma_denied: 48;
-    flood_memory: 0;
-    huge_message: 3;
+    #[slow] flood_memory: 0;
+    #[slow] huge_message: 3;
     no_leftovers: 0, two_ranks_on_each_of_two_nodes;
     shm_budget: 30, two_ranks_on_each_of_two_nodes;
     strided: 0, each_node_a_host;
@@ -151,7 +161,8 @@ fn plain() -> Job {
 /// Whether a job that says nothing of SCIF looks for its library, whose driver then fails.
 fn looks_for_the_library(job: Job) -> bool {
     let mut job = job.faults("absent=1");
-    let folder = standin::install(&job.machine(0)).parent().unwrap().display().to_string();
+    job.make_machine(0);
+    let folder = job.machine(0).display().to_string();
     let search = format!("LD_LIBRARY_PATH={folder} LD_DEBUG=files LD_DEBUG_OUTPUT=loader");
     job.command.splice(1..1, search.split(' ').map(String::from));
     assert_eq!(job.pass().shows(&[("sends", 1)]).total("scif_sends"), 0);

@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::built::series;
-use crate::job::Job;
+use crate::job::{Cores, Job};
 
 fn every_size() -> Job {
     Job::new("programs/every_size")
@@ -12,7 +12,7 @@ fn every_size() -> Job {
 #[test]
 fn every_size_arrives_in_each_single_copy_mode() {
     for mode in ["auto", "get", "put"] {
-        let outcome = every_size().set("single_copy", mode).pass();
+        let outcome = every_size().cores(Cores::Own).set("single_copy", mode).pass();
         outcome.shows(&[("sends", 3000), ("puts", 500), ("gets", 500), ("single_copies", 1)]);
     }
 }
@@ -20,7 +20,7 @@ fn every_size_arrives_in_each_single_copy_mode() {
 #[test]
 fn get_and_put_modes_make_only_their_own_system_call() {
     for (mode, made, spared) in [("get", "readv(", "writev("), ("put", "writev(", "readv(")] {
-        let mut job = every_size().set("single_copy", mode);
+        let mut job = every_size().cores(Cores::Own).set("single_copy", mode);
         let strace =
             "strace -f --seccomp-bpf -A -o calls -e trace=process_vm_readv,process_vm_writev";
         job.command.splice(..0, strace.split(' ').map(String::from));

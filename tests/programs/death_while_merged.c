@@ -1,6 +1,7 @@
 /* A worker dies after it has disconnected the intercommunicator to its parent, but not the one that was merged from
  * that. The parent waits for it there. The worker's own parent process hides the death from the launcher. */
 // ranks: 1
+// cores: shared
 #include "events.h"
 
 #include <signal.h>

@@ -1,6 +1,7 @@
 /* Stands in for a debug build of Open MPI, whose objects are larger. Only the size that the base
  * class reports is changed, which Open MPI itself does not mind. */
 // ranks: 2
+// cores: shared
 #include "check.h"
 
 #include <dlfcn.h>

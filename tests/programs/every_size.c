@@ -1,6 +1,7 @@
 /* Messages in every send mode, puts and gets arrive whole and touch nothing else, to the next rank
  * and to the own, at every size around a power of two and from misaligned addresses. */
 // ranks: 3
+// cores: shared
 #include "check.h"
 
 enum { LARGEST = 2 << 20, MARGIN = 256, GUARD = 0x5a };

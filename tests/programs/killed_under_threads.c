@@ -1,6 +1,7 @@
 /* Rank 1 is killed while several threads of rank 0 exchange short and long messages with it. Its parent hides that
  * from the launcher, so only rsamsh can end the job. */
 // ranks: 2
+// cores: shared
 #include "check.h"
 
 #include <pthread.h>

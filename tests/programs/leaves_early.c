@@ -1,5 +1,6 @@
 /* Rank 0 sends far more than its rings hold and finalizes at once. Rank 1 starts to receive only later. */
 // ranks: 2
+// cores: shared
 // mca: async_mpi_finalize 1
 #include "check.h"
 

@@ -1,6 +1,7 @@
 /* usage: mismatches KIND
  * The ranks make collective calls that do not match. At least one must get an error, and none a wrong value or a hang. */
 // ranks: 2
+// cores: shared
 #include "check.h"
 
 enum { LONG = 100000 };

@@ -1,5 +1,6 @@
 /* Loads Open MPI privately, as Python and Julia do, and passes a barrier, for which rank 1 waits long. */
 // ranks: 2
+// cores: shared
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>

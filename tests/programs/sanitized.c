@@ -1,6 +1,7 @@
 /* usage: sanitized none|receive|long-receive|allreduce|get|block
  * Rank 1 has MPI, or else its own code, write past the end of a buffer. AddressSanitizer must report that. */
 // ranks: 2
+// cores: shared
 // flags: -fsanitize=address
 #include "check.h"
 

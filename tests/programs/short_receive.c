@@ -1,5 +1,6 @@
 /* A receive that is too short for its message reports that, and leaves the bytes after it alone. */
 // ranks: 2
+// cores: shared
 #include "check.h"
 
 enum { LARGEST = 4 << 20 };

@@ -1,6 +1,7 @@
 /* Long messages between static buffers, which lie at the same addresses in both ranks. A copy from or to the wrong
  * process would succeed. */
 // ranks: 2
+// cores: shared
 // flags: -no-pie
 #include "check.h"
 

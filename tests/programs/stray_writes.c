@@ -1,5 +1,6 @@
 /* Rank 1 writes records that no rsamsh would into its rings, as a wild pointer might. */
 // ranks: 2
+// cores: shared
 #include "check.h"
 
 enum { INBOXES = 30 * 4096, FIRST = 2 * 4096 + 128, LANE = 6 * 4096, PLACE = 384, SLOTS = 4, SLOT = 64 };

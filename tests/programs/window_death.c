@@ -2,6 +2,7 @@
  * Rank 2 dies, holding a lock on rank 0, while rank 1 waits in such a call. Under ULFM the call fails, and the
  * survivors free the window. With "hidden" the launcher does not learn of the death. */
 // ranks: 3
+// cores: shared
 #include "events.h"
 
 #include <signal.h>

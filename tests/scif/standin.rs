@@ -21,13 +21,18 @@ pub fn compiler() -> Command {
     command
 }
 
+/// The command that builds the stand-in's library, without its `-o`.
+pub fn library_compiler() -> Command {
+    let mut compiler = compiler();
+    compiler.args(["-shared", "-fPIC", "-Wl,--version-script=exports.map,-soname,libscif.so.0"]);
+    compiler.args(["dma.c", "endpoint.c", "machine.c", "window.c"]);
+    compiler
+}
+
 static BUILT: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join(LIBRARY);
-    let mut compiler = compiler();
-    compiler.args(["-shared", "-fPIC", "-Wl,--version-script=exports.map,-soname,libscif.so.0"]);
-    compiler.args(["dma.c", "endpoint.c", "machine.c", "window.c", "-o"]).arg(&file);
-    assert!(compiler.status().unwrap().success());
+    assert!(library_compiler().arg("-o").arg(&file).status().unwrap().success());
     fs::read(file).unwrap()
 });
 

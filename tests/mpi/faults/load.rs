@@ -14,7 +14,7 @@ fn floods_in_both_directions_keep_order_and_bounded_memory() {
     ]);
 }
 
-#[test]
+#[test(slow)]
 fn a_random_mix_is_right_through_rings_that_are_always_full() {
     let seconds = env::var("RSAMSH_SOAK_SECONDS").map_or(4, |seconds| seconds.parse().unwrap());
     let job = Job::new("programs/random_mix").set("ring_slots", "2").set("bulk_quota", "1k");

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::{fs, thread};
 
-use crate::job::{Job, alone};
+use crate::job::{Cores, Job, alone};
 
 /// The milliseconds after which the survivor reported a death.
 fn kill(job: &mut Job, seed: usize) -> u32 {
@@ -26,12 +26,12 @@ fn shared_files() -> BTreeSet<PathBuf> {
     fs::read_dir("/dev/shm").unwrap().map(|file| file.unwrap().path()).collect()
 }
 
-#[test]
+#[test(slow)]
 fn two_hundred_kills_are_reported_and_leave_nothing() {
     const AT_ONCE: usize = 4;
     // No timeout of rsamsh's can end within the job's, so each report is of the death itself.
     let job = || Job::new("programs/killed").set("connect_timeout", "24h");
-    let job = || job().mca("odls_base_sigkill_timeout", "0").in_company();
+    let job = || job().mca("odls_base_sigkill_timeout", "0").cores(Cores::Unreserved);
     let (mut jobs, _alone, before) = ([(); AT_ONCE].map(|()| job()), alone(), shared_files());
     let mut delays: Vec<_> = thread::scope(|scope| {
         let lines = jobs.iter_mut().enumerate().map(|(line, job)| {
@@ -79,9 +79,12 @@ fn a_worker_that_shares_any_communicator_is_still_connected() {
     assert!(outcome.stdout.contains("disconnected"));
 }
 
-#[test]
+#[test(slow)]
 fn a_rank_that_is_stopped_for_a_minute_is_not_taken_for_dead() {
-    Job::new("programs/paused").in_company().pass().shows(&[("queued_sends", 2), ("sends", 2000)]);
+    Job::new("programs/paused")
+        .cores(Cores::Unreserved)
+        .pass()
+        .shows(&[("queued_sends", 2), ("sends", 2000)]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::{fs, thread};
 
 use super::troubled;
 use crate::built::{search_path, series, stdout_of};
-use crate::job::Job;
+use crate::job::{Cores, Job, alone};
 
 /// A refusal ends a rank's use of that system call for that peer. There are two calls, and the rank and its
 /// service thread may both be in one by then.
@@ -50,7 +50,7 @@ fn where_no_id_is_right_the_bytes_go_as_messages() {
     assert_eq!(outcome.total("single_copies"), 0);
 }
 
-#[test]
+#[test(slow)]
 fn valgrind_knows_that_all_bytes_which_came_are_defined() {
     needs!(VALGRIND, SYSTEMS_LIBC);
     // Rank 0 is spared in the second run, and must still leave the writing to rank 1.
@@ -232,8 +232,8 @@ fn a_singleton_needs_no_launcher() {
 #[test]
 fn two_jobs_at_once_keep_apart() {
     let (jobs, _alone) = (
-        [(); 2].map(|()| Job::new("programs/every_size").ranks(2).in_company()),
-        crate::job::alone(),
+        [(); 2].map(|()| Job::new("programs/every_size").ranks(2).cores(Cores::Unreserved)),
+        alone(),
     );
     thread::scope(|scope| {
         jobs.iter()

@@ -25,7 +25,7 @@ fn assert_group(group: &str, released: &str) {
     assert_in_order(rows.iter().map(String::as_str), released);
 }
 
-#[test]
+#[test(slow)]
 fn standard_has_its_rows() {
     assert_group(
         "standard",
@@ -37,7 +37,7 @@ fn standard_has_its_rows() {
     );
 }
 
-#[test]
+#[test(slow)]
 fn sizes_has_its_rows() {
     let sizes = "16 64 256 1024 4096 16384 65536 262144 1048576 4194304 16777216";
     let rows = [("pingpong", "us"), ("bandwidth", "GB/s")].map(|(row, unit)| {
@@ -46,7 +46,7 @@ fn sizes_has_its_rows() {
     assert_group("sizes", &rows.concat());
 }
 
-#[test]
+#[test(slow)]
 fn self_has_its_rows() {
     assert_group(
         "self",
@@ -54,7 +54,7 @@ fn self_has_its_rows() {
     );
 }
 
-#[test]
+#[test(slow)]
 fn scale_has_its_rows() {
     let rows = ["ring", "all"].map(|pattern| {
         [("shm", "KiB"), ("files", "files"), ("poll", "ns")].map(|(row, unit)| {
@@ -64,7 +64,7 @@ fn scale_has_its_rows() {
     assert_group("scale", &rows.as_flattened().as_flattened().concat());
 }
 
-#[test]
+#[test(slow)]
 fn the_json_has_its_fields() {
     let report = report(&format!("ring-files-2 --mpi other={}", prefix().display()));
     assert!(report["version"].as_str().unwrap().starts_with(env!("CARGO_PKG_VERSION")));
