@@ -30,8 +30,12 @@ fn a_random_mix_agrees_with_its_model_for_1_to_17_ranks() {
     for ranks in 1..=17 {
         let rounds = 1500 / ranks.max(2);
         let outcome = random(ranks, rounds).ranks(ranks).pass();
-        let least = if ranks == 1 { 0 } else { ranks * rounds / 4 };
-        outcome.shows(&[("collectives", least as u64), ("mapped_copies", u64::from(ranks > 1))]);
+        if ranks == 1 {
+            // A communicator of one rank is left to Open MPI's coll/self.
+            assert_eq!(outcome.total("collectives"), 0);
+        } else {
+            outcome.shows(&[("collectives", (ranks * rounds / 4) as u64), ("mapped_copies", 1)]);
+        }
     }
 }
 

@@ -35,7 +35,7 @@ impl Need {
 pub const NAMESPACES: Need = Need::of_machine("namespaces", || can_unshare(&["true"]));
 /// The probe does not use `tests/hosts/network`, so that a fault in that script fails the tests instead of hiding them.
 pub const HOSTS: Need = Need::of_machine("network namespaces", || {
-    let links = "PATH=$PATH:/usr/sbin:/sbin; ip link add a type bridge && ip link add type veth";
+    let links = "PATH=$PATH:/usr/sbin:/sbin; ip link add type bridge && ip link add type veth";
     can_unshare(&["--net", "--pid", "--fork", "--mount-proc", "sh", "-c", links])
 });
 pub const X86_64: Need = Need::of_machine("x86-64", || cfg!(target_arch = "x86_64"));

@@ -24,15 +24,21 @@ impl Outcome {
         ranks
     }
 
+    /// The sum of `counter` over the ranks. It is never 0 merely because rsamsh was not loaded.
+    #[track_caller]
     pub fn total(&self, counter: &str) -> u64 {
-        self.counters().values().map(|counters| counters[counter]).sum()
+        let ranks = self.counters();
+        assert!(!ranks.is_empty(), "no rank printed its counters");
+        ranks.values().map(|counters| counters[counter]).sum()
     }
 
     /// Checks that each counter, summed over the ranks, is at least as large as given.
     #[track_caller]
     pub fn shows(&self, minimums: &[(&str, u64)]) -> &Self {
         for (counter, least) in minimums {
-            assert!(self.total(counter) >= *least, "{counter} is below {least}");
+            assert!(*least > 0, "a floor of 0 for {counter} cannot fail");
+            let total = self.total(counter);
+            assert!(total >= *least, "{counter} is {total}, which is below {least}");
         }
         self
     }

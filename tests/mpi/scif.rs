@@ -60,7 +60,10 @@ fn all_on_scif(case: &str, mode: &str, least_dmas: fn(&Outcome) -> u64) {
     assert_eq!(outcome.total("single_copies") + outcome.total("single_copy_refusals"), 0);
     // Each side of each pair maps the other's inbox.
     assert_eq!(calls["maps"], outcome.total("connections"));
-    outcome.shows(&[("scif_sends", 1), ("scif_dmas", if mode == "off" { 0 } else { least_dmas })]);
+    outcome.shows(&[("scif_sends", 1)]);
+    if mode != "off" && least_dmas > 0 {
+        outcome.shows(&[("scif_dmas", least_dmas)]);
+    }
     assert!(calls["reads"] == 0 || ["auto", "get"].contains(&mode));
     assert!(calls["writes"] == 0 || ["auto", "put"].contains(&mode));
 }

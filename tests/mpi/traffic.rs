@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::built::series;
+use crate::built::{is_through_btl, series};
 use crate::job::{Cores, Job};
 
 fn every_size() -> Job {
@@ -94,10 +94,13 @@ fn small_traffic_makes_no_allocation_and_no_system_call() {
         "exec strace -o calls-$OMPI_COMM_WORLD_RANK -e trace='!poll,epoll_wait' ./small_traffic";
     job.command = ["sh", "-c", strace].map(String::from).into();
     let job = job.set("sleep", "0");
-    job.pass().shows(&[("sends", 40_000), ("atomics", 20_000)]);
+    let (outcome, trips) = (job.pass(), 2 * (job.constant("WARM_UP") + job.constant("TRIPS")));
+    // Every other draw is a compare-and-swap, which osc/rdma makes by a get and a put from Open MPI 5.0 on.
+    let atomics = if is_through_btl() && series() >= 5 { trips / 2 } else { trips };
+    outcome.shows(&[("sends", trips), ("atomics", atomics)]);
     for rank in 0..2 {
         let calls = fs::read_to_string(job.folder.path().join(format!("calls-{rank}"))).unwrap();
         let between = calls.split("\"mark\"").nth(1).unwrap().lines().count();
-        assert!(between < 20, "40000 operations made {between} system calls");
+        assert!(between < 20, "rank {rank} made {between} system calls between the marks");
     }
 }

@@ -109,7 +109,7 @@ static void settle(const struct round *r, struct side *s)
 static void transfer(struct round *r)
 {
     int size[2], me = r->me, root = r->root, call = r->call, is_typed = below(&r->common, 2);
-    is_typed &= !spans_hosts || call == BCAST;
+    is_typed &= !spans_hosts || call <= SCATTER;
     for (int at = 0; at < 2; at++) {
         r->type[at] = is_typed ? below(&r->common, at ? 8 : TYPES) : 0;
         MPI_Type_size(types[r->type[at]], &size[at]);
