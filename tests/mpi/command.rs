@@ -1,4 +1,4 @@
-//! The `rsamsh` command, as the build folder holds it.
+//! Tests the version that rsamsh shows, and `rsamsh bench`, with the command in the build folder.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::built::{plugin, prefix, stdout_of};
+use crate::built::{plugin, prefix, search_path, stdout_of, tool};
 use crate::job::alone;
 
 pub fn rsamsh(arguments: &str) -> Command {
@@ -16,11 +16,51 @@ pub fn rsamsh(arguments: &str) -> Command {
     command
 }
 
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
 #[test]
 fn the_version_names_its_open_mpi() {
+    let line = stdout_of(&mut rsamsh("--version"));
+    assert!(line.starts_with(&format!("rsamsh {VERSION} (for Open MPI ")), "{line}");
+    assert!(line.ends_with(&format!(" in {})\n", prefix().display())), "{line}");
+}
+
+#[test]
+fn ompi_info_shows_the_version_of_every_component() {
+    let path = search_path(plugin().parent().unwrap());
+    let listing =
+        stdout_of(Command::new(tool("ompi_info")).env("OMPI_MCA_mca_base_component_path", path));
+    for framework in ["btl", "pml", "osc", "mpool", "coll"] {
+        let line = listing.lines().find(|line| line.contains(&format!("MCA {framework}: rsamsh ")));
+        assert!(line.unwrap().ends_with(&format!("Component v{VERSION})")), "{line:?}");
+    }
+}
+
+/// These two files cannot read the version from `Cargo.toml`, so a release must edit them too.
+#[test]
+fn the_conda_recipe_and_the_changelog_have_the_version() {
     assert!(
-        stdout_of(&mut rsamsh("--version")).ends_with(&format!(" in {})\n", prefix().display()))
+        include_str!("../../packaging/conda/recipe.yaml")
+            .contains(&format!("\n  version: {VERSION}\n"))
     );
+    assert!(include_str!("../../CHANGELOG.md").contains(&format!("\n## {VERSION}\n")));
+}
+
+#[test(slow)]
+fn bench_runs_rows_of_breadth_on_shared_cores_and_under_load() {
+    let _alone = alone();
+    let rows = "persistent-allreduce-8 crowded-iallreduce loaded/halo-8k uneven/halo-8k";
+    let table = stdout_of(&mut rsamsh(&format!("bench --rounds 1 {rows}")));
+    let lines: Vec<Vec<_>> = table.lines().map(|line| line.split_whitespace().collect()).collect();
+    assert!(lines[1..5].iter().map(|words| words[0]).eq(rows.split(' ')), "{table}");
+    // The last three rows measure no distance between the cores, so even one round gives both values and a ratio.
+    for words in &lines[2..5] {
+        let is_positive = |word: &&str| word.parse::<f64>().is_ok_and(|value| value > 0.0);
+        assert!(
+            words.len() == 6 && words[2] == "-" && words[3..5].iter().all(is_positive),
+            "{table}"
+        );
+    }
 }
 
 #[test(slow)]
@@ -38,7 +78,7 @@ fn bench_prints_a_table_and_writes_json_and_a_plot() {
         (25, &"put-8".into(), &"us".into())
     );
     assert!(rows.iter().all(|row| table.contains(&format!("\n{} ", row["row"].as_str().unwrap()))));
-    // This row counts descriptors, of which rsamsh has a few of its own.
+    // This row counts descriptors. rsamsh opens a few more than the stock BTL, so swapped columns would show here.
     assert_eq!(rows[24]["row"], "ring-files-8");
     let [ours, stock] = ["rsamsh", "stock"].map(|name| rows[24]["values"][name].as_f64().unwrap());
     assert!(ours > stock);

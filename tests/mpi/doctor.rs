@@ -1,5 +1,5 @@
-//! `rsamsh doctor`, in a shell whose home has the plugin. Each fix is run as it was printed. Those that build
-//! rsamsh or get an Open MPI from conda-forge are run in `tests/install`.
+//! Tests `rsamsh doctor` in a shell whose home folder has the plugin. A test breaks something, checks the finding, and
+//! runs the fix as it was printed. Fixes that build rsamsh or fetch an Open MPI are tested in `tests/install`.
 
 use std::process::{Command, Stdio};
 use std::{env, fs};
@@ -13,12 +13,13 @@ use crate::namespaces::unshare;
 use crate::standin;
 
 const INSTALLED: &str = "~/.openmpi/components/mca_btl_rsamsh.so";
-/// Has `sudo` do nothing more than run its command.
+/// A shell function that replaces `sudo` and only runs its command, so that a fix runs without a password.
 const SUDO: &str = "sudo() { \"$@\"; }";
 
-/// A home folder, whose name a command must quote, and what starts the shells there.
+/// A user with a temporary home folder. The folder's name has spaces, so a fix that does not quote a path fails.
 struct User {
     folder: TempDir,
+    /// The command under which the user's shells run, such as `unshare`.
     wrapper: Vec<String>,
 }
 
@@ -27,7 +28,7 @@ impl User {
         Self { folder: TempDir::with_prefix("a home ").unwrap(), wrapper: vec!["env".into()] }
     }
 
-    /// Runs `script` in the home as new, and returns its exit code and what it printed.
+    /// Resets the home folder to a fresh install, runs `script` there, and returns its exit code and standard output.
     fn shell(&self, script: &str) -> (i32, String) {
         let (home, _alone) = (self.folder.path(), alone());
         fs::remove_dir_all(home).unwrap();
@@ -45,7 +46,7 @@ impl User {
         (output.status.code().unwrap(), printed)
     }
 
-    /// The report of a `script` that ends in the doctor's command.
+    /// Runs `script`, which must end in the doctor's command, with `--json` appended, and returns the report.
     fn report(&self, script: &str) -> Value {
         let (code, printed) = self.shell(&format!("{script} --json"));
         let report: Value = serde_json::from_str(&printed).unwrap();
@@ -53,7 +54,8 @@ impl User {
         report
     }
 
-    /// Checks that there is this one finding beside the good ones, and returns its fix.
+    /// Asserts that the report of `script` has exactly one finding that is not `ok`, with this `level` and `topic` and
+    /// with `words` in its message. Returns that finding's fix.
     #[track_caller]
     fn only_finding(&self, script: &str, level: &str, topic: &str, words: &str) -> String {
         let report = self.report(script);
@@ -79,6 +81,7 @@ fn report(script: &str) -> Value {
     User::new().report(script)
 }
 
+/// Asserts that the doctor reports the shell command `harm`, and finds nothing wrong once its fix has run.
 #[track_caller]
 fn assert_found_and_fixed(harm: &str, level: &str, topic: &str, words: &str) {
     let user = User::new();
@@ -86,12 +89,13 @@ fn assert_found_and_fixed(harm: &str, level: &str, topic: &str, words: &str) {
     assert_eq!(user.report(&format!("{harm}\n{fix}\nrsamsh doctor"))["full_speed"], true);
 }
 
-/// For what is wrong with the doctor's `options`, where the fix is another run of it.
+/// Like [`assert_found_and_fixed`], for a fault in the doctor's own `options`. The fix is then a corrected command
+/// line of the doctor.
 #[track_caller]
 fn assert_asked_again(harm: &str, options: &str, level: &str, topic: &str, words: &str) {
     let user = User::new();
     let fix = user.only_finding(&format!("{harm}\nrsamsh doctor {options}"), level, topic, words);
-    // Without the doctor's folder on PATH.
+    // The doctor's folder is taken off PATH, since the fix must name the command by its full path.
     assert_eq!(user.report(&format!("{harm}\nPATH=${{PATH#*:}}\n{fix}"))["full_speed"], true);
 }
 
@@ -143,7 +147,7 @@ fn another_mpi_on_the_path_is_found() {
 fn with_no_open_mpi_at_all_debians_is_installed() {
     needs!(NAMESPACES);
     let user = User { wrapper: unshare(), ..User::new() };
-    // Its own Open MPI is out of order, and apt-get only records its arguments.
+    // The doctor's own Open MPI is broken by a bind mount, and a mock apt-get only records its arguments.
     let harm = format!(
         "mount --bind /dev/null '{}'; mkdir bin; printf '#!/bin/sh\\necho $* >>calls' >bin/apt-get; \
          chmod +x bin/*; PATH=~/bin:${{PATH%%:*}}",
@@ -155,11 +159,22 @@ fn with_no_open_mpi_at_all_debians_is_installed() {
     assert_eq!((code, &*calls), (0, "update\ninstall --yes openmpi-bin libopenmpi-dev\n"));
 }
 
+/// The shell command that overwrites the start of the installed plugin's stamp with `text`, which has 25 bytes.
+fn restamped(text: &str) -> String {
+    format!("sed -i 's/@(#)rsamsh for Open MPI ./{text}/' {INSTALLED}")
+}
+
+/// A patched Open MPI that builds rsamsh as a plugin itself gives it no stamp.
+#[test]
+fn a_plugin_without_a_stamp_is_sound_if_it_loads() {
+    let script = format!("{}; rsamsh doctor", restamped(&"x".repeat(25)));
+    assert_eq!(report(&script)["full_speed"], true);
+}
+
 #[test(slow)]
 fn a_plugin_that_is_missing_damaged_or_passed_over_is_found() {
     let loader =
         format!("cp '{}' {INSTALLED}", plugin().with_file_name("rsamsh-loader.so").display());
-    let restamped = |stamp| format!("sed -i 's/@(#)rsamsh for Open MPI ./{stamp}/' {INSTALLED}");
     let other_build =
         format!("mkdir first; cp -P ~/.openmpi/components/* first; echo >>{INSTALLED}");
     for (harm, level, words) in [
@@ -171,7 +186,6 @@ fn a_plugin_that_is_missing_damaged_or_passed_over_is_found() {
             "There is no mca_btl_rsamsh.so for",
         ),
         (restamped("@(#)rsamsh for Open MPI 9"), "warning", "was built for Open MPI 9."),
-        (restamped("has no stamp as at first."), "warning", "is an earlier release of rsamsh"),
         (
             format!(
                 "cp -a ~/.openmpi/components later; {loader}; \
@@ -358,7 +372,7 @@ fn a_low_limit_is_found() {
     let fix =
         user.only_finding("ulimit -n 66; rsamsh doctor", "warning", "limits", "open files is 66");
     assert!(fix.contains("prlimit --pid $$ --nofile="));
-    // Few may raise a hard limit, root in a container included. So this shell has only the soft one.
+    // Even root in a container may not raise a hard limit, so the fix is tried in a shell with only a low soft limit.
     let script = format!("{SUDO}; ulimit -S -n 66\n{fix}\nrsamsh doctor");
     assert_eq!(user.report(&script)["full_speed"], true);
 }
@@ -382,7 +396,8 @@ fn yama_and_selinux_are_named_as_reasons_for_no_single_copy() {
     needs!(NAMESPACES);
     let (user, filter) =
         (User { wrapper: unshare(), ..User::new() }, Job::new("programs/filtered"));
-    // The settings are plain files in the test's own namespace, and a filter does the refusing.
+    // The kernel's settings are mocked by plain files in the test's mount namespace, and a seccomp filter makes
+    // process_vm_readv fail as Yama or SELinux would.
     let stand_ins = "mkdir -p kernel/{yama,random} fs/selinux/booleans sysctl.d
         cat /proc/sys/kernel/random/boot_id >kernel/random/boot_id
         mount --bind kernel /proc/sys/kernel
@@ -405,7 +420,7 @@ fn yama_and_selinux_are_named_as_reasons_for_no_single_copy() {
 
 #[test]
 fn a_job_that_fails_is_shown_in_open_mpis_words_and_can_be_tried_without_rsamsh() {
-    // The launcher fails itself here, since it may drop the help text of a rank that aborts.
+    // The fault is put in mpirun and not in a rank, because mpirun may drop the help text of a rank that aborts.
     let (user, harm) = (User::new(), "export OMPI_MCA_rmaps=nonesuch PRTE_MCA_rmaps=nonesuch");
     let fix =
         user.only_finding(&format!("{harm}; rsamsh doctor"), "problem", "messages", "nonesuch");

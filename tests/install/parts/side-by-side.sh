@@ -27,7 +27,7 @@ mkdir conda-build
 cp -P ~/.openmpi/components/rsamsh"$(realpath "$conda")"/*.so ~/.local/bin/rsamsh conda-build
 printf %s "$conda" >conda-build/openmpi-prefix
 HOME=$scratch/homes/root OMPI_CC=cc RSAMSH_BUILD=$PWD/conda-build env -u CARGO_BUILD_BUILD_DIR \
-    cargo test --locked --manifest-path "$root/Cargo.toml" --test mpi -- with_single_copy observing:: --skip huge_message
+    cargo test --locked --manifest-path "$root/Cargo.toml" --workspace --test mpi -- with_single_copy observing:: --skip '[slow]'
 
 step several "Open MPI 6.0 is silent without a build, and gets one"
 "$newest/bin/mpicc" -O2 "-I$root/tests/cases" "$root/tests/programs/every_size.c" -o app-6.0

@@ -1,4 +1,4 @@
-//! The rows and groups of `rsamsh bench`, and its JSON.
+//! Holds `rsamsh bench` to its released rows, groups and JSON fields.
 
 use std::fs;
 
@@ -16,7 +16,7 @@ fn report(arguments: &str) -> Value {
     serde_json::from_str(&fs::read_to_string(folder.path().join("out.json")).unwrap()).unwrap()
 }
 
-/// The group has these rows, each written as `ROW:UNIT`.
+/// Runs `group`, and asserts that it has the rows in `released` in that order, each written as `ROW:UNIT`.
 fn assert_group(group: &str, released: &str) {
     let report = report(group);
     let text = |row: &Value, field| row[field].as_str().unwrap().to_owned();
@@ -74,7 +74,7 @@ fn the_json_has_its_fields() {
     assert!(
         row["row"] == "ring-files-2" && row["cache_line_us"].is_f64() && row["decided"] == true
     );
-    // Of descriptors, fewer are better.
+    // Fewer descriptors are better, so this row's ratio is the stock value divided by rsamsh's.
     let number = |field: &str, name: &str| row[field][name].as_f64().unwrap();
     let ratio = number("values", "stock") / number("values", "rsamsh");
     assert!((number("ratios", "stock") - ratio).abs() < 1e-9);

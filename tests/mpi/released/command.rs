@@ -1,5 +1,5 @@
-//! The commands, their options and exit statuses, and the doctor's JSON. The doctor's own tests hold it to its
-//! verdicts and fixes.
+//! Holds the `rsamsh` command to its released subcommands, options and exit statuses, and to the fields of the
+//! doctor's JSON. `tests/mpi/doctor.rs` tests the doctor's findings and fixes.
 
 use serde_json::Value;
 

@@ -1,4 +1,5 @@
-//! The options of the scripts, and the CMake variables and targets. `tests/install` builds and installs with them.
+//! Holds the scripts to their released options, and CMake to its variables and targets. These tests build nothing;
+//! `tests/install` builds and installs with the same options.
 
 use std::fs;
 use std::path::Path;
