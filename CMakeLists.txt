@@ -4,7 +4,7 @@ string(REGEX MATCH "[0-9.]+" version "${version}")
 project(rsamsh VERSION ${version} DESCRIPTION "A faster intra-node transport for Open MPI" LANGUAGES C)
 
 if(NOT CMAKE_BUILD_TYPE)
-    set(CMAKE_BUILD_TYPE Release CACHE STRING "Debug turns the optimiser down" FORCE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Debug turns the optimiser off" FORCE)
 endif()
 
 find_program(CARGO cargo HINTS "$ENV{HOME}/.cargo/bin")

@@ -1,16 +1,17 @@
 # shellcheck shell=bash
-# Building the plugin, with whatever that takes.
+# Functions that install the build tools and build the plugin.
 # shellcheck source=scripts/lib/tools.sh
 source "$(dirname "${BASH_SOURCE[0]}")/tools.sh"
 
-# Installs the system's Open MPI, what it takes to build for that, and any other packages that are named.
+# Installs Debian's Open MPI, the packages that a build for it needs, and any other packages that are named.
 set_up() {
     need_cargo
     need_packages build-essential cmake libclang-dev openmpi-bin libopenmpi-dev libhwloc-dev \
         libevent-dev "$@"
 }
 
-# Builds into the folder $1, for the Open MPI in $2 or else the one on PATH. The rest is for CMake.
+# usage: build_plugin FOLDER [OPENMPI-PREFIX [CMAKE-OPTION]...]
+# Builds the plugin and the command in FOLDER, for the Open MPI in that prefix or else the one on PATH.
 build_plugin() {
     local folder=$root/$1
     mkdir -p "$folder" || die "cannot write to $root; use a checkout of your own"
@@ -22,7 +23,8 @@ build_plugin() {
     logged "$folder/log" cmake --build "$folder"
 }
 
-# Makes $1 a git repository of the project's files as they are now, committed or not. A build may run meanwhile.
+# Makes $1 a git repository of the project's files as they are, committed or not. It copies no ignored file, so a build
+# may run meanwhile.
 copy_as_repository() {
     git init --quiet "$1"
     git -C "$1" --work-tree "$root" add --all

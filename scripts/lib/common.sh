@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What every script needs: where things are, how to stop, and how to get missing packages.
+# Defines what every script needs: the repository's root, the cache, messages, and installing Debian packages.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 cache=${RSAMSH_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rsamsh}
@@ -12,7 +12,8 @@ die() {
     exit 1
 }
 
-# Runs a command with its output in a file, and shows the end of that file if it fails.
+# usage: logged LOG COMMAND...
+# Appends the output of COMMAND to LOG. If COMMAND fails, shows the end of LOG and ends the script.
 logged() {
     local log=$1
     shift
@@ -25,7 +26,7 @@ can_be_root() {
     ((EUID == 0)) || sudo -n true 2>/dev/null
 }
 
-# Installs those of the named Debian packages that are missing, or says how to.
+# Installs the named Debian packages that are missing. Without root, it ends the script with the command to run.
 need_packages() {
     local package missing=() as_root=()
     if ! command -v dpkg-query >/dev/null; then

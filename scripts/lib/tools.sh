@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Finding the tools that a build takes, or getting them, with root or without.
+# Functions that find the tools which a build needs, and fetch the missing ones, with or without root.
 # shellcheck source=scripts/lib/progress.sh
 source "$(dirname "${BASH_SOURCE[0]}")/progress.sh"
 
@@ -15,7 +15,7 @@ has_cmake() {
     [[ $version ]] && printf '%s\n' 3.21 "$version" | sort --version-sort --check=quiet
 }
 
-# Also tells bindgen where it is.
+# Succeeds if libclang is installed, and exports its folder as LIBCLANG_PATH for bindgen.
 has_libclang() {
     local folder folders
     IFS=: read -ra folders <<<"${LIBCLANG_PATH-}:${CONDA_PREFIX:+$CONDA_PREFIX/lib}:${LD_LIBRARY_PATH-}"
@@ -28,7 +28,8 @@ has_libclang() {
     false
 }
 
-# Sets `missing` to the Debian packages of the tools that are not there, and of any COMMAND:PACKAGE that is named.
+# Sets the array `missing` to the Debian packages of the build tools that are not installed. Each argument adds a tool,
+# as COMMAND:PACKAGE. Tools that were unpacked in $borrowed are put on PATH first.
 list_missing_tools() {
     local tool libraries=("$borrowed"/usr/lib/*-linux-gnu)
     if [[ -d $borrowed/usr ]]; then
@@ -42,7 +43,7 @@ list_missing_tools() {
     for tool in "$@"; do command -v "${tool%:*}" >/dev/null || missing+=("${tool#*:}"); done
 }
 
-# Unpacks Debian packages, and those that they need, in $borrowed. That takes no root.
+# Downloads the named Debian packages and their dependencies, and unpacks them in $borrowed. This needs no root.
 borrow_packages() {
     local package state=$borrowed/apt
     local apt=(apt-get "-oDir::State::Lists=$state/lists" "-oDir::Cache=$state" -oDebug::NoLocking=1)
@@ -56,7 +57,8 @@ borrow_packages() {
     rm -rf "$state"
 }
 
-# usage: need_build_tools FOLDER LOG [COMMAND:PACKAGE]... Without root, what is missing is unpacked in FOLDER.
+# usage: need_build_tools FOLDER LOG [COMMAND:PACKAGE]...
+# Installs the missing build tools, or, without root, unpacks them in FOLDER.
 need_build_tools() {
     local missing borrowed=$1 log=$2
     shift 2

@@ -1,5 +1,5 @@
-/* What a program waits for and judges by, instead of a time: notes that ranks leave each other outside MPI,
- * and rsamsh's counters. */
+/* Lets a program wait for events instead of for a time. An event is a note (a file) that another rank leaves outside
+ * MPI, or one of rsamsh's counters reaching a value. */
 #ifndef EVENTS_H
 #define EVENTS_H
 
@@ -22,7 +22,7 @@ typedef struct {
     MPI_T_pvar_handle handle;
 } Counter;
 
-/* It counts from now on, and any thread may read it. */
+/* Opens the MPI_T variable `name`. The counter starts at 0, and any thread may read it. */
 static inline Counter start_counting(const char *name)
 {
     Counter counter;

@@ -1,5 +1,6 @@
-/* A buffer of over 4 GiB that needs little memory: most of it is one small file mapped many times. The tiles
- * at its ends and around 2 GiB and 4 GiB are real, and are the ones checked, but for the first GAP bytes. */
+/* Provides a buffer of over 4 GiB that needs little memory, because most of it is one small file mapped many times.
+ * The tiles at its ends and around 2 GiB and 4 GiB have their own pages. Only those are checked, except for the
+ * first GAP bytes. */
 #ifndef TILES_H
 #define TILES_H
 

@@ -1,4 +1,4 @@
-//! The build under test, and its Open MPI.
+//! Finds the plugin under test, and the Open MPI that it was built for.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -7,6 +7,7 @@ use std::{env, fs};
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 pub const PLUGIN: &str = "mca_btl_rsamsh.so";
 
+/// The folder that the environment variable `variable` names, which may be relative to the repository's root.
 pub fn build_folder(variable: &str) -> Option<PathBuf> {
     env::var_os(variable).map(|folder| Path::new(ROOT).join(folder))
 }
@@ -19,7 +20,7 @@ pub fn plugin() -> PathBuf {
     build().join(PLUGIN)
 }
 
-/// Puts a copy of the plugin `file` in `folder`, under all of its names.
+/// Copies the plugin `file` to `folder`, and makes the links by which Open MPI finds its other four components.
 pub fn install(file: &Path, folder: &Path) {
     fs::create_dir_all(folder).unwrap();
     fs::copy(file, folder.join(PLUGIN)).expect("the plugin is not built; run scripts/test");
@@ -32,7 +33,7 @@ pub fn install(file: &Path, folder: &Path) {
     }
 }
 
-/// Whether jobs go through ob1, osc/rdma and the BTL, unless their test says which way.
+/// Whether jobs go through ob1, osc/rdma and the BTL by default. A test that names a path keeps that path.
 pub fn is_through_btl() -> bool {
     env::var_os("RSAMSH_THROUGH_BTL").is_some()
 }
@@ -42,7 +43,7 @@ pub fn is_built_in() -> bool {
     build().join("built-in").exists()
 }
 
-/// That of the Open MPI that the plugin was built for.
+/// The prefix of the Open MPI that the plugin was built for. CMake writes it to `openmpi-prefix`.
 pub fn prefix() -> PathBuf {
     let prefix = fs::read_to_string(build().join("openmpi-prefix"));
     prefix.expect("the plugin is not built; run scripts/test").into()
@@ -52,6 +53,7 @@ pub fn tool(name: &str) -> PathBuf {
     prefix().join("bin").join(name)
 }
 
+/// A value for `mca_base_component_path` that puts `folder` before Open MPI's own components.
 pub fn search_path(folder: &Path) -> String {
     format!("{}:SYSTEM_DEFAULT", folder.display())
 }
@@ -69,6 +71,7 @@ pub fn series() -> u32 {
     major.and_then(|major| major.parse().ok()).expect("mpirun --version printed no version")
 }
 
+/// The name of Open MPI's own shared-memory BTL, which 5.0 renamed.
 pub fn stock_btl() -> &'static str {
     if series() >= 5 { "sm" } else { "vader" }
 }

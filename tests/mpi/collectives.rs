@@ -1,7 +1,8 @@
-//! Collectives through rsamsh's own coll component.
+//! Tests the collectives of rsamsh's own coll component.
 
 use crate::job::Job;
 
+/// A job on rsamsh's PML, because the coll component steps aside where ob1 carries the messages.
 fn own(path: &str) -> Job {
     Job::new(path).through_pml()
 }

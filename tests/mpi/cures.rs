@@ -1,4 +1,4 @@
-//! Faults of Open MPI's own that the plugin cures, with no setting from the user.
+//! Tests the bugs in Open MPI that the plugin works around, with no setting from the user.
 
 use crate::drop_in::case;
 use crate::hosts::across;
@@ -11,13 +11,13 @@ fn ob1_writes_nothing_past_a_short_buffer() {
 }
 
 #[test]
-fn nor_on_the_communicator_of_a_session() {
+fn ob1_writes_nothing_past_a_short_buffer_in_a_session() {
     needs!(SERIES_5);
     case("session_truncated").without_pml().pass().shows(&[("gets", 1)]);
 }
 
 #[test]
-fn nor_between_hosts() {
+fn ob1_writes_nothing_past_a_short_buffer_between_hosts() {
     needs!(HOSTS);
     for links in ["1", "2"] {
         let job = across(Job::new("programs/short_receive"), 2).mca("btl_tcp_links", links);
@@ -25,6 +25,7 @@ fn nor_between_hosts() {
     }
 }
 
+/// The programs whose reductions Open MPI's own operators get wrong.
 const ARITHMETIC: [&str; 4] = [
     "drop-in/offset_max",
     "drop-in/signed_extremes",
@@ -71,7 +72,7 @@ fn an_idup_is_not_paired_with_the_programs_own_collectives() {
 }
 
 #[test]
-fn nor_across_hosts() {
+fn an_idup_across_hosts_is_not_paired_with_the_programs_own_collectives() {
     needs!(HOSTS);
     let job = Job::new("programs/idup_beside_collectives").through_pml();
     across(job, 2).pass().shows(&[("pml_sends", 20)]);

@@ -1,4 +1,4 @@
-//! What must hold for rsamsh to stand in for Open MPI's own components.
+//! Tests behaviour that programs get from Open MPI's own components, and so must also get from rsamsh.
 
 use crate::job::Job;
 
@@ -10,7 +10,8 @@ fn own(path: &str) -> Job {
     Job::new(path).through_pml().through_osc()
 }
 
-/// Each row is a case, and the counters that show its path.
+/// Makes a test of each program in `tests/cases/drop-in`. The counters show that the program took the path that it is
+/// about.
 macro_rules! cases {
     ($($(#[$kind:ident])? $name:ident: $($counter:ident >= $least:expr),+;)*) => {$(
         #[test($($kind)?)]

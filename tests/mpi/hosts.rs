@@ -1,4 +1,4 @@
-//! Jobs that span hosts, which are made of namespaces. Local pairs use rsamsh, and the others TCP.
+//! Tests jobs that span hosts, which are made of namespaces. Ranks on one host use rsamsh, and other pairs use TCP.
 
 use std::collections::HashMap;
 
@@ -7,13 +7,13 @@ use crate::job::Job;
 use crate::outcome::Outcome;
 
 pub fn across(job: Job, hosts: usize) -> Job {
-    // On 4.1, osc/rdma needs one BTL that reaches every rank.
+    // Open MPI 4.1 gets osc/pt2pt, because its osc/rdma needs one BTL that reaches every rank.
     let own = if is_through_btl() { "" } else { "rsamsh," };
     let osc = &format!("{own}{}", if series() >= 5 { "rdma,sm" } else { "pt2pt" });
     job.mca("btl", "rsamsh,tcp,self").mca("osc", osc).across_hosts(hosts)
 }
 
-/// Each rank was connected to just the others of its host.
+/// Checks that each rank has used rsamsh, and is connected to exactly the `neighbours` other ranks of its host.
 fn assert_only_neighbours(outcome: &Outcome, neighbours: u64) {
     let has_talked =
         |rank: &HashMap<_, u64>| rank["sends"] + rank["receives"] + rank["atomics"] > 0;
@@ -25,7 +25,8 @@ fn assert_only_neighbours(outcome: &Outcome, neighbours: u64) {
     );
 }
 
-/// The emulation carried the rest if Open MPI has rsamsh inside, and else there is none.
+/// In the patched Open MPI, checks from `counters` that rsamsh's one-sided emulation ran over TCP. A plugin has no
+/// emulation, so there its counters must be absent.
 fn assert_emulated(outcome: &Outcome, counters: &[&str]) {
     assert_eq!(outcome.stderr.contains(" emulation_served="), is_built_in());
     if is_built_in() {
@@ -95,7 +96,7 @@ fn with_threads_the_pml_carries_only_communicators_within_a_host() {
 #[test]
 fn atomics_from_near_and_far_lose_nothing() {
     needs!(HOSTS);
-    // Where ranks of two hosts share a core, each round trip may take a whole time slice.
+    // atomic_hinted gets only 100 rounds, since a round trip over TCP may take a whole time slice on a shared core.
     for job in
         [Job::new("cases/core/atomic_hinted").argument("100"), Job::new("cases/core/cas_counter")]
     {
@@ -119,7 +120,7 @@ fn a_pair_on_two_hosts_is_left_to_tcp() {
 
 #[test]
 fn threads_on_two_hosts_are_left_to_tcp() {
-    // 4.1 has no threads in osc/pt2pt.
+    // The osc/pt2pt of Open MPI 4.1 does not support MPI_THREAD_MULTIPLE.
     needs!(SERIES_5, HOSTS);
     assert_left_to_tcp("threads");
 }

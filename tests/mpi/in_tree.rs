@@ -1,4 +1,4 @@
-//! What only an Open MPI with ompi-patches does. `scripts/test in-tree` runs these.
+//! Tests what only an Open MPI with `ompi-patches` does. `scripts/test in-tree` runs these tests.
 
 use std::process::Command;
 

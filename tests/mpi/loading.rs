@@ -1,4 +1,4 @@
-//! How Open MPI finds, chooses and refuses the plugin.
+//! Tests how Open MPI finds, chooses and refuses the plugin.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,7 +7,7 @@ use std::process::Command;
 use crate::built::{PLUGIN, build_folder, install, plugin, stdout_of, stock_btl, tool};
 use crate::job::Job;
 
-/// With the stock BTL beside it, the job must still pass, and rsamsh say once a rank why it is unused.
+/// Checks that the job passes over the stock BTL, and that rsamsh prints `reason` once for each of the two ranks.
 fn assert_declines(job: Job, reason: &str) {
     let outcome = job.mca("btl", "^tcp,ofi,uct,openib").mca("pml", "^ucx,cm").run();
     assert!(outcome.succeeded && outcome.counters().is_empty());
@@ -19,13 +19,14 @@ fn loader() -> PathBuf {
     plugin().with_file_name("rsamsh-loader.so")
 }
 
-/// The prefix as Open MPI itself knows it.
+/// The prefix that Open MPI reports for itself. The loader picks a build by this path.
 fn own_prefix() -> PathBuf {
     let line = stdout_of(Command::new(tool("ompi_info")).args(["--parsable", "--path", "prefix"]));
     fs::canonicalize(line.trim().strip_prefix("path:prefix:").unwrap()).unwrap()
 }
 
-/// A job whose user has the loader, with a build for the Open MPI in `prefix`. Also returns that build.
+/// A job whose home holds the loader, and a build of the plugin for the Open MPI in `prefix`. Also returns the path of
+/// that build.
 fn through_loader(program: &str, prefix: &Path) -> (Job, PathBuf) {
     let mut job = Job::new(program);
     let folder = job.folder.path().join(".openmpi/components");

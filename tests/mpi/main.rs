@@ -1,5 +1,5 @@
-//! MPI programs under a real `mpirun`, with the plugin from the build folder in `RSAMSH_BUILD`
-//! (default: `build`). Open MPI falls back silently, so each test also reads rsamsh's counters.
+//! Runs MPI programs under a real `mpirun`, with the plugin from the build folder in `RSAMSH_BUILD` (default: `build`).
+//! Open MPI silently falls back to its own components, so each test also checks rsamsh's counters.
 
 // This replaces Rust's own `#[test]` in every module, so that no test can miss the harness.
 #[macro_use]

@@ -1,4 +1,4 @@
-//! Point-to-point messages through rsamsh's own PML.
+//! Tests point-to-point messages through rsamsh's own PML.
 
 use crate::job::Job;
 use crate::outcome::Outcome;
@@ -7,7 +7,7 @@ fn case(name: &str) -> Job {
     Job::new(&format!("cases/messages/{name}")).through_pml()
 }
 
-/// The job passes, and the PML carries every message.
+/// Checks that the job passes, and that rsamsh's PML, not ob1, sent every message.
 fn pass(job: &Job) -> Outcome {
     let outcome = job.pass();
     assert_eq!(outcome.total("pml_sends"), outcome.total("sends"));

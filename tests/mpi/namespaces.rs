@@ -1,23 +1,22 @@
-//! Jobs in namespaces of their own.
+//! Runs jobs in Linux namespaces, which stand in for containers and for other hosts.
 
 use crate::built::{ROOT, prefix, series};
 use crate::job::{Cores, Job};
 
-/// What runs a command as root of a mount namespace of its own.
+/// The words that run a command as root of a new mount namespace. An ordinary user needs a user namespace for that.
 pub fn unshare() -> Vec<String> {
     let is_root = rustix::process::geteuid().is_root();
     let words = if is_root { "unshare --mount" } else { "unshare --user --map-root-user --mount" };
     words.split(' ').map(String::from).collect()
 }
 
-/// What runs a command on the first of `count` hosts.
+/// The words that make `count` hosts out of network namespaces, and run a command on the first host.
 fn network(count: usize) -> Vec<String> {
     vec![format!("{ROOT}/tests/hosts/network"), count.to_string()]
 }
 
 impl Job {
-    /// Runs the launcher as root of a mount namespace of its own, after the shell code `set_up`.
-    /// It needs `NAMESPACES`.
+    /// Runs `mpirun` as root of a new mount namespace, after the shell code `set_up`. The test needs `NAMESPACES`.
     pub fn in_namespaces(mut self, set_up: &str) -> Self {
         self.wrapper = unshare();
         self.wrapper.extend([
@@ -28,7 +27,7 @@ impl Job {
         self
     }
 
-    /// Spreads the ranks in blocks over hosts that are made of namespaces. It needs `HOSTS`.
+    /// Spreads the ranks in blocks over `count` hosts that are made of namespaces. The test needs `HOSTS`.
     pub fn across_hosts(mut self, count: usize) -> Self {
         self.wrapper = network(count);
         let hosts: Vec<_> =

@@ -1,4 +1,4 @@
-//! What a running job tells of itself: the paths that it chose, and its counters.
+//! Tests what a running job reports about itself: the paths that it chose, and its counters.
 
 use config::Counter;
 
@@ -45,7 +45,7 @@ fn verbose_says_that_a_pid_namespace_rules_out_single_copy() {
         .explains("rank 0 goes without single copy for rank 1: it has no id in this PID namespace");
 }
 
-/// By how much each variable grew, in the order in which MPI_T lists them.
+/// Runs the job, and returns by how much each MPI_T variable grew, in the order in which MPI_T lists them.
 fn performance_variables(job: Job) -> Vec<(String, u64)> {
     let outcome = job.pass();
     let pairs = outcome.stdout.lines().filter_map(|line| line.split_once('='));

@@ -1,4 +1,4 @@
-//! What a job printed.
+//! Reads the counters and messages that a job printed.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -9,7 +9,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// The statistics lines, by rank.
+    /// Each rank's counters by name, from the lines that `btl_rsamsh_stats` makes it print in `MPI_Finalize`.
     pub fn counters(&self) -> BTreeMap<usize, HashMap<&str, u64>> {
         let lines = self.stderr.lines().filter_map(|line| {
             let (rank, pairs) = line.strip_prefix("rsamsh: rank ")?.split_once(' ')?;

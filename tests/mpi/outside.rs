@@ -1,4 +1,5 @@
-//! Programs that others wrote, as Debian packages them for its own Open MPI.
+//! Runs programs from other projects, as Debian packages them for its own Open MPI, and runs rsamsh on an old
+//! processor.
 
 use std::fs;
 use std::process::Command;
@@ -6,8 +7,8 @@ use std::process::Command;
 use crate::built::{plugin, stdout_of};
 use crate::job::Job;
 
-/// hpcc reads one value from each line. These ask for a 1200 by 1200 matrix in blocks of 64 on a 2 by 2
-/// grid, one variant of each algorithm, and no further sizes.
+/// The contents of `hpccinf.txt`, which has one value on each line. The values ask for a 1200 by 1200 matrix in blocks
+/// of 64 on a 2 by 2 grid, one variant of each algorithm, and no further sizes.
 fn hpcc_input() -> String {
     let values =
         "- - unused 8 1 1200 1 64 0 1 2 2 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8 - 0 0 0 0";
@@ -40,7 +41,7 @@ fn netpipe_passes_its_integrity_check() {
 fn the_plugin_and_the_command_run_on_the_first_x86_64_processor() {
     needs!(X86_64, DEBIANS_OPEN_MPI, QEMU);
     let emulator = ["qemu-x86_64", "-cpu", "Opteron_G1"];
-    // These settings send data through the stores that pass the caches.
+    // These settings force the non-temporal stores, whose instructions depend on the processor.
     let job = Job::new("programs/every_size")
         .ranks(2)
         .set("far_latency", "0ns")

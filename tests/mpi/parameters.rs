@@ -1,4 +1,4 @@
-//! The tables in `config`, as users see it.
+//! Checks that `ompi_info` and `docs/parameters.md` agree with the tables in the `config` crate.
 
 use std::process::Command;
 use std::{env, fs};
@@ -7,7 +7,7 @@ use config::{Counter, PARAMETERS};
 
 use crate::built::{ROOT, plugin, search_path, stdout_of, tool};
 
-/// What `ompi_info` says of the parameters.
+/// The output of `ompi_info --parsable` for rsamsh's parameters.
 pub fn listing() -> String {
     let mut ompi_info = Command::new(tool("ompi_info"));
     ompi_info.env("OMPI_MCA_mca_base_component_path", search_path(plugin().parent().unwrap()));
@@ -30,7 +30,7 @@ fn ompi_info_explains_every_parameter() {
     }
 }
 
-/// The page with the rows of the table under `head` replaced.
+/// Returns `page` with `rows` in place of the rows of the Markdown table that starts with `head`.
 fn with_rows(page: &str, head: &str, rows: impl Iterator<Item = String>) -> String {
     let (before, rest) = page.split_once(head).unwrap();
     let after = rest.split_inclusive('\n').skip_while(|line| line.starts_with('|'));

@@ -1,4 +1,4 @@
-//! Ranks that compute, wait, share a core or stop.
+//! Tests that traffic moves while a rank computes outside MPI, waits, shares a core or is stopped.
 
 use crate::job::Job;
 

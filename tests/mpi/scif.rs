@@ -1,4 +1,4 @@
-//! Jobs over the SCIF stand-in.
+//! Tests jobs over the SCIF stand-in in `tests/scif`, which emulates a host and its Xeon Phi cards.
 
 use std::collections::HashMap;
 use std::fs;
@@ -24,7 +24,7 @@ impl Job {
         );
     }
 
-    /// Puts each rank on the node and machine that these shell expressions of `rank` give.
+    /// Puts each rank on a SCIF node of one of two machines. `node` and `machine` are shell arithmetic over `rank`.
     fn on_machines(self, node: &str, machine: &str) -> Self {
         (0..2).for_each(|number| self.make_machine(number));
         let library =
@@ -43,7 +43,8 @@ impl Job {
         self
     }
 
-    /// Passes, takes everything down in order, and never waits for a fence. Also returns the stand-in's counts.
+    /// Checks that the job passes, undoes every registration and mapping, and never blocks in a SCIF fence. Also
+    /// returns how often each call of the stand-in was made.
     fn pass_tidily(&self) -> (Outcome, HashMap<String, u64>) {
         let (outcome, calls) = (self.pass(), standin::ledger(&self.machine(0)));
         assert_eq!([calls["registers"], calls["maps"]], [calls["unregisters"], calls["unmaps"]]);
@@ -75,7 +76,8 @@ fn two_ranks_on_each_of_two_nodes(case: &str) {
     assert!(0 < calls["maps"] && calls["maps"] < outcome.total("connections"));
 }
 
-/// As on a real card: osc/rdma cannot reach the other node's locks but through rsamsh.
+/// Makes each SCIF node a host of its own, as a real card is. osc/rdma can then reach the other node's locks only
+/// through rsamsh's atomics.
 fn each_node_a_host(case: &str) {
     needs!(HOSTS);
     let job = Job::new(&format!("cases/core/{case}"));
@@ -106,7 +108,8 @@ macro_rules! cases {
     )*};
 }
 
-// The fewest DMAs, or what works them out. The cases that are not run on four ranks are written for two.
+// Each row gives a program, the fewest DMAs that it must make or the method that computes that number, and its further
+// tests. A program without `two_ranks_on_each_of_two_nodes` is written for two ranks.
 cases! {
     atomic_hinted: 0, two_ranks_on_each_of_two_nodes, each_node_a_host;
     atomic_values: 0, each_node_a_host;
@@ -140,7 +143,7 @@ fn the_standin_is_strict() {
 
 #[test]
 fn each_pair_picks_its_own_way() {
-    // Each rank sends, puts and gets to the next and to itself, so the odd ones do so across the bus.
+    // Each rank sends, puts and gets to the next rank and to itself, so ranks 1 and 3 cross from one node to the other.
     let job = Job::new("programs/every_size").ranks(4).on_nodes("rank / 2").set("overlap_max", "0");
     let (outcome, calls) = job.pass_tidily();
     assert!(0 < calls["maps"] && calls["maps"] < outcome.total("connections"));
@@ -156,12 +159,13 @@ fn the_transport_can_be_forced() {
     assert_eq!(outcome.shows(&[("sends", 1)]).total("scif_sends"), 0);
 }
 
-/// Waking a peer's service thread may allocate, which this program does not allow.
+/// A job with no SCIF setting. `patience` is an hour because waking a peer's service thread may allocate, which
+/// `small_traffic.c` forbids.
 fn plain() -> Job {
     Job::new("programs/small_traffic").set("patience", "1h")
 }
 
-/// Whether a job that says nothing of SCIF looks for its library, whose driver then fails.
+/// Whether the job tries to load libscif, according to `LD_DEBUG`. The stand-in reports that there is no driver.
 fn looks_for_the_library(job: Job) -> bool {
     let mut job = job.faults("absent=1");
     job.make_machine(0);
@@ -191,7 +195,8 @@ fn the_library_is_loaded_where_there_is_a_device() {
 
 #[test]
 fn a_missing_library_or_device_is_mentioned_to_those_who_asked() {
-    // The C library's folder is one that the plugin's own dlopen would skip.
+    // libanl is a real library without SCIF's symbols. It lies in the C library's folder, which the plugin's own dlopen
+    // would skip.
     for (library, complaint) in
         [("/Nowhere/libscif.so", "/Nowhere/libscif.so"), ("libanl.so.1", "scif_get_nodeIDs")]
     {
@@ -215,7 +220,8 @@ fn two_machines_with_the_same_numbers_do_not_claim_each_other() {
     assert!(
         outcome.counters().values().all(|rank| rank["connections"] == 1 && rank["scif_sends"] > 0)
     );
-    // Each rank probes both ranks that claim the other node, once, and then one or both of a pair dial.
+    // Each of a machine's two ranks probes the two ranks that claim the other node, which makes four connects. Then one
+    // or both of the true pair connect.
     assert!(
         [0, 1]
             .iter()
@@ -240,7 +246,8 @@ fn what_cannot_be_registered_goes_as_messages() {
             .on_nodes("rank")
             .faults("pinned=1000000")
             .set("scif_dma", mode);
-        // Of each rank's 40 messages, 24 are long enough for DMA, and half of those too long to register.
+        // Of each rank's 40 messages, 24 are long enough for DMA, and half of those are too long to register under
+        // `pinned`.
         assert_eq!(job.pass_tidily().0.total("scif_dmas"), 24);
     }
 }

@@ -1,4 +1,4 @@
-//! Which jobs, pairs and communicators get rsamsh's own PML.
+//! Tests which jobs, pairs of ranks and communicators get rsamsh's own PML.
 
 use crate::built::plugin;
 use crate::job::Job;
@@ -60,7 +60,7 @@ fn it_steps_aside_for_monitoring_and_says_so() {
 #[test]
 fn it_steps_aside_for_fault_tolerance() {
     needs!(SERIES_5);
-    // Under ULFM, 6.0.0rc2 cannot make the intercommunicator that a random mix has.
+    // This uses every_size because, under ULFM, Open MPI 6.0.0rc2 cannot make the intercommunicator of random_messages.
     let mut job = Job::new("programs/every_size").through_pml().verbose();
     job.options.extend(["--with-ft", "ulfm"].map(String::from));
     let outcome = job.run();

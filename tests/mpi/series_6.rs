@@ -1,4 +1,4 @@
-//! What came with Open MPI 6.0: big counts, more buffers for buffered sends, and the ABI of the MPI standard.
+//! Tests the features that are new in Open MPI 6.0: big counts, more buffers for buffered sends, and the standard ABI.
 
 use crate::job::Job;
 
@@ -15,7 +15,7 @@ fn a_message_may_have_over_2_to_the_32_elements() {
 #[test]
 fn collectives_take_counts_and_displacements_of_64_bits() {
     needs!(SERIES_6);
-    // Each rank has eight short calls, three long ones and four barriers.
+    // Each rank makes 15 collective calls: eight short ones, three long ones and four barriers.
     assert_eq!(big_counts("collectives").pass().total("collectives"), 2 * 15);
 }
 

@@ -1,8 +1,9 @@
-//! How the messages of `tests/cases/core/threads.c` travel.
+//! Checks how the messages of `tests/cases/core/threads.c` travel.
 //!
-//! ob1 looks for a BTL to fetch a long message by going once round the peer's RDMA modules, and reads where that
-//! round starts anew at each step, with no lock. If another thread's send moves the start meanwhile, it may see the
-//! module for windows twice and the one for messages never. It then sends that message in pieces.
+//! ob1 has a race that makes the number of gets vary. To fetch a long message, it goes once round the peer's RDMA
+//! modules, and rereads the start of that round at each step with no lock. If another thread's send moves the start
+//! meanwhile, ob1 may see rsamsh's module for windows twice and its module for messages never. It then sends that
+//! message in fragments instead.
 
 use crate::job::Job;
 use crate::outcome::Outcome;
@@ -10,9 +11,10 @@ use crate::outcome::Outcome;
 const THREADS: u64 = 4;
 const SHORT: u64 = 2800;
 const LONG: u64 = 400;
-/// An announcement, and word that the bytes have been fetched.
+/// A message that is fetched by a get also takes two sends: the RTS and the FIN.
 const SENDS_BESIDE_A_GET: u64 = 2;
-/// 200,000 bytes in pieces of 32 KiB, and the receiver's answer to the first.
+/// A long message that is not fetched takes this many sends: 200,000 bytes in fragments of 32 KiB, and the receiver's
+/// CTS.
 const SENDS_IN_PIECES: u64 = 200_000_u64.div_ceil(32 << 10) + 1;
 
 fn sends_with(gets: u64) -> u64 {
@@ -23,7 +25,8 @@ impl Outcome {
     /// Checks that each long message was one get, or else went in pieces, and returns how many were gets.
     #[track_caller]
     pub fn accounts_for_threads(&self) -> u64 {
-        // Only a send that finds its BTL moves the start, so it can mislead each other thread once.
+        // Only a send that finds its module moves the start of ob1's round, and so misleads each other thread at most
+        // once. At least one in THREADS of the long messages is therefore a get.
         let gets = self.total("gets");
         if self.total("pml_sends") > 0 {
             assert_eq!(
@@ -57,7 +60,7 @@ fn threads_of_a_session_lose_nothing() {
 
 #[test]
 fn a_long_message_is_either_one_get_or_eight_sends() {
-    // What is left are the sends of starting and ending, which are the same in both runs.
+    // `others` counts the sends of MPI_Init, the barriers and MPI_Finalize, which must be the same in both runs.
     let others = |outcome: Outcome| outcome.total("sends") - sends_with(outcome.total("gets"));
     let job = Job::new("cases/core/threads").through_btl();
     let usual = job.pass();

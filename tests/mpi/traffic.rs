@@ -1,4 +1,4 @@
-//! Every path through the transport, under the settings that force it.
+//! Tests every path through the transport, each under the settings that force it.
 
 use std::fs;
 
@@ -68,7 +68,8 @@ fn the_osc_ships_a_transpose_64_kib_at_a_time() {
 #[test]
 fn odd_atomics_are_right_or_declined() {
     let outcome = Job::new("programs/odd_atomics").pass();
-    // The osc/rdma of 5.0 keeps the misaligned ones to itself, and does them by gets and puts.
+    // From Open MPI 5.0 on, osc/rdma makes misaligned atomics out of gets and puts, so only a third reach the BTL as
+    // atomics.
     let through_btl = if series() >= 5 { 240 } else { 720 };
     outcome.shows_by_osc(&[("atomics", 44)], &[("atomics", through_btl)]);
 }
@@ -89,7 +90,7 @@ fn a_refusal_in_mid_run_is_silent_and_not_repeated() {
 #[test]
 fn small_traffic_makes_no_allocation_and_no_system_call() {
     let mut job = Job::new("programs/small_traffic").set("yield_after", "1h").set("patience", "1h");
-    // The event loop of Open MPI polls its descriptors now and then.
+    // The trace leaves out poll and epoll_wait, which Open MPI's own event loop calls now and then.
     let strace =
         "exec strace -o calls-$OMPI_COMM_WORLD_RANK -e trace='!poll,epoll_wait' ./small_traffic";
     job.command = ["sh", "-c", strace].map(String::from).into();

@@ -1,14 +1,15 @@
-//! The one wait: what wakes it, what it says, and when a rank gives its core away.
+//! Tests `Runtime::wait`: what wakes a sleeping rank, what a long wait reports, and when a rank yields its core.
 
 use std::collections::HashSet;
 
 use crate::job::Job;
 
-/// Runs a rank on the first core that the job has.
+/// Shell code for `Job::through` that pins a rank to the first core which the job may use.
 pub const ON_ONE_CORE: &str = "exec taskset -c $(taskset -cp $$ | grep -oP ': \\K[0-9]+')";
 
-/// Checks that a wake-up ends each of the calls in which a program of `sleeping.h` sleeps. By chance one may end between
-/// two sleeps, but not in every run.
+/// Checks that a wake-up, and not a timeout, ends each call in which a program that uses `sleeping.h` sleeps. By chance
+/// a call may end between two sleeps and so need no wake-up, so the job gets four runs, and a call fails the test only
+/// if it is not woken in any of them.
 #[track_caller]
 pub fn assert_woken(job: impl Fn() -> Job) {
     let mut unwoken: Option<HashSet<String>> = None;

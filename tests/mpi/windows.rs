@@ -1,20 +1,22 @@
-//! Windows and `MPI_Alloc_mem`. Tests that do not name a path run through rsamsh's own osc, and again through osc/rdma.
+//! Tests windows and `MPI_Alloc_mem`. A test that does not name an osc runs through rsamsh's own, and runs through
+//! osc/rdma if `RSAMSH_THROUGH_BTL` is set.
 
 use crate::job::Job;
 use crate::outcome::Outcome;
 
-/// One that only rsamsh's own osc gets right, or that is about that.
+/// A job that always uses rsamsh's osc, because the program is about that osc or osc/rdma fails it.
 fn own(path: &str) -> Job {
     Job::new(path).through_osc()
 }
 
 impl Outcome {
-    /// Checks the first counters if rsamsh's own osc served the windows, and else the second.
+    /// Checks the floors in `own` if rsamsh's osc served the windows, and else the floors in `rdma`.
     #[track_caller]
     pub fn shows_by_osc(&self, own: &[(&str, u64)], rdma: &[(&str, u64)]) -> &Self {
         self.shows(if self.total("windows") > 0 { own } else { rdma })
     }
 
+    /// How many of the operations that `counter` counts went to their target as messages, not through mapped memory.
     fn shipped(&self, counter: &str) -> u64 {
         self.total(counter) - self.total(&format!("mapped_{counter}"))
     }
@@ -33,7 +35,7 @@ fn a_dynamic_window_takes_a_thousand_regions() {
 #[test]
 fn pairs_accumulate_with_their_padding() {
     let outcome = own("cases/windows/pair_accumulate").pass();
-    // Each is either done in place, or put back.
+    // Each accumulate is either done in the target's mapped memory, or ends in a put of the result.
     assert!(
         outcome.shows(&[("windows", 96), ("mapped_atomics", 1)]).total("puts")
             + outcome.total("mapped_atomics")
@@ -170,8 +172,8 @@ fn long_messages_of_the_arena_need_no_kernel() {
 }
 
 #[test]
-fn an_eager_message_of_the_arena_is_lent_or_recalled() {
-    let job = Job::new("programs/loans").through_pml().set("patience", "200ms");
+fn an_eager_message_of_the_arena_is_zero_copy_if_its_receiver_waits() {
+    let job = Job::new("programs/zero_copy_sends").through_pml().set("patience", "200ms");
     let outcome = job.pass();
     assert_eq!(
         outcome.shows(&[("mapped_copies", 50), ("pml_unexpected", 10)]).total("pml_rendezvous"),

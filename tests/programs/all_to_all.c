@@ -30,7 +30,7 @@ static int mappings(void)
     return count;
 }
 
-/* The share of rsamsh's segments that this rank is charged for. */
+/* Returns this rank's proportional share (Pss) of rsamsh's segments, in KiB. */
 static long shared_kib(void)
 {
     char line[512];
@@ -61,7 +61,7 @@ static void exchange(int bytes)
     free(out), free(in), free(requests);
 }
 
-/* Each rank puts its number in its place at every peer, and adds it to the last place. */
+/* Each rank puts rank + 1 into its own element at every peer, and adds the same number to the peer's last element. */
 static void use_window(MPI_Win win, long *places)
 {
     long own = rank + 1;

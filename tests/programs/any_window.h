@@ -1,4 +1,5 @@
-/* windows.h, with two more kinds of window: created over MPI_Alloc_mem, and dynamic over that. */
+/* Extends windows.h with two more kinds of window: a created one and a dynamic one, both over memory from
+ * MPI_Alloc_mem. */
 #include "windows.h"
 
 enum { CREATE_MAPPED = FLAVOURS, DYNAMIC_MAPPED, KINDS };

@@ -1,6 +1,7 @@
 /* usage: arena [no-room]
- * Long messages and broadcasts from and to the memory of MPI_Alloc_mem, and windows over it, arrive whole. That memory outlasts MPI,
- * and more than the machine has is refused. With "no-room", rank 1 then has no address space for more of it. */
+ * Long messages, broadcasts and windows in memory from MPI_Alloc_mem carry their data whole. That memory stays valid
+ * after MPI_Finalize, and a request for more than the machine has is refused. With "no-room", rank 1 has no address
+ * space left to map its peer's memory. */
 // ranks: 2
 #include "check.h"
 #include "windows.h"

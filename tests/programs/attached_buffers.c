@@ -1,9 +1,10 @@
-/* A buffered send waits in the buffer of its communicator, or else its Session's, or else that of the process. Its space
- * goes back there, whatever has become of the communicator. Detaching would otherwise wait for ever. */
+/* A buffered send waits in the buffer of its communicator, or else of its Session, or else of the process. Its space
+ * must go back to that same buffer, even if the communicator has changed or gone, or detaching the buffer would
+ * hang. */
 // ranks: 2
 #include "events.h"
 
-/* Too long to go before its receive is posted. */
+/* A message of BYTES is too long to be sent eagerly, so it stays in the buffer until its receive is posted. */
 enum { BYTES = 1 << 20, ROOM = 2 * BYTES };
 static uint8_t data[BYTES], rooms[2][ROOM];
 static int seed;
@@ -16,7 +17,7 @@ static void send_from(MPI_Comm comm, const uint8_t *room)
     memset(data, 0, BYTES);
 }
 
-/* Rank 1 receives only once rank 0 has got here. */
+/* Has rank 1 receive the message, but only once rank 0 has also reached this call. */
 static void deliver(MPI_Comm comm)
 {
     static int turn;
@@ -53,7 +54,7 @@ int main(void)
     MPI_Buffer_attach(rooms[0], ROOM);
     MPI_Comm_dup(WORLD, &comm);
 
-    /* The communicator gets a buffer while a message of it waits in the other. */
+    /* The communicator gets its own buffer while one of its messages still waits in the buffer that it used before. */
     if (rank == 0)
         send_from(comm, rooms[0]);
     MPI_Comm_attach_buffer(comm, rooms[1], ROOM);

@@ -1,4 +1,4 @@
-/* Sends that found no room go out during later sends, with no call that waits or tests. */
+/* Sends that wait in the backlog go out during later sends, even if the program calls nothing that waits or tests. */
 // ranks: 2
 #include "events.h"
 

@@ -5,7 +5,7 @@
 static uint8_t *data;
 static int seed;
 
-/* Rank 0 gets new bytes, which the next call is to bring to rank 1. */
+/* Fills rank 0's buffer with a new pattern, which the next call must bring to rank 1. */
 static void renew(void)
 {
     seed += 10;
@@ -14,7 +14,7 @@ static void renew(void)
     MPI_Barrier(WORLD);
 }
 
-/* For a sum. */
+/* Like renew, but also clears rank 1's buffer, so that a sum of both buffers is rank 0's pattern. */
 static void renew_and_clear(void)
 {
     for (int at = 0; rank == 1 && at < COUNT(real); at++)
@@ -43,7 +43,7 @@ static void messages(void)
     arrived("send");
 }
 
-/* Short blocks, of which one lies over 4 GiB above the base that the calls get, or below it. */
+/* Runs collectives on short blocks, one of which is `far` bytes, over 4 GiB, above or below the base address. */
 static void far_displacements(MPI_Aint far)
 {
     uint8_t *base = far > 0 ? data : data - far, given[2][100], got[100];

@@ -1,10 +1,10 @@
-/* Rank 1 sleeps in every kind of blocking call. Rank 0 does its part of each only once that has happened. */
+/* Rank 1 sleeps in every kind of blocking call. Rank 0 does its part of each call only once rank 1 has slept in it. */
 // ranks: 2
 #include "sleeping.h"
 
 enum { RECV, PROBE, MPROBE, WAIT, WAITALL, WAITANY, WAITSOME, SENDRECV, SSEND, BARRIER, BCAST, ALLREDUCE, CALLS };
 
-/* Returns what rank 0 gave. */
+/* Makes the blocking call number `call` on rank 1, and returns the value that came from rank 0. */
 static int block_in(int call)
 {
     int value = 0, index, count;

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-/* Segments, and sockets of the kind that only rsamsh has here. */
+/* Whether the descriptor is a segment of rsamsh's, or a socket of the type that only rsamsh uses in this job. */
 static int is_rsamshs(int file)
 {
     char path[64], name[256] = "";

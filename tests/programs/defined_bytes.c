@@ -1,4 +1,5 @@
-/* Rank 1 runs under Valgrind, which must have seen every byte being written that a receive, a put or a get brought. */
+/* Rank 1 runs under Valgrind, which must count as initialised every byte that a receive, a put or a get has
+ * delivered. */
 // ranks: 2
 #include "check.h"
 

@@ -22,7 +22,7 @@ int main(void)
     MPI_Type_contiguous(0, MPI_INT, &nothing);
     MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, STRIDE * sizeof(int)}, (MPI_Datatype[]){MPI_INT, nothing}, &wide);
     MPI_Type_commit(&wide);
-    /* Whether the member counts is Open MPI's choice. */
+    /* Open MPI decides whether the empty member widens the extent, so the program asks for the extent. */
     MPI_Type_get_extent(wide, &lowest, &extent);
     MPI_Aint stride = extent / sizeof(int);
     expect(0, "none");

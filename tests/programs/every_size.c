@@ -1,5 +1,5 @@
-/* Messages in every send mode, puts and gets arrive whole and touch nothing else, to the next rank
- * and to the own, at every size around a power of two and from misaligned addresses. */
+/* Messages in every send mode, puts and gets arrive whole and touch nothing else. Each rank sends to the next rank
+ * and to itself, at every size around a power of two and from misaligned addresses. */
 // ranks: 3
 // cores: shared
 #include "check.h"

@@ -33,7 +33,8 @@ static void apply(int call, const void *operand, MPI_Datatype type, MPI_Op op)
     MPI_Win_flush(1, win);
 }
 
-/* All bits set is the greatest unsigned value, and below 9 as a signed one. */
+/* Uses an operand with all bits set, which is above 9 as an unsigned value and below 9 as a signed one, so that the
+ * wrong signedness shows. */
 static void check(MPI_Datatype type, int is_signed, int call, MPI_Op op)
 {
     uint64_t nine = 9, ones = UINT64_MAX, left = 0;

@@ -1,4 +1,4 @@
-/* Runs its arguments as a container would that allows no single copy. */
+/* Runs its arguments as a command under a seccomp filter that refuses single copy, as a container's filter may. */
 #include "refuse.h"
 
 int main(int count, char **arguments)

@@ -8,7 +8,7 @@
 
 enum { BLOCK_MIB = 256, KEPT_MIB = 80 };
 
-/* What the files behind rsamsh's segments hold. */
+/* Returns how many MiB of pages the files behind rsamsh's segments hold. */
 static long held_mib(void)
 {
     long blocks = 0;

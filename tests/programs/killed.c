@@ -28,7 +28,7 @@ static void report(void)
     _exit(0);
 }
 
-/* These stand in for what ob1's error callback calls, in 5.0 and in 4.1. */
+/* These two functions replace the ones by which ob1's error callback ends a job, in Open MPI 5.0 and in 4.1. */
 void ompi_mpi_errors_are_fatal_comm_handler(void *comm, int *code, const char *place, ...)
 {
     (void)comm, (void)code;

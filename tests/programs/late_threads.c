@@ -1,4 +1,4 @@
-/* Linked into a program, this gives a new thread its first turn late, as a crowded machine does. */
+/* Linked into a program, this file delays the start of each new thread, as a crowded machine does. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>
@@ -19,7 +19,7 @@ static void *start_late(void *given)
     return start.work(start.argument);
 }
 
-/* Only rsamsh's are held up, since MPI_Init would wait for the launcher's. */
+/* Delays only rsamsh's threads. MPI_Init waits for the launcher's threads, so delaying those would hide the race. */
 int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*work)(void *), void *argument)
 {
     __typeof__(pthread_create) *create = dlsym(RTLD_NEXT, "pthread_create");

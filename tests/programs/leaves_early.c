@@ -19,7 +19,7 @@ int main(void)
             MPI_Send(data, bytes, MPI_BYTE, 1, 0, WORLD);
             continue;
         }
-        /* The sender has time to be gone while its last messages are unread. */
+        /* This pause lets the sender exit while its last messages are still unread. */
         if (at == MESSAGES - 20)
             sleep(1);
         MPI_Recv(data, bytes, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);

@@ -1,4 +1,5 @@
-/* Memory follows what is under way: not the communicators that exist, nor the length of an in-place all-to-all. */
+/* rsamsh's memory grows only with the collectives that are under way, not with the number of communicators or the
+ * length of an in-place MPI_Alltoall. */
 // ranks: 2
 #include "check.h"
 

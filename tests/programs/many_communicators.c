@@ -1,5 +1,6 @@
-/* Communicators that are only made, or used briefly, take no board. Those of others are used again once they are freed,
- * also where the root frees its own before anyone has read it. */
+/* A communicator that is only created, or is used briefly, takes no board (the shared memory of its collectives).
+ * The board of a freed communicator is reused, even if a root frees its communicator before any rank has read its
+ * data. */
 // ranks: 3
 #include "events.h"
 

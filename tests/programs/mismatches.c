@@ -22,10 +22,10 @@ static int mismatch(const char *kind, MPI_Comm comm)
         return MPI_Allreduce(in, out, rank ? LONG : LONG / 2, MPI_DOUBLE, MPI_SUM, comm);
     if (is(kind, "short"))
         return MPI_Bcast(in, rank ? 3 : 2, MPI_DOUBLE, 0, comm);
-    /* Each waits for the other. */
+    /* Each rank names the other as the root, so both wait for data. */
     if (is(kind, "no-root"))
         return MPI_Bcast(in, 1, MPI_DOUBLE, 1 - rank, comm);
-    /* Nobody reads, so only the next call can tell. */
+    /* Both ranks are roots and neither reads, so only the next collective can detect the mismatch. */
     CHECK(is(kind, "two-roots"), "there is no kind %s", kind);
     return MPI_Bcast(in, 1, MPI_DOUBLE, rank, comm) ?: MPI_Barrier(comm);
 }
@@ -36,7 +36,7 @@ int main(int count, char **arguments)
     MPI_Comm comm;
     MPI_Comm_dup(WORLD, &comm);
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
-    /* Room beyond what comes is no error in this call. */
+    /* In this call it is no error that the receive buffer is longer than the data. */
     in[0] = 7;
     int status = MPI_Scatterv(in, (int[]){1, 1}, (int[]){0, 0}, MPI_DOUBLE, out, LONG, MPI_DOUBLE, 0, comm);
     CHECK(status == MPI_SUCCESS && out[0] == 7, "a scatter into a longer buffer failed");

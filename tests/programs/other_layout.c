@@ -1,7 +1,7 @@
-/* Linked into another program, this has Open MPI give its communicators more room, as a later release may. */
+/* Linked into another program, this file makes Open MPI's communicator struct larger, as a later release may do. */
 #include <stddef.h>
 
-/* Open MPI's description of a class. */
+/* This is the layout of Open MPI's opal_class_t, which holds the size of each object of a class. */
 extern struct {
     void *name_parent_and_functions[4];
     int is_initialised, depth;

@@ -1,6 +1,7 @@
 /* usage: random_collectives SEED ROUNDS [threads]
- * Every collective that rsamsh takes, against a plain model. The ranks draw the same calls, but each its own types and
- * memory, and each works out alone what it must get. With "threads", two threads do so on a communicator each. */
+ * Checks every collective that rsamsh implements against a plain model. All ranks draw the same calls, but each
+ * draws its own datatypes and kind of memory, and computes by itself what it must receive. With "threads", two
+ * threads do so, each on its own communicator. */
 // ranks: 4
 #include "random_types.h"
 
@@ -12,7 +13,8 @@ enum { MOST_RANKS = 17, GAP = 0xa5 };
 static MPI_Datatype types[TYPES], pair, nothing;
 static MPI_Op user_sum;
 static int rounds;
-/* Open MPI's own collectives then take part, and get only what they are right for. */
+/* Whether the job spans hosts. Open MPI's own collectives then carry some calls, so all ranks describe their data by
+ * the same datatype, and allgathers and all-to-alls use no derived type. */
 static int spans_hosts;
 
 struct round {
@@ -23,7 +25,7 @@ struct round {
     uint64_t common, own;
 };
 
-/* In bytes: at and around those at which the way changes. */
+/* Draws a length in bytes, mostly at or just beside a length at which rsamsh changes its algorithm. */
 static int some_length(struct round *r)
 {
     int share = 65536 / (r->size > 1 ? r->size - 1 : 1) / 64 * 64;
@@ -51,7 +53,7 @@ static void release(void *block, int is_mappable)
         free(block);
 }
 
-/* The ints that one rank has for another. */
+/* Returns how many ints rank `from` sends to rank `to` in this round. Every rank computes the same number. */
 static int ints(const struct round *r, int from, int to)
 {
     uint64_t state = r->number + 100 * (r->in_place ? from * to + from + to : from * MOST_RANKS + to);
@@ -59,7 +61,8 @@ static int ints(const struct round *r, int from, int to)
     return (r->uneven ? r->length * below(&state, 3) / 2 : r->length) / r->unit * r->unit;
 }
 
-/* A buffer with a block for each of some ranks, and what it must hold in the end. */
+/* The send side or the receive side of a call: a buffer with a block for each peer, and a `model` of what the buffer
+ * must hold afterwards. */
 struct side {
     MPI_Datatype type;
     MPI_Aint extent;
@@ -174,7 +177,8 @@ static uint64_t operand(const struct round *r, int of, int at)
     return below(&state, 9) ? state ^ state >> 29 : 0;
 }
 
-/* `shift` keeps sums of signed and floating values exact. */
+/* Defines a reduction over type T. Operands are shifted right by `shift` bits, so that signed sums do not overflow
+ * and floating-point sums do not round. */
 #define REDUCTION(name, T, mpi_type, shift, ops)                                                              \
     static void name(struct round *r)                                                                         \
     {                                                                                                         \
@@ -212,7 +216,7 @@ REDUCTION(of_longs, unsigned long, MPI_UNSIGNED_LONG, 0, 5)
 REDUCTION(of_ints, int, MPI_INT, 40, 6)
 REDUCTION(of_doubles, double, MPI_DOUBLE, 24, 3)
 
-/* Sums that round have the same bits on every rank, whatever the length and the root. */
+/* Checks that floating-point sums that round have the same bits on every rank, whatever the length and the root. */
 static void check_bits(struct round *r)
 {
     enum { LONGEST = 9000 };

@@ -27,7 +27,8 @@ typedef struct {
 } Buffer;
 
 typedef struct {
-    /* The plan's, which is the same on all ranks, and this rank's own. */
+    /* Two random states: `common` is the same on all ranks and draws the plan, and `own` draws this rank's private
+     * choices. */
     uint64_t common, own;
     MPI_Comm comms[COMMS], comm;
     int round, count, wildcards;
@@ -51,7 +52,8 @@ static int size_of(MPI_Datatype type)
     return size;
 }
 
-/* Room for at least `bytes`, holding the first `filled` of a pattern. */
+/* Makes a buffer of `type` that holds at least `bytes`, and fills the first `filled` of them with the pattern
+ * `seed`. */
 static Buffer make_buffer(MPI_Datatype type, int bytes, int filled, int seed)
 {
     MPI_Aint lower, extent;
@@ -136,7 +138,7 @@ static void start_send(const Plan *plan, const Message *message, Buffer *buffer,
         memset(buffer->data, 0, buffer->span);
 }
 
-/* Completes all, by one of the calls for that, and frees the persistent ones. */
+/* Completes all the requests by a randomly chosen wait or test call, and frees the persistent ones. */
 static void complete(Plan *plan, int count, MPI_Request *requests, MPI_Status *statuses)
 {
     int call = below(&plan->own, 6), done = 0, indices[MOST], error = 0;
@@ -233,7 +235,7 @@ static void receive_late(Plan *plan, const Message *like, int longest)
     check(plan, buffer, &status, error);
 }
 
-/* Nothing ever matches these. */
+/* Starts operations that no peer ever matches, and cancels them. */
 static void start_and_cancel(Plan *plan)
 {
     MPI_Request request;
@@ -289,7 +291,8 @@ static void *run(void *argument)
     return NULL;
 }
 
-/* All ranks, all in reverse, the two halves, and the even ranks facing the odd ones. */
+/* Makes four communicators: all ranks, all ranks in reverse, each half, and an intercommunicator between the even
+ * and the odd ranks. */
 static void make_comms(MPI_Comm *comms)
 {
     int half = rank >= (ranks + 1) / 2;

@@ -11,7 +11,7 @@ struct worker {
     MPI_Comm comm;
     MPI_Win win;
     uint8_t *out, *in, *exposed;
-    /* The same on every rank. */
+    /* This random state is the same on every rank, so all ranks draw the same operations. */
     uint64_t state;
     long rounds;
 };
@@ -24,7 +24,7 @@ static int roll(struct worker *worker, int sides)
     return (int)((worker->state >> 33) % sides);
 }
 
-/* `blocks` blocks of `block` bytes, `stride` apart. */
+/* Describes a buffer of `blocks` blocks of `block` bytes each, whose starts are `stride` apart. */
 struct layout {
     int blocks, block, stride, span;
     MPI_Datatype type;

@@ -1,4 +1,4 @@
-/* Datatypes of many shapes over MPI_INT, made from a seed. */
+/* Makes derived datatypes of many shapes over MPI_INT, from a seed. */
 #include "check.h"
 
 enum { TYPES = 24 };
@@ -9,7 +9,8 @@ static inline int below(uint64_t *state, int bound)
     return (*state >> 33) % bound;
 }
 
-/* One that is made of `inner`, with gaps and in any order, but with no overlap and a lower bound of 0. */
+/* Returns a random datatype that is built from `inner`. It may have gaps and any order, but has no overlap and a
+ * lower bound of 0. */
 static inline MPI_Datatype wrap(uint64_t *state, MPI_Datatype inner, MPI_Datatype pair)
 {
     MPI_Datatype outer, shape;
@@ -37,7 +38,7 @@ static inline MPI_Datatype wrap(uint64_t *state, MPI_Datatype inner, MPI_Datatyp
     return outer;
 }
 
-/* `pair` is two ints. */
+/* Fills `types` from the seed `state`. `pair` must be a contiguous datatype of two ints. */
 static inline void make_types(uint64_t state, MPI_Datatype pair, MPI_Datatype types[TYPES])
 {
     types[0] = MPI_INT;

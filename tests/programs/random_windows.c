@@ -16,13 +16,13 @@ static uint64_t state;
 static MPI_Datatype types[TYPES];
 static int *model[MOST_RANKS], *numbers, epoch;
 
-/* `count` of a type, and the index of each of its ints. */
+/* The layout of a buffer: `count` elements of a datatype, and the index in the buffer of each int in them. */
 struct shape {
     MPI_Datatype type;
     int count, ints, span, *places;
 };
 
-/* One of this rank's, until the epoch is over. */
+/* A call that this rank has made. Its buffers are kept and checked when the epoch ends. */
 static struct call {
     struct shape result;
     int *origin, *fetched, *expected, compare;
@@ -45,7 +45,7 @@ static struct shape shape_of(MPI_Datatype type, int count)
     return shape;
 }
 
-/* One that fits a zone, and has that many ints unless that is 0. */
+/* Draws a shape that fits a zone. Unless `ints` is 0, the shape has exactly that many ints. */
 static struct shape draw_shape(int ints)
 {
     for (;;) {
@@ -112,7 +112,7 @@ static void call(struct window *w, int origin, int target, int zone, int what, M
     default: MPI_Compare_and_swap(c.origin, &calls[issued].compare, c.fetched, MPI_INT, PLACE, w->win);
     }
     issued++;
-    /* A request alone must bring the result, and free the origin's buffer. */
+    /* Completing the request, with no flush, must deliver the result and release the origin's buffer. */
     if (*request != MPI_REQUEST_NULL && pattern(issued, epoch) % 2) {
         MPI_Wait(request, MPI_STATUS_IGNORE);
         memset(c.origin, 0x55, 4 * from.span);

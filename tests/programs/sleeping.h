@@ -1,4 +1,5 @@
-/* Holds rank 0 back until rank 1 has slept in a call. Rank 1 says if no wake-up has ended that call's last sleep. */
+/* Holds rank 0 back until rank 1 has slept in a call. Rank 1 prints "not woken" if the call then ends without a
+ * wake-up, that is, by a timeout. */
 #ifndef SLEEPING_H
 #define SLEEPING_H
 
@@ -31,7 +32,8 @@ static inline void stop_watching_sleeps(void)
     stop_counting(sleeps);
 }
 
-/* For both ranks, before rank 1 makes that call. */
+/* Both ranks call this before rank 1 makes the blocking call number `call`. Rank 0 returns once rank 1 has slept
+ * twice. */
 static inline void before_sleep(int call)
 {
     snprintf(slept, sizeof slept, "slept-%d", call);

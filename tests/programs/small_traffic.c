@@ -12,7 +12,8 @@ enum { WARM_UP = 1000, TRIPS = 20000 };
 /* A table may still grow once, when more is in flight than ever before. */
 enum { MOST_ALLOCATIONS = 20 };
 
-/* All of this thread's, and those that the plugin makes in any thread. osc/rdma allocates for each atomic. */
+/* `allocations` counts every allocation in this thread, and `by_rsamsh` those that the plugin makes in any thread.
+ * Atomics are judged by the second, because osc/rdma itself allocates for each one. */
 static _Thread_local long allocations;
 static atomic_long by_rsamsh;
 

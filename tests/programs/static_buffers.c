@@ -1,5 +1,5 @@
-/* Long messages between static buffers, which lie at the same addresses in both ranks. A copy from or to the wrong
- * process would succeed. */
+/* Sends long messages between static buffers, which have the same addresses in both ranks. A single copy from or to
+ * the wrong process would therefore succeed, and deliver the wrong bytes. */
 // ranks: 2
 // cores: shared
 // flags: -no-pie

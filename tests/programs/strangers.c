@@ -43,7 +43,7 @@ static void guess(int is_other_user)
     char control[256];
     struct msghdr answer = {.msg_iov = &(struct iovec){greeting, GREETING}, .msg_iovlen = 1,
                             .msg_control = control, .msg_controllen = sizeof control};
-    /* One of another version is told the right one. */
+    /* A greeting of another layout version must be answered with rsamsh's own version. */
     int line = call();
     send(line, greeting, GREETING, MSG_NOSIGNAL);
     if (recv(line, greeting, GREETING, 0) != sizeof *greeting)

@@ -5,7 +5,7 @@
 
 enum { INBOXES = 30 * 4096, FIRST = 2 * 4096 + 128, LANE = 6 * 4096, PLACE = 384, SLOTS = 4, SLOT = 64 };
 
-/* Where the short rings of the PML and of the BTL lie, in the first two inboxes of a segment. */
+/* These are the offsets of the short rings of the PML and of the BTL, in the first two inboxes of a segment. */
 static const int rings[] = {FIRST, FIRST + PLACE, FIRST + 3 * LANE, FIRST + 3 * LANE + PLACE};
 
 int main(void)

@@ -40,7 +40,7 @@ int main(int count, char **arguments)
         CHECK(failures > 0, "no queued send failed");
         CHECK(is_failure(MPI_Send(out, bytes, MPI_BYTE, 2, 0, WORLD)), "a later send did not fail");
     } else {
-        /* The first message has been announced, but its bytes go with their sender. */
+        /* The first message's RTS has arrived, but its sender dies before the bytes are fetched. */
         MPI_Probe(2, 0, WORLD, MPI_STATUS_IGNORE);
         MPI_Irecv(in, 1, MPI_BYTE, 2, 1, WORLD, &requests[0]);
         usleep(bytes < LARGE ? 400000 : 1000000);

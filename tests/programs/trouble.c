@@ -52,7 +52,7 @@ static void make(const char *name)
         refuse(SYS_process_vm_readv, ENOSYS);
         refuse(SYS_process_vm_writev, ENOSYS);
     } else if (strcmp(name, "yama") == 0) {
-        /* What its stricter levels answer. */
+        /* Yama's stricter levels answer both calls with EPERM. */
         refuse(SYS_process_vm_readv, EPERM);
         refuse(SYS_process_vm_writev, EPERM);
     } else if (strcmp(name, "undumpable") == 0) {
@@ -78,7 +78,8 @@ static int is_from_rsamsh(const void *code)
     return dladdr(code, &place) && strstr(place.dli_fname, "_rsamsh.so");
 }
 
-/* The limit on threads does not bind root, and would stop Open MPI's own first. */
+/* Refuses rsamsh's service thread. RLIMIT_NPROC cannot do that: it does not bind root, and would stop Open MPI's own
+ * threads first. */
 int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*work)(void *), void *argument)
 {
     __typeof__(pthread_create) *real = dlsym(RTLD_NEXT, "pthread_create");
@@ -111,7 +112,8 @@ int PMIx_Put(uint8_t scope, const char *key, struct value *value)
     return real(scope, key, value);
 }
 
-/* Or a quick rank could connect to a slow one before that is in trouble. Folders take no descriptor to make. */
+/* Waits until every rank has its fault, so that no rank connects to a peer before that. Each rank makes a folder,
+ * which needs no file descriptor. */
 static void meet_without_mpi(void)
 {
     char name[32];
@@ -131,7 +133,8 @@ int MPI_Init(int *count, char ***arguments)
     const char *only = getenv("TROUBLED_RANK");
     if (!only || strcmp(only, getenv("OMPI_COMM_WORLD_RANK")) == 0)
         trouble = getenv("TROUBLE");
-    /* Root could read any process's memory all the same. Threads that start later inherit this. */
+    /* This drops the capabilities with which root could read any process's memory anyway. Threads that start later
+     * inherit that. */
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
     struct __user_cap_data_struct rights[2];
     syscall(SYS_capget, &header, rights);

@@ -38,7 +38,7 @@ static struct window w;
 #define INTEGER(type, handle) NUMBER(type, handle) ORDERED(type, handle) LOGICAL(type, handle) BITS(type, handle)
 #define REAL(type, handle) NUMBER(type, handle) ORDERED(type, handle)
 
-/* Compare-and-swap takes only if it finds its value. */
+/* Checks that compare-and-swap stores its value only if the cell holds the expected one. */
 #define SWAP(type, handle)                                                                 \
     for (int is_equal = 0; is_equal < 2; is_equal++) {                                     \
         type cells[2] = {(type)-3, 1}, guess = is_equal ? cells[0] : 5, next = 9, old = 0; \
@@ -54,7 +54,7 @@ static struct window w;
 
 static void try_all(void)
 {
-/* They are negative, or as unsigned numbers huge, half of the time. Narrow sums and products wrap. */
+/* Half of these values are negative, or huge as unsigned numbers, so that narrow sums and products wrap. */
 #define VALUE(at, seed) (at % 7 == seed ? 0 : (int8_t)pattern(at, seed))
     INTEGER(signed char, MPI_SIGNED_CHAR) INTEGER(unsigned char, MPI_UNSIGNED_CHAR) INTEGER(short, MPI_SHORT)
     INTEGER(int, MPI_INT) INTEGER(unsigned, MPI_UNSIGNED) INTEGER(long, MPI_LONG) INTEGER(unsigned long, MPI_UNSIGNED_LONG)

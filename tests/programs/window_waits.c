@@ -1,4 +1,5 @@
-/* Rank 1 sleeps in every call on a window that waits. Rank 0 does its part of each only once that has happened. */
+/* Rank 1 sleeps in every blocking call on a window. Rank 0 does its part of each call only once rank 1 has slept in
+ * it. */
 // ranks: 2
 #include "sleeping.h"
 #include "windows.h"

@@ -1,4 +1,5 @@
-/* A writer gets a lock that readers never leave free by themselves. They go on until they see what it has written. */
+/* A writer gets an exclusive lock although readers overlap their shared locks so that the lock is never free. The
+ * readers go on until they see what the writer has written. */
 // ranks: 4
 #include "check.h"
 

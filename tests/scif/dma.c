@@ -1,4 +1,4 @@
-/* Transfers and fences. A transfer is only noted down, and is carried out when a fence needs it. */
+/* Implements DMA transfers and fences. A transfer is only recorded, and is carried out when a fence needs it. */
 #include "standin.h"
 
 #include <stdlib.h>
@@ -193,7 +193,8 @@ static void start_engine(void)
     start_thread(run_engine);
 }
 
-/* The real driver would still write them, but into pages that nobody can see any more. */
+/* Drops the pending signals that would be written between `start` and `start + len`. The real driver would still
+ * write them, but into pages that no process can see any more. */
 void cancel_signals(struct endpoint *endpoint, const char *start, size_t len)
 {
     pthread_mutex_lock(&engine);

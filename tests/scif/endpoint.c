@@ -1,4 +1,4 @@
-/* Endpoints, connecting, and the byte stream. A port is a socket file in the machine's folder. */
+/* Implements endpoints, connecting and the byte stream. A port is a socket file in the machine's folder. */
 #include "standin.h"
 
 #include <fcntl.h>
@@ -235,7 +235,7 @@ int scif_poll(struct pollfd *epds, unsigned count, long milliseconds)
     return poll(epds, count, milliseconds < 0 ? -1 : (int)milliseconds);
 }
 
-/* Moves what can be moved at once. */
+/* Sends or receives as many of the `len` bytes as the stream allows without waiting. */
 static int move_some(struct endpoint *endpoint, char *bytes, int len, bool sends)
 {
     int room = STREAM - endpoint->own->unread, ended = sends ? ending(endpoint) : 0;

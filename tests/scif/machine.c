@@ -1,4 +1,4 @@
-/* The machine that a process is in, the faults that it was asked for, and its ledger. */
+/* Keeps a process's machine and node, the faults that SCIF_STANDIN_FAULTS asks for, and the counts of its calls. */
 #include "standin.h"
 
 #include <dlfcn.h>

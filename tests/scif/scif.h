@@ -1,4 +1,4 @@
-/* The interface of libscif. */
+/* Declares the part of libscif's interface that the stand-in implements. */
 #pragma once
 
 #include <poll.h>

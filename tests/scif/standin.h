@@ -1,4 +1,4 @@
-/* What the parts of the stand-in share. An endpoint is a Unix socket. */
+/* Declares what the files of the stand-in share. An endpoint is a Unix socket. */
 #pragma once
 
 #include <errno.h>
@@ -67,7 +67,7 @@ _Noreturn void violation(const char *what);
 
 /* endpoint.c */
 struct endpoint *connected(int epd);
-/* Why the connection has ended, or 0. */
+/* Returns the errno that says why the connection has ended, or 0 while it lasts. */
 int ending(struct endpoint *endpoint);
 void cut_off_lost_nodes(void);
 

@@ -1,4 +1,4 @@
-//! Building the SCIF stand-in, for the tests of any crate.
+//! Builds the SCIF stand-in. The tests of several crates include this file.
 #![allow(dead_code, reason = "each crate's tests use a part")]
 
 use std::collections::HashMap;
@@ -11,7 +11,7 @@ pub const NODE: &str = "SCIF_STANDIN_NODE";
 pub const FAULTS: &str = "SCIF_STANDIN_FAULTS";
 pub const LIBRARY: &str = "libscif.so.0";
 
-/// A C compiler that runs among the stand-in's sources.
+/// A C compiler whose working folder is `tests/scif`, found from whichever crate includes this file.
 pub fn compiler() -> Command {
     let folders =
         Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().map(|folder| folder.join("tests/scif"));
@@ -36,14 +36,15 @@ static BUILT: LazyLock<Vec<u8>> = LazyLock::new(|| {
     fs::read(file).unwrap()
 });
 
-/// Makes `folder` a machine, and returns the path of its library.
+/// Copies the stand-in's library to `folder`, and returns its path. Processes that load the same copy are on one
+/// emulated machine.
 pub fn install(folder: &Path) -> PathBuf {
     fs::create_dir_all(folder).unwrap();
     fs::write(folder.join(LIBRARY), &*BUILT).unwrap();
     folder.join(LIBRARY)
 }
 
-/// The calls of all processes that have exited on that machine, added up.
+/// How often each SCIF call was made on the machine in `folder`, summed over all processes that have exited.
 pub fn ledger(folder: &Path) -> HashMap<String, u64> {
     let mut totals = HashMap::new();
     for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {

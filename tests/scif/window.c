@@ -1,4 +1,4 @@
-/* Registering memory, and mapping a peer's. */
+/* Implements registering memory, and mapping a peer's registered memory. */
 #include "standin.h"
 
 #include <dirent.h>
@@ -10,7 +10,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-/* The part of a window from `offset` on. */
+/* Finds the window that holds `offset`, and sets `found` to its part from `offset` on. */
 bool find_window(struct side *side, off_t offset, struct window *found)
 {
     for (int at = 0; at < side->windows_used; at++) {

@@ -1,4 +1,4 @@
-//! Floods, and a random mix. `RSAMSH_SOAK_SECONDS` makes the mix run for longer.
+//! Tests rsamsh under floods of traffic. `RSAMSH_SOAK_SECONDS` makes the random mix run for longer than its 4 seconds.
 
 use std::env;
 use std::time::Duration;

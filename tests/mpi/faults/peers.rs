@@ -1,4 +1,4 @@
-//! Peers that die, stop, leave or run wild.
+//! Tests peers that die, are stopped, exit early or corrupt shared memory.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -6,7 +6,7 @@ use std::{fs, thread};
 
 use crate::job::{Cores, Job, alone};
 
-/// The milliseconds after which the survivor reported a death.
+/// Runs `killed.c` with `seed`, and returns how many milliseconds rank 0 took to report the death of rank 1.
 fn kill(job: &mut Job, seed: usize) -> u32 {
     job.command = vec!["./killed".to_owned(), seed.to_string()];
     ["death", "noticed"]
@@ -29,7 +29,7 @@ fn shared_files() -> BTreeSet<PathBuf> {
 #[test(slow)]
 fn two_hundred_kills_are_reported_and_leave_nothing() {
     const AT_ONCE: usize = 4;
-    // No timeout of rsamsh's can end within the job's, so each report is of the death itself.
+    // connect_timeout is longer than the job's own timeout, so only noticing the death can end the job in time.
     let job = || Job::new("programs/killed").set("connect_timeout", "24h");
     let job = || job().mca("odls_base_sigkill_timeout", "0").cores(Cores::Unreserved);
     let (mut jobs, _alone, before) = ([(); AT_ONCE].map(|()| job()), alone(), shared_files());
@@ -44,7 +44,7 @@ fn two_hundred_kills_are_reported_and_leave_nothing() {
     delays.sort_unstable();
     println!("noticed after a median of {} ms, and at most {}", delays[100], delays[199]);
     assert_eq!(shared_files().difference(&before).next(), None);
-    // The program, the plugin, its three links and the two notes.
+    // The job has left no file: its folder holds only the program, the plugin, the plugin's four links and two notes.
     assert!(jobs.iter().all(|job| fs::read_dir(&job.folder).unwrap().count() == 8));
 }
 
@@ -52,7 +52,8 @@ fn two_hundred_kills_are_reported_and_leave_nothing() {
 fn under_ulfm_survivors_get_errors_and_carry_on() {
     needs!(SERIES_5);
     for bytes in ["8", "30000", "4194304"] {
-        // After a death, Open MPI's closing fence may never end, whatever the BTL.
+        // After a death, the fence in MPI_Finalize may never end, whatever the BTL. async_mpi_finalize skips that
+        // fence.
         let mut job = Job::new("programs/survivors").mca("async_mpi_finalize", "1");
         job.command = ["--with-ft", "ulfm", "./survivors", bytes].map(String::from).into();
         let outcome = job.run();

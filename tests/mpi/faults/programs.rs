@@ -1,9 +1,10 @@
-//! Programs that do unusual things, which stock Open MPI allows.
+//! Tests programs that do unusual things which stock Open MPI allows.
 
 use crate::job::Job;
 use crate::outcome::Outcome;
 
-/// How many processes, of any job, have a statistics line with all of these.
+/// How many processes, spawned ones included, printed all of `counts` among their counters. Ranks of different spawned
+/// jobs have the same number, so `Outcome::counters` cannot tell them apart.
 fn lines_with(outcome: &Outcome, counts: &[&str]) -> usize {
     let has_all = |line: &&str| counts.iter().all(|count| line.contains(&format!(" {count} ")));
     outcome.stderr.lines().filter(has_all).count()
@@ -13,7 +14,7 @@ fn lines_with(outcome: &Outcome, counts: &[&str]) -> usize {
 fn workers_that_have_gone_cost_their_parent_nothing() {
     let outcome = Job::new("cases/faults/many_spawns").run();
     assert!(outcome.succeeded && outcome.stdout.contains("ok many_spawns"));
-    // Each of the 20 workers is sent five long messages, and sends one.
+    // Each of the 20 workers receives five long messages and sends one. The receiver fetches each by a get.
     assert_eq!(lines_with(&outcome, &["gets=20", "connections=20"]), 1);
     assert_eq!(lines_with(&outcome, &["gets=5", "connections=1"]), 20);
 }
@@ -32,7 +33,7 @@ fn a_store_to_a_guarded_window_reaches_the_programs_handler() {
 #[test]
 fn accumulating_a_maximum_costs_no_memory() {
     let outcome = Job::new("cases/faults/max_leak").pass();
-    // Each is an atomic, or else a get and a put.
+    // Each accumulate is either one atomic, or a get and a put.
     assert!(outcome.total("atomics") + outcome.total("gets").min(outcome.total("puts")) >= 200_000);
 }
 

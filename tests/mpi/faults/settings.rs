@@ -1,11 +1,11 @@
-//! Parameters as people type them, and ranks that disagree.
+//! Tests MCA parameters in the forms in which people type them, and ranks whose settings differ.
 
 use std::fs;
 
 use super::troubled;
 use crate::job::Job;
 
-/// Of each rank's 40 messages, this many are longer than 32 KiB, and so are fetched by a get.
+/// In `cma_denied.c`, 28 of each rank's 40 messages are longer than 32 KiB, and the receiver fetches those by a get.
 const GETS_ABOVE_32K: u64 = 2 * 28;
 
 fn exchange() -> Job {

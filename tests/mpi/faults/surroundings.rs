@@ -1,4 +1,4 @@
-//! Containers, limits, and other things around a job.
+//! Tests jobs in containers, under resource limits, and beside other processes.
 
 use std::process::Command;
 use std::{fs, thread};
@@ -7,8 +7,8 @@ use super::troubled;
 use crate::built::{search_path, series, stdout_of};
 use crate::job::{Cores, Job, alone};
 
-/// A refusal ends a rank's use of that system call for that peer. There are two calls, and the rank and its
-/// service thread may both be in one by then.
+/// The most refusals that one rank can count for one peer. A rank stops using process_vm_readv or process_vm_writev
+/// once the kernel has refused that call, but its main thread and its service thread may both have made it by then.
 const MOST_REFUSALS: u64 = 2 * 2;
 
 #[test]
@@ -34,7 +34,8 @@ fn a_kernel_that_names_the_wrong_process_costs_no_byte() {
         for rank in [None, Some(1)] {
             let job = troubled("programs/static_buffers", "early-credentials", rank);
             let outcome = job.set("single_copy", mode).set("overlap_max", "0").pass();
-            // The id that each rank gives for itself stands the proof.
+            // Single copy still works, because rsamsh verifies the process id that the peer itself reports, and uses
+            // that.
             outcome.shows(&[("gets", 20), ("single_copies", 20)]);
         }
     }
@@ -53,7 +54,8 @@ fn where_no_id_is_right_the_bytes_go_as_messages() {
 #[test(slow)]
 fn valgrind_knows_that_all_bytes_which_came_are_defined() {
     needs!(VALGRIND, SYSTEMS_LIBC);
-    // Rank 0 is spared in the second run, and must still leave the writing to rank 1.
+    // In the second run only rank 1 is under Valgrind. Rank 0 must still not write into rank 1's memory, since Valgrind
+    // would not see that.
     for watched in ["0|1", "1"] {
         let start = format!(
             "[[ $OMPI_COMM_WORLD_RANK =~ {watched} ]] && tool='valgrind --log-file=valgrind-%p'; exec $tool"
@@ -66,7 +68,7 @@ fn valgrind_knows_that_all_bytes_which_came_are_defined() {
 #[test]
 fn ranks_in_their_own_pid_namespaces_never_use_each_others_ids() {
     needs!(NAMESPACES);
-    // Each is process 1 of its namespace, so a copy by that id would be from itself.
+    // Each rank is process 1 of its namespace, so a single copy by that id would read from the rank itself.
     let job = Job::new("cases/core/shm_budget")
         .without_coll()
         .set("overlap_max", "0")
@@ -93,7 +95,7 @@ fn ranks_in_their_own_mount_and_ipc_namespaces_need_no_common_files() {
 #[test]
 fn ranks_in_different_network_namespaces_say_so_and_leave_the_pair_to_another_btl() {
     needs!(HOSTS);
-    // Rank 2 keeps its host's name and kernel, and reaches the launcher over the network.
+    // Rank 2 has the host name and boot id of the others, but another network namespace. It reaches mpirun over eth0.
     let job = Job::new("cases/core/no_leftovers")
         .ranks(3)
         .mca("btl", "rsamsh,tcp,self")
@@ -169,7 +171,8 @@ fn a_limit_that_is_met_later_ends_the_job_with_its_name() {
     }
 }
 
-/// Only a kernel that never overcommits can fail a page fault, and so raise SIGBUS.
+/// A kernel that never overcommits can fail a page fault in shared memory and raise SIGBUS, so there rsamsh must
+/// reserve its pages in advance.
 #[test]
 fn without_overcommit_memory_is_reserved_and_its_lack_is_a_message() {
     needs!(NAMESPACES);

@@ -1,4 +1,4 @@
-//! The statistics lines and the MPI_T variables.
+//! Checks the names and the order of the released counters, in the statistics lines and among the MPI_T variables.
 
 use super::assert_in_order;
 use crate::job::Job;
@@ -12,7 +12,8 @@ fn name(pair: &str) -> Option<&str> {
     Some(pair.split_once('=')?.0)
 }
 
-/// The program checks the class, type and binding of each variable, and prints it without its prefix.
+/// Checks that the counters in `released` appear in order. The program itself checks the class, type and binding of
+/// each MPI_T variable, and prints its name without the prefix.
 fn assert_shown(job: Job, released: &str) {
     let outcome = job.pass();
     for rank in 0..2 {

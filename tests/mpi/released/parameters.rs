@@ -1,4 +1,4 @@
-//! The MCA parameters. What each does is the matter of the other tests.
+//! Checks the names, defaults and allowed values of the released MCA parameters. Other tests check what each does.
 
 use crate::job::Job;
 use crate::parameters::listing;
@@ -10,8 +10,8 @@ const SWITCH: &[&str] =
 const MODE: &[&str] = &["auto", "get", "put", "off", "1", "0", "on", "no", "true", "false"];
 const TIME: &[&str] = &["1us", "24h", "1000ns", "86400000ms", "86400s", "1440min"];
 
-/// The name, the default, and allowed values: every word, or both ends of the range. `transport scif` takes a
-/// device, and is in the SCIF tests.
+/// Each parameter's name, its default, and values that it must allow: every word, or both ends of a range. `transport
+/// scif` needs a device, so the SCIF tests cover that value.
 const PARAMETERS: &[(&str, &str, &[&str])] = &[
     ("stats", "0", ON),
     ("single_copy", "auto", MODE),
@@ -51,7 +51,8 @@ fn each_has_its_name_and_default() {
 
 #[test]
 fn each_allows_its_values() {
-    // A lone rank waits for nobody, whatever its timeout. With a value that is not allowed, it does not use rsamsh.
+    // A lone rank waits for no peer, so no timeout can fail it. A refused value would turn rsamsh off, which `pass`
+    // detects.
     let mut job = Job::new("cases/core/no_leftovers").ranks(1);
     for turn in 0..PARAMETERS.iter().map(|(.., values)| values.len()).max().unwrap() {
         for (name, _, values) in PARAMETERS {

@@ -39,5 +39,5 @@ int main(void)
     transfer(MESSAGES + EARLY, EARLY);
     announce("sent");
     MPI_Free_mem(buffer);
-    return finish("loans");
+    return finish("zero_copy_sends");
 }
