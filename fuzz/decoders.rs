@@ -1,4 +1,5 @@
-//! The first byte picks the decoder. docs/contributing.md says how to run this.
+//! The `cargo fuzz` target for the code that parses what a peer wrote. The input's first byte picks the parser, and the
+//! rest is its input. docs/contributing.md says how to run it.
 #![no_main]
 
 #[path = "../am-rdma/tests/fuzz/meddle.rs"]

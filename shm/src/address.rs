@@ -1,4 +1,4 @@
-//! What a process publishes so that others can decide whether, and how, to reach it.
+//! The address that a process publishes, from which others decide whether and how they can reach it.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -11,7 +11,7 @@ use crate::error::{Context, Error, Unreachable};
 use crate::os::scif::Port;
 use crate::version::VERSION;
 
-/// Sixteen random bytes.
+/// Sixteen random bytes, used as a socket's name, a token or a secret that others cannot guess.
 pub type Nonce = [u8; 16];
 
 pub fn nonce() -> Result<Nonce, Error> {
@@ -21,11 +21,11 @@ pub fn nonce() -> Result<Nonce, Error> {
     Ok(bytes)
 }
 
-/// Names one [`Node`](crate::Node), and holds the token that admits its bearer there.
+/// Identifies one [`Node`](crate::Node), and holds the token that a peer must present to connect to it.
 #[derive(Clone, Copy, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub struct Address {
-    /// Comes first in every version.
+    /// The owner's `VERSION`. This field must stay first, so that any release can recognise another's address.
     version: u32,
     user: u32,
     label: u64,
@@ -33,19 +33,19 @@ pub struct Address {
     boot: [u8; 40],
     pub(crate) name: Nonce,
     pub(crate) token: Nonce,
-    /// Its port is 0 if it has no SCIF.
+    /// The owner's SCIF node and port. The port is 0 if the owner has no SCIF.
     pub(crate) scif: Port,
-    /// Not 0 if it takes no other way.
+    /// Not 0 if the owner's `transport` setting is `scif`, which rules out shared memory.
     insists_on_scif: u16,
     lanes: u16,
 }
 
-/// How a pair talks.
+/// What carries the messages between two processes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Interconnect {
-    /// Through shared memory.
+    /// The two map each other's shared memory.
     Memory,
-    /// Over SCIF.
+    /// The two use SCIF, as between a host and its PCIe cards.
     Scif,
 }
 
@@ -70,19 +70,20 @@ impl Address {
         Self { scif, insists_on_scif: insists.into(), ..self }
     }
 
-    /// The form in which to publish the address.
+    /// Returns the bytes to publish, which a peer gives to [`Self::from_bytes`].
     pub fn to_bytes(&self) -> &[u8] {
         self.as_bytes()
     }
 
-    /// Reads an address that a peer published, and the `T` that it put after it.
+    /// Parses an address that a peer published, and the `T` that the peer appended. Fails if the peer has another
+    /// version, or the length is wrong.
     pub fn from_bytes<T: FromBytes>(bytes: &[u8]) -> Result<(Self, T), Unreachable> {
         Self::check_version(bytes)?;
         let (address, rest) = Self::read_from_prefix(bytes).map_err(|_| Unreachable::Damaged)?;
         Ok((address, T::read_from_bytes(rest).map_err(|_| Unreachable::Damaged)?))
     }
 
-    /// Checks the first word of anything that starts with an address.
+    /// Checks that `bytes` starts with this release's `VERSION`, as an address and every greeting must.
     pub(crate) fn check_version(bytes: &[u8]) -> Result<(), Unreachable> {
         match u32::read_from_prefix(bytes) {
             Ok((VERSION, _)) => Ok(()),
@@ -91,12 +92,12 @@ impl Address {
         }
     }
 
-    /// The number that the owner gave to [`Node::open`](crate::Node::open).
+    /// The owner's name for its process, as given to [`Node::open`](crate::Node::open).
     pub fn label(&self) -> u64 {
         self.label
     }
 
-    /// The SCIF node that it is on, if it has SCIF.
+    /// The number of the owner's SCIF node, or `None` if the owner has no SCIF.
     pub fn scif_node(&self) -> Option<u16> {
         (self.scif.port != 0).then_some(self.scif.node)
     }
@@ -113,7 +114,9 @@ impl Address {
         self.boot == other.boot
     }
 
-    /// Both come to the same answer. SCIF's numbers do not tell whether the two are in one machine.
+    /// Decides how the two processes can talk, or why they cannot. Swapping them gives the same answer, so a pair
+    /// agrees without a message. A result of `Scif` does not prove that both are in one machine, since other machines
+    /// use the same node numbers.
     pub fn interconnect_to(&self, other: &Self) -> Result<Interconnect, Unreachable> {
         let insists = self.insists_on_scif | other.insists_on_scif != 0;
         if self.lanes != other.lanes {

@@ -1,45 +1,44 @@
-//! The one flattened form of data that has gaps: runs of equal blocks at even distances.
+//! Runs, the one representation of non-contiguous data: blocks of equal size at a constant stride.
 
 use std::ops::Range;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-/// `count` blocks of `size` bytes, each `stride` after the last. Its bytes count in that order.
+/// `count` blocks of `size` bytes, each starting `stride` bytes after the one before, like an
+/// `MPI_Type_create_hvector`. The packed form is the blocks in that order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub struct Run {
-    /// The offset of the first block.
+    /// The byte offset of the first block.
     pub start: usize,
-    /// The bytes of a block.
+    /// The length of each block in bytes.
     pub size: usize,
-    /// From the start of one block to that of the next.
+    /// The distance in bytes from the start of one block to the start of the next, which may be negative.
     pub stride: isize,
-    /// How many blocks there are.
+    /// The number of blocks.
     pub count: usize,
 }
 
 impl From<Range<usize>> for Run {
-    #[inline(always)]
     fn from(range: Range<usize>) -> Self {
         Self { start: range.start, size: range.end - range.start, stride: 0, count: 1 }
     }
 }
 
 impl Run {
-    /// How many bytes it has.
-    #[inline(always)]
+    /// The total bytes of all blocks, without the gaps. The result saturates, since a run may come from a peer.
     #[allow(clippy::len_without_is_empty, reason = "nothing asks")]
     pub fn len(self) -> usize {
         self.size.saturating_mul(self.count)
     }
 
-    /// The offset of a block.
-    #[inline(always)]
+    /// Returns the byte offset of block number `index`, with wrapping arithmetic.
     pub fn block(self, index: usize) -> usize {
         self.start.wrapping_add_signed(self.stride.wrapping_mul(index as isize))
     }
 
-    /// From its lowest byte to its highest, unless it has no block or an offset overflows.
+    /// Returns the smallest range of offsets that covers all blocks, for a bounds check. Returns `None` if the run has
+    /// no block or an offset overflows.
     #[inline(always)]
     pub fn span(self) -> Option<Range<usize>> {
         let steps = isize::try_from(self.count.checked_sub(1)?).ok()?;
@@ -47,13 +46,13 @@ impl Run {
         Some(self.start.min(last)..self.start.max(last).checked_add(self.size)?)
     }
 
-    /// The same blocks, with offsets that count from `origin`.
-    #[inline(always)]
+    /// Returns the same blocks, with offsets relative to the offset `origin`.
     pub fn counted_from(self, origin: usize) -> Self {
         Self { start: self.start.wrapping_sub(origin), ..self }
     }
 
-    /// The longest run of at most `most` bytes that follows the first `done`: whole blocks, or a part of one.
+    /// Skips the first `done` packed bytes, and returns the longest run of at most `most` bytes that follows. The
+    /// result is either whole blocks or a part of one block.
     #[inline(always)]
     pub fn after(self, done: usize, most: usize) -> Self {
         let (index, inside) =
@@ -69,7 +68,7 @@ impl Run {
         }
     }
 
-    /// One run for both, if there is one whose blocks do not overlap.
+    /// Returns one run that equals `self` followed by `next`, or `None` if there is none whose blocks do not overlap.
     fn join(self, next: Self) -> Option<Self> {
         let step = next.start.wrapping_sub(self.block(self.count - 1)) as isize;
         if self.count == 1 && next.count == 1 && step == self.size as isize {
@@ -81,17 +80,18 @@ impl Run {
     }
 }
 
-/// Runs that are used in turn.
+/// A sequence of runs that describes one non-contiguous buffer, in packed order.
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
-    /// Each with the bytes that come before it.
+    /// Each run, with the number of packed bytes that come before it.
     runs: Vec<(usize, Run)>,
     len: usize,
     end: usize,
 }
 
 impl Layout {
-    /// Adds a run, unless an offset or the length overflows.
+    /// Appends `run`, and merges it with the last run where possible. Returns `None` if an offset or the total length
+    /// overflows.
     pub fn push(&mut self, mut run: Run) -> Option<()> {
         let (before, len) = (self.len, run.size.checked_mul(run.count)?);
         self.len = before.checked_add(len)?;
@@ -109,18 +109,19 @@ impl Layout {
         Some(())
     }
 
-    /// How many bytes they have.
+    /// The total packed bytes of all runs.
     #[allow(clippy::len_without_is_empty, reason = "nothing asks")]
     pub fn len(&self) -> usize {
         self.len
     }
 
-    /// The offset past their highest byte.
+    /// The offset just past the highest byte of any run, which is the least length of a buffer that holds them.
     pub fn end(&self) -> usize {
         self.end
     }
 
-    /// Where the bytes in `range` lie, as far as there are any.
+    /// Yields the runs that hold the packed bytes in `range`, cut to fit it. Any part of `range` beyond [`Self::len`]
+    /// is ignored.
     pub fn runs(&self, mut range: Range<usize>) -> impl Iterator<Item = Run> {
         let mut at = self.runs.partition_point(|(before, _)| *before <= range.start).max(1) - 1;
         std::iter::from_fn(move || {

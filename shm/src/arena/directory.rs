@@ -1,4 +1,5 @@
-//! The list of an arena's segments, in its owner's home. It only grows.
+//! The list of an arena's segments. It lies in the owner's home segment, so a peer can tell from an address alone
+//! whether it can map that memory. Entries are only ever added.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -12,12 +13,13 @@ const LEN: usize = 2 * WORD;
 const ID: usize = 3 * WORD;
 const ENTRY: usize = 3 * WORD;
 
-/// A count, and that many entries.
+/// A word with the number of entries, and then three words for each segment: its address in the owner, its length and
+/// its [`SegmentId`].
 #[derive(Clone)]
 pub struct Directory(pub Words);
 
 impl Directory {
-    /// How many segments it has room for.
+    /// The most segments that an arena can have. `ArenaView` keeps one bit for each in a `u64`.
     pub const SEGMENTS: usize = 64;
     pub const SIZE: usize = WORD + Self::SEGMENTS * ENTRY;
 
@@ -25,7 +27,8 @@ impl Directory {
         Self::SEGMENTS.min(self.0.load(0, Acquire) as usize)
     }
 
-    /// For its owner, one call at a time.
+    /// Appends an entry for `segment`. Only the owner may call this, from one thread at a time. The count is stored
+    /// last, with `Release`, so that a peer never sees half an entry.
     pub fn add(&self, segment: &Segment) {
         let (index, region) = (self.count(), segment.region());
         for (field, value) in
@@ -36,7 +39,7 @@ impl Directory {
         self.0.store(0, index as u64 + 1, Release);
     }
 
-    /// The index of the segment that has the `len` bytes at the owner's `address`, and their offset in it.
+    /// Finds the segment that holds all `len` bytes at `address` in the owner, and returns its index and their offset.
     #[inline]
     pub fn find(&self, address: u64, len: usize) -> Option<(usize, usize)> {
         (0..self.count()).find_map(|index| {

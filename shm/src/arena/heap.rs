@@ -1,14 +1,15 @@
-//! Which of an arena's addresses are in use. The books lie in private memory, where no peer can spoil them.
+//! The arena's best-fit allocator. Its records are in private memory, where no peer can corrupt them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
 use crate::os::cache::LINE;
 
-/// How many of the closest fits are tried for their alignment, before one that is long enough for any.
+/// How many of the shortest free ranges of sufficient length are tried for an aligned block. If none fits, a range is
+/// taken that is long enough at any alignment, which bounds the search.
 const CLOSE_FITS: usize = 8;
 
-/// Ranges that neither overlap nor touch.
+/// A set of free address ranges, indexed by start and by length. Adjacent ranges are always merged.
 #[derive(Default)]
 struct Gaps {
     ends: BTreeMap<usize, usize>,
@@ -17,7 +18,7 @@ struct Gaps {
 }
 
 impl Gaps {
-    /// Returns the gap that `range` has become part of.
+    /// Adds `range`, merges it with its neighbours, and returns the merged range.
     fn add(&mut self, mut range: Range<usize>) -> Range<usize> {
         if range.is_empty() {
             return range;
@@ -35,7 +36,7 @@ impl Gaps {
         range
     }
 
-    /// Returns its end.
+    /// Removes the range that begins at `start`, if there is one, and returns its end.
     fn remove(&mut self, start: usize) -> Option<usize> {
         let end = self.ends.remove(&start)?;
         self.by_len.remove(&(end - start, start));
@@ -43,7 +44,7 @@ impl Gaps {
         Some(end)
     }
 
-    /// Cuts a block out of the shortest gap that holds it.
+    /// Cuts `len` aligned bytes out of a range that fits closely, and returns their address.
     fn take(&mut self, len: usize, alignment: usize) -> Option<usize> {
         let from = |len| self.by_len.range((len, 0)..);
         let &(_, start) = (from(len).take(CLOSE_FITS).chain(from(len + alignment).take(1)))
@@ -55,24 +56,25 @@ impl Gaps {
     }
 }
 
-/// Blocks are whole cache lines, so no two share one.
+/// Hands out address ranges. Each block is a whole number of cache lines, so no two blocks share a line.
 #[derive(Default)]
 pub struct Heap {
-    /// Freed, but with their pages, which spares the next user the faults.
+    /// Freed ranges that still have their pages. They are reused first, which saves page faults.
     kept: Gaps,
-    /// Never used, or given back to the system.
+    /// Ranges that were never used, or whose pages were given back to the system.
     unused: Gaps,
+    /// The length of each allocated block, by its address.
     blocks: HashMap<usize, usize>,
     pub bytes_in_use: usize,
 }
 
 impl Heap {
-    /// Adds addresses that touch no others.
+    /// Adds a new segment's addresses. `range` must not touch another segment's, or a block could span both.
     pub fn extend(&mut self, range: Range<usize>) {
         self.unused.add(range);
     }
 
-    /// The address of a block. `alignment` is a power of two.
+    /// Returns the address of a new block, or `None` if no free range fits. `alignment` must be a power of two.
     pub fn allocate(&mut self, len: usize, alignment: usize) -> Option<usize> {
         let len = len.max(1).next_multiple_of(LINE);
         let start = self.kept.take(len, alignment).or_else(|| self.unused.take(len, alignment))?;
@@ -81,7 +83,7 @@ impl Heap {
         Some(start)
     }
 
-    /// Does nothing unless a block starts there.
+    /// Frees the block at `start`. Any other address is ignored.
     pub fn free(&mut self, start: usize) {
         if let Some(len) = self.blocks.remove(&start) {
             self.bytes_in_use -= len;
@@ -89,7 +91,8 @@ impl Heap {
         }
     }
 
-    /// Keeps at most `most` freed bytes. `release` gets the others, with what is unused of their first and last `page`.
+    /// Moves the longest freed ranges from `kept` to `unused` until at most `most` bytes are kept. `release` gets each
+    /// range to free its pages, widened to `page` boundaries as far as the neighbouring bytes are unused too.
     pub fn trim(&mut self, most: usize, page: usize, mut release: impl FnMut(Range<usize>)) {
         while self.kept.bytes > most
             && let Some(&(len, start)) = self.kept.by_len.last()

@@ -1,4 +1,5 @@
-//! Memory that peers can map: blocks in a few segments, which grow in length as more are needed.
+//! The arena: an allocator of memory that peers can map. Blocks lie in a few segments, and each new segment is at least
+//! half as long as all earlier ones together.
 
 pub mod directory;
 mod heap;
@@ -18,11 +19,12 @@ use crate::os::snapshot::PrivateInChild;
 use directory::Directory;
 use heap::Heap;
 
-/// By user. Every peer maps the first segment of rsamsh's own blocks, which are small.
+/// The least length of a segment, indexed by [`User`]. rsamsh's own is shorter, since its blocks are small and every
+/// peer maps their first segment.
 const SMALLEST_SEGMENT: [usize; 2] = [256 << 10, 1 << 20];
 const MAKING: &str = "make shared memory";
 
-/// The blocks of one [`User`].
+/// The segments and blocks of one [`User`].
 #[derive(Default)]
 struct Pool {
     heap: Heap,
@@ -30,14 +32,14 @@ struct Pool {
     private_in_child: Vec<PrivateInChild>,
 }
 
-/// The segment that has `address`, and its offset in that.
+/// Returns the segment that holds `address`, and the address's offset in that segment.
 fn locate(segments: &[Segment], address: usize) -> (&Segment, usize) {
     let mut offsets = segments
         .iter()
         .map(|segment| (segment, address.wrapping_sub(segment.region().address(0).addr())));
     offsets
         .find(|(segment, offset)| *offset < segment.region().len())
-        .expect("the heap has only these")
+        .expect("an arena block lies outside every segment")
 }
 
 impl Pool {
@@ -49,12 +51,13 @@ impl Pool {
     }
 }
 
-/// A node's own arena. Any thread may use it. rsamsh's blocks lie apart from the program's, so that a peer which has
-/// no room to map those can still map these.
+/// A node's allocator of memory that peers can map. Any thread may use it. rsamsh's blocks and the program's lie in
+/// separate segments, so a peer that lacks the address space for the program's can still map rsamsh's.
 pub struct Arena {
     pools: Mutex<[Pool; 2]>,
     directory: Directory,
     exports: Arc<Exports>,
+    /// How many freed bytes of each pool keep their pages, from the `arena_kept` setting.
     most_kept: usize,
 }
 
@@ -63,7 +66,8 @@ impl Arena {
         Self { pools: Mutex::default(), directory, exports, most_kept }
     }
 
-    /// A block of any bytes that starts on a cache line, and on a multiple of `alignment`, rounded up to a power of two.
+    /// Allocates `len` bytes, which are not cleared. The block is aligned to `alignment` rounded up to a power of two,
+    /// and at least to a cache line, or to a huge page if it is that long.
     pub fn allocate(&self, user: User, len: usize, alignment: usize) -> Result<Region, Error> {
         if len.max(alignment) > isize::MAX as usize / 4 {
             return Err(Errno::NOMEM).trying_to(MAKING);
@@ -80,7 +84,7 @@ impl Arena {
             self.grow(pool, user, len + alignment + 2 * LINE)?;
             start = pool.heap.allocate(len, alignment);
         }
-        let start = start.expect("it has grown by that much");
+        let start = start.expect("a new arena segment is too short for its block");
         let (segment, offset) = locate(&pool.segments, start);
         let block = segment.region().part(offset, len);
         if let Err(error) = segment.reserve(offset..offset + len) {
@@ -93,6 +97,7 @@ impl Arena {
         Ok(block)
     }
 
+    /// Adds a segment to `pool`. If the usual length cannot be had, `least` bytes are tried instead.
     fn grow(&self, pool: &mut Pool, user: User, least: usize) -> Result<(), Error> {
         if self.directory.count() == Directory::SEGMENTS {
             return Err(Errno::NOMEM).trying_to(MAKING);
@@ -105,7 +110,7 @@ impl Arena {
             pool.private_in_child
                 .push(segment.keep_from_children().ok_or(Errno::MFILE).trying_to(MAKING)?);
         }
-        // The last line stays out, so that no block reaches into a segment that lies right behind.
+        // The last cache line is left out, so that no block can span this segment and one that is mapped right behind.
         let start = segment.region().address(0).addr();
         pool.heap.extend(start..start + segment.region().len() - LINE);
         self.directory.add(&segment);
@@ -113,7 +118,7 @@ impl Arena {
         Ok(())
     }
 
-    /// Frees the block that starts at `address`, if there is one.
+    /// Frees the block that starts at `address`. Any other address is ignored.
     pub fn free(&self, address: *const u8) {
         for pool in lock(&self.pools).iter_mut() {
             pool.heap.free(address.addr());
@@ -121,7 +126,7 @@ impl Arena {
         }
     }
 
-    /// Whether the `len` bytes at `address` lie in it.
+    /// Whether the `len` bytes at `address` lie in one of the arena's segments, so that peers can map them.
     #[inline]
     pub fn holds(&self, address: u64, len: usize) -> bool {
         self.directory.find(address, len).is_some()
@@ -129,7 +134,7 @@ impl Arena {
 }
 
 impl Drop for Arena {
-    /// Blocks that the program never freed stay valid, as those of `malloc` do.
+    /// Leaks the program's segments if they still have blocks, so that those stay valid, as blocks from `malloc` would.
     fn drop(&mut self) {
         let pool = &mut lock(&self.pools)[User::Program as usize];
         if pool.heap.bytes_in_use > 0 {

@@ -1,4 +1,4 @@
-//! A peer's arena, whose segments are mapped as they are first needed.
+//! This process's view of a peer's arena, whose segments are mapped when they are first needed.
 
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
@@ -15,24 +15,24 @@ use crate::os::region::Region;
 
 type Mappings = [OnceLock<Result<Region, Error>>; Directory::SEGMENTS];
 
-/// Where some of a peer's bytes are.
+/// Whether a range of a peer's memory can be reached by loads and stores. [`ArenaView::find`] returns this.
 pub enum Place<'a> {
-    /// At this offset of a segment that is mapped here.
+    /// The bytes are at this offset of a region that is mapped in this process.
     Mapped(&'a Region, usize),
-    /// In one that the service thread has been told to map. It rings the doorbell when it has.
+    /// The service thread has been asked to map the bytes' segment, and rings the doorbell when it is done.
     Wanted,
-    /// In one that could not be mapped.
+    /// The bytes lie in the peer's arena, but mapping their segment failed with this error.
     Unmappable(&'a Error),
-    /// Outside its arena.
+    /// The bytes lie outside the peer's arena, so they cannot be mapped.
     Private,
 }
 
-/// What this process has of one peer's arena.
+/// One peer's arena directory, and those of its segments that this process has mapped.
 pub struct ArenaView {
     theirs: Directory,
     own: Directory,
     mappings: OnceLock<Box<Mappings>>,
-    /// A bit for each segment that has been asked for.
+    /// One bit for each index in the directory, set once the service thread has been asked to map that segment.
     wanted: AtomicU64,
     orders: MapOrders,
     counts: &'static Counts,
@@ -48,7 +48,8 @@ impl ArenaView {
         Self { theirs, own, mappings: OnceLock::new(), wanted: AtomicU64::new(0), orders, counts }
     }
 
-    /// Where the `len` bytes at the peer's `address` are. It never waits, so any thread may ask under any lock.
+    /// Looks up the `len` bytes at `address` in the peer, and asks the service thread to map their segment if needed.
+    /// This never waits, so any thread may call it under any lock.
     #[inline]
     pub fn find(&self, address: u64, len: usize) -> Place<'_> {
         let Some((index, offset)) = self.theirs.find(address, len) else { return Place::Private };
@@ -67,12 +68,12 @@ impl ArenaView {
         }
     }
 
-    /// Whether the peer can map these bytes of this process.
+    /// Whether the `len` bytes at `address` lie in this process's own arena, so that the peer can map them.
     pub fn is_mappable(&self, address: u64, len: usize) -> bool {
         self.own.find(address, len).is_some()
     }
 
-    /// Makes a copy by loads and stores, or gives it back if the peer's bytes are not mapped.
+    /// Makes `copy` with loads and stores if the peer's bytes are mapped. Otherwise returns it, for the kernel to make.
     pub(crate) fn copy<'a>(&self, copy: KernelCopy<'a>) -> Result<(), KernelCopy<'a>> {
         let (_, local, remote) = copy.parts();
         let Place::Mapped(region, offset) = self.find(remote, local.len()) else {
@@ -83,13 +84,14 @@ impl ArenaView {
             KernelCopy::Read(_, mut local) => local.put(remote.as_source()),
             KernelCopy::Write(local, _) => remote.put(local),
         }
-        // A copy may complete an operation with no message to order it before what the caller does next.
+        // The copy may complete an operation without any message, so only this fence orders it before the caller's next
+        // access.
         std::sync::atomic::fence(SeqCst);
         self.counts.add(Counter::MappedCopies, 1);
         Ok(())
     }
 
-    /// The name of the segment with this index in the peer's directory.
+    /// Returns the id of the segment at `index` in the peer's directory, by which the service thread requests it.
     pub(crate) fn segment(&self, index: usize) -> SegmentId {
         self.theirs.id(index)
     }

@@ -1,4 +1,5 @@
-//! The one packet that each side of a pair in shared memory sends: who it is, and its two segments.
+//! The greeting, the one packet that each side sends to connect over shared memory. It says who the sender is, and
+//! carries the descriptors of the sender's home and of its inbox for the receiver.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
@@ -28,13 +29,13 @@ use crate::{Address, ArenaView, Copier, PeerId, Unreachable};
 #[repr(C)]
 pub struct Greeting {
     pub from: Address,
-    /// The token of the process that is greeted.
+    /// The token from the receiver's address, which shows that the sender was given that address.
     token: Nonce,
-    /// The bit by which that process is to announce its records.
+    /// The bit that the receiver must set in the sender's doorbell to announce a message.
     bell_bit: u64,
-    /// Those of a pooled ring.
+    /// The number of slots in each ring of the sender's ring pool.
     slots: usize,
-    /// Which inbox of the segment is that process's.
+    /// The index of the receiver's inbox within the sender's segment of inboxes.
     place: usize,
     identity: Identity,
 }
@@ -42,14 +43,15 @@ pub struct Greeting {
 const_assert_eq!(size_of::<Greeting>(), 176);
 const_assert_eq!(memoffset::offset_of!(Greeting, from), 0);
 
-/// What came with a greeting beside the peer's inbox.
+/// What a peer's greeting provides for the link, besides the mapping of the peer's inbox.
 pub enum Remote {
+    /// In shared memory: the peer's home, and the other ways to reach the peer.
     Nearby(Box<Nearby>),
-    /// The connection on which that is mapped.
+    /// Over SCIF: the connection on which the peer's inbox is mapped.
     Across(Arc<ScifEndpoint>),
 }
 
-/// This process's side of every handshake.
+/// What this process contributes to every handshake. The service thread owns it.
 pub struct Local {
     pub address: Address,
     pub settings: Settings,
@@ -58,13 +60,14 @@ pub struct Local {
     pub home: Home,
     home_file: PrivateFd,
     inboxes: Inboxes,
+    /// The datagram socket that every [`Contact`] sends from.
     caller: Arc<PrivateFd>,
-    /// What peers read to prove our process id.
+    /// The value that peers read from this process's memory to prove its process id. The box fixes its address.
     secret: Box<Nonce>,
 }
 
 impl Local {
-    /// Also makes the home.
+    /// Creates the node's home segment, its datagram socket and its secret.
     pub fn new(
         address: Address,
         settings: &Settings,
@@ -79,12 +82,12 @@ impl Local {
         Ok(Self { address, settings, journal, exports, home, home_file, inboxes, caller, secret })
     }
 
-    /// An inbox for a new peer, and the descriptor of its segment.
+    /// Allocates an inbox for a new peer, and returns it with the descriptor of its segment.
     pub fn inbox(&mut self, way: Interconnect) -> Result<(Inbox, Arc<PrivateFd>), Error> {
         let (slots, lanes) = (self.settings.ring_slots, self.address.lanes());
         let made = match way {
             Interconnect::Memory => self.inboxes.take(Shape::nearby(slots, lanes)),
-            // Registering pins memory, so a pair's buffers are only what keeps a stream going.
+            // Registering with SCIF pins memory, so the pair gets only `scif_bulk_size`, enough to keep a stream going.
             Interconnect::Scif => {
                 Inbox::create(Shape::across(slots, lanes, self.settings.scif_bulk_size))
             }
@@ -92,6 +95,7 @@ impl Local {
         made.inspect(|(inbox, _)| inbox.touch()).trying_to("make shared memory")
     }
 
+    /// Sends the greeting to the peer at `address`, which this node numbers `peer`.
     pub fn greet(
         &self,
         socket: &PrivateFd,
@@ -109,8 +113,8 @@ impl Local {
         socket::send(socket, greeting.as_bytes(), &[self.home_file.as_fd(), inbox_file.as_fd()])
     }
 
-    /// Reads a greeting that bears our token. One of another version is answered with ours, so that
-    /// its sender can say what is wrong.
+    /// Parses a greeting, and checks its version, token and doorbell bit. A greeting of another version is answered
+    /// with this release's `VERSION`, so that its sender can report the mismatch.
     pub fn check(&self, socket: &PrivateFd, bytes: &[u8]) -> Result<Greeting, Error> {
         Address::check_version(bytes).inspect_err(|why| {
             if matches!(why, Unreachable::Version(_)) {
@@ -124,7 +128,7 @@ impl Local {
             .ok_or(Error::Protocol("a malformed greeting"))
     }
 
-    /// Maps the segments that came with `greeting`, and closes their descriptors.
+    /// Maps the peer's home and inbox, whose descriptors came in `packet` with `greeting`, and closes the descriptors.
     pub fn map(
         &self,
         greeting: &Greeting,

@@ -1,8 +1,8 @@
-//! One pair's way from first use to a link.
+//! The state of one pair's handshake, from the first use of a peer until the two have a link.
 //!
-//! Each side sends one greeting and receives one. It does not matter over which connection, so two sides
-//! that start at once need no tie-break: they just use both. Over SCIF a side then says that it has
-//! mapped the other's inbox, since that can be done only while the other lives.
+//! Each side sends one greeting and receives one, over any connection between them. So two sides that connect at the
+//! same time need no tie-break, and just use both connections. Over SCIF, each side then confirms that it has mapped
+//! the other's inbox, since that is possible only while the other process lives.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -20,7 +20,7 @@ use crate::os::scif::{ScifEndpoint, Window};
 use crate::scif::{self, Bridge, Signal};
 use crate::{Address, Dma, Link, PeerId};
 
-/// A connection, to send over.
+/// The connection over which a handshake sends.
 pub enum Wire {
     Unix(Arc<PrivateFd>),
     Scif(Arc<ScifEndpoint>),
@@ -29,15 +29,18 @@ pub enum Wire {
 pub struct Handshake {
     pub interconnect: Interconnect,
     pub wire: Option<Wire>,
+    /// Whether a thread has been started to connect over SCIF.
     pub is_dialling: bool,
+    /// What was mapped from the peer's greeting, once that has arrived.
     pub heard: Option<(Outbox, Remote)>,
-    /// The peer has mapped our inbox, or is sure to be able to.
+    /// Whether the peer has mapped our inbox. In shared memory this starts as true, since a descriptor that has been
+    /// sent stays usable.
     pub is_mapped: bool,
     pub deadline: Instant,
-    /// When we called its socket.
+    /// When this side connected to the peer's Unix socket, which `calls_left` uses to limit the connects in flight.
     pub called_at: Option<Instant>,
     pub inbox: Inbox,
-    /// Dropped once our greeting has gone.
+    /// The descriptor of the inbox's segment. It is `None` once our greeting has been sent.
     inbox_file: Option<Arc<PrivateFd>>,
     window: Option<Window>,
     has_said_ready: bool,
@@ -62,24 +65,26 @@ impl Handshake {
         })
     }
 
-    /// Whether it waits for nothing but another try.
+    /// Whether the greeting is unsent and no dialling thread will report back, so that only a timed retry can send it.
     pub fn must_retry(&self) -> bool {
         self.inbox_file.is_some() && !self.is_dialling
     }
 
-    /// Whether it can start afresh on another connection.
+    /// Whether the handshake can start again on a new connection after a hang-up. It cannot once our greeting has gone,
+    /// or the peer's inbox is mapped through the old SCIF connection.
     pub fn can_call_again(&self) -> bool {
         self.inbox_file.is_some()
             && (self.heard.is_none() || self.interconnect == Interconnect::Memory)
     }
 
-    /// Sends what is due, if it has a connection.
+    /// Sends our greeting, and over SCIF then `Signal::Ready`, as far as they are due and a connection exists.
     pub fn speak(&mut self, local: &Local, to: (PeerId, &Address)) -> Result<(), Error> {
         match (&self.wire, &self.inbox_file) {
             (Some(Wire::Unix(socket)), Some(file)) => {
                 match local.greet(socket, to, (&self.inbox, file)) {
                     Ok(()) => self.inbox_file = None,
-                    // The last two mean a hang-up, which reading the socket deals with.
+                    // The first three errors are temporary. `PIPE` and `CONNRESET` mean a hang-up, which the service
+                    // thread handles when it reads the socket.
                     Err(
                         Errno::TOOMANYREFS
                         | Errno::AGAIN
@@ -118,11 +123,11 @@ impl Handshake {
     }
 
     pub fn into_link(self, local: &Local) -> Link {
-        let (outbox, remote) = self.heard.expect("the handshake is complete");
+        let (outbox, remote) = self.heard.expect("a link was made before the peer's greeting arrived");
         let reach = match remote {
             Remote::Nearby(nearby) => Reach::Memory(*nearby),
             Remote::Across(theirs) => {
-                let inbox = self.window.expect("both greetings went the same way");
+                let inbox = self.window.expect("a SCIF link was made before its inbox was registered");
                 let connections = [Arc::clone(inbox.endpoint()), theirs];
                 let dma = Dma::new(connections, local.settings.scif_dma, local.journal.counts);
                 Reach::Scif(Bridge { inbox, dma })

@@ -1,4 +1,4 @@
-//! Connecting pairs, and noticing that they have parted. That runs on the service thread.
+//! The service thread, which connects pairs of processes and notices when a peer has ended.
 
 mod greeting;
 mod handshake;
@@ -24,25 +24,28 @@ use crate::error::{Context, Error};
 use crate::os::fork::PrivateFd;
 use crate::os::scif::ScifEndpoint;
 
-/// What the service thread runs when it is nudged. It returns whether to run it again.
+/// What the service thread runs when a peer nudges it. The hook returns true to be run again.
 pub type Hook = Box<dyn Fn() -> bool + Send + Sync>;
 
+/// A request from another thread to the service thread.
 enum Order {
+    /// Start the handshake with this peer.
     Connect(PeerId),
+    /// A dialling thread has finished its SCIF connect to this peer, with this outcome.
     Dialled(PeerId, Result<ScifEndpoint, Error>),
-    /// With the index of a segment in that peer's directory.
+    /// Map the segment that has this index in the peer's arena directory.
     Map(PeerId, usize),
     Stop,
 }
 
-/// How other threads tell the service thread what to do.
+/// The sending end of the service thread's queue of requests. Any thread may use it, and no method blocks.
 #[derive(Clone)]
 pub struct Orders {
     queue: Sender<Order>,
     alarm: Arc<PrivateFd>,
 }
 
-/// The service thread's end of [`Orders`].
+/// The service thread's end of [`Orders`]. The eventfd `alarm` becomes readable when an order is queued.
 pub struct Mailbox {
     queue: Receiver<Order>,
     alarm: Arc<PrivateFd>,
@@ -68,14 +71,15 @@ impl Orders {
         self.give(Order::Stop);
     }
 
-    /// Both steps fail only once the thread has ended, when orders no longer matter.
+    /// Queues `order` and wakes the service thread. Errors are ignored, since they arise only once that thread has
+    /// ended.
     fn give(&self, order: Order) {
         let _ = self.queue.send(order);
         let _ = rustix::io::write(&self.alarm, &1u64.to_ne_bytes());
     }
 }
 
-/// How any thread has the service thread map a segment of one peer's arena.
+/// [`Orders`] for one peer's `ArenaView`, which can only ask the service thread to map a segment of that peer.
 pub struct MapOrders {
     orders: Orders,
     peer: PeerId,

@@ -1,4 +1,5 @@
-//! A file without a path that one process writes, and that its user's other processes read by name.
+//! A file without a path that one process writes, and that the user's other processes open by name. The name is that of
+//! an abstract Unix socket, over which a thread passes the descriptor, so nothing is left behind.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -19,7 +20,7 @@ use crate::os::thread::spawn_masked;
 const LONGEST_NAME: usize = 64;
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// The writer's end. The name is free again once this is dropped or its process has ended.
+/// The writer's handle on the file. The name is free again once this is dropped or its process has ended.
 pub struct NamedFile {
     _mark: Mark,
     file: File,
@@ -31,12 +32,12 @@ fn socket_name(name: &str) -> io::Result<String> {
     if !(1..=LONGEST_NAME).contains(&name.len()) {
         return Err(io::Error::other(format!("a name must have 1 to {LONGEST_NAME} bytes")));
     }
-    // Other releases look for this very name.
+    // Other releases connect to exactly this name, so its form must not change.
     Ok(format!("bulletin-{}-{name}", rustix::process::geteuid().as_raw()))
 }
 
 impl NamedFile {
-    /// Makes a file that starts with `content`, and a thread that hands it out.
+    /// Creates a file that starts with `content`, and starts a thread that hands it to readers who ask for `name`.
     pub fn post(name: &str, content: &[u8]) -> io::Result<Self> {
         let mut file = File::from(memfd_create("rsamsh", MemfdFlags::CLOEXEC)?);
         file.write_all(content)?;
@@ -54,7 +55,7 @@ impl NamedFile {
         Ok(Self { _mark: Mark::new(file.as_fd()), file, listener, server: Some(server) })
     }
 
-    /// The file, to be written.
+    /// Returns the file, for the writer to append to.
     pub fn file(&self) -> &File {
         &self.file
     }
@@ -72,7 +73,8 @@ impl NamedFile {
     }
 }
 
-/// Each reader gets the file opened anew: read-only, and with a position of its own.
+/// Accepts one reader and, if it is the same user, sends it the file. The file is opened anew through `path`, so that
+/// each reader's descriptor is read-only and has its own position.
 fn hand_out(listener: &OwnedFd, path: &str) -> io::Result<()> {
     let socket = socket::accept(listener)?;
     if same_user(&socket).is_some() {
@@ -87,7 +89,7 @@ fn hand_out(listener: &OwnedFd, path: &str) -> io::Result<()> {
 impl Drop for NamedFile {
     fn drop(&mut self) {
         let _ = rustix::net::shutdown(&self.listener, rustix::net::Shutdown::Both);
-        // A panic there has been printed already.
+        // `join` fails only if the thread panicked, and that panic has been printed already.
         let _ = self.server.take().map(JoinHandle::join);
     }
 }

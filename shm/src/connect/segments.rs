@@ -1,5 +1,5 @@
-//! Segments that a peer can attach at any time. It asks the owner's service thread for the descriptor, over
-//! a connection of its own, so the two need no link and the owner need not be polling.
+//! Shared segments that a peer can attach at any time. The peer asks the owner's service thread for the descriptor over
+//! a new connection, so the two need no link, and the owner's rank need not be polling.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -21,20 +21,21 @@ use crate::os::fork::PrivateFd;
 use crate::os::region::{self, Region, User};
 use crate::os::snapshot::PrivateInChild;
 
-/// Names a segment among those of its node. Names are never reused.
+/// Identifies a segment among those of its node. Ids are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub struct SegmentId(pub(crate) u64);
 
+/// The packet by which a peer asks for a segment's descriptor.
 #[derive(FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 struct Request {
-    /// The owner's.
+    /// The token from the owner's address, without which the owner does not answer.
     token: Nonce,
     segment: SegmentId,
 }
 
-/// Shared memory that peers can attach until this is dropped. What they have attached then stays valid.
+/// Shared memory that peers can attach until this is dropped. Mappings that they have made stay valid after that.
 pub struct Segment {
     id: SegmentId,
     region: Region,
@@ -42,22 +43,22 @@ pub struct Segment {
 }
 
 impl Segment {
-    /// What a peer gives to [`Node::attach`](crate::Node::attach).
+    /// Returns the id that a peer gives to [`Node::attach`](crate::Node::attach).
     pub fn id(&self) -> SegmentId {
         self.id
     }
 
-    /// Its bytes, which start as zeros.
+    /// Returns the segment's memory, which starts as zeros.
     pub fn region(&self) -> &Region {
         &self.region
     }
 
-    /// See [`region::reserve`].
+    /// Allocates the pages of `range` at once where a later page fault could fail: see [`memfd::reserve`].
     pub(crate) fn reserve(&self, range: Range<usize>) -> Result<(), Error> {
         region::reserve(&lock(&self.exports.files)[&self.id], range).trying_to("make shared memory")
     }
 
-    /// See [`Region::keep_from_children`].
+    /// Gives forked children a private copy of the segment until the result is dropped.
     pub(crate) fn keep_from_children(&self) -> Option<PrivateInChild> {
         self.region.keep_from_children(lock(&self.exports.files).get(&self.id)?)
     }
@@ -69,7 +70,7 @@ impl Drop for Segment {
     }
 }
 
-/// The segments of one node.
+/// The descriptors of one node's live segments, which its service thread hands to peers.
 #[derive(Default)]
 pub struct Exports {
     files: Mutex<HashMap<SegmentId, PrivateFd>>,
@@ -84,7 +85,8 @@ impl Exports {
         Ok(Segment { id, region, exports: Arc::clone(self) })
     }
 
-    /// Answers `packet`, if it is a request that bears our token. A caller that gets no answer asks again.
+    /// If `packet` is a [`Request`] with the token of `own`, sends the segment's descriptor, or none for an unknown id,
+    /// and returns true. A failed send is ignored, since the caller then asks again.
     pub fn answer(&self, own: &Address, socket: &OwnedFd, packet: &[u8]) -> bool {
         let request =
             Request::read_from_bytes(packet).ok().filter(|request| request.token == own.token);
@@ -97,13 +99,13 @@ impl Exports {
     }
 }
 
-/// A request for one segment of a peer's, from the first call to the answer.
+/// The client's side of a request for one of a peer's segments, from the first connect to the mapping.
 pub struct Fetch {
     owner: Address,
     user: User,
     segment: SegmentId,
     began: Instant,
-    /// The connection on which the request has gone, unless that has yet to be made.
+    /// The connection on which the request was sent, or `None` if it has yet to be sent.
     pub socket: Option<PrivateFd>,
 }
 
@@ -112,8 +114,8 @@ impl Fetch {
         Self { owner, user, segment, began: Instant::now(), socket: None }
     }
 
-    /// Sends the request or reads the answer, without waiting. Returns the outcome once there is one. Until then, call
-    /// it again when the socket can be read, or after [`RETRY`] if there is none.
+    /// Sends the request or reads the answer, without blocking, and returns the outcome once there is one. After
+    /// `None`, call this again when `socket` is readable, or after [`RETRY`] if there is no socket.
     pub fn advance(&mut self, timeout: Duration) -> Option<Result<Region, Error>> {
         let step = match &self.socket {
             None => self.ask(),
@@ -127,7 +129,8 @@ impl Fetch {
         match step {
             Ok(outcome @ Some(_)) => return outcome,
             Err(Errno::AGAIN | Errno::INTR) => {}
-            // It hung up for lack of room.
+            // The owner hung up without an answer, as it does when it has too many callers, so the next call asks
+            // again.
             Ok(None) | Err(Errno::PIPE | Errno::CONNRESET) => self.socket = None,
             Err(Errno::CONNREFUSED) => return Some(Err(Error::Absent)),
             Err(error) => return Some(Err(error).trying_to("receive a peer's shared memory")),
@@ -135,7 +138,7 @@ impl Fetch {
         (self.began.elapsed() >= timeout).then_some(Err(Error::TimedOut(timeout)))
     }
 
-    /// Once the request has gone, it fails with `AGAIN`, as there is no answer yet.
+    /// Connects and sends the request. On success this returns `EAGAIN`, as a read would while no answer has come.
     fn ask(&mut self) -> rustix::io::Result<Option<Result<Region, Error>>> {
         let socket = socket::connect(&self.owner.socket_name())?;
         if same_user(&socket).is_none() {
@@ -147,7 +150,7 @@ impl Fetch {
         Err(Errno::AGAIN)
     }
 
-    /// Waits for the outcome.
+    /// Blocks until the segment is mapped, the request fails or `timeout` has passed.
     pub fn finish(mut self, timeout: Duration) -> Result<Region, Error> {
         loop {
             if let Some(outcome) = self.advance(timeout) {

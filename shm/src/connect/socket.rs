@@ -16,14 +16,15 @@ use rustix::net::{
 
 use crate::os::fork::PrivateFd;
 
-/// The pause before another try, when a backlog or the user's allowance of descriptors is used up.
+/// The pause before another try, when a listen queue is full or the user has too many descriptors in flight.
 pub const RETRY: Duration = Duration::from_millis(2);
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
-/// The kernel lowers this to its own limit.
+/// The length of a listener's queue of connections. The kernel lowers it to `net.core.somaxconn`.
 const BACKLOG: i32 = 4096;
 const LONGEST_PACKET: usize = 256;
 
+/// One received message, with the descriptors that were passed in it.
 pub struct Packet {
     pub bytes: Vec<u8>,
     pub files: Vec<OwnedFd>,
@@ -37,7 +38,7 @@ fn address(name: &str) -> Result<SocketAddrUnix> {
     SocketAddrUnix::new_abstract_name(format!("rsamsh-{name}").as_bytes())
 }
 
-/// Where the process that listens as `name` takes datagrams.
+/// Returns the address of the datagram socket that belongs to the process which listens as `name`.
 fn datagram_address(name: &str) -> Result<SocketAddrUnix> {
     SocketAddrUnix::new_abstract_name(format!("rsamsh.{name}").as_bytes())
 }
@@ -66,24 +67,24 @@ pub fn send(socket: &OwnedFd, bytes: &[u8], files: &[BorrowedFd<'_>]) -> Result<
     net::sendmsg(socket, &[IoSlice::new(bytes)], &mut control, SendFlags::NOSIGNAL).map(drop)
 }
 
-/// Makes the other side's sends fail from now on. What it has sent can still be received, and answered.
+/// Makes the other side's later sends fail. Packets that it has already sent can still be received and answered.
 pub fn refuse_packets(socket: &OwnedFd) -> Result<()> {
     net::shutdown(socket, net::Shutdown::Read)
 }
 
-/// A socket for every [`Contact`] of this process.
+/// Opens the unbound datagram socket from which every [`Contact`] of this process sends.
 pub fn open_caller() -> Result<PrivateFd> {
     open(SocketType::DGRAM)
 }
 
-/// The socket that they reach. It becomes readable with each call.
+/// Opens the datagram socket that peers' [`Contact`]s for `name` send to. Each datagram wakes the service thread.
 pub fn take_calls(name: &str) -> Result<PrivateFd> {
     let socket = open(SocketType::DGRAM)?;
     net::bind(&socket, &datagram_address(name)?)?;
     Ok(socket)
 }
 
-/// A way to a peer's service thread that takes no descriptor of its own.
+/// Wakes or checks on one peer's service thread. All contacts share one socket, so a peer costs no descriptor.
 #[derive(Clone)]
 pub struct Contact {
     caller: Arc<PrivateFd>,
@@ -95,28 +96,30 @@ impl Contact {
         Ok(Self { caller, address: datagram_address(name)? })
     }
 
-    /// Wakes that thread. If this fails, it wakes for its next heartbeat.
+    /// Wakes the peer's service thread with a datagram. If the send fails, that thread wakes for its next heartbeat.
     pub fn call(&self) {
         let _ = net::sendto(&self.caller, b"!", SendFlags::NOSIGNAL, &self.address);
     }
 
-    /// Whether that thread has ended. The kernel answers, and the peer notices nothing.
+    /// Whether the peer's service thread has ended, which closes its socket. The kernel answers this `connect` itself,
+    /// so it also works for a peer that is stopped.
     pub fn has_ended(&self) -> bool {
         net::connect(&self.caller, &self.address) == Err(Errno::CONNREFUSED)
     }
 }
 
-/// Waits until `socket` can be read or has been shut, and returns what is the case.
+/// Waits up to `timeout` for `socket` to be readable or shut down. Returns the poll flags, which are empty on a
+/// timeout.
 pub fn wait(socket: &OwnedFd, timeout: Duration) -> Result<PollFlags> {
     let mut watched = [PollFd::new(socket, PollFlags::IN)];
     retry_on_intr(|| poll(&mut watched, timeout.try_into().ok().as_ref()))?;
     Ok(watched[0].revents())
 }
 
-/// The next packet. An empty one means that the other side has closed.
+/// Receives the next packet, or fails with `EAGAIN`. An empty packet means that the other side has closed.
 pub fn receive(socket: &OwnedFd) -> Result<Packet> {
-    // Linux looks at the queue first and for a hang-up second. If the other side sends and closes in between, it
-    // reports the end with the packet still queued. Nothing comes after a hang-up, so a second look is right.
+    // Linux checks the queue first and for a hang-up second. If the other side sends and closes in between, the end is
+    // reported with the packet still queued. Nothing can arrive after a hang-up, so a second read is conclusive.
     let packet = receive_once(socket)?;
     if packet.bytes.is_empty() { receive_once(socket) } else { Ok(packet) }
 }
@@ -133,7 +136,7 @@ fn receive_once(socket: &OwnedFd) -> Result<Packet> {
             files.extend(passed);
         }
     }
-    // The kernel drops the descriptors for which this process has no room.
+    // `CTRUNC` with descriptors missing means that the kernel dropped them, because this process is at `ulimit -n`.
     if got.flags.contains(ReturnFlags::CTRUNC) && files.len() < 2 {
         return Err(Errno::MFILE);
     }

@@ -1,4 +1,4 @@
-//! Handshakes with a peer that the test plays by hand.
+//! Tests of the handshake, in which the test plays the peer step by step over raw sockets.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, mpsc};
@@ -58,11 +58,11 @@ fn open() -> (Node, Ends) {
     open_with(&Settings::default())
 }
 
-/// A peer with no service thread.
+/// A peer that the test plays, with no service thread.
 struct Caller {
     socket: PrivateFd,
     inbox: Inbox,
-    /// What shows that it lives.
+    /// The peer's datagram socket. The node takes the peer for alive while this is open.
     nudges: PrivateFd,
 }
 
@@ -70,7 +70,7 @@ fn call(address: &Address) -> PrivateFd {
     eventually(|| socket::connect(&address.socket_name()).ok())
 }
 
-/// Greets the node at `address`.
+/// Connects to the node at `address` as a new peer, and sends a valid greeting.
 fn greet(address: &Address) -> Caller {
     greet_over(call(address), address)
 }
@@ -85,7 +85,7 @@ fn greet_over(socket: PrivateFd, address: &Address) -> Caller {
 }
 
 impl Caller {
-    /// The node's home and its inbox for us, from its answer.
+    /// Receives the node's greeting, and maps the node's home and its inbox for this peer.
     fn answer(&self) -> (Home, Outbox) {
         let answer = packet(&self.socket);
         let outbox = Region::map(&answer.files[1]).unwrap();
@@ -95,7 +95,7 @@ impl Caller {
     }
 }
 
-/// Has a node send to a listener that has no service thread.
+/// Opens a node, and has it start a handshake with a listening socket that no service thread serves.
 fn contact(settings: &Settings) -> (Node, PrivateFd) {
     let (address, (node, mut lanes)) = (Address::new(1, 1).unwrap(), open_with(settings));
     let listener = socket::listen(&address.socket_name()).unwrap();
@@ -156,7 +156,8 @@ fn a_caller_that_says_nothing_holds_nobody_up() {
     assert_eq!(packet(&greet(node.address()).socket).files.len(), 2);
 }
 
-/// Each new caller has the oldest dropped, which speaks at about that moment.
+/// Each new caller makes the node drop the oldest one, which sends at about that moment. The send must either fail or
+/// be answered, and never be lost.
 #[test]
 fn a_caller_that_speaks_as_it_is_dropped_is_refused_or_answered() {
     let (node, _lanes) = open();
@@ -174,12 +175,13 @@ fn a_caller_that_speaks_as_it_is_dropped_is_refused_or_answered() {
     }
 }
 
-/// The greeting comes in the round in which one caller too many is accepted: before that round's events, or after.
+/// The oldest caller greets in the same round of the service loop in which one caller too many is accepted, either
+/// before that round's events are collected or after.
 #[test]
 fn a_caller_that_greets_just_before_it_would_be_dropped_is_linked() {
     for steps_before_greeting in [0, 2] {
         let (node, _lanes) = open();
-        // The service thread is held in its hook after every odd step.
+        // The hook sends twice in each round of the service loop, so an odd number of steps holds the thread inside it.
         let (stops, steps) = mpsc::sync_channel(0);
         let step = |count| assert_eq!(steps.iter().take(count).count(), count);
         node.on_nudge(move || stops.send(()).and(stops.send(())).is_ok());
@@ -199,7 +201,7 @@ fn a_caller_that_greets_just_before_it_would_be_dropped_is_linked() {
         drop(steps);
 
         caller.answer();
-        // With so many connections open, it hangs up as soon as it has linked.
+        // More than `MOST_KEPT` connections are open, so the node hangs up as soon as it has made the link.
         assert!(packet(&caller.socket).bytes.is_empty());
         assert!(caller.inbox.is_linked() && !node.has_events());
     }

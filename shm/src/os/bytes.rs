@@ -1,4 +1,5 @@
-//! Bytes that someone else may write at any time. They are copied in and out, never borrowed.
+//! `Source` and `Sink`: byte ranges that another process may write at any time. A Rust slice must not cover such
+//! memory, so these types hold raw pointers, and their bytes are only ever copied in and out.
 
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
@@ -9,7 +10,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use policy::Direction;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-/// Bytes that can be read for `'a`.
+/// A range of bytes that can be read for `'a`. Unlike those of a `&[u8]`, the bytes may change meanwhile.
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
     start: *const u8,
@@ -17,45 +18,45 @@ pub struct Source<'a> {
     life: PhantomData<&'a [u8]>,
 }
 
-/// Bytes that can be written for `'a`.
+/// A range of bytes that can be written for `'a`. Unlike a `&mut [u8]`, it does not promise exclusive access.
 pub struct Sink<'a> {
     start: *mut u8,
     len: usize,
     life: PhantomData<&'a mut [u8]>,
 }
 
-// SAFETY: it stands for a `&[u8]`, or for memory whose maker vouched for it in any thread.
+// SAFETY: a `Source` comes from a `&[u8]`, which is `Send`, or from `from_raw`, whose caller guarantees that any thread
+// may read the bytes.
 unsafe impl Send for Source<'_> {}
-// SAFETY: it stands for a `&mut [u8]`, or for memory whose maker vouched for it in any thread.
+// SAFETY: a `Sink` comes from a `&mut [u8]`, which is `Send`, or from `from_raw`, whose caller guarantees that any
+// thread may write the bytes.
 unsafe impl Send for Sink<'_> {}
 
 impl<'a> Source<'a> {
-    /// No bytes.
+    /// A source of length 0, for a message that has no payload.
     pub const EMPTY: Self = Self { start: ptr::dangling(), len: 0, life: PhantomData };
 
+    /// Wraps memory that Rust does not own, such as a program's buffer or a shared mapping.
+    ///
     /// # Safety
-    /// The `len` bytes at `start` must stay readable, from any thread, for as long as this is used.
-    #[inline(always)]
+    /// The `len` bytes at `start` must stay readable, from any thread, for as long as the result is used.
     pub unsafe fn from_raw(start: *const u8, len: usize) -> Self {
         Self { start, len, life: PhantomData }
     }
 
-    #[inline(always)]
     pub fn as_ptr(self) -> *const u8 {
         self.start
     }
 
-    #[inline(always)]
     pub fn len(self) -> usize {
         self.len
     }
 
-    #[inline(always)]
     pub fn is_empty(self) -> bool {
         self.len == 0
     }
 
-    /// The bytes in `range`, if it lies inside.
+    /// Returns the bytes in `range`, or `None` if `range` does not lie inside the source.
     #[inline(always)]
     pub fn get(self, range: Range<usize>) -> Option<Self> {
         (range.start <= range.end && range.end <= self.len).then(|| Self {
@@ -65,13 +66,13 @@ impl<'a> Source<'a> {
         })
     }
 
-    /// Like [`Self::get`], for a range that is known to lie inside.
+    /// Like [`Self::get`], but panics if `range` does not lie inside the source.
     #[inline(always)]
     pub fn slice(self, range: Range<usize>) -> Self {
-        self.get(range).expect("the range lies inside the source")
+        self.get(range).expect("a read goes past the end of its buffer")
     }
 
-    /// Moves past the first `len` bytes, which must exist, and returns them.
+    /// Splits off and returns the first `len` bytes. Panics if the source is shorter.
     #[inline(always)]
     pub fn skip(&mut self, len: usize) -> Self {
         let front = self.slice(0..len);
@@ -79,8 +80,9 @@ impl<'a> Source<'a> {
         front
     }
 
-    /// Copies a `T` from the front and moves past it. The loads are volatile, so a value that has been
-    /// checked is never fetched again.
+    /// Copies a `T` from the front and moves past it, or returns `None` if too few bytes remain. The loads are
+    /// volatile, so the compiler cannot read a value again after the caller has checked it, when a peer may have
+    /// changed it.
     #[inline(always)]
     pub fn take<T: FromBytes>(&mut self) -> Option<T> {
         #[repr(C, packed)]
@@ -89,7 +91,8 @@ impl<'a> Source<'a> {
         *self = self.get(size_of::<T>()..self.len)?;
         let (to, words) =
             (value.as_mut_ptr().cast::<u8>(), size_of::<T>() / size_of::<Unaligned>());
-        // SAFETY: `get` showed that a whole `T` is readable, the loops fill all of one, and any bytes are valid.
+        // SAFETY: `get` above showed that `size_of::<T>()` bytes are readable at `from`. The two loops fill all of
+        // `value`, and `FromBytes` makes any bit pattern a valid `T`.
         unsafe {
             for at in 0..words {
                 to.cast::<Unaligned>()
@@ -103,10 +106,10 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// Copies the bytes to the end of `vec`.
+    /// Appends the bytes to `vec`.
     pub fn append_to(self, vec: &mut Vec<u8>) {
         vec.reserve(self.len);
-        // SAFETY: there is room for the bytes, and the copy initialises them.
+        // SAFETY: `reserve` made space for `self.len` more bytes, and `copy` initialises them before `set_len`.
         unsafe {
             copy(self.start, vec.as_mut_ptr().add(vec.len()), self.len);
             vec.set_len(vec.len() + self.len);
@@ -115,96 +118,92 @@ impl<'a> Source<'a> {
 }
 
 impl<'a> From<&'a [u8]> for Source<'a> {
-    #[inline(always)]
     fn from(bytes: &'a [u8]) -> Self {
         Self { start: bytes.as_ptr(), len: bytes.len(), life: PhantomData }
     }
 }
 
 impl<'a> Sink<'a> {
+    /// Wraps writable memory that Rust does not own, such as a program's buffer or a shared mapping.
+    ///
     /// # Safety
-    /// The `len` bytes at `start` must stay readable and writable, from any thread, for as long as
-    /// this is used, and no Rust reference may cover them meanwhile, atomics aside.
-    #[inline(always)]
+    /// The `len` bytes at `start` must stay readable and writable, from any thread, for as long as the result is used.
+    /// No Rust reference may cover them meanwhile, except one to an atomic.
     pub unsafe fn from_raw(start: *mut u8, len: usize) -> Self {
         Self { start, len, life: PhantomData }
     }
 
-    #[inline(always)]
     pub fn as_ptr(&self) -> *mut u8 {
         self.start
     }
 
-    #[inline(always)]
     pub fn len(&self) -> usize {
         self.len
     }
 
-    #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
 
-    /// The bytes in `range`, if it lies inside.
+    /// Returns the bytes in `range`, or `None` if `range` does not lie inside the sink.
     #[inline(always)]
     pub fn get(&mut self, range: Range<usize>) -> Option<Sink<'_>> {
         let part = self.as_source().get(range)?;
         Some(Sink { start: part.start.cast_mut(), len: part.len, life: PhantomData })
     }
 
-    /// Like [`Self::get`], for a range that is known to lie inside.
+    /// Like [`Self::get`], but panics if `range` does not lie inside the sink.
     #[inline(always)]
     pub fn slice(&mut self, range: Range<usize>) -> Sink<'_> {
-        self.get(range).expect("the range lies inside the sink")
+        self.get(range).expect("a write goes past the end of its buffer")
     }
 
-    /// The same bytes, to be read.
-    #[inline(always)]
+    /// Returns a read-only view of the sink's bytes.
     pub fn as_source(&self) -> Source<'_> {
         Source { start: self.start, len: self.len, life: PhantomData }
     }
 
-    /// Its bytes both to write and to read, for a kernel that works in place.
-    #[inline(always)]
+    /// Returns the sink's bytes both as a `Sink` and as a `Source`, for a reduction kernel that works in place.
     pub fn with_source(&mut self) -> (Sink<'_>, Source<'_>) {
         let (start, len) = (self.start, self.len);
         (Sink { start, len, life: PhantomData }, Source { start, len, life: PhantomData })
     }
 
-    /// Copies `source`, which must fit, to the front and moves past it.
+    /// Copies `source` to the front of the sink and moves past it. Panics if `source` is longer than the sink.
     #[inline(always)]
     pub fn put(&mut self, source: Source<'_>) {
         let front = self.skip(source.len);
-        // SAFETY: both sides are valid for `source.len` bytes.
+        // SAFETY: `skip` checked that `front` has `source.len()` bytes. A `Source` is readable and a `Sink` writable
+        // for its whole length.
         unsafe { copy(source.start, front.start, source.len) };
     }
 
-    /// Moves past the first `len` bytes, which must exist, and returns them.
+    /// Splits off and returns the first `len` bytes. Panics if the sink is shorter.
     #[inline(always)]
     pub fn skip(&mut self, len: usize) -> Self {
-        assert!(len <= self.len, "the bytes fit the sink");
+        assert!(len <= self.len, "a write goes past the end of its buffer");
         let front = Self { start: self.start, len, life: PhantomData };
         (self.start, self.len) = (self.start.wrapping_add(len), self.len - len);
         front
     }
 
-    /// Like [`Self::put`], for the bytes of a value.
+    /// Like [`Self::put`], but copies the bytes of `value`.
     #[inline(always)]
     pub fn put_value<T: IntoBytes + Immutable>(&mut self, value: &T) {
         self.put(value.as_bytes().into());
     }
 
-    /// The bytes as an atomic, if they are four and aligned.
+    /// Returns the sink as an `AtomicU32`, or `None` unless it is exactly 4 bytes long and aligned.
     #[inline]
     pub fn as_atomic_u32(&mut self) -> Option<&AtomicU32> {
-        // SAFETY: `exactly` checked size and alignment, and the borrow keeps the sink alive.
+        // SAFETY: `exactly` checked the size and alignment, and the sink's bytes stay valid while `self` is borrowed.
         self.exactly::<AtomicU32>().map(|word| unsafe { &*word })
     }
 
-    /// The bytes as an atomic, if they are eight and aligned.
+    /// Returns the sink as an `AtomicU64`, or `None` unless it is exactly 8 bytes long and aligned.
     #[inline]
     pub fn as_atomic_u64(&mut self) -> Option<&AtomicU64> {
-        // SAFETY: `exactly` checked size and alignment, and the borrow keeps the sink alive.
+        // SAFETY: `exactly` checked the size and alignment, and the sink's bytes stay valid while `self` is borrowed.
         self.exactly::<AtomicU64>().map(|word| unsafe { &*word })
     }
 
@@ -214,22 +213,21 @@ impl<'a> Sink<'a> {
 }
 
 impl<'a> From<&'a mut [u8]> for Sink<'a> {
-    #[inline(always)]
     fn from(bytes: &'a mut [u8]) -> Self {
         Self { start: bytes.as_mut_ptr(), len: bytes.len(), life: PhantomData }
     }
 }
 
-/// Bytes that a device or a peer may use on its own, for as long as a transfer lasts.
+/// The local buffer of a transfer, which a DMA engine or a peer may access directly until the transfer ends.
 pub enum Exposed {
-    /// They are sent.
+    /// The transfer reads these bytes and delivers them to the peer.
     Outgoing(Source<'static>),
-    /// They are filled.
+    /// The transfer fills these bytes with the peer's data.
     Incoming(Sink<'static>),
 }
 
 impl Exposed {
-    /// The way in which this process would copy them.
+    /// The direction of the copy if this process makes it: a write to the peer for outgoing bytes, else a read.
     pub fn direction(&self) -> Direction {
         if matches!(self, Self::Outgoing(_)) { Direction::Write } else { Direction::Read }
     }
@@ -242,30 +240,34 @@ impl Exposed {
     }
 }
 
-/// `memmove`, without the call for what fits a slot. A reader polls the slot's cache line, and takes
-/// it away from a writer that pauses between its stores.
+/// `memmove`, with copies of up to 64 bytes (a ring slot) done inline. A reader polls the slot's cache line, and would
+/// take the line away from a writer that paused for a call between its stores.
 ///
 /// # Safety
 /// `from` must be readable and `to` writable for `len` bytes.
 #[inline(always)]
 unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
-    /// Moves between one and two times the size of `T` as a first and a last `T`.
+    /// Copies `len` bytes as a first and a last `T`, which may overlap.
+    ///
+    /// # Safety
+    /// As for `copy`, and `len` must be between one and two times the size of `T`.
     #[inline(always)]
     unsafe fn ends<T>(from: *const u8, to: *mut u8, len: usize) {
         let last = len - size_of::<T>();
-        // SAFETY: both words lie within the first `len` bytes.
+        // SAFETY: the caller guarantees `len` valid bytes and `len >= size_of::<T>()`, so both `T`s lie inside.
         unsafe {
             let words = [from, from.add(last)].map(|at| at.cast::<T>().read_unaligned());
             let [head, tail] = words;
             to.cast::<T>().write_unaligned(head);
-            // A second store of one word could undo what another rank has stored there since the first.
+            // If `head` and `tail` are the same word, storing it twice could undo another rank's store in between.
             if last > 0 {
                 to.add(last).cast::<T>().write_unaligned(tail);
             }
         }
     }
     type Raw<const N: usize> = MaybeUninit<[u8; N]>;
-    // SAFETY: each arm stays within `len` bytes, which the caller vouches for.
+    // SAFETY: the caller guarantees `len` valid bytes at `from` and `to`, and each arm picks a `T` whose size is
+    // between `len / 2` and `len`, as `ends` requires.
     unsafe {
         if (8..=16).contains(&len) {
             return ends::<Raw<8>>(from, to, len);

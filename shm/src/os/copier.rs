@@ -1,8 +1,8 @@
-//! Copies by the kernel, straight between the memories of two processes.
+//! Single copy with one peer: deciding whether the kernel may copy between the two processes, and by which process id.
 //!
-//! The id that the kernel gives for a peer may be wrong: gVisor names the caller itself. A copy by that id
-//! would succeed, on the wrong bytes. So before the first, the peer's secret is read from where it said.
-//! It is read again whenever that is some time ago, as the peer may have ended unnoticed, and its id be another's.
+//! The id that the kernel reports for a peer may be wrong: gVisor reports the caller's own. A copy by that id would
+//! succeed on the wrong bytes. So before the first copy, the peer's random secret is read from the address that it
+//! announced. That proof is repeated after `PROOF_LASTS`, since the peer may have died and its id been reused.
 
 use std::fs::File;
 use std::io;
@@ -24,15 +24,16 @@ use crate::address::Nonce;
 use crate::error::NoSingleCopy;
 use crate::journal::{Event, Journal};
 
+/// The name of the system call for each `Direction`, for messages.
 const CALLS: [&str; 2] = ["process_vm_readv", "process_vm_writev"];
-/// The kernel hands out ids in turn, and takes far longer than this to come round.
+/// How long a proven process id is trusted. The kernel assigns ids in sequence, and takes far longer to reuse one.
 const PROOF_LASTS: Duration = Duration::from_millis(50);
 
-/// The kernel or the device did not copy everything. Any part of the bytes may have moved.
+/// The kernel or the DMA engine did not complete a copy. Any part of the bytes may have been copied.
 #[derive(Debug)]
 pub struct Refused;
 
-/// Bytes in a peer that this process may write.
+/// A range of a peer's memory that this process may write.
 #[derive(Clone, Copy)]
 pub struct RemoteSink {
     address: u64,
@@ -40,34 +41,36 @@ pub struct RemoteSink {
 }
 
 impl RemoteSink {
+    /// Names the `len` bytes at `address` in a peer's address space.
+    ///
     /// # Safety
-    /// The peer that it is used on must allow writes to these bytes for as long as it is used.
+    /// The peer that the result is used with must allow writes to those bytes for as long as the result is used.
     pub unsafe fn new(address: u64, len: usize) -> Self {
         Self { address, len }
     }
 
-    /// Where they start.
+    /// The address of the first byte, in the peer's address space.
     pub fn address(self) -> u64 {
         self.address
     }
 
-    /// Those in `range`, which must lie inside.
+    /// Returns the bytes in `range`. Panics if `range` does not lie inside.
     pub fn slice(self, range: Range<usize>) -> Self {
-        assert!(range.start <= range.end && range.end <= self.len, "the range lies inside");
+        assert!(range.start <= range.end && range.end <= self.len, "a write goes past the end of a peer's buffer");
         Self { address: self.address.wrapping_add(range.start as u64), len: range.len() }
     }
 }
 
-/// One copy between this process and a peer.
+/// One copy between this process's memory and a peer's.
 pub enum KernelCopy<'a> {
-    /// From this address of the peer's.
+    /// Fills the sink from this address in the peer.
     Read(u64, Sink<'a>),
-    /// To as many bytes of the peer's.
+    /// Writes the source to the front of the peer's range, which must be at least as long.
     Write(Source<'a>, RemoteSink),
 }
 
 impl KernelCopy<'_> {
-    /// Its direction, the local bytes, and the peer's address.
+    /// Returns the direction, the local bytes and the address in the peer. Panics if a write does not fit its range.
     pub(crate) fn parts(&self) -> (Direction, Source<'_>, u64) {
         match self {
             Self::Read(remote, local) => (Direction::Read, local.as_source(), *remote),
@@ -78,21 +81,21 @@ impl KernelCopy<'_> {
     }
 }
 
-/// What a process tells its peers, so that they can find it and be sure that they have.
+/// What a process sends in its greeting, so that a peer can find its process id and prove that the id is right.
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub struct Identity {
     secret_address: u64,
-    /// The secret with every bit flipped. So no other process holds the secret itself, by any chance.
+    /// The secret with every bit flipped, so that the secret itself is never in the memory of another process.
     complement: Nonce,
-    /// Its id as it sees that itself.
+    /// The process's id in its own PID namespace, which is tried if the id from the kernel is wrong.
     pid: pid_t,
-    /// Not 0 if peers must not write to it.
+    /// Not 0 if peers must not write to the process, because it runs under Valgrind's memcheck.
     is_read_only: u32,
 }
 
 impl Identity {
-    /// For a process that keeps `secret` where it is.
+    /// Describes this process. `secret` must stay at its address, since peers read it from there.
     pub fn new(secret: &Nonce) -> Self {
         Self {
             secret_address: secret.as_ptr() as u64,
@@ -103,27 +106,30 @@ impl Identity {
     }
 }
 
-/// Whether Valgrind's memcheck runs this process. It takes what another process wrote for uninitialised.
+/// Whether this process runs under Valgrind's memcheck, which reports bytes that a peer wrote as uninitialised.
 pub fn is_under_memcheck() -> bool {
     std::env::var("LD_PRELOAD").is_ok_and(|libraries| libraries.contains("vgpreload_memcheck"))
 }
 
-/// Lets this user's other processes reach into this one where Yama would admit only ancestors.
+/// Lets the user's other processes use single copy on this one, where the Yama security module would allow only its
+/// ancestors to.
 pub fn admit_peers() {
-    // Without Yama the call fails, and is not needed.
+    // On a kernel without Yama, the call fails and is not needed.
     let _ = set_ptracer(PTracer::Any);
 }
 
-/// Reaches into one other process.
+/// Copies to and from one peer with `process_vm_readv` and `process_vm_writev`.
 pub struct Copier {
-    /// The id that the kernel gave for it.
+    /// The peer's process id as the socket's credentials gave it, which may be wrong.
     given: pid_t,
     identity: Identity,
+    /// The id under which the peer's secret was found, or `None` if it was not. The first copy sets this.
     proven: OnceLock<Option<pid_t>>,
     proven_at: Mutex<Option<Instant>>,
-    /// The one in that process's address.
+    /// The peer's `Address::label`, which names the peer in events.
     label: u64,
     mode: SingleCopy,
+    /// For each `Direction`, whether the settings allow the copy and the kernel has not refused it for good.
     allowed: [AtomicBool; 2],
     journal: Arc<Journal>,
 }
@@ -141,40 +147,44 @@ impl Copier {
         Self { given, identity, proven, proven_at, label, mode, allowed, journal }
     }
 
-    /// Whether a copy is worth trying.
+    /// Whether a copy in `direction` is worth trying: it is allowed, and has not been refused for good.
     #[inline]
     pub fn can(&self, direction: Direction) -> bool {
         self.allowed[direction as usize].load(Relaxed)
     }
 
-    /// Makes a copy.
+    /// Makes the whole copy, after proving the peer's process id if this is the first. If the result is [`Refused`],
+    /// the caller must move the data in another way.
     pub fn copy(&self, copy: KernelCopy<'_>) -> Result<(), Refused> {
         let (direction, local, remote) = copy.parts();
         let proven = self.can(direction).then(|| *self.proven.get_or_init(|| self.prove()));
         let (pid, mut done) = (proven.flatten().ok_or(Refused)?, 0);
         self.renew_proof(pid);
-        // One call stops just short of 2 GiB.
+        // One system call moves at most just under 2 GiB, so a longer copy takes several.
         while done < local.len() {
             if !self.can(direction) {
                 return Err(Refused);
             }
             let (rest, there) = (local.slice(done..local.len()), remote.wrapping_add(done as u64));
-            // SAFETY: what is written is the rest of the sink, or of the remote sink.
+            // SAFETY: a read writes `rest`, which is part of the `Sink` in `copy`. A write goes to `there`, which
+            // `parts` checked to lie in the `RemoteSink`, and `pid` is proven to be that peer.
             let moved = unsafe { transfer(pid, direction, rest, there) };
             done += moved.map_err(|error| self.note_refusal(direction, error))?;
         }
-        // A copy may complete an operation with no message to order it before what the caller does next.
+        // The copy may complete an operation without any message, so only this fence orders it before the caller's next
+        // access.
         fence(SeqCst);
         self.journal.counts.add(Counter::SingleCopies, 1);
         Ok(())
     }
 
-    /// Stops all copying, since the id may soon be another process's.
+    /// Refuses all further copies, because the peer's process id is unproven or may soon belong to another process.
     pub(crate) fn disable(&self) {
         self.allowed.iter().for_each(|allowed| allowed.store(false, Relaxed));
     }
 
-    /// The id under which the peer's secret is found: the kernel's, or else the peer's own.
+    /// Returns the process id under which the peer's secret is found: `given`, or else the id that the peer announced.
+    /// If neither has the secret, disables the copier and reports why.
     #[cold]
     fn prove(&self) -> Option<pid_t> {
         let why = match self.holds_secret(self.given) {
@@ -193,7 +203,8 @@ impl Copier {
         None
     }
 
-    /// Where the secret cannot be read at all, the copy itself meets the refusal.
+    /// Reads the secret again if the last proof is older than `PROOF_LASTS`, and disables the copier if the secret has
+    /// gone. If the kernel refuses the read, the copy that follows meets and reports that refusal.
     fn renew_proof(&self, pid: pid_t) {
         let (mut proven_at, now) = (crate::lock(&self.proven_at), Instant::now());
         if now - *proven_at.get_or_insert(now) > PROOF_LASTS {
@@ -206,9 +217,10 @@ impl Copier {
 
     fn holds_secret(&self, pid: pid_t) -> Result<bool, NoSingleCopy> {
         let (mut found, at) = (Nonce::default(), self.identity.secret_address);
-        // Who has ruled out the call that reads may be killed for it.
+        // If the settings rule out `process_vm_readv`, the system may kill a process for calling it, so `/proc` is
+        // used.
         let (call, outcome) = if Direction::Read.is_allowed_by(self.mode) {
-            // SAFETY: what is written is the sink.
+            // SAFETY: a read writes only the local bytes, which are those of `found`.
             (CALLS[0], unsafe {
                 transfer(pid, Direction::Read, Sink::from(&mut found[..]).as_source(), at)
             })
@@ -228,7 +240,8 @@ impl Copier {
         }
     }
 
-    /// Memory that the kernel cannot pin, such as a device's, says nothing about the next buffer.
+    /// Counts a failed copy, and turns `direction` off for this peer unless the error concerns only this buffer or
+    /// moment. For example, `EFAULT` for device memory that the kernel cannot pin says nothing about the next buffer.
     fn note_refusal(&self, direction: Direction, error: io::Error) -> Refused {
         if !matches!(error.raw_os_error(), Some(libc::EFAULT | libc::ENOMEM | libc::EINTR))
             && self.allowed[direction as usize].swap(false, Relaxed)
@@ -241,10 +254,11 @@ impl Copier {
     }
 }
 
-/// One system call. Returns how many bytes it moved.
+/// Makes one call of `process_vm_readv` or `process_vm_writev`, and returns how many bytes it moved.
 ///
 /// # Safety
-/// The side that is written must be writable: `local` for a read, and as many bytes at `remote` for a write.
+/// The destination must be free to be overwritten: `local` for a read, or `local.len()` bytes at `remote` in process
+/// `pid` for a write.
 unsafe fn transfer(
     pid: pid_t,
     direction: Direction,
@@ -254,7 +268,7 @@ unsafe fn transfer(
     let call = [libc::process_vm_readv, libc::process_vm_writev][direction as usize];
     let [here, there] = [local.as_ptr().cast_mut(), remote as *mut u8]
         .map(|base| iovec { iov_base: base.cast(), iov_len: local.len() });
-    // SAFETY: the caller's promise.
+    // SAFETY: the two `iovec`s outlive the call, and the caller guarantees that the destination may be overwritten.
     match unsafe { call(pid, &here, 1, &there, 1, 0) } {
         moved @ 1.. => Ok(moved as usize),
         _ => Err(io::Error::last_os_error()),
@@ -265,7 +279,7 @@ unsafe fn transfer(
 mod tests {
     use super::*;
 
-    /// A copier for a peer that says it has `identity`, and for which the kernel names this very process.
+    /// Makes a copier for a peer that announced `identity`, and whose id according to the kernel is this process's.
     fn copier(identity: Identity, mode: SingleCopy) -> Copier {
         Copier::new((std::process::id() as pid_t, identity), 0, mode, Arc::default())
     }
@@ -274,7 +288,7 @@ mod tests {
     fn nothing_is_copied_by_an_id_whose_process_lacks_the_secret() {
         let (secret, mut cell) = (crate::address::nonce().unwrap(), [1_u8]);
         let (right, at) = (Identity::new(&secret), cell.as_mut_ptr().expose_provenance() as u64);
-        // SAFETY: the peer is this process, and `cell` is not otherwise used during a copy.
+        // SAFETY: the "peer" is this process, `at` is the address of `cell`, and nothing borrows `cell` during a copy.
         let write = || KernelCopy::Write([7][..].into(), unsafe { RemoteSink::new(at, 1) });
         for mode in [SingleCopy::Auto, SingleCopy::Put] {
             for wrong in

@@ -1,32 +1,32 @@
-//! How much processor time this process may have.
+//! The cores and the CPU quota of this process, and a cheap clock.
 //!
-//! What a wait calls goes through the C library. rustix would find those calls by `dlsym` at their first use, and so wait
-//! for any thread that is in `dlopen`.
+//! `Cores::current` and `clock_tick` are called while a rank waits, so they go through the C library. rustix would look
+//! them up with `dlsym` on first use, and so block behind any thread that is in `dlopen`.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::num::NonZero;
 
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
-/// What limits the calling thread.
+/// The calling thread's affinity and its container's quota, from which ranks tell whether they outnumber their cores.
 #[derive(Clone, Copy, Debug)]
 pub struct Cores {
-    /// How many it may run on.
+    /// The number of cores in the affinity mask.
     pub count: usize,
-    /// The same for processes that may run on the same ones.
+    /// A hash of the affinity mask, by which two processes can tell that they run on the same cores.
     pub hash: u32,
-    /// The whole cores' worth of time that its container has, if that is less than the container's cores.
+    /// The container's CPU quota in whole cores, if that is less than the number of cores that the container may use.
     pub quota: Option<usize>,
 }
 
 impl Cores {
-    /// The one that it runs on now. That takes no system call.
+    /// Returns the number of the core that the thread runs on, without a system call.
     pub fn current() -> usize {
-        // SAFETY: it has no conditions.
+        // SAFETY: `sched_getcpu` takes no arguments and has no preconditions.
         unsafe { libc::sched_getcpu() }.max(0) as usize
     }
 
-    /// Asks the kernel. Where that does not say, nothing is a limit.
+    /// Reads the calling thread's limits from the kernel. If the affinity cannot be read, no limit is reported.
     pub fn find() -> Self {
         let Ok(own) = sched_getaffinity(None) else {
             return Self { count: usize::MAX, hash: 0, quota: None };
@@ -37,8 +37,8 @@ impl Cores {
     }
 }
 
-/// The standard library knows the quota, but tells only the least of that and the thread's cores. A rank that is bound
-/// would thus hide it, so the binding is lifted for that call.
+/// Returns the value for [`Cores::quota`]. `available_parallelism` gives the smaller of the quota and the affinity, so
+/// a bound rank would hide the quota. The affinity is therefore widened for that call, and then set back to `own`.
 fn quota(own: &CpuSet) -> Option<usize> {
     let mut all = CpuSet::new();
     (0..CpuSet::MAX_CPU).for_each(|core| all.set(core));
@@ -51,12 +51,12 @@ fn quota(own: &CpuSet) -> Option<usize> {
         .filter(|usable| cores.is_ok_and(|cores| *usable < cores.count() as usize))
 }
 
-/// A number that changes with each tick of the kernel's clock, which is every 1 to 10 ms. It costs a fifth of a
-/// precise time, and no system call.
+/// Returns a number that changes with each tick of the kernel's clock, every 1 to 10 ms. Reading it takes no system
+/// call, and a fifth of the time of a precise clock.
 #[inline]
 pub fn clock_tick() -> u64 {
     let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: it writes only `now`.
+    // SAFETY: `clock_gettime` writes only `now`, which is a valid `timespec`.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &raw mut now) };
     (now.tv_sec as u64) << 32 | now.tv_nsec as u64
 }

@@ -1,21 +1,21 @@
-//! Who is at the other end of a Unix socket.
+//! Finding out which user and process are at the other end of a Unix socket.
 
 use std::os::fd::{AsRawFd, OwnedFd};
 
-/// The process at the other end, as the kernel names it in our namespaces.
+/// The process at the other end of a socket, as `SO_PEERCRED` reports it.
 #[derive(Clone, Copy)]
 pub struct Neighbour {
-    /// `None` if it has no id in our PID namespace.
+    /// The process's id, or `None` if the process is not visible in this PID namespace.
     pub pid: Option<libc::pid_t>,
 }
 
-/// The other end of `socket`, if it belongs to our user. This avoids `rustix`, whose type for
-/// credentials cannot hold the id 0 that the kernel gives for a process in another namespace.
+/// Returns the process at the other end of `socket`, or `None` if it belongs to another user. This calls `libc`, since
+/// rustix's credentials cannot hold the id 0 that the kernel reports for a process in another PID namespace.
 pub fn same_user(socket: &OwnedFd) -> Option<Neighbour> {
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
     let mut len = size_of_val(&peer) as libc::socklen_t;
     let (fd, value) = (socket.as_raw_fd(), (&raw mut peer).cast());
-    // SAFETY: `value` points to `len` writable bytes.
+    // SAFETY: `value` points to `peer`, which is writable for `len` bytes and outlives the call.
     let status =
         unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, value, &mut len) };
     (status == 0 && peer.uid == rustix::process::geteuid().as_raw())

@@ -1,5 +1,5 @@
-//! Keeping descriptors from a forked child, even if it never calls `exec`. One that held a rank's sockets open would
-//! hide the rank's death from its peers.
+//! Keeping rsamsh's descriptors from a forked child, even one that never calls `exec`. A child that held a rank's
+//! sockets open would hide the rank's death from its peers.
 
 use std::ops::Deref;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
@@ -11,25 +11,29 @@ use super::snapshot;
 
 const BITS: usize = u64::BITS as usize;
 
-/// A bit for each descriptor, up to the kernel's usual limit. Only pages in use take memory.
+/// One bit for each descriptor number, set while a [`Mark`] exists for it. The array covers the kernel's usual limit of
+/// 2^20 descriptors, but only its pages that are written take memory.
 static MARKS: [AtomicU64; (1 << 20) / BITS] = [const { AtomicU64::new(0) }; _];
 
+/// Registers the `fork` handlers of this file and of `snapshot`, once for the process.
 fn handle_forks() {
-    /// Only async-signal-safe calls may be made here. The snapshots come first, since they need descriptors.
+    /// Runs in the child, where only async-signal-safe calls are allowed. The snapshots are installed first, since that
+    /// may need descriptors which `replace_marked` replaces.
     extern "C" fn in_child() {
         snapshot::use_in_child();
         replace_marked();
     }
     static HANDLER: Once = Once::new();
-    // SAFETY: the handlers' code is never unloaded.
+    // SAFETY: the handlers must stay loaded while they are registered, and rsamsh's code is never unloaded.
     HANDLER.call_once(|| unsafe {
         libc::pthread_atfork(Some(snapshot::take), Some(snapshot::drop_in_parent), Some(in_child));
     });
 }
 
-/// The numbers stay taken, by something harmless, in case the child drops their owners.
+/// In a child, replaces every marked descriptor by an unused eventfd. Closing them instead would free their numbers,
+/// and the child could later close an unrelated file by dropping an `OwnedFd` that it inherited.
 fn replace_marked() {
-    // SAFETY: each descriptor that is replaced is rsamsh's own, and of no use in this process.
+    // SAFETY: only descriptors with a live `Mark` are replaced or closed. They are rsamsh's, and useless in a child.
     unsafe {
         let blank = libc::eventfd(0, libc::EFD_CLOEXEC);
         for (word, marks) in MARKS.iter().enumerate().filter(|(_, marks)| marks.load(SeqCst) != 0) {
@@ -45,7 +49,8 @@ fn replace_marked() {
     }
 }
 
-/// Keeps a descriptor from children. It must be dropped before that is closed.
+/// While a `Mark` exists, forked children do not keep its descriptor. Drop the mark before closing the descriptor,
+/// whose number may then be reused.
 pub struct Mark(usize);
 
 impl Mark {
@@ -63,7 +68,7 @@ impl Drop for Mark {
     }
 }
 
-/// A descriptor with its mark.
+/// An owned descriptor that forked children do not keep. `_mark` comes first, so that it is dropped before `file`.
 pub struct PrivateFd {
     _mark: Mark,
     file: OwnedFd,
@@ -97,7 +102,7 @@ mod tests {
         let named = crate::NamedFile::post(&name, b"text").unwrap();
         let has_it = || rustix::fs::fstat(named.file()).is_ok_and(|file| file.st_size == 4);
         let mut status = -1;
-        // SAFETY: the child makes only system calls.
+        // SAFETY: the child makes only async-signal-safe calls, `fstat` and `_exit`.
         unsafe {
             match libc::fork() {
                 0 => libc::_exit(has_it().into()),

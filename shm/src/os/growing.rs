@@ -1,7 +1,8 @@
-//! A view of part of a peer's segment that takes address space only as far as it has been read.
+//! A mapping of part of a peer's segment that takes address space only as far as it has been read.
 //!
-//! A rank sees four pools of bulk buffers of each peer. Mapped whole, they take 32 MiB a peer, and `ulimit -v` counts
-//! that. A pool is used from its start, so the view begins as one page, and `mremap` lengthens it with no descriptor.
+//! A rank reads four pools of bulk buffers from each peer. Mapped whole, they would take 32 MiB for each peer, all of
+//! which counts against `ulimit -v`. A pool is used from its start, so the mapping begins as one page, and `mremap`
+//! extends it without needing the descriptor.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -12,23 +13,23 @@ use rustix::param::page_size;
 use super::bytes::Source;
 use super::region::{Region, User, map_shared};
 
-/// A view grows by multiples of this, so at most 32 times for a pool of the usual size.
+/// The mapping grows in steps of this many bytes, so at most 32 times for a pool of the default size.
 const GROWTH: usize = 256 << 10;
 
 enum Pages {
-    /// The pages at `start` are this view's own. Its first byte lies `lead` bytes into them.
+    /// A mapping of `len` bytes at `start` that the `Growing` owns. The range begins `lead` bytes into the first page.
     Own { start: *mut u8, lead: usize, len: usize },
-    /// All of it is mapped anyway.
+    /// The range is already mapped in full, and never needs to grow.
     Whole(Region),
 }
 
-/// Bytes of a segment, of which only the first may be mapped yet.
+/// A range of `whole_len` bytes in a segment, of which only the front may be mapped so far.
 pub struct Growing {
     pages: Pages,
     whole_len: usize,
 }
 
-// SAFETY: a mapping belongs to no thread.
+// SAFETY: the pointer is to a mapping that this value owns, and any thread may read, move or unmap a mapping.
 unsafe impl Send for Growing {}
 
 impl From<Region> for Growing {
@@ -38,7 +39,8 @@ impl From<Region> for Growing {
 }
 
 impl Growing {
-    /// For the `whole_len` bytes at `offset` of `file`, which must be sealed against shrinking and have them.
+    /// Maps the first page of the `whole_len` bytes at `offset` in `file`. The caller must have checked with
+    /// `sealed_len` that the file has those bytes and cannot shrink.
     pub(crate) fn map(file: impl AsFd, offset: usize, whole_len: usize) -> io::Result<Self> {
         if whole_len == 0 {
             return Ok(Region::empty().into());
@@ -48,17 +50,17 @@ impl Growing {
         Ok(Self { pages: Pages::Own { start, lead, len }, whole_len })
     }
 
-    /// How many bytes it has when it is fully grown.
+    /// The length of the whole range, mapped or not.
     pub fn whole_len(&self) -> usize {
         self.whole_len
     }
 
-    /// The `len` bytes from `at`, if they lie in what is mapped.
+    /// Returns the `len` bytes at offset `at`, or `None` if they lie outside the range or are not mapped yet.
     #[inline(always)]
     pub fn source(&self, at: usize, len: usize) -> Option<Source<'_>> {
         let mapped = match self.pages {
             Pages::Whole(ref region) => return region.source(at, len),
-            // SAFETY: the pages stay where they are while `self` is borrowed.
+            // SAFETY: `len` bytes are mapped at `start`. Only `grow` and `drop` change that, and both need `&mut self`.
             Pages::Own { start, lead, len } => unsafe {
                 Source::from_raw(start.add(lead), len - lead)
             },
@@ -66,13 +68,15 @@ impl Growing {
         mapped.get(at..at.checked_add(len).filter(|end| *end <= self.whole_len)?)
     }
 
-    /// Maps its first `wanted` bytes, or as many as it has.
+    /// Extends the mapping to cover the first `wanted` bytes, or the whole range if that is shorter. The mapping may
+    /// move.
     pub fn grow(&mut self, wanted: usize) -> io::Result<()> {
         if let Pages::Own { start, lead, len } = &mut self.pages {
             let wanted = wanted.min(self.whole_len).next_multiple_of(GROWTH).min(self.whole_len);
             let new_len = (*lead + wanted).next_multiple_of(page_size());
             if new_len > *len {
-                // SAFETY: the pages are this view's own, no `Source` borrows them, and the file has the new ones.
+                // SAFETY: this value owns the mapping, and `&mut self` shows that no `Source` borrows it. The new pages
+                // lie within `whole_len`, which the sealed file has.
                 let moved =
                     unsafe { mm::mremap(start.cast(), *len, new_len, MremapFlags::MAYMOVE)? };
                 (*start, *len) = (moved.cast(), new_len);
@@ -85,7 +89,7 @@ impl Growing {
 impl Drop for Growing {
     fn drop(&mut self) {
         if let Pages::Own { start, len, .. } = self.pages {
-            // SAFETY: the pages are this view's own, and no `Source` borrows them.
+            // SAFETY: this value owns the mapping, and `&mut self` shows that no `Source` borrows it.
             let _ = unsafe { mm::munmap(start.cast(), len) };
         }
     }

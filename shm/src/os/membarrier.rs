@@ -1,15 +1,15 @@
-//! Having the kernel run a fence in other processes, so that their fast paths need none of their own.
+//! The `membarrier` system call, which runs a memory fence in other processes so that their fast paths need none.
 
 use rustix::thread::{MembarrierCommand, membarrier};
 
-/// Lets [`fence_all_processes`] reach this process. The first call takes some milliseconds.
+/// Registers this process as a target of [`fence_all_processes`]. The first call takes some milliseconds.
 pub fn accept_fences() {
-    // Where the kernel refuses, a lost wake-up is made good by the sleeper's time-out.
+    // If the kernel refuses, a sleeper may miss a wake-up, but its timeout still ends the sleep.
     let _ = membarrier(MembarrierCommand::RegisterGlobalExpedited);
 }
 
-/// Makes all that any rank of this host has stored so far visible, and has its later loads see the caller's stores.
-/// It interrupts every core that runs a rank, so it is only for a wait that has already been long.
+/// Runs a full fence on every core that is running a rank: their earlier stores become visible to the caller, and their
+/// later loads see the caller's stores. This interrupts those cores, so call it only in a wait that is already long.
 pub fn fence_all_processes() {
     let _ = membarrier(MembarrierCommand::GlobalExpedited);
 }

@@ -1,4 +1,5 @@
-//! The crate's `unsafe` code: raw bytes, mapped memory, a few system calls and libscif.
+//! The interface to the kernel and the processor, and all of the crate's `unsafe` code: raw bytes, mapped memory,
+//! system calls and libscif.
 #![allow(unsafe_code)]
 
 pub mod bytes;

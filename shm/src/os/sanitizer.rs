@@ -1,26 +1,28 @@
-//! Telling AddressSanitizer of the program's bytes that rsamsh reads and writes.
+//! Telling AddressSanitizer which of the program's bytes rsamsh reads and writes.
 //!
-//! A program that is built with it checks the copies of the C library, and so those of Open MPI's own components. It
-//! cannot see rsamsh's inline copies, nor the stores of a peer.
+//! In a program that is built with it, the sanitizer checks the C library's copies, and so those of Open MPI's own
+//! components. It cannot see rsamsh's inline copies or a peer's stores, so rsamsh asks for the checks explicitly.
 
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// The sanitizer's checks of a load and of a store and its search for a bad byte, or nulls.
+/// `__asan_loadN`, `__asan_storeN` and `__asan_region_is_poisoned`, or nulls if the sanitizer is absent. An [`Access`]
+/// indexes the first two.
 static CHECKS: [AtomicPtr<c_void>; 3] = [const { AtomicPtr::new(std::ptr::null_mut()) }; 3];
 
-/// What is done to some of the program's bytes.
+/// The kind of access that rsamsh makes to a buffer of the program's.
 #[derive(Clone, Copy)]
 pub enum Access {
-    /// They are read.
+    /// rsamsh reads the buffer, as for a send.
     Load,
-    /// They are written.
+    /// rsamsh or a peer writes the buffer, as for a receive.
     Store,
 }
 
 impl Access {
-    /// Has the sanitizer report it, if there is one and the `len` bytes at `start` are not all the program's.
+    /// Has AddressSanitizer report this access if any of the `len` bytes at `start` is poisoned. Without the sanitizer,
+    /// this costs one load and one branch.
     #[inline(always)]
     pub fn check(self, start: *const u8, len: usize) {
         let check = CHECKS[self as usize].load(Relaxed);
@@ -34,9 +36,10 @@ impl Access {
 #[inline(never)]
 fn call(check: *mut c_void, start: *const u8, len: usize) {
     type Search = extern "C" fn(*const u8, usize) -> *const u8;
-    // SAFETY: `find_sanitizer` stored functions of these types, which take any address and read only their own books.
+    // SAFETY: `find_sanitizer` stored the sanitizer's functions, which have these signatures. They accept any address,
+    // since they read only shadow memory.
     unsafe {
-        // The sanitizer names the fault after the first byte that it is told of.
+        // The report is named after the first byte that is checked, so the check starts at the first poisoned byte.
         let first = std::mem::transmute::<*mut c_void, Search>(CHECKS[2].load(Relaxed))(start, len);
         if !first.is_null() {
             std::mem::transmute::<*mut c_void, extern "C" fn(*const u8, usize)>(check)(
@@ -47,18 +50,17 @@ fn call(check: *mut c_void, start: *const u8, len: usize) {
     }
 }
 
-/// Looks for AddressSanitizer in this process, and returns whether it is there.
+/// Looks up AddressSanitizer's functions for [`Access::check`], and returns whether this process has them.
 pub fn find_sanitizer() -> bool {
     const NAMES: [&CStr; 3] = [c"__asan_loadN", c"__asan_storeN", c"__asan_region_is_poisoned"];
     for (check, name) in CHECKS.iter().zip(NAMES) {
-        // SAFETY: the name ends with a zero.
+        // SAFETY: `name` is a `CStr`, so it has the terminating zero that `dlsym` needs.
         check.store(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }, Relaxed);
     }
     is_sanitized()
 }
 
-/// What [`find_sanitizer`] found.
-#[inline(always)]
+/// Whether [`find_sanitizer`] has found AddressSanitizer in this process.
 pub fn is_sanitized() -> bool {
     !CHECKS[0].load(Relaxed).is_null()
 }

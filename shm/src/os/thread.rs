@@ -1,4 +1,4 @@
-//! Starting a thread that the host program does not notice, and what the kernel knows of the calling one.
+//! Starting threads that take none of the program's signals, and reading the calling thread's context switches.
 
 use std::io;
 use std::mem::MaybeUninit;
@@ -7,23 +7,25 @@ use std::sync::mpsc;
 use std::thread::{Builder, JoinHandle};
 use std::time::Duration;
 
-/// Rust's start of a thread takes the loader's lock, which the program may go on to hold while it waits for a message.
-/// So the start is awaited, but not for ever: the caller may be a library's constructor, and hold that lock itself.
+/// How long `spawn_masked` waits for the new thread to run. Starting a Rust thread takes the dynamic loader's lock,
+/// which the program may later hold while it waits for a message. The wait is bounded because the caller may be a
+/// library's constructor, which holds that lock itself.
 const LONGEST_START: Duration = Duration::from_secs(2);
 
-/// What a thread's own faults raise. If one of these is blocked, the kernel skips its handler and ends the
-/// process, although the program may handle faults on memory that the thread serves.
+/// The signals that a thread's own faults raise, which stay unblocked. If one were blocked, the kernel would kill the
+/// process instead of running its handler, and a program may handle faults on memory that the service thread accesses.
 const FAULTS: [libc::c_int; 6] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGTRAP, libc::SIGSYS];
 
-/// Starts `work` with every other signal blocked from its first instruction, so that their handlers keep
-/// running in the program's own threads.
+/// Runs `work` on a new thread that blocks every signal except faults from its first instruction, so that the program's
+/// signal handlers run only in the program's own threads.
 pub fn spawn_masked(
     name: &str,
     work: impl FnOnce() + Send + 'static,
 ) -> io::Result<JoinHandle<()>> {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: the first call fills `all` and the last `before`.
+    // The new thread inherits the caller's mask, so the caller blocks the signals until the thread exists.
+    // SAFETY: `sigfillset` initialises `all` before it is read, and `pthread_sigmask` only writes `before`.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
         FAULTS.into_iter().for_each(|signal| _ = libc::sigdelset(all.as_mut_ptr(), signal));
@@ -34,15 +36,15 @@ pub fn spawn_masked(
         drop(starting);
         work();
     });
-    // SAFETY: `before` was filled above.
+    // SAFETY: the first call of `pthread_sigmask` initialised `before`.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
     let _ = start.recv_timeout(LONGEST_START);
     thread
 }
 
-/// How often this thread has lost its core while it could have run on. Some kernels always say 0.
+/// Returns how often the scheduler has preempted this thread. Some kernels always report 0.
 pub fn involuntary_switches() -> i64 {
-    // SAFETY: it is a struct of numbers, which the call fills or leaves alone.
+    // SAFETY: `rusage` has only integers, so all zeros are valid, and `getrusage` writes only to `usage`.
     unsafe {
         let mut usage = std::mem::zeroed::<libc::rusage>();
         libc::getrusage(libc::RUSAGE_THREAD, &mut usage);

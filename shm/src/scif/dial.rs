@@ -1,5 +1,5 @@
-//! Making a connection. That blocks until the other side's service thread accepts, so it runs on a
-//! thread of its own: two service threads that dialled each other would wait for ever.
+//! Connecting to a peer over SCIF. A connect blocks until the peer's service thread accepts, so it runs on a thread of
+//! its own. Otherwise two service threads that dialled each other would deadlock.
 
 use std::io;
 use std::sync::Arc;
@@ -14,14 +14,15 @@ use crate::os::scif::{Calls, ScifEndpoint};
 use crate::os::thread::spawn_masked;
 use crate::{Address, Unreachable};
 
-/// A full backlog and a port that nobody listens on give the same refusal. These tries take 1.3 s.
+/// How often a refused connect is tried, about 1.3 s in all. SCIF gives the same refusal for a full listen queue as for
+/// a port that nobody listens on.
 const TRIES: u32 = 20;
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
-/// Whoever holds that port on our machine may never answer.
+/// The longest wait for a probe's answer, since the port may belong to an unrelated process that never answers.
 const LONGEST_PROBE: Duration = Duration::from_secs(5);
 
-/// Connects to the process at `to`, and hands the outcome to `done`.
+/// Connects to the process at `to` on a new thread, which calls `done` with the outcome.
 pub fn dial(
     calls: &Arc<Calls>,
     to: Address,
@@ -41,7 +42,8 @@ pub fn dial(
     spawn_masked("rsamsh-dial", work).map(drop).trying_to("start a thread")
 }
 
-/// Finds out with one connect whether `to` is on this machine: another may use the same node and port.
+/// Checks with one connect that `to` is on this machine. The address alone cannot tell, since another machine may use
+/// the same SCIF node and port numbers.
 pub fn probe(
     calls: &Arc<Calls>,
     from: Address,
@@ -59,7 +61,7 @@ pub fn probe(
             .ok()
             .filter(|()| answer == [Signal::Ready as u8])
     };
-    // If the thread cannot start, the channel closes.
+    // If the thread cannot start, `verdict` is dropped, and `recv_timeout` below fails at once.
     let _ = spawn_masked("rsamsh-dial", move || _ = verdict.send(ask()));
     match verdicts.recv_timeout(timeout) {
         Ok(Some(())) => Ok(()),
@@ -68,7 +70,7 @@ pub fn probe(
     }
 }
 
-/// A connection whose other end has shown itself to be `to`.
+/// Connects to the port of `to`, and checks from the [`Hello`] that the listener really is that process.
 fn reach(calls: &Arc<Calls>, to: &Address, deadline: Instant) -> Result<ScifEndpoint, Error> {
     let (endpoint, mut hello) =
         (ScifEndpoint::open(calls).trying_to("open a SCIF endpoint")?, Hello::new_zeroed());
@@ -90,7 +92,7 @@ fn receive_all(endpoint: &ScifEndpoint, mut bytes: &mut [u8], deadline: Instant)
     while !bytes.is_empty() {
         let left =
             deadline.checked_duration_since(Instant::now()).ok_or(io::ErrorKind::TimedOut)?;
-        // Whatever ends the wait, receiving tells what it means.
+        // The result of `poll` is ignored, since `receive` reports any error and the loop checks the deadline.
         let _ = poll(&mut [PollFd::new(endpoint, PollFlags::IN)], left.try_into().ok().as_ref());
         let received = endpoint.receive(bytes)?;
         bytes = &mut bytes[received..];

@@ -1,5 +1,5 @@
-//! Copies by SCIF's DMA engine. One side lends its bytes as a window, for one transfer, and the other
-//! copies and polls a word that a fence sets. No window is cached, so none can outlive its memory.
+//! Copies by SCIF's DMA engine. For each transfer, one side registers its buffer as a window. The other side starts the
+//! copy, and polls a word that the driver sets when it is done. Windows are not cached, so none outlives its memory.
 
 use std::sync::atomic::Ordering::Acquire;
 use std::sync::{Arc, Mutex};
@@ -13,11 +13,12 @@ use crate::{Direction, Exposed, Refused, lock};
 
 const WORD: usize = size_of::<u64>();
 
-/// A page of words for fences to set. Each transfer has its own, as signals may come in any order.
+/// A registered page of completion words for the driver to set. Each transfer in flight has a word of its own, since
+/// completions may come in any order.
 struct Signals {
     words: Words,
     window: Window,
-    /// Where each unused word lies, and the value that it was last set to.
+    /// The offset of each unused word, with the last value that was asked for in it.
     free: Mutex<Vec<(usize, u64)>>,
 }
 
@@ -29,10 +30,11 @@ impl Signals {
     }
 }
 
-/// DMA with one peer. The two connections may be one.
+/// DMA transfers with one peer. `ours` and `theirs` may be the same connection.
 pub struct Dma {
-    /// Where the peer reaches our windows, and where we reach its.
+    /// The connection on which this process registers windows for the peer.
     ours: Arc<ScifEndpoint>,
+    /// The connection on which this process reaches the peer's windows.
     theirs: Arc<ScifEndpoint>,
     mode: SingleCopy,
     signals: Mutex<Option<Arc<Signals>>>,
@@ -48,18 +50,18 @@ impl Dma {
         Self { ours, theirs, mode, signals: Mutex::new(None), counts }
     }
 
-    /// Whether this process's settings allow a transfer that either side makes in this direction.
+    /// Whether this process's `scif_dma` setting allows a copy in `direction`, as seen by the side that makes it.
     pub fn allows(&self, direction: Direction) -> bool {
         direction.is_allowed_by(self.mode)
     }
 
-    /// Lets the peer copy `bytes` until the window is dropped.
+    /// Registers `bytes`, so that the peer can copy them by DMA until the window is dropped.
     pub fn lend(&self, bytes: &Exposed) -> Result<Window, Refused> {
         let theirs = bytes.direction().reversed();
         self.allows(theirs).then(|| self.ours.lend(bytes).ok()).flatten().ok_or(Refused)
     }
 
-    /// Starts to copy `bytes` to or from the window that the peer has lent at `offset`.
+    /// Starts a DMA copy between `bytes` and the window that the peer has registered at `offset`.
     pub fn start(&self, bytes: &Exposed, offset: u64) -> Result<DmaTransfer, Refused> {
         if !self.allows(bytes.direction()) {
             return Err(Refused);
@@ -83,7 +85,7 @@ impl Dma {
     }
 }
 
-/// A copy that is under way. Dropping one that has not finished waits for it.
+/// A DMA copy in flight. Dropping an unfinished one blocks until the device has stopped using the buffer.
 pub struct DmaTransfer {
     signals: Arc<Signals>,
     at: usize,
@@ -91,7 +93,7 @@ pub struct DmaTransfer {
 }
 
 impl DmaTransfer {
-    /// Whether all bytes have moved. If the peer is lost they never will.
+    /// Whether all bytes have been copied. If the peer is lost, this may never become true.
     pub fn is_finished(&self) -> bool {
         self.signals.words.load(self.at, Acquire) == self.value
     }

@@ -1,7 +1,7 @@
-//! Links between the nodes of one machine, such as a host and its PCIe cards.
+//! Links over SCIF, between the nodes of one machine such as a host and its PCIe cards.
 //!
-//! The rings are the same as in shared memory. Each side registers its inbox, which here has the pair's
-//! bulk buffers too, and the other maps it and only ever stores to it.
+//! The rings are the same as in shared memory. Each side registers its inbox, which over SCIF also holds the pair's
+//! bulk buffers. The other side maps that inbox, and only ever stores to it.
 
 mod dial;
 mod dma;
@@ -25,11 +25,11 @@ use crate::os::scif::{Calls, Port, ScifEndpoint, Window};
 const TRIES: u32 = 30;
 const PAUSE: Duration = Duration::from_millis(1);
 
-/// Where MPSS's driver and Linux's own have their device.
+/// The paths of the SCIF device under Intel's MPSS driver and under Linux's own.
 const DEVICES: [&str; 2] = ["/dev/mic/scif", "/dev/scif"];
 
-/// Whether to load libscif: the user asks for it, or there is a device. A `dlopen` is never harmless: one
-/// that failed has corrupted the heap under UCX's memory hooks.
+/// Whether to load libscif: either the user asked for SCIF, or the device exists. The library is not simply tried,
+/// because a failed `dlopen` can corrupt the heap under UCX's memory hooks.
 pub fn is_scif_wanted(settings: &Settings) -> bool {
     match settings.transport {
         Transport::Shm => false,
@@ -40,7 +40,7 @@ pub fn is_scif_wanted(settings: &Settings) -> bool {
     }
 }
 
-/// This process's port.
+/// The loaded libscif, and the port on which this process listens for peers.
 pub(crate) struct Device {
     pub calls: Arc<Calls>,
     pub listener: ScifEndpoint,
@@ -59,7 +59,7 @@ impl Device {
     }
 }
 
-/// Repeats a step of a handshake that fails for lack of resources.
+/// Runs `step` up to `TRIES` times while it fails with `EAGAIN`, by which the driver reports a lack of resources.
 pub(crate) fn persist<T>(mut step: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     for _ in 1..TRIES {
         match step() {
@@ -70,16 +70,16 @@ pub(crate) fn persist<T>(mut step: impl FnMut() -> io::Result<T>) -> io::Result<
     step()
 }
 
-/// What a link over SCIF has instead of the peer's home, socket and process id.
+/// The SCIF-specific part of a link. It replaces the home, socket and process id of a peer in shared memory.
 pub(crate) struct Bridge {
-    /// Our inbox, on the connection over which we greeted.
+    /// This process's inbox, registered on the connection over which its greeting went.
     pub inbox: Window,
     pub dma: Dma,
 }
 
 impl Bridge {
-    /// Has the peer's service thread act. A full stream holds signals enough, and a closed one is noticed
-    /// by our own service thread.
+    /// Sends `signal` to the peer's service thread. Errors are ignored: a full stream already holds enough signals, and
+    /// this process's service thread notices a closed one.
     pub fn signal(&self, signal: Signal) {
         let _ = self.inbox.endpoint().send(&[signal as u8]);
     }

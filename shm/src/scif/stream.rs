@@ -1,5 +1,5 @@
-//! The byte stream of a connection. The side that accepts starts with a [`Hello`], so that no token goes
-//! to a stranger. After that either side may send one [`Greeting`], and then [`Signal`]s.
+//! The protocol on a SCIF connection's byte stream. The accepting side starts with a [`Hello`], so that the caller
+//! sends its token to no other process. Then each side may send one [`Greeting`], followed by [`Signal`]s.
 
 use std::io;
 use std::sync::Arc;
@@ -14,24 +14,26 @@ use crate::error::{Context, Error};
 use crate::os::scif::ScifEndpoint;
 use crate::version::VERSION;
 
-/// The stream is empty during a handshake, so it takes a few bytes long before this.
+/// How long `send_all` keeps trying. The stream is empty during a handshake, so a healthy one needs far less.
 const LONGEST_SEND: Duration = Duration::from_secs(1);
 
+/// The first message on a connection, by which the accepting side shows that it is the process that was dialled.
 #[derive(FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub struct Hello {
-    /// Comes first in every version.
+    /// The sender's `VERSION`. This field must stay first, so that any release can recognise another's.
     pub version: u32,
     pub name: Nonce,
 }
 
+/// The handshake message over SCIF: who the sender is, and how to map its inbox.
 #[derive(FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub struct Greeting {
     pub from: Address,
-    /// The token of the process that is greeted.
+    /// The token from the receiver's address, which shows that the sender was given that address.
     pub token: Nonce,
-    /// The window with the sender's inbox. A probe has none, and its lengths are 0.
+    /// The offset of the window that holds the sender's inbox. In a probe, this and the next two fields are 0.
     pub offset: u64,
     pub slots: usize,
     pub pool_len: usize,
@@ -40,29 +42,30 @@ pub struct Greeting {
 const_assert_eq!(size_of::<Hello>(), 20);
 const_assert_eq!(size_of::<Greeting>(), 144);
 
-/// One byte each.
+/// A one-byte message to the peer's service thread.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Signal {
-    /// The sender has mapped our inbox, or has found a probe's token right.
+    /// The sender has mapped the receiver's inbox, or has accepted the token in the receiver's probe.
     Ready = 1,
-    /// It has written to a ring that is not watched.
+    /// The sender has written to a ring that the receiver does not poll, and cannot reach the doorbell itself.
     Notify,
-    /// It has long been waiting for a reply.
+    /// The sender has long been waiting for a reply, so the service thread is to run the hook of `Node::on_nudge`.
     Nudge,
 }
 
+/// What one call of [`Stream::receive`] found.
 pub enum Heard {
     Nothing,
     Greeting(Greeting),
-    /// Whether each [`Signal`] came, in their order.
+    /// Which kinds of [`Signal`] arrived. Repeats of one kind count once.
     Signals([bool; 3]),
     HangUp,
 }
 
-/// The service thread's end of a connection.
+/// The service thread's end of a SCIF connection, which parses what arrives.
 pub struct Stream {
     pub endpoint: Arc<ScifEndpoint>,
-    /// What has come of the greeting, until it is whole.
+    /// The bytes of the greeting received so far, or `None` once it is complete and only signals follow.
     greeting: Option<Vec<u8>>,
 }
 
@@ -90,7 +93,8 @@ impl Stream {
         Ok(Self::new(endpoint))
     }
 
-    /// Reads some of what has come. A greeting must bear our token.
+    /// Reads what has arrived, without blocking. Fails for a greeting with another version or without the token of
+    /// `own`.
     pub fn hear(&mut self, own: &Address) -> Result<Heard, Error> {
         let mut bytes = [0; 256];
         let wanted =

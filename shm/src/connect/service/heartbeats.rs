@@ -1,7 +1,7 @@
-//! Noticing that a peer in shared memory has gone, with no descriptor for each.
+//! Noticing that a peer in shared memory has ended, without keeping a descriptor open for each peer.
 //!
-//! Every service thread counts beats in its home. A count that stands still may mean a peer that is stopped, or
-//! short of a core, so it only makes us ask the kernel whether that peer's socket is still there.
+//! Every service thread increments a counter in its home segment. A peer whose counter stands still may only be stopped
+//! or short of a core, so the kernel is then asked whether that peer's socket still exists.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -11,9 +11,10 @@ use crate::layout::Home;
 use crate::link::{Nearby, Reach};
 use crate::{Link, PeerId};
 
-/// A death is noticed within two of these.
+/// The time between two heartbeats. A death is noticed within two such periods.
 const BEAT: Duration = Duration::from_millis(200);
 
+/// A linked peer, with the count of its heartbeats at the last check.
 struct Heard {
     home: Home,
     contact: Contact,
@@ -43,12 +44,12 @@ impl Heartbeats {
         self.peers.remove(&peer);
     }
 
-    /// When [`Self::beat`] is next due. With no peers, it never is.
+    /// When [`Self::beat`] is next due, or `None` if there is no peer to monitor.
     pub fn next(&self) -> Option<Instant> {
         (!self.peers.is_empty()).then_some(self.next)
     }
 
-    /// Returns the peers that have closed or ended since the last beat, and forgets them.
+    /// Counts this process's heartbeat. Removes and returns the peers that have closed their node or died.
     pub fn beat(&mut self, now: Instant) -> Vec<PeerId> {
         self.next = now + BEAT;
         self.own.beat();

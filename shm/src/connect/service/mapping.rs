@@ -1,5 +1,5 @@
-//! Mapping the segments of peers' arenas that the rank has asked for. The rank's progress must never wait for a peer,
-//! and nor may this thread, whose answer that peer may be waiting for.
+//! Mapping the segments of peers' arenas on the rank's behalf, so that its progress never waits for a peer. The service
+//! thread must not block on a request either, since that peer may be waiting for this thread's answer.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -14,20 +14,20 @@ use crate::id::NEWS_BIT;
 use crate::os::region::User;
 use crate::{Link, PeerId};
 
-/// How many requests may await their answers. Each takes a descriptor.
+/// The most requests that may await their answers at once, since each holds a descriptor.
 const MOST_UNDER_WAY: usize = 16;
 
-/// A segment that is to be mapped.
+/// A segment of a peer's arena that the rank has asked for, and that is not mapped yet.
 pub(super) struct Mapping {
     link: Arc<Link>,
-    /// Its place in the peer's directory.
+    /// The segment's index in the peer's arena directory.
     index: usize,
     fetch: Fetch,
 }
 
 impl Service {
     pub(super) fn begin_mapping(&mut self, peer: PeerId, index: usize) {
-        // A peer that has gone has no link, and those who wait for the segment see that.
+        // A peer that has gone has no link. The request is then dropped, and whoever waits for it sees the loss.
         if let Ok(link) = self.peers.link(peer)
             && let Some(arena) = link.arena()
         {
@@ -36,6 +36,7 @@ impl Service {
         }
     }
 
+    /// Advances the oldest `MOST_UNDER_WAY` requests, and rings the rank's doorbell for each that has ended.
     pub(super) fn advance_mappings(&mut self) -> Result<(), Error> {
         let mut at = 0;
         while at < MOST_UNDER_WAY
@@ -44,7 +45,7 @@ impl Service {
             let was_asked = fetch.socket.is_some();
             if let Some(outcome) = fetch.advance(self.local.settings.connect_timeout) {
                 link.arena()
-                    .expect("only a link with an arena gets here")
+                    .expect("a mapping was requested for a link without an arena")
                     .set_mapping(*index, outcome);
                 self.peers.doorbell().notify(Lane::WAKING, NEWS_BIT);
                 self.mappings.remove(at);
@@ -58,7 +59,7 @@ impl Service {
         Ok(())
     }
 
-    /// When to call [`Self::advance_mappings`] though no answer has come.
+    /// When [`Self::advance_mappings`] must run even if no answer arrives, to retry a connect or check a timeout.
     pub(super) fn next_mapping_step(&self, now: Instant) -> Option<Instant> {
         let under_way = self.mappings.iter().take(MOST_UNDER_WAY);
         under_way.map(|mapping| now + mapping.fetch.socket.as_ref().map_or(RETRY, |_| GRACE)).min()

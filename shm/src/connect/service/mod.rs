@@ -1,4 +1,4 @@
-//! The service thread's loop: its connections, and the handshakes and partings that they lead to.
+//! The service thread's state and its `epoll` loop. The other files of this folder add the handlers for its events.
 
 mod heartbeats;
 mod mapping;
@@ -31,22 +31,24 @@ use crate::{Address, Event, PeerId};
 use heartbeats::Heartbeats;
 use mapping::Mapping;
 
+/// The `epoll` keys of the fixed descriptors. Connections get the keys above `ORDERS`, in the order of their arrival.
 const LISTENER: u64 = 0;
 const SCIF_LISTENER: u64 = 1;
 const NUDGES: u64 = 2;
 const FETCHES: u64 = 3;
 const ORDERS: u64 = 4;
 
-/// How long a hang-up or a refusal goes unreported. A greeting may yet be read from the pair's other connection,
-/// and the process that failed first should get to say why, and the launcher to name it.
+/// How long the report of a hang-up or a refused connect is delayed. A greeting may still arrive on the pair's other
+/// connection. Also, the process that failed first should get to print its error, and the launcher to name it.
 const GRACE: Duration = Duration::from_millis(250);
 
-/// Before Linux 5.11, `epoll` cannot wait for over 24 days.
+/// The longest timeout given to `epoll`, which before Linux 5.11 cannot wait for more than 24 days.
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
+/// The Unix socket or the SCIF stream of a connection.
 enum Medium {
     Unix(Arc<PrivateFd>, Neighbour),
-    /// With the peer's inbox, once it is mapped here.
+    /// The `Outbox` is the peer's inbox, once it is mapped here, in which `run` marks an orderly close.
     Scif(Stream, Option<Outbox>),
 }
 
@@ -61,7 +63,7 @@ impl AsFd for Medium {
 
 struct Connection {
     medium: Medium,
-    /// Unknown for an accepted connection until it has greeted.
+    /// The peer at the other end. For an accepted connection this is `None` until its greeting arrives.
     peer: Option<PeerId>,
 }
 
@@ -72,16 +74,17 @@ pub struct Service {
     hook: Arc<OnceLock<Hook>>,
     epoll: PrivateFd,
     listener: PrivateFd,
-    /// Peers take its end for that of this process.
+    /// The datagram socket on which peers wake this thread. Once it is closed, they take this process for dead.
     nudges: PrivateFd,
     heartbeats: Heartbeats,
     device: Option<Device>,
     connections: HashMap<u64, Connection>,
     last_key: u64,
     handshakes: HashMap<PeerId, Handshake>,
-    /// When and how to report each peer that hung up without closing in order, or refused a call.
+    /// The peers that hung up without an orderly close or refused a connect, each with when and what to report.
     hung_up: Vec<(Instant, PeerId, Error)>,
     mappings: Vec<Mapping>,
+    /// Whether `hook` is due, because a peer has asked for it or its last run returned true.
     nudged: bool,
 }
 
@@ -124,7 +127,8 @@ impl Service {
     }
 
     pub fn run(mut self) {
-        // It comes before any handshake, so a peer can count on it.
+        // This comes before any handshake, so that every linked peer can rely on its `membarrier` reaching this
+        // process.
         membarrier::accept_fences();
         let outcome = self.serve();
         for connection in self.connections.values().filter(|_| outcome.is_ok()) {
@@ -179,10 +183,10 @@ impl Service {
         }
     }
 
-    /// How long the thread may sleep: for ever unless something is under way, or it has peers in shared memory.
+    /// Returns the time until the next retry, deadline, heartbeat or report, or `None` if only an event can bring work.
     fn next_pause(&self) -> Option<Duration> {
         let now = Instant::now();
-        // An answer makes room for another call, and wakes the thread anyway.
+        // At the limit of connects in flight there is no need to retry soon, since an answer wakes the thread anyway.
         let may_call = over_unix::calls_left(self.handshakes.values()) > 0;
         let next_step = |handshake: &Handshake| match handshake.must_retry() {
             true if may_call || handshake.wire.is_some() => now + RETRY,
@@ -199,7 +203,7 @@ impl Service {
         times.chain(self.nudged.then_some(now)).min().map(|when| when.duration_since(now))
     }
 
-    /// Starts to listen to a new connection.
+    /// Adds a new connection to the `epoll` set and to `connections`, under the next key.
     fn adopt(&mut self, medium: Medium, peer: Option<PeerId>) -> Result<(), Error> {
         self.last_key += 1;
         poll_for(&self.epoll, &medium, self.last_key)?;
@@ -207,6 +211,8 @@ impl Service {
         Ok(())
     }
 
+    /// Handles what has arrived on connection `key`. Bad input ends only that connection and its peer, and the result
+    /// is an error only if the service thread cannot go on.
     fn read(&mut self, key: u64) -> Result<(), Error> {
         let outcome = match self.connections.get(&key).map(|connection| &connection.medium) {
             Some(Medium::Unix(socket, neighbour)) => {
@@ -223,14 +229,15 @@ impl Service {
         Ok(())
     }
 
-    /// Takes a greeting that bore our token. `map` opens what came with it.
+    /// Records a greeting from `from`, whose token the caller has checked, in that peer's handshake. `map` maps the
+    /// peer's memory, and is called only if the greeting is expected and came over the right interconnect.
     fn hear_greeting(
         &mut self,
         key: u64,
         (from, wire): (&Address, Wire),
         map: impl FnOnce(&Local, MapOrders) -> Result<(Outbox, Remote), Error>,
     ) -> Result<(), Error> {
-        let connection = self.connections.get_mut(&key).expect("the greeting came over it");
+        let connection = self.connections.get_mut(&key).expect("a greeting came over an unknown connection");
         let (peer, interconnect) =
             (self.peers.insert(from), self.local.address.interconnect_to(from)?);
         if *connection.peer.get_or_insert(peer) != peer
@@ -251,7 +258,7 @@ impl Service {
         Ok(())
     }
 
-    /// The handshake with `peer`, which starts now unless it has done so before.
+    /// Returns the handshake with `peer`, and starts it if needed. Returns `None` if the peer is linked or gone.
     fn begin(&mut self, peer: PeerId) -> Option<&mut Handshake> {
         if self.peers.needs_handshake(peer) && !self.handshakes.contains_key(&peer) {
             let interconnect = self.local.address.interconnect_to(&self.peers.address(peer));
@@ -266,6 +273,7 @@ impl Service {
         self.handshakes.get_mut(&peer)
     }
 
+    /// Takes each handshake as far as it can go without blocking: connect, send, and then make the link or time out.
     fn advance_handshakes(&mut self) {
         let mut calls_left = over_unix::calls_left(self.handshakes.values());
         for (peer, mut handshake) in std::mem::take(&mut self.handshakes) {
@@ -301,20 +309,22 @@ impl Service {
         }
     }
 
+    /// Handles the other side's close of connection `key`, which need not mean that the peer has ended.
     fn hang_up(&mut self, key: u64) {
         let Some(peer) = self.close(key) else { return };
         match self.handshakes.get_mut(&peer) {
-            // We were taken for a silent caller. If the peer has ended instead, the next call shows that.
+            // The peer may have dropped us as a silent caller, so connect again. If it has ended, that connect fails.
             Some(handshake) if handshake.can_call_again() => {
                 (handshake.wire, handshake.is_dialling, handshake.called_at) = (None, false, None)
             }
-            // Its greeting is on another connection.
+            // The peer has finished its handshake, so its greeting is waiting on the pair's other connection.
             Some(handshake) if handshake.inbox.is_linked() => {}
             None if self.peers.is_linked_both_ways(peer) => {}
             _ => self.note_end(peer),
         }
     }
 
+    /// Handles the end of `peer`: at once after an orderly close, and otherwise as a death after `GRACE`.
     fn note_end(&mut self, peer: PeerId) {
         self.peers.distrust(peer);
         if self.peers.has_closed(peer) {
@@ -324,7 +334,7 @@ impl Service {
         }
     }
 
-    /// Stops listening to a connection, which a link over SCIF may keep open, and tells whose it was.
+    /// Stops polling connection `key`, and returns its peer if that is known. A SCIF link may keep the endpoint open.
     fn close(&mut self, key: u64) -> Option<PeerId> {
         let connection = self.connections.remove(&key)?;
         let _ = epoll::delete(&self.epoll, &connection.medium);
@@ -339,7 +349,8 @@ impl Service {
         }
     }
 
-    /// Gives `peer` up. The `error` is reported unless the peer closed in order.
+    /// Drops the handshake and connections of `peer`, and marks it gone. `error` is reported unless the peer closed its
+    /// node in an orderly way.
     fn part(&mut self, peer: PeerId, error: Error) {
         self.handshakes.remove(&peer);
         self.heartbeats.remove(peer);

@@ -1,4 +1,4 @@
-//! The service thread's dealings with peers on other SCIF nodes.
+//! The service thread's handlers for SCIF connections: accepting, dialling and reading.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::{Address, PeerId};
 
 impl Service {
     fn device(&self) -> &Device {
-        self.device.as_ref().expect("only a node with a device goes by SCIF")
+        self.device.as_ref().expect("a SCIF connection was attempted without a SCIF device")
     }
 
     pub(super) fn accept_scif(&mut self) -> Result<(), Error> {
@@ -35,7 +35,8 @@ impl Service {
         })
     }
 
-    /// The connection is not needed if the peer has called meanwhile.
+    /// Gives the connection that a dialling thread made to the handshake with `peer`. The outcome is dropped if that
+    /// handshake has ended, or the peer has connected to us meanwhile.
     pub(super) fn take_dialled(&mut self, peer: PeerId, outcome: Result<ScifEndpoint, Error>) {
         if self.handshakes.get(&peer).is_none_or(|handshake| handshake.wire.is_some()) {
             return;
@@ -52,7 +53,7 @@ impl Service {
         }
     }
 
-    /// An error ends only this connection.
+    /// Handles what has arrived on SCIF connection `key`. An error ends that connection, and not the service thread.
     pub(super) fn read_scif(&mut self, key: u64) -> Result<(), Error> {
         let Some(super::Connection { medium: Medium::Scif(stream, _), peer }) =
             self.connections.get_mut(&key)
@@ -62,7 +63,7 @@ impl Service {
         let endpoint = Arc::clone(&stream.endpoint);
         match (stream.hear(&self.local.address)?, *peer) {
             (Heard::HangUp, _) => self.hang_up(key),
-            // A probe, whose sender hangs up once it has the answer.
+            // A greeting with no slots is a probe, whose sender hangs up once it has the answer.
             (Heard::Greeting(greeting), None) if greeting.slots == 0 => {
                 endpoint.send_all(&[Signal::Ready as u8]).trying_to("answer a probe")?;
             }
@@ -78,7 +79,7 @@ impl Service {
                         let len = shape.len().ok_or(Error::Protocol("a malformed greeting"))?;
                         let region = scif::persist(|| endpoint.map(greeting.offset, len))
                             .trying_to("map its memory over SCIF")?;
-                        let outbox = Outbox::new(region, shape, 0, true).expect("it has that size");
+                        let outbox = Outbox::new(region, shape, 0, true).expect("a SCIF inbox was mapped with the wrong length");
                         Ok((outbox, Remote::Across(endpoint)))
                     },
                 )?;

@@ -1,4 +1,4 @@
-//! The service thread's dealings with peers that share its memory.
+//! The service thread's handlers for Unix sockets, over which peers in shared memory connect.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,14 +13,15 @@ use crate::os::credentials::{Neighbour, same_user};
 use crate::os::fork::PrivateFd;
 use crate::{Address, Link, PeerId, Unreachable};
 
-/// How many calls may await their answers. Each takes a descriptor, and has two more on their way.
+/// The most connects that may await their answers. Each holds one descriptor, and has two more in flight.
 const MOST_CALLS: usize = 16;
-/// One to a peer that is this slow, and maybe stopped, no longer counts.
+/// A connect that is unanswered for this long stops counting against `MOST_CALLS`, since its peer may be stopped.
 const SLOW_ANSWER: Duration = Duration::from_secs(2);
-/// How many connections may be open, for one to be kept only to hear whether the peer gives up its handshake.
+/// With more connections open than this, a finished handshake closes its own at once. With fewer, it stays open until
+/// the peer has finished too, so that a peer which gives up is noticed.
 const MOST_KEPT: usize = 64;
 
-/// How many more peers may be called now.
+/// Returns how many more peers may be connected to before `MOST_CALLS` is reached.
 pub(super) fn calls_left<'a>(handshakes: impl Iterator<Item = &'a Handshake>) -> usize {
     let now = Instant::now();
     let calls = handshakes.filter_map(|handshake| handshake.called_at);
@@ -38,7 +39,7 @@ impl Service {
         }
     }
 
-    /// A connection to `peer`, unless its backlog is full.
+    /// Connects to the socket of `peer`. Returns `None` if its listen queue is full, so that the caller tries again.
     pub(super) fn call_unix(
         &mut self,
         peer: PeerId,
@@ -55,7 +56,8 @@ impl Service {
         Ok(Some(Wire::Unix(socket)))
     }
 
-    /// Ends a handshake. The side that does so last hangs up, and heartbeats then stand for the connection.
+    /// Marks our side of the handshake as finished. The side that finishes last hangs up, and from then on heartbeats
+    /// show that the peer lives, so a link holds no descriptor.
     pub(super) fn finish_unix(&mut self, peer: PeerId, link: &Link) {
         link.outbox.mark_linked();
         if link.inbox.is_linked() || self.connections.len() > MOST_KEPT {
@@ -64,7 +66,8 @@ impl Service {
         self.heartbeats.add(peer, link);
     }
 
-    /// The outer error is this process's own, and the inner one ends only this connection.
+    /// Handles one packet on connection `key`: a hang-up, a request for a segment or a greeting. The outer error stops
+    /// the service thread, and the inner one ends only this connection.
     pub(super) fn read_unix(
         &mut self,
         key: u64,
@@ -72,7 +75,7 @@ impl Service {
         neighbour: Neighbour,
     ) -> Result<Result<(), Error>, Error> {
         match socket::receive(socket) {
-            // A reset comes ahead of what the other side sent before it closed.
+            // A reset is reported ahead of the packets that the other side sent before it closed, so read on.
             Err(Errno::AGAIN | Errno::INTR | Errno::CONNRESET) => {}
             Err(error) => return Err(error).trying_to("receive a peer's shared memory"),
             Ok(packet) if packet.bytes.is_empty() => self.hang_up(key),

@@ -1,8 +1,8 @@
-//! The bound on connections that have been accepted and have not greeted.
+//! Limiting the silent callers: connections that have been accepted but have not sent a greeting.
 //!
-//! Real peers are among them in a wide job: nobody can greet while the user has as many descriptors in flight as
-//! `ulimit -n` allows. One whose send fails calls again. One whose greeting is sent and never read would take the
-//! hang-up for our death, so a Unix socket is made to refuse packets before it is read for the last time.
+//! In a large job real peers are among them, since nobody can greet while the user has as many descriptors in flight as
+//! `ulimit -n` allows. A dropped caller whose send fails connects again. But one whose greeting was sent and never read
+//! would take the hang-up for our death, so a Unix socket is made to refuse packets before its last read.
 
 use rustix::event::epoll::{self, EventData, EventFlags};
 
@@ -10,15 +10,17 @@ use super::{Medium, Service};
 use crate::connect::socket;
 use crate::error::{Context, Error};
 
+/// The most silent callers that are kept, since each holds a descriptor.
 pub const MOST_SILENT: usize = 128;
 
 impl Service {
-    /// Drops the oldest beyond the bound. No event may be left to handle: reading a socket that refuses packets, with
-    /// none queued, looks like a hang-up.
+    /// Drops the oldest silent callers beyond `MOST_SILENT`. Call this only after all `epoll` events have been handled,
+    /// since a later read of an empty socket that refuses packets would look like a hang-up.
     pub(super) fn drop_silent_callers(&mut self) -> Result<(), Error> {
         while let Some(key) = self.surplus_caller() {
             if let Medium::Unix(socket, _) = &self.connections[&key].medium {
-                // It will always count as readable. A real hang-up is reported unasked.
+                // A socket that refuses packets is always readable, so stop polling for that. `epoll` still reports a
+                // real hang-up.
                 epoll::modify(&self.epoll, socket, EventData::new_u64(key), EventFlags::empty())
                     .and_then(|()| socket::refuse_packets(socket))
                     .trying_to("drop a silent caller")?;

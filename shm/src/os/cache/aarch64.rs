@@ -1,4 +1,5 @@
-//! The cache's instructions on aarch64. Every such processor has all of them, and NEON.
+//! Cache hints, barriers and copies for aarch64. Every such processor has these instructions and NEON, so nothing is
+//! detected at run time.
 
 use std::arch::asm;
 
@@ -9,59 +10,61 @@ pub use std::ptr::copy;
 
 pub fn probe_processor() {}
 
-/// Runs `work`, for which the compiler uses NEON unasked.
+/// Runs `work` as it is, since the compiler always uses NEON on aarch64.
 #[inline(always)]
 pub fn vectorised(work: impl FnOnce()) {
     work();
 }
 
-/// Starts to fetch the line at `address`, which need not be valid.
-#[inline(always)]
+/// Starts to fetch the cache line at `address`, which need not be valid.
+#[inline]
 pub fn prefetch(address: *const u8) {
-    // SAFETY: a prefetch never faults and changes nothing.
+    // SAFETY: `prfm` is only a hint. It never faults and changes no memory, whatever the address.
     unsafe {
         asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
 }
 
-/// Starts to take the line at `address` away from other cores, so that a store will not have to.
-#[inline(always)]
+/// Starts to fetch the cache line at `address` for writing, so that a later store need not wait for other cores.
+#[inline]
 pub fn prefetch_to_write(address: *const u8) {
-    // SAFETY: a prefetch never faults and changes nothing.
+    // SAFETY: `prfm` is only a hint. It never faults and changes no memory, whatever the address.
     unsafe {
         asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
 }
 
-/// Holds a waiter back for a moment between two polls.
-#[inline(always)]
+/// Pauses briefly between two polls of a spin loop.
+#[inline]
 pub fn spin_hint() {
-    // `yield` takes no time on a core with one thread, and `wfe` may sleep until the kernel's next timer event.
-    // SAFETY: it only delays.
+    // `isb` is used because `yield` takes no time on a core with one hardware thread, and `wfe` may sleep until the
+    // kernel's next timer event.
+    // SAFETY: `isb` only flushes the pipeline. It touches no memory and no register.
     unsafe { asm!("isb", options(nomem, nostack, preserves_flags)) };
 }
 
-/// Keeps later loads from starting before earlier ones have finished.
-#[inline(always)]
+/// Keeps later loads from starting before earlier ones have finished, so that the latency of a load can be timed.
+#[inline]
 pub fn hold_loads() {
-    // A `dmb` would let them start, and only make their results seem in order.
-    // SAFETY: it only delays.
+    // A `dmb` would let later loads start early, and only make their results appear in order.
+    // SAFETY: `dsb` and `isb` are barriers, which change no memory and no register.
     unsafe { asm!("dsb ishld", "isb", options(nostack, preserves_flags)) };
 }
 
-/// Puts earlier loads and stores ahead of all later stores, for other cores and for devices.
-#[inline(always)]
+/// Orders earlier loads and stores before all later stores, as seen by other cores and by devices.
+#[inline]
 pub fn drain_stores() {
-    // `oshst` would let a credit overtake the loads from the slots that it gives back.
-    // SAFETY: it only orders.
+    // `dmb oshst` orders only stores, so a reader's credit could overtake its loads from the slots that it frees.
+    // SAFETY: `dmb` is a barrier, which changes no memory and no register.
     unsafe { asm!("dmb osh", options(nostack, preserves_flags)) };
 }
 
-/// Copies whole lines, with the hint that no cache should keep them. [`drain_stores`] must follow.
+/// Copies whole cache lines with non-temporal stores. The caller must then call [`drain_stores`] to order them.
 pub fn stream_lines(sink: Sink<'_>, source: Source<'_>) {
     const { assert!(LINE == 64) };
     for line in 0..sink.len().min(source.len()) / LINE {
-        // SAFETY: both sides have that line, and these instructions take any alignment.
+        // SAFETY: the loop's bound keeps `line` inside both `sink` and `source`, and `ldp` and `stnp` take any
+        // alignment.
         unsafe {
             asm!(
                 "ldp {a:q}, {b:q}, [{from}]",

@@ -1,5 +1,5 @@
-//! Steering the processor's caches. The instructions for that are in `x86_64.rs` and `aarch64.rs`, the only
-//! files that know a processor. On others the hints do nothing and the copies are plain.
+//! Cache hints and cache-aware copies. The instructions are in `x86_64.rs` and `aarch64.rs`, the only files that depend
+//! on the processor. On other processors, `portable.rs` ignores the hints and copies plainly.
 
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
@@ -15,9 +15,10 @@ use policy::tuning;
 
 use crate::os::bytes::{Sink, Source};
 
+/// The size of a cache line in bytes.
 pub const LINE: usize = 64;
 
-/// Calls `hint` for every line that holds some of `bytes`.
+/// Calls `hint`, such as a prefetch, with the address of every cache line that holds some of `bytes`.
 #[inline(always)]
 pub fn for_lines(bytes: Source<'_>, hint: impl Fn(*const u8)) {
     let (mut line, end) =
@@ -29,19 +30,21 @@ pub fn for_lines(bytes: Source<'_>, hint: impl Fn(*const u8)) {
 }
 
 impl Sink<'_> {
-    /// As [`Sink::put`] for bytes that do not overlap, but past the caches. A distant core reads from
-    /// memory several times faster than from this core's cache, and what no cache could hold is
-    /// written without being read first.
+    /// Like [`Sink::put`], but with non-temporal stores that bypass the caches. The two ranges must not overlap.
+    ///
+    /// A core that shares no cache with this one reads from memory several times faster than from this core's cache.
+    /// Data too long for any cache also gains, since its lines are not read before they are written.
     pub fn put_uncached(&mut self, source: Source<'_>) {
         self.put_uncached_then(source, || {});
     }
 
-    /// [`Self::put_uncached`] if `is_uncached`, and else [`Sink::put`].
+    /// Copies with [`Self::put_uncached`] if `is_uncached` is set, and otherwise with [`Sink::put`].
     pub fn put_maybe_uncached(&mut self, source: Source<'_>, is_uncached: bool) {
         if is_uncached { self.put_uncached(source) } else { self.put(source) }
     }
 
-    /// Fills all of it in that way with what `produce` writes, in order, to the sinks that it is given.
+    /// Fills the whole sink with non-temporal stores. `produce` is called repeatedly, and must fill each sink that it
+    /// gets with the next bytes. Most go through a buffer on the stack, since such stores need whole cache lines.
     pub fn fill_uncached(mut self, mut produce: impl FnMut(Sink<'_>)) {
         let mut stage = [0; tuning::UNCACHED_STAGE];
         produce(self.skip(self.as_ptr().align_offset(LINE).min(self.len())));
@@ -54,7 +57,7 @@ impl Sink<'_> {
         drain_stores();
     }
 
-    /// Runs `meanwhile` while the last stores are on their way.
+    /// Like [`Self::put_uncached`], but runs `meanwhile` before the fence, while the last stores are still in flight.
     #[inline]
     pub(crate) fn put_uncached_then(&mut self, source: Source<'_>, meanwhile: impl FnOnce()) {
         let first = self.as_ptr().align_offset(LINE).min(source.len());

@@ -1,4 +1,4 @@
-//! What stands in for `x86_64.rs` and `aarch64.rs` on other processors.
+//! The functions of `x86_64.rs` and `aarch64.rs` for any other processor: hints do nothing, and copies are plain.
 
 use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use std::sync::atomic::fence;
@@ -7,19 +7,15 @@ use crate::os::bytes::{Sink, Source};
 
 pub fn probe_processor() {}
 
-#[inline(always)]
 pub fn prefetch(_: *const u8) {}
 
-#[inline(always)]
 pub fn prefetch_to_write(_: *const u8) {}
 
-#[inline(always)]
 pub fn hold_loads() {
     fence(Acquire);
 }
 
-/// This orders stores among cores. A device may need more, but SCIF's driver exists for x86-64 only.
-#[inline(always)]
+/// Orders stores among cores. A device may need a stronger barrier, but SCIF's driver exists only for x86-64.
 pub fn drain_stores() {
     fence(SeqCst);
 }

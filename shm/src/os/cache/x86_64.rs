@@ -1,4 +1,4 @@
-//! The cache's instructions on x86-64. Any that not every such processor has is chosen at run time.
+//! Cache hints, barriers and copies for x86-64. Instructions that some processors lack are detected at run time.
 
 use std::arch::x86_64::*;
 use std::ops::RangeInclusive;
@@ -10,20 +10,24 @@ use policy::tuning;
 use super::LINE;
 use crate::os::bytes::{Sink, Source};
 
-/// Intel's first 64-bit processors fault on `prefetchw`.
+/// Whether the processor has `prefetchw`, on which Intel's first 64-bit processors fault.
 static HAS_PREFETCHW: AtomicBool = AtomicBool::new(false);
 
-/// On AMD's, the C library's choice between vectors and `rep movsb` does not suit another core's lines. Up to Zen 4
-/// the latter is slow for those, and many times slower at some distances between its two ends. From Zen 5 on it only
-/// starts slowly, and then beats any vectors. This is the most that goes by AVX, or 0 on other processors.
+/// The longest copy that [`copy`] makes with its AVX loop rather than `rep movsb`, or 0 to leave all to the C library.
+///
+/// Only AMD processors get a value, since there the C library's choice does not suit lines in another core's cache. Up
+/// to Zen 4, `rep movsb` is slow for such lines, and many times slower at some distances between source and
+/// destination. From Zen 5 on, it only starts slowly, and then beats any vector loop.
 static COPIED_BY_AVX_MAX: AtomicUsize = AtomicUsize::new(0);
 const OWN_COPIES: RangeInclusive<usize> = tuning::OWN_COPY_MIN..=config::MAX_PAYLOAD;
+/// The CPUID family of AMD's Zen 5.
 const ZEN_5: u32 = 0x1a;
 
-/// Finds out which hints the processor takes. Until then, only those that all take are given.
+/// Reads CPUID to set `HAS_PREFETCHW` and `COPIED_BY_AVX_MAX`. Until this has run, [`prefetch_to_write`] does nothing
+/// and [`copy`] is the C library's.
 #[allow(unused_unsafe, reason = "older compilers need it")]
 pub fn probe_processor() {
-    // SAFETY: every x86-64 processor has these leaves.
+    // SAFETY: every x86-64 processor has CPUID leaves 0, 1 and 0x8000_0001.
     let (vendor, signature, features) =
         unsafe { (__cpuid(0).ebx, __cpuid(1).eax, __cpuid(0x8000_0001).ecx) };
     HAS_PREFETCHW.store(features & 1 << 8 != 0, Relaxed);
@@ -38,14 +42,16 @@ pub fn probe_processor() {
     }
 }
 
-/// `memmove`.
+/// `memmove`. On AMD processors, ranges that do not overlap and whose length is in `OWN_COPIES` are copied by an AVX
+/// loop or `rep movsb`, for the reason given at `COPIED_BY_AVX_MAX`.
 ///
 /// # Safety
 /// `from` must be readable and `to` writable for `len` bytes.
 #[inline]
 pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     let suits = OWN_COPIES.contains(&len) && from.addr().abs_diff(to.addr()) >= len;
-    // SAFETY: the caller's promise, AVX is used only where it exists, and the direction flag is clear.
+    // SAFETY: the caller guarantees `len` valid bytes on both sides, and `suits` rules out overlap and short copies.
+    // `probe_processor` sets a limit above 0 only if AVX exists. The ABI keeps the direction flag clear for `movsb`.
     unsafe {
         match if suits { COPIED_BY_AVX_MAX.load(Relaxed) } else { 0 } {
             0 => std::ptr::copy(from, to, len),
@@ -61,12 +67,17 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
+/// Copies two cache lines at a time, with aligned stores except in the first and last step.
+///
 /// # Safety
-/// As for [`copy`], for at least two lines that do not overlap.
+/// The processor must have AVX. `from` must be readable and `to` writable for `len` bytes, `len` must be at least two
+/// cache lines, and the ranges must not overlap.
 #[target_feature(enable = "avx")]
 unsafe fn copy_with_avx(from: *const u8, to: *mut u8, len: usize) {
     const STEP: usize = 2 * LINE;
-    // SAFETY: each step lies within `len` bytes. The loads are volatile so that the loop does not become `memcpy`.
+    // The loads are volatile so that the compiler does not turn the loop back into `memcpy`.
+    // SAFETY: the caller guarantees `len >= STEP` valid bytes, and every call below has `at + STEP <= len`, since
+    // `copy` passes far more than `STEP + LINE` bytes.
     let step = |at: usize| unsafe {
         #[repr(C, packed)]
         struct Unaligned(__m256i);
@@ -85,7 +96,8 @@ unsafe fn copy_with_avx(from: *const u8, to: *mut u8, len: usize) {
     step(len - STEP);
 }
 
-/// Runs `work` with the widest vector instructions that pay on this processor. It must be inlined to get them.
+/// Runs `work` compiled for AVX-512 or AVX2, if the processor has them. Only code that is inlined into the closure gets
+/// those instructions.
 #[inline(always)]
 pub fn vectorised(work: impl FnOnce()) {
     #[target_feature(enable = "avx2")]
@@ -96,30 +108,30 @@ pub fn vectorised(work: impl FnOnce()) {
     fn with_avx_512(work: impl FnOnce()) {
         work();
     }
-    // Processors that have AVX-512 without VBMI2 lower their clock for it.
+    // VBMI2 serves to rule out the older processors that lower their clock when they run AVX-512.
     if is_x86_feature_detected!("avx512vbmi2") && is_x86_feature_detected!("avx512dq") {
-        // SAFETY: the processor has both.
+        // SAFETY: the condition above detected both features that `with_avx_512` is compiled for.
         unsafe { with_avx_512(work) }
     } else if is_x86_feature_detected!("avx2") {
-        // SAFETY: the processor has it.
+        // SAFETY: the condition above detected AVX2, which `with_avx2` is compiled for.
         unsafe { with_avx2(work) }
     } else {
         work();
     }
 }
 
-/// Starts to fetch the line at `address`, which need not be valid.
-#[inline(always)]
+/// Starts to fetch the cache line at `address`, which need not be valid.
+#[inline]
 pub fn prefetch(address: *const u8) {
-    // SAFETY: a prefetch never faults and changes nothing.
+    // SAFETY: a prefetch is only a hint. It never faults and changes no memory, whatever the address.
     unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) };
 }
 
-/// Starts to take the line at `address` away from other cores, so that a store will not have to.
-#[inline(always)]
+/// Starts to fetch the cache line at `address` for writing, so that a later store need not wait for other cores.
+#[inline]
 pub fn prefetch_to_write(address: *const u8) {
     if HAS_PREFETCHW.load(Relaxed) {
-        // SAFETY: the processor has it, and a prefetch never faults and changes nothing.
+        // SAFETY: `HAS_PREFETCHW` says that the instruction exists. It never faults and changes no memory.
         unsafe {
             std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
         }
@@ -128,26 +140,28 @@ pub fn prefetch_to_write(address: *const u8) {
 
 pub use std::hint::spin_loop as spin_hint;
 
-/// Keeps later loads from starting before earlier instructions have finished.
-#[inline(always)]
+/// Keeps later loads from starting before earlier instructions have finished, so that a load can be timed.
+#[inline]
 pub fn hold_loads() {
-    // SAFETY: it only delays.
+    // SAFETY: `lfence` is part of SSE2, which every x86-64 processor has, and it changes no memory.
     unsafe { _mm_lfence() };
     fence(Acquire);
 }
 
-/// Sends write-combining stores on their way, ahead of all later stores.
-#[inline(always)]
+/// Orders earlier non-temporal and write-combining stores before all later stores, which x86-64 does not do by itself.
+#[inline]
 pub fn drain_stores() {
-    // SAFETY: it only orders stores.
+    // SAFETY: `sfence` is part of SSE, which every x86-64 processor has, and it changes no memory.
     unsafe { _mm_sfence() };
 }
 
-/// Copies whole lines past the caches into a sink that starts on one. [`drain_stores`] must follow.
+/// Copies whole cache lines with non-temporal stores. `sink` must start on a cache line, and the caller must then call
+/// [`drain_stores`] to order the stores.
 pub fn stream_lines(sink: Sink<'_>, source: Source<'_>) {
     assert!(sink.is_empty() || sink.as_ptr().addr().is_multiple_of(LINE));
     let (from, to, lines) = (source.as_ptr(), sink.as_ptr(), sink.len().min(source.len()) / LINE);
-    // SAFETY: both sides have those lines, the sink is aligned, and AVX is used only where it exists.
+    // SAFETY: `lines` fits both `sink` and `source`, the assertion above checked the alignment, and the AVX version
+    // runs only where AVX is detected.
     unsafe {
         if is_x86_feature_detected!("avx") {
             stream_with_avx(from.cast(), to.cast(), lines);
@@ -159,14 +173,17 @@ pub fn stream_lines(sink: Sink<'_>, source: Source<'_>) {
 
 macro_rules! streams {
     ($($name:ident: $feature:literal, $vector:ty, $load:ident, $store:ident;)*) => {$(
+        /// Copies `lines` cache lines with non-temporal stores of one vector type.
+        ///
         /// # Safety
-        /// Both sides must have that many lines, and `to` must start on one.
+        /// The processor must have the feature. `from` must be readable and `to` writable for `lines` cache lines, and
+        /// `to` must start on a cache line.
         #[target_feature(enable = $feature)]
         unsafe fn $name(from: *const $vector, to: *mut $vector, lines: usize) {
             const PER_LINE: usize = LINE / size_of::<$vector>();
             for line in 0..lines {
                 for at in PER_LINE * line..PER_LINE * (line + 1) {
-                    // SAFETY: the caller's promise.
+                    // SAFETY: `at` lies within the `lines` cache lines that the caller guarantees, and `to` is aligned.
                     unsafe { $store(to.add(at), $load(from.add(at))) };
                 }
             }

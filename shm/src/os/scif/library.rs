@@ -1,4 +1,4 @@
-//! libscif's functions, loaded at run time.
+//! libscif's functions, loaded with `dlopen` so that rsamsh also builds and runs without the library.
 
 use std::env::consts::ARCH;
 use std::ffi::{c_int, c_void};
@@ -10,7 +10,7 @@ use libc::off_t;
 use libloading::Library;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-/// `struct scif_portID`
+/// The address of a SCIF endpoint, laid out as libscif's `struct scif_portID`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub struct Port {
@@ -20,7 +20,7 @@ pub struct Port {
 
 macro_rules! calls {
     ($($name:ident($($argument:ty),*) -> $result:ty;)*) => {
-        /// The library's functions. It is never unloaded, since a thread may be left inside it.
+        /// Pointers to libscif's functions. The library is never unloaded, since a thread may still be blocked in it.
         pub struct Calls {
             $(pub(super) $name: unsafe extern "C" fn($($argument),*) -> $result,)*
         }
@@ -28,7 +28,7 @@ macro_rules! calls {
         impl Calls {
             fn of(library: Library) -> Result<Self, libloading::Error> {
                 let library = std::mem::ManuallyDrop::new(library);
-                // SAFETY: these are the types in scif.h.
+                // SAFETY: each signature is the one in scif.h, and `ManuallyDrop` keeps the library loaded for good.
                 unsafe { Ok(Self { $($name: *library.get(stringify!($name).as_bytes())?,)* }) }
             }
         }
@@ -56,7 +56,7 @@ calls! {
     scif_fence_signal(c_int, off_t, u64, off_t, u64, c_int) -> c_int;
 }
 
-/// Makes a call until no signal interrupts it.
+/// Repeats a libscif `call` while a signal interrupts it, and turns a result of -1 into the error in `errno`.
 pub(super) fn checked<T: PartialEq + From<i8>>(mut call: impl FnMut() -> T) -> io::Result<T> {
     loop {
         let result = call();
@@ -72,9 +72,10 @@ pub(super) fn checked<T: PartialEq + From<i8>>(mut call: impl FnMut() -> T) -> i
 
 impl Calls {
     pub fn load(name: &str) -> io::Result<Arc<Self>> {
-        // SAFETY: the user named this file as libscif, and so vouches for its initialisers.
+        // SAFETY: loading runs the library's initialisers. `name` comes from the `scif_library` setting, so it is
+        // libscif or a file that the user chose in its place.
         let open = |path: &Path| unsafe { Library::new(path) };
-        // The plugin is linked so that its `dlopen` skips these.
+        // The plugin is linked so that `dlopen` does not search the system's folders, so they are tried explicitly.
         let system =
             ["/usr/lib64", "/lib64", &format!("/usr/lib/{ARCH}-linux-gnu"), "/usr/lib", "/lib"];
         let in_system =
@@ -83,10 +84,10 @@ impl Calls {
         library.and_then(Self::of).map(Arc::new).map_err(io::Error::other)
     }
 
-    /// The node that this process runs on.
+    /// Returns the number of the SCIF node, a host or a card, that this process runs on.
     pub fn own_node(&self) -> io::Result<u16> {
         let mut node = 0;
-        // SAFETY: the list may be null if it is empty.
+        // SAFETY: the list of nodes may be null when its length is 0, so the call writes only `node`.
         checked(|| unsafe { (self.scif_get_nodeIDs)(std::ptr::null_mut(), 0, &mut node) })?;
         Ok(node)
     }

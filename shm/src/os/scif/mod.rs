@@ -1,4 +1,4 @@
-//! libscif. Nothing here blocks but `connect` and `settle`.
+//! Wrappers for libscif. Only `connect` and `wait_for_transfers` block.
 
 mod endpoint;
 #[allow(non_snake_case, reason = "the names are libscif's")]

@@ -1,4 +1,4 @@
-//! Memory that the other end of a SCIF connection can reach, and copies to and from it.
+//! SCIF windows, which are pages that the other end of a connection can reach, and DMA copies to and from them.
 
 use std::ffi::c_int;
 use std::io;
@@ -17,14 +17,15 @@ const FENCE_INIT_SELF: c_int = 1;
 const SIGNAL_LOCAL: c_int = 0x10;
 
 impl ScifEndpoint {
-    /// Lets the other side reach the pages that hold `bytes`, which must outlive the window.
+    /// Registers the pages that hold `bytes` for the other side's DMA, read-only if the bytes are outgoing. The bytes
+    /// must outlive the window.
     pub fn lend(self: &Arc<Self>, bytes: &Exposed) -> io::Result<Window> {
         let access =
             if matches!(bytes, Exposed::Outgoing(_)) { PROT_READ } else { PROT_READ | PROT_WRITE };
         self.register(bytes.as_source().as_ptr(), bytes.as_source().len(), access, None)
     }
 
-    /// Lets the other side map `region`, or a fence write to it.
+    /// Registers `region` so that the other side can map it, or [`Self::signal`] can write to it.
     pub fn share(self: &Arc<Self>, region: &Region) -> io::Result<Window> {
         self.register(region.address(0), region.len(), PROT_READ | PROT_WRITE, Some(region.clone()))
     }
@@ -40,30 +41,32 @@ impl ScifEndpoint {
         let lead = start.addr() % page;
         let (pages, len) =
             (start.wrapping_sub(lead).cast_mut().cast(), (lead + len).next_multiple_of(page));
-        // SAFETY: the bytes may be used so until the window is dropped, and peers keep to them.
+        // SAFETY: `region`, or the caller of `expose`, keeps the bytes valid until the window is dropped. The window is
+        // rounded to whole pages, but peers access only the bytes whose offset they are told.
         let offset =
             checked(|| unsafe { (self.calls.scif_register)(self.epd, pages, len, 0, access, 0) })?;
         Ok(Window { endpoint: Arc::clone(self), offset, len, lead, _region: region })
     }
 
-    /// Maps a window of the other side's.
+    /// Maps the `len` bytes at `offset` of the other side's registered windows into this process.
     pub fn map(self: &Arc<Self>, offset: u64, len: usize) -> io::Result<Region> {
         let (anywhere, access) = (std::ptr::null_mut(), PROT_READ | PROT_WRITE);
-        // SAFETY: the library picks the address, so nothing is replaced.
+        // SAFETY: the address is null, so libscif picks one and no existing mapping is replaced.
         let call = || unsafe {
             (self.calls.scif_mmap)(anywhere, len, access, 0, self.epd, offset as off_t)
         };
         let start = checked(|| call().expose_provenance() as isize)? as usize;
         let owner = Box::new(Mapped { endpoint: Arc::clone(self), start, len });
-        // SAFETY: these pages stay mapped until their owner is dropped.
+        // SAFETY: `scif_mmap` mapped these pages writable, and only dropping `owner` unmaps them.
         unsafe { Region::from_raw(std::ptr::with_exposed_provenance_mut(start), len, owner) }
     }
 
-    /// Starts to copy `bytes` to or from the other side's window at `offset`. They are in use until a
-    /// later [`Self::signal`] has come, or [`Self::settle`] has returned.
+    /// Starts a DMA copy of `bytes` to or from the other side's window at `offset`. The bytes are in use until the
+    /// value of a later [`Self::signal`] has arrived, or [`Self::wait_for_transfers`] has returned.
     pub fn transfer(&self, bytes: &Exposed, offset: u64) -> io::Result<()> {
         let (epd, len, offset) = (self.epd, bytes.as_source().len(), offset as off_t);
-        // SAFETY: exposed bytes stay valid while they are in use, and no reference covers a sink.
+        // SAFETY: the maker of an `Exposed` keeps its bytes valid until the transfer ends. The device writes only to a
+        // `Sink`, which no Rust reference covers.
         let call = || unsafe {
             match bytes {
                 Exposed::Outgoing(source) => {
@@ -77,41 +80,42 @@ impl ScifEndpoint {
         checked(call).map(drop)
     }
 
-    /// Has `value` stored in our own window at `offset` once the transfers so far have finished.
+    /// Has the driver store `value` at `offset` of this side's windows once all transfers started so far have finished.
     pub fn signal(&self, offset: u64, value: u64) -> io::Result<()> {
         let flags = FENCE_INIT_SELF | SIGNAL_LOCAL;
-        // SAFETY: the library checks that the word lies in a window.
+        // SAFETY: the call takes no pointer, and the driver checks that `offset` lies in a registered window.
         checked(|| unsafe {
             (self.calls.scif_fence_signal)(self.epd, offset as off_t, value, 0, 0, flags)
         })
         .map(drop)
     }
 
-    /// Blocks until the transfers so far have finished, or never will.
+    /// Blocks until all transfers started so far have finished, or the connection has ended.
     pub fn settle(&self) {
         let mut mark = 0;
-        // SAFETY: the endpoint is open, and the mark has a place.
+        // SAFETY: `epd` is open for as long as `self` lives, and the call writes only `mark`.
         if checked(|| unsafe { (self.calls.scif_fence_mark)(self.epd, FENCE_INIT_SELF, &mut mark) })
             .is_ok()
         {
-            // SAFETY: the endpoint is open. A failure means that the connection has ended.
+            // A failure means that the connection has ended, so no transfer is left to wait for.
+            // SAFETY: `epd` is open for as long as `self` lives, and the call takes no pointer.
             let _ = checked(|| unsafe { (self.calls.scif_fence_wait)(self.epd, mark) });
         }
     }
 }
 
-/// Pages that are registered on one connection until this is dropped.
+/// Pages that are registered on one SCIF connection, until this value is dropped.
 pub struct Window {
     endpoint: Arc<ScifEndpoint>,
     offset: off_t,
     len: usize,
-    /// The bytes of the first page that come before those that were asked for.
+    /// How far into the first page the requested bytes start, since only whole pages can be registered.
     lead: usize,
     _region: Option<Region>,
 }
 
 impl Window {
-    /// What the first byte is called on this connection.
+    /// The offset by which this connection addresses the first requested byte.
     pub fn offset(&self) -> u64 {
         self.offset as u64 + self.lead as u64
     }
@@ -124,11 +128,13 @@ impl Window {
 impl Drop for Window {
     fn drop(&mut self) {
         let ScifEndpoint { calls, epd, .. } = &*self.endpoint;
-        // SAFETY: this is a whole window. A failure means that the connection took it along.
+        // A failure means that the connection has ended, which removes its windows too.
+        // SAFETY: `endpoint` keeps `epd` open, and `offset` and `len` are exactly what `register` registered.
         let _ = checked(|| unsafe { (calls.scif_unregister)(*epd, self.offset, self.len) });
     }
 }
 
+/// Owns one mapping from `scif_mmap`, and unmaps it when the last `Region` on it is dropped.
 struct Mapped {
     endpoint: Arc<ScifEndpoint>,
     start: usize,
@@ -137,7 +143,8 @@ struct Mapped {
 
 impl Drop for Mapped {
     fn drop(&mut self) {
-        // SAFETY: this is a whole mapping, and the last `Region` on it has gone.
+        // SAFETY: `start` and `len` are those of the whole mapping. Every `Region` on it holds this value through an
+        // `Arc`, so none is left.
         unsafe {
             (self.endpoint.calls.scif_munmap)(
                 std::ptr::with_exposed_provenance_mut(self.start),
