@@ -3,23 +3,13 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use rustix::rand::{GetRandomFlags, getrandom};
 use static_assertions::const_assert_eq;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use crate::error::{Context, Error, Unreachable};
+use crate::nonce::{Nonce, nonce};
 use crate::os::scif::Port;
 use crate::version::VERSION;
-
-/// Sixteen random bytes, used as a socket's name, a token or a secret that others cannot guess.
-pub type Nonce = [u8; 16];
-
-pub fn nonce() -> Result<Nonce, Error> {
-    let mut bytes = Nonce::default();
-    rustix::io::retry_on_intr(|| getrandom(&mut bytes, GetRandomFlags::empty()))
-        .trying_to("get random bytes")?;
-    Ok(bytes)
-}
 
 /// Identifies one [`Node`](crate::Node), and holds the token that a peer must present to connect to it.
 #[derive(Clone, Copy, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]

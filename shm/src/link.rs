@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use config::Lane;
 
-use crate::connect::socket::Contact;
 use crate::distance::Distance;
 use crate::layout::{Home, Inbox, Outbox};
 use crate::memory::Memory;
 use crate::os::growing::Growing;
 use crate::os::region::Words;
+use crate::os::socket::Contact;
 use crate::pattern::Pattern;
 use crate::scif::{Bridge, Signal};
 use crate::sync::doorbell::Doorbell;

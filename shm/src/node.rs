@@ -9,21 +9,23 @@ use config::{Counts, Lane, Settings, SingleCopy, Transport};
 
 use crate::address::{Address, Interconnect};
 use crate::arena::Arena;
-use crate::connect::segments::{Exports, Fetch, Segment, SegmentId};
-use crate::connect::{Hook, Local, Orders, Service};
+use crate::connect::{Hook, Local, Service};
 use crate::error::{Context, Error, Unreachable};
 use crate::id::{NEWS_BIT, PeerId};
 use crate::journal::{Event, Journal};
 use crate::lane::{Ends, PollSet, Receiver, Sender, Usage};
 use crate::layout::{Home, Inbox, Outbox, Shape};
 use crate::link::{Link, Nearby, Reach};
-use crate::os::region::{Region, User, Words};
+use crate::orders::Orders;
+use crate::os::memfd::User;
+use crate::os::region::{Region, Words};
 use crate::os::scif::Calls;
 use crate::os::thread::spawn_masked;
 use crate::os::{cache, copier};
 use crate::peers::Peers;
 use crate::refusal::Refusal;
 use crate::scif::{self, Device};
+use crate::segments::{Exports, Fetch, Segment, SegmentId};
 use crate::sync::doorbell::Doorbell;
 use crate::sync::waiters::{Seat, Waiters};
 

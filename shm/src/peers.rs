@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 use config::{Counter, Lane};
 use crossbeam_channel::{Receiver, Sender, unbounded};
 
-use crate::address::{Address, Nonce};
-use crate::connect::Orders;
+use crate::address::Address;
 use crate::error::Error;
 use crate::id::{NEWS_BIT, PeerId};
 use crate::journal::{Event, Journal};
 use crate::layout::Home;
+use crate::nonce::Nonce;
+use crate::orders::Orders;
 use crate::os::region::Words;
 use crate::sync::doorbell::Doorbell;
 use crate::sync::waiters::{Seat, Seats};

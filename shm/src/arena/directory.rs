@@ -3,9 +3,9 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::connect::segments::{Segment, SegmentId};
 use crate::memory::Memory;
 use crate::os::region::Words;
+use crate::segments::{Segment, SegmentId};
 
 const WORD: usize = size_of::<u64>();
 const START: usize = WORD;

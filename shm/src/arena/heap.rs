@@ -11,13 +11,13 @@ const CLOSE_FITS: usize = 8;
 
 /// A set of free address ranges, indexed by start and by length. Adjacent ranges are always merged.
 #[derive(Default)]
-struct Gaps {
+struct FreeRanges {
     ends: BTreeMap<usize, usize>,
     by_len: BTreeSet<(usize, usize)>,
     bytes: usize,
 }
 
-impl Gaps {
+impl FreeRanges {
     /// Adds `range`, merges it with its neighbours, and returns the merged range.
     fn add(&mut self, mut range: Range<usize>) -> Range<usize> {
         if range.is_empty() {
@@ -47,8 +47,9 @@ impl Gaps {
     /// Cuts `len` aligned bytes out of a range that fits closely, and returns their address.
     fn take(&mut self, len: usize, alignment: usize) -> Option<usize> {
         let from = |len| self.by_len.range((len, 0)..);
-        let &(_, start) = (from(len).take(CLOSE_FITS).chain(from(len + alignment).take(1)))
-            .find(|(room, start)| start.next_multiple_of(alignment) + len <= start + room)?;
+        let &(_, start) = (from(len).take(CLOSE_FITS).chain(from(len + alignment).take(1))).find(
+            |(available, start)| start.next_multiple_of(alignment) + len <= start + available,
+        )?;
         let (block, end) = (start.next_multiple_of(alignment), self.remove(start)?);
         self.add(start..block);
         self.add(block + len..end);
@@ -60,9 +61,9 @@ impl Gaps {
 #[derive(Default)]
 pub struct Heap {
     /// Freed ranges that still have their pages. They are reused first, which saves page faults.
-    kept: Gaps,
+    kept: FreeRanges,
     /// Ranges that were never used, or whose pages were given back to the system.
-    unused: Gaps,
+    unused: FreeRanges,
     /// The length of each allocated block, by its address.
     blocks: HashMap<usize, usize>,
     pub bytes_in_use: usize,

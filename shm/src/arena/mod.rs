@@ -10,12 +10,13 @@ use std::sync::{Arc, Mutex};
 use rustix::io::Errno;
 use rustix::param::page_size;
 
-use crate::connect::segments::{Exports, Segment};
 use crate::error::{Context, Error};
 use crate::lock;
 use crate::os::cache::LINE;
-use crate::os::region::{HUGE_PAGE, Region, User};
+use crate::os::memfd::User;
+use crate::os::region::{HUGE_PAGE, Region};
 use crate::os::snapshot::PrivateInChild;
+use crate::segments::{Exports, Segment};
 use directory::Directory;
 use heap::Heap;
 

@@ -7,11 +7,11 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use config::{Counter, Counts};
 
 use super::directory::Directory;
-use crate::connect::MapOrders;
-use crate::connect::segments::SegmentId;
 use crate::error::Error;
-use crate::os::copier::KernelCopy;
+use crate::orders::MapOrders;
+use crate::os::kernel_copy::KernelCopy;
 use crate::os::region::Region;
+use crate::segments::SegmentId;
 
 type Mappings = [OnceLock<Result<Region, Error>>; Directory::SEGMENTS];
 

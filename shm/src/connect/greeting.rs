@@ -8,20 +8,21 @@ use config::{Settings, SingleCopy};
 use static_assertions::const_assert_eq;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::MapOrders;
-use super::segments::Exports;
-use super::socket::{self, Contact, Packet};
-use crate::address::{Interconnect, Nonce, nonce};
+use crate::address::Interconnect;
 use crate::error::{Context, Error, NoSingleCopy};
 use crate::id::NEWS_BIT;
 use crate::journal::{Event, Journal};
 use crate::layout::{Home, Inbox, Inboxes, Outbox, Shape};
 use crate::link::Nearby;
+use crate::nonce::{Nonce, nonce};
+use crate::orders::MapOrders;
 use crate::os::copier::Identity;
-use crate::os::credentials::Neighbour;
+use crate::os::credentials::Credentials;
 use crate::os::fork::PrivateFd;
 use crate::os::region::Region;
 use crate::os::scif::ScifEndpoint;
+use crate::os::socket::{self, Contact, Packet};
+use crate::segments::Exports;
 use crate::version::VERSION;
 use crate::{Address, ArenaView, Copier, PeerId, Unreachable};
 
@@ -76,7 +77,7 @@ impl Local {
         let (home, home_file) =
             Home::create(address.lanes(), settings.ring_slots, settings.bulk_size)
                 .trying_to("make shared memory")?;
-        let caller = socket::open_caller().trying_to("make a socket")?.into();
+        let caller = socket::open_datagram().trying_to("make a socket")?.into();
         let (settings, secret) = (settings.clone(), Box::new(nonce()?));
         let (exports, inboxes) = Default::default();
         Ok(Self { address, settings, journal, exports, home, home_file, inboxes, caller, secret })
@@ -99,8 +100,10 @@ impl Local {
     pub fn greet(
         &self,
         socket: &PrivateFd,
-        (peer, address): (PeerId, &Address),
-        (inbox, inbox_file): (&Inbox, &PrivateFd),
+        peer: PeerId,
+        address: &Address,
+        inbox: &Inbox,
+        inbox_file: &PrivateFd,
     ) -> rustix::io::Result<()> {
         let greeting = Greeting {
             from: self.address,
@@ -133,7 +136,7 @@ impl Local {
         &self,
         greeting: &Greeting,
         packet: Packet,
-        neighbour: Neighbour,
+        credentials: Credentials,
         orders: MapOrders,
     ) -> Result<(Outbox, Remote), Error> {
         let malformed = || Error::Protocol("malformed segments");
@@ -160,19 +163,20 @@ impl Local {
             pools: pools.into_iter().map(Some).collect::<Vec<_>>().into(),
             bell_bit: greeting.bell_bit,
             is_leader: greeting.from.name < self.address.name,
-            copier: self.copier(neighbour, greeting),
+            copier: self.copier(credentials, greeting),
             contact: Some(Box::new(contact)),
         };
         Ok((outbox, Remote::Nearby(Box::new(nearby))))
     }
 
-    fn copier(&self, neighbour: Neighbour, greeting: &Greeting) -> Option<Copier> {
+    fn copier(&self, credentials: Credentials, greeting: &Greeting) -> Option<Copier> {
         let (mode, label) = (self.settings.single_copy, greeting.from.label());
-        if neighbour.pid.is_none() && mode != SingleCopy::Off {
+        if credentials.pid.is_none() && mode != SingleCopy::Off {
             self.journal.report(Event::NoSingleCopy(label, NoSingleCopy::Nameless));
         }
         Some(Copier::new(
-            (neighbour.pid?, greeting.identity),
+            credentials.pid?,
+            greeting.identity,
             label,
             mode,
             Arc::clone(&self.journal),

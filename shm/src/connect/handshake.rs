@@ -32,7 +32,7 @@ pub struct Handshake {
     /// Whether a thread has been started to connect over SCIF.
     pub is_dialling: bool,
     /// What was mapped from the peer's greeting, once that has arrived.
-    pub heard: Option<(Outbox, Remote)>,
+    pub received: Option<(Outbox, Remote)>,
     /// Whether the peer has mapped our inbox. In shared memory this starts as true, since a descriptor that has been
     /// sent stays usable.
     pub is_mapped: bool,
@@ -49,12 +49,12 @@ pub struct Handshake {
 impl Handshake {
     pub fn new(local: &mut Local, interconnect: Interconnect) -> Result<Self, Error> {
         let (inbox, file) = local.inbox(interconnect)?;
-        let (wire, is_dialling, heard, window, has_said_ready) = Default::default();
+        let (wire, is_dialling, received, window, has_said_ready) = Default::default();
         Ok(Self {
             interconnect,
             wire,
             is_dialling,
-            heard,
+            received,
             is_mapped: interconnect == Interconnect::Memory,
             deadline: Instant::now() + local.settings.connect_timeout,
             called_at: None,
@@ -74,14 +74,19 @@ impl Handshake {
     /// or the peer's inbox is mapped through the old SCIF connection.
     pub fn can_call_again(&self) -> bool {
         self.inbox_file.is_some()
-            && (self.heard.is_none() || self.interconnect == Interconnect::Memory)
+            && (self.received.is_none() || self.interconnect == Interconnect::Memory)
     }
 
     /// Sends our greeting, and over SCIF then `Signal::Ready`, as far as they are due and a connection exists.
-    pub fn speak(&mut self, local: &Local, to: (PeerId, &Address)) -> Result<(), Error> {
+    pub fn send_due(
+        &mut self,
+        local: &Local,
+        peer: PeerId,
+        address: &Address,
+    ) -> Result<(), Error> {
         match (&self.wire, &self.inbox_file) {
             (Some(Wire::Unix(socket)), Some(file)) => {
-                match local.greet(socket, to, (&self.inbox, file)) {
+                match local.greet(socket, peer, address, &self.inbox, file) {
                     Ok(()) => self.inbox_file = None,
                     // The first three errors are temporary. `PIPE` and `CONNRESET` mean a hang-up, which the service
                     // thread handles when it reads the socket.
@@ -96,12 +101,12 @@ impl Handshake {
                 }
             }
             (Some(Wire::Scif(endpoint)), Some(_)) => {
-                let window = scif::persist(|| endpoint.share(self.inbox.region()))
+                let window = scif::retry_while_busy(|| endpoint.share(self.inbox.region()))
                     .map_err(Error::Unregistered)?;
                 let Shape { slots, pool_len, .. } = self.inbox.shape;
                 let greeting = scif::Greeting {
                     from: local.address,
-                    token: to.1.token,
+                    token: address.token,
                     offset: window.offset(),
                     slots,
                     pool_len,
@@ -111,7 +116,8 @@ impl Handshake {
             }
             _ => {}
         }
-        if let (Some(window), Some(_), false) = (&self.window, &self.heard, self.has_said_ready) {
+        if let (Some(window), Some(_), false) = (&self.window, &self.received, self.has_said_ready)
+        {
             window.endpoint().send_all(&[Signal::Ready as u8]).trying_to("greet it over SCIF")?;
             self.has_said_ready = true;
         }
@@ -119,17 +125,19 @@ impl Handshake {
     }
 
     pub fn is_complete(&self) -> bool {
-        self.inbox_file.is_none() && self.heard.is_some() && self.is_mapped
+        self.inbox_file.is_none() && self.received.is_some() && self.is_mapped
     }
 
     pub fn into_link(self, local: &Local) -> Link {
-        let (outbox, remote) = self.heard.expect("a link was made before the peer's greeting arrived");
+        let (outbox, remote) =
+            self.received.expect("a link was made before the peer's greeting arrived");
         let reach = match remote {
             Remote::Nearby(nearby) => Reach::Memory(*nearby),
             Remote::Across(theirs) => {
-                let inbox = self.window.expect("a SCIF link was made before its inbox was registered");
-                let connections = [Arc::clone(inbox.endpoint()), theirs];
-                let dma = Dma::new(connections, local.settings.scif_dma, local.journal.counts);
+                let inbox =
+                    self.window.expect("a SCIF link was made before its inbox was registered");
+                let ours = Arc::clone(inbox.endpoint());
+                let dma = Dma::new(ours, theirs, local.settings.scif_dma, local.journal.counts);
                 Reach::Scif(Bridge { inbox, dma })
             }
         };

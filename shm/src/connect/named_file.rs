@@ -12,9 +12,9 @@ use rustix::event::PollFlags;
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::Errno;
 
-use super::socket::{self, RETRY, wait};
 use crate::os::credentials::same_user;
 use crate::os::fork::{Mark, PrivateFd};
+use crate::os::socket::{self, RETRY, wait};
 use crate::os::thread::spawn_masked;
 
 const LONGEST_NAME: usize = 64;

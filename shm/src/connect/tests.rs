@@ -10,10 +10,10 @@ use zerocopy::IntoBytes;
 
 use super::Local;
 use super::service::silent_callers::MOST_SILENT;
-use super::socket::{self, Packet};
 use crate::layout::{Home, Inbox, Outbox, Shape};
 use crate::os::fork::PrivateFd;
 use crate::os::region::Region;
+use crate::os::socket::{self, Packet};
 use crate::version::VERSION;
 use crate::{Address, Ends, Error, Event, Lane, Node, PeerId, Unreachable, Usage};
 
@@ -79,8 +79,8 @@ fn greet_over(socket: PrivateFd, address: &Address) -> Caller {
     let (inbox, inbox_file) = Inbox::create(shape()).unwrap();
     let settings = Settings { bulk_size: 0, ..Settings::default() };
     let local = Local::new(Address::new(1, 1).unwrap(), &settings, Arc::default()).unwrap();
-    let nudges = socket::take_calls(&local.address.socket_name()).unwrap();
-    local.greet(&socket, (PeerId(1), address), (&inbox, &inbox_file)).unwrap();
+    let nudges = socket::bind_datagram(&local.address.socket_name()).unwrap();
+    local.greet(&socket, PeerId(1), address, &inbox, &inbox_file).unwrap();
     Caller { socket, inbox, nudges }
 }
 
@@ -143,7 +143,7 @@ fn a_segment_is_not_given_without_the_token() {
         (node.create_segment(crate::User::Transport, 64).unwrap(), *node.address());
     guess.token[0] ^= 1;
     let attach = |owner: &crate::Address, timeout| {
-        super::segments::Fetch::new(*owner, crate::User::Transport, segment.id()).finish(timeout)
+        crate::segments::Fetch::new(*owner, crate::User::Transport, segment.id()).finish(timeout)
     };
     assert!(attach(&guess, Duration::from_millis(50)).is_err());
     assert!(attach(node.address(), Duration::MAX).is_ok());

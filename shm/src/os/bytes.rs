@@ -1,5 +1,5 @@
 //! `Source` and `Sink`: byte ranges that another process may write at any time. A Rust slice must not cover such
-//! memory, so these types hold raw pointers, and their bytes are only ever copied in and out.
+//! memory, so these types hold raw pointers, and their bytes are only ever copied in and out, mostly by `copy.rs`.
 
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
@@ -8,7 +8,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use policy::Direction;
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use zerocopy::FromBytes;
 
 /// A range of bytes that can be read for `'a`. Unlike those of a `&[u8]`, the bytes may change meanwhile.
 #[derive(Clone, Copy)]
@@ -105,16 +105,6 @@ impl<'a> Source<'a> {
             Some(value.assume_init())
         }
     }
-
-    /// Appends the bytes to `vec`.
-    pub fn append_to(self, vec: &mut Vec<u8>) {
-        vec.reserve(self.len);
-        // SAFETY: `reserve` made space for `self.len` more bytes, and `copy` initialises them before `set_len`.
-        unsafe {
-            copy(self.start, vec.as_mut_ptr().add(vec.len()), self.len);
-            vec.set_len(vec.len() + self.len);
-        }
-    }
 }
 
 impl<'a> From<&'a [u8]> for Source<'a> {
@@ -169,15 +159,6 @@ impl<'a> Sink<'a> {
         (Sink { start, len, life: PhantomData }, Source { start, len, life: PhantomData })
     }
 
-    /// Copies `source` to the front of the sink and moves past it. Panics if `source` is longer than the sink.
-    #[inline(always)]
-    pub fn put(&mut self, source: Source<'_>) {
-        let front = self.skip(source.len);
-        // SAFETY: `skip` checked that `front` has `source.len()` bytes. A `Source` is readable and a `Sink` writable
-        // for its whole length.
-        unsafe { copy(source.start, front.start, source.len) };
-    }
-
     /// Splits off and returns the first `len` bytes. Panics if the sink is shorter.
     #[inline(always)]
     pub fn skip(&mut self, len: usize) -> Self {
@@ -185,12 +166,6 @@ impl<'a> Sink<'a> {
         let front = Self { start: self.start, len, life: PhantomData };
         (self.start, self.len) = (self.start.wrapping_add(len), self.len - len);
         front
-    }
-
-    /// Like [`Self::put`], but copies the bytes of `value`.
-    #[inline(always)]
-    pub fn put_value<T: IntoBytes + Immutable>(&mut self, value: &T) {
-        self.put(value.as_bytes().into());
     }
 
     /// Returns the sink as an `AtomicU32`, or `None` unless it is exactly 4 bytes long and aligned.
@@ -240,64 +215,9 @@ impl Exposed {
     }
 }
 
-/// `memmove`, with copies of up to 64 bytes (a ring slot) done inline. A reader polls the slot's cache line, and would
-/// take the line away from a writer that paused for a call between its stores.
-///
-/// # Safety
-/// `from` must be readable and `to` writable for `len` bytes.
-#[inline(always)]
-unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
-    /// Copies `len` bytes as a first and a last `T`, which may overlap.
-    ///
-    /// # Safety
-    /// As for `copy`, and `len` must be between one and two times the size of `T`.
-    #[inline(always)]
-    unsafe fn ends<T>(from: *const u8, to: *mut u8, len: usize) {
-        let last = len - size_of::<T>();
-        // SAFETY: the caller guarantees `len` valid bytes and `len >= size_of::<T>()`, so both `T`s lie inside.
-        unsafe {
-            let words = [from, from.add(last)].map(|at| at.cast::<T>().read_unaligned());
-            let [head, tail] = words;
-            to.cast::<T>().write_unaligned(head);
-            // If `head` and `tail` are the same word, storing it twice could undo another rank's store in between.
-            if last > 0 {
-                to.add(last).cast::<T>().write_unaligned(tail);
-            }
-        }
-    }
-    type Raw<const N: usize> = MaybeUninit<[u8; N]>;
-    // SAFETY: the caller guarantees `len` valid bytes at `from` and `to`, and each arm picks a `T` whose size is
-    // between `len / 2` and `len`, as `ends` requires.
-    unsafe {
-        if (8..=16).contains(&len) {
-            return ends::<Raw<8>>(from, to, len);
-        }
-        match len {
-            17..=32 => ends::<Raw<16>>(from, to, len),
-            33..=64 => ends::<Raw<32>>(from, to, len),
-            4..=7 => ends::<Raw<4>>(from, to, len),
-            2..=3 => ends::<Raw<2>>(from, to, len),
-            1 => ends::<Raw<1>>(from, to, len),
-            0 => {}
-            _ => super::cache::copy(from, to, len),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn every_short_length_is_copied_exactly() {
-        let from: Vec<u8> = (1..=130).collect();
-        for len in 0..=128 {
-            let mut to = [0; 130];
-            Sink::from(&mut to[1..]).put(from[1..=len].into());
-            assert_eq!(to[1..=len], from[1..=len]);
-            assert!(to[0] == 0 && to[len + 1..].iter().all(|byte| *byte == 0), "{len}");
-        }
-    }
 
     #[test]
     fn reading_past_the_end_yields_nothing() {

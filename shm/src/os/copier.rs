@@ -6,7 +6,6 @@
 
 use std::fs::File;
 use std::io;
-use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, fence};
@@ -14,72 +13,21 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use config::{Counter, SingleCopy};
-use libc::{iovec, pid_t};
+use libc::pid_t;
 use policy::Direction;
 use rustix::process::{PTracer, set_ptracer};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::bytes::{Sink, Source};
-use crate::address::Nonce;
+use super::bytes::Sink;
+use super::kernel_copy::{KernelCopy, Refused, transfer};
 use crate::error::NoSingleCopy;
 use crate::journal::{Event, Journal};
+use crate::nonce::Nonce;
 
 /// The name of the system call for each `Direction`, for messages.
 const CALLS: [&str; 2] = ["process_vm_readv", "process_vm_writev"];
 /// How long a proven process id is trusted. The kernel assigns ids in sequence, and takes far longer to reuse one.
 const PROOF_LASTS: Duration = Duration::from_millis(50);
-
-/// The kernel or the DMA engine did not complete a copy. Any part of the bytes may have been copied.
-#[derive(Debug)]
-pub struct Refused;
-
-/// A range of a peer's memory that this process may write.
-#[derive(Clone, Copy)]
-pub struct RemoteSink {
-    address: u64,
-    len: usize,
-}
-
-impl RemoteSink {
-    /// Names the `len` bytes at `address` in a peer's address space.
-    ///
-    /// # Safety
-    /// The peer that the result is used with must allow writes to those bytes for as long as the result is used.
-    pub unsafe fn new(address: u64, len: usize) -> Self {
-        Self { address, len }
-    }
-
-    /// The address of the first byte, in the peer's address space.
-    pub fn address(self) -> u64 {
-        self.address
-    }
-
-    /// Returns the bytes in `range`. Panics if `range` does not lie inside.
-    pub fn slice(self, range: Range<usize>) -> Self {
-        assert!(range.start <= range.end && range.end <= self.len, "a write goes past the end of a peer's buffer");
-        Self { address: self.address.wrapping_add(range.start as u64), len: range.len() }
-    }
-}
-
-/// One copy between this process's memory and a peer's.
-pub enum KernelCopy<'a> {
-    /// Fills the sink from this address in the peer.
-    Read(u64, Sink<'a>),
-    /// Writes the source to the front of the peer's range, which must be at least as long.
-    Write(Source<'a>, RemoteSink),
-}
-
-impl KernelCopy<'_> {
-    /// Returns the direction, the local bytes and the address in the peer. Panics if a write does not fit its range.
-    pub(crate) fn parts(&self) -> (Direction, Source<'_>, u64) {
-        match self {
-            Self::Read(remote, local) => (Direction::Read, local.as_source(), *remote),
-            Self::Write(local, remote) => {
-                (Direction::Write, *local, remote.slice(0..local.len()).address)
-            }
-        }
-    }
-}
 
 /// What a process sends in its greeting, so that a peer can find its process id and prove that the id is right.
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
@@ -121,7 +69,7 @@ pub fn admit_peers() {
 /// Copies to and from one peer with `process_vm_readv` and `process_vm_writev`.
 pub struct Copier {
     /// The peer's process id as the socket's credentials gave it, which may be wrong.
-    given: pid_t,
+    reported_pid: pid_t,
     identity: Identity,
     /// The id under which the peer's secret was found, or `None` if it was not. The first copy sets this.
     proven: OnceLock<Option<pid_t>>,
@@ -136,7 +84,8 @@ pub struct Copier {
 
 impl Copier {
     pub(crate) fn new(
-        (given, identity): (pid_t, Identity),
+        reported_pid: pid_t,
+        identity: Identity,
         label: u64,
         mode: SingleCopy,
         journal: Arc<Journal>,
@@ -144,7 +93,7 @@ impl Copier {
         let may_write = Direction::Write.is_allowed_by(mode) && identity.is_read_only == 0;
         let allowed = [Direction::Read.is_allowed_by(mode), may_write].map(AtomicBool::new);
         let (proven, proven_at) = Default::default();
-        Self { given, identity, proven, proven_at, label, mode, allowed, journal }
+        Self { reported_pid, identity, proven, proven_at, label, mode, allowed, journal }
     }
 
     /// Whether a copy in `direction` is worth trying: it is allowed, and has not been refused for good.
@@ -183,13 +132,13 @@ impl Copier {
         self.allowed.iter().for_each(|allowed| allowed.store(false, Relaxed));
     }
 
-    /// Returns the process id under which the peer's secret is found: `given`, or else the id that the peer announced.
-    /// If neither has the secret, disables the copier and reports why.
+    /// Returns the process id under which the peer's secret is found: `reported_pid`, or else the id that the peer
+    /// announced. If neither has the secret, disables the copier and reports why.
     #[cold]
     fn prove(&self) -> Option<pid_t> {
-        let why = match self.holds_secret(self.given) {
-            Ok(true) => return Some(self.given),
-            _ if self.identity.pid != self.given
+        let why = match self.holds_secret(self.reported_pid) {
+            Ok(true) => return Some(self.reported_pid),
+            _ if self.identity.pid != self.reported_pid
                 && self.holds_secret(self.identity.pid).unwrap_or(false) =>
             {
                 return Some(self.identity.pid);
@@ -254,39 +203,19 @@ impl Copier {
     }
 }
 
-/// Makes one call of `process_vm_readv` or `process_vm_writev`, and returns how many bytes it moved.
-///
-/// # Safety
-/// The destination must be free to be overwritten: `local` for a read, or `local.len()` bytes at `remote` in process
-/// `pid` for a write.
-unsafe fn transfer(
-    pid: pid_t,
-    direction: Direction,
-    local: Source<'_>,
-    remote: u64,
-) -> io::Result<usize> {
-    let call = [libc::process_vm_readv, libc::process_vm_writev][direction as usize];
-    let [here, there] = [local.as_ptr().cast_mut(), remote as *mut u8]
-        .map(|base| iovec { iov_base: base.cast(), iov_len: local.len() });
-    // SAFETY: the two `iovec`s outlive the call, and the caller guarantees that the destination may be overwritten.
-    match unsafe { call(pid, &here, 1, &there, 1, 0) } {
-        moved @ 1.. => Ok(moved as usize),
-        _ => Err(io::Error::last_os_error()),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::os::kernel_copy::RemoteSink;
 
     /// Makes a copier for a peer that announced `identity`, and whose id according to the kernel is this process's.
     fn copier(identity: Identity, mode: SingleCopy) -> Copier {
-        Copier::new((std::process::id() as pid_t, identity), 0, mode, Arc::default())
+        Copier::new(std::process::id() as pid_t, identity, 0, mode, Arc::default())
     }
 
     #[test]
     fn nothing_is_copied_by_an_id_whose_process_lacks_the_secret() {
-        let (secret, mut cell) = (crate::address::nonce().unwrap(), [1_u8]);
+        let (secret, mut cell) = (crate::nonce::nonce().unwrap(), [1_u8]);
         let (right, at) = (Identity::new(&secret), cell.as_mut_ptr().expose_provenance() as u64);
         // SAFETY: the "peer" is this process, `at` is the address of `cell`, and nothing borrows `cell` during a copy.
         let write = || KernelCopy::Write([7][..].into(), unsafe { RemoteSink::new(at, 1) });
@@ -307,7 +236,7 @@ mod tests {
 
     #[test]
     fn nothing_is_copied_by_an_id_that_has_passed_to_another_process() {
-        let (mut secret, mut cell) = (crate::address::nonce().unwrap(), [0_u8]);
+        let (mut secret, mut cell) = (crate::nonce::nonce().unwrap(), [0_u8]);
         let copier = copier(Identity::new(&secret), SingleCopy::Auto);
         let mut read =
             || copier.copy(KernelCopy::Read(b"x".as_ptr() as u64, Sink::from(&mut cell[..])));

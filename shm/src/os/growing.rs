@@ -11,7 +11,8 @@ use rustix::mm::{self, MremapFlags};
 use rustix::param::page_size;
 
 use super::bytes::Source;
-use super::region::{Region, User, map_shared};
+use super::memfd::{User, map_shared};
+use super::region::Region;
 
 /// The mapping grows in steps of this many bytes, so at most 32 times for a pool of the default size.
 const GROWTH: usize = 256 << 10;

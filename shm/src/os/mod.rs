@@ -5,14 +5,18 @@
 pub mod bytes;
 pub mod cache;
 pub mod copier;
+mod copy;
 pub mod cores;
 pub mod credentials;
 pub mod fork;
 pub mod growing;
+pub mod kernel_copy;
 pub mod membarrier;
+pub mod memfd;
 pub mod region;
 pub mod runs;
 pub mod sanitizer;
 pub mod scif;
 pub mod snapshot;
+pub mod socket;
 pub mod thread;

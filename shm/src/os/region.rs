@@ -5,19 +5,17 @@ use std::io;
 use std::ops::{Deref, Range};
 use std::os::fd::AsFd;
 use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::{self, AtomicU32, AtomicU64, Ordering};
-use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags};
-use rustix::io::{Errno, retry_on_intr};
-use rustix::mm::{self, Advice, MapFlags, ProtFlags};
-use rustix::process::{Resource, getrlimit};
+use rustix::mm::{self, Advice};
 use rustix::thread::futex;
 
 use super::bytes::{Sink, Source};
 use super::cache::LINE;
 use super::fork::PrivateFd;
+use super::memfd::{self, NEVER_OVERCOMMITS, User, map_shared, reserve, sealed_len};
 use super::snapshot::PrivateInChild;
 use crate::memory::Memory;
 
@@ -25,72 +23,11 @@ const WORD: usize = size_of::<u64>();
 /// The size of a huge page with 4 KiB base pages, to which the arena aligns its long blocks.
 pub const HUGE_PAGE: usize = 2 << 20;
 
-/// Whether `vm.overcommit_memory` is 2. Such a kernel raises SIGBUS for a page fault that it has no memory for, so
-/// pages must be allocated when memory is handed out. In other modes they can wait until they are first used.
-static NEVER_OVERCOMMITS: LazyLock<bool> = LazyLock::new(|| {
-    std::fs::read("/proc/sys/vm/overcommit_memory").is_ok_and(|mode| mode.starts_with(b"2"))
-});
-
-fn system_memory() -> usize {
-    let system = rustix::system::sysinfo();
-    (system.totalram + system.totalswap) as usize * system.mem_unit as usize
-}
-
-/// Returns the length of a segment's file. Fails unless the file is sealed against shrinking, since its owner could
-/// otherwise cause SIGBUS in this process.
-pub(crate) fn sealed_len(file: impl AsFd) -> io::Result<usize> {
-    if !fs::fcntl_get_seals(&file)?.contains(SealFlags::SHRINK) {
-        return Err(io::Error::other("the segment is not sealed"));
-    }
-    Ok(fs::fstat(&file)?.st_size as usize)
-}
-
-/// Maps the `len` bytes at `offset` in `file`, shared and writable. The caller must unmap them.
-pub(super) fn map_shared(
-    user: User,
-    file: impl AsFd,
-    offset: usize,
-    len: usize,
-) -> io::Result<*mut u8> {
-    let access = ProtFlags::READ | ProtFlags::WRITE;
-    // SAFETY: the kernel picks the address, so no mapping is replaced. `madvise` and `munmap` cover only the new
-    // mapping, to which nothing refers yet.
-    unsafe {
-        let start = mm::mmap(ptr::null_mut(), len, access, MapFlags::SHARED, file, offset as u64)?;
-        if user == User::Transport {
-            mm::madvise(start, len, Advice::LinuxDontFork)
-                .inspect_err(|_| _ = mm::munmap(start, len))?;
-        }
-        Ok(start.cast())
-    }
-}
-
-/// Allocates the pages of `range` in `file` at once if the kernel never overcommits, so that a lack of memory is an
-/// error here and not a SIGBUS later.
-pub(crate) fn reserve(file: impl AsFd, range: Range<usize>) -> io::Result<()> {
-    let (offset, len) = (range.start as u64, range.len() as u64);
-    if *NEVER_OVERCOMMITS && len > 0 {
-        retry_on_intr(|| fs::fallocate(&file, FallocateFlags::empty(), offset, len))?;
-    }
-    Ok(())
-}
-
 /// Owns one mapping from `map_shared`, and unmaps it when the last `Region` on it is dropped.
 struct Mapping {
     start: *mut u8,
     len: usize,
     user: User,
-}
-
-/// Who uses a mapping, which decides how it behaves in `fork` and `munmap`.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum User {
-    /// rsamsh uses the memory. A forked child does not inherit it. It is unmapped by a raw system call that Open MPI's
-    /// memory hooks do not see, since the service thread must not call Open MPI.
-    Transport,
-    /// The program uses the memory. A forked child inherits it. It is unmapped through the C library, so that Open
-    /// MPI's memory hooks can drop it from a network's registration cache.
-    Program,
 }
 
 impl Drop for Mapping {
@@ -134,17 +71,7 @@ impl Region {
 
     /// Like [`Self::create`], but for either user. The caller must call `reserve` on each range that it hands out.
     pub(crate) fn create_for(user: User, len: usize) -> io::Result<(Self, PrivateFd)> {
-        // `ftruncate` beyond `ulimit -f` would raise SIGXFSZ, so that case is made an error here.
-        if getrlimit(Resource::Fsize).current.is_some_and(|most| len as u64 > most) {
-            return Err(Errno::FBIG.into());
-        }
-        // A sparse file can have any size, so a request that `malloc` would refuse must be refused here.
-        if user == User::Program && len > system_memory() {
-            return Err(Errno::NOMEM.into());
-        }
-        let file = fs::memfd_create("rsamsh", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
-        fs::ftruncate(&file, len as u64)?;
-        fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+        let file = memfd::create(user, len)?;
         Ok((Self::map_for(user, &file)?, file.into()))
     }
 
@@ -193,9 +120,10 @@ impl Region {
     /// Gives forked children a private copy of the segment, until the result is dropped. The region must be the whole
     /// mapping of `file`. Returns `None` if no descriptor is left to duplicate `file`.
     pub(crate) fn keep_from_children(&self, file: impl AsFd) -> Option<PrivateInChild> {
+        let file = Box::new(PrivateFd::from(file.as_fd().try_clone_to_owned().ok()?));
         // SAFETY: the one caller, `Segment`, passes its whole region and its sealed file. The clone keeps the mapping
         // alive.
-        unsafe { PrivateInChild::new(self.start, self.len, file.as_fd(), Box::new(self.clone())) }
+        Some(unsafe { PrivateInChild::new(self.start, self.len, file, Box::new(self.clone())) })
     }
 
     /// Shrinks `range` to the whole pages that lie inside it.
@@ -218,7 +146,7 @@ impl Region {
     }
 
     /// Frees the memory of the whole pages in `range`, in every process that maps them, and returns the range that now
-    /// reads as zeros. The pages must be [reserved](memfd::reserve) again before they are used.
+    /// reads as zeros. The pages must be [reserved](reserve) again before they are used.
     pub(crate) fn release(&self, range: Range<usize>) -> Range<usize> {
         self.advise(range, libc::MADV_REMOVE)
     }
@@ -232,7 +160,7 @@ impl Region {
     }
 
     /// Fills the region with zeros. Above 64 KiB, whole pages are freed instead of written, so that they take no
-    /// memory.
+    /// memory, unless the kernel never overcommits.
     pub fn clear(&self) {
         const WRITTEN_MAX: usize = 64 << 10;
         let released = if self.len > WRITTEN_MAX && !*NEVER_OVERCOMMITS {

@@ -6,7 +6,7 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
-use std::os::fd::BorrowedFd;
+use std::os::fd::AsFd;
 use std::ptr;
 use std::sync::{Mutex, MutexGuard};
 
@@ -14,7 +14,6 @@ use rustix::fs::{SeekFrom, seek};
 use rustix::io::Errno;
 use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
 
-use super::fork::PrivateFd;
 use crate::lock;
 
 const ACCESS: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
@@ -24,7 +23,7 @@ const PRIVATE: MapFlags = MapFlags::PRIVATE.union(MapFlags::NORESERVE);
 struct Shared {
     start: *mut c_void,
     len: usize,
-    file: PrivateFd,
+    file: Box<dyn AsFd + Send>,
     /// The private copy of the mapping, which exists only during a fork.
     snapshot: Option<*mut c_void>,
     /// True in a child once the mapping has been made private, after which the kernel copies it on write as usual.
@@ -119,19 +118,18 @@ impl PrivateInChild {
     pub unsafe fn new(
         start: *mut u8,
         len: usize,
-        file: BorrowedFd<'_>,
+        file: Box<dyn AsFd + Send>,
         owner: Box<dyn Send + Sync>,
-    ) -> Option<Self> {
-        let (start, file) = (start.cast(), file.try_clone_to_owned().ok()?.into());
+    ) -> Self {
         lock(&MAPPINGS).push(Shared {
-            start,
+            start: start.cast(),
             len,
             file,
             snapshot: None,
             is_private: false,
             _owner: owner,
         });
-        Some(Self(start.addr()))
+        Self(start.addr())
     }
 }
 

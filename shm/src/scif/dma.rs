@@ -43,7 +43,8 @@ pub struct Dma {
 
 impl Dma {
     pub(crate) fn new(
-        [ours, theirs]: [Arc<ScifEndpoint>; 2],
+        ours: Arc<ScifEndpoint>,
+        theirs: Arc<ScifEndpoint>,
         mode: SingleCopy,
         counts: &'static Counts,
     ) -> Self {
@@ -58,7 +59,7 @@ impl Dma {
     /// Registers `bytes`, so that the peer can copy them by DMA until the window is dropped.
     pub fn lend(&self, bytes: &Exposed) -> Result<Window, Refused> {
         let theirs = bytes.direction().reversed();
-        self.allows(theirs).then(|| self.ours.lend(bytes).ok()).flatten().ok_or(Refused)
+        self.allows(theirs).then(|| self.ours.expose(bytes).ok()).flatten().ok_or(Refused)
     }
 
     /// Starts a DMA copy between `bytes` and the window that the peer has registered at `offset`.
@@ -102,7 +103,7 @@ impl DmaTransfer {
 impl Drop for DmaTransfer {
     fn drop(&mut self) {
         if !self.is_finished() {
-            self.signals.window.endpoint().settle();
+            self.signals.window.endpoint().wait_for_transfers();
         }
         lock(&self.signals.free).push((self.at, self.value));
     }

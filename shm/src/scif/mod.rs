@@ -16,7 +16,7 @@ use config::{Settings, Transport};
 
 pub(crate) use dial::{dial, probe};
 pub use dma::{Dma, DmaTransfer};
-pub(crate) use stream::{Greeting, Heard, Signal, Stream};
+pub(crate) use stream::{Greeting, Received, Signal, Stream};
 
 use crate::Error;
 use crate::os::scif::{Calls, Port, ScifEndpoint, Window};
@@ -60,7 +60,7 @@ impl Device {
 }
 
 /// Runs `step` up to `TRIES` times while it fails with `EAGAIN`, by which the driver reports a lack of resources.
-pub(crate) fn persist<T>(mut step: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+pub(crate) fn retry_while_busy<T>(mut step: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     for _ in 1..TRIES {
         match step() {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => std::thread::sleep(PAUSE),

@@ -9,8 +9,8 @@ use static_assertions::const_assert_eq;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::Address;
-use crate::address::Nonce;
 use crate::error::{Context, Error};
+use crate::nonce::Nonce;
 use crate::os::scif::ScifEndpoint;
 use crate::version::VERSION;
 
@@ -54,11 +54,15 @@ pub enum Signal {
 }
 
 /// What one call of [`Stream::receive`] found.
-pub enum Heard {
+pub enum Received {
     Nothing,
     Greeting(Greeting),
     /// Which kinds of [`Signal`] arrived. Repeats of one kind count once.
-    Signals([bool; 3]),
+    Signals {
+        is_ready: bool,
+        has_notified: bool,
+        has_nudged: bool,
+    },
     HangUp,
 }
 
@@ -95,28 +99,32 @@ impl Stream {
 
     /// Reads what has arrived, without blocking. Fails for a greeting with another version or without the token of
     /// `own`.
-    pub fn hear(&mut self, own: &Address) -> Result<Heard, Error> {
+    pub fn receive(&mut self, own: &Address) -> Result<Received, Error> {
         let mut bytes = [0; 256];
         let wanted =
             self.greeting.as_ref().map_or(bytes.len(), |part| size_of::<Greeting>() - part.len());
         let bytes = match self.endpoint.receive(&mut bytes[..wanted]) {
             Ok(received) => &bytes[..received],
             Err(error) if error.kind() == io::ErrorKind::ConnectionReset => {
-                return Ok(Heard::HangUp);
+                return Ok(Received::HangUp);
             }
             Err(error) => return Err(error).trying_to("hear from it over SCIF"),
         };
         let Some(part) = &mut self.greeting else {
-            let signals = [Signal::Ready, Signal::Notify, Signal::Nudge];
-            return Ok(Heard::Signals(signals.map(|signal| bytes.contains(&(signal as u8)))));
+            let has = |signal| bytes.contains(&(signal as u8));
+            return Ok(Received::Signals {
+                is_ready: has(Signal::Ready),
+                has_notified: has(Signal::Notify),
+                has_nudged: has(Signal::Nudge),
+            });
         };
         part.extend_from_slice(bytes);
-        let Ok(greeting) = Greeting::read_from_bytes(part) else { return Ok(Heard::Nothing) };
+        let Ok(greeting) = Greeting::read_from_bytes(part) else { return Ok(Received::Nothing) };
         self.greeting = None;
         Address::check_version(greeting.as_bytes())?;
         if greeting.token != own.token {
             return Err(Error::Protocol("a malformed greeting"));
         }
-        Ok(Heard::Greeting(greeting))
+        Ok(Received::Greeting(greeting))
     }
 }

@@ -6,16 +6,16 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use crate::connect::socket::Contact;
 use crate::layout::Home;
 use crate::link::{Nearby, Reach};
+use crate::os::socket::Contact;
 use crate::{Link, PeerId};
 
 /// The time between two heartbeats. A death is noticed within two such periods.
 const BEAT: Duration = Duration::from_millis(200);
 
 /// A linked peer, with the count of its heartbeats at the last check.
-struct Heard {
+struct Monitored {
     home: Home,
     contact: Contact,
     beats: u64,
@@ -23,7 +23,7 @@ struct Heard {
 
 pub struct Heartbeats {
     own: Home,
-    peers: HashMap<PeerId, Heard>,
+    peers: HashMap<PeerId, Monitored>,
     next: Instant,
 }
 
@@ -34,9 +34,9 @@ impl Heartbeats {
 
     pub fn add(&mut self, peer: PeerId, link: &Link) {
         if let Reach::Memory(Nearby { home, contact: Some(contact), .. }) = &link.reach {
-            let heard =
-                Heard { home: home.clone(), contact: *contact.clone(), beats: home.beats() };
-            self.peers.insert(peer, heard);
+            let monitored =
+                Monitored { home: home.clone(), contact: *contact.clone(), beats: home.beats() };
+            self.peers.insert(peer, monitored);
         }
     }
 
@@ -53,7 +53,7 @@ impl Heartbeats {
     pub fn beat(&mut self, now: Instant) -> Vec<PeerId> {
         self.next = now + BEAT;
         self.own.beat();
-        let gone = self.peers.extract_if(|_, Heard { home, contact, beats }| {
+        let gone = self.peers.extract_if(|_, Monitored { home, contact, beats }| {
             let is_still = std::mem::replace(beats, home.beats()) == *beats;
             home.is_closed() || is_still && contact.has_ended()
         });

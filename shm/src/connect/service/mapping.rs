@@ -1,29 +1,20 @@
 //! Mapping the segments of peers' arenas on the rank's behalf, so that its progress never waits for a peer. The service
 //! thread must not block on a request either, since that peer may be waiting for this thread's answer.
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use config::Lane;
 
-use super::{FETCHES, GRACE, Service, poll_for};
-use crate::connect::segments::Fetch;
-use crate::connect::socket::RETRY;
+use super::{FETCHES, GRACE, PendingMapping, Service, poll_for};
+use crate::PeerId;
 use crate::error::Error;
 use crate::id::NEWS_BIT;
-use crate::os::region::User;
-use crate::{Link, PeerId};
+use crate::os::memfd::User;
+use crate::os::socket::RETRY;
+use crate::segments::Fetch;
 
 /// The most requests that may await their answers at once, since each holds a descriptor.
 const MOST_UNDER_WAY: usize = 16;
-
-/// A segment of a peer's arena that the rank has asked for, and that is not mapped yet.
-pub(super) struct Mapping {
-    link: Arc<Link>,
-    /// The segment's index in the peer's arena directory.
-    index: usize,
-    fetch: Fetch,
-}
 
 impl Service {
     pub(super) fn begin_mapping(&mut self, peer: PeerId, index: usize) {
@@ -32,7 +23,7 @@ impl Service {
             && let Some(arena) = link.arena()
         {
             let fetch = Fetch::new(self.peers.address(peer), User::Transport, arena.segment(index));
-            self.mappings.push(Mapping { link, index, fetch });
+            self.mappings.push(PendingMapping { link, index, fetch });
         }
     }
 
@@ -40,7 +31,7 @@ impl Service {
     pub(super) fn advance_mappings(&mut self) -> Result<(), Error> {
         let mut at = 0;
         while at < MOST_UNDER_WAY
-            && let Some(Mapping { link, index, fetch }) = self.mappings.get_mut(at)
+            && let Some(PendingMapping { link, index, fetch }) = self.mappings.get_mut(at)
         {
             let was_asked = fetch.socket.is_some();
             if let Some(outcome) = fetch.advance(self.local.settings.connect_timeout) {

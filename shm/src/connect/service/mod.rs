@@ -1,9 +1,11 @@
 //! The service thread's state and its `epoll` loop. The other files of this folder add the handlers for its events.
 
 mod heartbeats;
+mod linking;
 mod mapping;
 mod over_scif;
 mod over_unix;
+mod parting;
 pub(super) mod silent_callers;
 
 use std::collections::HashMap;
@@ -15,21 +17,20 @@ use rustix::buffer::spare_capacity;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::io::Errno;
 
-use super::greeting::Remote;
-use super::handshake::{Handshake, Wire};
-use super::socket::{self, RETRY};
-use super::{Hook, Local, Mailbox, MapOrders, Order};
-use crate::address::Interconnect;
+use super::greeting::Local;
+use super::handshake::Handshake;
 use crate::error::{Context, Error};
 use crate::layout::Outbox;
-use crate::os::credentials::Neighbour;
+use crate::orders::{Mailbox, Order};
+use crate::os::credentials::Credentials;
 use crate::os::fork::PrivateFd;
 use crate::os::membarrier;
+use crate::os::socket::{self, RETRY};
 use crate::peers::Peers;
 use crate::scif::{Device, Stream};
-use crate::{Address, Event, PeerId};
+use crate::segments::Fetch;
+use crate::{Event, Link, PeerId};
 use heartbeats::Heartbeats;
-use mapping::Mapping;
 
 /// The `epoll` keys of the fixed descriptors. Connections get the keys above `ORDERS`, in the order of their arrival.
 const LISTENER: u64 = 0;
@@ -47,7 +48,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
 /// The Unix socket or the SCIF stream of a connection.
 enum Medium {
-    Unix(Arc<PrivateFd>, Neighbour),
+    Unix(Arc<PrivateFd>, Credentials),
     /// The `Outbox` is the peer's inbox, once it is mapped here, in which `run` marks an orderly close.
     Scif(Stream, Option<Outbox>),
 }
@@ -67,6 +68,18 @@ struct Connection {
     peer: Option<PeerId>,
 }
 
+/// A segment of a peer's arena that the rank has asked for, and that is not mapped yet.
+struct PendingMapping {
+    link: Arc<Link>,
+    /// The segment's index in the peer's arena directory.
+    index: usize,
+    fetch: Fetch,
+}
+
+/// What the service thread runs when a peer nudges it. The hook returns true to be run again.
+pub type Hook = Box<dyn Fn() -> bool + Send + Sync>;
+
+/// All that the service thread owns. Other threads reach it only through `Orders`.
 pub struct Service {
     local: Local,
     peers: Arc<Peers>,
@@ -83,7 +96,7 @@ pub struct Service {
     handshakes: HashMap<PeerId, Handshake>,
     /// The peers that hung up without an orderly close or refused a connect, each with when and what to report.
     hung_up: Vec<(Instant, PeerId, Error)>,
-    mappings: Vec<Mapping>,
+    mappings: Vec<PendingMapping>,
     /// Whether `hook` is due, because a peer has asked for it or its last run returned true.
     nudged: bool,
 }
@@ -99,7 +112,7 @@ impl Service {
         let listener =
             socket::listen(&local.address.socket_name()).trying_to("listen on a socket")?;
         let nudges =
-            socket::take_calls(&local.address.socket_name()).trying_to("listen on a socket")?;
+            socket::bind_datagram(&local.address.socket_name()).trying_to("listen on a socket")?;
         let epoll = epoll::create(CreateFlags::CLOEXEC).trying_to("make an epoll set")?.into();
         poll_for(&epoll, &listener, LISTENER)?;
         poll_for(&epoll, &nudges, NUDGES)?;
@@ -159,7 +172,7 @@ impl Service {
                     ORDERS => {
                         for order in self.orders.take() {
                             match order {
-                                Order::Connect(peer) => _ = self.begin(peer),
+                                Order::Connect(peer) => _ = self.begin_handshake(peer),
                                 Order::Dialled(peer, outcome) => self.take_dialled(peer, outcome),
                                 Order::Map(peer, index) => self.begin_mapping(peer, index),
                                 Order::Stop => return Ok(()),
@@ -179,7 +192,7 @@ impl Service {
                 self.heartbeats.beat(now).into_iter().for_each(|peer| self.note_end(peer));
             }
             let due: Vec<_> = self.hung_up.extract_if(.., |(when, ..)| *when <= now).collect();
-            due.into_iter().for_each(|(_, peer, error)| self.part(peer, error));
+            due.into_iter().for_each(|(_, peer, error)| self.remove_peer(peer, error));
         }
     }
 
@@ -187,7 +200,7 @@ impl Service {
     fn next_pause(&self) -> Option<Duration> {
         let now = Instant::now();
         // At the limit of connects in flight there is no need to retry soon, since an answer wakes the thread anyway.
-        let may_call = over_unix::calls_left(self.handshakes.values()) > 0;
+        let may_call = self.calls_left() > 0;
         let next_step = |handshake: &Handshake| match handshake.must_retry() {
             true if may_call || handshake.wire.is_some() => now + RETRY,
             true => now + GRACE,
@@ -215,8 +228,8 @@ impl Service {
     /// is an error only if the service thread cannot go on.
     fn read(&mut self, key: u64) -> Result<(), Error> {
         let outcome = match self.connections.get(&key).map(|connection| &connection.medium) {
-            Some(Medium::Unix(socket, neighbour)) => {
-                self.read_unix(key, &Arc::clone(socket), *neighbour)?
+            Some(Medium::Unix(socket, credentials)) => {
+                self.read_unix(key, &Arc::clone(socket), *credentials)?
             }
             Some(Medium::Scif(..)) => self.read_scif(key),
             None => Ok(()),
@@ -224,138 +237,9 @@ impl Service {
         if let Err(error) = outcome
             && let Some(peer) = self.close(key)
         {
-            self.part(peer, error);
+            self.remove_peer(peer, error);
         }
         Ok(())
-    }
-
-    /// Records a greeting from `from`, whose token the caller has checked, in that peer's handshake. `map` maps the
-    /// peer's memory, and is called only if the greeting is expected and came over the right interconnect.
-    fn hear_greeting(
-        &mut self,
-        key: u64,
-        (from, wire): (&Address, Wire),
-        map: impl FnOnce(&Local, MapOrders) -> Result<(Outbox, Remote), Error>,
-    ) -> Result<(), Error> {
-        let connection = self.connections.get_mut(&key).expect("a greeting came over an unknown connection");
-        let (peer, interconnect) =
-            (self.peers.insert(from), self.local.address.interconnect_to(from)?);
-        if *connection.peer.get_or_insert(peer) != peer
-            || !self.peers.needs_handshake(peer)
-            || self.peers.address(peer) != *from
-            || (interconnect == Interconnect::Scif) != matches!(wire, Wire::Scif(_))
-        {
-            return Err(Error::Protocol("a greeting out of turn"));
-        }
-        let (outbox, remote) = map(&self.local, MapOrders::new(self.peers.orders().clone(), peer))?;
-        if let Medium::Scif(_, mapped) = &mut connection.medium {
-            *mapped = Some(outbox.clone());
-        }
-        if let Some(handshake) = self.begin(peer) {
-            handshake.wire.get_or_insert(wire);
-            handshake.heard = Some((outbox, remote));
-        }
-        Ok(())
-    }
-
-    /// Returns the handshake with `peer`, and starts it if needed. Returns `None` if the peer is linked or gone.
-    fn begin(&mut self, peer: PeerId) -> Option<&mut Handshake> {
-        if self.peers.needs_handshake(peer) && !self.handshakes.contains_key(&peer) {
-            let interconnect = self.local.address.interconnect_to(&self.peers.address(peer));
-            match interconnect
-                .map_err(Error::from)
-                .and_then(|interconnect| Handshake::new(&mut self.local, interconnect))
-            {
-                Ok(handshake) => drop(self.handshakes.insert(peer, handshake)),
-                Err(error) => self.part(peer, error),
-            }
-        }
-        self.handshakes.get_mut(&peer)
-    }
-
-    /// Takes each handshake as far as it can go without blocking: connect, send, and then make the link or time out.
-    fn advance_handshakes(&mut self) {
-        let mut calls_left = over_unix::calls_left(self.handshakes.values());
-        for (peer, mut handshake) in std::mem::take(&mut self.handshakes) {
-            let address = self.peers.address(peer);
-            let called = match handshake.interconnect {
-                _ if handshake.wire.is_some() || handshake.is_dialling => Ok(()),
-                Interconnect::Memory if calls_left == 0 => Ok(()),
-                Interconnect::Memory => {
-                    (calls_left, handshake.called_at) = (calls_left - 1, Some(Instant::now()));
-                    self.call_unix(peer, &address).map(|wire| handshake.wire = wire)
-                }
-                Interconnect::Scif => {
-                    self.call_scif(peer, address).map(|()| handshake.is_dialling = true)
-                }
-            };
-            match called.and_then(|()| handshake.speak(&self.local, (peer, &address))) {
-                Err(error @ Error::Absent) => {
-                    self.hung_up.push((Instant::now() + GRACE, peer, error))
-                }
-                Err(error) => self.part(peer, error),
-                Ok(()) if handshake.is_complete() => {
-                    let link = handshake.into_link(&self.local);
-                    if link.home().is_some() {
-                        self.finish_unix(peer, &link);
-                    }
-                    self.peers.set_linked(peer, link)
-                }
-                Ok(()) if handshake.deadline <= Instant::now() => {
-                    self.part(peer, Error::TimedOut(self.local.settings.connect_timeout));
-                }
-                Ok(()) => drop(self.handshakes.insert(peer, handshake)),
-            }
-        }
-    }
-
-    /// Handles the other side's close of connection `key`, which need not mean that the peer has ended.
-    fn hang_up(&mut self, key: u64) {
-        let Some(peer) = self.close(key) else { return };
-        match self.handshakes.get_mut(&peer) {
-            // The peer may have dropped us as a silent caller, so connect again. If it has ended, that connect fails.
-            Some(handshake) if handshake.can_call_again() => {
-                (handshake.wire, handshake.is_dialling, handshake.called_at) = (None, false, None)
-            }
-            // The peer has finished its handshake, so its greeting is waiting on the pair's other connection.
-            Some(handshake) if handshake.inbox.is_linked() => {}
-            None if self.peers.is_linked_both_ways(peer) => {}
-            _ => self.note_end(peer),
-        }
-    }
-
-    /// Handles the end of `peer`: at once after an orderly close, and otherwise as a death after `GRACE`.
-    fn note_end(&mut self, peer: PeerId) {
-        self.peers.distrust(peer);
-        if self.peers.has_closed(peer) {
-            self.part(peer, Error::Died);
-        } else {
-            self.hung_up.push((Instant::now() + GRACE, peer, Error::Died));
-        }
-    }
-
-    /// Stops polling connection `key`, and returns its peer if that is known. A SCIF link may keep the endpoint open.
-    fn close(&mut self, key: u64) -> Option<PeerId> {
-        let connection = self.connections.remove(&key)?;
-        let _ = epoll::delete(&self.epoll, &connection.medium);
-        connection.peer
-    }
-
-    fn close_all(&mut self, peer: PeerId) {
-        let theirs =
-            self.connections.iter().filter(|(_, connection)| connection.peer == Some(peer));
-        for key in theirs.map(|(key, _)| *key).collect::<Vec<_>>() {
-            self.close(key);
-        }
-    }
-
-    /// Drops the handshake and connections of `peer`, and marks it gone. `error` is reported unless the peer closed its
-    /// node in an orderly way.
-    fn part(&mut self, peer: PeerId, error: Error) {
-        self.handshakes.remove(&peer);
-        self.heartbeats.remove(peer);
-        self.close_all(peer);
-        self.peers.set_gone(peer, (!self.peers.has_closed(peer)).then_some(error));
     }
 }
 

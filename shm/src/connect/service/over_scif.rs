@@ -8,7 +8,7 @@ use crate::connect::handshake::Wire;
 use crate::error::{Context, Error};
 use crate::layout::{Outbox, Shape};
 use crate::os::scif::ScifEndpoint;
-use crate::scif::{self, Device, Heard, Signal, Stream};
+use crate::scif::{self, Device, Received, Signal, Stream};
 use crate::{Address, PeerId};
 
 impl Service {
@@ -49,7 +49,7 @@ impl Service {
             Ok(wire) => {
                 _ = self.handshakes.entry(peer).and_modify(|handshake| handshake.wire = Some(wire))
             }
-            Err(error) => self.part(peer, error),
+            Err(error) => self.remove_peer(peer, error),
         }
     }
 
@@ -61,37 +61,39 @@ impl Service {
             return Ok(());
         };
         let endpoint = Arc::clone(&stream.endpoint);
-        match (stream.hear(&self.local.address)?, *peer) {
-            (Heard::HangUp, _) => self.hang_up(key),
+        match (stream.receive(&self.local.address)?, *peer) {
+            (Received::HangUp, _) => self.hang_up(key),
             // A greeting with no slots is a probe, whose sender hangs up once it has the answer.
-            (Heard::Greeting(greeting), None) if greeting.slots == 0 => {
+            (Received::Greeting(greeting), None) if greeting.slots == 0 => {
                 endpoint.send_all(&[Signal::Ready as u8]).trying_to("answer a probe")?;
             }
-            (Heard::Greeting(greeting), _) => {
-                self.hear_greeting(
+            (Received::Greeting(greeting), _) => {
+                self.accept_greeting(
                     key,
-                    (&greeting.from, Wire::Scif(Arc::clone(&endpoint))),
+                    &greeting.from,
+                    Wire::Scif(Arc::clone(&endpoint)),
                     |local, _| {
                         let shape = Shape {
                             pool_len: greeting.pool_len,
                             ..Shape::across(greeting.slots, local.address.lanes(), 0)
                         };
                         let len = shape.len().ok_or(Error::Protocol("a malformed greeting"))?;
-                        let region = scif::persist(|| endpoint.map(greeting.offset, len))
+                        let region = scif::retry_while_busy(|| endpoint.map(greeting.offset, len))
                             .trying_to("map its memory over SCIF")?;
-                        let outbox = Outbox::new(region, shape, 0, true).expect("a SCIF inbox was mapped with the wrong length");
+                        let outbox = Outbox::new(region, shape, 0, true)
+                            .expect("a SCIF inbox was mapped with the wrong length");
                         Ok((outbox, Remote::Across(endpoint)))
                     },
                 )?;
             }
-            (Heard::Signals([is_ready, has_notified, has_nudged]), Some(peer)) => {
+            (Received::Signals { is_ready, has_notified, has_nudged }, Some(peer)) => {
                 self.handshakes.entry(peer).and_modify(|handshake| handshake.is_mapped |= is_ready);
                 if has_notified {
                     self.peers.notify_for(peer);
                 }
                 self.nudged |= has_nudged;
             }
-            (Heard::Nothing | Heard::Signals(_), _) => {}
+            (Received::Nothing | Received::Signals { .. }, _) => {}
         }
         Ok(())
     }

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 
 use super::{Medium, Service};
-use crate::connect::handshake::{Handshake, Wire};
-use crate::connect::socket;
+use crate::connect::handshake::Wire;
 use crate::error::{Context, Error};
-use crate::os::credentials::{Neighbour, same_user};
+use crate::os::credentials::{Credentials, same_user};
 use crate::os::fork::PrivateFd;
+use crate::os::socket;
 use crate::{Address, Link, PeerId, Unreachable};
 
 /// The most connects that may await their answers. Each holds one descriptor, and has two more in flight.
@@ -21,18 +21,18 @@ const SLOW_ANSWER: Duration = Duration::from_secs(2);
 /// the peer has finished too, so that a peer which gives up is noticed.
 const MOST_KEPT: usize = 64;
 
-/// Returns how many more peers may be connected to before `MOST_CALLS` is reached.
-pub(super) fn calls_left<'a>(handshakes: impl Iterator<Item = &'a Handshake>) -> usize {
-    let now = Instant::now();
-    let calls = handshakes.filter_map(|handshake| handshake.called_at);
-    MOST_CALLS.saturating_sub(calls.filter(|when| now - *when < SLOW_ANSWER).count())
-}
-
 impl Service {
+    /// Returns how many more peers may be connected to before `MOST_CALLS` is reached.
+    pub(super) fn calls_left(&self) -> usize {
+        let now = Instant::now();
+        let calls = self.handshakes.values().filter_map(|handshake| handshake.called_at);
+        MOST_CALLS.saturating_sub(calls.filter(|when| now - *when < SLOW_ANSWER).count())
+    }
+
     pub(super) fn accept_unix(&mut self) -> Result<(), Error> {
         match socket::accept(&self.listener) {
-            Ok(socket) => same_user(&socket).map_or(Ok(()), |neighbour| {
-                self.adopt(Medium::Unix(Arc::new(socket), neighbour), None)
+            Ok(socket) => same_user(&socket).map_or(Ok(()), |credentials| {
+                self.adopt(Medium::Unix(Arc::new(socket), credentials), None)
             }),
             Err(Errno::AGAIN | Errno::CONNABORTED | Errno::INTR) => Ok(()),
             Err(error) => Err(error).trying_to("accept a peer's connection"),
@@ -51,8 +51,8 @@ impl Service {
             Err(Errno::CONNREFUSED) => return Err(Error::Absent),
             Err(error) => return Err(error).trying_to("connect to it"),
         };
-        let neighbour = same_user(&socket).ok_or(Unreachable::User)?;
-        self.adopt(Medium::Unix(Arc::clone(&socket), neighbour), Some(peer))?;
+        let credentials = same_user(&socket).ok_or(Unreachable::User)?;
+        self.adopt(Medium::Unix(Arc::clone(&socket), credentials), Some(peer))?;
         Ok(Some(Wire::Unix(socket)))
     }
 
@@ -72,7 +72,7 @@ impl Service {
         &mut self,
         key: u64,
         socket: &Arc<PrivateFd>,
-        neighbour: Neighbour,
+        credentials: Credentials,
     ) -> Result<Result<(), Error>, Error> {
         match socket::receive(socket) {
             // A reset is reported ahead of the packets that the other side sent before it closed, so read on.
@@ -84,9 +84,9 @@ impl Service {
             }
             Ok(packet) => {
                 return Ok(self.local.check(socket, &packet.bytes).and_then(|greeting| {
-                    let from = (&greeting.from, Wire::Unix(Arc::clone(socket)));
-                    self.hear_greeting(key, from, |local, orders| {
-                        local.map(&greeting, packet, neighbour, orders)
+                    let wire = Wire::Unix(Arc::clone(socket));
+                    self.accept_greeting(key, &greeting.from, wire, |local, orders| {
+                        local.map(&greeting, packet, credentials, orders)
                     })
                 }));
             }

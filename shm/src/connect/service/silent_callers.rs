@@ -7,8 +7,8 @@
 use rustix::event::epoll::{self, EventData, EventFlags};
 
 use super::{Medium, Service};
-use crate::connect::socket;
 use crate::error::{Context, Error};
+use crate::os::socket;
 
 /// The most silent callers that are kept, since each holds a descriptor.
 pub const MOST_SILENT: usize = 128;

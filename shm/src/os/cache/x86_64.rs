@@ -76,8 +76,7 @@ pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
 unsafe fn copy_with_avx(from: *const u8, to: *mut u8, len: usize) {
     const STEP: usize = 2 * LINE;
     // The loads are volatile so that the compiler does not turn the loop back into `memcpy`.
-    // SAFETY: the caller guarantees `len >= STEP` valid bytes, and every call below has `at + STEP <= len`, since
-    // `copy` passes far more than `STEP + LINE` bytes.
+    // SAFETY: the caller guarantees `len >= STEP` valid bytes, and every call below has `at + STEP <= len`.
     let step = |at: usize| unsafe {
         #[repr(C, packed)]
         struct Unaligned(__m256i);
@@ -158,7 +157,10 @@ pub fn drain_stores() {
 /// Copies whole cache lines with non-temporal stores. `sink` must start on a cache line, and the caller must then call
 /// [`drain_stores`] to order the stores.
 pub fn stream_lines(sink: Sink<'_>, source: Source<'_>) {
-    assert!(sink.is_empty() || sink.as_ptr().addr().is_multiple_of(LINE));
+    assert!(
+        sink.is_empty() || sink.as_ptr().addr().is_multiple_of(LINE),
+        "an uncached copy does not start on a cache line"
+    );
     let (from, to, lines) = (source.as_ptr(), sink.as_ptr(), sink.len().min(source.len()) / LINE);
     // SAFETY: `lines` fits both `sink` and `source`, the assertion above checked the alignment, and the AVX version
     // runs only where AVX is detected.

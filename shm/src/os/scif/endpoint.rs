@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::library::{Calls, Port, checked};
 use crate::os::fork::Mark;
 
-const BACKLOG: c_int = 4096;
+const LISTEN_QUEUE: c_int = 4096;
 
 /// An open SCIF endpoint. Its windows and mappings each hold an `Arc` of it, so it is closed after them.
 pub struct ScifEndpoint {
@@ -50,7 +50,7 @@ impl ScifEndpoint {
         // SAFETY: `scif_bind` takes no pointer, and `epd` is open for as long as `self` lives.
         let port = checked(|| unsafe { (self.calls.scif_bind)(self.epd, 0) })?;
         // SAFETY: `scif_listen` takes no pointer, and `epd` is open for as long as `self` lives.
-        checked(|| unsafe { (self.calls.scif_listen)(self.epd, BACKLOG) })?;
+        checked(|| unsafe { (self.calls.scif_listen)(self.epd, LISTEN_QUEUE) })?;
         Ok(port as u16)
     }
 

@@ -19,7 +19,7 @@ const SIGNAL_LOCAL: c_int = 0x10;
 impl ScifEndpoint {
     /// Registers the pages that hold `bytes` for the other side's DMA, read-only if the bytes are outgoing. The bytes
     /// must outlive the window.
-    pub fn lend(self: &Arc<Self>, bytes: &Exposed) -> io::Result<Window> {
+    pub fn expose(self: &Arc<Self>, bytes: &Exposed) -> io::Result<Window> {
         let access =
             if matches!(bytes, Exposed::Outgoing(_)) { PROT_READ } else { PROT_READ | PROT_WRITE };
         self.register(bytes.as_source().as_ptr(), bytes.as_source().len(), access, None)
@@ -91,7 +91,7 @@ impl ScifEndpoint {
     }
 
     /// Blocks until all transfers started so far have finished, or the connection has ended.
-    pub fn settle(&self) {
+    pub fn wait_for_transfers(&self) {
         let mut mark = 0;
         // SAFETY: `epd` is open for as long as `self` lives, and the call writes only `mark`.
         if checked(|| unsafe { (self.calls.scif_fence_mark)(self.epd, FENCE_INIT_SELF, &mut mark) })

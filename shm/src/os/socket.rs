@@ -21,7 +21,7 @@ pub const RETRY: Duration = Duration::from_millis(2);
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 /// The length of a listener's queue of connections. The kernel lowers it to `net.core.somaxconn`.
-const BACKLOG: i32 = 4096;
+const LISTEN_QUEUE: i32 = 4096;
 const LONGEST_PACKET: usize = 256;
 
 /// One received message, with the descriptors that were passed in it.
@@ -46,7 +46,7 @@ fn datagram_address(name: &str) -> Result<SocketAddrUnix> {
 pub fn listen(name: &str) -> Result<PrivateFd> {
     let socket = open(SocketType::SEQPACKET)?;
     net::bind(&socket, &address(name)?)?;
-    net::listen(&socket, BACKLOG)?;
+    net::listen(&socket, LISTEN_QUEUE)?;
     Ok(socket)
 }
 
@@ -63,7 +63,10 @@ pub fn accept(listener: &OwnedFd) -> Result<PrivateFd> {
 pub fn send(socket: &OwnedFd, bytes: &[u8], files: &[BorrowedFd<'_>]) -> Result<()> {
     let mut space = [MaybeUninit::uninit(); cmsg_space!(ScmRights(2))];
     let mut control = SendAncillaryBuffer::new(&mut space);
-    assert!(files.is_empty() || control.push(SendAncillaryMessage::ScmRights(files)));
+    assert!(
+        files.is_empty() || control.push(SendAncillaryMessage::ScmRights(files)),
+        "a packet has more than two descriptors"
+    );
     net::sendmsg(socket, &[IoSlice::new(bytes)], &mut control, SendFlags::NOSIGNAL).map(drop)
 }
 
@@ -73,12 +76,12 @@ pub fn refuse_packets(socket: &OwnedFd) -> Result<()> {
 }
 
 /// Opens the unbound datagram socket from which every [`Contact`] of this process sends.
-pub fn open_caller() -> Result<PrivateFd> {
+pub fn open_datagram() -> Result<PrivateFd> {
     open(SocketType::DGRAM)
 }
 
 /// Opens the datagram socket that peers' [`Contact`]s for `name` send to. Each datagram wakes the service thread.
-pub fn take_calls(name: &str) -> Result<PrivateFd> {
+pub fn bind_datagram(name: &str) -> Result<PrivateFd> {
     let socket = open(SocketType::DGRAM)?;
     net::bind(&socket, &datagram_address(name)?)?;
     Ok(socket)

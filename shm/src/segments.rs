@@ -12,14 +12,16 @@ use std::time::{Duration, Instant};
 use rustix::io::Errno;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::socket::{self, RETRY};
-use crate::address::{Address, Nonce};
+use crate::address::Address;
 use crate::error::{Context, Error, Unreachable};
 use crate::lock;
+use crate::nonce::Nonce;
 use crate::os::credentials::same_user;
 use crate::os::fork::PrivateFd;
-use crate::os::region::{self, Region, User};
+use crate::os::memfd::{self, User};
+use crate::os::region::Region;
 use crate::os::snapshot::PrivateInChild;
+use crate::os::socket::{self, RETRY};
 
 /// Identifies a segment among those of its node. Ids are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, FromBytes, Immutable, IntoBytes)]
@@ -55,7 +57,7 @@ impl Segment {
 
     /// Allocates the pages of `range` at once where a later page fault could fail: see [`memfd::reserve`].
     pub(crate) fn reserve(&self, range: Range<usize>) -> Result<(), Error> {
-        region::reserve(&lock(&self.exports.files)[&self.id], range).trying_to("make shared memory")
+        memfd::reserve(&lock(&self.exports.files)[&self.id], range).trying_to("make shared memory")
     }
 
     /// Gives forked children a private copy of the segment until the result is dropped.
