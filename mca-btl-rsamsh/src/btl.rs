@@ -46,7 +46,8 @@ impl Btl {
             runtime::note_unfinished();
         }
         if self.outgoing.is_busy() {
-            events += self.outgoing.flush(events == 0, |peer| runtime.has_lost(peer));
+            let is_idle = events == 0;
+            events += self.outgoing.flush(is_idle, |peer| runtime.has_lost(peer));
         }
         events
     }

@@ -7,14 +7,14 @@ use shm::{INLINE, Queue, Refusal};
 
 /// What Open MPI asks a descriptor for: `len` bytes, of which the first `head` are a header.
 #[derive(Clone, Copy)]
-pub struct WindowParams {
+pub struct DescriptorParams {
     pub to: BtlEndpoint,
     pub head: usize,
     pub len: usize,
     pub flags: Flags,
     /// It is a later piece of a large message. That has no sequence number and is retried, so it can be
     /// refused while the peer is behind. ob1 reorders or forgets anything else that it gets no descriptor for.
-    pub is_piece: bool,
+    pub is_later_piece: bool,
 }
 
 #[derive(Default)]
@@ -26,15 +26,15 @@ impl Descriptors {
     pub fn take(
         &mut self,
         queue: &mut Queue<Descriptor>,
-        params: WindowParams,
+        params: DescriptorParams,
     ) -> Option<Descriptor> {
-        let WindowParams { to, head, len, flags, is_piece } = params;
+        let DescriptorParams { to, head, len, flags, is_later_piece } = params;
         // A bulk buffer is of no use for what fits a slot, or if the descriptor's owner may write it again.
         let buffer = match (len > INLINE && flags.is_ours())
             .then(|| queue.reserve_buffer(to.peer(), head, len))
         {
-            Some(Err(Refusal::Full)) if is_piece => return None,
-            lent => lent.and_then(Result::ok),
+            Some(Err(Refusal::Full)) if is_later_piece => return None,
+            reserved => reserved.and_then(Result::ok),
         };
         let spare = self.spares.pop().unwrap_or_else(|| Spare::new(queue.sender().pool().clone()));
         Some(spare.ready(to, flags, buffer, len))

@@ -10,7 +10,7 @@ use opal::convertor::Convertor;
 use runtime::{COUNTS, Guard, OptionalLock, Threading};
 use shm::{INLINE, Node, PeerId, Queue, SendOutcome, Sender, Source};
 
-use crate::descriptors::{Descriptors, WindowParams};
+use crate::descriptors::{DescriptorParams, Descriptors};
 
 struct State {
     queue: Queue<Descriptor>,
@@ -33,7 +33,7 @@ impl Outgoing {
 
     /// Enters the gate, after waiting outside it for a first contact.
     #[inline(always)]
-    fn enter_for(&self, node: &Node, to: PeerId) -> Guard<'_, State> {
+    fn lock_for(&self, node: &Node, to: PeerId) -> Guard<'_, State> {
         self.state.lock_prepared(|state| state.queue.sender().is_attached(to), || node.connect(to))
     }
 
@@ -56,7 +56,7 @@ impl Outgoing {
     }
 
     /// Packs a message straight into shared memory. Returns false, and leaves the convertor as it
-    /// was, if there is no room.
+    /// was, if there is no reservation.
     pub fn send_now(
         &self,
         node: &Node,
@@ -66,17 +66,17 @@ impl Outgoing {
         data: Convertor<'_>,
     ) -> bool {
         let (in_place, len) = (data.in_place(), header.len() + data.len());
-        let state = &mut *self.enter_for(node, to);
-        let Ok(mut room) = state.queue.reserve(to, header.len(), len) else { return false };
+        let state = &mut *self.lock_for(node, to);
+        let Ok(mut reservation) = state.queue.reserve(to, header.len(), len) else { return false };
         match in_place {
-            Some(bytes) => room.fill(header, bytes),
+            Some(bytes) => reservation.fill(header, bytes),
             None => {
-                let mut sink = room.sink();
+                let mut sink = reservation.sink();
                 sink.put(header);
                 assert_eq!(data.pack(sink), len - header.len(), "a whole message packs whole");
             }
         }
-        room.commit(tag);
+        reservation.commit(tag);
         COUNTS.raise_alone(Counter::Sends);
         if len > INLINE {
             self.is_busy.store(true, Relaxed);
@@ -84,8 +84,8 @@ impl Outgoing {
         true
     }
 
-    pub fn allocate(&self, node: &Node, params: WindowParams) -> Option<Descriptor> {
-        let State { queue, descriptors, .. } = &mut *self.enter_for(node, params.to.peer());
+    pub fn allocate(&self, node: &Node, params: DescriptorParams) -> Option<Descriptor> {
+        let State { queue, descriptors, .. } = &mut *self.lock_for(node, params.to.peer());
         descriptors.take(queue, params)
     }
 
@@ -199,9 +199,15 @@ mod tests {
         (node, Outgoing::new(Threading::multiple(), ends.sender), ends.receiver)
     }
 
-    fn params(len: usize, is_piece: bool) -> WindowParams {
+    fn params(len: usize, is_later_piece: bool) -> DescriptorParams {
         let to = BtlEndpoint::new(Role::Windows, PeerId::OWN);
-        WindowParams { to, head: 0, len, flags: Flags(MCA_BTL_DES_FLAGS_BTL_OWNERSHIP), is_piece }
+        DescriptorParams {
+            to,
+            head: 0,
+            len,
+            flags: Flags(MCA_BTL_DES_FLAGS_BTL_OWNERSHIP),
+            is_later_piece,
+        }
     }
 
     #[test]
@@ -232,7 +238,8 @@ mod tests {
         let (node, outgoing, _receiver) = loopback();
         while outgoing.send(PeerId::OWN, 0, outgoing.allocate(&node, params(1000, true)).unwrap()) {
         }
-        let is_given = |is_piece| outgoing.allocate(&node, params(1000, is_piece)).is_some();
+        let is_given =
+            |is_later_piece| outgoing.allocate(&node, params(1000, is_later_piece)).is_some();
         assert_eq!([is_given(true), is_given(false)], [false, true]);
     }
 }

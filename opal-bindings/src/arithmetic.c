@@ -104,16 +104,16 @@ static bool is_right(MPI_Op op, int place)
         if (entry != NULL && entry != own && !is_right(op, place))                \
             inner[place] = entry, table[place] = own;                             \
     }
-#define OFFER(NAME)                                                                   \
+#define INSTALL(NAME)                                                                   \
     REPLACE(MPI_##NAME, MPI_##NAME->o_func.intrinsic.fns, inner_##NAME, outer_##NAME) \
     REPLACE(MPI_##NAME, MPI_##NAME->o_3buff_intrinsic.fns, inner_apart_##NAME, outer_apart_##NAME)
 
-void rsamsh_offer_kernels(rsamsh_combiner combiner)
+void rsamsh_install_kernels(rsamsh_combiner combiner)
 {
     if (&ompi_op_t_class == NULL || !FITS(ompi_op_t))
         return;
     combine = combiner;
-    OPERATIONS(OFFER)
+    OPERATIONS(INSTALL)
 }
 
 void rsamsh_reduce_local(const void *operands, void *cells, int count, MPI_Datatype predefined, MPI_Op op)

@@ -8,7 +8,7 @@ typedef bool (*rsamsh_combiner)(MPI_Op op, MPI_Datatype type, void *cells, const
                                 size_t count);
 
 /* Open MPI fills the tables anew each time that it starts. */
-void rsamsh_offer_kernels(rsamsh_combiner combine);
+void rsamsh_install_kernels(rsamsh_combiner combine);
 
 /* Combines `operands` into `cells` by those tables. Unlike MPI_Reduce_local, it needs no MPI_COMM_SELF. */
 void rsamsh_reduce_local(const void *operands, void *cells, int count, MPI_Datatype predefined, MPI_Op op);

@@ -165,14 +165,14 @@ rsamsh_coll_table_t rsamsh_collectives_of(const ompi_communicator_t *communicato
     return (rsamsh_coll_table_t){REPLACED(COPY)};
 }
 
-int rsamsh_exchange(ompi_communicator_t *communicator, int to, const void *data, size_t len, int from, void *room,
-                    size_t room_len)
+int rsamsh_exchange(ompi_communicator_t *communicator, int to, const void *data, size_t len, int from, void *buffer,
+                    size_t buffer_len)
 {
     const int tag = MCA_COLL_BASE_TAG_ALLREDUCE;
     ompi_request_t *receive = NULL;
     int status = OMPI_SUCCESS;
     if (from != MPI_PROC_NULL)
-        status = mca_pml.pml_irecv(room, room_len, MPI_BYTE, from, tag, communicator, &receive);
+        status = mca_pml.pml_irecv(buffer, buffer_len, MPI_BYTE, from, tag, communicator, &receive);
     if (status != OMPI_SUCCESS)
         return status;
     if (to != MPI_PROC_NULL)
@@ -183,7 +183,7 @@ int rsamsh_exchange(ompi_communicator_t *communicator, int to, const void *data,
         ompi_request_cancel(receive);
     ompi_status_public_t received;
     int outcome = ompi_request_wait(&receive, &received);
-    if (status == OMPI_SUCCESS && outcome == OMPI_SUCCESS && received._ucount != room_len)
+    if (status == OMPI_SUCCESS && outcome == OMPI_SUCCESS && received._ucount != buffer_len)
         return MPI_ERR_TRUNCATE;
     return status != OMPI_SUCCESS ? status : outcome;
 }

@@ -61,6 +61,6 @@ char *rsamsh_locality(void);
 
 rsamsh_coll_table_t rsamsh_collectives_of(const ompi_communicator_t *communicator);
 /* As MPI_Sendrecv of bytes, with a tag that only collectives use. */
-int rsamsh_exchange(ompi_communicator_t *communicator, int to, const void *data, size_t len, int from, void *room,
-                    size_t room_len);
+int rsamsh_exchange(ompi_communicator_t *communicator, int to, const void *data, size_t len, int from, void *buffer,
+                    size_t buffer_len);
 #endif

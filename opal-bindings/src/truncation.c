@@ -59,16 +59,16 @@ static struct fragment *end_of(opal_object_t *object)
 }
 
 /* How many of the `len` bytes that a fragment of ob1's puts at `address` are within the receive buffer. */
-static size_t room_for(opal_object_t *object, const void *address, size_t len)
+static size_t bytes_that_fit(opal_object_t *object, const void *address, size_t len)
 {
     const struct fragment *fragment = end_of(object);
     /* A release that lays its fragments out otherwise is left alone. */
     if (fragment->local_address != address)
         return len;
     const mca_pml_base_request_t *receive = &fragment->receive->req_base;
-    size_t room = receive->req_count * receive->req_datatype->super.size;
-    room = room > fragment->offset ? room - fragment->offset : 0;
-    return room < len ? room : len;
+    size_t remaining = receive->req_count * receive->req_datatype->super.size;
+    remaining = remaining > fragment->offset ? remaining - fragment->offset : 0;
+    return remaining < len ? remaining : len;
 }
 
 /* ob1 passes its own record of the BTL as the context of a get, and the fragment as the data. */
@@ -90,7 +90,7 @@ static int outer_get(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t 
                      void *data)
 {
     /* ob1 counts the length that it has asked for, whatever has come. */
-    if (is_from_ob1(btl, callback, context, data) && (len = room_for(data, local, len)) == 0) {
+    if (is_from_ob1(btl, callback, context, data) && (len = bytes_that_fit(data, local, len)) == 0) {
         callback(btl, endpoint, local, local_handle, context, data, OPAL_SUCCESS);
         return OPAL_SUCCESS;
     }
@@ -121,7 +121,7 @@ static int outer_send(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t
     if (tag != TAG_OF_PUT_REQUEST)
         return send(btl, endpoint, descriptor, tag);
     struct put_request *request = descriptor->des_segments->seg_addr.pval;
-    size_t kept = room_for(request->fragment.pval, (void *)request->address, request->len);
+    size_t kept = bytes_that_fit(request->fragment.pval, (void *)request->address, request->len);
     if (kept == request->len)
         return send(btl, endpoint, descriptor, tag);
     struct fragment *fragment = end_of(request->fragment.pval);

@@ -49,15 +49,15 @@ impl Collectives<'_> {
     /// Everyone's `own`, by rank. It fails with an error of Open MPI's.
     pub fn allgather<T: FromBytes + IntoBytes + Immutable>(self, own: &T) -> Result<Vec<T>, c_int> {
         let mut all =
-            Vec::from_iter(self.communicator.members(Side::Local).map(|_| T::new_zeroed()));
-        let (own, room, size) =
+            Vec::from_iter(self.communicator.members(Side::Remote).map(|_| T::new_zeroed()));
+        let (own, buffer, size) =
             (own.as_bytes().as_ptr().cast(), all.as_mut_ptr().cast(), size_of::<T>() as Count);
         // SAFETY: there is room for each member's, and any bytes are valid.
         match unsafe {
             call_collective!(
                 self,
                 coll_allgather,
-                coll_allgather_module(own, size, rsamsh_byte(), room, size, rsamsh_byte())
+                coll_allgather_module(own, size, rsamsh_byte(), buffer, size, rsamsh_byte())
             )
         } {
             OPAL_SUCCESS => Ok(all),
@@ -85,13 +85,21 @@ pub fn exchange(
     let (to, data, len) = send.map_or((RSAMSH_PROC_NULL, ptr::null(), 0), |(to, data)| {
         (to as c_int, data.as_ptr(), data.len())
     });
-    let (from, room, room_len) = receive
-        .map_or((RSAMSH_PROC_NULL, ptr::null_mut(), 0), |(from, room)| {
-            (from as c_int, room.as_ptr(), room.len())
+    let (from, buffer, buffer_len) = receive
+        .map_or((RSAMSH_PROC_NULL, ptr::null_mut(), 0), |(from, buffer)| {
+            (from as c_int, buffer.as_ptr(), buffer.len())
         });
     // SAFETY: both buffers are borrowed until the call returns, by when its send and its receive are complete.
     match unsafe {
-        rsamsh_exchange(communicator.as_ptr(), to, data.cast(), len, from, room.cast(), room_len)
+        rsamsh_exchange(
+            communicator.as_ptr(),
+            to,
+            data.cast(),
+            len,
+            from,
+            buffer.cast(),
+            buffer_len,
+        )
     } {
         OPAL_SUCCESS => Ok(()),
         error => Err(error),

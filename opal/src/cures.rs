@@ -42,7 +42,7 @@ unsafe extern "C" fn combine(
 /// Open MPI must be starting its BTLs.
 pub unsafe fn cure_arithmetic() {
     // SAFETY: it has made its operations by then, and no other thread uses them.
-    unsafe { rsamsh_offer_kernels(Some(combine)) };
+    unsafe { rsamsh_install_kernels(Some(combine)) };
 }
 
 /// Cures osc/rdma's accumulates. 4.1 opens that only after it has started the BTLs.

@@ -10,70 +10,44 @@ use std::collections::HashMap;
 use std::sync::atomic::Ordering::SeqCst;
 
 use engine::{LONGEST_HEAD, Outlet, Position, is_plain_transfer};
-use opal::btl::route::{Flow, InPlace, Route};
+use opal::btl::route::{BtlRoute, InPlace, SendTracker};
 use opal_sys::MCA_BTL_BASE_TAG_RDMA_RESP;
 use policy::tuning;
 use shm::{PeerId, Refusal, Source};
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use zerocopy::IntoBytes;
 
-/// Tells these messages from those of the C emulation, and of any other version.
-const MARK: [u8; 3] = *b"rs1";
-/// The kind of a reply that says only that a request made no sense.
-pub const REFUSAL: u8 = 0xff;
+use super::header::Header;
+
 /// How many messages a BTL may hold for one link. btl/tcp would take any number.
-const MOST_HELD: usize = 32;
+const MAX_IN_FLIGHT: usize = 32;
 const SMALLEST_CHUNK: usize = 64;
 
-#[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
-#[repr(C)]
-pub struct Header {
-    mark: [u8; 3],
-    pub kind: u8,
-    /// The origin's number for the link, in both directions.
-    pub link: u32,
-    /// For the parts of a put: which one it is on its link, and how many parts have gone before.
-    put: u32,
-    parts_before: u32,
-    /// The bytes that follow, up to the next header.
-    len: u32,
-}
-
-impl Header {
-    /// Takes one message off the front.
-    pub fn take<'a>(bytes: &mut Source<'a>) -> Option<(Self, Source<'a>)> {
-        let header = bytes.take().filter(|header: &Self| header.mark == MARK)?;
-        let message = bytes.get(0..header.len as usize)?;
-        *bytes = bytes.slice(message.len()..bytes.len());
-        Some((header, message))
-    }
-}
-
 /// How much data one message over `route` can carry, if that is enough.
-pub fn chunk(route: Route) -> Option<usize> {
+pub fn chunk(route: BtlRoute) -> Option<usize> {
     // Limits are powers of two, and so are the packets below. Filling one to the brim spills into another.
     let longest = route.longest_message() - route.longest_message() / 128;
-    let room = longest.checked_sub(size_of::<Header>() + LONGEST_HEAD)?;
-    (room >= SMALLEST_CHUNK).then_some(room / SMALLEST_CHUNK * SMALLEST_CHUNK)
+    let payload = longest.checked_sub(size_of::<Header>() + LONGEST_HEAD)?;
+    (payload >= SMALLEST_CHUNK).then_some(payload / SMALLEST_CHUNK * SMALLEST_CHUNK)
 }
 
-struct Link {
-    route: Route,
+struct EmulatedLink {
+    route: BtlRoute,
     in_place: InPlace,
     /// For the next message.
     header: Header,
     /// A BTL may call back at any time, so this is never freed.
-    flow: &'static Flow,
+    tracker: &'static SendTracker,
     /// It has been used since the last flush.
     is_in_burst: bool,
     batch: Vec<u8>,
 }
 
-impl Link {
+impl EmulatedLink {
     fn send(&self, tag: u8, heads: [&[u8]; 2], body: Source<'_>) -> Result<(), Refusal> {
-        if self.flow.held.load(SeqCst) >= MOST_HELD {
+        if self.tracker.in_flight.load(SeqCst) >= MAX_IN_FLIGHT {
             return Err(Refusal::Full);
         }
-        self.route.send(tag, heads, (body, self.in_place), self.flow)
+        self.route.send(tag, heads, body, self.in_place, self.tracker)
     }
 
     /// Returns whether the batch is empty now.
@@ -84,7 +58,7 @@ impl Link {
             self.send(tag, [&self.batch, &[]], Source::EMPTY)
         };
         if outcome == Err(Refusal::Gone) {
-            self.flow.has_failed.store(true, SeqCst);
+            self.tracker.has_failed.store(true, SeqCst);
         }
         if outcome != Err(Refusal::Full) {
             self.batch.clear();
@@ -97,10 +71,10 @@ impl Link {
 pub struct Links {
     tag: u8,
     in_place: InPlace,
-    links: Vec<Link>,
+    links: Vec<EmulatedLink>,
     /// The links that are in a burst.
     bursting: Vec<PeerId>,
-    ids: HashMap<(Route, Option<u32>), PeerId>,
+    ids: HashMap<(BtlRoute, Option<u32>), PeerId>,
 }
 
 impl Links {
@@ -115,23 +89,16 @@ impl Links {
     }
 
     /// The link over `route`. A target gives the origin's `number` for it.
-    pub fn find(&mut self, route: Route, number: Option<u32>) -> PeerId {
+    pub fn find(&mut self, route: BtlRoute, number: Option<u32>) -> PeerId {
         *self.ids.entry((route, number)).or_insert_with(|| {
             let id = self.links.len() as u32;
-            let header = Header {
-                mark: MARK,
-                kind: 0,
-                link: number.unwrap_or(id),
-                put: 0,
-                parts_before: 0,
-                len: 0,
-            };
-            let flow = Box::leak(Box::default());
-            self.links.push(Link {
+            let header = Header::first(number.unwrap_or(id));
+            let tracker = Box::leak(Box::default());
+            self.links.push(EmulatedLink {
                 route,
                 in_place: self.in_place,
                 header,
-                flow,
+                tracker,
                 is_in_burst: false,
                 batch: Vec::new(),
             });
@@ -146,8 +113,8 @@ impl Links {
 
     /// A link on which a message was lost since this was last asked.
     pub fn take_failed(&self) -> Option<PeerId> {
-        let has_failed = |link: &Link| {
-            link.flow.has_failed.load(SeqCst) && link.flow.has_failed.swap(false, SeqCst)
+        let has_failed = |link: &EmulatedLink| {
+            link.tracker.has_failed.load(SeqCst) && link.tracker.has_failed.swap(false, SeqCst)
         };
         self.links.iter().position(has_failed).map(|at| PeerId(at as u32))
     }
@@ -166,8 +133,8 @@ impl Outlet for Links {
         // An atomic may be a signal, after which its origin makes no progress for a long time.
         let may_wait = is_plain_transfer(kind) || u32::from(self.tag) == MCA_BTL_BASE_TAG_RDMA_RESP;
         if link.is_in_burst && may_wait && len <= tuning::EMULATED_BATCHED_MAX {
-            let room = tuning::EMULATED_BATCH_MAX.min(link.route.longest_message());
-            if link.batch.len() + size_of::<Header>() + len > room && !link.send_batch(self.tag) {
+            let limit = tuning::EMULATED_BATCH_MAX.min(link.route.longest_message());
+            if link.batch.len() + size_of::<Header>() + len > limit && !link.send_batch(self.tag) {
                 return Err(Refusal::Full);
             }
             [header.as_bytes().into(), head.into(), body]
@@ -183,7 +150,7 @@ impl Outlet for Links {
         match Position::of_request(kind) {
             Position::Alone => {}
             Position::Part => header.parts_before += 1,
-            Position::Last => (header.put, header.parts_before) = (header.put.wrapping_add(1), 0),
+            Position::Last => header.start_next_put(),
         }
         Ok(())
     }
@@ -202,49 +169,8 @@ impl Outlet for Links {
     }
 
     fn forget(&mut self, peer: PeerId) {
-        let Link { header, batch, .. } = &mut self.links[peer.index()];
+        let EmulatedLink { header, batch, .. } = &mut self.links[peer.index()];
         batch.clear();
-        (header.put, header.parts_before) = (header.put.wrapping_add(1), 0);
-    }
-}
-
-/// The puts of which a target has had some parts. Each says where it goes, so only the last, which is
-/// answered, has to wait for the others.
-#[derive(Default)]
-pub struct Puts(HashMap<(PeerId, u32), Put>);
-
-#[derive(Default)]
-struct Put {
-    parts: u32,
-    last: Option<(Header, Vec<u8>)>,
-}
-
-impl Puts {
-    /// Hands the message to `serve`, now or once it is due.
-    pub fn admit(
-        &mut self,
-        from: PeerId,
-        header: Header,
-        bytes: Source<'_>,
-        mut serve: impl FnMut(u8, Source<'_>),
-    ) {
-        let (position, key) = (Position::of_request(header.kind), (from, header.put));
-        if position == Position::Alone {
-            return serve(header.kind, bytes);
-        }
-        let put = self.0.entry(key).or_default();
-        if position == Position::Last && put.parts != header.parts_before {
-            let mut copy = Vec::new();
-            bytes.append_to(&mut copy);
-            put.last = Some((header, copy));
-            return;
-        }
-        serve(header.kind, bytes);
-        put.parts = put.parts.wrapping_add(1);
-        let last = put.last.take_if(|(last, _)| last.parts_before == put.parts);
-        last.iter().for_each(|(last, bytes)| serve(last.kind, bytes.as_slice().into()));
-        if last.is_some() || position == Position::Last {
-            self.0.remove(&key);
-        }
+        header.start_next_put();
     }
 }

@@ -5,6 +5,8 @@
 //! there, since they may spin on progress, which a BTL's own callback must not do.
 
 mod channel;
+mod header;
+mod puts;
 
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicBool;
@@ -14,24 +16,31 @@ use std::sync::{Mutex, Once};
 use config::{Counter, Settings};
 use engine::{AddressSpace, Fault, Kind, Origin, Outlet, Target, Task, Trusted};
 use opal::btl::completion::Completion;
-use opal::btl::route::{InPlace, Route};
+use opal::btl::route::{BtlRoute, InPlace};
 use opal::output::say;
 use opal_sys::{MCA_BTL_BASE_TAG_RDMA, MCA_BTL_BASE_TAG_RDMA_RESP};
 use runtime::COUNTS;
 use shm::{Message, Source, lock};
 
-use channel::{Header, Links, Puts, REFUSAL};
+use channel::Links;
+use header::{Header, REFUSAL};
+use puts::Puts;
 
 /// Longer transfers are never refused, as not every caller would retry them.
 const LONGEST_REFUSED: usize = 64 * 1024;
 
-type Operation = Trusted<Completion<Route>>;
+type Operation = Trusted<Completion<BtlRoute>>;
 type Issuer = Origin<Links, (), Operation>;
-type Server = (Target<Links, (), AddressSpace>, Puts);
+
+/// The target's side of the emulation, which serves other ranks' requests.
+struct Server {
+    target: Target<Links, (), AddressSpace>,
+    puts: Puts,
+}
 
 enum Queued {
     Operation(Operation),
-    Message(Route, u8, Vec<u8>),
+    Message(BtlRoute, u8, Vec<u8>),
 }
 
 pub struct Emulation {
@@ -39,7 +48,7 @@ pub struct Emulation {
     target: Mutex<Server>,
     queued: Mutex<VecDeque<Queued>>,
     is_busy: AtomicBool,
-    complaint: Once,
+    invalid_message_error: Once,
 }
 
 impl Emulation {
@@ -53,15 +62,15 @@ impl Emulation {
                 Links::new(MCA_BTL_BASE_TAG_RDMA, in_place),
                 (),
             )),
-            target: Mutex::new((target, Puts::default())),
+            target: Mutex::new(Server { target, puts: Puts::default() }),
             queued: Mutex::default(),
             is_busy: AtomicBool::new(false),
-            complaint: Once::new(),
+            invalid_message_error: Once::new(),
         }
     }
 
     /// Whether operations can go over `route` as messages.
-    pub fn can_use(route: Route) -> bool {
+    pub fn can_use(route: BtlRoute) -> bool {
         channel::chunk(route).is_some()
     }
 
@@ -84,7 +93,7 @@ impl Emulation {
         true
     }
 
-    pub fn receive(&self, route: Route, tag: u8, bytes: Source<'_>) {
+    pub fn receive(&self, route: BtlRoute, tag: u8, bytes: Source<'_>) {
         if !self.try_receive(route, tag, bytes) {
             let mut copy = Vec::new();
             bytes.append_to(&mut copy);
@@ -93,22 +102,22 @@ impl Emulation {
         self.is_busy.store(true, SeqCst);
     }
 
-    fn try_receive(&self, route: Route, tag: u8, bytes: Source<'_>) -> bool {
-        let is_sound = if u32::from(tag) == MCA_BTL_BASE_TAG_RDMA_RESP {
+    fn try_receive(&self, route: BtlRoute, tag: u8, bytes: Source<'_>) -> bool {
+        let is_valid = if u32::from(tag) == MCA_BTL_BASE_TAG_RDMA_RESP {
             let Ok(mut origin) = self.origin.try_lock() else { return false };
             for_messages(bytes, |header, bytes| read_reply(&mut origin, header, bytes))
         } else {
             let Ok(mut server) = self.target.try_lock() else { return false };
-            let is_sound = for_messages(bytes, |header, bytes| {
+            let is_valid = for_messages(bytes, |header, bytes| {
                 COUNTS.raise_alone(Counter::EmulationServed);
                 serve(&mut server, route, header, bytes)
             });
             // This may be the last progress before the rank goes back to its own work.
-            server.0.outlet().flush();
-            is_sound
+            server.target.outlet().flush();
+            is_valid
         };
-        if !is_sound {
-            self.complaint.call_once(|| {
+        if !is_valid {
+            self.invalid_message_error.call_once(|| {
                 say(format_args!(
                     "error: a one-sided message over btl/{} made no sense to one of its ends; give all ranks the \
                      same build of Open MPI",
@@ -128,8 +137,8 @@ impl Emulation {
         let (mut events, mut is_idle) = (self.retry(), true);
         match self.target.try_lock() {
             Ok(mut server) => {
-                events += server.0.work_off(true);
-                is_idle &= server.0.is_idle();
+                events += server.target.work_off(true);
+                is_idle &= server.target.is_idle();
             }
             Err(_) => is_idle = false,
         }
@@ -196,12 +205,12 @@ impl Emulation {
 
 /// Hands each message in `bytes` to `read`, and returns whether all made sense.
 fn for_messages(mut bytes: Source<'_>, mut read: impl FnMut(Header, Source<'_>) -> bool) -> bool {
-    let mut is_sound = true;
+    let mut is_valid = true;
     while !bytes.is_empty() {
         let Some((header, message)) = Header::take(&mut bytes) else { return false };
-        is_sound &= read(header, message);
+        is_valid &= read(header, message);
     }
-    is_sound
+    is_valid
 }
 
 fn issue(origin: &mut Issuer, task: Operation) {
@@ -213,22 +222,27 @@ fn issue(origin: &mut Issuer, task: Operation) {
 /// get another.
 fn read_reply(origin: &mut Issuer, header: Header, bytes: Source<'_>) -> bool {
     let Some(from) = origin.outlet().numbered(header.link) else { return false };
-    let is_sound =
+    let is_valid =
         header.kind != REFUSAL && origin.deliver(Message { from, tag: header.kind, bytes });
-    if !is_sound {
+    if !is_valid {
         origin.forget(from);
     }
-    is_sound
+    is_valid
 }
 
 /// Returns whether the request made sense. If not, its origin is told.
-fn serve((target, puts): &mut Server, route: Route, header: Header, bytes: Source<'_>) -> bool {
-    let (from, mut is_sound) = (target.outlet().find(route, Some(header.link)), true);
+fn serve(
+    Server { target, puts }: &mut Server,
+    route: BtlRoute,
+    header: Header,
+    bytes: Source<'_>,
+) -> bool {
+    let (from, mut is_valid) = (target.outlet().find(route, Some(header.link)), true);
     puts.admit(from, header, bytes, |tag, bytes| {
-        is_sound &= target.deliver(Message { from, tag, bytes })
+        is_valid &= target.deliver(Message { from, tag, bytes })
     });
-    if !is_sound {
+    if !is_valid {
         target.notify(from, REFUSAL);
     }
-    is_sound
+    is_valid
 }

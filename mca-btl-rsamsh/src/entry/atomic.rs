@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 
 use engine::Work;
 use kernels::{Action, Datatype, Op, Word};
-use opal::hooks::Element;
+use opal::hooks::ElementKind;
 use opal_sys::*;
 use shm::Sink;
 
@@ -63,16 +63,16 @@ impl Atomic {
         let (op, flags) = (self.op?, self.flags as u32);
         let is_float = flags & MCA_BTL_ATOMIC_FLAG_FLOAT != 0;
         let element = if is_float || matches!(op, Op::Min | Op::Max) {
-            Element::current()?
+            ElementKind::current()?
         } else {
-            Element::Unsigned
+            ElementKind::Unsigned
         };
         let datatype = match (element, is_float, flags & MCA_BTL_ATOMIC_FLAG_32BIT != 0) {
-            (Element::Unsigned, false, true) => Datatype::U32,
-            (Element::Unsigned, false, false) => Datatype::U64,
-            (Element::Signed, false, true) => Datatype::I32,
-            (Element::Signed, false, false) => Datatype::I64,
-            (Element::Complex, true, false) if matches!(op, Op::Sum | Op::Write) => {
+            (ElementKind::Unsigned, false, true) => Datatype::U32,
+            (ElementKind::Unsigned, false, false) => Datatype::U64,
+            (ElementKind::Signed, false, true) => Datatype::I32,
+            (ElementKind::Signed, false, false) => Datatype::I64,
+            (ElementKind::Complex, true, false) if matches!(op, Op::Sum | Op::Write) => {
                 Datatype::ComplexF32
             }
             _ => return None,

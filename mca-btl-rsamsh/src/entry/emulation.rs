@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex};
 
 use config::{Counter, Parameter, Settings};
 use engine::{AddressSpace, Trusted, Work};
-use opal::btl::completion::Completion;
-use opal::btl::route::{InPlace, Route};
+use opal::btl::completion::{Callback, Completion};
+use opal::btl::route::{BtlRoute, InPlace};
 use opal::counters;
 use opal::global::Global;
 use opal_sys::{
     mca_btl_base_am_rdma_module_t as Emulator, mca_btl_base_endpoint_t as RawEndpoint,
-    mca_btl_base_module_t as Module, mca_btl_base_rdma_completion_fn_t as Callback,
+    mca_btl_base_module_t as Module, mca_btl_base_rdma_completion_fn_t as CallbackFn,
     mca_btl_base_registration_handle_t as Handle, *,
 };
 use runtime::{COUNTS, Statistics};
@@ -23,7 +23,7 @@ use crate::emulation::Emulation;
 
 static EMULATION: Global<Emulation> = Global::new();
 /// Held while the emulation starts or ends. It has the statistics, if those are wanted.
-static LIFE: Mutex<Option<Statistics>> = Mutex::new(None);
+static STATISTICS: Mutex<Option<Statistics>> = Mutex::new(None);
 
 fn wants_statistics() -> bool {
     let (mut settings, stats) = (Settings::default(), Parameter::named("stats"));
@@ -36,7 +36,7 @@ fn wants_statistics() -> bool {
 }
 
 fn start_once() -> c_int {
-    let mut statistics = lock(&LIFE);
+    let mut statistics = lock(&STATISTICS);
     if EMULATION.get().is_some() {
         return OPAL_SUCCESS;
     }
@@ -56,7 +56,7 @@ fn start_once() -> c_int {
 }
 
 extern "C" fn finalize(_: *mut c_void) {
-    let _statistics = lock(&LIFE).take();
+    let _statistics = lock(&STATISTICS).take();
     // SAFETY: `start_once` registered the function, and no other call is under way.
     unsafe {
         rsamsh_detach_emulation(Some(progress));
@@ -82,7 +82,7 @@ unsafe extern "C" fn receive(
         let segments = segments.map(|segment| {
             Source::from_raw(segment.seg_addr.pval.cast(), segment.seg_len as usize)
         });
-        (Route::new(btl, descriptor.endpoint), descriptor.tag, segments)
+        (BtlRoute::new(btl, descriptor.endpoint), descriptor.tag, segments)
     };
     if segments.len() == 1
         && let Some(whole) = segments.next()
@@ -102,23 +102,34 @@ fn has_native(btl: &Module, flags: u32) -> bool {
 const NATIVE_PUT: u32 = MCA_BTL_FLAGS_PUT | MCA_BTL_FLAGS_RDMA_REMOTE_COMPLETION;
 
 /// rsamsh does everything better itself, and also while the target is outside MPI.
-fn is_ours(route: Route) -> bool {
+fn is_ours(route: BtlRoute) -> bool {
     route.btl_name() == c"rsamsh"
+}
+
+/// What a BTL demands of its own puts, or of its own gets.
+struct NativeLimits {
+    max_len: usize,
+    alignment: usize,
 }
 
 /// Whether to try the BTL's own put or get, which has this limit and alignment.
 fn suits(
-    call: &Completion<Route>,
+    route: BtlRoute,
+    local: *mut c_void,
     remote: u64,
     len: usize,
-    (limit, alignment): (usize, usize),
+    limits: NativeLimits,
 ) -> bool {
-    let is_aligned = (call.local().addr() | remote as usize | len).is_multiple_of(alignment.max(1));
-    is_ours(call.to) || call.to.btl().btl_eager_limit < len && len <= limit && is_aligned
+    let is_aligned = (local.addr() | remote as usize | len).is_multiple_of(limits.alignment.max(1));
+    is_ours(route) || route.btl().btl_eager_limit < len && len <= limits.max_len && is_aligned
 }
 
 /// Takes the status of the BTL's own operation, if that was tried, and else emulates `task`.
-fn finish(route: Route, native: Option<c_int>, task: Option<Trusted<Completion<Route>>>) -> c_int {
+fn finish(
+    route: BtlRoute,
+    native: Option<c_int>,
+    task: Option<Trusted<Completion<BtlRoute>>>,
+) -> c_int {
     let Some(emulation) = EMULATION.get() else { return OPAL_ERR_NOT_INITIALIZED };
     match (native, task) {
         (Some(OPAL_SUCCESS), _) => {
@@ -140,27 +151,26 @@ fn finish(route: Route, native: Option<c_int>, task: Option<Trusted<Completion<R
 /// Defines an operation twice: for a BTL that has been given it, and for an emulator. `$native` says whether to
 /// try the BTL's own `$field` first.
 macro_rules! operations {
-    ($($on_btl:ident, $on_emulator:ident, $field:ident ($($name:ident: $type:ty),*) |$call:ident, $btl:ident, $remote:ident| $native:expr, $work:expr;)*) => {$(
+    ($($on_btl:ident, $on_emulator:ident, $field:ident ($($name:ident: $type:ty),*) |$route:ident, $local:ident, $remote:ident| $native:expr, $work:expr;)*) => {$(
         unsafe extern "C" fn $on_btl(
             btl: *mut Module, endpoint: *mut RawEndpoint, local: *mut c_void, remote: u64, _: *mut Handle,
-            _: *mut Handle, $($name: $type,)* order: c_int, callback: Callback, context: *mut c_void,
+            _: *mut Handle, $($name: $type,)* order: c_int, callback: CallbackFn, context: *mut c_void,
             data: *mut c_void,
         ) -> c_int {
             // SAFETY: these are Open MPI's arguments, and the local bytes are valid until the callback.
             unsafe {
-                let route = Route::new(btl, endpoint);
-                let ($call, $btl) = (Completion::new(route, callback, [local, context, data]), route.btl());
-                let $remote = remote;
-                let native = $btl.$field.filter(|_| $native).map(|native| {
+                let ($route, $local, $remote) = (BtlRoute::new(btl, endpoint), local, remote);
+                let completion = Completion::new($route, Callback { function: callback, local, context, data });
+                let native = $route.btl().$field.filter(|_| $native).map(|native| {
                     native(btl, endpoint, local, remote, null_mut(), null_mut(), $($name,)* order, callback, context, data)
                 });
-                finish(route, native, $work.map(|work| Trusted::new($remote, work, $call)))
+                finish($route, native, $work.map(|work| Trusted::new($remote, work, completion)))
             }
         }
 
         unsafe extern "C" fn $on_emulator(
             emulator: *mut Emulator, endpoint: *mut RawEndpoint, local: *mut c_void, remote: u64,
-            _: *mut Handle, _: *mut Handle, $($name: $type,)* order: c_int, callback: Callback,
+            _: *mut Handle, _: *mut Handle, $($name: $type,)* order: c_int, callback: CallbackFn,
             context: *mut c_void, data: *mut c_void,
         ) -> c_int {
             let none = null_mut();
@@ -171,18 +181,22 @@ macro_rules! operations {
 }
 
 operations! {
-    put, emulator_put, btl_put(len: usize, flags: c_int) |call, btl, remote|
-        has_native(btl, NATIVE_PUT) && suits(&call, remote, len, (btl.btl_put_limit, btl.btl_put_alignment)),
-        Some(Work::Put(Source::from_raw(call.local().cast(), len)));
-    get, emulator_get, btl_get(len: usize, flags: c_int) |call, btl, remote|
-        has_native(btl, MCA_BTL_FLAGS_GET) && suits(&call, remote, len, (btl.btl_get_limit, btl.btl_get_alignment)),
-        Some(Work::Get(Sink::from_raw(call.local().cast(), len)));
-    fetch_op, emulator_fetch_op, btl_atomic_fop(op: mca_btl_base_atomic_op_t, operand: u64, flags: c_int) |call, btl, remote|
-        is_ours(call.to),
-        Atomic::new(op, operand, flags).into_work(call.local());
-    swap, emulator_swap, btl_atomic_cswap(compare: u64, value: u64, flags: c_int) |call, btl, remote|
-        is_ours(call.to),
-        Atomic::compare_and_swap(compare, value, flags).into_work(call.local());
+    put, emulator_put, btl_put(len: usize, flags: c_int) |route, local, remote|
+        has_native(route.btl(), NATIVE_PUT) && suits(route, local, remote, len, NativeLimits {
+            max_len: route.btl().btl_put_limit, alignment: route.btl().btl_put_alignment,
+        }),
+        Some(Work::Put(Source::from_raw(local.cast(), len)));
+    get, emulator_get, btl_get(len: usize, flags: c_int) |route, local, remote|
+        has_native(route.btl(), MCA_BTL_FLAGS_GET) && suits(route, local, remote, len, NativeLimits {
+            max_len: route.btl().btl_get_limit, alignment: route.btl().btl_get_alignment,
+        }),
+        Some(Work::Get(Sink::from_raw(local.cast(), len)));
+    fetch_op, emulator_fetch_op, btl_atomic_fop(op: mca_btl_base_atomic_op_t, operand: u64, flags: c_int) |route, local, remote|
+        is_ours(route),
+        Atomic::new(op, operand, flags).into_work(local);
+    swap, emulator_swap, btl_atomic_cswap(compare: u64, value: u64, flags: c_int) |route, local, remote|
+        is_ours(route),
+        Atomic::compare_and_swap(compare, value, flags).into_work(local);
 }
 
 /// Every emulated operation completes remotely and needs no registration, whatever is asked for.

@@ -5,12 +5,13 @@ use std::ffi::{c_int, c_void};
 use std::ptr;
 
 use engine::{Task, Trusted, Work};
-use opal::btl::completion::Completion;
+use opal::btl::completion::{Callback, Completion};
 use opal::btl::endpoint::BtlEndpoint;
 use opal::btl::module::Role;
 use opal_sys::{
     mca_btl_base_endpoint_t as RawEndpoint, mca_btl_base_module_t as Module,
-    mca_btl_base_rdma_completion_fn_t as Callback, mca_btl_base_registration_handle_t as Handle, *,
+    mca_btl_base_rdma_completion_fn_t as CallbackFn, mca_btl_base_registration_handle_t as Handle,
+    *,
 };
 use runtime::Token;
 use shm::{Access, Sink, Source};
@@ -25,15 +26,14 @@ use super::state::runtime;
 #[inline(always)]
 unsafe fn start(
     work: Option<Work>,
-    (endpoint, remote): (*mut RawEndpoint, u64),
+    endpoint: *mut RawEndpoint,
+    remote: u64,
     callback: Callback,
-    arguments: [*mut c_void; 3],
 ) -> c_int {
     let Some(work) = work else { return OPAL_ERR_NOT_SUPPORTED };
     let to = BtlEndpoint::from_raw(endpoint);
     // SAFETY: the callback came with these arguments, and Open MPI got the address from the peer.
-    let task =
-        unsafe { Trusted::new(remote, work, Token::Btl(Completion::new(to, callback, arguments))) };
+    let task = unsafe { Trusted::new(remote, work, Token::Btl(Completion::new(to, callback))) };
     // osc/rdma calls progress and tries again, so a datatype of a million pieces takes no more memory than one
     // of a thousand. ob1 uses its module only for a rank's own long messages, where btl/self is not loaded.
     let runtime = runtime();
@@ -52,19 +52,15 @@ pub unsafe extern "C" fn put(
     len: usize,
     _flags: c_int,
     _order: c_int,
-    callback: Callback,
+    function: CallbackFn,
     context: *mut c_void,
     data: *mut c_void,
 ) -> c_int {
     Access::Load.check(local.cast(), len);
-    // SAFETY: these are Open MPI's arguments, and `local` has `len` bytes.
+    let callback = Callback { function, local, context, data };
+    // SAFETY: Open MPI keeps the `len` bytes at `local` valid until the callback, and passed all arguments together.
     unsafe {
-        start(
-            Some(Work::Put(Source::from_raw(local.cast(), len))),
-            (endpoint, remote),
-            callback,
-            [local, context, data],
-        )
+        start(Some(Work::Put(Source::from_raw(local.cast(), len))), endpoint, remote, callback)
     }
 }
 
@@ -78,20 +74,14 @@ pub unsafe extern "C" fn get(
     len: usize,
     _flags: c_int,
     _order: c_int,
-    callback: Callback,
+    function: CallbackFn,
     context: *mut c_void,
     data: *mut c_void,
 ) -> c_int {
     Access::Store.check(local.cast(), len);
-    // SAFETY: these are Open MPI's arguments, and `local` has `len` bytes.
-    unsafe {
-        start(
-            Some(Work::Get(Sink::from_raw(local.cast(), len))),
-            (endpoint, remote),
-            callback,
-            [local, context, data],
-        )
-    }
+    let callback = Callback { function, local, context, data };
+    // SAFETY: Open MPI keeps the `len` bytes at `local` valid until the callback, and passed all arguments together.
+    unsafe { start(Some(Work::Get(Sink::from_raw(local.cast(), len))), endpoint, remote, callback) }
 }
 
 pub unsafe extern "C" fn atomic_op(
@@ -103,20 +93,14 @@ pub unsafe extern "C" fn atomic_op(
     operand: u64,
     flags: c_int,
     _order: c_int,
-    callback: Callback,
+    function: CallbackFn,
     context: *mut c_void,
     data: *mut c_void,
 ) -> c_int {
     let local = ptr::null_mut();
-    // SAFETY: these are Open MPI's arguments.
-    unsafe {
-        start(
-            Atomic::new(op, operand, flags).into_work(local),
-            (endpoint, remote),
-            callback,
-            [local, context, data],
-        )
-    }
+    let callback = Callback { function, local, context, data };
+    // SAFETY: `local` is null, and Open MPI passed the other arguments together.
+    unsafe { start(Atomic::new(op, operand, flags).into_work(local), endpoint, remote, callback) }
 }
 
 pub unsafe extern "C" fn atomic_fop(
@@ -130,19 +114,13 @@ pub unsafe extern "C" fn atomic_fop(
     operand: u64,
     flags: c_int,
     _order: c_int,
-    callback: Callback,
+    function: CallbackFn,
     context: *mut c_void,
     data: *mut c_void,
 ) -> c_int {
-    // SAFETY: these are Open MPI's arguments.
-    unsafe {
-        start(
-            Atomic::new(op, operand, flags).into_work(local),
-            (endpoint, remote),
-            callback,
-            [local, context, data],
-        )
-    }
+    let callback = Callback { function, local, context, data };
+    // SAFETY: Open MPI keeps a word at `local` valid until the callback, and passed all arguments together.
+    unsafe { start(Atomic::new(op, operand, flags).into_work(local), endpoint, remote, callback) }
 }
 
 pub unsafe extern "C" fn atomic_cswap(
@@ -156,17 +134,18 @@ pub unsafe extern "C" fn atomic_cswap(
     value: u64,
     flags: c_int,
     _order: c_int,
-    callback: Callback,
+    function: CallbackFn,
     context: *mut c_void,
     data: *mut c_void,
 ) -> c_int {
-    // SAFETY: these are Open MPI's arguments.
+    let callback = Callback { function, local, context, data };
+    // SAFETY: Open MPI keeps a word at `local` valid until the callback, and passed all arguments together.
     unsafe {
         start(
             Atomic::compare_and_swap(compare, value, flags).into_work(local),
-            (endpoint, remote),
+            endpoint,
+            remote,
             callback,
-            [local, context, data],
         )
     }
 }

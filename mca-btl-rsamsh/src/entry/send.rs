@@ -14,7 +14,7 @@ use opal_sys::{
 use shm::{MAX_MESSAGE, Source};
 
 use super::state::{BTL, btl, runtime};
-use crate::descriptors::WindowParams;
+use crate::descriptors::DescriptorParams;
 
 pub unsafe extern "C" fn sendi(
     _: *mut Module,
@@ -78,12 +78,12 @@ pub extern "C" fn alloc(
     if len > MAX_MESSAGE {
         return ptr::null_mut();
     }
-    let params = WindowParams {
+    let params = DescriptorParams {
         to: BtlEndpoint::from_raw(endpoint),
         head: 0,
         len,
         flags: Flags(flags),
-        is_piece: false,
+        is_later_piece: false,
     };
     btl().outgoing.allocate(&runtime().node, params).map_or(ptr::null_mut(), Descriptor::into_raw)
 }
@@ -101,7 +101,8 @@ pub unsafe extern "C" fn prepare_src(
     let data =
         unsafe { Convertor::new(convertor, len.read().min(MAX_MESSAGE.saturating_sub(head))) };
     let (to, flags, whole) = (BtlEndpoint::from_raw(endpoint), Flags(flags), head + data.len());
-    let params = WindowParams { to, head, len: whole, flags, is_piece: !flags.has_priority() };
+    let params =
+        DescriptorParams { to, head, len: whole, flags, is_later_piece: !flags.has_priority() };
     btl().outgoing.allocate(&runtime().node, params).map_or(ptr::null_mut(), |mut descriptor| {
         let packed = data.pack(descriptor.sink().slice(head..whole));
         descriptor.truncate(head + packed);

@@ -14,12 +14,20 @@ pub trait Destination: Copy + Send {
     fn into_raw(self) -> (*mut mca_btl_base_module_t, *mut mca_btl_base_endpoint_t);
 }
 
-/// Whom to tell that an operation has ended.
+/// The callback that Open MPI passes with a put, a get or an atomic, and the arguments that it wants back.
+#[derive(Clone, Copy)]
+pub struct Callback {
+    pub function: mca_btl_base_rdma_completion_fn_t,
+    /// The operation's local buffer, which is null for an atomic that fetches nothing.
+    pub local: *mut c_void,
+    pub context: *mut c_void,
+    pub data: *mut c_void,
+}
+
+/// The right to run an operation's [`Callback`], once, when the operation has ended.
 pub struct Completion<D> {
     pub to: D,
-    callback: mca_btl_base_rdma_completion_fn_t,
-    /// The local address, the context and the data, which are only handed back.
-    arguments: [*mut c_void; 3],
+    callback: Callback,
 }
 
 // SAFETY: Open MPI expects its callbacks in whichever thread runs progress.
@@ -29,27 +37,18 @@ impl<D: Destination> Completion<D> {
     /// # Safety
     /// `callback` must expect one call with these arguments.
     #[inline(always)]
-    pub unsafe fn new(
-        to: D,
-        callback: mca_btl_base_rdma_completion_fn_t,
-        arguments: [*mut c_void; 3],
-    ) -> Self {
-        Self { to, callback, arguments }
-    }
-
-    /// The address of the operation's local bytes.
-    #[inline(always)]
-    pub fn local(&self) -> *mut c_void {
-        self.arguments[0]
+    pub unsafe fn new(to: D, callback: Callback) -> Self {
+        Self { to, callback }
     }
 
     #[inline(always)]
     pub fn call(self, has_succeeded: bool) {
-        let ((btl, endpoint), [local, context, data]) = (self.to.into_raw(), self.arguments);
+        let (btl, endpoint) = self.to.into_raw();
+        let Callback { function, local, context, data } = self.callback;
         let status = if has_succeeded { OPAL_SUCCESS } else { OPAL_ERROR };
-        if let Some(callback) = self.callback {
+        if let Some(function) = function {
             // SAFETY: `new` was promised that this call is expected, and it consumes `self`.
-            unsafe { callback(btl, endpoint, local, ptr::null_mut(), context, data, status) };
+            unsafe { function(btl, endpoint, local, ptr::null_mut(), context, data, status) };
         }
     }
 }

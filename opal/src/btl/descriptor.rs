@@ -14,7 +14,7 @@ use super::endpoint::BtlEndpoint;
 use super::module::Role;
 
 /// The private buffer that a descriptor may keep however many spares there are.
-const SMALL: usize = 256;
+const SMALL_BUFFER: usize = 256;
 
 #[derive(Clone, Copy)]
 pub struct Flags(pub u32);
@@ -104,7 +104,7 @@ impl Spare {
     /// Frees its private buffer, unless that is small.
     pub fn shrink(&mut self) {
         let private = &mut self.0.get_mut().private;
-        if private.capacity() > SMALL {
+        if private.capacity() > SMALL_BUFFER {
             *private = Vec::new();
         }
     }

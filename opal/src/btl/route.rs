@@ -12,13 +12,13 @@ use super::completion::Destination;
 
 /// A BTL and one of its endpoints.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Route {
+pub struct BtlRoute {
     btl: *mut Module,
     endpoint: *mut RawEndpoint,
 }
 
 // SAFETY: Open MPI's BTLs may be called from whichever thread is in Open MPI.
-unsafe impl Send for Route {}
+unsafe impl Send for BtlRoute {}
 
 /// Leave to let a BTL read a long body after the call that sent it.
 #[derive(Clone, Copy)]
@@ -34,9 +34,9 @@ impl InPlace {
 
 /// What became of the messages that one side gave its BTLs.
 #[derive(Default)]
-pub struct Flow {
+pub struct SendTracker {
     /// Those that have not left yet.
-    pub held: AtomicUsize,
+    pub in_flight: AtomicUsize,
     pub has_failed: AtomicBool,
 }
 
@@ -46,13 +46,13 @@ unsafe extern "C" fn sent(
     descriptor: *mut mca_btl_base_descriptor_t,
     status: c_int,
 ) {
-    // SAFETY: `Route::send` put a `&'static Flow` there.
-    let flow = unsafe { &*(*descriptor).des_cbdata.cast::<Flow>() };
-    flow.has_failed.fetch_or(status != OPAL_SUCCESS, SeqCst);
-    flow.held.fetch_sub(1, SeqCst);
+    // SAFETY: `BtlRoute::send` put a `&'static SendTracker` there.
+    let tracker = unsafe { &*(*descriptor).des_cbdata.cast::<SendTracker>() };
+    tracker.has_failed.fetch_or(status != OPAL_SUCCESS, SeqCst);
+    tracker.in_flight.fetch_sub(1, SeqCst);
 }
 
-impl Route {
+impl BtlRoute {
     /// # Safety
     /// Both must stay valid while any operation or reply over them is under way.
     pub unsafe fn new(btl: *mut Module, endpoint: *mut RawEndpoint) -> Self {
@@ -82,8 +82,9 @@ impl Route {
         self,
         tag: u8,
         heads: [&[u8]; 2],
-        (body, _): (Source<'_>, InPlace),
-        flow: &'static Flow,
+        body: Source<'_>,
+        _: InPlace,
+        tracker: &'static SendTracker,
     ) -> Result<(), Refusal> {
         const FLAGS: u32 = MCA_BTL_DES_FLAGS_PRIORITY
             | MCA_BTL_DES_FLAGS_BTL_OWNERSHIP
@@ -110,16 +111,16 @@ impl Route {
         // SAFETY: the descriptor is ours until it is sent, and its first segment has the room that we asked for.
         let mut sink = unsafe {
             (*descriptor).des_cbfunc = Some(sent);
-            (*descriptor).des_cbdata = ptr::from_ref(flow).cast_mut().cast();
+            (*descriptor).des_cbdata = ptr::from_ref(tracker).cast_mut().cast();
             Sink::from_raw((*(*descriptor).des_segments).seg_addr.pval.cast(), head + copied.len())
         };
         [heads[0].into(), heads[1].into(), copied].into_iter().for_each(|part| sink.put(part));
-        flow.held.fetch_add(1, SeqCst);
+        tracker.in_flight.fetch_add(1, SeqCst);
         // SAFETY: the descriptor came from this route.
         match unsafe { send(btl, endpoint, descriptor, tag) } {
             0.. => Ok(()),
             OPAL_ERR_OUT_OF_RESOURCE | OPAL_ERR_TEMP_OUT_OF_RESOURCE | OPAL_ERR_RESOURCE_BUSY => {
-                flow.held.fetch_sub(1, SeqCst);
+                tracker.in_flight.fetch_sub(1, SeqCst);
                 // SAFETY: the BTL did not take it.
                 module.btl_free.map(|free| unsafe { free(btl, descriptor) });
                 Err(Refusal::Full)
@@ -130,7 +131,7 @@ impl Route {
     }
 }
 
-impl Destination for Route {
+impl Destination for BtlRoute {
     fn into_raw(self) -> (*mut Module, *mut RawEndpoint) {
         (self.btl, self.endpoint)
     }

@@ -3,8 +3,8 @@
 use opal_sys::opal_datatype_t;
 use shm::{Layout, Run};
 
+use super::flags::{CONTIGUOUS, has_flags, is_dense};
 use super::walk::Walk;
-use super::{CONTIGUOUS, has_flags, is_dense};
 
 #[derive(Clone, Copy)]
 pub struct Elements {

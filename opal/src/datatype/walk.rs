@@ -3,7 +3,7 @@
 use opal_sys::*;
 use shm::{Access, Run};
 
-use super::{CONTIGUOUS, has_flags};
+use super::flags::{CONTIGUOUS, has_flags};
 
 /// Has AddressSanitizer, if the program has it, check the blocks of `run`, whose offsets count from `base`.
 #[inline(always)]

@@ -1,51 +1,6 @@
-//! What libmpi is doing, which it tells no BTL. Wrappers around its tables of functions find out.
-
-use std::ffi::c_void;
-use std::sync::Mutex;
+//! What the MPI call that this thread is in is doing: whether it waits, and what type it accumulates.
 
 use opal_sys::*;
-use shm::lock;
-
-/// Each communicator that has processes of other jobs, with each of those jobs.
-static JOINED: Mutex<Vec<(usize, u32)>> = Mutex::new(Vec::new());
-
-extern "C" fn joined(communicator: *const c_void, job: u32) {
-    let (mut joined, pair) = (lock(&JOINED), (communicator.addr(), job));
-    if !joined.contains(&pair) {
-        joined.push(pair);
-    }
-}
-
-extern "C" fn freed(communicator: *const c_void) {
-    lock(&JOINED).retain(|(known, _)| *known != communicator.addr());
-}
-
-/// The wrappers around the PML, until this is dropped.
-pub struct PmlHooks {
-    knows_communicators: bool,
-}
-
-impl PmlHooks {
-    /// # Safety
-    /// The PML must have been selected, and no other thread may be in Open MPI, now or when this is dropped.
-    pub unsafe fn new() -> Self {
-        // SAFETY: the caller's promise.
-        Self { knows_communicators: unsafe { rsamsh_hook_pml(Some(joined), Some(freed)) } }
-    }
-
-    /// Whether it is certain that no communicator has a process of that other job.
-    pub fn is_disconnected_from(&self, job: u32) -> bool {
-        self.knows_communicators && lock(&JOINED).iter().all(|(_, joined)| *joined != job)
-    }
-}
-
-impl Drop for PmlHooks {
-    fn drop(&mut self) {
-        // SAFETY: the promise to `new`.
-        unsafe { rsamsh_unhook_pml() };
-        lock(&JOINED).clear();
-    }
-}
 
 /// The kind of call in which a thread runs progress.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -88,13 +43,13 @@ impl Caller {
 
 /// What the elements of an accumulate are, beside their size.
 #[derive(Clone, Copy)]
-pub enum Element {
+pub enum ElementKind {
     Signed,
     Unsigned,
     Complex,
 }
 
-impl Element {
+impl ElementKind {
     /// Those of the accumulate that this thread is in, if they are known. Only on 4.1 are they ever.
     pub fn current() -> Option<Self> {
         // SAFETY: it is this thread's own.

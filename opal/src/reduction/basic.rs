@@ -1,47 +1,19 @@
-//! MPI's predefined operations and types, and which of the engine's kernels do their arithmetic.
+//! Classifies a predefined datatype: which operations MPI allows on it, and which type of rsamsh's kernels matches it.
 
 use std::ffi::c_int;
 use std::sync::OnceLock;
 
-use kernels::{Datatype, Op};
+use kernels::Datatype;
 use opal_sys::*;
-use policy::tuning;
 use shm::{Sink, Source};
 
-use crate::datatype::{Packer, Unpacker, is_predefined};
-
-/// An `MPI_Op`.
-#[derive(Clone, Copy)]
-pub struct Operator {
-    raw: *mut ompi_op_t,
-    name: rsamsh_op,
-}
-
-impl Operator {
-    /// # Safety
-    /// `raw` must be live for as long as this is used.
-    #[inline(always)]
-    pub unsafe fn from_raw(raw: *mut ompi_op_t) -> Self {
-        // SAFETY: it only compares.
-        Self { raw, name: unsafe { rsamsh_op_of(raw) } }
-    }
-
-    /// What the engine has for it.
-    #[inline(always)]
-    pub fn op(self) -> Option<Op> {
-        use Op::*;
-        const IN_ORDER: [Op; RSAMSH_OP_MAXLOC as usize] = [
-            Sum, Write, Read, Max, Min, Product, LogicalAnd, LogicalOr, LogicalXor, BitAnd, BitOr,
-            BitXor,
-        ];
-        IN_ORDER.get(self.name as usize).copied()
-    }
-}
+use super::operator::Operator;
+use crate::datatype::is_predefined;
 
 /// A predefined datatype.
 #[derive(Clone, Copy)]
 pub struct Basic {
-    raw: *mut ompi_datatype_t,
+    pub(super) raw: *mut ompi_datatype_t,
     /// A bit for each operation that MPI has for it.
     allowed: u16,
     datatype: Option<Datatype>,
@@ -62,7 +34,7 @@ fn allowed(class: rsamsh_class) -> u16 {
         }
 }
 
-fn engines_type(basic: rsamsh_basic, size: usize) -> Option<Datatype> {
+fn kernel_type(basic: rsamsh_basic, size: usize) -> Option<Datatype> {
     use Datatype::*;
     let types: &[_] = match basic.class {
         _ if !basic.is_like_c => &[],
@@ -86,14 +58,14 @@ impl Basic {
     #[inline(always)]
     pub unsafe fn known(raw: *mut ompi_datatype_t) -> Option<Self> {
         // SAFETY: the caller's promise.
-        let &(allowed, datatype) = unsafe { Self::memory(raw) }?.get()?;
+        let &(allowed, datatype) = unsafe { Self::cache_entry(raw) }?.get()?;
         Some(Self { raw, allowed, datatype })
     }
 
     /// # Safety
     /// `raw` must be live.
     #[inline(always)]
-    unsafe fn memory(
+    unsafe fn cache_entry(
         raw: *mut ompi_datatype_t,
     ) -> Option<&'static OnceLock<(u16, Option<Datatype>)>> {
         // SAFETY: it is live, and has an `int32_t` there.
@@ -113,10 +85,10 @@ impl Basic {
             let size = (*raw.cast::<opal_datatype_t>()).size;
             let classify = || {
                 let basic = rsamsh_classify(raw);
-                (allowed(basic.class), engines_type(basic, size))
+                (allowed(basic.class), kernel_type(basic, size))
             };
             let (allowed, datatype) =
-                Self::memory(raw).map_or_else(classify, |memory| *memory.get_or_init(classify));
+                Self::cache_entry(raw).map_or_else(classify, |entry| *entry.get_or_init(classify));
             Some(Self { raw, allowed, datatype })
         }
     }
@@ -181,7 +153,8 @@ impl Basic {
         assert!(
             self.allows(operator)
                 && self.is_packed_in(cells.len())
-                && cells.len() == operands.len()
+                && cells.len() == operands.len(),
+            "a reduction was given an operation or lengths that do not suit its datatype"
         );
         let count = (cells.len() / self.size()) as c_int;
         // SAFETY: both hold that many elements, and Open MPI's kernels touch only their members.
@@ -194,64 +167,5 @@ impl Basic {
                 operator.raw,
             )
         };
-    }
-}
-
-/// Elements of a predefined type as C lays them out, for Open MPI's own arithmetic.
-pub struct Array {
-    basic: Basic,
-    count: usize,
-    extent: usize,
-    memory: Vec<u128>,
-}
-
-impl Array {
-    /// `count` zeros.
-    pub fn new(basic: Basic, count: usize) -> Self {
-        let datatype = basic.raw.cast::<opal_datatype_t>();
-        // SAFETY: it lasts as long as MPI.
-        let extent = unsafe { (*datatype).ub.abs_diff((*datatype).lb) };
-        Self { basic, count, extent, memory: vec![0; (count * extent).div_ceil(size_of::<u128>())] }
-    }
-
-    /// # Safety
-    /// Nothing from the result may be used once the array is gone, or while it is otherwise changed.
-    pub unsafe fn packer(&mut self) -> Packer {
-        // SAFETY: the memory holds that many, and the caller's promise.
-        unsafe { Packer::new(self.memory.as_mut_ptr().cast(), self.count, self.basic.raw.cast()) }
-    }
-
-    /// # Safety
-    /// As for [`Self::packer`].
-    pub unsafe fn unpacker(&mut self) -> Unpacker {
-        // SAFETY: as above.
-        unsafe { Unpacker::new(self.memory.as_mut_ptr().cast(), self.count, self.basic.raw.cast()) }
-    }
-
-    /// Keeps at most its first `count`.
-    pub fn truncate(&mut self, count: usize) {
-        self.count = self.count.min(count);
-    }
-
-    /// Combines each element with the next of `operands`, by an operation that the type allows.
-    pub fn reduce(&mut self, operator: Operator, operands: &mut Packer) {
-        assert!(self.basic.allows(operator));
-        let mut given = Self::new(self.basic, tuning::OPEN_MPI_OP_STEP.min(self.count));
-        for done in (0..self.count).step_by(tuning::OPEN_MPI_OP_STEP) {
-            given.count = tuning::OPEN_MPI_OP_STEP.min(self.count - done);
-            // SAFETY: the unpacker is used at once, and both arrays have that many from there on.
-            unsafe {
-                given.unpacker().unpack_from(operands);
-                let (cells, count) =
-                    (self.memory.as_mut_ptr().byte_add(done * self.extent), given.count as c_int);
-                rsamsh_reduce_local(
-                    given.memory.as_ptr().cast(),
-                    cells.cast(),
-                    count,
-                    self.basic.raw,
-                    operator.raw,
-                );
-            }
-        }
     }
 }
