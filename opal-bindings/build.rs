@@ -1,5 +1,7 @@
-//! Generates the bindings from the headers in `OPENMPI_INCLUDE_PATH`, which CMake and a build inside
-//! Open MPI set. Under cargo alone they are those of the Open MPI in `OPENMPI_PREFIX`, or else on `PATH`.
+//! Compiles the C files in `src/`, and generates Rust bindings for their headers and Open MPI's.
+//!
+//! Open MPI's headers are those in `OPENMPI_INCLUDE_PATH`, which CMake and a build inside Open MPI set. Under cargo
+//! alone they are those of the Open MPI in `OPENMPI_PREFIX`, or else of the `mpicc` on `PATH`.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -35,7 +37,7 @@ fn main() {
         .flags(folders.iter().flat_map(|folder| ["-isystem".as_ref(), folder.as_os_str()]))
         .flag("-idiraftersrc/missing")
         .warnings_into_errors(true)
-        // On aarch64, GCC 12 does not see that Open MPI's inline wait takes its local out of the request again.
+        // On aarch64, GCC 12 wrongly warns that Open MPI's inline wait leaves a pointer to its local in the request.
         .flag_if_supported("-Wno-dangling-pointer")
         .compile("opal_shim");
 
@@ -43,7 +45,7 @@ fn main() {
         .headers(files("h"))
         .clang_args(folders.iter().map(|folder| format!("-isystem{}", folder.display())))
         .clang_args(compilers_headers().map(|folder| format!("-idirafter{folder}")))
-        // Clang before 15 lacks this type on x86. Nothing that is bound contains one.
+        // Clang before 15 lacks `_Float16` on x86. No bound item contains one, so any type of its size will do.
         .clang_arg("-D_Float16=short")
         .parse_callbacks(Box::new(bindgen::CargoCallbacks::new()))
         .allowlist_item("rsamsh_.*|RSAMSH_.*")
@@ -59,20 +61,21 @@ fn main() {
         .derive_debug(false)
         .generate_comments(false)
         .generate()
-        .expect("bindgen reads Open MPI's headers")
+        .expect("bindgen could not parse Open MPI's headers")
         .write_to_file(
-            PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it")).join("opal.rs"),
+            PathBuf::from(env::var_os("OUT_DIR").expect("cargo did not set OUT_DIR")).join("opal.rs"),
         )
-        .expect("the bindings can be written");
+        .expect("could not write the bindings to OUT_DIR");
 }
 
-/// Where the C compiler has `stddef.h` and its like, for a libclang that comes without its own.
+/// Returns the folder of the C compiler's `stddef.h` and similar headers, for a libclang that comes without its own.
 fn compilers_headers() -> Option<String> {
     let answer =
         cc::Build::new().get_compiler().to_command().arg("-print-file-name=include").output();
     Some(String::from_utf8(answer.ok()?.stdout).ok()?.trim().to_owned())
 }
 
+/// Returns the folders with Open MPI's public and internal headers, or a message that tells the user how to get them.
 fn include_folders() -> Result<Vec<PathBuf>, String> {
     println!("cargo::rerun-if-env-changed=OPENMPI_INCLUDE_PATH");
     if let Some(path) = env::var_os("OPENMPI_INCLUDE_PATH") {

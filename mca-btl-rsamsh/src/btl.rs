@@ -1,4 +1,4 @@
-//! The BTL as a client of the runtime.
+//! The BTL's state, and the [`Client`] interface through which the runtime polls it.
 
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
@@ -15,14 +15,16 @@ use crate::outgoing::Outgoing;
 pub struct Btl {
     pub outgoing: Outgoing,
     incoming: Dispatcher,
-    /// Until a fragment has come, as none does beside the PML, only the doorbell is polled.
+    /// Set once a fragment has arrived. Until then progress checks only the doorbell, which keeps the BTL cheap where
+    /// rsamsh's PML carries all messages.
     is_used: AtomicBool,
     pub on_error: OnceLock<ErrorCallback>,
 }
 
 impl Btl {
     pub fn new(Runtime { node, settings, threading, .. }: &Runtime) -> Self {
-        // A program may send much and then compute, so this lane has the whole quota.
+        // This lane may use the whole `bulk_quota`, since a program may send a lot and then compute without making
+        // progress.
         let Ends { sender, receiver } = node.open_lane(Usage {
             is_reentrant: true,
             ..Usage::two_way(Lane::FRAGMENTS, settings.bulk_quota)
@@ -32,6 +34,7 @@ impl Btl {
         Self { outgoing: Outgoing::new(*threading, sender), incoming, is_used, on_error }
     }
 
+    /// Delivers the fragments that have arrived, sends from the backlog, and returns how many events that made.
     #[inline(never)]
     fn poll(&self, runtime: &Runtime) -> usize {
         let mut events = self.incoming.poll(
@@ -69,12 +72,13 @@ impl Client for Btl {
         !self.outgoing.is_busy() && self.incoming.add_to(set)
     }
 
-    /// Nothing tells when ob1 has finished what it has started.
+    /// ob1 does not tell a BTL when its requests are complete, so a BTL that has ever received always answers true.
     fn has_unfinished(&self) -> bool {
         self.is_used.load(Relaxed) || self.outgoing.is_busy()
     }
 
-    /// It stops after one ring's worth of whole batches, since ob1 puts no bound on what it keeps.
+    /// Polls until nothing arrives, but for at most about one ring's worth of fragments, since ob1 would queue
+    /// unexpected messages without bound.
     fn catch_up(&self, runtime: &Runtime) {
         if self.progress(runtime) > 0 {
             (0..runtime.settings.ring_slots.div_ceil(policy::tuning::RECORDS_PER_VISIT))

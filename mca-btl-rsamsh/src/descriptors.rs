@@ -1,19 +1,20 @@
-//! Where descriptors get their memory, and where they go once they are spent.
+//! Allocates send descriptors and their buffers, and keeps spent descriptors for reuse.
 
 use opal::btl::descriptor::{Descriptor, Flags, Spare};
 use opal::btl::endpoint::BtlEndpoint;
 use policy::tuning;
 use shm::{INLINE, Queue, Refusal};
 
-/// What Open MPI asks a descriptor for: `len` bytes, of which the first `head` are a header.
+/// Open MPI's request for a descriptor of `len` bytes, of which the first `head` are a header.
 #[derive(Clone, Copy)]
 pub struct DescriptorParams {
     pub to: BtlEndpoint,
     pub head: usize,
     pub len: usize,
     pub flags: Flags,
-    /// It is a later piece of a large message. That has no sequence number and is retried, so it can be
-    /// refused while the peer is behind. ob1 reorders or forgets anything else that it gets no descriptor for.
+    /// Whether this is a piece of a long message other than the first. Only such a piece may be refused while the peer
+    /// is behind: it has no sequence number, and ob1 retries it. ob1 reorders or loses any other fragment that gets no
+    /// descriptor.
     pub is_later_piece: bool,
 }
 
@@ -23,13 +24,16 @@ pub struct Descriptors {
 }
 
 impl Descriptors {
+    /// Returns a descriptor whose bytes are in a bulk buffer if possible, which saves a copy, and else in private
+    /// memory. Returns `None` only for a later piece, when the peer is behind.
     pub fn take(
         &mut self,
         queue: &mut Queue<Descriptor>,
         params: DescriptorParams,
     ) -> Option<Descriptor> {
         let DescriptorParams { to, head, len, flags, is_later_piece } = params;
-        // A bulk buffer is of no use for what fits a slot, or if the descriptor's owner may write it again.
+        // A message of up to `INLINE` bytes travels in its slot. A descriptor that Open MPI owns may be written again
+        // after it is sent, so it cannot share memory with the receiver.
         let buffer = match (len > INLINE && flags.is_ours())
             .then(|| queue.reserve_buffer(to.peer(), head, len))
         {
@@ -40,6 +44,7 @@ impl Descriptors {
         Some(spare.ready(to, flags, buffer, len))
     }
 
+    /// Gives a spent descriptor's unsent bulk buffer back, and keeps the descriptor unless there are enough spares.
     pub fn put(&mut self, queue: &mut Queue<Descriptor>, descriptor: Descriptor) {
         let (peer, (mut spare, buffer)) = (descriptor.peer(), descriptor.into_spare());
         if let Some(buffer) = buffer {

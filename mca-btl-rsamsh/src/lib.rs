@@ -1,7 +1,7 @@
-//! The rsamsh BTL, by which ob1 and osc/rdma use the runtime.
+//! The rsamsh BTL (byte transfer layer), through which Open MPI's own ob1 and osc/rdma use rsamsh's shared memory.
 //!
-//! `entry` holds what Open MPI calls, and the modules beside it are safe. Every entry point is `extern "C"`,
-//! so a panic prints its message and aborts instead of unwinding.
+//! `entry` holds the functions that Open MPI calls, and all `unsafe` code. Every entry point is `extern "C"`, so a
+//! panic prints its message and aborts instead of unwinding into C.
 
 mod btl;
 mod descriptors;

@@ -1,4 +1,4 @@
-//! Sending ob1's fragments.
+//! Sends ob1's fragments, keeps those that must wait in the per-peer backlog, and runs their callbacks.
 
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicBool;
@@ -14,13 +14,14 @@ use crate::descriptors::{DescriptorParams, Descriptors};
 
 struct State {
     queue: Queue<Descriptor>,
-    /// Descriptors whose callbacks are due.
+    /// The descriptors whose sends have ended, and whose callbacks the next [`Outgoing::flush`] runs.
     finished: VecDeque<(Descriptor, SendOutcome)>,
     descriptors: Descriptors,
 }
 
 pub struct Outgoing {
     state: OptionalLock<State>,
+    /// Whether [`Self::flush`] has work. It is outside the lock, so that idle progress takes no lock.
     is_busy: AtomicBool,
 }
 
@@ -31,13 +32,15 @@ impl Outgoing {
         Self { state: OptionalLock::new(threading, state), is_busy: AtomicBool::new(false) }
     }
 
-    /// Enters the gate, after waiting outside it for a first contact.
+    /// Locks the state for a send to `to`. The first send to a peer connects beforehand, with the lock released, since
+    /// connecting may block.
     #[inline(always)]
     fn lock_for(&self, node: &Node, to: PeerId) -> Guard<'_, State> {
         self.state.lock_prepared(|state| state.queue.sender().is_attached(to), || node.connect(to))
     }
 
-    /// The fast path of [`Self::send_now`], for a message that is one cache line. It calls nothing.
+    /// The fast path of [`Self::send_now`], for contiguous data that fits one slot with its header. Returns false,
+    /// without waiting, if the message does not qualify or the lock is taken.
     #[inline(always)]
     pub fn send_short(
         &self,
@@ -55,8 +58,8 @@ impl Outgoing {
         is_sent
     }
 
-    /// Packs a message straight into shared memory. Returns false, and leaves the convertor as it
-    /// was, if there is no reservation.
+    /// Packs a message straight into shared memory. Returns false, and leaves the convertor unchanged, if no slot or
+    /// bulk buffer is free.
     pub fn send_now(
         &self,
         node: &Node,
@@ -73,11 +76,16 @@ impl Outgoing {
             None => {
                 let mut sink = reservation.sink();
                 sink.put(header);
-                assert_eq!(data.pack(sink), len - header.len(), "a whole message packs whole");
+                assert_eq!(
+                    data.pack(sink),
+                    len - header.len(),
+                    "Open MPI packed only part of a message"
+                );
             }
         }
         reservation.commit(tag);
         COUNTS.raise_alone(Counter::Sends);
+        // The message took a bulk buffer, so the next idle `flush` should warm up another with `Queue::prepare`.
         if len > INLINE {
             self.is_busy.store(true, Relaxed);
         }
@@ -93,8 +101,8 @@ impl Outgoing {
         self.state.lock().recycle(descriptor);
     }
 
-    /// Returns true if the message has gone and no callback will follow. Callbacks run from progress
-    /// only, because some callers hold a lock that theirs takes.
+    /// Sends `descriptor`, or adds it to the peer's backlog. Returns true if it has gone and no callback will follow.
+    /// Callbacks run only from progress, because some callers hold a lock that their callback takes.
     pub fn send(&self, to: PeerId, tag: u8, mut descriptor: Descriptor) -> bool {
         descriptor.set_tag(tag);
         let state = &mut *self.state.lock();
@@ -114,13 +122,12 @@ impl Outgoing {
     }
 
     /// Whether [`Self::flush`] has anything to do.
-    #[inline(always)]
     pub fn is_busy(&self) -> bool {
         self.is_busy.load(Relaxed)
     }
 
-    /// Sends what was queued and runs the callbacks that are due. Returns how many there were.
-    /// `has_lost` is [`Runtime::has_lost`](runtime::Runtime::has_lost).
+    /// Sends from the backlog, runs the callbacks that are due, and returns how many those were. If `is_idle`, it also
+    /// warms up the next bulk buffer. `has_lost` is [`Runtime::has_lost`](runtime::Runtime::has_lost).
     #[inline(never)]
     pub fn flush(&self, is_idle: bool, has_lost: impl Fn(PeerId) -> bool) -> usize {
         let mut state = self.state.lock();
@@ -129,12 +136,13 @@ impl Outgoing {
         }
         let State { queue, finished, .. } = &mut *state;
         queue.flush(|descriptor, outcome| finished.push_back((descriptor, outcome)));
-        // Callbacks send more, so only those that are due now are run.
+        // A callback may send more, so only the callbacks that are already due are run, which bounds this loop.
         let due = finished.len();
         for _ in 0..due {
             let Some((descriptor, outcome)) = state.finished.pop_front() else { break };
             drop(state);
-            // Stock transports, too, take it as sent when the peer has finalized without it.
+            // A fragment for a peer that has finalized counts as sent, as with Open MPI's own BTLs. Only a peer that
+            // was reported lost cancels the callback, since ob1 has then recycled the request.
             let is_cancelled = outcome == SendOutcome::Undeliverable && has_lost(descriptor.peer());
             let spent = if is_cancelled { descriptor.if_ours() } else { descriptor.call_back() };
             state = self.state.lock();
@@ -152,6 +160,7 @@ impl Outgoing {
         self.state.lock().queue.prepare_to_sleep()
     }
 
+    /// Whether the backlog holds a fragment for any peer that `is_member` accepts.
     pub fn has_waiting_for(&self, is_member: &dyn Fn(PeerId) -> bool) -> bool {
         self.state.lock().queue.waiting().iter().any(|peer| is_member(*peer))
     }
@@ -185,7 +194,7 @@ mod tests {
 
     use super::*;
 
-    // Descriptors are objects of OPAL's.
+    // Constructing a descriptor needs its OPAL class, so the tests link libopen-pal.
     #[allow(unsafe_code)]
     #[link(name = "open-pal")]
     unsafe extern "C" {}

@@ -1,5 +1,5 @@
-//! The rsamsh mpool, which has `MPI_Alloc_mem` hand out memory that peers can map. Where it declines, Open MPI
-//! uses `malloc`.
+//! The rsamsh mpool (memory pool) component, which makes `MPI_Alloc_mem` return memory from the arena, so that peers
+//! can map it. Where it declines, Open MPI uses `malloc`.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_char, c_int, c_void};
@@ -12,7 +12,7 @@ use opal_sys::{mca_mpool_base_module_t as Module, *};
 use runtime::{COUNTS, Handle};
 use shm::User;
 
-/// `malloc` has 50.
+/// One more than the priority of Open MPI's default pool, which calls `malloc`.
 const PRIORITY: c_int = 51;
 
 #[unsafe(no_mangle)]
@@ -35,14 +35,15 @@ static mut MODULE: Module = Module {
     ..unsafe { MaybeUninit::zeroed().assume_init() }
 };
 
-/// Comes for each `MPI_Alloc_mem`. Hints are for other pools, and before `MPI_Init` has returned it is a network
-/// that asks, for its own buffers.
+/// `mpool_query`, which Open MPI calls for each `MPI_Alloc_mem`. It declines a call with `hints`, which name other
+/// pools, and any call before `MPI_Init` has returned, which comes from a network component that wants buffers of its
+/// own.
 unsafe extern "C" fn query(
     hints: *const c_char,
     priority: *mut c_int,
     module: *mut *mut Module,
 ) -> c_int {
-    // SAFETY: these are Open MPI's arguments.
+    // SAFETY: Open MPI passes null or a C string in `hints`, and writable pointers in `priority` and `module`.
     unsafe {
         if !(hints.is_null() || *hints == 0) || !opal::window::is_initialized() {
             return OPAL_ERR_NOT_AVAILABLE;
@@ -52,11 +53,15 @@ unsafe extern "C" fn query(
     OPAL_SUCCESS
 }
 
+/// Returns a handle to the runtime, or `None` if rsamsh's BTL has not opened it.
 fn runtime() -> Option<Handle> {
-    // SAFETY: MPI is running, so the BTL's handle outlasts this one, and only the arena is used.
+    // SAFETY: MPI is running, so the BTL's handle outlasts this one, which therefore never closes the runtime. Only the
+    // arena is used, which any thread may do.
     unsafe { Handle::join() }
 }
 
+/// `mpool_alloc`: returns a block of the arena, or null if `len` exceeds `alloc_mem_max` or the arena cannot provide
+/// it.
 extern "C" fn allocate(_: *mut Module, len: usize, alignment: usize, _flags: u32) -> *mut c_void {
     let runtime = runtime().filter(|runtime| len <= runtime.settings.alloc_mem_max);
     let Some(block) = runtime

@@ -1,3 +1,4 @@
+/* Keeps osc/rdma from using atomics where it gets them wrong. See accumulates.h. */
 #include "accumulates.h"
 #include "hooks.h"
 #include "pml.h"
@@ -10,17 +11,18 @@
 #include "ompi/mca/osc/base/base.h"
 #include "ompi/win/win.h"
 
-/* A program may have OPAL alone. */
+/* These symbols of libmpi are weak, since a program may load OPAL without libmpi. */
 #pragma weak ompi_communicator_t_class
 #pragma weak ompi_group_t_class
 #pragma weak ompi_osc_base_framework
 #pragma weak ompi_win_t_class
 
-/* The most elements that osc/rdma does by atomics: its parameter, and where each of its modules keeps a copy. */
+/* osc/rdma uses atomics for at most osc_rdma_network_max_amo elements, so a limit of 0 turns them off. These locate
+ * that MCA parameter, and the copy of it inside each window's module (0 until it has been found). */
 static unsigned long *limit_setting;
 static size_t limit_offset;
 
-/* The types of one call, and its count at the target. Those of buffers that it lacks are null. */
+/* The datatypes of one accumulate call, and its count at the target. A buffer that the call lacks has a null type. */
 struct types {
     MPI_Datatype origin, result, target;
     size_t count;
@@ -31,7 +33,8 @@ static bool is_derived(MPI_Datatype type)
     return type != NULL && !(type->super.flags & OMPI_DATATYPE_FLAG_PREDEFINED);
 }
 
-/* Only integers of 4 or 8 bytes, and complex floats, get as far as a BTL. */
+/* Returns the kind of the elements of `type`. Only integers of 4 or 8 bytes and complex floats reach a BTL's atomics,
+ * so all others are RSAMSH_UNKNOWN. */
 static enum rsamsh_element element_of(MPI_Datatype type)
 {
     if (is_derived(type))
@@ -47,35 +50,40 @@ static enum rsamsh_element element_of(MPI_Datatype type)
     }
 }
 
+/* Whether osc/rdma would get this call wrong if it used atomics for up to `limit` elements. */
 static bool fails_by_atomics(struct types types, enum rsamsh_element element, enum rsamsh_op op, size_t limit)
 {
-    /* The emulation for several hosts does logical operations bit by bit, and takes all integers to be signed. */
+    /* From 5.0 on, Open MPI's emulation of atomics across hosts does logical operations bit by bit, and treats all
+     * integers as signed. */
     if (OPAL_MAJOR_VERSION >= 5)
         return (op >= RSAMSH_OP_LAND && op <= RSAMSH_OP_LXOR) ||
                ((op == RSAMSH_OP_MAX || op == RSAMSH_OP_MIN) && element != RSAMSH_SIGNED);
-    /* Where it cuts a call into pieces, 4.1 unpacks a result from behind the values that it has fetched. */
+    /* When 4.1 cuts a fetching call into pieces, it unpacks the result from past the end of the fetched values. */
     if (types.result != NULL)
         return is_derived(types.origin) || is_derived(types.result) || is_derived(types.target) || types.count > limit;
-    /* It leaks a buffer whenever the BTL has no such atomic. */
+    /* 4.1 leaks a buffer whenever the BTL lacks the atomic. */
     return element == RSAMSH_UNKNOWN || op == RSAMSH_OP_PROD || op >= RSAMSH_OP_MAXLOC;
 }
 
-/* Begins an accumulate. Returns the limit to put back at its end, or 0 for none. */
+/* Records the kind of the elements, and turns the window's atomics off if this call needs that. Returns the limit for
+ * end() to restore, or 0 to restore nothing. */
 static unsigned long begin(MPI_Win win, struct types types, MPI_Op handle)
 {
     unsigned long *limit = (unsigned long *)((char *)win->w_osc_module + limit_offset), before = *limit;
     enum rsamsh_element element = element_of(types.target);
     enum rsamsh_op op = rsamsh_op_of(handle);
-    /* MPI_NO_OP may come with any origin. */
+    /* MPI_NO_OP ignores its origin arguments, so that type may be invalid and must not be read. */
     if (op == RSAMSH_OP_NO_OP)
         types.origin = NULL;
-    /* From 5.0 on, this thread may serve other ranks' atomics meanwhile, which must not be taken for its own. */
+    /* From 5.0 on, this thread may serve other ranks' atomics during the call, and they must not be given this call's
+     * kind of elements. */
     if (OPAL_MAJOR_VERSION < 5)
         rsamsh_current_call()->element = element;
     if (limit_offset == 0 || !fails_by_atomics(types, element, op, before))
         return 0;
     *limit = 0;
-    /* A call sizes a buffer by the limit and then reads that again, so it must never rise beside another thread. */
+    /* osc/rdma sizes a buffer by the limit and then reads the limit again. Raising it during another thread's call
+     * would overrun that buffer, so with threads it stays 0. */
     return opal_uses_threads ? 0 : before;
 }
 
@@ -87,7 +95,8 @@ static int end(MPI_Win win, unsigned long limit, int status)
     return status;
 }
 
-/* Each row is an entry, its parameters, its arguments, and the types of its origin and its result. */
+/* Each row of ACCUMULATES gives an entry of an osc module, its parameters, its arguments, and the datatypes of its
+ * origin and result buffers. */
 #define ORIGIN const void *a, rsamsh_count_t b, MPI_Datatype origin
 #define RESULT void *c, rsamsh_count_t d, MPI_Datatype result
 #define TARGET int e, ptrdiff_t f, rsamsh_count_t count, MPI_Datatype type, MPI_Op op, MPI_Win win
@@ -102,7 +111,7 @@ static int end(MPI_Win win, unsigned long limit, int status)
     X(*module, osc_fetch_and_op, (const void *a, void *b, MPI_Datatype type, int c, ptrdiff_t d, MPI_Op op,        \
                                   MPI_Win win), (a, b, type, c, d, op, win), type, type)
 
-/* That of MPI_Fetch_and_op. The other entries have a parameter of this name. */
+/* The count of MPI_Fetch_and_op, which has no such parameter. In the other wrappers a parameter hides this constant. */
 enum { count = 1 };
 
 #define WRAPPER(table, entry, parameters, arguments, origin, result)                 \
@@ -124,10 +133,12 @@ static bool spans_hosts(const ompi_group_t *group)
     return false;
 }
 
-/* No header has osc/rdma's module. So while any is being made, the parameter has this value, which is then sought. */
+/* No installed header defines osc/rdma's module, so the offset of its limit is unknown. While a window is being made,
+ * the MCA parameter holds MARK instead, and outer_osc_select searches the new module for that value. */
 static const unsigned long MARK = 0x7273616d7368a701;
 
-/* Counts the threads that make a window. Returns the parameter's real value. */
+/* Adds `change` to the number of threads that are making a window, and keeps MARK in the parameter while there are any.
+ * Returns the parameter's real value. */
 static unsigned long count_makers(int change)
 {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -143,6 +154,7 @@ static unsigned long count_makers(int change)
 
 static ompi_osc_base_component_select_fn_t inner_osc_select;
 
+/* Has osc/rdma make a window, finds and restores the limit in its module, and wraps the module's accumulates. */
 static int outer_osc_select(MPI_Win win, void **base, size_t size, rsamsh_unit_t unit, MPI_Comm communicator,
                             opal_info_t *info, int flavor, int *model)
 {

@@ -1,5 +1,7 @@
-/* Wrappers around osc/rdma's accumulates. They keep it from doing by a BTL's atomics those that it gets wrong that way,
- * so that it gets, combines and puts them under its lock. On 4.1 they also note the elements for rsamsh's BTL. */
+/* Works around the accumulates that osc/rdma gets wrong when it does them with a BTL's atomics. For those calls,
+ * wrappers make it get, combine and put the data under its lock instead. On 4.1 they also record the kind of the
+ * elements for rsamsh's BTL. */
 
-/* For the windows that are made from now on. It is never undone, as the plugin is never unloaded. */
+/* Wraps the accumulates of the osc/rdma windows that are made after this call. There is no undoing, since the plugin is
+ * never unloaded. */
 void rsamsh_hook_accumulates(void);

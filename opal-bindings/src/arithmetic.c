@@ -1,9 +1,10 @@
+/* Replaces Open MPI's faulty reduction kernels. See arithmetic.h. */
 #include "arithmetic.h"
 #include "reduction.h"
 
 #include "ompi/op/op.h"
 
-/* A program may have OPAL alone. */
+/* These symbols of libmpi are weak, since a program may load OPAL without libmpi. */
 #pragma weak ompi_mpi_long
 #pragma weak ompi_mpi_op_max
 #pragma weak ompi_mpi_op_min
@@ -12,12 +13,14 @@
 #pragma weak ompi_op_ddt_map
 #pragma weak ompi_op_t_class
 
-/* The logical and bitwise operations depend on neither sign nor format. */
+/* The operations whose kernels are replaced. The logical and bitwise ones depend on neither sign nor format, so Open
+ * MPI gets them right. */
 #define OPERATIONS(X) X(SUM) X(PROD) X(MAX) X(MIN)
 
 static rsamsh_combiner combine;
 
-/* Elsewhere, C's long double is the quadruple precision. */
+/* Arithmetic for Fortran's REAL16 and COMPLEX32. Only x86-64 needs it: on the other processors C's long double is
+ * quadruple precision already. */
 #ifdef __x86_64__
 typedef __float128 quad __attribute__((aligned(1)));
 
@@ -45,7 +48,8 @@ static bool combine_quads(MPI_Op op, MPI_Datatype type, quad *cells, const quad 
 #define combine_quads(...) false
 #endif
 
-/* Does the work, or else returns the type's place in Open MPI's tables. */
+/* Combines with a kernel of rsamsh's and returns -1. If there is none, returns the type's index in Open MPI's
+ * tables. */
 static int try_kernels(MPI_Op op, MPI_Datatype type, void *cells, const void *old, const void *operands, size_t count)
 {
     if (!ompi_datatype_is_predefined(type))
@@ -55,6 +59,8 @@ static int try_kernels(MPI_Op op, MPI_Datatype type, void *cells, const void *ol
     return ompi_op_ddt_map[type->id];
 }
 
+/* Defines the two wrappers of an operation: outer_NAME combines in place, and outer_apart_NAME stores into a third
+ * buffer. Each falls back on the kernel of Open MPI's that it replaced. */
 #define DEFINE(NAME)                                                                                                \
     static ompi_op_base_handler_fn_t inner_##NAME[OMPI_OP_BASE_TYPE_MAX];                                           \
     static ompi_op_base_3buff_handler_fn_t inner_apart_##NAME[OMPI_OP_BASE_TYPE_MAX];                               \
@@ -74,7 +80,8 @@ static int try_kernels(MPI_Op op, MPI_Datatype type, void *cells, const void *ol
     }
 OPERATIONS(DEFINE)
 
-/* Open MPI gets these right, and a short call would lose up to 40 ns on its way to rsamsh's kernel. */
+/* Whether Open MPI's own kernel at index `place` is known to be right. Those are not replaced, since a short call would
+ * lose up to 40 ns on its way to rsamsh's kernel. */
 static bool is_right(MPI_Op op, int place)
 {
     switch (place) {
@@ -97,7 +104,8 @@ static bool is_right(MPI_Op op, int place)
     }
 }
 
-/* An empty entry stays so, since it is how Open MPI knows that the type lacks the operation. */
+/* Puts `outer` into each doubtful entry of `table`, and saves the old one in `inner`. A null entry stays null, since
+ * that is how Open MPI knows that the type lacks the operation. */
 #define REPLACE(op, table, inner, outer)                                          \
     for (int place = 0; place < OMPI_OP_BASE_TYPE_MAX; place++) {                 \
         __typeof__(*table) entry = table[place], own = (__typeof__(*table))outer; \

@@ -1,3 +1,4 @@
+/* The coll module's life, and its calls into libmpi. See coll.h. */
 #include "coll.h"
 #include "osc.h"
 #include "pml.h"
@@ -33,6 +34,7 @@ static void destruct(rsamsh_coll_module_t *module)
 
 static OBJ_CLASS_INSTANCE(rsamsh_coll_module_t, mca_coll_base_module_t, NULL, destruct);
 
+/* Returns coll/han's module for the communicator, or null if it is not enabled there. */
 static mca_coll_base_module_t *han_of(ompi_communicator_t *communicator)
 {
     mca_coll_base_avail_coll_t *enabled;
@@ -43,6 +45,8 @@ static mca_coll_base_module_t *han_of(ompi_communicator_t *communicator)
     return NULL;
 }
 
+/* Saves and retains the communicator's current collectives. Fails if any is missing, since rsamsh's module could then
+ * not pass a call on. */
 static int enable(mca_coll_base_module_t *base, ompi_communicator_t *communicator)
 {
     rsamsh_coll_module_t *module = (rsamsh_coll_module_t *)base;
@@ -54,20 +58,22 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *communicato
 #define RETAIN(name) OBJ_RETAIN(module->previous.coll_##name##_module);
     REPLACED(RETAIN)
 #if OPAL_MAJOR_VERSION >= 6
-    /* Before 6.0, the framework fills and empties the communicator's table. */
+    /* From 6.0 on, a module installs itself in the communicator's table. Earlier, the framework does that. */
 #define INSTALL(name) communicator->c_coll->coll_##name = base->coll_##name, communicator->c_coll->coll_##name##_module = base;
     REPLACED(INSTALL)
 #endif
     return OMPI_SUCCESS;
 }
 
-/* Before 6.0, a communicator's table holds a reference for each entry. */
+/* Moves one reference from `from` to `to`, for an entry that changes modules. `previous` holds a reference for each
+ * entry, and before 6.0 so does a communicator's table. */
 static void pass_reference(mca_coll_base_module_t *from, mca_coll_base_module_t *to)
 {
     OBJ_RETAIN(to);
     OBJ_RELEASE(from);
 }
 
+/* Puts the saved collectives back wherever the communicator's table still names this module. */
 static int disable(mca_coll_base_module_t *base, ompi_communicator_t *communicator)
 {
     const rsamsh_coll_table_t *previous = &((rsamsh_coll_module_t *)base)->previous;
@@ -100,7 +106,7 @@ void rsamsh_coll_settle_han(rsamsh_coll_module_t *module, ompi_communicator_t *c
         disable(&module->super, communicator);
         return;
     }
-    /* The list is in the order of rising priority. */
+    /* The list is in rising order of priority, so going backwards meets the best module below coll/han first. */
     OPAL_LIST_FOREACH_REV(enabled, communicator->c_coll->module_list, mca_coll_base_avail_coll_t) {
         mca_coll_base_module_t *other = enabled->ac_module;
         if (!is_below) {

@@ -1,4 +1,5 @@
-/* What a coll component needs of libmpi. As in pml.c, the references are weak. */
+/* What rsamsh's coll component needs of libmpi. The references to libmpi are weak, since a program may load OPAL
+ * without it. */
 #ifndef RSAMSH_COLL_H
 #define RSAMSH_COLL_H
 #include "libmpi.h"
@@ -10,11 +11,13 @@ enum {
     RSAMSH_COLL_API_MINOR = OPAL_MAJOR_VERSION == 5 ? 4 : 0,
 };
 
+/* The collectives for which rsamsh's module has an entry. */
 #define REPLACED(X)                                                                                               \
     X(allgather) X(allgatherv) X(allreduce) X(alltoall) X(alltoallv) X(barrier) X(bcast) X(gather) X(gatherv) \
     X(iallreduce) X(reduce) X(scatter) X(scatterv)
 
-/* Those entries of a communicator's table, which are a sixth of it. */
+/* The function and the module of each REPLACED collective. This is a sixth of a communicator's whole table, so it is
+ * cheaper to copy. */
 #define ENTRY(name)                                 \
     mca_coll_base_module_##name##_fn_t coll_##name; \
     mca_coll_base_module_t *coll_##name##_module;
@@ -23,44 +26,51 @@ typedef struct {
 } rsamsh_coll_table_t;
 
 typedef struct {
-    /* Called at a module's end. */
+    /* Frees the module's `state`, when the module is destroyed. */
     void (*drop_state)(void *state);
-    /* Whether every rank of a communicator has the component. All that have it find the same. */
+    /* Whether every rank of the communicator has rsamsh's coll component. All ranks that have it get the same
+     * answer. */
     bool (*are_all_willing)(ompi_communicator_t *communicator);
 } rsamsh_coll_callbacks_t;
 
 typedef struct {
     mca_coll_base_module_t super;
-    /* What the communicator had before it was enabled. */
+    /* The communicator's collectives from before this module was enabled, to which it passes the calls that it
+     * declines. */
     rsamsh_coll_table_t previous;
-    /* coll/han is in that table, and rsamsh_coll_settle_han has yet to be called. */
+    /* Whether coll/han is enabled for the communicator, and rsamsh_coll_settle_han has yet to be called. */
     bool has_han;
-    /* The answer of rsamsh_coll_is_on_all_ranks, or -1 before it is first asked. */
+    /* The cached answer of rsamsh_coll_is_on_all_ranks, or -1 before the first call. */
     int8_t is_on_all_ranks;
-    /* How many reductions Open MPI has started here to agree on new communicators' contexts. */
+    /* How many reductions Open MPI has started on this communicator to agree on context ids. contexts.c derives their
+     * tags from it. */
     uint32_t context_reductions;
     void *state;
     const rsamsh_coll_callbacks_t *callbacks;
 } rsamsh_coll_module_t;
 
-/* One with no functions but those that enable and disable it. */
+/* Creates a module that has only its functions to enable and disable it. The caller fills in the collectives. */
 rsamsh_coll_module_t *rsamsh_coll_module(void *state, const rsamsh_coll_callbacks_t *callbacks);
-/* Whether every rank of the communicator has such a module. */
+/* Whether every rank of the communicator has a module of rsamsh's. */
 bool rsamsh_coll_is_on_all_ranks(rsamsh_coll_module_t *module, ompi_communicator_t *communicator);
-/* Puts the modules below coll/han in its place in the table `previous`. If some rank lacks this module, it takes that out
- * of the communicator's table instead, since coll/han rewrites that table as if nothing stood above it. */
+/* Replaces coll/han in `previous` by the modules below it, since coll/han misplaces the blocks of gathers and scatters.
+ * If some rank lacks rsamsh's module, it removes this module from the communicator instead, since coll/han rewrites the
+ * communicator's table as if nothing stood above it. */
 void rsamsh_coll_settle_han(rsamsh_coll_module_t *module, ompi_communicator_t *communicator);
+/* Whether the running libmpi's coll modules have the size that the headers say. */
 bool rsamsh_coll_fits(void);
-/* Whether the user has chosen algorithms of coll/tuned. */
+/* Whether coll_tuned_use_dynamic_rules is set, which means that the user has chosen algorithms of coll/tuned. */
 bool rsamsh_has_tuned_rules(void);
 bool rsamsh_is_intercommunicator(const ompi_communicator_t *communicator);
 ompi_datatype_t *rsamsh_byte(void);
 
-/* The caches and sockets of this process, as the launcher describes them, or null. The caller frees it. */
+/* Returns the launcher's description of this process's sockets and caches, or null. The caller frees it. */
 char *rsamsh_locality(void);
 
+/* Copies the REPLACED entries out of the communicator's current table, without taking references. */
 rsamsh_coll_table_t rsamsh_collectives_of(const ompi_communicator_t *communicator);
-/* As MPI_Sendrecv of bytes, with a tag that only collectives use. */
+/* Works like MPI_Sendrecv on bytes, with a tag that only collectives use. Either rank may be MPI_PROC_NULL. A message
+ * of another length than `buffer_len` gives MPI_ERR_TRUNCATE. */
 int rsamsh_exchange(ompi_communicator_t *communicator, int to, const void *data, size_t len, int from, void *buffer,
                     size_t buffer_len);
 #endif

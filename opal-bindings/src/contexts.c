@@ -1,14 +1,17 @@
+/* Gives Open MPI's own non-blocking reductions separate tags. See contexts.h. */
 #include "contexts.h"
 
 #include <dlfcn.h>
 
 #include "ompi/mca/coll/base/coll_tags.h"
 
-/* The tags lie at the far end of libnbc's range, which the program's calls reach after a billion. */
+/* The 65,536 tags for context ids lie at the far end of libnbc's range, which the program's own collectives reach only
+ * after a billion calls. */
 enum { TAGS = 1 << 16, FIRST_TAG = MCA_COLL_BASE_TAG_NONBLOCKING_END + 2 * TAGS };
 
-/* Whether the code at `caller` belongs to a binding of MPI_Iallreduce. Looking a name up takes tens of microseconds, so
- * the answers are kept, each in the lowest bit beside its address. libmpi calls from fewer than eight places. */
+/* Whether the return address `caller` is in a binding of MPI_Iallreduce, so that the call is the program's and not Open
+ * MPI's. dladdr takes tens of microseconds, so each answer is cached in the lowest bit beside its address. libmpi calls
+ * from fewer than eight places. */
 static bool is_binding(const void *caller)
 {
     enum { PLACES = 8 };

@@ -1,3 +1,4 @@
+/* Attaches the emulation to OPAL. See emulation.h. */
 #include "emulation.h"
 
 #include "opal/datatype/opal_convertor.h"

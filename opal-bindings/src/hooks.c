@@ -1,9 +1,10 @@
+/* Wraps libmpi's blocking calls and its communicator events. See hooks.h. */
 #include "hooks.h"
 
 #include "libmpi.h"
 #include "wrappers.h"
 
-/* A program may have OPAL alone. */
+/* These symbols of libmpi are weak, since a program may load OPAL without libmpi. */
 #pragma weak mca_pml
 #pragma weak ompi_communicator_t_class
 #pragma weak ompi_group_t_class
@@ -17,7 +18,8 @@ struct rsamsh_call *rsamsh_current_call(void)
     return opal_uses_threads ? &of_thread : &of_process;
 }
 
-/* Each row is a table, one of its entries, and that function's parameters and arguments. */
+/* The blocking functions that are wrapped. Each row gives a table, one of its entries, and that function's parameters
+ * and arguments. */
 #define WAITS(X)                                                                                              \
     X(mca_pml, pml_recv,                                                                                      \
       (void *a, size_t b, ompi_datatype_t *c, int d, int e, ompi_communicator_t *f, ompi_status_public_t *g), \
@@ -37,8 +39,9 @@ struct rsamsh_call *rsamsh_current_call(void)
     X(ompi_request_functions, req_wait_some,                                                                  \
       (size_t a, MPI_Request *b, int *c, int *d, ompi_status_public_t *e), (a, b, c, d, e))
 
-/* Defines a wrapper that gives a field of the current call a value meanwhile. In a plugin, a thread's own variable
- * costs a call, and so the saving of all arguments. Programs without threads are spared that. */
+/* Defines a wrapper that sets `field` of the current call to `value` while the wrapped function runs. In a plugin,
+ * reaching a thread-local costs a call, for which all arguments must be saved. That path is a separate function, so
+ * that programs without threads do not pay for it. */
 #define WRAPPER(entry, parameters, arguments, field, value)          \
     static int(*inner_##entry) parameters;                           \
     __attribute__((noinline)) static int threaded_##entry parameters \
@@ -58,11 +61,13 @@ WAITS(WAIT)
 static void (*on_joined)(const void *, uint32_t), (*on_freed)(const void *);
 static int (*inner_pml_add_comm)(MPI_Comm), (*inner_pml_del_comm)(MPI_Comm);
 
+/* Calls on_joined for the other jobs in `group`, once for each stretch of ranks of one job. */
 static void note_jobs(MPI_Comm communicator, const ompi_group_t *group)
 {
     uint32_t last = OPAL_PROC_MY_NAME.jobid;
     for (int rank = 0; group != NULL && rank < group->grp_proc_count; rank++) {
-        /* Only a process of the own job can be a sentinel. */
+        /* A sentinel is a name in place of a process object. Only processes of this job can be sentinels, so those are
+         * skipped. */
         ompi_proc_t *proc = group->grp_proc_pointers[rank];
         if (proc != NULL && !ompi_proc_is_sentinel(proc) && proc->super.proc_name.jobid != last)
             on_joined(communicator, last = proc->super.proc_name.jobid);
@@ -87,7 +92,8 @@ bool rsamsh_hook_pml(void (*joined)(const void *, uint32_t), void (*freed)(const
 {
     if (&mca_pml == NULL)
         return false;
-    /* An older C library takes the loader's lock at the first use by any thread, so that must not be in a wait. */
+    /* Touch the thread-local once here: an older C library takes the loader's lock at the first use by any thread,
+     * which must not happen inside a wait. */
     *(volatile enum rsamsh_caller *)&of_thread.caller;
     WAITS(HOOK)
     if (!GROUPS_FIT)

@@ -1,9 +1,10 @@
-/* libmpi's internal headers. */
+/* Includes libmpi's internal headers, and defines the types and layout checks that the other C files share. */
 #ifndef RSAMSH_LIBMPI_H
 #define RSAMSH_LIBMPI_H
 #include "ompi_config.h"
 
-/* Where the PML is called directly, its own header may be missing, and its table is merely not used. */
+/* An Open MPI that calls its PML directly includes that PML's header, which may not be installed. Turning the macro off
+ * avoids the include, and the constant remembers that the table mca_pml is not used. */
 enum { RSAMSH_PML_IS_CALLED_DIRECTLY = MCA_ompi_pml_DIRECT_CALL };
 #undef MCA_ompi_pml_DIRECT_CALL
 #define MCA_ompi_pml_DIRECT_CALL 0
@@ -12,8 +13,8 @@ enum { RSAMSH_PML_IS_CALLED_DIRECTLY = MCA_ompi_pml_DIRECT_CALL };
 #include "ompi/datatype/ompi_datatype.h"
 #include "ompi/mca/pml/pml.h"
 
-/* How the tables of the coll and the osc pass a count of elements, the counts and the displacements of all ranks,
- * and a window's unit. */
+/* The types in which the coll and osc interfaces pass a count of elements, an array of counts or displacements by rank,
+ * and a window's displacement unit. 6.0 widened all three. */
 #if OPAL_MAJOR_VERSION >= 6
 typedef size_t rsamsh_count_t;
 typedef ompi_count_array_t rsamsh_per_rank_t;
@@ -24,8 +25,10 @@ typedef const int *rsamsh_per_rank_t;
 typedef int rsamsh_unit_t;
 #endif
 
-/* Whether the running libmpi's objects of a class have the size that the headers say. It changes within a series. */
+/* Whether objects of `class` have the same size in the running libmpi as in the headers. Sizes can change between
+ * releases of one series. */
 #define FITS(class) (OBJ_CLASS(class)->cls_sizeof == sizeof(class))
-/* Whether the members of a communicator can be read. */
+/* Whether a communicator's members can be read from grp_proc_pointers, which needs dense groups and matching
+ * layouts. */
 #define GROUPS_FIT (!OMPI_GROUP_SPARSE && FITS(ompi_communicator_t) && FITS(ompi_group_t))
 #endif

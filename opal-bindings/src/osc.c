@@ -1,3 +1,4 @@
+/* Windows, their info keys and their requests, in libmpi's terms. See osc.h. */
 #include "osc.h"
 
 #include "ompi/mca/osc/base/base.h"
@@ -29,7 +30,7 @@ bool rsamsh_is_initialized(void)
 bool rsamsh_is_finalizing(void)
 {
 #if OPAL_MAJOR_VERSION >= 5
-    /* A Session may outlast MPI_Finalize. */
+    /* MPI_Finalized does not tell from 5.0 on, since a session may outlast MPI_Finalize. */
     return has_last_session_ended;
 #else
     int flag = 0;
@@ -49,7 +50,7 @@ void rsamsh_watch_finalize(void)
 {
     has_last_session_ended = false;
 #if OPAL_MAJOR_VERSION >= 5
-    /* The last that was added runs first. */
+    /* Clean-ups run in reverse order, so note_end runs before the one that frees the windows. */
     opal_finalize_append_cleanup(note_end, "rsamsh", NULL);
 #endif
 }
@@ -68,7 +69,7 @@ int rsamsh_select_other(ompi_win_t *win, void **base, size_t size, rsamsh_unit_t
     OPAL_LIST_FOREACH(item, &ompi_osc_base_framework.framework_components, mca_base_component_list_item_t) {
         const ompi_osc_base_component_t *component = (const void *)item->cli_component;
         const char *name = item->cli_component->mca_component_name;
-        /* osc/monitoring would ask us again. */
+        /* osc/monitoring is skipped too, since it would select rsamsh's component again. */
         if (strcmp(name, "rsamsh") == 0 || strcmp(name, "monitoring") == 0)
             continue;
         int priority = component->osc_query(win, base, size, unit, communicator, info, flavor);
@@ -116,7 +117,8 @@ static info_text set_no_locks(opal_infosubscriber_t *subscriber, info_text key, 
     ompi_win_t *win = (ompi_win_t *)subscriber;
     bool is_set = opal_str_to_bool(value);
     (void)key;
-    /* The stock components let such windows be locked anyway. */
+    /* Open MPI's own components let allocated and shared windows be locked despite no_locks, so those never get the
+     * flag. */
     if (win->w_flavor != MPI_WIN_FLAVOR_ALLOCATE && win->w_flavor != MPI_WIN_FLAVOR_SHARED)
         win->w_flags = is_set ? win->w_flags | OMPI_WIN_NO_LOCKS : win->w_flags & ~OMPI_WIN_NO_LOCKS;
     return is_set ? "true" : "false";

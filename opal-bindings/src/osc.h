@@ -1,4 +1,5 @@
-/* What an osc component and an mpool need of libmpi. As in pml.c, the references are weak. */
+/* What rsamsh's osc and mpool components need of libmpi. The references to libmpi are weak, since a program may load
+ * OPAL without it. */
 #include "libmpi.h"
 
 #include "ompi/win/win.h"
@@ -37,22 +38,27 @@ enum {
 
 /* Whether MPI_Init has returned. It is false where there is no libmpi. */
 bool rsamsh_is_initialized(void);
-/* Whether Open MPI is freeing what the program left, each rank in its own order. */
+/* Whether MPI is ending, and so freeing the windows that the program left, in another order on each rank. */
 bool rsamsh_is_finalizing(void);
-/* Lets that know of the end of the last Session too. Once after each start of MPI, and after that start's end. */
+/* Arranges for rsamsh_is_finalizing to notice the end of the last session. Call it once for each start of MPI, after
+ * that start has completed. */
 void rsamsh_watch_finalize(void);
 
+/* Whether the running libmpi's windows have the size that the headers say. */
 bool rsamsh_windows_fit(void);
-/* Has the best of the other components make the window. */
+/* Has the osc component with the highest priority, other than rsamsh's, make the window. */
 int rsamsh_select_other(ompi_win_t *win, void **base, size_t size, rsamsh_unit_t unit,
                         ompi_communicator_t *communicator, opal_info_t *info, int flavor, int *model);
-/* The value of mpi_minimum_memory_alignment, or 0. */
+/* Returns the value of the info key mpi_minimum_memory_alignment, or 0 if it is not a positive number. */
 size_t rsamsh_minimum_alignment(opal_info_t *info);
-/* The value of alloc_shared_noncontig. */
+/* Whether the info key alloc_shared_noncontig is true, which allows gaps between the ranks' parts of a shared
+ * window. */
 bool rsamsh_allows_gaps(opal_info_t *info);
-/* Has MPI_Win_get_info show the keys that are in force, and keeps the window's flag for no_locks up to date. */
+/* Subscribes to the window's info keys, so that MPI_Win_get_info shows them and OMPI_WIN_NO_LOCKS follows the key
+ * no_locks. */
 void rsamsh_subscribe(ompi_win_t *win);
 
-/* An active request, which lasts until it has been both freed and finished. */
+/* Creates an active request with two references: the program drops one by freeing it, and rsamsh_window_request_finish
+ * drops the other. */
 ompi_request_t *rsamsh_window_request(ompi_win_t *win);
 void rsamsh_window_request_finish(ompi_request_t *request, int error);

@@ -1,3 +1,4 @@
+/* PML selection, groups, requests and messages, in libmpi's terms. See pml.h. */
 #include "pml.h"
 #include "shim.h"
 
@@ -25,7 +26,8 @@
 #pragma weak ompi_request_t_class
 #pragma weak ompi_sync_wait_mt
 
-/* Each series lacks some of OPAL's, and must get far enough with the other's plugin to say so. */
+/* Each series lacks some of these symbols of OPAL. They are weak, so that a plugin for the wrong series still loads and
+ * can report the mismatch. */
 #if OPAL_MAJOR_VERSION >= 5
 #include "opal/mca/accelerator/base/base.h"
 #pragma weak opal_accelerator_base_selected_component
@@ -54,7 +56,7 @@ struct rsamsh_libmpi rsamsh_libmpi(void)
 
 void rsamsh_pml_enlist(void)
 {
-    /* It matches a list that the user gave by its first name only. */
+    /* ob1 is added too, since the framework matches a list that the user gave by its first name only. */
     opal_pointer_array_add(&mca_pml_base_pml, strdup("ob1"));
     opal_pointer_array_add(&mca_pml_base_pml, strdup("rsamsh"));
 }
@@ -75,7 +77,8 @@ const void *rsamsh_parameter(const char *name)
 
 enum rsamsh_obstacle rsamsh_pml_obstacle(void)
 {
-    /* Both take any request for one of ob1's. */
+    /* pml/monitoring and the message logging of vprotocol both treat every request as one of ob1's, which rsamsh's
+     * requests are not. */
     const int *monitoring = rsamsh_parameter("pml_monitoring_enable");
     const char *const *logging = rsamsh_parameter("vprotocol");
     const char *selected = mca_pml_base_selected_component.pmlm_version.mca_component_name;
@@ -153,7 +156,8 @@ void rsamsh_request_wait(ompi_request_t *request)
 
 ompi_message_t *rsamsh_message_allocate(void)
 {
-    /* Its free list would take an instruction that not every processor has. */
+    /* Open MPI's free list of messages is avoided, since its inline code needs an atomic instruction that not every
+     * processor has. */
     return OBJ_NEW(ompi_message_t);
 }
 
@@ -176,8 +180,8 @@ void *rsamsh_attached_buffer(const ompi_communicator_t *communicator)
     return communicator->instance->bsend_buffer;
 }
 
-/* Open MPI finds the buffer from a communicator each time. When the space is freed, the message's own may be gone, or
- * have been given another buffer. */
+/* A stand-in communicator that names only `buffer`. Open MPI looks the buffer up in a communicator on each call, but by
+ * the time that the space is freed, the message's own communicator may be gone or have another buffer. */
 #define COMMUNICATOR_WITH(buffer) (&(ompi_communicator_t){.bsend_buffer = buffer, .instance = MPI_SESSION_NULL})
 
 void *rsamsh_attached_allocate(void *buffer, size_t size)

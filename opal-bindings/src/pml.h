@@ -1,4 +1,5 @@
-/* What a PML needs of libmpi. A program may have OPAL alone, and then loads no PML, so pml.c's references are weak. */
+/* What rsamsh's PML needs of libmpi. The references to libmpi are weak, since a program may load OPAL without it, and
+ * then uses no PML. */
 #include "libmpi.h"
 
 #include "ompi/message/message.h"
@@ -25,6 +26,8 @@ enum {
     RSAMSH_ERR_TRUNCATE = MPI_ERR_TRUNCATE,
 };
 
+/* The addresses of the globals of libmpi that the PML uses. Rust gets them from here, since it cannot declare a weak
+ * symbol. */
 struct rsamsh_libmpi {
     mca_pml_base_module_t *pml;
     mca_pml_base_component_t *selected;
@@ -34,14 +37,16 @@ struct rsamsh_libmpi {
 };
 struct rsamsh_libmpi rsamsh_libmpi(void);
 
-/* Has the framework ask pml/rsamsh and ob1, which by default it does only of a few that it knows. */
+/* Adds ob1 and rsamsh to the list of PMLs that the framework tries, which by default holds only a few known names. */
 void rsamsh_pml_enlist(void);
+/* Whether rsamsh's is the only PML component that is open. */
 bool rsamsh_pml_is_alone(void);
 
-/* Where the value of an MCA parameter is, or null. */
+/* Returns the address of the value of the MCA parameter `name`, or null if there is none. */
 const void *rsamsh_parameter(const char *name);
 
-/* Why the PML that has been selected must be left as it is. The last two concern no other layer. */
+/* The reasons for which rsamsh must not take over from the selected PML. The last two do not rule out rsamsh's osc
+ * component. */
 enum rsamsh_obstacle {
     RSAMSH_NO_OBSTACLE,
     RSAMSH_NOT_OB1,
@@ -57,24 +62,27 @@ enum rsamsh_obstacle rsamsh_pml_obstacle(void);
 bool rsamsh_has_common_context(const ompi_communicator_t *communicator);
 const ompi_group_t *rsamsh_group_of(const ompi_communicator_t *communicator, bool is_remote);
 int rsamsh_group_size(const ompi_group_t *group);
-/* As rsamsh_proc_name. It makes no object for the process. */
+/* Returns the name of a member, packed as by rsamsh_pack_name, without making Open MPI create a process object for
+ * it. */
 uint64_t rsamsh_member_name(const ompi_group_t *group, int rank);
 
 void rsamsh_retain(opal_object_t *object);
 void rsamsh_release(opal_object_t *object);
 
 void rsamsh_request_construct(ompi_request_t *request);
-/* Frees its Fortran handle. */
+/* Marks the request as invalid, and frees its Fortran handle. */
 void rsamsh_request_invalidate(ompi_request_t *request);
 void rsamsh_request_complete(ompi_request_t *request);
 void rsamsh_request_wait(ompi_request_t *request);
 
 ompi_message_t *rsamsh_message_allocate(void);
-/* Leaves MPI_MESSAGE_NULL. */
+/* Frees `*message` and its Fortran handle, and sets it to MPI_MESSAGE_NULL. */
 void rsamsh_message_free(ompi_message_t **message);
 
-/* The buffer that the program has attached to a communicator or else to its Session, or null for that of the process. */
+/* Returns the MPI_Bsend buffer that is attached to the communicator, or else to its session. Null means the process's
+ * buffer, which is the only one before 6.0. */
 void *rsamsh_attached_buffer(const ompi_communicator_t *communicator);
-/* Space in such a buffer. A failure runs progress. */
+/* Allocates `size` bytes in a buffer from rsamsh_attached_buffer, or returns null. On failure Open MPI runs progress,
+ * so the caller must hold no lock. */
 void *rsamsh_attached_allocate(void *buffer, size_t size);
 void rsamsh_attached_free(void *buffer, void *space);

@@ -1,3 +1,4 @@
+/* Identifies predefined operations and classifies predefined types. See reduction.h. */
 #include "reduction.h"
 
 #pragma weak ompi_datatype_get_single_predefined_type_from_args
@@ -30,12 +31,13 @@ enum rsamsh_op rsamsh_op_of(MPI_Op op)
     return index;
 }
 
-/* The numbers of the basic types differ between releases, so they are taken from types that have just one. */
+/* Whether `predefined` is an unsigned integer. The bits of bdt_used differ between releases, so they are read from
+ * types that use exactly one. */
 static bool is_unsigned(const ompi_datatype_t *predefined)
 {
     uint32_t types = opal_datatype_uint1.bdt_used | opal_datatype_uint2.bdt_used | opal_datatype_uint4.bdt_used |
                      opal_datatype_uint8.bdt_used | MPI_UNSIGNED_LONG->super.bdt_used;
-    /* Open MPI files MPI_Offset under the unsigned. */
+    /* Open MPI may give MPI_OFFSET and MPI_LONG the bit of an unsigned type, although both are signed. */
     return predefined->super.bdt_used & types && predefined != MPI_OFFSET && predefined != MPI_LONG;
 }
 
@@ -44,7 +46,8 @@ struct rsamsh_basic rsamsh_classify(const ompi_datatype_t *predefined)
     const opal_datatype_t *type = &predefined->super;
     bool is_fortran = (type->flags & OMPI_DATATYPE_FLAG_DATA_LANGUAGE) == OMPI_DATATYPE_FLAG_DATA_FORTRAN;
     int data = type->flags & OMPI_DATATYPE_FLAG_DATA_TYPE;
-    /* Fortran's longest reals are not C's long double. */
+    /* Fortran's reals of more than 8 bytes, alone or in a complex number, are not treated as C's long double, whose
+     * format may differ. */
     if (data == OMPI_DATATYPE_FLAG_DATA_COMPLEX && type->nbElems == 1)
         return (struct rsamsh_basic){RSAMSH_CLASS_COMPLEX, !is_fortran || type->size <= 16};
     if (type->nbElems != 1)

@@ -1,6 +1,8 @@
-/* MPI's predefined operations, and the types that they work on. As in pml.c, the references are weak. */
+/* Identifies MPI's predefined operations, and classifies the types that they work on. The references to libmpi are
+ * weak, since a program may load OPAL without it. */
 #include "libmpi.h"
 
+/* The order matters: the Rust side indexes a table by these numbers, and tests ranges of them. */
 enum rsamsh_op {
     RSAMSH_OP_SUM,
     RSAMSH_OP_REPLACE,
@@ -20,9 +22,11 @@ enum rsamsh_op {
 };
 enum rsamsh_op rsamsh_op_of(MPI_Op op);
 
-/* The types that a program can name have the first Fortran handles, and always the same. */
+/* The predefined types that a program can name have fixed Fortran handles below RSAMSH_NAMED_TYPES, so a handle can
+ * index a cache. */
 enum { RSAMSH_NAMED_TYPES = 73, RSAMSH_HANDLE_OFFSET = offsetof(ompi_datatype_t, d_f_to_c_index) };
 
+/* The groups of types for which MPI defines the same operations. PAIR is for MPI_MAXLOC and MPI_MINLOC. */
 enum rsamsh_class {
     RSAMSH_CLASS_NONE,
     RSAMSH_CLASS_SIGNED,
@@ -35,10 +39,10 @@ enum rsamsh_class {
 
 struct rsamsh_basic {
     enum rsamsh_class class;
-    /* It is laid out, and behaves, as C's type of that class and size. */
+    /* Whether the type has the same layout and arithmetic as C's type of this class and size. */
     bool is_like_c;
 };
 struct rsamsh_basic rsamsh_classify(const ompi_datatype_t *predefined);
 
-/* The one predefined type that a datatype is made of, or null. */
+/* Returns the one predefined type that `datatype` is built from, or null if it mixes several. */
 ompi_datatype_t *rsamsh_single_predefined(ompi_datatype_t *datatype);

@@ -1,3 +1,4 @@
+/* Wraps OPAL's macros and inline functions. See shim.h. */
 #include "shim.h"
 
 #if OPAL_MAJOR_VERSION >= 5
@@ -10,12 +11,13 @@
 #define GLOBAL_SCOPE OPAL_PMIX_GLOBAL
 #define JOB_SIZE OPAL_PMIX_JOB_SIZE
 #define JOB_SIZE_TYPE OPAL_UINT32
-/* 5.0 lacks these, and must get far enough with this plugin to be told that it is the wrong one. */
+/* 5.0 lacks these symbols. They are weak, so that a plugin for 4.1 still loads there and can report the mismatch. */
 #pragma weak opal_pmix
 #pragma weak opal_value_t_class
 #endif
 
-/* Came with 5.0, along with a new signature for receive callbacks. */
+/* A weak alias of a function that Open MPI has had since 5.0, which also changed the signature of receive callbacks.
+ * Its address is null on 4.1. */
 extern char since_5_0 __asm__("opal_btl_base_am_rdma_create") __attribute__((weak));
 
 struct rsamsh_layout rsamsh_running_layout(void)
@@ -144,7 +146,7 @@ bool rsamsh_has_stock_btl(void)
 
 char *rsamsh_error_place(void)
 {
-    /* 5.0 puts it in a sentence, and 4.1 would print it alone on a line. */
+    /* 5.0 puts this text into a sentence, but 4.1 would print it alone on a line, so 4.1 gets none. */
     return OPAL_MAJOR_VERSION >= 5 ? "the rsamsh BTL" : NULL;
 }
 

@@ -1,4 +1,5 @@
-/* Functions in place of Open MPI's macros and inlines, the same on every series. */
+/* Functions that wrap OPAL's macros and inline functions, which Rust cannot call. They have the same signatures for
+ * every series of Open MPI. */
 #include "opal_config.h"
 
 #if !(OPAL_MAJOR_VERSION == 4 && OPAL_MINOR_VERSION == 1) && \
@@ -28,31 +29,32 @@ enum {
 #endif
 };
 
-/* What shows whether the running Open MPI is laid out as the headers say. */
+/* The sizes by which the plugin checks that the running Open MPI is laid out as the headers say. */
 struct rsamsh_layout {
-    /* The sizes of classes. The convertor's tells 6.0 from 5.0. */
+    /* The sizes of four OPAL classes. A debug build has a larger object, and 6.0 has another convertor than 5.0. */
     size_t object, descriptor, convertor, proc;
-    /* Where a four-byte integer ends. Of a datatype only the bounds are read, and its size may differ. */
+    /* The true_ub of opal_datatype_int4, which reads as 4 only if a datatype's bounds are where the headers say. The
+     * size of the whole struct may differ harmlessly. */
     size_t int_end;
     bool is_since_5_0;
 };
 struct rsamsh_layout rsamsh_running_layout(void);
 struct rsamsh_layout rsamsh_header_layout(void);
 
-/* Whether btl_base_verbose is above 0, and a line for its stream. */
+/* Whether btl_base_verbose is above 0. rsamsh_print_verbose writes a line to the stream that it controls. */
 bool rsamsh_is_verbose(void);
 void rsamsh_print_verbose(const char *line);
 
-/* An MPI_T variable of 64 bits that only grows. `read` finds `context` in the variable. */
+/* Registers a 64-bit MPI_T counter. `read` finds `context` in the `ctx` field of the variable that it is given. */
 void rsamsh_register_counter(const char *name, const char *help, mca_base_get_value_fn_t read,
                              void *context);
 void rsamsh_register_string(const mca_base_component_t *component, const char *name,
                             const char *help, char **storage);
 int rsamsh_modex_send(const char *key, const void *data, size_t size);
-/* The caller frees *data. */
+/* Fetches what the process `name` published under `key`. On success the caller frees *data. */
 int rsamsh_modex_receive(const char *key, uint64_t name, void **data, size_t *size);
 
-/* A process name as one number: the job above the rank. */
+/* Packs a process name into one number: the job id in the high 32 bits, and the rank in the low 32. */
 uint64_t rsamsh_pack_name(opal_process_name_t name);
 uint64_t rsamsh_proc_name(const opal_proc_t *proc);
 opal_proc_t *rsamsh_proc_for_name(uint64_t name);
@@ -61,15 +63,15 @@ bool rsamsh_proc_is_on_node(const opal_proc_t *proc);
 uint32_t rsamsh_ranks_on_node(void);
 bool rsamsh_job_is_on_one_node(void);
 
-/* The highest exclusivity among the other BTLs that are open, whether or not they have started yet. */
+/* Returns the highest exclusivity among the other BTLs that are open, whether or not they have started yet. */
 unsigned rsamsh_top_exclusivity(void);
-/* Whether Open MPI's own BTL for shared memory is among them. */
+/* Whether Open MPI's own shared-memory BTL (vader on 4.1, sm later) is open. */
 bool rsamsh_has_stock_btl(void);
 
-/* What to give an error callback as the place of the error. */
+/* Returns the text that tells ob1's error callback where an error arose, or null. */
 char *rsamsh_error_place(void);
 
 void rsamsh_construct_descriptor(mca_btl_base_descriptor_t *descriptor);
-/* Returns false if nothing handles the tag. */
+/* Passes `size` bytes to the receive callback that is registered for `tag`. Returns false if there is none. */
 bool rsamsh_deliver(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t *endpoint,
                     mca_btl_base_tag_t tag, const void *data, size_t size);

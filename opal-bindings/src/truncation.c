@@ -1,17 +1,20 @@
+/* Keeps ob1's gets and puts inside a short receive buffer. See truncation.h. */
 #include "truncation.h"
 
 #include "libmpi.h"
 
-/* This keeps out a header that needs one which is not installed, and that only macros use. */
+/* Defining this guard skips peruse-internal.h, which includes a header that is not installed. Only macros that are not
+ * used here need it. */
 #define _PERUSE_INTERNAL_H_
 #include "ompi/mca/bml/bml.h"
 #include "ompi/mca/pml/base/pml_base_recvreq.h"
 #include "opal/mca/btl/base/base.h"
 
-/* A program may have OPAL alone. */
+/* This symbol of libmpi is weak, since a program may load OPAL without libmpi. */
 #pragma weak mca_pml_base_recv_request_t_class
 
-/* ob1's headers are not installed. These are the end of its mca_pml_ob1_rdma_frag_t, and its request for a put. */
+/* ob1's headers are not installed, so two of its structs are repeated here: the last fields of mca_pml_ob1_rdma_frag_t,
+ * and the header by which a receiver asks the sender for a put. */
 struct fragment {
     mca_pml_base_recv_request_t *receive;
     uint32_t retries;
@@ -22,7 +25,8 @@ struct fragment {
     uint64_t remote_address;
     union {
         uint8_t remote_handle[MCA_BTL_REG_HANDLE_MAX_SIZE];
-        /* The receiver of a put has no use for that handle. */
+        /* The receiver of a put does not use remote_handle, so its space holds the state of a diverted put: ob1's
+         * callback, the temporary buffer, and how many of its bytes fit the program's buffer. */
         struct {
             void (*on_put)(opal_object_t *fragment, int64_t len);
             void *bytes;
@@ -37,6 +41,7 @@ struct put_request {
 };
 enum { TAG_OF_PUT_REQUEST = MCA_BTL_TAG_PML + 8 };
 
+/* The original functions of each wrapped BTL. */
 static struct inner {
     mca_btl_base_module_t *btl;
     mca_btl_base_module_get_fn_t get;
@@ -53,16 +58,19 @@ static struct inner *inner_of(const mca_btl_base_module_t *btl)
     return NULL;
 }
 
+/* Returns the last fields of one of ob1's fragments, found from the size in its class. */
 static struct fragment *end_of(opal_object_t *object)
 {
     return (struct fragment *)((char *)object + object->obj_class->cls_sizeof) - 1;
 }
 
-/* How many of the `len` bytes that a fragment of ob1's puts at `address` are within the receive buffer. */
+/* Returns how many of the `len` bytes that ob1's fragment `object` would write at `address` lie within the receive
+ * buffer. */
 static size_t bytes_that_fit(opal_object_t *object, const void *address, size_t len)
 {
     const struct fragment *fragment = end_of(object);
-    /* A release that lays its fragments out otherwise is left alone. */
+    /* If the address does not match, this release lays its fragments out differently, and the transfer is left
+     * whole. */
     if (fragment->local_address != address)
         return len;
     const mca_pml_base_request_t *receive = &fragment->receive->req_base;
@@ -71,7 +79,8 @@ static size_t bytes_that_fit(opal_object_t *object, const void *address, size_t 
     return remaining < len ? remaining : len;
 }
 
-/* ob1 passes its own record of the BTL as the context of a get, and the fragment as the data. */
+/* Whether a get comes from ob1, which passes its record of the BTL as `context` and its fragment as `data`. The answer
+ * is cached by callback, to save comparing class names. */
 static bool is_from_ob1(const mca_btl_base_module_t *btl, mca_btl_base_rdma_completion_fn_t callback,
                         const mca_bml_base_btl_t *context, const opal_object_t *data)
 {
@@ -89,7 +98,8 @@ static int outer_get(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t 
                      size_t len, int flags, int order, mca_btl_base_rdma_completion_fn_t callback, void *context,
                      void *data)
 {
-    /* ob1 counts the length that it has asked for, whatever has come. */
+    /* ob1 counts the length that it asked for, however much arrives, so a get can be shortened or skipped without its
+     * noticing. */
     if (is_from_ob1(btl, callback, context, data) && (len = bytes_that_fit(data, local, len)) == 0) {
         callback(btl, endpoint, local, local_handle, context, data, OPAL_SUCCESS);
         return OPAL_SUCCESS;
@@ -104,6 +114,8 @@ static void end_diversion(struct fragment *fragment)
     fragment->on_put = fragment->diverted.on_put;
 }
 
+/* Runs when a diverted put has arrived: copies the part that fits into the program's buffer, and then calls ob1's
+ * callback. */
 static void on_diverted_put(opal_object_t *object, int64_t len)
 {
     struct fragment *fragment = end_of(object);
@@ -113,7 +125,8 @@ static void on_diverted_put(opal_object_t *object, int64_t len)
     fragment->on_put(object, len);
 }
 
-/* The sender counts what it has put, so it must put all. That goes to a buffer of its own, if it would not fit. */
+/* Diverts ob1's request for a put that would overrun the receive buffer to a temporary buffer. The put cannot be
+ * shortened, since the sender counts the bytes that it has put. */
 static int outer_send(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t *endpoint,
                       mca_btl_base_descriptor_t *descriptor, mca_btl_base_tag_t tag)
 {
@@ -129,7 +142,8 @@ static int outer_send(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t
         return OPAL_ERR_OUT_OF_RESOURCE;
     fragment->diverted.on_put = fragment->on_put, fragment->diverted.kept = kept;
     fragment->on_put = on_diverted_put, request->address = (uint64_t)fragment->diverted.bytes;
-    /* ob1 takes the offsets of any further puts from the convertor, which would stop at the buffer's end. */
+    /* ob1 takes the offsets of further puts from the convertor, which would stop at the buffer's end, so the convertor
+     * is given the message's full length. */
     fragment->receive->req_base.req_convertor.local_size = fragment->receive->req_bytes_packed;
     int status = send(btl, endpoint, descriptor, tag);
     if (status < 0)
@@ -152,7 +166,8 @@ void rsamsh_guard_receives(void)
         }
         if (btl->btl_get != NULL && btl->btl_get != outer_get)
             inner->get = btl->btl_get, btl->btl_get = outer_get;
-        /* A BTL that registers memory could not put to another buffer. All such have a get, which ob1 prefers. */
+        /* A BTL that registers memory could not put into the unregistered temporary buffer. Every such BTL has a get,
+         * which ob1 prefers to a put. */
         if (btl->btl_flags & MCA_BTL_FLAGS_PUT && btl->btl_register_mem == NULL && btl->btl_send != NULL &&
             btl->btl_send != outer_send)
             inner->send = btl->btl_send, btl->btl_send = outer_send;

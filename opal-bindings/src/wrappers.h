@@ -1,4 +1,5 @@
-/* Putting a function outer_NAME in place of the entry NAME of a table, which is kept in inner_NAME. */
+/* Macros that wrap an entry NAME in a table of functions. HOOK saves the entry in inner_NAME and installs outer_NAME,
+ * and UNHOOK restores it. Repeating either does nothing. */
 #define HOOK(table, entry, ...)          \
     if ((table).entry != outer_##entry) { \
         inner_##entry = (table).entry;   \
@@ -8,7 +9,8 @@
     if ((table).entry == outer_##entry) \
         (table).entry = inner_##entry;
 
-/* Returns the status of a call, during which a place has another value. */
+/* Sets `place` to `value`, makes `call`, restores `place`, and returns the call's status from the enclosing
+ * function. */
 #define RETURN_WITH(place, value, call) \
     __auto_type before = place;         \
     place = value;                      \

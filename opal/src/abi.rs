@@ -1,5 +1,5 @@
-//! Whether the running Open MPI is laid out like the one that we were built for. Its loader does not
-//! check, so this comes before any of its structs is touched.
+//! Checks that the running Open MPI lays its structs out like the one that the plugin was built for. Open MPI's loader
+//! does not check, so each component calls [`check`] before it touches any such struct.
 
 use config::{Cause, Diagnosis};
 use opal_sys::{
@@ -7,12 +7,13 @@ use opal_sys::{
     rsamsh_layout, rsamsh_running_layout,
 };
 
-/// Says how they differ, if they do.
+/// Fails with a sentence for the user if the two differ in series, in debug mode or in struct sizes.
 pub fn check() -> Result<(), Diagnosis> {
     if cfg!(feature = "in-tree") {
         return Ok(());
     }
-    // SAFETY: both read only class descriptions, which are alike in all series, and a word of a datatype.
+    // SAFETY: both functions read only class descriptions, which have the same layout in all series, and the bounds of
+    // the static `opal_datatype_int4`.
     let (running, built) = unsafe { (rsamsh_running_layout(), rsamsh_header_layout()) };
     let rest =
         |layout: rsamsh_layout| [layout.descriptor, layout.convertor, layout.proc_, layout.int_end];

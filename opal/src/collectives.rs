@@ -1,4 +1,5 @@
-//! Open MPI's own collectives.
+//! Calls the collectives of Open MPI's other components, for what rsamsh hands back and for setting up teams and
+//! windows.
 
 use std::ffi::c_int;
 use std::marker::PhantomData;
@@ -11,7 +12,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use crate::communicator::{Communicator, Side};
 use crate::counts::Count;
 
-/// A communicator, and a table of functions for it.
+/// A communicator with a table of collective functions that are enabled for it. The fields are private, so safe code
+/// can call only through a table that [`Collectives::new`] was promised to be valid.
 #[derive(Clone, Copy)]
 pub struct Collectives<'a> {
     communicator: Communicator,
@@ -19,40 +21,40 @@ pub struct Collectives<'a> {
     life: PhantomData<&'a rsamsh_coll_table_t>,
 }
 
-/// Calls a function of a [`Collectives`] with its module. The arguments must be those that MPI demands.
+/// Calls `$function` of a [`Collectives`], appending the communicator and `$module` to the arguments. It needs an
+/// `unsafe` block, in which the arguments must be valid as MPI defines that collective.
 #[macro_export]
 macro_rules! call_collective {
     ($collectives:expr, $function:ident, $module:ident($($argument:expr),*)) => {{
         let (communicator, table) = ($collectives.communicator(), $collectives.table());
-        (*table).$function.expect("Open MPI has checked it")($($argument,)* communicator.as_ptr(), (*table).$module)
+        (*table).$function.expect("no coll component provides this collective")($($argument,)* communicator.as_ptr(), (*table).$module)
     }};
 }
 
 impl Collectives<'_> {
     /// # Safety
-    /// `table` must have been enabled for `communicator`, and be live for as long as this is used.
-    #[inline(always)]
+    /// The modules in `table` must be enabled for `communicator`, and `table` must stay valid while the result is used.
     pub unsafe fn new(communicator: Communicator, table: *const rsamsh_coll_table_t) -> Self {
         Self { communicator, table, life: PhantomData }
     }
 
-    #[inline(always)]
     pub fn communicator(self) -> Communicator {
         self.communicator
     }
 
-    #[inline(always)]
     pub fn table(self) -> *const rsamsh_coll_table_t {
         self.table
     }
 
-    /// Everyone's `own`, by rank. It fails with an error of Open MPI's.
+    /// Gathers `own` from every rank, and returns the values in rank order, or else Open MPI's error code.
     pub fn allgather<T: FromBytes + IntoBytes + Immutable>(self, own: &T) -> Result<Vec<T>, c_int> {
+        // On an intercommunicator the values come from the remote group, so that group sizes the buffer.
         let mut all =
             Vec::from_iter(self.communicator.members(Side::Remote).map(|_| T::new_zeroed()));
         let (own, buffer, size) =
             (own.as_bytes().as_ptr().cast(), all.as_mut_ptr().cast(), size_of::<T>() as Count);
-        // SAFETY: there is room for each member's, and any bytes are valid.
+        // SAFETY: `all` has one `T` for each rank that sends, any bytes are a valid `T`, and the caller of `new` keeps
+        // the table valid.
         match unsafe {
             call_collective!(
                 self,
@@ -71,12 +73,13 @@ pub fn with_collectives<R>(
     communicator: Communicator,
     work: impl FnOnce(Collectives<'_>) -> R,
 ) -> R {
-    // SAFETY: a `Communicator` is live, so Open MPI keeps the modules of its table enabled.
+    // SAFETY: the maker of `communicator` keeps it alive, so its modules stay enabled. The copy of its table outlives
+    // `work`.
     unsafe { work(Collectives::new(communicator, &rsamsh_collectives_of(communicator.as_ptr()))) }
 }
 
-/// Sends some bytes to one rank and receives some from another, at once, among the messages of a blocking collective.
-/// It fails with an error of Open MPI's.
+/// Works like `MPI_Sendrecv` on bytes, with a tag that only blocking collectives use. `send` and `receive` each give a
+/// rank and a buffer, or are `None` to skip that half. Fails with Open MPI's error code.
 pub fn exchange(
     communicator: Communicator,
     send: Option<(usize, Source<'_>)>,

@@ -1,72 +1,72 @@
-//! Communicators and groups.
+//! Reads the identity and the members of Open MPI's communicators and groups.
 
 use opal_sys::*;
 
 use crate::process::Name;
 
-/// One of the groups of a communicator. They are the same unless it is an intercommunicator.
+/// One of a communicator's two groups, which are the same unless it is an intercommunicator.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Side {
     Local,
-    /// The one whose ranks sends and receives name.
+    /// The group to which the ranks in sends and receives refer.
     Remote,
 }
 
-/// An `ompi_communicator_t`.
+/// A pointer to a live `ompi_communicator_t`.
 #[derive(Clone, Copy)]
 pub struct Communicator(*mut ompi_communicator_t);
 
 impl Communicator {
     /// # Safety
-    /// `raw` must be laid out as the headers say, and be live for as long as this is used.
-    #[inline(always)]
+    /// `raw` must stay alive while the result is used, and the running libmpi must lay communicators out as the headers
+    /// say, which [`crate::obstacle`] checks.
     pub unsafe fn from_raw(raw: *mut ompi_communicator_t) -> Self {
         Self(raw)
     }
 
-    #[inline(always)]
     pub fn as_ptr(self) -> *mut ompi_communicator_t {
         self.0
     }
 
-    /// Tells it from all others that this process has. ob1 keeps it below 2 to the 16th.
-    #[inline(always)]
+    /// Returns the id that tells this communicator from all others in this process. ob1 keeps it below 65,536.
     pub fn context(self) -> u16 {
-        // SAFETY: it is live, and has a `uint32_t` there.
+        // SAFETY: the caller of `from_raw` keeps the communicator alive, and the offset is that of a `uint32_t` field
+        // in the headers.
         unsafe { self.0.byte_add(RSAMSH_CONTEXT_OFFSET as usize).cast::<u32>().read() as u16 }
     }
 
-    /// Whether it lasts as long as MPI.
-    #[inline(always)]
+    /// Whether this is a predefined communicator such as `MPI_COMM_WORLD`, which the program cannot free.
     pub fn is_predefined(self) -> bool {
-        // SAFETY: it is live, and has a `uint32_t` there.
+        // SAFETY: the caller of `from_raw` keeps the communicator alive, and the offset is that of the `uint32_t`
+        // `c_flags`.
         let flags = unsafe { self.0.byte_add(RSAMSH_FLAGS_OFFSET as usize).cast::<u32>().read() };
         flags & RSAMSH_COMMUNICATOR_IS_PREDEFINED as u32 != 0
     }
 
-    /// Whether all its members have the same [`Self::context`] for it. Those made from a session's group do not.
+    /// Whether [`Self::context`] is the same on all members. It is not for a communicator made from a session's group.
     pub fn has_common_context(self) -> bool {
-        // SAFETY: it is live.
+        // SAFETY: the caller of `from_raw` keeps the communicator alive, and only its flags are read.
         unsafe { rsamsh_has_common_context(self.0) }
     }
 
-    /// By rank.
+    /// Returns the names of one group's processes, in rank order.
     pub fn members(self, side: Side) -> impl ExactSizeIterator<Item = Name> {
-        // SAFETY: it is live, and so are its groups.
+        // SAFETY: the caller of `from_raw` keeps the communicator alive, and a communicator holds a reference to each
+        // of its groups.
         unsafe { members(rsamsh_group_of(self.0, side == Side::Remote)) }
     }
 
     pub fn is_inter(self) -> bool {
-        // SAFETY: it is live.
+        // SAFETY: the caller of `from_raw` keeps the communicator alive, and only its flags are read.
         unsafe { rsamsh_is_intercommunicator(self.0) }
     }
 }
 
-/// By rank.
+/// Returns the names of the processes in `group`, in rank order.
 ///
 /// # Safety
-/// `group` must be laid out as the headers say, and be live for as long as the result is used.
+/// `group` must be laid out as the headers say, and stay alive while the iterator is used.
 pub unsafe fn members(group: *const ompi_group_t) -> impl ExactSizeIterator<Item = Name> {
-    // SAFETY: the caller's promise, and the group has each of these ranks.
+    // SAFETY: the caller keeps `group` alive, and each `rank` is below the group's size.
     unsafe { (0..rsamsh_group_size(group)).map(move |rank| Name(rsamsh_member_name(group, rank))) }
 }

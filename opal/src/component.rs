@@ -1,9 +1,10 @@
-//! What every component's struct starts with.
+//! The `mca_base_component_t` with which each of rsamsh's five components starts.
 
 use std::ffi::{c_char, c_int};
 
 use opal_sys::*;
 
+/// Copies `text` into a C string field of `N` bytes, at compile time.
 const fn text<const N: usize>(text: &str) -> [c_char; N] {
     let (mut field, mut at) = ([0; N], 0);
     while at < text.len() {
@@ -16,16 +17,18 @@ const fn text<const N: usize>(text: &str) -> [c_char; N] {
 const fn number(digits: &str) -> c_int {
     match c_int::from_str_radix(digits, 10) {
         Ok(number) => number,
-        Err(_) => panic!("cargo gives digits"),
+        Err(_) => panic!("a part of the package's version is not a number"),
     }
 }
 
-/// Keeps a component from opening in an Open MPI that it was not built for. The BTL says what is wrong.
+/// An `mca_open_component` that refuses an Open MPI which the plugin was not built for. It prints nothing, since the
+/// BTL reports the mismatch once for all components.
 pub extern "C" fn open() -> c_int {
     if crate::abi::check().is_ok() { OPAL_SUCCESS } else { OPAL_ERR_NOT_AVAILABLE }
 }
 
-/// That of rsamsh's component for this version of a project's framework, with no functions.
+/// Builds the header of the component "rsamsh" for version `major.minor` of a framework's interface. The caller fills
+/// in the functions.
 pub const fn header(
     project: &str,
     framework: &str,

@@ -1,30 +1,32 @@
-//! How Open MPI passes counts to the coll and the osc. They are `int`s before 6.0, and have 64 bits since.
+//! The types in which Open MPI passes counts to the coll and osc components: `int` before 6.0, and 64 bits from 6.0 on.
 
 use std::ffi::c_int;
 
 pub use opal_sys::{rsamsh_count_t as Count, rsamsh_per_rank_t as PerRank, rsamsh_unit_t as Unit};
 
-/// A form of [`PerRank`], the program's array of counts or of displacements.
+/// The program's array of one count or displacement for each rank. [`PerRank`] is one of the two implementing types,
+/// depending on the series.
 pub trait Array: Copy {
+    /// Returns the entry for `rank`.
+    ///
     /// # Safety
-    /// The array must have that entry.
+    /// The array must be readable, and have more than `rank` entries.
     unsafe fn at(self, rank: usize) -> isize;
 }
 
 impl Array for *const c_int {
-    #[inline(always)]
     unsafe fn at(self, rank: usize) -> isize {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that the array has more than `rank` entries.
         unsafe { self.add(rank).read() as isize }
     }
 }
 
-/// That of `opal/util/count_disp_array.h`: an address, whose lowest bit is set if the entries are `int`s.
+/// The form of 6.0 (`opal/util/count_disp_array.h`): an address whose lowest bit is set if the entries are `int`s, and
+/// clear if they have 64 bits.
 impl Array for isize {
-    #[inline(always)]
     unsafe fn at(self, rank: usize) -> isize {
         let start = std::ptr::with_exposed_provenance::<isize>(self as usize & !1);
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees more than `rank` entries, and Open MPI's lowest bit gives their width.
         unsafe {
             if self & 1 == 1 { start.cast::<c_int>().at(rank) } else { start.add(rank).read() }
         }

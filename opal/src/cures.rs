@@ -1,4 +1,5 @@
-//! Curing faults of Open MPI's own that would give a program wrong data. Each header in `opal-sys` says which.
+//! Installs the workarounds for bugs in Open MPI that would give a program wrong data. `arithmetic.h`, `accumulates.h`
+//! and `truncation.h` in `opal-sys` describe the bugs.
 
 use std::ffi::c_void;
 
@@ -8,8 +9,11 @@ use shm::{Sink, Source};
 
 use crate::reduction::{Basic, Operator};
 
+/// Stores `old op operands` in `cells` with one of rsamsh's kernels. Returns false, having written nothing, if there is
+/// no kernel for this operation and type.
+///
 /// # Safety
-/// These must be the arguments of a call by Open MPI to one of its kernels, with the type made predefined.
+/// `op` and `datatype` must be predefined, and each of the three buffers must hold `count` elements.
 unsafe extern "C" fn combine(
     op: *mut ompi_op_t,
     datatype: *mut ompi_datatype_t,
@@ -18,7 +22,7 @@ unsafe extern "C" fn combine(
     operands: *const c_void,
     count: usize,
 ) -> bool {
-    // SAFETY: predefined operations and types last as long as MPI.
+    // SAFETY: the caller passes a predefined operation and type, which live until MPI ends.
     let (operator, basic) = unsafe { (Operator::from_raw(op), Basic::new(datatype)) };
     let Some((op, datatype)) =
         operator.op().zip(basic.filter(|basic| basic.allows(operator)).and_then(Basic::datatype))
@@ -26,7 +30,8 @@ unsafe extern "C" fn combine(
         return false;
     };
     let len = count * datatype.size();
-    // SAFETY: each of the three has `count` elements, and the kernel lets an input be the cells themselves.
+    // SAFETY: the caller guarantees `count` elements in each buffer, and `Action::combine` allows an input to be
+    // `cells` itself.
     let (cells, [old, operands]) = unsafe {
         (
             Sink::from_raw(cells.cast(), len),
@@ -36,29 +41,31 @@ unsafe extern "C" fn combine(
     Action { op, datatype, fetches: false }.combine(cells, old, operands).is_ok()
 }
 
-/// Cures its arithmetic.
+/// Puts rsamsh's kernels into the tables of MPI's predefined operations, for the types that Open MPI may get wrong.
 ///
 /// # Safety
-/// Open MPI must be starting its BTLs.
+/// The caller must be in `btl_init`.
 pub unsafe fn cure_arithmetic() {
-    // SAFETY: it has made its operations by then, and no other thread uses them.
+    // SAFETY: by `btl_init` Open MPI has filled its tables of operations, and no other thread reads them yet.
     unsafe { rsamsh_install_kernels(Some(combine)) };
 }
 
-/// Cures osc/rdma's accumulates. 4.1 opens that only after it has started the BTLs.
+/// Keeps osc/rdma from using BTL atomics for the accumulates that it gets wrong that way. This cannot be done in
+/// `btl_init`, since 4.1 opens osc/rdma only later.
 ///
 /// # Safety
-/// Open MPI must be adding processes to a BTL.
+/// The caller must be in `btl_add_procs`.
 pub unsafe fn cure_accumulates() {
-    // SAFETY: the first call comes while it starts, and later ones change nothing.
+    // SAFETY: the first `btl_add_procs` comes while MPI starts, before any window exists, and later calls find the hook
+    // in place.
     unsafe { rsamsh_hook_accumulates() };
 }
 
-/// Cures ob1's writing past a receive buffer that is too short.
+/// Keeps ob1 from writing past the end of a receive buffer that is shorter than its message.
 ///
 /// # Safety
 /// ob1 must be starting, and all BTLs must have started.
 pub unsafe fn cure_truncation() {
-    // SAFETY: no other thread uses the BTLs' tables yet.
+    // SAFETY: the caller guarantees that ob1 is still starting, so no other thread calls through the BTLs' modules.
     unsafe { rsamsh_guard_receives() };
 }

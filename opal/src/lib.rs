@@ -1,5 +1,5 @@
-//! Safe types for what rsamsh uses of Open MPI, one file for each facility. What differs between Open MPI's
-//! series is here, or in the C shim of `opal-sys`.
+//! Safe types for what rsamsh uses of Open MPI, one module for each facility. Whatever differs between Open MPI 4.1,
+//! 5.0 and 6.0 is handled here, or in the C files of `opal-sys`.
 //!
 //! This crate is internal to rsamsh, and its interface may change in any release.
 #![allow(unsafe_code)]

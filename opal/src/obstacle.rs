@@ -1,12 +1,14 @@
-//! What keeps a job from rsamsh's components above the BTL.
+//! Finds out whether this job or this Open MPI rules out rsamsh's PML, osc or coll component. The BTL works regardless.
 
 use config::{Cause, Diagnosis};
 use opal_sys::*;
 
 const OTHER_LAYOUT: &str = "this Open MPI's structs are not those that the plugin was built for";
 
+/// Fails with `cause` and the first obstacle that `rsamsh_pml_obstacle` finds, unless that one is in `ignored`.
 fn check(cause: Cause, ignored: &[rsamsh_obstacle]) -> Result<(), Diagnosis> {
-    // SAFETY: it only reads libmpi's statics.
+    // SAFETY: the function only reads libmpi's statics and MCA variables, and the components that ask are loaded only
+    // by libmpi.
     Err(cause.of(match unsafe { rsamsh_pml_obstacle() } {
         obstacle if obstacle == RSAMSH_NO_OBSTACLE || ignored.contains(&obstacle) => return Ok(()),
         RSAMSH_NOT_OB1 => "another PML than ob1 was selected",
@@ -18,21 +20,22 @@ fn check(cause: Cause, ignored: &[rsamsh_obstacle]) -> Result<(), Diagnosis> {
     }))
 }
 
-/// Says why the PML that has just been selected must be left alone, if it must.
+/// Fails with the reason if rsamsh must not take over messages from the PML that Open MPI has just selected.
 pub fn check_messages() -> Result<(), Diagnosis> {
     check(Cause::NoPml, &[])
 }
 
-/// Says why windows must be left to others, if they must. The PML must have been selected.
+/// Fails with the reason if windows must be left to other osc components. Open MPI must have selected its PML.
 pub fn check_windows() -> Result<(), Diagnosis> {
     check(Cause::NoOsc, &[RSAMSH_DIRECT_CALL, RSAMSH_FAULT_TOLERANCE])?;
-    // SAFETY: it only reads a class's description.
+    // SAFETY: the function only reads the size in libmpi's static description of the class `ompi_win_t`.
     if unsafe { rsamsh_windows_fit() } { Ok(()) } else { Err(Cause::NoOsc.of(OTHER_LAYOUT)) }
 }
 
-/// Says why collectives must be left to others, if they must. Their framework's parameters must be registered.
+/// Fails with the reason if collectives must be left to other coll components. Those must have registered their MCA
+/// parameters.
 pub fn check_collectives() -> Result<(), Diagnosis> {
-    // SAFETY: these only read a class's description and a parameter.
+    // SAFETY: the functions only read the size in a static class description of libmpi's, and one MCA parameter.
     match unsafe { (rsamsh_coll_fits(), rsamsh_has_tuned_rules()) } {
         (false, _) => Err(Cause::NoColl.of(OTHER_LAYOUT)),
         (_, true) => Err(Cause::NoColl.of("coll_tuned_use_dynamic_rules is set")),

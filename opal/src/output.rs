@@ -1,4 +1,4 @@
-//! What a rank prints.
+//! Prints a rank's warnings, errors and verbose lines.
 
 use std::ffi::CString;
 use std::fmt::Display;
@@ -9,17 +9,19 @@ use opal_sys::{rsamsh_is_verbose, rsamsh_print_verbose};
 
 use crate::process::Proc;
 
-/// In one write, so that ranks do not mix their lines. With standard error closed there is nobody to tell.
+/// Prints `line` in one write, so that the lines of different ranks do not mix. An error is ignored, since there is
+/// nowhere else to report it.
 fn print(line: impl Display) {
     let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
-/// Prints one line on standard error.
+/// Prints `message` on standard error, after "rsamsh: ".
 pub fn say(message: impl Display) {
     print(format_args!("rsamsh: {message}"));
 }
 
-/// Passes a diagnosis to the doctor, if that is listening, and returns the sentence for the user.
+/// Returns the sentence that tells the user of `diagnosis`. Under `rsamsh doctor`, which sets [`RECORDS`], it also
+/// prints a record for the doctor to parse.
 pub fn diagnose(diagnosis: &Diagnosis) -> String {
     if std::env::var_os(RECORDS).is_some() {
         print(diagnosis.to_record());
@@ -27,13 +29,13 @@ pub fn diagnose(diagnosis: &Diagnosis) -> String {
     diagnosis.sentence(PREFIX)
 }
 
-/// Prints a sentence about this rank, if `btl_base_verbose` asks for that.
+/// Prints this rank's name followed by `predicate`, if `btl_base_verbose` is above 0.
 pub fn explain(predicate: impl Display) {
-    // SAFETY: it only reads the framework's level.
+    // SAFETY: the function only reads the verbosity of the BTL framework, a static of OPAL's.
     if unsafe { rsamsh_is_verbose() }
         && let Ok(line) = CString::new(format!("rsamsh: {} {predicate}", Proc::own().name()))
     {
-        // SAFETY: the line is a C string, and is printed at once.
+        // SAFETY: `line` ends with a NUL, and `opal_output` does not keep the pointer.
         unsafe { rsamsh_print_verbose(line.as_ptr()) };
     }
 }

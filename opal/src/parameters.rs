@@ -1,5 +1,5 @@
-//! The table of tunables as MCA variables. They are registered as strings and parsed by `config`,
-//! because Open MPI's own parser takes `64KiB` or `lots` for some number without a word.
+//! Registers rsamsh's parameters as MCA variables, and reads their values. They are registered as strings and parsed by
+//! `config`, because Open MPI's own parser silently turns `64KiB` or `lots` into some number.
 
 use std::ffi::{CStr, CString, c_char};
 use std::ptr;
@@ -9,27 +9,29 @@ use std::sync::atomic::Ordering::Relaxed;
 use config::{BadValue, PARAMETERS, Settings};
 use opal_sys::{mca_base_component_t, rsamsh_register_string};
 
-/// Open MPI keeps a string of its own in each of these.
+/// The storage of each MCA variable, where Open MPI keeps a pointer to a string that it owns.
 static VALUES: [AtomicPtr<c_char>; PARAMETERS.len()] =
     [const { AtomicPtr::new(ptr::null_mut()) }; PARAMETERS.len()];
 
 /// # Safety
-/// Open MPI must be registering the parameters of `component`.
+/// The caller must be in the `mca_register_component_params` of `component`.
 pub unsafe fn register(component: *const mca_base_component_t) {
     for (parameter, value) in PARAMETERS.iter().zip(&VALUES) {
         let help = format!("{} Must be {}.", parameter.help, (parameter.allowed)());
-        let [name, help, default] = [parameter.name, &help, parameter.default]
-            .map(|text| CString::new(text).expect("the table has no NUL"));
+        let [name, help, default] = [parameter.name, &help, parameter.default].map(|text| {
+            CString::new(text).expect("a parameter's name, help or default contains a NUL")
+        });
         value.store(default.as_ptr().cast_mut(), Relaxed);
-        // SAFETY: the storage is static, and Open MPI copies the three strings.
+        // SAFETY: `value` is a static, so it outlives the variable, and Open MPI copies the three strings during the
+        // call.
         unsafe { rsamsh_register_string(component, name.as_ptr(), help.as_ptr(), value.as_ptr()) };
-        // If registering failed, our default is still there, and is about to be freed.
+        // If registering failed, `value` still points to `default`, which is about to be freed, so it is cleared.
         let _ =
             value.compare_exchange(default.as_ptr().cast_mut(), ptr::null_mut(), Relaxed, Relaxed);
     }
 }
 
-/// The values that the user gave, and the defaults of the rest.
+/// Parses the values that the user gave, and uses the defaults for the rest.
 pub fn read() -> Result<Settings, BadValue> {
     let mut settings = Settings::default();
     for (parameter, value) in PARAMETERS.iter().zip(&VALUES) {

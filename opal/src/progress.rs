@@ -1,4 +1,4 @@
-//! Open MPI's progress loop, and whether threads run it.
+//! Joins and runs Open MPI's progress loop, and tells whether several threads may be in Open MPI at once.
 
 use std::ffi::c_int;
 use std::sync::atomic::AtomicBool;
@@ -8,35 +8,36 @@ use opal_sys::{
     opal_uses_threads,
 };
 
-/// Has `opal_progress` call a function until this is dropped.
+/// Keeps a function registered with `opal_progress` until it is dropped.
 pub struct Registration(extern "C" fn() -> c_int);
 
 impl Registration {
-    /// The function returns how much happened.
+    /// Registers `progress`, which must return how many events it handled.
     pub fn new(progress: extern "C" fn() -> c_int) -> Self {
-        // SAFETY: it takes any function of this type, from any thread.
+        // SAFETY: `progress` is a safe function that lives as long as the plugin, and Open MPI locks its list of
+        // callbacks.
         let status = unsafe { opal_progress_register(Some(progress)) };
-        assert_eq!(status, OPAL_SUCCESS, "there is memory");
+        assert_eq!(status, OPAL_SUCCESS, "out of memory while registering a progress callback");
         Self(progress)
     }
 }
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        // SAFETY: as in `new`.
+        // SAFETY: `new` registered this function, and Open MPI locks its list of callbacks while it removes one.
         unsafe { opal_progress_unregister(Some(self.0)) };
     }
 }
 
-/// Runs all of Open MPI's progress, ours included. No gate may be held.
+/// Runs every progress callback once, including rsamsh's own, so the caller must hold none of rsamsh's locks.
 pub fn run() {
-    // SAFETY: any thread that is in MPI may call it.
+    // SAFETY: rsamsh calls this only from inside an MPI call, where any thread may run `opal_progress`.
     unsafe { opal_progress() };
 }
 
-/// The flag that Open MPI's own locks rest on. A session with threads may set it later. It is only to be read.
-#[inline(always)]
+/// Returns `opal_uses_threads`, the flag that turns Open MPI's own locks on. A later session with threads may set it,
+/// so callers must load it each time, and never store to it.
 pub fn uses_threads() -> &'static AtomicBool {
-    // SAFETY: it is a static, which Open MPI writes only while no other thread is in a call.
+    // SAFETY: the flag is a static `bool`, which Open MPI writes only while no other thread is in an MPI call.
     unsafe { AtomicBool::from_ptr(&raw mut opal_uses_threads) }
 }

@@ -1,50 +1,49 @@
-//! Windows as Open MPI has them, their requests, and the phases of MPI that matter to them.
+//! Open MPI's window object and the requests of one-sided calls, and whether MPI has started or is ending.
 
 use std::ffi::c_int;
 
 use opal_sys::*;
 
-/// An `ompi_win_t`.
+/// A pointer to a live `ompi_win_t`.
 #[derive(Clone, Copy)]
 pub struct Win(*mut ompi_win_t);
 
 impl Win {
     /// # Safety
-    /// `raw` must be laid out as the headers say, and be live for as long as this is used.
-    #[inline(always)]
+    /// `raw` must stay alive while the result is used, and the running libmpi must lay windows out as the headers say,
+    /// which [`crate::obstacle::check_windows`] checks.
     pub unsafe fn from_raw(raw: *mut ompi_win_t) -> Self {
         Self(raw)
     }
 
-    /// The field that names its module.
-    #[inline(always)]
+    /// Returns the address of `w_osc_module`, the field where an osc component stores its module for this window.
     pub fn module(self) -> *mut *mut ompi_osc_base_module_t {
         self.0.wrapping_byte_add(RSAMSH_MODULE_OFFSET as usize).cast()
     }
 
-    /// Whether its info rules locks out.
-    #[inline(always)]
+    /// Whether the program has set the info key `no_locks`, and so promised not to lock this window.
     pub fn has_no_locks(self) -> bool {
-        // SAFETY: it is live, and has a `uint16_t` there.
+        // SAFETY: the caller of `from_raw` keeps the window alive, and the offset is that of the `uint16_t` `w_flags`.
         let flags =
             unsafe { self.0.byte_add(RSAMSH_WINDOW_FLAGS_OFFSET as usize).cast::<u16>().read() };
         i32::from(flags) & RSAMSH_WINDOW_HAS_NO_LOCKS != 0
     }
 
-    /// Has its info show the keys that are in force.
+    /// Subscribes to the window's info keys, so that `MPI_Win_get_info` shows them and [`Self::has_no_locks`] follows
+    /// `MPI_Win_set_info`.
     pub fn subscribe(self) {
-        // SAFETY: it is live.
+        // SAFETY: the caller of `from_raw` keeps the window alive, and the subscribed callbacks are static functions.
         unsafe { rsamsh_subscribe(self.0) };
     }
 
-    /// An active request, for the program to wait for and free.
+    /// Creates the active request of a call such as `MPI_Rput`, which the program will wait for and free.
     pub fn request(self) -> WinRequest {
-        // SAFETY: it is live.
+        // SAFETY: the caller of `from_raw` keeps the window alive, and the new request only stores the pointer.
         WinRequest(unsafe { rsamsh_window_request(self.0) })
     }
 }
 
-/// The right and the duty to complete a window's request.
+/// A reference to a window's request. Its holder must call [`Self::finish`], or the program waits for ever.
 pub struct WinRequest(*mut ompi_request_t);
 
 // SAFETY: Open MPI lets any thread that is in MPI complete a request.
@@ -55,33 +54,36 @@ impl WinRequest {
         self.0
     }
 
-    /// This may call back into anything, so no gate may be held.
+    /// Completes the request with the MPI error code `error`. That may run any completion callback, so the caller must
+    /// hold no lock.
     pub fn finish(self, error: c_int) {
-        // SAFETY: it lasts until this call.
+        // SAFETY: `rsamsh_window_request` took a reference for this handle, and consuming `self` releases it exactly
+        // once.
         unsafe { rsamsh_window_request_finish(self.0, error) };
     }
 }
 
 /// Whether `MPI_Init` has returned.
 pub fn is_initialized() -> bool {
-    // SAFETY: it may be asked at any time.
+    // SAFETY: MPI allows `MPI_Initialized` at any time, and the shim checks that libmpi is loaded.
     unsafe { rsamsh_is_initialized() }
 }
 
-/// Whether Open MPI is freeing the windows that the program left. Each rank does that in its own order.
+/// Tells whether Open MPI is freeing the windows that the program left. Each rank frees those in its own order, so the
+/// ranks cannot synchronise then.
 pub struct Finalizing(());
 
 impl Finalizing {
     /// # Safety
-    /// MPI must have finished starting, and the result is for that start only.
+    /// MPI must have finished starting. The result is valid only until that start of MPI has been finalized.
     pub unsafe fn watch() -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that MPI has started, so OPAL has a list of clean-up functions to append to.
         unsafe { rsamsh_watch_finalize() };
         Self(())
     }
 
     pub fn has_begun(&self) -> bool {
-        // SAFETY: it may be asked at any time.
+        // SAFETY: the function reads a static, or calls `MPI_Finalized`, which MPI allows at any time.
         unsafe { rsamsh_is_finalizing() }
     }
 }

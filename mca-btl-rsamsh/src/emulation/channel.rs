@@ -1,10 +1,9 @@
-//! The engine's channel over other BTLs.
+//! The [`Outlet`] through which the one-sided engine sends over other BTLs.
 //!
-//! A BTL need not keep messages in order, and may give a freed endpoint's address to another peer. So no
-//! state lasts from one operation to the next: each message says whose link it is on, and the last part
-//! of a put says how many came before it.
+//! A BTL may reorder messages, and may reuse a freed endpoint's address for another peer. So no state lasts from one
+//! operation to the next: each header names its link, and the last part of a put says how many parts came before it.
 //!
-//! A send may cost a system call, so the short messages of a burst go together, after its first.
+//! A send may cost a system call. So after a link's first message since the last flush, its short messages are batched.
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::SeqCst;
@@ -18,31 +17,35 @@ use zerocopy::IntoBytes;
 
 use super::header::Header;
 
-/// How many messages a BTL may hold for one link. btl/tcp would take any number.
+/// How many unsent messages a BTL may hold for one link. Without this limit btl/tcp would queue any number.
 const MAX_IN_FLIGHT: usize = 32;
+/// A BTL must carry this many bytes of data in a message to be usable. Every chunk is a multiple of it.
 const SMALLEST_CHUNK: usize = 64;
 
-/// How much data one message over `route` can carry, if that is enough.
+/// Returns how many bytes of data one message over `route` can carry, or `None` if that is below [`SMALLEST_CHUNK`].
 pub fn chunk(route: BtlRoute) -> Option<usize> {
-    // Limits are powers of two, and so are the packets below. Filling one to the brim spills into another.
+    // A BTL's limit and the packets below it are powers of two. Leaving 1/128 unused keeps a full message, with the
+    // lower layers' headers, from spilling into one more packet.
     let longest = route.longest_message() - route.longest_message() / 128;
     let payload = longest.checked_sub(size_of::<Header>() + LONGEST_HEAD)?;
     (payload >= SMALLEST_CHUNK).then_some(payload / SMALLEST_CHUNK * SMALLEST_CHUNK)
 }
 
+/// What one side keeps for sending to one peer over one BTL.
 struct EmulatedLink {
     route: BtlRoute,
     in_place: InPlace,
-    /// For the next message.
+    /// The header for the next message, apart from `kind` and `len`.
     header: Header,
-    /// A BTL may call back at any time, so this is never freed.
+    /// Leaked, since the BTL may run a send's callback after the link is gone.
     tracker: &'static SendTracker,
-    /// It has been used since the last flush.
+    /// Whether the link has sent since the last flush, so that further short messages go into `batch`.
     is_in_burst: bool,
     batch: Vec<u8>,
 }
 
 impl EmulatedLink {
+    /// Sends one BTL message, or fails with `Full` if [`MAX_IN_FLIGHT`] are still unsent.
     fn send(&self, tag: u8, heads: [&[u8]; 2], body: Source<'_>) -> Result<(), Refusal> {
         if self.tracker.in_flight.load(SeqCst) >= MAX_IN_FLIGHT {
             return Err(Refusal::Full);
@@ -50,7 +53,8 @@ impl EmulatedLink {
         self.route.send(tag, heads, body, self.in_place, self.tracker)
     }
 
-    /// Returns whether the batch is empty now.
+    /// Sends the batched messages as one, and returns whether the batch is empty afterwards. A batch for a lost peer is
+    /// dropped.
     fn send_batch(&mut self, tag: u8) -> bool {
         let outcome = if self.batch.is_empty() {
             Ok(())
@@ -67,12 +71,12 @@ impl EmulatedLink {
     }
 }
 
-/// The links of an origin, or of a target.
+/// All links of an origin, or all links of a target. The engine's `PeerId` is an index into `links`.
 pub struct Links {
     tag: u8,
     in_place: InPlace,
     links: Vec<EmulatedLink>,
-    /// The links that are in a burst.
+    /// The links whose `is_in_burst` is set, which the next flush must visit.
     bursting: Vec<PeerId>,
     ids: HashMap<(BtlRoute, Option<u32>), PeerId>,
 }
@@ -88,7 +92,8 @@ impl Links {
         }
     }
 
-    /// The link over `route`. A target gives the origin's `number` for it.
+    /// Returns the link over `route`, which is created on first use. A target passes the origin's `number` for the
+    /// link, and an origin passes `None`.
     pub fn find(&mut self, route: BtlRoute, number: Option<u32>) -> PeerId {
         *self.ids.entry((route, number)).or_insert_with(|| {
             let id = self.links.len() as u32;
@@ -106,12 +111,12 @@ impl Links {
         })
     }
 
-    /// An origin's link with this number.
+    /// Returns the origin's link that a reply names by `number`, or `None` if there is no such link.
     pub fn numbered(&self, number: u32) -> Option<PeerId> {
         ((number as usize) < self.links.len()).then_some(PeerId(number))
     }
 
-    /// A link on which a message was lost since this was last asked.
+    /// Returns a link on which a message has been lost, and clears its flag.
     pub fn take_failed(&self) -> Option<PeerId> {
         let has_failed = |link: &EmulatedLink| {
             link.tracker.has_failed.load(SeqCst) && link.tracker.has_failed.swap(false, SeqCst)
@@ -130,7 +135,8 @@ impl Outlet for Links {
     ) -> Result<(), Refusal> {
         let (link, len) = (&mut self.links[to.index()], head.len() + body.len());
         let header = Header { kind, len: len as u32, ..link.header };
-        // An atomic may be a signal, after which its origin makes no progress for a long time.
+        // Only puts, gets and replies are batched. An atomic may be a signal to its target, after which the origin may
+        // not run progress, and so not flush, for a long time.
         let may_wait = is_plain_transfer(kind) || u32::from(self.tag) == MCA_BTL_BASE_TAG_RDMA_RESP;
         if link.is_in_burst && may_wait && len <= tuning::EMULATED_BATCHED_MAX {
             let limit = tuning::EMULATED_BATCH_MAX.min(link.route.longest_message());

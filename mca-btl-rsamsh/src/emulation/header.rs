@@ -3,22 +3,25 @@
 use shm::Source;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-/// Tells these messages from those of the C emulation, and of any other version.
+/// The first bytes of every header. They tell these messages from those of Open MPI's C emulation, and of another
+/// version of this one.
 const MARK: [u8; 3] = *b"rs1";
-/// The kind of a reply that says only that a request made no sense.
+/// The `kind` of the reply by which a target says that it could not parse a request.
 pub const REFUSAL: u8 = 0xff;
 
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub struct Header {
     pub mark: [u8; 3],
+    /// The engine's tag for the request or reply, or [`REFUSAL`].
     pub kind: u8,
-    /// The origin's number for the link, in both directions.
+    /// The number that the origin gave this link. Replies carry the same number.
     pub link: u32,
-    /// For the parts of a put: which one it is on its link, and how many parts have gone before.
+    /// In a part of a put, the put's sequence number on its link.
     pub put: u32,
+    /// In a part of a put, how many of that put's parts were sent earlier.
     pub parts_before: u32,
-    /// The bytes that follow, up to the next header.
+    /// How many bytes follow, up to the next header of a batch.
     pub len: u32,
 }
 
@@ -33,7 +36,8 @@ impl Header {
         (self.put, self.parts_before) = (self.put.wrapping_add(1), 0);
     }
 
-    /// Takes one message off the front.
+    /// Splits the first header and its message off `bytes`. Returns `None` if the mark is wrong or the message is cut
+    /// short.
     pub fn take<'a>(bytes: &mut Source<'a>) -> Option<(Self, Source<'a>)> {
         let header = bytes.take().filter(|header: &Self| header.mark == MARK)?;
         let message = bytes.get(0..header.len as usize)?;

@@ -1,8 +1,8 @@
-//! Put, get and atomics over any BTL that can send, for an Open MPI that has rsamsh built in.
+//! Emulates put, get and atomics with messages over any BTL that can send, in an Open MPI that has rsamsh built in.
 //!
-//! Open MPI may call in from several threads, and a BTL may deliver a message from inside a send. So
-//! nothing waits for a lock: what finds one taken is queued for progress. Completions are called only from
-//! there, since they may spin on progress, which a BTL's own callback must not do.
+//! Open MPI may call in from several threads, and a BTL may deliver a message from inside a send. So no call waits for
+//! the origin's or the target's lock: work that finds it taken is queued for progress. Completion callbacks run only
+//! from progress, since they may spin on progress themselves, which is forbidden inside a BTL's receive callback.
 
 mod channel;
 mod header;
@@ -26,7 +26,8 @@ use channel::Links;
 use header::{Header, REFUSAL};
 use puts::Puts;
 
-/// Longer transfers are never refused, as not every caller would retry them.
+/// A crowded origin refuses only transfers of up to this many bytes, since not every caller in Open MPI retries a
+/// longer one.
 const LONGEST_REFUSED: usize = 64 * 1024;
 
 type Operation = Trusted<Completion<BtlRoute>>;
@@ -38,6 +39,7 @@ struct Server {
     puts: Puts,
 }
 
+/// Work that found its lock taken, and waits for the next progress.
 enum Queued {
     Operation(Operation),
     Message(BtlRoute, u8, Vec<u8>),
@@ -47,7 +49,9 @@ pub struct Emulation {
     origin: Mutex<Issuer>,
     target: Mutex<Server>,
     queued: Mutex<VecDeque<Queued>>,
+    /// Set whenever progress may have work, so that an idle call costs one load.
     is_busy: AtomicBool,
+    /// Limits the error about an invalid message to one line for each process.
     invalid_message_error: Once,
 }
 
@@ -69,12 +73,12 @@ impl Emulation {
         }
     }
 
-    /// Whether operations can go over `route` as messages.
+    /// Whether the BTL of `route` can send messages that are long enough for the emulation.
     pub fn can_use(route: BtlRoute) -> bool {
         channel::chunk(route).is_some()
     }
 
-    /// Starts an operation, unless too many are under way.
+    /// Starts or queues `task`. Returns false if too many operations are under way, in which case Open MPI retries it.
     pub fn start(&self, task: Operation) -> bool {
         let counter = match task.request().kind {
             Kind::Put => Counter::EmulatedPuts,
@@ -93,6 +97,7 @@ impl Emulation {
         true
     }
 
+    /// Handles a BTL message of requests or replies, or queues a copy if the lock for that is taken.
     pub fn receive(&self, route: BtlRoute, tag: u8, bytes: Source<'_>) {
         if !self.try_receive(route, tag, bytes) {
             let mut copy = Vec::new();
@@ -102,6 +107,7 @@ impl Emulation {
         self.is_busy.store(true, SeqCst);
     }
 
+    /// Handles a BTL message. Returns false, having done nothing, if the lock for that is taken.
     fn try_receive(&self, route: BtlRoute, tag: u8, bytes: Source<'_>) -> bool {
         let is_valid = if u32::from(tag) == MCA_BTL_BASE_TAG_RDMA_RESP {
             let Ok(mut origin) = self.origin.try_lock() else { return false };
@@ -112,7 +118,8 @@ impl Emulation {
                 COUNTS.raise_alone(Counter::EmulationServed);
                 serve(&mut server, route, header, bytes)
             });
-            // This may be the last progress before the rank goes back to its own work.
+            // The replies are sent at once, since the rank may leave MPI after this callback and not run progress for
+            // long.
             server.target.outlet().flush();
             is_valid
         };
@@ -128,7 +135,8 @@ impl Emulation {
         true
     }
 
-    /// Returns how much happened.
+    /// Retries queued work, advances both sides, and runs the completions that are due. Returns how many events it
+    /// handled.
     #[inline]
     pub fn progress(&self) -> usize {
         if !self.is_busy.load(Relaxed) || !self.is_busy.swap(false, SeqCst) {
@@ -150,7 +158,8 @@ impl Emulation {
                 origin.forget(link);
             }
         }
-        // A completion may call progress, which must then find the rest.
+        // Completions are taken one at a time with the lock released, since one may run progress, which must then find
+        // the rest.
         while let Some((completion, outcome)) =
             self.origin.try_lock().ok().and_then(|mut origin| origin.take_completion())
         {
@@ -177,6 +186,7 @@ impl Emulation {
         events
     }
 
+    /// Retries the queued work in order, until a lock is taken again. Returns how many items were done.
     fn retry(&self) -> usize {
         let due = lock(&self.queued).len();
         for done in 0..due {
@@ -203,7 +213,8 @@ impl Emulation {
     }
 }
 
-/// Hands each message in `bytes` to `read`, and returns whether all made sense.
+/// Passes each message of the batch `bytes` to `read`. Returns whether every header parsed and `read` accepted every
+/// message.
 fn for_messages(mut bytes: Source<'_>, mut read: impl FnMut(Header, Source<'_>) -> bool) -> bool {
     let mut is_valid = true;
     while !bytes.is_empty() {
@@ -218,8 +229,8 @@ fn issue(origin: &mut Issuer, task: Operation) {
     origin.start(link, task);
 }
 
-/// Returns whether the reply made sense. If not, the link's operations fail, since one of them may never
-/// get another.
+/// Delivers a reply to the origin, and returns whether it was valid. If not, all of the link's operations fail, since
+/// one of them would otherwise wait for ever.
 fn read_reply(origin: &mut Issuer, header: Header, bytes: Source<'_>) -> bool {
     let Some(from) = origin.outlet().numbered(header.link) else { return false };
     let is_valid =
@@ -230,7 +241,7 @@ fn read_reply(origin: &mut Issuer, header: Header, bytes: Source<'_>) -> bool {
     is_valid
 }
 
-/// Returns whether the request made sense. If not, its origin is told.
+/// Delivers a request to the target, and returns whether it was valid. If not, the origin is sent a [`REFUSAL`].
 fn serve(
     Server { target, puts }: &mut Server,
     route: BtlRoute,

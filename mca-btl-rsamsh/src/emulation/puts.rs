@@ -7,19 +7,22 @@ use shm::{PeerId, Source};
 
 use super::header::Header;
 
-/// The puts of which a target has had some parts. Each says where it goes, so only the last, which is
-/// answered, has to wait for the others.
+/// The puts of which a target has received some parts, by link and sequence number. Each part carries its own address,
+/// so only the last part, which triggers the reply, must wait for the others.
 #[derive(Default)]
 pub struct Puts(HashMap<(PeerId, u32), Put>);
 
 #[derive(Default)]
 struct Put {
+    /// How many parts have been served.
     parts: u32,
+    /// A copy of the last part, if it overtook others.
     last: Option<(Header, Vec<u8>)>,
 }
 
 impl Puts {
-    /// Hands the message to `serve`, now or once it is due.
+    /// Passes a request's kind and bytes to `serve`. The last part of a put is held back until all earlier parts have
+    /// been served.
     pub fn admit(
         &mut self,
         from: PeerId,

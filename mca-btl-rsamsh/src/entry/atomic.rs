@@ -1,4 +1,4 @@
-//! Open MPI's names for atomics, and which of them rsamsh does.
+//! Translates the atomics of Open MPI's BTL interface into work for the one-sided engine.
 
 use std::ffi::{c_int, c_void};
 
@@ -8,6 +8,7 @@ use opal::hooks::ElementKind;
 use opal_sys::*;
 use shm::Sink;
 
+/// The atomics that the BTL advertises in `btl_atomic_flags`.
 pub const FLAGS: u32 = MCA_BTL_ATOMIC_SUPPORTS_ADD
     | MCA_BTL_ATOMIC_SUPPORTS_AND
     | MCA_BTL_ATOMIC_SUPPORTS_OR
@@ -22,6 +23,7 @@ pub const FLAGS: u32 = MCA_BTL_ATOMIC_SUPPORTS_ADD
 
 /// An atomic as Open MPI asks for it.
 pub struct Atomic {
+    /// `None` for an operation that rsamsh does not know.
     op: Option<Op>,
     operand: u64,
     compare: u64,
@@ -47,17 +49,18 @@ impl Atomic {
         Self { op, operand, compare: 0, flags }
     }
 
-    #[inline(always)]
     pub fn compare_and_swap(compare: u64, operand: u64, flags: c_int) -> Self {
         Self { op: Some(Op::SwapIfEq), operand, compare, flags }
     }
 
-    /// The interface does not say whether the integers of a MIN or MAX are signed, and 4.1 passes a complex
-    /// number as a float. Where the hooks do not know, the operation is declined. osc/rdma then redoes the
-    /// whole array under a lock, which is right because every element of an array is declined alike.
+    /// Returns the engine's work for this atomic, or `None` to decline it.
+    ///
+    /// The BTL interface does not say whether the integers of a MIN or MAX are signed, and 4.1 passes a complex number
+    /// as a float. Such an atomic is declined unless the hooks know its [`ElementKind`]. osc/rdma then redoes the whole
+    /// array under a lock, which is correct because all elements of an array are declined alike.
     ///
     /// # Safety
-    /// `result` must be null, or have room for the old value until the operation completes.
+    /// `result` must be null, or be writable for one element until the operation completes.
     #[inline(always)]
     pub unsafe fn into_work(self, result: *mut c_void) -> Option<Work> {
         let (op, flags) = (self.op?, self.flags as u32);
@@ -78,7 +81,8 @@ impl Atomic {
             _ => return None,
         };
         let action = Action { op, datatype, fetches: !result.is_null() };
-        // SAFETY: the caller's promise.
+        // SAFETY: the sink is empty if `result` is null, and otherwise the caller keeps one element there writable
+        // until completion.
         let result = unsafe {
             Sink::from_raw(result.cast(), if action.fetches { datatype.size() } else { 0 })
         };

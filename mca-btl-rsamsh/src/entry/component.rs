@@ -1,4 +1,4 @@
-//! The component, which the plugin exports, and the module's life.
+//! The BTL component that the plugin exports, and the start and end of its two modules.
 
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
@@ -16,9 +16,10 @@ use super::state::{BTL, RUNTIME, runtime};
 use super::{atomic, procs, rdma, send};
 use crate::btl::Btl;
 
-/// What ob1 takes off the eager limit: the size of its largest header.
+/// The size of ob1's largest header. ob1 subtracts it from `btl_eager_limit`, so it is added to the user's
+/// `eager_limit`.
 const EAGER_HEADER: usize = if OPAL_MAJOR_VERSION >= 5 { 80 } else { 56 };
-/// The header of a later piece of a message.
+/// The size of ob1's header on each later piece of a long message.
 const PIECE_HEADER: usize = 32;
 
 #[unsafe(no_mangle)]
@@ -34,7 +35,7 @@ pub static mut mca_btl_rsamsh_component: mca_btl_base_component_t = mca_btl_base
     },
     btl_data: mca_base_component_data_t { param_field: 0, reserved: [0; _] },
     btl_init: Some(init),
-    // The runtime registers its own.
+    // The runtime registers one progress function for all of rsamsh's components.
     btl_progress: None,
 };
 
@@ -42,12 +43,14 @@ fn decline(why: &Diagnosis) {
     say(format_args!("not used: {}", diagnose(why)));
 }
 
+/// Registers the MCA parameters and counters. This is Open MPI's first call, so the ABI is checked here.
 extern "C" fn register() -> c_int {
     if let Err(why) = abi::check() {
         decline(&why);
         return OPAL_ERR_NOT_AVAILABLE;
     }
-    // SAFETY: this is Open MPI's call to register, and the component starts with its version.
+    // SAFETY: Open MPI calls this function as `mca_register_component_params`, and the component starts with its
+    // `mca_base_component_t`.
     unsafe {
         parameters::register((&raw const mca_btl_rsamsh_component).cast());
         counters::register(Counter::OF_BTL, &COUNTS);
@@ -55,10 +58,12 @@ extern "C" fn register() -> c_int {
     OPAL_SUCCESS
 }
 
+/// Opens the runtime, publishes this rank's address, and fills [`BTL`] and [`RUNTIME`].
+///
 /// # Safety
-/// This must be Open MPI's call to start the component.
+/// The caller must be in `btl_init`.
 unsafe fn start() -> Result<(), Diagnosis> {
-    // SAFETY: the modex is committed later, and `finalize` drops the handle.
+    // SAFETY: Open MPI commits the modex only after `btl_init`, and `finalize` drops the handle while Open MPI ends.
     let runtime = unsafe { Handle::open() }?;
     runtime.publish(|facts| {
         facts.rival = Rival::new(top_exclusivity(), Role::Messages.exclusivity());
@@ -71,19 +76,21 @@ unsafe fn start() -> Result<(), Diagnosis> {
     Ok(())
 }
 
-/// The runtime follows Open MPI's own flag for threads, not the last two arguments.
+/// `btl_init`: returns the two modules, or null to decline. The two arguments about threads are ignored, since the
+/// runtime follows `opal_uses_threads`, which can change later.
 unsafe extern "C" fn init(count: *mut c_int, _: bool, _: bool) -> *mut *mut Module {
-    // SAFETY: Open MPI is starting its BTLs.
+    // SAFETY: Open MPI calls this function as `btl_init`, which is where `cure_arithmetic` must run.
     unsafe { opal::cures::cure_arithmetic() };
-    // SAFETY: this is Open MPI's call to start the component.
+    // SAFETY: Open MPI calls this function as `btl_init`, which is where `start` must run.
     if let Err(why) = unsafe { start() } {
         decline(&why);
         return ptr::null_mut();
     }
-    // SAFETY: nobody uses the modules yet, `count` is Open MPI's, and it frees the list.
+    // SAFETY: nothing reads the modules before `btl_init` returns, and Open MPI passes a writable `count`. `list` comes
+    // from `malloc`, since Open MPI frees it.
     unsafe {
         let list = libc::malloc(size_of::<[*mut Module; 2]>()).cast::<[*mut Module; 2]>();
-        assert!(!list.is_null(), "there is memory for two pointers");
+        assert!(!list.is_null(), "out of memory while starting the rsamsh BTL");
         Role::ALL
             .into_iter()
             .for_each(|role| role.module().write(describe(role, &runtime().settings)));
@@ -93,13 +100,16 @@ unsafe extern "C" fn init(count: *mut c_int, _: bool, _: bool) -> *mut *mut Modu
     }
 }
 
+/// Builds the module for `role`: its limits, its rank among the BTLs, and its entry points.
 fn describe(role: Role, settings: &Settings) -> Module {
-    // With leave_pinned off, ob1 gets only from a BTL that has half of the total bandwidth, and vader says 40000.
+    // With `leave_pinned` off, ob1 uses a BTL's get only if that BTL has half of the total bandwidth, and vader claims
+    // 40,000.
     let (bandwidth, atomics) = match role {
         Role::Messages => (200_000, 0),
         Role::Windows => (1, MCA_BTL_FLAGS_ATOMIC_OPS | MCA_BTL_FLAGS_ATOMIC_FOPS),
     };
-    // ob1 has only three pieces of a message under way, and packs each before any of it is sent.
+    // A piece is half a chunk, since ob1 keeps only three pieces of a message in flight, and packs each in full before
+    // it sends any of it.
     let piece = settings.chunk_size / 2;
     Module {
         btl_component: &raw mut mca_btl_rsamsh_component,
@@ -110,7 +120,7 @@ fn describe(role: Role, settings: &Settings) -> Module {
         btl_rdma_pipeline_frag_size: i32::MAX as usize,
         btl_min_rdma_pipeline_size: i32::MAX as usize,
         btl_exclusivity: role.exclusivity(),
-        // osc/rdma takes the BTL with the lowest latency, and vader says 1.
+        // osc/rdma picks the BTL with the lowest latency, and vader claims 1.
         btl_latency: 0,
         btl_bandwidth: bandwidth,
         btl_flags: MCA_BTL_FLAGS_SEND
@@ -142,9 +152,11 @@ fn describe(role: Role, settings: &Settings) -> Module {
     }
 }
 
-/// Comes once for each module, and nothing comes in between.
+/// `btl_finalize`: Open MPI calls it for each of the two modules, with no other call in between, so the first call ends
+/// both.
 extern "C" fn finalize(_: *mut Module) -> c_int {
-    // SAFETY: no other call is under way.
+    // SAFETY: Open MPI finalizes BTLs while no other call into them is under way, so no reference from `Global::get` is
+    // in use.
     drop(unsafe { (BTL.take(), RUNTIME.take()) });
     OPAL_SUCCESS
 }

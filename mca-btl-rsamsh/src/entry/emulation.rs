@@ -1,4 +1,5 @@
-//! The interface of `btl_base_am_rdma.h`, in place of Open MPI's own `btl_base_am_rdma.c`.
+//! The entry points of the emulation. They implement `btl_base_am_rdma.h` in place of Open MPI's own
+//! `btl_base_am_rdma.c`.
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::{self, null_mut};
@@ -22,12 +23,15 @@ use super::atomic::{self, Atomic};
 use crate::emulation::Emulation;
 
 static EMULATION: Global<Emulation> = Global::new();
-/// Held while the emulation starts or ends. It has the statistics, if those are wanted.
+/// The statistics to print at the end, if `btl_rsamsh_stats` asks for them. The lock also serialises starting and
+/// ending the emulation.
 static STATISTICS: Mutex<Option<Statistics>> = Mutex::new(None);
 
+/// Reads `btl_rsamsh_stats` directly, since the emulation also runs where rsamsh's BTL is not loaded.
 fn wants_statistics() -> bool {
     let (mut settings, stats) = (Settings::default(), Parameter::named("stats"));
-    // SAFETY: the result is null or a C string, which is read at once.
+    // SAFETY: `rsamsh_stats_setting` returns null, or a C string that the read-only MCA variable keeps while this
+    // function runs.
     let text = unsafe {
         rsamsh_stats_setting().as_ref().map(|text| CStr::from_ptr(text).to_string_lossy())
     };
@@ -35,20 +39,24 @@ fn wants_statistics() -> bool {
         && settings.stats
 }
 
+/// Starts the emulation, unless it is running, and returns an OPAL status.
 fn start_once() -> c_int {
     let mut statistics = lock(&STATISTICS);
     if EMULATION.get().is_some() {
         return OPAL_SUCCESS;
     }
-    // SAFETY: the three functions have the types that Open MPI expects.
+    // SAFETY: the three callbacks live as long as the library, and do nothing while `EMULATION` is empty.
     let status = unsafe { rsamsh_attach_emulation(Some(receive), Some(progress), Some(finalize)) };
     if status == OPAL_SUCCESS {
         *statistics = wants_statistics().then(|| Statistics::start(Counter::OF_EMULATION));
-        // SAFETY: Open MPI is setting up a window or a BTL, when it also registers variables of its own.
+        // SAFETY: Open MPI is setting up a window or a BTL, where it registers variables itself, and every caller
+        // passes `COUNTS`.
         unsafe { counters::register(Counter::OF_EMULATION, &COUNTS) };
-        // SAFETY: this interface has no handles, so the addresses that ranks of the job name must be trusted.
+        // SAFETY: this interface has no registration handles, so Open MPI itself guarantees that the addresses in a
+        // peer's requests are valid.
         let memory = unsafe { AddressSpace::trusting_peers() };
-        // SAFETY: the only long bodies are the bytes of a put or get, and that completes after they have arrived.
+        // SAFETY: the only long bodies are the data of a put or a get, which stays valid until the operation completes,
+        // after that data has arrived.
         let in_place = unsafe { InPlace::new() };
         EMULATION.set(Arc::new(Emulation::new(memory, in_place)));
     }
@@ -57,7 +65,8 @@ fn start_once() -> c_int {
 
 extern "C" fn finalize(_: *mut c_void) {
     let _statistics = lock(&STATISTICS).take();
-    // SAFETY: `start_once` registered the function, and no other call is under way.
+    // SAFETY: `start_once` registered `progress`. OPAL runs this clean-up while no other call is under way, so no
+    // reference to the emulation is in use.
     unsafe {
         rsamsh_detach_emulation(Some(progress));
         drop(EMULATION.take());
@@ -68,12 +77,14 @@ extern "C" fn progress() -> c_int {
     EMULATION.get().map_or(0, |emulation| emulation.progress() as c_int)
 }
 
+/// The receive callback for the emulation's tags, which any BTL may call.
 unsafe extern "C" fn receive(
     btl: *mut Module,
     descriptor: *const mca_btl_base_receive_descriptor_t,
 ) {
     let Some(emulation) = EMULATION.get() else { return };
-    // SAFETY: the descriptor and its segments are valid for this call, and its endpoint leads to the sender.
+    // SAFETY: the BTL keeps the descriptor and its segments valid during this callback, and its endpoint for the sender
+    // valid for the reply.
     let (route, tag, mut segments) = unsafe {
         let descriptor = &*descriptor;
         let segments =
@@ -94,14 +105,16 @@ unsafe extern "C" fn receive(
     emulation.receive(route, tag, joined.as_slice().into());
 }
 
-/// Whether a BTL's own put or get is sound here: it takes no handles, and has taken effect when it calls back.
+/// Whether `btl` has all of `flags` and needs no registration handles, which the emulation's callers do not pass.
 fn has_native(btl: &Module, flags: u32) -> bool {
     btl.btl_register_mem.is_none() && btl.btl_flags & flags == flags
 }
 
+/// A BTL's own put is usable only if the data has reached the target when it calls back.
 const NATIVE_PUT: u32 = MCA_BTL_FLAGS_PUT | MCA_BTL_FLAGS_RDMA_REMOTE_COMPLETION;
 
-/// rsamsh does everything better itself, and also while the target is outside MPI.
+/// Whether `route` is rsamsh's own BTL. Its operations are never emulated, since it does them faster, and also while
+/// the target is outside MPI.
 fn is_ours(route: BtlRoute) -> bool {
     route.btl_name() == c"rsamsh"
 }
@@ -112,7 +125,8 @@ struct NativeLimits {
     alignment: usize,
 }
 
-/// Whether to try the BTL's own put or get, which has this limit and alignment.
+/// Whether to try the BTL's own put or get for `len` bytes. Up to the BTL's eager limit one message does the job, so
+/// those are emulated.
 fn suits(
     route: BtlRoute,
     local: *mut c_void,
@@ -124,7 +138,8 @@ fn suits(
     is_ours(route) || route.btl().btl_eager_limit < len && len <= limits.max_len && is_aligned
 }
 
-/// Takes the status of the BTL's own operation, if that was tried, and else emulates `task`.
+/// Returns the status for Open MPI. `native` is the result of the BTL's own operation, if that was tried. If it was
+/// not, or another BTL's failed, `task` is emulated.
 fn finish(
     route: BtlRoute,
     native: Option<c_int>,
@@ -148,8 +163,8 @@ fn finish(
     }
 }
 
-/// Defines an operation twice: for a BTL that has been given it, and for an emulator. `$native` says whether to
-/// try the BTL's own `$field` first.
+/// Defines two entry points for each operation: `$on_btl` goes into a BTL's module, and `$on_emulator` into an emulator
+/// object. If `$native` holds, they try the BTL's own `$field` before they emulate `$work`.
 macro_rules! operations {
     ($($on_btl:ident, $on_emulator:ident, $field:ident ($($name:ident: $type:ty),*) |$route:ident, $local:ident, $remote:ident| $native:expr, $work:expr;)*) => {$(
         unsafe extern "C" fn $on_btl(
@@ -157,7 +172,8 @@ macro_rules! operations {
             _: *mut Handle, $($name: $type,)* order: c_int, callback: CallbackFn, context: *mut c_void,
             data: *mut c_void,
         ) -> c_int {
-            // SAFETY: these are Open MPI's arguments, and the local bytes are valid until the callback.
+            // SAFETY: Open MPI keeps the module, the endpoint and the bytes at `local` valid until the callback, and
+            // got `remote` from the target.
             unsafe {
                 let ($route, $local, $remote) = (BtlRoute::new(btl, endpoint), local, remote);
                 let completion = Completion::new($route, Callback { function: callback, local, context, data });
@@ -174,7 +190,8 @@ macro_rules! operations {
             context: *mut c_void, data: *mut c_void,
         ) -> c_int {
             let none = null_mut();
-            // SAFETY: the emulator is one of ours, and the rest is passed on.
+            // SAFETY: `opal_btl_base_am_rdma_create` made the emulator and set its `btl`. The other arguments are Open
+            // MPI's, under the same contract.
             unsafe { $on_btl((*emulator).btl, endpoint, local, remote, none, none, $($name,)* order, callback, context, data) }
         }
     )*};
@@ -199,7 +216,8 @@ operations! {
         Atomic::compare_and_swap(compare, value, flags).into_work(local);
 }
 
-/// Every emulated operation completes remotely and needs no registration, whatever is asked for.
+/// Creates the emulator through which osc/rdma uses `btl`. The requested flags are ignored, since every emulated
+/// operation completes remotely and needs no registration.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn opal_btl_base_am_rdma_create(
     btl: *mut Module,
@@ -211,7 +229,8 @@ unsafe extern "C" fn opal_btl_base_am_rdma_create(
     if status != OPAL_SUCCESS {
         return status;
     }
-    // SAFETY: the new object is ours alone, and `btl` is a module.
+    // SAFETY: the emulator is null or newly allocated, so nothing else refers to it, and Open MPI passes a valid
+    // module.
     let Some((emulator, module)) = (unsafe { rsamsh_new_emulator().as_mut().zip(btl.as_ref()) })
     else {
         return OPAL_ERR_TEMP_OUT_OF_RESOURCE;
@@ -225,29 +244,29 @@ unsafe extern "C" fn opal_btl_base_am_rdma_create(
     emulator.am_btl_get = Some(emulator_get);
     emulator.am_btl_atomic_fop = Some(emulator_fetch_op);
     emulator.am_btl_atomic_cswap = Some(emulator_swap);
-    // SAFETY: the caller has a place for it.
+    // SAFETY: Open MPI passes a writable `result`.
     unsafe { result.write(ptr::from_mut(emulator)) };
     OPAL_SUCCESS
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn opal_btl_base_am_rdma_destroy(emulator: *mut Emulator) -> c_int {
-    // SAFETY: the caller gives up its reference.
+    // SAFETY: `emulator` came from `opal_btl_base_am_rdma_create`, and Open MPI gives up its reference with this call.
     unsafe { rsamsh_release_emulator(emulator) };
     OPAL_SUCCESS
 }
 
-/// Gives a BTL those of put, get and the atomics that it lacks.
+/// Fills in emulated versions of whichever of put, get and the atomics `btl` lacks.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn mca_btl_base_am_rdma_init(btl: *mut Module) -> c_int {
-    // SAFETY: this is called while a module is being set up, when nothing else uses it.
+    // SAFETY: a BTL calls this while it sets its module up, before anything else can use the module.
     let btl = unsafe { &mut *btl };
     let missing = !btl.btl_flags & (MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_ATOMIC_FOPS);
     let status = if missing == 0 { OPAL_SUCCESS } else { start_once() };
     if missing == 0 || status != OPAL_SUCCESS {
         return status;
     }
-    // It would not wait for what is emulated.
+    // The BTL's own flush would not wait for emulated operations, so it is removed.
     btl.btl_flush = None;
     if missing & MCA_BTL_FLAGS_PUT != 0 {
         btl.btl_flags |= MCA_BTL_FLAGS_PUT_AM;

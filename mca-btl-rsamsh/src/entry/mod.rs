@@ -1,7 +1,7 @@
-//! What Open MPI calls. Each function turns its arguments into safe types and passes them on.
+//! The functions that Open MPI calls. Each turns its raw arguments into safe types and passes them on.
 //!
-//! All of them rely on Open MPI to keep the contract of `opal/mca/btl/btl.h`. Above all, it calls
-//! the module only between `btl_init` and `btl_finalize`, and neither of those beside anything else.
+//! All of them rely on Open MPI to keep the contract of `opal/mca/btl/btl.h`. Above all, Open MPI calls a module only
+//! between `btl_init` and `btl_finalize`, and makes no other call during either of those two.
 #![allow(unsafe_code)]
 
 mod atomic;

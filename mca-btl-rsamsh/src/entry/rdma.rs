@@ -1,5 +1,5 @@
-//! The entry points for one-sided operations. The caller keeps the local bytes valid, and expects
-//! one callback, from a call that returns success until that callback.
+//! The entry points for put, get and atomics. If one returns success, Open MPI expects exactly one callback, and keeps
+//! the local buffer valid until then.
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
@@ -19,10 +19,11 @@ use shm::{Access, Sink, Source};
 use super::atomic::Atomic;
 use super::state::runtime;
 
-/// Starts `work`, unless there is none because it is declined.
+/// Starts `work` on the address `remote` at `endpoint`, and returns an OPAL status. `None` is an atomic that rsamsh
+/// declines.
 ///
 /// # Safety
-/// The rest must be the arguments of one call from Open MPI: the last are its local address, context and data.
+/// `endpoint`, `remote` and `callback` must come from one call by Open MPI, whose local buffer `work` names.
 #[inline(always)]
 unsafe fn start(
     work: Option<Work>,
@@ -32,10 +33,12 @@ unsafe fn start(
 ) -> c_int {
     let Some(work) = work else { return OPAL_ERR_NOT_SUPPORTED };
     let to = BtlEndpoint::from_raw(endpoint);
-    // SAFETY: the callback came with these arguments, and Open MPI got the address from the peer.
+    // SAFETY: Open MPI expects one call of `callback` for this operation, and got `remote` from the peer, which keeps
+    // that memory valid.
     let task = unsafe { Trusted::new(remote, work, Token::Btl(Completion::new(to, callback))) };
-    // osc/rdma calls progress and tries again, so a datatype of a million pieces takes no more memory than one
-    // of a thousand. ob1 uses its module only for a rank's own long messages, where btl/self is not loaded.
+    // osc/rdma runs progress and retries a refused operation, so refusing bounds the memory that a datatype of a
+    // million pieces takes. ob1 does not count as retrying: it uses this module only for a rank's long messages to
+    // itself, where btl/self is not loaded.
     let runtime = runtime();
     let would_retry =
         to.role() == Role::Windows && task.request().len <= runtime.settings.eager_limit;

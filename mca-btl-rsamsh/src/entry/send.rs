@@ -1,4 +1,4 @@
-//! The entry points for two-sided traffic.
+//! The entry points by which ob1 allocates, sends and frees fragments.
 
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
@@ -16,6 +16,8 @@ use shm::{MAX_MESSAGE, Source};
 use super::state::{BTL, btl, runtime};
 use crate::descriptors::DescriptorParams;
 
+/// `btl_sendi`: sends a header and its data at once, with no descriptor. If that fails, it stores a descriptor in
+/// `fallback`, unless that is null, for ob1 to send instead.
 pub unsafe extern "C" fn sendi(
     _: *mut Module,
     endpoint: *mut RawEndpoint,
@@ -28,19 +30,21 @@ pub unsafe extern "C" fn sendi(
     tag: u8,
     fallback: *mut *mut RawDescriptor,
 ) -> c_int {
-    // SAFETY: the header and the convertor have these lengths, and are ours for the call.
+    // SAFETY: Open MPI passes `header_len` readable bytes, and a prepared convertor with `payload_len` bytes left that
+    // nothing else uses during the call.
     let (header, data) = unsafe {
         (Source::from_raw(header.cast(), header_len), Convertor::new(convertor, payload_len))
     };
     if btl().outgoing.send_short(BtlEndpoint::from_raw(endpoint).peer(), tag, header, &data) {
         return OPAL_SUCCESS;
     }
-    // SAFETY: the caller gave null or a place for a descriptor.
+    // SAFETY: Open MPI passes null or a writable pointer in `fallback`, which `MaybeUninit` allows to be uninitialised.
     send_or_allocate(endpoint, tag, header, data, flags, unsafe {
         fallback.cast::<MaybeUninit<_>>().as_mut()
     })
 }
 
+/// The slow path of [`sendi`], kept out of line so that the path of a one-slot message stays short.
 #[inline(never)]
 fn send_or_allocate(
     endpoint: *mut RawEndpoint,
@@ -68,6 +72,7 @@ fn send_or_allocate(
     OPAL_ERR_OUT_OF_RESOURCE
 }
 
+/// `btl_alloc`: returns a descriptor with `len` bytes for Open MPI to fill, or null if that is too long.
 pub extern "C" fn alloc(
     _: *mut Module,
     endpoint: *mut RawEndpoint,
@@ -88,6 +93,8 @@ pub extern "C" fn alloc(
     btl().outgoing.allocate(&runtime().node, params).map_or(ptr::null_mut(), Descriptor::into_raw)
 }
 
+/// `btl_prepare_src`: returns a descriptor with `head` bytes left free for a header, followed by up to `*len` packed
+/// bytes. It sets `*len` to how many were packed.
 pub unsafe extern "C" fn prepare_src(
     _: *mut Module,
     endpoint: *mut RawEndpoint,
@@ -97,7 +104,8 @@ pub unsafe extern "C" fn prepare_src(
     len: *mut usize,
     flags: u32,
 ) -> *mut RawDescriptor {
-    // SAFETY: `len` is the caller's, and the convertor has that many bytes left.
+    // SAFETY: Open MPI passes a valid `len`, and a prepared convertor with at least `*len` bytes left that nothing else
+    // uses during the call.
     let data =
         unsafe { Convertor::new(convertor, len.read().min(MAX_MESSAGE.saturating_sub(head))) };
     let (to, flags, whole) = (BtlEndpoint::from_raw(endpoint), Flags(flags), head + data.len());
@@ -106,25 +114,28 @@ pub unsafe extern "C" fn prepare_src(
     btl().outgoing.allocate(&runtime().node, params).map_or(ptr::null_mut(), |mut descriptor| {
         let packed = data.pack(descriptor.sink().slice(head..whole));
         descriptor.truncate(head + packed);
-        // SAFETY: `len` is the caller's.
+        // SAFETY: Open MPI passes a writable `len`, to learn how much was packed.
         unsafe { len.write(packed) };
         descriptor.into_raw()
     })
 }
 
+/// `btl_send`: returns 1 if the fragment has gone and no callback will follow, and otherwise 0.
 pub unsafe extern "C" fn send(
     _: *mut Module,
     endpoint: *mut RawEndpoint,
     descriptor: *mut RawDescriptor,
     tag: u8,
 ) -> c_int {
-    // SAFETY: Open MPI hands back one of our descriptors.
+    // SAFETY: Open MPI got the descriptor from `alloc` or `prepare_src`, and leaves it alone until the send has
+    // completed.
     let descriptor = unsafe { Descriptor::from_raw(descriptor) };
     btl().outgoing.send(BtlEndpoint::from_raw(endpoint).peer(), tag, descriptor).into()
 }
 
+/// `btl_free`: takes a descriptor back. After `btl_finalize` there is no list of spares, so it is freed outright.
 pub unsafe extern "C" fn free(_: *mut Module, descriptor: *mut RawDescriptor) -> c_int {
-    // SAFETY: Open MPI hands back one of our descriptors.
+    // SAFETY: Open MPI got the descriptor from `alloc` or `prepare_src`, and gives it up with this call.
     let descriptor = unsafe { Descriptor::from_raw(descriptor) };
     match BTL.get() {
         Some(btl) => btl.outgoing.free(descriptor),

@@ -1,4 +1,4 @@
-//! What the entry points work on, from `btl_init` to `btl_finalize`.
+//! The global state that the entry points use, from `btl_init` to `btl_finalize`.
 
 use opal::global::Global;
 use runtime::{Handle, Runtime};
@@ -8,14 +8,12 @@ use crate::btl::Btl;
 pub static BTL: Global<Btl> = Global::new();
 pub static RUNTIME: Global<Handle> = Global::new();
 
-const STARTED: &str = "Open MPI calls the module only between init and finalize";
+const NOT_RUNNING: &str = "Open MPI called the rsamsh BTL before btl_init or after btl_finalize";
 
-#[inline(always)]
 pub fn btl() -> &'static Btl {
-    BTL.get().expect(STARTED)
+    BTL.get().expect(NOT_RUNNING)
 }
 
-#[inline(always)]
 pub fn runtime() -> &'static Runtime {
-    RUNTIME.get().expect(STARTED)
+    RUNTIME.get().expect(NOT_RUNNING)
 }

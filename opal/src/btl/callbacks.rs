@@ -13,12 +13,13 @@ use super::endpoint::BtlEndpoint;
 use super::module::Role;
 use crate::process::Proc;
 
-/// Hands a message to the layer that registered its tag. Returns false if none has.
+/// Hands a message to the Open MPI layer, usually ob1, that registered a callback for its tag. Returns false if no
+/// layer has.
 #[inline(always)]
 pub fn deliver(Message { from, tag, bytes }: Message<'_>) -> bool {
     let endpoint =
         BtlEndpoint::new(if from == PeerId::OWN { Role::Windows } else { Role::Messages }, from);
-    // SAFETY: the bytes are valid for the call, which is as long as Open MPI uses them.
+    // SAFETY: `bytes` stays readable during the call, and `btl.h` forbids a receive callback to use it afterwards.
     unsafe {
         rsamsh_deliver(
             endpoint.module(),
@@ -33,19 +34,21 @@ pub fn deliver(Message { from, tag, bytes }: Message<'_>) -> bool {
 type ErrorFunction =
     unsafe extern "C" fn(*mut mca_btl_base_module_t, i32, *mut opal_proc_t, *mut c_char);
 
-/// What ob1 gave to `btl_register_error`.
+/// The function that ob1 passed to `btl_register_error`, by which a BTL reports a fatal error.
 pub struct ErrorCallback(ErrorFunction);
 
 impl ErrorCallback {
     /// # Safety
-    /// `function` must be one that Open MPI registered.
+    /// `function` must be a callback that Open MPI passed to `btl_register_error`.
     pub unsafe fn new(function: ErrorFunction) -> Self {
         Self(function)
     }
 
+    /// Reports a fatal error to ob1. `culprit` is the process that was lost, if the error concerns one.
     pub fn call(&self, culprit: Option<Proc>) {
         let proc = culprit.map_or(ptr::null_mut(), Proc::as_ptr);
-        // SAFETY: the process and the place may be null, and are only read.
+        // SAFETY: Open MPI registered this function (see `new`). It accepts a null process and a null place, and only
+        // reads them.
         unsafe {
             self.0(
                 Role::Messages.module(),

@@ -8,9 +8,9 @@ use opal_sys::{
     mca_btl_base_rdma_completion_fn_t,
 };
 
-/// Where an operation went.
+/// The target of a one-sided operation, which the operation's callback must be told.
 pub trait Destination: Copy + Send {
-    /// The module and the endpoint by which Open MPI named it.
+    /// Returns the module and the endpoint that Open MPI passed when it started the operation.
     fn into_raw(self) -> (*mut mca_btl_base_module_t, *mut mca_btl_base_endpoint_t);
 }
 
@@ -30,24 +30,25 @@ pub struct Completion<D> {
     callback: Callback,
 }
 
-// SAFETY: Open MPI expects its callbacks in whichever thread runs progress.
+// SAFETY: the pointers are only handed back to Open MPI, which accepts a callback in any thread that runs progress.
 unsafe impl<D: Send> Send for Completion<D> {}
 
 impl<D: Destination> Completion<D> {
     /// # Safety
-    /// `callback` must expect one call with these arguments.
-    #[inline(always)]
+    /// Open MPI must have passed `callback` with an operation to `to`, and must still expect exactly one call of it.
     pub unsafe fn new(to: D, callback: Callback) -> Self {
         Self { to, callback }
     }
 
+    /// Runs the callback with `OPAL_SUCCESS` or `OPAL_ERROR`. It may run progress, so the caller must hold no lock.
     #[inline(always)]
     pub fn call(self, has_succeeded: bool) {
         let (btl, endpoint) = self.to.into_raw();
         let Callback { function, local, context, data } = self.callback;
         let status = if has_succeeded { OPAL_SUCCESS } else { OPAL_ERROR };
         if let Some(function) = function {
-            // SAFETY: `new` was promised that this call is expected, and it consumes `self`.
+            // SAFETY: the caller of `new` guaranteed that Open MPI expects one such call, and consuming `self` rules
+            // out a second.
             unsafe { function(btl, endpoint, local, ptr::null_mut(), context, data, status) };
         }
     }

@@ -1,4 +1,5 @@
-//! The interface between Open MPI and a BTL: ours as ob1 and osc/rdma see it, and others as the emulation does.
+//! The interface between Open MPI and a BTL. Most modules present rsamsh's BTL to ob1 and osc/rdma; `route` lets the
+//! emulation send through other BTLs.
 
 pub mod callbacks;
 pub mod completion;

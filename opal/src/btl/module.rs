@@ -1,7 +1,7 @@
-//! Our two `mca_btl_base_module_t`s.
+//! The two `mca_btl_base_module_t`s of rsamsh's BTL, which share one transport.
 //!
-//! osc/rdma wants one module that reaches every rank, the own included. If that module also outranked
-//! sm, it would outrank btl/self, whose sends need no ring. So there are two over the same transport.
+//! osc/rdma wants one module that reaches every rank, including the caller itself. If that module outranked btl/sm, it
+//! would also outrank btl/self, whose sends are faster because they need no ring.
 
 use std::mem::MaybeUninit;
 
@@ -9,15 +9,18 @@ use opal_sys::{
     MCA_BTL_EXCLUSIVITY_HIGH, mca_btl_base_module_t, rsamsh_has_stock_btl, rsamsh_top_exclusivity,
 };
 
+/// Which of the two modules is meant.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
-    /// Outranks sm, and carries ob1's traffic to other processes.
+    /// The module that outranks btl/sm, and so carries ob1's traffic to other processes.
     Messages,
-    /// Has the atomics and reaches the own process too. It sends only where btl/self is not loaded.
+    /// The module for osc/rdma, which has the atomics and also reaches this process itself. ob1 sends through it only
+    /// where btl/self is not loaded.
     Windows,
 }
 
-/// A CUDA build of the same series has a longer struct, and must find zeros in the rest.
+/// A module followed by zeros. A CUDA build of the same series has a longer struct, whose extra fields must read as
+/// unset.
 #[repr(C)]
 struct Padded(mca_btl_base_module_t, [u64; 32]);
 
@@ -30,12 +33,12 @@ impl Role {
         if module == Self::Messages.module() { Self::Messages } else { Self::Windows }
     }
 
-    #[inline(always)]
     pub fn module(self) -> *mut mca_btl_base_module_t {
         (&raw mut MODULES).cast::<Padded>().wrapping_add(self as usize).cast()
     }
 
-    /// Just above, or just below, sm, vader and self.
+    /// The module's exclusivity, by which Open MPI picks among the BTLs that reach a peer. `Messages` is one above
+    /// `MCA_BTL_EXCLUSIVITY_HIGH` to beat sm and vader, and `Windows` one below it to lose to btl/self.
     pub fn exclusivity(self) -> u32 {
         match self {
             Self::Messages => MCA_BTL_EXCLUSIVITY_HIGH + 1,
@@ -44,14 +47,15 @@ impl Role {
     }
 }
 
-/// The highest exclusivity among the other BTLs, also those that have yet to start.
+/// Returns the highest exclusivity among the other open BTLs, including those that have yet to start.
 pub fn top_exclusivity() -> u32 {
-    // SAFETY: it only reads the framework's list and variables.
+    // SAFETY: the function only reads the BTL framework's list of components, which is fixed once it is open, and their
+    // MCA variables.
     unsafe { rsamsh_top_exclusivity() }
 }
 
-/// Whether Open MPI's own BTL for shared memory is open.
+/// Whether Open MPI's own shared-memory BTL (vader on 4.1, sm later) is open.
 pub fn has_stock_btl() -> bool {
-    // SAFETY: it only reads the framework's list.
+    // SAFETY: the function only reads the BTL framework's list of components, which is fixed once it is open.
     unsafe { rsamsh_has_stock_btl() }
 }

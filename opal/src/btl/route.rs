@@ -1,4 +1,4 @@
-//! Another BTL, as the emulation uses it.
+//! Sends the emulation's messages through another BTL, such as btl/tcp.
 
 use std::ffi::{CStr, c_int};
 use std::ptr;
@@ -10,43 +10,47 @@ use shm::{Refusal, Sink, Source};
 
 use super::completion::Destination;
 
-/// A BTL and one of its endpoints.
+/// The way to one peer: a BTL module and its endpoint for that peer.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct BtlRoute {
     btl: *mut Module,
     endpoint: *mut RawEndpoint,
 }
 
-// SAFETY: Open MPI's BTLs may be called from whichever thread is in Open MPI.
+// SAFETY: Open MPI lets any thread that is inside an MPI call use a BTL's module and endpoints.
 unsafe impl Send for BtlRoute {}
 
-/// Leave to let a BTL read a long body after the call that sent it.
+/// Proof that a BTL may read a long message body after [`BtlRoute::send`] has returned, which saves a copy.
 #[derive(Clone, Copy)]
 pub struct InPlace(());
 
 impl InPlace {
     /// # Safety
-    /// Every body of 8 KiB or more that is sent with this must stay readable until its peer has it.
+    /// Every body that is sent with this token, and for which [`policy::is_sent_in_place`] holds, must stay readable
+    /// until the peer has received it.
     pub unsafe fn new() -> Self {
         Self(())
     }
 }
 
-/// What became of the messages that one side gave its BTLs.
+/// The state of one link's sends, which the BTL's callbacks update.
 #[derive(Default)]
 pub struct SendTracker {
-    /// Those that have not left yet.
+    /// How many messages the BTL has accepted and not yet reported as sent.
     pub in_flight: AtomicUsize,
+    /// Set when a message is lost. Progress clears it and fails the link's operations.
     pub has_failed: AtomicBool,
 }
 
+/// The BTL's callback for each descriptor of [`BtlRoute::send`].
 unsafe extern "C" fn sent(
     _: *mut Module,
     _: *mut RawEndpoint,
     descriptor: *mut mca_btl_base_descriptor_t,
     status: c_int,
 ) {
-    // SAFETY: `BtlRoute::send` put a `&'static SendTracker` there.
+    // SAFETY: the BTL keeps the descriptor valid during its callback, and `BtlRoute::send` stored a
+    // `&'static SendTracker` in `des_cbdata`.
     let tracker = unsafe { &*(*descriptor).des_cbdata.cast::<SendTracker>() };
     tracker.has_failed.fetch_or(status != OPAL_SUCCESS, SeqCst);
     tracker.in_flight.fetch_sub(1, SeqCst);
@@ -54,30 +58,31 @@ unsafe extern "C" fn sent(
 
 impl BtlRoute {
     /// # Safety
-    /// Both must stay valid while any operation or reply over them is under way.
+    /// `btl` and its `endpoint` must stay valid while any operation or reply that uses them is under way.
     pub unsafe fn new(btl: *mut Module, endpoint: *mut RawEndpoint) -> Self {
         Self { btl, endpoint }
     }
 
     pub fn btl(&self) -> &Module {
-        // SAFETY: a module is valid, and is not changed once it is in use.
+        // SAFETY: the caller of `new` keeps the module valid, and Open MPI does not change a module that is in use.
         unsafe { &*self.btl }
     }
 
     pub fn btl_name(&self) -> &CStr {
-        // SAFETY: a module has a component, whose name is a C string.
+        // SAFETY: every module points to its static component, whose name ends with a NUL.
         unsafe {
             CStr::from_ptr((*self.btl().btl_component).btl_version.mca_component_name.as_ptr())
         }
     }
 
-    /// The longest message, or 0 if it cannot send.
+    /// Returns the most bytes that the BTL sends as one message, or 0 if it cannot send at all.
     pub fn longest_message(&self) -> usize {
         let btl = self.btl();
         if btl.btl_alloc.is_some() && btl.btl_send.is_some() { btl.btl_max_send_size } else { 0 }
     }
 
-    /// Sends two headers and a body as one message.
+    /// Sends both `heads` and then `body` as one message, and counts it in `tracker`. Fails with `Full` if a retry may
+    /// succeed, and with `Gone` otherwise.
     pub fn send(
         self,
         tag: u8,
@@ -94,13 +99,14 @@ impl BtlRoute {
         let (alloc, send) = module.btl_alloc.zip(module.btl_send).ok_or(Refusal::Gone)?;
         let (mut descriptor, mut copied) = (ptr::null_mut(), Source::EMPTY);
         if policy::is_sent_in_place(body.len()) && module.btl_prepare_src.is_some() {
-            // SAFETY: the route is valid, and the maker of the `InPlace` vouched for the body.
+            // SAFETY: the caller of `new` keeps the module and endpoint valid, and the maker of the `InPlace` keeps
+            // `body` readable until it is received.
             descriptor = unsafe {
                 rsamsh_prepare(btl, endpoint, head, body.as_ptr().cast(), body.len(), FLAGS)
             };
         }
         if descriptor.is_null() {
-            // SAFETY: the route is valid.
+            // SAFETY: `alloc` is this module's function, and the caller of `new` keeps the module and endpoint valid.
             descriptor =
                 unsafe { alloc(btl, endpoint, MCA_BTL_NO_ORDER as u8, head + body.len(), FLAGS) };
             copied = body;
@@ -108,7 +114,8 @@ impl BtlRoute {
         if descriptor.is_null() {
             return Err(Refusal::Full);
         }
-        // SAFETY: the descriptor is ours until it is sent, and its first segment has the room that we asked for.
+        // SAFETY: nobody else has the descriptor until it is sent, and the BTL made its first segment at least
+        // `head + copied.len()` bytes long.
         let mut sink = unsafe {
             (*descriptor).des_cbfunc = Some(sent);
             (*descriptor).des_cbdata = ptr::from_ref(tracker).cast_mut().cast();
@@ -116,16 +123,16 @@ impl BtlRoute {
         };
         [heads[0].into(), heads[1].into(), copied].into_iter().for_each(|part| sink.put(part));
         tracker.in_flight.fetch_add(1, SeqCst);
-        // SAFETY: the descriptor came from this route.
+        // SAFETY: this module allocated the descriptor for this endpoint, and its segment has been filled.
         match unsafe { send(btl, endpoint, descriptor, tag) } {
             0.. => Ok(()),
             OPAL_ERR_OUT_OF_RESOURCE | OPAL_ERR_TEMP_OUT_OF_RESOURCE | OPAL_ERR_RESOURCE_BUSY => {
                 tracker.in_flight.fetch_sub(1, SeqCst);
-                // SAFETY: the BTL did not take it.
+                // SAFETY: the BTL refused the descriptor, so this function still owns it and may free it.
                 module.btl_free.map(|free| unsafe { free(btl, descriptor) });
                 Err(Refusal::Full)
             }
-            // btl/tcp may have queued it all the same, so it is not freed.
+            // After any other error btl/tcp may still have queued the descriptor, so it is not freed.
             _ => Err(Refusal::Gone),
         }
     }

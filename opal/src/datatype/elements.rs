@@ -1,4 +1,5 @@
-//! A number of elements of a datatype, wherever they lie.
+//! Finds the offsets of the bytes of `count` elements of a datatype. No buffer is involved, so this also serves for the
+//! target of a one-sided operation.
 
 use opal_sys::opal_datatype_t;
 use shm::{Layout, Run};
@@ -6,45 +7,43 @@ use shm::{Layout, Run};
 use super::flags::{CONTIGUOUS, has_flags, is_dense};
 use super::walk::Walk;
 
+/// A count and a datatype, as an MPI call passes them.
 #[derive(Clone, Copy)]
 pub struct Elements {
     count: usize,
     datatype: *const opal_datatype_t,
 }
 
-/// A field of the datatype.
+/// Reads one field of the datatype of an [`Elements`].
 macro_rules! field {
     ($elements:expr, $name:ident) => {
-        // SAFETY: it is live, and these do not change once it is committed.
+        // SAFETY: the caller of `new` keeps the datatype alive, and its size and bounds are fixed once it is committed.
         unsafe { (*$elements.datatype).$name }
     };
 }
 
 impl Elements {
     /// # Safety
-    /// `datatype` must be committed, and live for as long as this or anything from it is used.
-    #[inline(always)]
+    /// `datatype` must be committed, and stay alive while the result, or any [`Runs`] made from it, is used.
     pub unsafe fn new(count: usize, datatype: *const opal_datatype_t) -> Self {
         Self { count, datatype }
     }
 
-    /// How many bytes they have.
-    #[inline(always)]
+    /// Returns how many bytes the elements take when packed.
     #[allow(clippy::len_without_is_empty, reason = "nothing asks")]
     pub fn len(self) -> usize {
         self.count.wrapping_mul(field!(self, size))
     }
 
-    /// How far it is from one to the next.
-    #[inline(always)]
+    /// Returns the datatype's extent: the distance from one element to the next, which may be zero or negative.
     pub fn extent(self) -> isize {
         field!(self, ub) - field!(self, lb)
     }
 
-    /// Whether those lie in one piece.
+    /// Whether all the bytes are contiguous and in packed order, so that they need no walk.
     #[inline(always)]
     pub fn is_in_place(self) -> bool {
-        // SAFETY: the maker of `self` keeps the datatype live.
+        // SAFETY: the caller of `new` keeps the datatype alive.
         unsafe {
             is_dense(self.datatype)
                 || self.len() == 0
@@ -52,7 +51,8 @@ impl Elements {
         }
     }
 
-    /// The offset of their lowest byte, and how far it is from there past the highest, unless that overflows.
+    /// Returns the offset of the lowest byte from the buffer's address, and the length from there to the end of the
+    /// highest byte. Returns `None` if either overflows.
     #[inline(always)]
     pub fn bounds(self) -> Option<(isize, usize)> {
         let start = field!(self, true_lb);
@@ -64,7 +64,7 @@ impl Elements {
         Some((start.checked_add(last.min(0))?, span))
     }
 
-    /// The offset of their lowest byte, and a walk if they take one.
+    /// Returns the offset of the lowest byte, and a [`Walk`] unless the bytes are contiguous.
     #[inline(always)]
     pub(super) fn walk(self) -> (isize, Option<Box<Walk>>) {
         if self.is_in_place() { (field!(self, true_lb), None) } else { self.start_walk() }
@@ -73,32 +73,34 @@ impl Elements {
     #[inline(never)]
     fn start_walk(self) -> (isize, Option<Box<Walk>>) {
         let lowest = self.bounds().map_or(0, |(lowest, _)| lowest);
-        // SAFETY: the promise to `new`.
+        // SAFETY: the caller of `new` keeps the committed datatype alive while anything made from `self` is used.
         (lowest, Some(unsafe { Walk::new(lowest, self.count, self.datatype) }))
     }
 
-    /// Where their bytes lie, counted from the lowest.
+    /// Returns the offsets of all bytes in packed order, counted from the lowest byte.
     #[inline(always)]
     pub fn runs(self) -> Runs {
         Runs { passed: 0, walk: self.walk().1 }
     }
 }
 
-/// Offsets in order. The default is all bytes from 0 on. It does not know where it ends.
+/// A cursor over the offsets of a buffer's bytes, in packed order. The default is contiguous from offset 0. It does not
+/// know the buffer's length, so its user must stop in time.
 #[derive(Default)]
 pub struct Runs {
+    /// The next offset, if there is no walk.
     pub(super) passed: usize,
     pub(super) walk: Option<Box<Walk>>,
 }
 
 impl Runs {
-    /// Whether they have no gaps.
+    /// Whether the bytes are contiguous.
     #[inline(always)]
     pub fn is_in_place(&self) -> bool {
         self.walk.is_none()
     }
 
-    /// Moves past the next run of at most `most` bytes. That many must be left.
+    /// Returns the next run, of 1 to `most` bytes, and advances past it. At least `most` bytes must remain.
     #[inline(always)]
     pub fn next(&mut self, most: usize) -> Run {
         match &mut self.walk {
@@ -110,13 +112,13 @@ impl Runs {
         }
     }
 
-    /// Moves past the next `len` bytes, and returns where they lie. `visit` gets each run.
+    /// Returns the layout of the next `len` bytes, and advances past them. `visit` is called with each run.
     pub fn take(&mut self, len: usize, visit: impl Fn(Run)) -> Layout {
         let mut layout = Layout::default();
         while let left @ 1.. = len - layout.len() {
             let run = self.next(left);
             visit(run);
-            layout.push(run).expect("their bounds do not overflow");
+            layout.push(run).expect("a datatype's offsets overflow the address space");
         }
         layout
     }

@@ -9,46 +9,51 @@ use shm::{Access, Scattered, Sink, Source};
 use super::elements::{Elements, Runs};
 use super::walk::{self, Walk};
 
-/// What is left of a buffer.
+/// The part of a buffer that has yet to be packed or unpacked.
 struct Cursor {
-    /// Where it lies, or if it takes a walk, where the lowest byte of the whole buffer does.
+    /// Without a walk, the address of the next byte. With a walk, the fixed address of the buffer's lowest byte, from
+    /// which the walk's offsets count.
     next: *mut u8,
+    /// How many packed bytes remain.
     len: usize,
     walk: Option<Box<Walk>>,
 }
 
-// SAFETY: MPI lets any thread move a message on.
+// SAFETY: the cursor points only to the program's buffer and datatype, which MPI lets any thread that runs progress
+// use.
 unsafe impl Send for Cursor {}
 
 impl Cursor {
     /// # Safety
-    /// `datatype` must be committed, and live for as long as this is used.
+    /// `datatype` must be committed, and stay alive while the cursor is used.
     #[inline(always)]
     unsafe fn new(buffer: *mut c_void, count: usize, datatype: *const opal_datatype_t) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the committed datatype alive for as long as the cursor, which owns the walk.
         let elements = unsafe { Elements::new(count, datatype) };
         let (lowest, walk) = elements.walk();
         Self { next: buffer.cast::<u8>().wrapping_offset(lowest), len: elements.len(), walk }
     }
 
-    /// Moves past `len` bytes, and returns what `next` was.
+    /// Counts `len` bytes as done, and returns the value that `next` had. The caller advances the walk, if there is
+    /// one.
     #[inline(always)]
     fn skip(&mut self, len: usize) -> *mut u8 {
-        self.len = self.len.checked_sub(len).expect("the bytes are there");
+        self.len = self.len.checked_sub(len).expect("tried to copy past the end of an MPI buffer");
         let next = self.next.wrapping_add(if self.walk.is_none() { len } else { 0 });
         std::mem::replace(&mut self.next, next)
     }
 }
 
-/// Data to send.
+/// Reads a send buffer as a sequence of packed bytes.
 pub struct Packer(Cursor);
 
 impl Packer {
     /// # Safety
-    /// The three must be as MPI demands of a send, for as long as this or anything from it is used.
+    /// `buffer` must hold `count` readable elements of the committed `datatype`. Both must stay valid while the packer,
+    /// or any `Source` from it, is used.
     #[inline(always)]
     pub unsafe fn new(buffer: *mut c_void, count: usize, datatype: *const opal_datatype_t) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the committed datatype alive while the packer is used.
         let cursor = unsafe { Cursor::new(buffer, count, datatype) };
         if cursor.walk.is_none() {
             Access::Load.check(cursor.next, cursor.len);
@@ -56,32 +61,31 @@ impl Packer {
         Self(cursor)
     }
 
-    /// How many bytes are left.
-    #[inline(always)]
+    /// Returns how many bytes remain to be packed.
     #[allow(clippy::len_without_is_empty, reason = "nothing asks")]
     pub fn len(&self) -> usize {
         self.0.len
     }
 
-    /// Those bytes, if they lie in one piece.
+    /// Returns the remaining bytes where they lie, if they are contiguous. The packer does not advance.
     #[inline(always)]
     pub fn in_place(&self) -> Option<Source<'static>> {
-        // SAFETY: the promise to `new`.
+        // SAFETY: without a walk the `len` remaining bytes start at `next`, and the packer's maker keeps them readable.
         self.0.walk.is_none().then(|| unsafe { Source::from_raw(self.0.next, self.0.len) })
     }
 
-    /// Moves past the next `len` bytes, if they lie in one piece, and returns them.
+    /// Returns the next `len` bytes where they lie and advances past them, if the buffer is contiguous.
     #[inline(always)]
     pub fn take_in_place(&mut self, len: usize) -> Option<Source<'static>> {
-        // SAFETY: the promise to `new`.
+        // SAFETY: `skip` panics unless `len` bytes remain, and the packer's maker keeps them readable.
         self.0.walk.is_none().then(|| unsafe { Source::from_raw(self.0.skip(len), len) })
     }
 
-    /// Fills `sink` with the next bytes.
+    /// Fills all of `sink` with the next bytes. Panics if fewer remain.
     #[inline]
     pub fn pack(&mut self, mut sink: Sink<'_>) {
         let next = self.0.skip(sink.len());
-        // SAFETY: the promise to `new`, and that many bytes were left.
+        // SAFETY: `skip` has checked that `sink.len()` bytes remained, and the packer's maker keeps them readable.
         unsafe {
             match &mut self.0.walk {
                 None => sink.put(Source::from_raw(next, sink.len())),
@@ -92,64 +96,64 @@ impl Packer {
 }
 
 impl From<Source<'static>> for Packer {
-    #[inline(always)]
     fn from(bytes: Source<'static>) -> Self {
         Self(Cursor { next: bytes.as_ptr().cast_mut(), len: bytes.len(), walk: None })
     }
 }
 
-/// Room for data that is received.
+/// Writes a sequence of packed bytes into a receive buffer.
 pub struct Unpacker(Cursor);
 
 impl Unpacker {
-    /// One with no room.
+    /// An unpacker for an empty buffer, which drops all that it is given.
     pub const NONE: Self = Self(Cursor { next: std::ptr::dangling_mut(), len: 0, walk: None });
 
     /// # Safety
-    /// The three must be as MPI demands of a receive, for as long as this or anything from it is used.
+    /// `buffer` must have space for `count` elements of the committed `datatype`. Both must stay valid, and the program
+    /// must leave the buffer alone, while the unpacker or anything taken from it is used.
     #[inline(always)]
     pub unsafe fn new(buffer: *mut c_void, count: usize, datatype: *const opal_datatype_t) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps the committed datatype alive while the unpacker is used.
         Self(unsafe { Cursor::new(buffer, count, datatype) })
     }
 
-    /// How many more bytes it takes.
-    #[inline(always)]
+    /// Returns how many more bytes fit in the buffer.
     pub fn remaining(&self) -> usize {
         self.0.len
     }
 
-    /// Moves past the place of the next `len` bytes, if that is in one piece, and returns it.
+    /// Returns the destination of the next `len` bytes and advances past it, if the buffer is contiguous.
     #[inline(always)]
     pub fn take_in_place(&mut self, len: usize) -> Option<Sink<'static>> {
         self.0.walk.is_none().then(|| {
             Access::Store.check(self.0.next, len);
-            // SAFETY: the promise to `new`.
+            // SAFETY: `skip` panics unless `len` bytes remain, and the unpacker's maker keeps them writable.
             unsafe { Sink::from_raw(self.0.skip(len), len) }
         })
     }
 
-    /// Whether its room is in one piece.
-    #[inline(always)]
+    /// Whether the buffer is contiguous.
     pub fn is_in_place(&self) -> bool {
         self.0.walk.is_none()
     }
 
-    /// Moves past the places of the next `len` bytes, and returns them.
+    /// Returns the destination of the next `len` bytes, gaps or not, and advances past it, so that the caller can fill
+    /// it later.
     pub fn take(&mut self, len: usize) -> Scattered {
         let (base, mut runs) = (self.0.skip(len), Runs { passed: 0, walk: self.0.walk.take() });
         let layout = runs.take(len, |run| walk::check(Access::Store, base, run));
         self.0.walk = runs.walk;
-        // SAFETY: the promise to `new`.
+        // SAFETY: `skip` has checked that `len` bytes remained, so `layout` names only bytes of the buffer, which the
+        // unpacker's maker keeps writable.
         unsafe { Scattered::new(base, layout) }
     }
 
-    /// Stores as many of `bytes` as there is room for.
+    /// Stores `bytes`, and drops those that do not fit. Reporting `MPI_ERR_TRUNCATE` is up to the caller.
     #[inline(always)]
     pub fn unpack(&mut self, bytes: Source<'_>) {
         let len = bytes.len().min(self.remaining());
         let next = self.0.skip(len);
-        // SAFETY: the promise to `new`, and there was room for that many.
+        // SAFETY: `len` exceeds neither `bytes` nor the rest of the buffer, which the unpacker's maker keeps writable.
         unsafe {
             match &mut self.0.walk {
                 None => {
@@ -161,7 +165,7 @@ impl Unpacker {
         }
     }
 
-    /// Stores as much of `data` as there is room for.
+    /// Copies as much of `data` as fits. If both sides have gaps, the bytes pass through a buffer on the stack.
     pub fn unpack_from(&mut self, data: &mut Packer) {
         let len = data.len().min(self.remaining());
         if let Some(bytes) = data.take_in_place(len) {

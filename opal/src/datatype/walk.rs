@@ -1,11 +1,14 @@
-//! Going through a datatype's description, as `opal/datatype/opal_datatype_internal.h` defines it.
+//! Walks a datatype's description, and yields the offsets of its bytes as runs.
+//!
+//! A description (`opal/datatype/opal_datatype_internal.h`) is a flat array of steps. A step names evenly spaced blocks
+//! of one basic type, or starts or ends a loop that repeats the steps in between.
 
 use opal_sys::*;
 use shm::{Access, Run};
 
 use super::flags::{CONTIGUOUS, has_flags};
 
-/// Has AddressSanitizer, if the program has it, check the blocks of `run`, whose offsets count from `base`.
+/// If the program uses AddressSanitizer, has it check the blocks of `run`, whose offsets count from `base`.
 #[inline(always)]
 pub fn check(access: Access, base: *const u8, run: Run) {
     if shm::is_sanitized() {
@@ -14,33 +17,41 @@ pub fn check(access: Access, base: *const u8, run: Run) {
     }
 }
 
-/// A loop of the description that is under way.
+/// A loop of the description that the walk is inside.
 struct Loop {
+    /// The index of the first step of the loop's body.
     first_step: usize,
     turns_left: u32,
+    /// How far the origin moves with each turn.
     extent: isize,
+    /// The origin to restore when the loop ends.
     outer_origin: usize,
 }
 
-/// Its offsets count from the lowest byte.
+/// A position in the bytes of consecutive elements of a datatype. Offsets count from the buffer's lowest byte.
 pub struct Walk {
-    /// What is left of the blocks that the last step named, and how much of the first has been passed.
+    /// The blocks of the current step that have not been yielded in full.
     blocks: Run,
+    /// How many bytes of the first of `blocks` have been yielded.
     passed: usize,
     description: *const [dt_elem_desc],
     next_step: usize,
-    /// What the steps' displacements count from.
+    /// The offset from which the steps' displacements count, in the current element and loop turn. It wraps, since it
+    /// may lie below the lowest byte.
     origin: usize,
+    /// The datatype's extent, by which `origin` moves from one element to the next.
     extent: isize,
     loops: Vec<Loop>,
 }
 
 impl Walk {
+    /// Starts a walk over `count` elements whose lowest byte is at offset `lowest` from the buffer's address.
+    ///
     /// # Safety
-    /// `datatype` must be committed, and live for as long as this is used.
+    /// `datatype` must be committed, and stay alive while the walk is used.
     #[inline(never)]
     pub unsafe fn new(lowest: isize, count: usize, datatype: *const opal_datatype_t) -> Box<Self> {
-        // SAFETY: it is live, and these do not change once it is committed.
+        // SAFETY: the caller keeps the datatype alive, and these fields are fixed once it is committed.
         let (is_contiguous, size, start, extent, steps) = unsafe {
             let extent = (*datatype).ub - (*datatype).lb;
             (
@@ -51,7 +62,7 @@ impl Walk {
                 (*datatype).opt_desc,
             )
         };
-        // Elements that have gaps only between them are blocks themselves.
+        // If each element is contiguous, the elements themselves are the blocks, and the description is never read.
         let count = if is_contiguous { count } else { 0 };
         Box::new(Self {
             blocks: Run { start: start.wrapping_sub(lowest) as usize, size, stride: extent, count },
@@ -64,7 +75,7 @@ impl Walk {
         })
     }
 
-    /// Moves past the next run of at most `most` bytes. That many must be left.
+    /// Returns the next run, of 1 to `most` bytes, and advances past it. At least `most` bytes must remain.
     #[inline(always)]
     pub fn next(&mut self, most: usize) -> Run {
         while self.blocks.count == 0 || self.blocks.size == 0 {
@@ -79,10 +90,11 @@ impl Walk {
         run
     }
 
-    /// Gathers the next `len` bytes in `packed`, or else scatters them from there.
+    /// Copies the next `len` bytes from the buffer to `packed` if `GATHERS`, and otherwise from `packed` to the buffer.
     ///
     /// # Safety
-    /// That many must be left, and both they, with their lowest byte at `base`, and `packed` must be valid for that.
+    /// At least `len` bytes must remain, and `base` must be the address of the buffer's lowest byte. `packed` must have
+    /// `len` bytes. The source must be readable and the destination writable.
     #[inline(never)]
     pub unsafe fn copy<const GATHERS: bool>(
         &mut self,
@@ -93,19 +105,21 @@ impl Walk {
         while len > 0 {
             let run = self.next(len);
             check(if GATHERS { Access::Load } else { Access::Store }, base, run);
-            // SAFETY: the caller's promise.
+            // SAFETY: `run` names at most `len` of the remaining bytes, and the caller keeps those and `len` bytes at
+            // `packed` valid.
             unsafe { run.copy::<GATHERS>(base, packed) };
             (packed, len) = (packed.wrapping_add(run.size * run.count), len - run.size * run.count);
         }
     }
 
+    /// Carries out the next step of the description, starting over for the next element after the last step.
     #[inline(always)]
     fn step(&mut self) {
         if self.next_step == self.description.len() {
             (self.next_step, self.origin) = (0, self.origin.wrapping_add_signed(self.extent));
         }
-        // SAFETY: the datatype is live, its description does not change, and each form of a step starts with
-        // its type and is plain numbers.
+        // SAFETY: the caller of `new` keeps the datatype alive, and its description is fixed. Every variant of the
+        // union is plain numbers and starts with the step's type, so either may be read.
         let (data, head) = unsafe {
             let step = &(*self.description)[self.next_step];
             (step.elem, step.loop_)
@@ -120,7 +134,8 @@ impl Walk {
                 outer_origin: self.origin,
             }),
             OPAL_DATATYPE_END_LOOP => {
-                let current = self.loops.last_mut().expect("a loop ends after its start");
+                let current =
+                    self.loops.last_mut().expect("a datatype ends a loop that it never started");
                 current.turns_left -= 1;
                 if current.turns_left > 0 {
                     self.next_step = current.first_step;
@@ -131,7 +146,8 @@ impl Walk {
                 }
             }
             basic => {
-                // SAFETY: a step names one of the basic types, which are statics.
+                // SAFETY: in a committed datatype every other step holds the index of a basic type, and Open MPI's
+                // table of those is static.
                 let unit = unsafe {
                     let types =
                         (&raw const opal_datatype_basicDatatypes).cast::<*const opal_datatype_t>();

@@ -2,46 +2,46 @@
 
 use opal_sys::*;
 
-/// The kind of call in which a thread runs progress.
+/// The kind of MPI call from which a thread runs progress, which decides whether an idle thread may sleep.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
 pub enum Caller {
-    /// One that may come between pieces of real work, such as `MPI_Test`. Any that is not known to wait counts as this.
+    /// A call that must return soon, such as `MPI_Test`. Any call that is not known to block counts as this.
     Test = RSAMSH_TEST,
-    /// One of Open MPI's that returns only once a message has come or gone.
+    /// A blocking call of Open MPI's, which returns only once a message has come or gone.
     OpenMpiWait = RSAMSH_OPEN_MPI_WAIT,
-    /// rsamsh's own wait.
+    /// A wait in rsamsh's own code.
     OwnWait = RSAMSH_OWN_WAIT,
 }
 
 impl Caller {
-    #[inline(always)]
     fn place() -> *mut Self {
-        // SAFETY: the struct is a static or this thread's own variable.
+        // SAFETY: `rsamsh_current_call` returns a static or a thread-local, so the pointer is valid. No reference is
+        // made.
         unsafe { (&raw mut (*rsamsh_current_call()).caller).cast() }
     }
 
-    /// That of this thread.
-    #[inline(always)]
+    /// Returns the kind of call that this thread is in.
     pub fn current() -> Self {
-        // SAFETY: only this thread uses the field now, and it only ever has these values.
+        // SAFETY: the field is thread-local if Open MPI uses threads, and C and Rust store only values of
+        // `enum rsamsh_caller` in it.
         unsafe { Self::place().read() }
     }
 
-    /// Runs `work` as such a call.
+    /// Runs `work` with this thread marked as being in this kind of call, and then restores the earlier mark.
     #[inline(always)]
     pub fn during<T>(self, work: impl FnOnce() -> T) -> T {
         let place = Self::place();
-        // SAFETY: only this thread uses the field until its MPI call returns.
+        // SAFETY: the field is thread-local if Open MPI uses threads, and otherwise only one thread is inside MPI.
         let before = unsafe { place.replace(self) };
         let outcome = work();
-        // SAFETY: that call has not returned yet.
+        // SAFETY: this thread is still in the same MPI call, so no other thread uses the field at `place`.
         unsafe { place.write(before) };
         outcome
     }
 }
 
-/// What the elements of an accumulate are, beside their size.
+/// What the elements of an accumulate are. The BTL interface tells only their size, and whether they are floats.
 #[derive(Clone, Copy)]
 pub enum ElementKind {
     Signed,
@@ -50,9 +50,10 @@ pub enum ElementKind {
 }
 
 impl ElementKind {
-    /// Those of the accumulate that this thread is in, if they are known. Only on 4.1 are they ever.
+    /// Returns the kind of elements of the accumulate that this thread is in, if it is known. The hooks record it only
+    /// on Open MPI 4.1.
     pub fn current() -> Option<Self> {
-        // SAFETY: it is this thread's own.
+        // SAFETY: the struct is thread-local if Open MPI uses threads, and otherwise only one thread is inside MPI.
         match unsafe { (*rsamsh_current_call()).element } {
             RSAMSH_SIGNED => Some(Self::Signed),
             RSAMSH_UNSIGNED => Some(Self::Unsigned),

@@ -6,9 +6,10 @@ use std::sync::Mutex;
 use opal_sys::*;
 use shm::lock;
 
-/// Each communicator that has processes of other jobs, with each of those jobs.
+/// The address of a communicator and a job id, for each other job that has processes in that communicator.
 static JOINED: Mutex<Vec<(usize, u32)>> = Mutex::new(Vec::new());
 
+/// Called from `pml_add_comm`, for each other job in the new communicator.
 extern "C" fn joined(communicator: *const c_void, job: u32) {
     let (mut joined, pair) = (lock(&JOINED), (communicator.addr(), job));
     if !joined.contains(&pair) {
@@ -16,24 +17,29 @@ extern "C" fn joined(communicator: *const c_void, job: u32) {
     }
 }
 
+/// Called from `pml_del_comm`, when a communicator ends.
 extern "C" fn freed(communicator: *const c_void) {
     lock(&JOINED).retain(|(known, _)| *known != communicator.addr());
 }
 
-/// The wrappers around the PML, until this is dropped.
+/// Keeps the wrappers around the selected PML's functions installed until it is dropped.
 pub struct PmlHooks {
+    /// False if libmpi's groups cannot be read, in which case `JOINED` stays empty and proves nothing.
     knows_communicators: bool,
 }
 
 impl PmlHooks {
     /// # Safety
-    /// The PML must have been selected, and no other thread may be in Open MPI, now or when this is dropped.
+    /// Open MPI must have selected its PML. No other thread may be inside Open MPI, either during this call or when the
+    /// result is dropped.
     pub unsafe fn new() -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that `mca_pml` is filled, and that no other thread calls through the tables
+        // that are patched.
         Self { knows_communicators: unsafe { rsamsh_hook_pml(Some(joined), Some(freed)) } }
     }
 
-    /// Whether it is certain that no communicator has a process of that other job.
+    /// Whether no communicator contains a process of `job`, so that a death in that job does not concern this rank.
+    /// Returns false if that is unknown.
     pub fn is_disconnected_from(&self, job: u32) -> bool {
         self.knows_communicators && lock(&JOINED).iter().all(|(_, joined)| *joined != job)
     }
@@ -41,7 +47,7 @@ impl PmlHooks {
 
 impl Drop for PmlHooks {
     fn drop(&mut self) {
-        // SAFETY: the promise to `new`.
+        // SAFETY: the caller of `new` guaranteed that no other thread is inside Open MPI while the tables are restored.
         unsafe { rsamsh_unhook_pml() };
         lock(&JOINED).clear();
     }

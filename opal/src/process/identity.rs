@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 
 use opal_sys::*;
 
-/// A job's number above a rank.
+/// A process's name: the job id in the high 32 bits, and the rank within that job in the low 32.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Name(pub u64);
 
@@ -22,24 +22,26 @@ impl fmt::Display for Name {
     }
 }
 
-/// An `opal_proc_t`. It is used within one call from Open MPI, and never kept.
+/// A pointer to a live `opal_proc_t`. It holds no reference, so it must not be kept beyond the current call from Open
+/// MPI.
 #[derive(Clone, Copy)]
 pub struct Proc(NonNull<opal_proc_t>);
 
 impl Proc {
     /// # Safety
-    /// `raw` must be null or a live process.
+    /// `raw` must be null, or point to a process object that stays alive while the result is used.
     pub unsafe fn from_raw(raw: *mut opal_proc_t) -> Option<Self> {
         NonNull::new(raw).map(Self)
     }
 
     pub fn own() -> Self {
-        // SAFETY: Open MPI always has a live object for the own process.
-        unsafe { Self::from_raw(rsamsh_own_proc()) }.expect("there is an own process")
+        // SAFETY: Open MPI keeps the object of the calling process alive from its start to its end.
+        unsafe { Self::from_raw(rsamsh_own_proc()) }
+            .expect("Open MPI has no object for this process")
     }
 
     pub fn named(name: Name) -> Option<Self> {
-        // SAFETY: the look-up takes any name, and gives null or a live process.
+        // SAFETY: `opal_proc_for_name` accepts any name, and returns null or an object that Open MPI keeps alive.
         unsafe { Self::from_raw(rsamsh_proc_for_name(name.0)) }
     }
 
@@ -48,16 +50,16 @@ impl Proc {
     }
 
     pub fn name(self) -> Name {
-        // SAFETY: the process is live.
+        // SAFETY: the caller of `from_raw` keeps the object alive, and only its name is read.
         Name(unsafe { rsamsh_proc_name(self.as_ptr()) })
     }
 
     pub fn is_on_node(self) -> bool {
-        // SAFETY: the process is live.
+        // SAFETY: the caller of `from_raw` keeps the object alive, and only its locality flags are read.
         unsafe { rsamsh_proc_is_on_node(self.as_ptr()) }
     }
 
-    /// Whether it is of this job and host.
+    /// Whether this process is in the caller's job and on the caller's host. The caller itself counts.
     pub fn is_neighbour(self) -> bool {
         let own = Self::own().name();
         self.name() == own || (self.name().job() == own.job() && self.is_on_node())

@@ -10,15 +10,16 @@ use shm::{Sink, Source};
 use super::operator::Operator;
 use crate::datatype::is_predefined;
 
-/// A predefined datatype.
+/// A predefined datatype such as `MPI_INT`, with what a reduction needs to know about it.
 #[derive(Clone, Copy)]
 pub struct Basic {
     pub(super) raw: *mut ompi_datatype_t,
-    /// A bit for each operation that MPI has for it.
+    /// The operations that MPI defines for this type: one bit for each, numbered by `rsamsh_op`.
     allowed: u16,
     datatype: Option<Datatype>,
 }
 
+/// Returns the bits of the operations that MPI defines for a class of types.
 fn allowed(class: rsamsh_class) -> u16 {
     const fn bits(first: rsamsh_op, last: rsamsh_op) -> u16 {
         (2 << last) - (1 << first)
@@ -34,6 +35,7 @@ fn allowed(class: rsamsh_class) -> u16 {
         }
 }
 
+/// Returns the kernels' type of this class and size, unless the type is laid out differently from C's.
 fn kernel_type(basic: rsamsh_basic, size: usize) -> Option<Datatype> {
     use Datatype::*;
     let types: &[_] = match basic.class {
@@ -46,40 +48,44 @@ fn kernel_type(basic: rsamsh_basic, size: usize) -> Option<Datatype> {
     types.iter().copied().find(|datatype| datatype.size() == size)
 }
 
-/// What has been found out about each named type.
+/// The results of [`allowed`] and [`kernel_type`] for each named type, by Fortran handle, so that each type is
+/// classified only once.
 static KNOWN: [OnceLock<(u16, Option<Datatype>)>; RSAMSH_NAMED_TYPES as usize] =
     [const { OnceLock::new() }; _];
 
 impl Basic {
-    /// `raw`, if it is a named type that has been met before.
+    /// Returns `raw` as a `Basic` if it is a named type that is already in the cache. This calls nothing in C, so fast
+    /// paths use it.
     ///
     /// # Safety
-    /// It must be live.
+    /// `raw` must point to a live datatype.
     #[inline(always)]
     pub unsafe fn known(raw: *mut ompi_datatype_t) -> Option<Self> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps `raw` alive, which is all that `cache_entry` needs.
         let &(allowed, datatype) = unsafe { Self::cache_entry(raw) }?.get()?;
         Some(Self { raw, allowed, datatype })
     }
 
+    /// Returns the entry of [`KNOWN`] for `raw`, or `None` if it is not a named type.
+    ///
     /// # Safety
-    /// `raw` must be live.
-    #[inline(always)]
+    /// `raw` must point to a live datatype.
     unsafe fn cache_entry(
         raw: *mut ompi_datatype_t,
     ) -> Option<&'static OnceLock<(u16, Option<Datatype>)>> {
-        // SAFETY: it is live, and has an `int32_t` there.
+        // SAFETY: the caller keeps `raw` alive, and the offset is that of its `int32_t` `d_f_to_c_index`.
         KNOWN
             .get(unsafe { raw.byte_add(RSAMSH_HANDLE_OFFSET as usize).cast::<u32>().read() }
                 as usize)
     }
 
-    /// Finds out about a type that is not [known](Self::known).
+    /// Classifies a type that is not in the cache, and caches the result for a named type. Returns `None` for a derived
+    /// type.
     ///
     /// # Safety
-    /// It must be live.
+    /// `raw` must point to a live datatype.
     unsafe fn classify(raw: *mut ompi_datatype_t) -> Option<Self> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller keeps `raw` alive, and an `ompi_datatype_t` starts with an `opal_datatype_t`.
         unsafe {
             is_predefined(raw.cast()).then_some(())?;
             let size = (*raw.cast::<opal_datatype_t>()).size;
@@ -93,23 +99,24 @@ impl Basic {
         }
     }
 
-    /// `raw`, if it is predefined.
+    /// Returns `raw` as a `Basic`, or `None` if it is a derived type.
     ///
     /// # Safety
-    /// `raw` must be live.
+    /// `raw` must point to a live datatype.
     #[inline(always)]
     pub unsafe fn new(raw: *mut ompi_datatype_t) -> Option<Self> {
-        // SAFETY: the caller keeps the type alive.
+        // SAFETY: the caller keeps `raw` alive, which is all that `known` and `classify` need.
         unsafe { Self::known(raw).or_else(|| Self::classify(raw)) }
     }
 
-    /// The one that `datatype` is made of, unless it has several.
+    /// Returns the one predefined type that `datatype` is built from, or `None` if it mixes several.
     ///
     /// # Safety
-    /// It must be live.
+    /// `datatype` must point to a live datatype.
     #[inline(always)]
     pub unsafe fn within(datatype: *mut ompi_datatype_t) -> Option<Self> {
-        // SAFETY: the caller's promise, and the search gives null or a live one.
+        // SAFETY: the caller keeps `datatype` alive, and `rsamsh_single_predefined` returns null or a predefined type,
+        // which is never freed.
         unsafe {
             Self::new(datatype).or_else(|| {
                 Self::new(
@@ -119,35 +126,34 @@ impl Basic {
         }
     }
 
-    /// The bytes of an element, without padding.
-    #[inline(always)]
+    /// Returns the size of one element in bytes, without padding.
     pub fn size(self) -> usize {
-        // SAFETY: it lasts as long as MPI.
+        // SAFETY: a `Basic` holds only a predefined type, which lives until MPI ends.
         unsafe { (*self.raw.cast::<opal_datatype_t>()).size }
     }
 
-    /// Whether MPI has that operation for it.
-    #[inline(always)]
+    /// Whether MPI defines `operator` for this type.
     pub fn allows(self, operator: Operator) -> bool {
         self.allowed >> operator.name & 1 != 0
     }
 
-    /// What the engine has for it.
-    #[inline(always)]
+    /// Returns the matching type of the kernels, if they have one.
     pub fn datatype(self) -> Option<Datatype> {
         self.datatype
     }
 
-    /// Whether `len` packed bytes of it lie just as C's array would, and are few enough for one call of Open MPI's.
+    /// Whether Open MPI's arithmetic can work directly on `len` packed bytes of this type. That needs no padding
+    /// between the elements, and a length that fits an `int`.
     #[inline(always)]
     pub fn is_packed_in(self, len: usize) -> bool {
-        // SAFETY: a predefined type lasts as long as MPI.
+        // SAFETY: a `Basic` holds only a predefined type, which lives until MPI ends and does not change.
         let datatype = unsafe { &*self.raw.cast::<opal_datatype_t>() };
         let extent = if len == datatype.size { datatype.true_ub } else { datatype.ub };
         extent == datatype.size as isize && len <= c_int::MAX as usize
     }
 
-    /// Combines `operands` into as many `cells` by Open MPI's arithmetic. They must be [packed](Self::is_packed_in).
+    /// Combines `operands` into `cells` with Open MPI's arithmetic. Both must have the same length, for which
+    /// [`Self::is_packed_in`] holds.
     #[inline(always)]
     pub fn reduce(self, operator: Operator, cells: Sink<'_>, operands: Source<'_>) {
         assert!(
@@ -157,7 +163,8 @@ impl Basic {
             "a reduction was given an operation or lengths that do not suit its datatype"
         );
         let count = (cells.len() / self.size()) as c_int;
-        // SAFETY: both hold that many elements, and Open MPI's kernels touch only their members.
+        // SAFETY: the assertion shows that both buffers hold `count` elements and that the type allows the operation.
+        // Open MPI's kernels touch no padding.
         unsafe {
             rsamsh_reduce_local(
                 operands.as_ptr().cast(),

@@ -3,7 +3,7 @@
 use kernels::Op;
 use opal_sys::*;
 
-/// An `MPI_Op`.
+/// An `MPI_Op`, together with which predefined operation it is, if any.
 #[derive(Clone, Copy)]
 pub struct Operator {
     pub(super) raw: *mut ompi_op_t,
@@ -12,15 +12,13 @@ pub struct Operator {
 
 impl Operator {
     /// # Safety
-    /// `raw` must be live for as long as this is used.
-    #[inline(always)]
+    /// `raw` must point to an operation that stays alive while the result is used.
     pub unsafe fn from_raw(raw: *mut ompi_op_t) -> Self {
-        // SAFETY: it only compares.
+        // SAFETY: `rsamsh_op_of` only compares `raw` with the predefined handles, and does not follow it.
         Self { raw, name: unsafe { rsamsh_op_of(raw) } }
     }
 
-    /// What the engine has for it.
-    #[inline(always)]
+    /// Returns the matching operation of the kernels. `MPI_MAXLOC`, `MPI_MINLOC` and a user's operation have none.
     pub fn op(self) -> Option<Op> {
         use Op::*;
         const IN_ORDER: [Op; RSAMSH_OP_MAXLOC as usize] = [
