@@ -1,29 +1,32 @@
-//! An atomic as a request names it, and applying one to a run of elements.
+//! [`Action`] pairs an operation with an element type. This file encodes one for a message, and applies one to
+//! elements.
 
 use shm::{Run, Sink, Source};
 
 use crate::datatype::Datatype;
 use crate::error::Error;
-use crate::matrix::Old;
+use crate::loops::Old;
 use crate::op::Op;
 
-/// An operation on a type.
+/// An operation on elements of one type, such as a sum of `f64`s.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Action {
-    /// What to do.
+    /// The operation to apply to each element.
     pub op: Op,
-    /// To what.
+    /// The type of the elements.
     pub datatype: Datatype,
-    /// Whether the old values go back to the origin.
+    /// Whether the origin gets back the values that the elements held before.
     pub fetches: bool,
 }
 
 impl Action {
-    #[inline(always)]
+    /// Encodes the action for a request: the operation in byte 0, the type in byte 1 and `fetches` in byte 2.
+    #[inline]
     pub fn code(self) -> u64 {
         self.op as u64 | (self.datatype as u64) << 8 | u64::from(self.fetches) << 16
     }
 
+    /// Decodes [`Self::code`], ignoring the upper five bytes. Returns `None` for an unknown operation or type.
     #[inline(always)]
     pub fn from_code(code: u64) -> Option<Self> {
         let [op, datatype, fetches, ..] = code.to_le_bytes().map(usize::from);
@@ -31,39 +34,40 @@ impl Action {
         Some(Self { op, datatype, fetches: fetches != 0 })
     }
 
-    /// Whether the operation goes with the type.
+    /// Whether the operation is defined for the type. A bitwise operation on floats, for example, is not.
     pub fn exists(self) -> bool {
         self.datatype.kernel(self.op).is_some()
     }
 
-    /// Whether it takes compare values.
-    #[inline(always)]
+    /// Whether the operation needs a compare value or a mask for each element, besides the operand.
+    #[inline]
     pub fn compares(self) -> bool {
         self.op.compares()
     }
 
-    /// How many values a request carries for each element.
+    /// How many values a request carries for each element: 0 for a read, 2 if the operation compares, and else 1.
     pub fn inputs(self) -> usize {
         usize::from(self.op != Op::Read) + usize::from(self.op.compares())
     }
 
-    /// Parts what a request carries, which is all operands and then all compare values, in those two. Where there
-    /// are none, it gives any bytes of that length.
+    /// Splits a request's data, which is all operands and then all compare values, into the `input` of [`Self::apply`].
+    /// An action that compares nothing gets its operands twice, since kernels always load both inputs.
     #[inline(always)]
     pub fn split(self, input: Source<'_>) -> [Source<'_>; 2] {
         [input, input.slice(if self.compares() { input.len() / 2 } else { 0 }..input.len())]
     }
 
-    /// Updates the elements of `run` among `cells`. `input` has their operands, and their compare values or else
-    /// as many bytes. It fetches nothing.
+    /// Updates the elements that `run` selects in `cells`, in place. `input[0]` has the packed operands, and `input[1]`
+    /// the compare values, or any bytes of that length if there are none. A caller that fetches must copy the old
+    /// values out first.
     #[inline(always)]
     pub fn apply(self, cells: Sink<'_>, run: Run, input: [Source<'_>; 2]) -> Result<(), Error> {
         self.datatype.kernel(self.op).ok_or(Error::Unsupported)?(cells, &run, &input, Old::InCells);
         Ok(())
     }
 
-    /// Fills `cells` with what [`Self::apply`] would make of `old` and `operands`, in one pass. It is for the operations
-    /// that neither compare nor only read. Either input may be the cells themselves.
+    /// Stores `old op operands` in `cells` in one pass, which saves a reduction from copying `old` there first. Either
+    /// input may be `cells` itself. An operation that compares or only reads gives [`Error::Unsupported`].
     #[inline(always)]
     pub fn combine(
         self,

@@ -1,15 +1,18 @@
-//! The types that atomics work on, by name and as Rust types.
+//! The element types that have kernels: as the enum [`Datatype`], and as the Rust types that implement [`Element`].
 
 use crate::long_double::LongDouble;
-use crate::matrix::{self, Kernel, Sealed};
+use crate::matrix::{self, Kernel};
+use crate::number::Sealed;
 use crate::op::Op;
 
 /// A Rust type that has a [`Datatype`]. A complex number is an array: `[real, imaginary]`.
 pub trait Element: Sealed {
-    /// Its name.
+    /// The [`Datatype`] that stands for this Rust type.
     const DATATYPE: Datatype;
 }
 
+/// Defines [`Datatype`] from rows of `Variant: Rust type, family`. The family is the function in `matrix` that gives
+/// the type's kernels.
 macro_rules! datatypes {
     ($($name:ident: $type:ty, $family:ident;)*) => {
         /// The type of the elements of an atomic operation.
@@ -23,18 +26,19 @@ macro_rules! datatypes {
             /// Every datatype.
             pub const ALL: &[Self] = &[$(Self::$name),*];
 
-            /// The bytes of one element.
+            /// The size of one element in bytes.
             #[inline]
             pub const fn size(self) -> usize {
                 match self { $(Self::$name => size_of::<$type>(),)* }
             }
 
-            /// What the address of an element must be a multiple of. It is the same as in C.
+            /// The number of bytes that an element's address must be a multiple of. It is the same as in C.
             #[inline]
             pub const fn alignment(self) -> usize {
                 match self { $(Self::$name => align_of::<$type>(),)* }
             }
 
+            /// The kernel for `op` on this type, if the pair is valid. The table is built at compile time.
             #[inline(always)]
             pub(crate) fn kernel(self, op: Op) -> Option<Kernel> {
                 static KERNELS: [[Option<Kernel>; Op::ALL.len()]; Datatype::ALL.len()] = [$({

@@ -3,8 +3,8 @@
 /// Why a kernel left its elements unchanged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Error {
-    /// The element's address does not suit the processor's atomic for its type.
+    /// The element's address is not a multiple of its size, which the processor's atomic instructions need.
     Misaligned,
-    /// The operation is not defined for the type, as a bitwise one is not for floats.
+    /// The operation is not defined for the type, such as a bitwise operation on floats.
     Unsupported,
 }

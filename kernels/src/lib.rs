@@ -7,7 +7,9 @@ mod action;
 mod datatype;
 mod error;
 mod long_double;
+mod loops;
 mod matrix;
+mod number;
 mod op;
 mod word;
 

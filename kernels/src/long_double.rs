@@ -1,4 +1,4 @@
-//! C's `long double`, computed by the C compiler's own code.
+//! C's `long double`. Rust has no such type, so the functions in `long_double.c` do its arithmetic.
 #![allow(unsafe_code)]
 
 use std::cmp::Ordering;
@@ -8,13 +8,14 @@ use std::ops::{Add, Mul, Sub};
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-/// C's `long double` as it lies in memory. On x86-64 that is 80 bits, and padding up to 16 bytes. On
-/// aarch64 it is all 128.
+/// C's `long double` as it lies in memory. On x86-64 the number has 80 bits and is padded to 16 bytes. On aarch64 it
+/// has all 128 bits.
 #[derive(Clone, Copy, Default, FromBytes, Immutable, IntoBytes)]
 #[repr(C, align(16))]
 pub struct LongDouble([u8; 16]);
 
-// SAFETY: these match long_double.c, which touches only the 16 aligned bytes behind each reference.
+// SAFETY: the signatures match the definitions in long_double.c. Those touch only the 16 bytes behind each pointer,
+// which a reference to a `LongDouble` keeps valid and aligned.
 unsafe extern "C" {
     safe fn am_rdma_long_double_from(to: &mut LongDouble, from: f64);
     safe fn am_rdma_long_double_round(a: &LongDouble) -> f64;
@@ -35,7 +36,7 @@ impl LongDouble {
         self.0
     }
 
-    /// The nearest `f64`.
+    /// Rounds the number to the nearest `f64`.
     pub fn to_f64(self) -> f64 {
         am_rdma_long_double_round(&self)
     }
@@ -74,6 +75,7 @@ impl PartialOrd for LongDouble {
     #[inline]
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         let sign = am_rdma_long_double_compare(self, other);
+        // The C function returns 2 if either number is a NaN.
         (sign != 2).then(|| sign.cmp(&0))
     }
 }

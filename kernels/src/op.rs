@@ -1,11 +1,11 @@
-//! The atomic operations.
+//! The operations that atomics, accumulates and reductions apply to elements.
 
 macro_rules! ops {
     ($($(#[$doc:meta])* $name:ident,)*) => {
-        /// What an atomic does to each element, which held `old` before.
+        /// What an atomic does to each element. Below, `old` is the element's value before the operation.
         ///
-        /// Integers wrap round. Comparisons are C's: one with a NaN is false, but for `!=`, and the
-        /// two zeros are equal. Logical operations leave 0 or 1.
+        /// Integers wrap round. Comparisons are C's: the two zeros are equal, and every comparison with a NaN is false
+        /// except `!=`. Logical operations store 0 or 1.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum Op {
@@ -24,21 +24,21 @@ ops! {
     Min,
     /// Stores the operand if it is greater than `old`.
     Max,
-    /// `old + operand`
+    /// Stores `old + operand`.
     Sum,
-    /// `old * operand`. For complex numbers that is `(ac - bd, ad + bc)`, also where one is infinite.
+    /// Stores `old * operand`. For complex numbers that is `(ac - bd, ad + bc)`, even if a part is infinite.
     Product,
-    /// Whether neither is zero.
+    /// Stores 1 if neither `old` nor the operand is zero, and else 0.
     LogicalAnd,
-    /// Whether either is not zero.
+    /// Stores 1 if `old` or the operand is not zero, and else 0.
     LogicalOr,
-    /// Whether exactly one is zero.
+    /// Stores 1 if exactly one of `old` and the operand is zero, and else 0.
     LogicalXor,
-    /// `old & operand`
+    /// Stores `old & operand`.
     BitAnd,
-    /// `old | operand`
+    /// Stores `old | operand`.
     BitOr,
-    /// `old ^ operand`
+    /// Stores `old ^ operand`.
     BitXor,
     /// Changes nothing, and ignores the operand.
     Read,
@@ -61,7 +61,8 @@ ops! {
 }
 
 impl Op {
-    #[inline(always)]
+    /// Whether the operation takes a compare value or a mask. Those that do are listed last, from `SwapIfEq` on.
+    #[inline]
     pub(crate) fn compares(self) -> bool {
         self as u8 >= Self::SwapIfEq as u8
     }

@@ -1,5 +1,5 @@
-//! An atomic on one element of four or eight bytes. It uses the processor's own instructions, so it is
-//! also atomic against other threads and against the program's own atomics.
+//! An atomic on one element of 4 or 8 bytes. It uses the processor's atomic instructions, so it needs no lock and is
+//! also atomic against the program's own atomics.
 
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -9,40 +9,40 @@ use zerocopy::IntoBytes;
 use crate::action::Action;
 use crate::datatype::Datatype;
 use crate::error::Error;
-use crate::matrix::Old;
+use crate::loops::Old;
 use crate::op::Op;
 
-/// Where the `len` low bytes of a word lie.
-#[inline(always)]
+/// The positions of the `len` least significant bytes of a `u64` in memory.
+#[inline]
 fn low(len: usize) -> std::ops::Range<usize> {
     if cfg!(target_endian = "big") { 8 - len..8 } else { 0..len }
 }
 
-/// Its values are the bits of the element, in the low bytes if it has fewer than eight.
+/// An atomic on one element, with its arguments. Each argument is the element's bits, in the low bytes of a `u64`.
 #[derive(Clone, Copy, Debug)]
 pub struct Word {
-    /// What to do.
+    /// The operation and the element's type.
     pub action: Action,
-    /// With which value.
+    /// The bits of the operand.
     pub operand: u64,
-    /// What a comparing operation compares with.
+    /// The bits of the compare value or mask. Operations that compare nothing ignore it.
     pub compare: u64,
 }
 
 impl Word {
-    /// Whether an element of this type can be one.
-    #[inline(always)]
+    /// Whether the processor has atomics for `datatype`: it must have 4 or 8 bytes, and be aligned to its size.
+    #[inline]
     pub fn suits(datatype: Datatype) -> bool {
         matches!((datatype.size(), datatype.alignment()), (4, 4) | (8, 8))
     }
 
-    /// The element's size.
-    #[inline(always)]
+    /// The size of the element in bytes.
+    #[inline]
     pub fn size(self) -> usize {
         self.action.datatype.size()
     }
 
-    /// The bits of the element in `bytes`, which are at most eight.
+    /// Reads an element of at most 8 `bytes` into the low bytes of a `u64`.
     #[inline(always)]
     pub fn bits(bytes: Source<'_>) -> u64 {
         let mut bits = 0;
@@ -50,13 +50,14 @@ impl Word {
         bits
     }
 
-    /// Runs `with` on the bytes of the element that has these `bits`.
+    /// Runs `with` on the element's bytes, which are the low bytes of `bits`. It is the reverse of [`Self::bits`].
     #[inline(always)]
     pub fn with_bytes<T>(self, bits: u64, with: impl FnOnce(Source<'_>) -> T) -> T {
         with(bits.as_bytes()[low(self.size())].into())
     }
 
-    /// Applies the operation to `bytes`, and returns what it fetches, or 0.
+    /// Applies the operation atomically to the element in `bytes`. Returns its old bits if the action fetches, or else
+    /// 0.
     #[inline]
     pub fn apply(self, mut bytes: Sink<'_>) -> Result<u64, Error> {
         let Action { op, datatype, fetches } = self.action;
@@ -69,6 +70,7 @@ impl Word {
                     (Op::SwapIfEq, $integers) => {
                         word.compare_exchange(compare, operand, SeqCst, SeqCst)
                     }
+                    // Any other operation runs its kernel on a copy, in a compare-and-swap loop.
                     _ => {
                         let kernel = datatype.kernel(op).ok_or(Error::Unsupported)?;
                         word.fetch_update(SeqCst, SeqCst, |mut value| {
