@@ -1,4 +1,4 @@
-//! Operations on plain addresses, between processes that trust each other.
+//! The plugin's [`Host`] and [`Task`]: operations on raw virtual addresses, between MPI ranks that trust each other.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
@@ -11,19 +11,22 @@ use crate::host::Host;
 use crate::place::{Extent, Key, Location, Rights};
 use crate::task::{Exposure, Kind, Request, Task};
 
-/// One region that is the whole process, by virtual address. A key that is not 0 is the address of a cache line that
-/// starts with a [`SpinLock`], which is held while bytes are changed.
+/// A [`Host`] whose only region is the whole process, by virtual address. A request's key is either 0 or the address of
+/// a cache line that starts with a [`SpinLock`], which the target holds while it applies an atomic.
 pub struct AddressSpace(());
 
 impl AddressSpace {
+    /// Makes the host, which accesses whatever address a peer names.
+    ///
     /// # Safety
-    /// Every request that a peer makes must name memory that is valid for it, here and at the peer, and that no Rust
-    /// reference covers, until the request has completed.
+    /// Every request from a peer must name memory, here and at that peer, that is valid for the access and that no Rust
+    /// reference covers, until the request has completed. A key other than 0 must name a live lock.
     pub unsafe fn trusting_peers() -> Self {
         Self(())
     }
 
-    #[inline(always)]
+    /// The pointer to byte `offset` of the extent. It fails if the key is invalid or the extent's end overflows.
+    #[inline]
     fn locate(Extent { start, len }: Extent, offset: usize) -> Result<*mut u8, Fault> {
         is_valid(start.key).then_some(()).ok_or(Fault::Key)?;
         let start = usize::try_from(start.address).ok().filter(|at| at.checked_add(len).is_some());
@@ -31,16 +34,18 @@ impl AddressSpace {
     }
 }
 
-#[inline(always)]
+/// Whether `key` is 0 or could be the address of a lock, which always starts a cache line.
+#[inline]
 fn is_valid(key: Key) -> bool {
     key.to_bits().is_multiple_of(LINE as u64)
 }
 
-/// The line that starts with the lock that `key` names, if it names one. A request with a wrong key fails later.
-#[inline(always)]
+/// The cache line that starts with the lock that `key` names. Returns `None` for key 0, and for an invalid key, whose
+/// request `AddressSpace::locate` then refuses.
+#[inline]
 fn lock_line(key: Key) -> Option<Words> {
     let address = key.to_bits() as usize;
-    // SAFETY: whoever made the `AddressSpace` vouched for the addresses that peers name.
+    // SAFETY: the caller of `AddressSpace::trusting_peers` guarantees that a request's key names a live lock.
     let line = || unsafe { Region::unowned(std::ptr::with_exposed_provenance_mut(address), LINE) };
     (address != 0 && is_valid(key)).then(|| line().into_words())
 }
@@ -56,7 +61,8 @@ impl Host for AddressSpace {
         with: impl FnOnce(Source<'_>) -> T,
     ) -> Result<T, Fault> {
         let start = Self::locate(whole, range.start)?;
-        // SAFETY: whoever made this region vouched for the addresses that peers name.
+        // SAFETY: the caller of `trusting_peers` guarantees that the extent of a request is readable and that no Rust
+        // reference covers it. The engine keeps `range` inside that extent.
         Ok(with(unsafe { Source::from_raw(start, range.len()) }))
     }
 
@@ -69,23 +75,25 @@ impl Host for AddressSpace {
         with: impl FnOnce(Sink<'_>) -> T,
     ) -> Result<T, Fault> {
         let start = Self::locate(whole, range.start)?;
-        // SAFETY: whoever made this region vouched for the addresses that peers name.
+        // SAFETY: the caller of `trusting_peers` guarantees that the extent of a request is writable and that no Rust
+        // reference covers it. The engine keeps `range` inside that extent.
         Ok(with(unsafe { Sink::from_raw(start, range.len()) }))
     }
 
-    #[inline(always)]
+    #[inline]
     fn try_lock(&mut self, key: Key) -> bool {
         lock_line(key).is_none_or(|line| SpinLock(&line, 0).try_lock())
     }
 
-    #[inline(always)]
+    #[inline]
     fn unlock(&mut self, key: Key) {
         lock_line(key).inspect(|line| SpinLock(line, 0).unlock());
     }
 
     fn expose(&mut self, whole: Extent, is_put: bool) -> Option<Exposed> {
         let start = Self::locate(whole, 0).ok()?;
-        // SAFETY: whoever made this region vouched for the addresses until the request has completed.
+        // SAFETY: the caller of `trusting_peers` guarantees that the extent stays valid until the request has
+        // completed, and the target drops its DMA window before it sends the reply that completes it.
         Some(unsafe {
             match is_put {
                 true => Exposed::Incoming(Sink::from_raw(start, whole.len)),
@@ -95,70 +103,76 @@ impl Host for AddressSpace {
     }
 
     fn at_origin(&self, address: u64, len: usize) -> Option<RemoteSink> {
-        // SAFETY: whoever made this region vouched for the addresses that peers name.
+        // SAFETY: the caller of `trusting_peers` guarantees that the origin's buffer, which its get names, may be
+        // written until the get has completed.
         Some(unsafe { RemoteSink::new(address, len) })
     }
 }
 
-/// What to do at an address. Local bytes are in use until the operation completes.
+/// What a [`Trusted`] operation does at its remote address. The local buffers are in use until it completes.
 pub enum Work {
-    /// Write these bytes there.
+    /// Writes these local bytes to the remote address.
     Put(Source<'static>),
-    /// Fill these bytes from there.
+    /// Fills these local bytes from the remote address.
     Get(Sink<'static>),
-    /// Apply an atomic there, and store what it fetches at the front of the sink. An element that the
-    /// processor has no atomic for, by its type or its address, is atomic only among the target's requests.
+    /// Applies an atomic to one element, and stores the old value at the start of the sink if it fetches. If the type
+    /// or the alignment rules out the processor's atomics, it is atomic only against the target's other requests.
     Atomic(Word, Sink<'static>),
-    /// Apply an atomic that compares nothing to as many elements as there are operands, or if it only reads, as
-    /// the sink takes.
+    /// Applies an action that compares nothing to one element for each operand in the source, and stores any fetched
+    /// values in the sink. A read has no operands, so the sink gives its length.
     Vector(Action, Source<'static>, Sink<'static>),
-    /// Do that or a put or a get, where some bytes have gaps.
+    /// A put, a get or a vector atomic whose remote bytes or local output have gaps.
     Strided(Box<Strided>),
 }
 
-/// Work on bytes with gaps.
+/// An operation on non-contiguous bytes.
 pub struct Strided {
-    /// A put, a get, or a vector that compares nothing.
+    /// The operation: a put, a get, or a vector atomic that compares nothing.
     pub kind: Kind,
-    /// Where the bytes lie from the address on.
+    /// Where the target's bytes lie, as offsets from the remote address.
     pub remote: Layout,
-    /// What it carries, if anything.
+    /// The packed bytes to send. It is empty for a get or a read.
     pub input: Input,
-    /// What takes the bytes that come back, if any do.
+    /// Where to store the bytes that come back, if the operation fetches any.
     pub output: Option<Scattered>,
 }
 
-/// Bytes in one piece.
+/// The contiguous input of a [`Strided`] operation.
 pub enum Input {
-    /// Those of the caller.
+    /// The caller's own buffer, which had no gaps.
     InPlace(Source<'static>),
-    /// A copy.
+    /// A packed copy of the caller's data.
     Packed(Vec<u8>),
 }
 
 /// An operation on a peer's [`AddressSpace`].
 pub struct Trusted<T> {
+    /// The remote address, with the address of the target's lock or 0 as its key.
     start: Location,
     work: Work,
-    /// It is an atomic that the processor has.
+    /// Whether `work` is a [`Work::Atomic`] whose type and alignment suit the processor's atomic instructions.
     is_word: bool,
-    /// What comes back when it has completed.
+    /// The caller's value, which `Origin::take_completion` returns when the operation has completed.
     pub token: T,
 }
 
 impl<T> Trusted<T> {
+    /// An operation at `address` for which the target takes no lock.
+    ///
     /// # Safety
-    /// The peer that it is started for must allow `work` at `address` until it has completed.
-    #[inline(always)]
+    /// At the peer that the operation is started for, `address` must be valid for `work` until the operation has
+    /// completed.
     pub unsafe fn new(address: u64, work: Work, token: T) -> Self {
-        // SAFETY: the caller's promise, and it names no lock.
+        // SAFETY: the caller guarantees that `address` is valid for `work`, and lock 0 means that no lock is touched.
         unsafe { Self::under_lock(0, address, work, token) }
     }
 
-    /// An atomic that the target does with a lock held, a part at a time.
+    /// An atomic during which the target holds the spin lock at address `lock`. A long one takes the lock anew for each
+    /// message.
     ///
     /// # Safety
-    /// As for [`Self::new`], and the peer must have such a lock as [`AddressSpace`] describes at `lock`, unless that is 0.
+    /// `address` must be valid as for [`Self::new`]. Unless `lock` is 0, it must be the address at the peer of a cache
+    /// line that starts with a [`SpinLock`], until the operation has completed.
     #[inline(always)]
     pub unsafe fn under_lock(lock: u64, address: u64, work: Work, token: T) -> Self {
         let is_word = matches!(work, Work::Atomic(word, _)
@@ -194,7 +208,6 @@ impl<T> Task for Trusted<T> {
         }
     }
 
-    #[inline(always)]
     fn layout(&self) -> Option<&Layout> {
         if let Work::Strided(strided) = &self.work { Some(&strided.remote) } else { None }
     }
@@ -241,7 +254,8 @@ impl<T> Task for Trusted<T> {
     }
 
     fn exposure(&self) -> Option<Exposure> {
-        // SAFETY: both sides' bytes are valid until the operation completes, which waits for every copy.
+        // SAFETY: the caller of `Trusted::new` or `under_lock` guarantees the remote bytes, and the sink came from a
+        // live `Sink`. Both stay valid until the operation completes, which waits for every copy to end.
         unsafe {
             match &self.work {
                 Work::Put(source) => {
@@ -256,7 +270,6 @@ impl<T> Task for Trusted<T> {
         }
     }
 
-    #[inline(always)]
     fn finish(self) -> T {
         self.token
     }

@@ -1,4 +1,5 @@
-//! What the engine needs from a transport.
+//! The traits through which the engine uses a transport: [`Outlet`] sends, [`Inlet`] receives, and [`Direct`] reaches a
+//! peer's memory without messages.
 
 use std::ops::Range;
 
@@ -6,11 +7,13 @@ use shm::{
     Direction, Dma, KernelCopy, Malformed, Message, PeerId, Refusal, Refused, Share, Source,
 };
 
-/// Sends messages reliably, and they must be delivered in order. An outlet with no [`Direct`] access, whose
-/// origins' tasks are neither scattered nor long vectors, need only keep the last part of a put behind the
-/// others: see [`Position`](crate::Position).
+/// The sending side of a transport. It must deliver messages reliably and in order.
+///
+/// Less order will do if the outlet has no [`Direct`] access and no task is scattered or a long vector atomic: then
+/// only the last part of a put must arrive after its other parts. See [`Position`](crate::Position).
 pub trait Outlet {
-    /// Sends `head` and `body` as one message, or nothing. It may refuse at any time.
+    /// Sends `head` followed by `body` as one message of type `kind`, or sends nothing. It may refuse at any time, and
+    /// the engine then tries again later.
     fn try_send(
         &mut self,
         to: PeerId,
@@ -19,96 +22,97 @@ pub trait Outlet {
         body: Source<'_>,
     ) -> Result<(), Refusal>;
 
-    /// Sends such a message straight to its peer, if the channel can tell when that has dealt with it. Returns the
-    /// value that [`Self::finished`] has from then on.
-    #[inline(always)]
+    /// Sends a message that gets no reply, if it can go at once and the channel can tell when `to` has served it.
+    /// Returns the value that [`Self::finished`] reaches once that has happened.
     fn post(&mut self, _to: PeerId, _kind: u8, _head: &[u8], _body: Source<'_>) -> Option<u64> {
         None
     }
 
-    /// How far `to` has dealt with its messages.
+    /// A count that grows as `to` serves the messages sent to it, for comparing with the result of [`Self::post`].
     fn finished(&mut self, _to: PeerId) -> u64 {
         0
     }
 
-    /// How much data to put in each message to `to`, if the channel knows better than the settings.
-    #[inline(always)]
+    /// How many bytes of data to put in each message to `to`. `None` leaves that to the `policy` crate.
     fn chunk(&self, _to: PeerId) -> Option<usize> {
         None
     }
 
-    /// Whether a message of this size would probably be taken now.
+    /// Whether [`Self::try_send`] would probably accept a header of `head` bytes and a body of `body` bytes now.
     fn has_room(&mut self, _to: PeerId, _head: usize, _body: usize) -> bool {
         true
     }
 
-    /// Moves on messages that were taken but are not yet with their peers. Returns whether any remain.
+    /// Retries the messages that the outlet has accepted but still holds itself. Returns whether any remain.
     fn flush(&mut self) -> bool {
         false
     }
 
-    /// Says that there is a moment to spare.
+    /// Tells the outlet that a poll found nothing to do, so it may use the time to prepare for the next send.
     fn idle(&mut self) {}
 
-    /// Works towards a sleep being ended by the room that it waits for, and returns whether no more can be done.
+    /// Asks the peers whose channels are full to wake this process when they have made room. Returns false if the
+    /// caller must poll and ask again before it sleeps.
     fn prepare_to_sleep(&mut self) -> bool {
         true
     }
 
-    /// How bytes can get to a peer without messages, once it is connected.
+    /// How `peer`'s memory can be reached without messages. It refuses while the peer is not connected.
     fn direct(&mut self, _peer: PeerId) -> Result<Direct<'_>, Refusal> {
         Ok(Direct::None)
     }
 
-    /// Asks a peer that has long been silent to look at its requests.
+    /// Wakes the service thread of a peer that has not answered for long, so that it serves our requests.
     fn nudge(&mut self, _peer: PeerId) {}
 
-    /// Frees what is held for a peer that has gone.
+    /// Frees whatever the outlet holds for a peer that has left or died.
     fn forget(&mut self, _peer: PeerId) {}
 }
 
-/// Receives messages.
+/// The receiving side of a transport.
 pub trait Inlet {
-    /// Delivers some of what has arrived, and gives up on the sender of each message that `deliver` finds
-    /// malformed. Returns zero only if nothing happened.
+    /// Calls `deliver` on some of the messages that have arrived, and disconnects the sender of any that it finds
+    /// malformed. Returns a count of events, which is zero only if nothing happened.
     fn poll(&mut self, deliver: impl FnMut(Message<'_>) -> Result<(), Malformed>) -> usize;
 
-    /// Works towards the next message ending a sleep on the channel, and returns whether it will.
+    /// Asks the senders to wake this process with their next message. Returns false if the caller must poll and ask
+    /// again before it sleeps.
     fn prepare_to_sleep(&mut self) -> bool {
         true
     }
 
-    /// Has the next poll look for messages that slipped in unannounced.
+    /// Makes the next poll look at every sender, to find any message that came without ringing the doorbell.
     fn sweep(&mut self) {}
 }
 
-/// For an owner that hands over each message as it comes.
+/// An inlet with no messages, for a caller that hands each message to `Origin::deliver` or `Target::deliver` itself.
 impl Inlet for () {
     fn poll(&mut self, _: impl FnMut(Message<'_>) -> Result<(), Malformed>) -> usize {
         0
     }
 }
 
-/// Both ends of a lane.
+/// The sending and the receiving end of one lane, which carries either requests or replies.
 pub struct Pipes<O, I> {
-    /// Sends to all peers.
+    /// The end that sends to all peers.
     pub outlet: O,
-    /// Receives from all peers.
+    /// The end that receives from all peers.
     pub inlet: I,
 }
 
 /// Access to one peer's memory without messages.
 #[derive(Clone, Copy)]
 pub enum Direct<'a> {
-    /// There is none.
+    /// Only messages reach the peer.
     None,
-    /// The two share a kernel.
+    /// The peer runs on the same kernel, so single copy may be possible.
     Kernel(&'a dyn KernelCopier),
-    /// They share a DMA engine.
+    /// The peer is on another SCIF node, which a DMA engine reaches.
     Dma(&'a Dma),
 }
 
 impl<'a> Direct<'a> {
+    /// The single-copy access. Without one, this gives [`Refusal::Gone`], so that the target drops the job.
     pub(crate) fn kernel(self) -> Result<&'a dyn KernelCopier, Refusal> {
         if let Self::Kernel(copier) = self { Ok(copier) } else { Err(Refusal::Gone) }
     }
@@ -118,27 +122,31 @@ impl<'a> Direct<'a> {
     }
 }
 
-/// Single copy with one peer, and the shared words by which the pair divides that work.
+/// Single copy (`process_vm_readv` and `process_vm_writev`) with one peer, and the shared counters by which both sides
+/// divide a transfer.
 pub trait KernelCopier {
-    /// Whether a copy in this direction is worth trying.
+    /// Whether single copy in `direction` is allowed, and the kernel has not refused it before.
     fn can(&self, direction: Direction) -> bool;
 
-    /// Whether these bytes of the peer's are mapped here, so that a copy needs no kernel and cannot fail.
+    /// Whether the peer's `len` bytes at `address` are mapped in this process, so that a copy is a `memcpy` that cannot
+    /// fail.
     fn is_mapped(&self, _address: u64, _len: usize) -> bool {
         false
     }
 
-    /// Whether the peer can map these bytes of this process.
+    /// Whether this process's `len` bytes at `address` lie in its arena, so that the peer can map them.
     fn is_mappable(&self, _address: u64, _len: usize) -> bool {
         false
     }
 
-    /// Makes a copy.
+    /// Copies between this process and the peer. After a failure, the destination may be partly written.
     fn copy(&self, copy: KernelCopy<'_>) -> Result<(), Refused>;
 
-    /// Claims up to `most` bytes of a transfer that either side offered to share.
+    /// Takes up to `most` unclaimed bytes of a shared transfer, which this side must then move. Returns their offsets,
+    /// or `None` if no bytes are left.
     fn claim(&self, share: &mut Share, most: usize) -> Option<Range<usize>>;
 
-    /// The pair's leader posts `own`. Its follower gets what was last posted, or 0.
+    /// Lets both ranks of an exchange use one protocol. The pair's leader publishes its choice `own` and gets `None`.
+    /// The follower gets the leader's last choice, or 0.
     fn trade_notice(&self, own: u64) -> Option<u64>;
 }

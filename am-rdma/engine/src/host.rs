@@ -1,4 +1,4 @@
-//! What a target works on: its owner's memory and handlers.
+//! [`Host`], the memory and the handlers that a target applies requests to.
 
 use std::ops::Range;
 
@@ -8,10 +8,12 @@ use crate::fault::Fault;
 use crate::place::{Extent, Key, Rights};
 use crate::task::Kind;
 
-/// Lends out bytes for one part of an operation at a time. A `range` lies inside its `whole`. Once a
-/// part has been refused, all later ones must be.
+/// Gives a target access to local memory, for one part of an operation at a time.
+///
+/// `whole` is the extent of the entire operation, and `range` is the part's offsets, which lie inside it. Once a host
+/// has refused one part of an operation, it must refuse all later parts.
 pub trait Host {
-    /// Runs `with` on bytes that are to be read.
+    /// Runs `with` on the bytes of `range`, if all of `whole` may be read.
     fn read<T>(
         &mut self,
         whole: Extent,
@@ -19,7 +21,7 @@ pub trait Host {
         with: impl FnOnce(Source<'_>) -> T,
     ) -> Result<T, Fault>;
 
-    /// Runs `with` on bytes that are to be written, if the region grants `rights`.
+    /// Runs `with` on the writable bytes of `range`, if the region grants `rights` for all of `whole`.
     fn write<T>(
         &mut self,
         whole: Extent,
@@ -28,31 +30,30 @@ pub trait Host {
         with: impl FnOnce(Sink<'_>) -> T,
     ) -> Result<T, Fault>;
 
-    /// Takes the lock that must be held while an atomic with this key is served, if there is one. Returns false if
-    /// another has it.
-    #[inline(always)]
+    /// Takes the lock that guards atomics with `key`, if the host has such locks. Returns false if that lock is held.
     fn try_lock(&mut self, _key: Key) -> bool {
         true
     }
 
-    /// Gives back what [`Self::try_lock`] took.
-    #[inline(always)]
+    /// Releases the lock that [`Self::try_lock`] took for `key`.
     fn unlock(&mut self, _key: Key) {}
 
-    /// The bytes of a whole put or get, for a device to copy, if no check or lock needs to guard that.
+    /// All bytes of a put or get, for a DMA engine to copy. A host that must check or lock each access returns `None`.
     fn expose(&mut self, _whole: Extent, _is_put: bool) -> Option<Exposed> {
         None
     }
 
-    /// The bytes that an origin named as its own, if origins are trusted to name any that may be written.
+    /// The origin's buffer at `address`, for the target to fill by single copy. A host that does not trust its origins
+    /// to name writable memory returns `None`.
     fn at_origin(&self, _address: u64, _len: usize) -> Option<RemoteSink> {
         None
     }
 
-    /// Whether an atomic's elements must lie where C would put them.
+    /// Whether to refuse a vector atomic whose elements are not aligned as C would align them.
     const NEEDS_ALIGNMENT: bool;
 
-    /// Runs a handler, which appends to `reply`.
+    /// Runs the active-message handler with the number `handler` on `request`. The handler appends its answer to
+    /// `reply`.
     fn call(
         &mut self,
         _from: PeerId,
@@ -63,17 +64,18 @@ pub trait Host {
         Err(Fault::NoHandler)
     }
 
-    /// Says that the operation whose part was served last has now taken full effect.
-    #[inline(always)]
+    /// Tells the host that the last part of an operation has been served, so that it can count the operation and report
+    /// its completion `data`.
     fn finished(&mut self, _from: PeerId, _whole: Extent, _used: Rights, _data: Option<u64>) {}
 }
 
-/// Does a put, a get or a vector to one run, which must lie inside `whole`, and appends what it fetches to `output`.
-/// `input` is as for [`Action::apply`](crate::Action::apply).
+/// Applies a put, a get or a vector atomic to `run`, which must lie inside `whole`, and appends any fetched bytes to
+/// `output`. `input` holds the data or operands, and then the compare values, as for [`kernels::Action::apply`].
 #[inline(always)]
-pub(crate) fn work_on<H: Host>(
+pub(crate) fn apply_to_run<H: Host>(
     host: &mut H,
-    (kind, whole): (Kind, Extent),
+    kind: Kind,
+    whole: Extent,
     run: Run,
     input: [Source<'_>; 2],
     output: &mut Vec<u8>,
@@ -87,6 +89,7 @@ pub(crate) fn work_on<H: Host>(
         Kind::Get => host.read(whole, span, |cells| cells.gather_to(run, output)),
         Kind::Vector(action) => {
             host.write(whole, span, Kind::Vector(action).rights(), |cells| {
+                // Every block is aligned if both the first address and the stride are, so one test of their OR will do.
                 let places =
                     cells.as_ptr().addr() | if run.count > 1 { run.stride as usize } else { 0 };
                 if H::NEEDS_ALIGNMENT
@@ -101,6 +104,8 @@ pub(crate) fn work_on<H: Host>(
                 Ok(action.apply(cells, run, input)?)
             })?
         }
-        Kind::Word(_) | Kind::Call(_) => unreachable!("they have no runs"),
+        Kind::Word(_) | Kind::Call(_) => {
+            unreachable!("a word atomic or a call was applied to a run of bytes")
+        }
     }
 }

@@ -1,8 +1,9 @@
-//! Put, get and atomics as active messages: the part that the library and the plugin share.
+//! The one-sided engine, which the `am-rdma` library and the Open MPI plugin share. It carries put, get and atomics as
+//! messages over any channel, and lets long transfers use single copy or DMA where the channel has those.
 //!
-//! An [`Origin`] sends requests and reads replies; a [`Target`] reads requests and sends replies.
-//! They share nothing, so a process can serve its peers from one thread while it issues operations
-//! from another. Neither ever blocks, and neither allocates once its tables have grown.
+//! An [`Origin`] sends the requests of a [`Task`] and reads the replies. A [`Target`] applies requests to a [`Host`]
+//! and sends the replies. The two share nothing, so a process can serve its peers from one thread while it issues
+//! operations from another. Neither waits for a peer, and neither allocates once its tables have grown.
 //!
 //! This crate is internal to rsamsh, and its interface may change in any release.
 

@@ -1,14 +1,15 @@
-//! The short cut for an operation whose origin is its own target: no message, and no waiting.
+//! The short cut for an operation whose origin is its own target, which needs no message and completes at once.
 
 use policy::tuning;
 use shm::{PeerId, Sink, Source};
 
 use crate::fault::Fault;
-use crate::host::{Host, work_on};
+use crate::host::{Host, apply_to_run};
 use crate::place::Rights;
 use crate::task::{Kind, Request, Task};
 
-/// Runs `task` on `host`, as if it had come from [`PeerId::OWN`].
+/// Runs `task` on `host`, as if it had come from [`PeerId::OWN`]. The bytes pass through the two scratch vectors, in
+/// steps of `LOCAL_STEP`, so that the task's buffer and the host's are never locked together.
 pub fn run_locally(
     task: &mut impl Task,
     host: &mut impl Host,
@@ -28,8 +29,10 @@ pub fn run_locally(
         output.clear();
         let given = Source::from(input.as_slice());
         match kind {
-            Kind::Put | Kind::Get => work_on(host, (kind, whole), run, [given; 2], output)?,
-            Kind::Vector(action) => work_on(host, (kind, whole), run, action.split(given), output)?,
+            Kind::Put | Kind::Get => apply_to_run(host, kind, whole, run, [given; 2], output)?,
+            Kind::Vector(action) => {
+                apply_to_run(host, kind, whole, run, action.split(given), output)?
+            }
             Kind::Word(word) => {
                 let old = host.write(whole, 0..len, kind.rights(), |sink| word.apply(sink))??;
                 word.with_bytes(old, |bytes| bytes.append_to(output));

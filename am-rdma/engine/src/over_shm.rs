@@ -1,4 +1,4 @@
-//! The channel traits for `shm`'s lanes.
+//! Implements the traits of `channel` for the lanes and links of the `shm` crate.
 
 use std::ops::Range;
 
@@ -10,8 +10,8 @@ use shm::{
 
 use crate::channel::{Direct, Inlet, KernelCopier, Outlet, Pipes};
 
-/// Opens the lanes of `node` for requests and for their replies. `nudges` says whether the peers'
-/// service threads serve, and so are worth waking.
+/// Opens the request lane and the reply lane of `node`, and returns them in that order. `nudges` says whether the
+/// peers' service threads serve requests, and so are worth waking.
 pub fn open_lanes(
     node: &Node,
     settings: &Settings,
@@ -19,7 +19,7 @@ pub fn open_lanes(
 ) -> [Pipes<ShmOutlet, Receiver>; 2] {
     let (requests, replies) = (Lane::REQUESTS, Lane::REPLIES);
     [(requests, replies), (replies, requests)].map(|(lane, answered_on)| {
-        // Chunks only need to keep two cores busy.
+        // A pipelined transfer needs only enough bulk buffers in flight to keep two cores copying.
         let quota = settings.bulk_quota / 4;
         let usage = Usage {
             lane,
@@ -33,7 +33,7 @@ pub fn open_lanes(
     })
 }
 
-/// A private copy of a message for which no bulk buffer was to be had.
+/// A private copy of a message that waits in the backlog because the pool had no bulk buffer for it.
 struct Copied {
     kind: u8,
     bytes: Vec<u8>,
@@ -49,19 +49,21 @@ impl Parcel for Copied {
     }
 }
 
-/// The sending end of a lane.
+/// The sending end of a shared-memory lane.
 pub struct ShmOutlet {
     queue: Queue<Copied>,
+    /// Whether [`Outlet::nudge`] wakes the peer's service thread, or does nothing.
     nudges: bool,
 }
 
 impl ShmOutlet {
-    /// As [`shm::Sender::is_attached`].
-    #[inline(always)]
+    /// Whether the lane to `to` is ready for sends, so that the caller need not connect first.
+    #[inline]
     pub fn is_attached(&self, to: PeerId) -> bool {
         self.queue.sender().is_attached(to)
     }
 
+    /// Reserves a ring slot or a bulk buffer for the message, and fills it in place.
     #[inline(never)]
     fn send_in_buffer(
         &mut self,
@@ -70,12 +72,14 @@ impl ShmOutlet {
         head: &[u8],
         body: Source<'_>,
     ) -> Result<(), Refusal> {
-        self.queue.reserve(to, head.len(), head.len() + body.len()).map(|mut room| {
-            room.fill(head.into(), body);
-            room.commit(kind);
+        self.queue.reserve(to, head.len(), head.len() + body.len()).map(|mut reservation| {
+            reservation.fill(head.into(), body);
+            reservation.commit(kind);
         })
     }
 
+    /// The slow path of `try_send`. If the pool has no bulk buffer, it queues a private copy, which goes through the
+    /// ring in parts. Waiting for a buffer instead would depend on other peers to free one.
     #[inline(never)]
     fn send_any(
         &mut self,
@@ -117,7 +121,7 @@ impl Outlet for ShmOutlet {
         .then(|| self.queue.sender().sent(to))
     }
 
-    #[inline(always)]
+    #[inline]
     fn finished(&mut self, to: PeerId) -> u64 {
         self.queue.finished(to)
     }
@@ -134,7 +138,7 @@ impl Outlet for ShmOutlet {
         !self.queue.is_empty()
     }
 
-    #[inline(always)]
+    #[inline]
     fn idle(&mut self) {
         self.queue.prepare();
     }

@@ -1,17 +1,17 @@
-//! Where in a peer an operation works, and with what right.
+//! The types that say which of a peer's bytes an operation names, and what it may do to them.
 
-/// Names a region at its endpoint. It is 64 random bits.
+/// Names a registered region at its endpoint. The `am-rdma` library makes each key from 64 random bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Key(u64);
 
 impl Key {
-    /// The key that [`Self::to_bits`] turned into this number.
+    /// Rebuilds a key from the number that [`Self::to_bits`] gave.
     #[inline]
     pub const fn from_bits(bits: u64) -> Self {
         Self(bits)
     }
 
-    /// The form in which to send it to a peer.
+    /// The key as a number, which the program can send to a peer.
     #[inline]
     pub const fn to_bits(self) -> u64 {
         self.0
@@ -21,29 +21,29 @@ impl Key {
 /// What peers may do to a region. An atomic that changes values and fetches them needs both rights.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rights {
-    /// Learn its values.
+    /// Peers may read the region.
     Read = 1,
-    /// Change them.
+    /// Peers may change the region.
     Write = 2,
-    /// Both.
+    /// Peers may both read and change the region.
     ReadWrite = 3,
 }
 
 /// A place in a peer's memory.
 #[derive(Clone, Copy, Debug)]
 pub struct Location {
-    /// The region.
+    /// The key of the region.
     pub key: Key,
-    /// The address, as that region understands it.
+    /// An offset in the region or a virtual address, depending on how the region was registered.
     pub address: u64,
 }
 
-/// The bytes from the first to the last that an operation names. Every part of the operation is
-/// checked against all of them, so that one that is out of bounds changes nothing.
+/// The range from the first to the last byte that an operation names. The target checks the whole range for every part
+/// of the operation, so an operation that is out of bounds changes nothing.
 #[derive(Clone, Copy, Debug)]
 pub struct Extent {
-    /// Where they start.
+    /// The location of the first byte.
     pub start: Location,
-    /// How many they are.
+    /// The length in bytes, including any gaps.
     pub len: usize,
 }

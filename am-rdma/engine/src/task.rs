@@ -1,4 +1,4 @@
-//! What an origin works on: an operation and its local bytes, however its caller keeps them.
+//! [`Task`], an operation with its local buffers as an origin sees it, and the types that describe one.
 
 use std::ops::Range;
 
@@ -11,21 +11,21 @@ use crate::place::{Extent, Rights};
 /// What an operation does.
 #[derive(Clone, Copy)]
 pub enum Kind {
-    /// Writes its input.
+    /// Writes the task's input to the target.
     Put,
-    /// Fills its output.
+    /// Fills the task's output from the target.
     Get,
-    /// Applies an atomic to one word. The output takes what it fetches.
+    /// Applies an atomic to one element of 4 or 8 bytes. If it fetches, the task's output gets the old value.
     Word(Word),
-    /// Applies an atomic to any number of elements. Likewise.
+    /// Applies an atomic to any number of elements. If it fetches, the task's output gets the old values.
     Vector(Action),
-    /// Hands its input, which fits one message, to the handler with this number.
+    /// Runs the target's handler with this number on the task's input, which must fit one message.
     Call(u64),
 }
 
 impl Kind {
-    /// What it needs of a region.
-    #[inline(always)]
+    /// The rights that the target's region must grant for this operation.
+    #[inline]
     pub(crate) fn rights(self) -> Rights {
         match self {
             Self::Put => Rights::Write,
@@ -41,26 +41,27 @@ impl Kind {
     }
 }
 
-/// All that is to be known of an operation, its bytes aside.
+/// The description of an operation, without its data.
 #[derive(Clone, Copy)]
 pub struct Request {
-    /// What it does.
+    /// What the operation does.
     pub kind: Kind,
-    /// How many bytes it works on.
+    /// How many bytes the operation works on, not counting gaps.
     pub len: usize,
-    /// Where at the target.
+    /// The range of the target's memory that holds those bytes.
     pub whole: Extent,
-    /// It does not simply cover all of `whole` in order, so [`Task::layout`] says where its bytes lie.
+    /// Whether [`Task::layout`] says where the bytes lie. If not, they fill `whole` in order.
     pub is_scattered: bool,
-    /// What to tell the target once it has taken effect.
+    /// A word that [`Host::finished`](crate::Host::finished) gets at the target once the operation has taken effect.
     pub data: Option<u64>,
-    /// It is to come out of [`Origin::take_sent`](crate::Origin::take_sent).
+    /// Whether [`Origin::take_sent`](crate::Origin::take_sent) should report the task once its input has been sent.
     pub awaits_sending: bool,
 }
 
 impl Request {
-    /// Whether one message can say it all.
-    #[inline(always)]
+    /// Whether the simple headers `PUT`, `GET`, `WORD` and `CALL` can express the operation. Any other is sent in
+    /// parts.
+    #[inline]
     pub fn is_plain(self) -> bool {
         !self.is_scattered && self.data.is_none() && !matches!(self.kind, Kind::Vector(_))
     }
@@ -71,18 +72,18 @@ impl Request {
     }
 }
 
-/// Who may copy the bytes of a put or get without messages.
+/// The buffers of a contiguous put or get, for moving its bytes by single copy or DMA.
 pub enum Exposure {
-    /// The target, which may read the input at this address under its own checks.
+    /// A put whose input lies at this address. Only the target may copy, since it must check and lock its region.
     Readable(u64),
-    /// Either side or a device, with no check or lock.
+    /// A put from the local source to the remote sink. It needs no check or lock, so either side or a device may copy.
     Put(Source<'static>, RemoteSink),
-    /// Likewise, from this address of the target's.
+    /// A get from the remote address to the local sink. It needs no check or lock, so either side or a device may copy.
     Get(u64, Sink<'static>),
 }
 
 impl Exposure {
-    /// That of the local bytes.
+    /// The address of the origin's buffer, which the target needs for its part of a single copy.
     pub(crate) fn address(&self) -> u64 {
         match self {
             Self::Readable(address) => *address,
@@ -91,7 +92,7 @@ impl Exposure {
         }
     }
 
-    /// The local bytes, if the origin or a device may copy them.
+    /// The origin's buffer, unless only the target may copy.
     pub(crate) fn unguarded(self) -> Option<Exposed> {
         match self {
             Self::Readable(_) => None,
@@ -100,7 +101,7 @@ impl Exposure {
         }
     }
 
-    /// Whether the target's bytes are mapped here.
+    /// Whether the target's bytes are mapped in this process, so that the origin can use `memcpy`.
     pub(crate) fn is_mapped(&self, by: &dyn KernelCopier) -> bool {
         match self {
             Self::Readable(_) => false,
@@ -109,6 +110,7 @@ impl Exposure {
         }
     }
 
+    /// Copies the bytes at offsets `range` of the transfer by single copy, as the origin.
     pub(crate) fn copy(self, by: &dyn KernelCopier, range: Range<usize>) -> Result<(), Refused> {
         match self {
             Self::Readable(_) => Err(Refused),
@@ -122,18 +124,18 @@ impl Exposure {
     }
 }
 
-/// An operation. Offsets count its bytes in order, as if they were all in one piece.
+/// An operation together with its local buffers. All offsets and ranges count its bytes as if they were packed.
 pub trait Task {
-    /// What is left of it once it has completed.
+    /// What `Origin::take_completion` returns for the task.
     type Done;
 
-    /// What it is.
+    /// Describes the operation.
     fn request(&self) -> Request;
 
-    /// Where in its whole extent its bytes lie, if it is scattered.
+    /// For a scattered operation, where its bytes lie in [`Request::whole`].
     fn layout(&self) -> Option<&Layout>;
 
-    /// The longest run of the bytes in `range`, from the first on.
+    /// The first run (equal blocks at even distances) of the target's bytes that `range` covers.
     #[inline(always)]
     fn run(&self, range: Range<usize>) -> Run {
         self.layout().map_or(range.clone().into(), |layout| {
@@ -141,7 +143,8 @@ pub trait Task {
         })
     }
 
-    /// Runs `with` on what a request for `range` carries, which may be gathered in `scratch`.
+    /// Runs `with` on the data or operands to send for `range`. If they are not contiguous, they are gathered in
+    /// `scratch`.
     fn input<T>(
         &self,
         range: Range<usize>,
@@ -149,7 +152,7 @@ pub trait Task {
         with: impl FnOnce(Source<'_>) -> T,
     ) -> T;
 
-    /// Stores `bytes` at `offset` of the output by means of `put`, if they fit there.
+    /// Stores fetched `bytes` at `offset` of the output, using `put` to copy. Returns `None` if they do not fit.
     fn output(
         &mut self,
         offset: usize,
@@ -157,12 +160,12 @@ pub trait Task {
         put: impl Fn(Sink<'_>, Source<'_>),
     ) -> Option<()>;
 
-    /// Its bytes, if they may be copied without messages.
+    /// The task's buffers, if single copy or DMA may move its bytes.
     fn exposure(&self) -> Option<Exposure>;
 
-    /// Says that it is given up while the target may be copying from its address.
+    /// Tells the task that it is aborted while the target may still be copying from its buffer.
     fn abandon(&mut self) {}
 
-    /// Ends it.
+    /// Consumes the task, once it has completed or failed.
     fn finish(self) -> Self::Done;
 }

@@ -1,68 +1,72 @@
-//! The messages. Each has a kind, a header from this file, and sometimes data after it.
+//! The format of the engine's messages. Each has a one-byte kind, a header struct from this file, and sometimes data.
 
 use static_assertions::const_assert;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::place::{Extent, Key, Location};
 
-/// The kinds of request. Any that has a ticket may be answered by `FAILED` instead.
+/// The kinds of request, each with its layout and its reply. Any request with a ticket may get `FAILED` instead.
 pub mod request {
-    /// A [`Place`](super::Place), and all the data. Answered by `DONE`.
+    /// A put in one message: a [`Start`](super::Start) and all the data. The reply is `DONE`.
     pub const PUT: u8 = 1;
-    /// A [`Span`](super::Span). Answered by as many `DATA` as it takes.
+    /// A contiguous get: a [`Span`](super::Span). The target replies with one `DATA` for each chunk.
     pub const GET: u8 = 2;
-    /// A [`WordAt`](super::WordAt). Answered by `DONE`.
+    /// An atomic on one element: a [`WordAt`](super::WordAt). The reply is `DONE`.
     pub const WORD: u8 = 3;
-    /// A [`Call`](super::Call), and the handler's input. Answered by `NEXT`.
+    /// An active message: a [`Call`](super::Call) and the handler's input. The reply is `NEXT`.
     pub const CALL: u8 = 4;
-    /// An [`Offer`](super::Offer) to share a get. Each claim is answered by `DATA`.
+    /// A [`ShareRequest`](super::ShareRequest) for a pipelined get, which the origin may take over by single copy. The
+    /// target sends each chunk that it claims as `DATA`.
     pub const SHARE_STREAM: u8 = 5;
-    /// An [`Offer`](super::Offer) to share a get. Each claim is answered by `COPIED` or `UNABLE`.
+    /// A [`ShareRequest`](super::ShareRequest) for a get that both sides move by single copy. The target replies
+    /// `COPIED` or `UNABLE` for each chunk that it claims.
     pub const SHARE_GET: u8 = 6;
-    /// Likewise for a put.
+    /// A [`ShareRequest`](super::ShareRequest) for a put, with the same replies as `SHARE_GET`.
     pub const SHARE_PUT: u8 = 7;
-    /// A [`Part`](super::Part), and its data. Only the last is answered, by `DONE`.
+    /// Part of a put: a [`Part`](super::Part) and its data. Only the last part gets a reply, which is `DONE`.
     pub const PUT_PART: u8 = 8;
-    /// A [`Part`](super::Part), and a word with its length. Answered by as many `NEXT` as it takes.
+    /// Part of a get: a [`Part`](super::Part) and a `u64` with its length. The data comes back in one or more `NEXT`.
     pub const GET_PART: u8 = 9;
-    /// A [`Part`](super::Part), a word with the action's code below its length, and its input.
-    /// Answered by `NEXT` if it fetches, and else like a put.
+    /// Part of a vector atomic: a [`Part`](super::Part), a `u64` with the length above the action's code, and the
+    /// operands. The reply is `NEXT` if the action fetches, and otherwise as for `PUT_PART`.
     pub const VECTOR_PART: u8 = 10;
 
-    /// A [`Loan`](super::Loan) of the origin's bytes, for the target to copy by DMA. Answered by `COPIED`
-    /// or `UNABLE`.
-    pub const LEND: u8 = 11;
-    /// A [`Loan`](super::Loan) that asks for the target's bytes instead. Answered by `WINDOW` or `UNABLE`.
-    pub const BORROW: u8 = 12;
-    /// A [`Reply`](super::Reply) that ends such a loan. Its value is 1 if the bytes were copied. Answered by
-    /// `COPIED` or `UNABLE`, once the window has gone.
-    pub const RETURN: u8 = 13;
+    /// A [`DmaRequest`](super::DmaRequest) that asks the target to copy to or from the origin's registered window. The
+    /// reply is `COPIED` or `UNABLE`.
+    pub const DMA_COPY: u8 = 11;
+    /// A [`DmaRequest`](super::DmaRequest) that asks the target to register its bytes, so that the origin can copy. The
+    /// reply is `WINDOW` or `UNABLE`.
+    pub const DMA_REGISTER: u8 = 12;
+    /// A [`Reply`](super::Reply), sent as a request, that ends a `DMA_REGISTER`. Its value is 1 if the origin's copy
+    /// succeeded. The target unregisters its window, and then replies `COPIED` or `UNABLE` to match.
+    pub const DMA_UNREGISTER: u8 = 13;
 
-    /// A [`Post`](super::Post), and all the data of a put or of a vector that fetches nothing. Never answered.
+    /// A put, or a vector atomic that fetches nothing, that gets no reply: a [`Post`](super::Post) and all the data.
     pub const POST: u8 = 14;
 
-    /// Marks the last part of an operation.
+    /// This bit in a part's kind marks the last part of its operation.
     pub const LAST: u8 = 0x10;
-    /// Marks a part whose header ends in a word of completion data.
+    /// This bit marks a part whose header ends in a `u64` of completion data for the target.
     pub const WITH_DATA: u8 = 0x20;
-    /// Marks a part whose bytes have gaps. Its offset is the number of [`Run`](shm::Run)s that follow its header.
+    /// This bit marks a part with gaps. Its `offset` field then counts the [`Run`](shm::Run)s that follow its header.
     pub const STRIDED: u8 = 0x40;
     pub const MARKS: u8 = LAST | WITH_DATA | STRIDED;
 }
 
-/// A request's place in its operation, for a channel that has to restore some order.
+/// Where a request stands among the requests of its operation. A channel that may reorder messages uses this to hold
+/// the last part back.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Position {
-    /// It is all of it.
+    /// The request is the whole operation.
     Alone,
-    /// More follow. The parts of a put may be served in any order.
+    /// More parts follow. The parts of a put before the last may be served in any order.
     Part,
-    /// It must be served after the others.
+    /// This part must be served after all other parts of its operation.
     Last,
 }
 
 impl Position {
-    /// Replies count as alone.
+    /// The position of a request of this `kind`. Any reply's kind gives [`Self::Alone`].
     pub fn of_request(kind: u8) -> Self {
         match kind & !request::MARKS {
             request::PUT_PART..=request::VECTOR_PART if kind & request::LAST != 0 => Self::Last,
@@ -72,81 +76,88 @@ impl Position {
     }
 }
 
-/// Whether a request is a whole put or get, which its origin must wait for before it can tell anyone of it.
+/// Whether `kind` is a whole put or get. A channel may delay such a request to batch it, since the origin must wait for
+/// its completion before it can tell another rank of it.
 pub fn is_plain_transfer(kind: u8) -> bool {
     matches!(kind, request::PUT | request::GET)
 }
 
-/// The kinds of [`Reply`], by what its value means.
+/// The kinds of [`Reply`], each with the meaning of the reply's `value`.
 pub mod reply {
-    /// The operation has taken effect. The value is what an atomic found.
+    /// The operation has taken effect. For a fetching word atomic, `value` is the element's old bits.
     pub const DONE: u8 = 1;
-    /// Data follows, and the value is its offset.
+    /// A chunk of a get follows the header, and `value` is its offset in the transfer.
     pub const DATA: u8 = 2;
-    /// The target claimed and copied this many bytes.
+    /// The target has copied the `value` bytes that it claimed, or, for DMA, the whole transfer is copied.
     pub const COPIED: u8 = 3;
-    /// The target claimed this many bytes and could not copy them.
+    /// The target could not copy the `value` bytes that it claimed, or DMA failed. The origin starts again with
+    /// messages.
     pub const UNABLE: u8 = 4;
-    /// The value is a fault's code. Only more of these follow for that operation.
+    /// The operation has failed, and `value` is the `Fault`'s code. Only more `FAILED` can follow for that ticket.
     pub const FAILED: u8 = 5;
-    /// Data follows, which goes after what came before.
+    /// Data follows the header, and belongs directly after the data of the operation's earlier replies.
     pub const NEXT: u8 = 6;
-    /// The value is the offset of the bytes that the target lends.
+    /// The target has registered its bytes for DMA, and `value` is their SCIF offset.
     pub const WINDOW: u8 = 7;
 }
 
-/// Stands for an operation at its origin, which trusts no pointer from the wire.
+/// Identifies an operation at its origin, and comes back in each reply. It is a checked table key, not a pointer, so a
+/// damaged reply cannot make the origin touch other memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub struct Ticket(pub u64);
 
+/// An operation's ticket, and the location of its first byte at the target.
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
-pub struct Place {
+pub struct Start {
     pub ticket: Ticket,
     key: u64,
     address: u64,
 }
 
-impl Place {
-    #[inline(always)]
-    pub fn new(ticket: Ticket, start: Location) -> Self {
-        Self { ticket, key: start.key.to_bits(), address: start.address }
+impl Start {
+    #[inline]
+    pub fn new(ticket: Ticket, at: Location) -> Self {
+        Self { ticket, key: at.key.to_bits(), address: at.address }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn extent(self, len: usize) -> Extent {
         Extent { start: Location { key: Key::from_bits(self.key), address: self.address }, len }
     }
 }
 
+/// A [`Start`], and the length in bytes of the operation's whole extent.
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub struct Span {
-    pub place: Place,
+    pub start: Start,
     pub len: usize,
 }
 
 impl Span {
-    #[inline(always)]
+    #[inline]
     pub fn new(ticket: Ticket, whole: Extent) -> Self {
-        Self { place: Place::new(ticket, whole.start), len: whole.len }
+        Self { start: Start::new(ticket, whole.start), len: whole.len }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn extent(self) -> Extent {
-        self.place.extent(self.len)
+        self.start.extent(self.len)
     }
 }
 
+/// The header of one part of an operation. Each part repeats the whole extent, so the target keeps no state for it.
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub struct Part {
     pub whole: Span,
+    /// Where the part starts in the extent, or the number of its runs if it is `STRIDED`.
     pub offset: usize,
 }
 
-/// A [`Part`] and the words that may follow it. Only those in use are sent.
+/// A [`Part`] and the two words that may follow it: its length, and completion data. Unused words are not sent.
 #[derive(Immutable, IntoBytes)]
 #[repr(C)]
 pub struct PartHead {
@@ -154,22 +165,24 @@ pub struct PartHead {
     pub words: [u64; 2],
 }
 
-/// Where the length starts in the word that follows a vector's [`Part`].
+/// In the word after a vector atomic's [`Part`], the length starts at this bit. The action's code lies below it.
 pub const VECTOR_LEN_SHIFT: u32 = 32;
 
+/// The header of a `WORD` request: the element's location, and the fields of a `kernels::Word`.
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub struct WordAt {
-    pub place: Place,
+    pub start: Start,
     pub action: u64,
     pub operand: u64,
     pub compare: u64,
 }
 
+/// The header of a `POST` request. It has no ticket, since there is no reply.
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub struct Post {
-    /// The code of a vector's action, or [`Self::PUT`].
+    /// The code of a vector atomic's action, or [`Self::PUT`] for a put.
     pub action: u64,
     pub key: u64,
     pub address: u64,
@@ -179,6 +192,7 @@ impl Post {
     pub const PUT: u64 = u64::MAX;
 }
 
+/// The header of a `CALL` request.
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub struct Call {
@@ -186,18 +200,20 @@ pub struct Call {
     pub handler: u64,
 }
 
+/// Asks the target to share a long transfer: both sides then claim chunks of it from a counter in shared memory.
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
-pub struct Offer {
+pub struct ShareRequest {
     pub span: Span,
-    /// Where the transfer starts on the pair's claim counter.
-    pub start: u64,
-    /// The address of the origin's bytes.
+    /// The value of the pair's claim counter at which this transfer starts.
+    pub counter_start: u64,
+    /// The address of the origin's buffer.
     pub origin: u64,
-    /// How much to claim at a time for a direct copy.
+    /// How many bytes to claim at a time for single copy.
     pub chunk: usize,
 }
 
+/// The header of every reply. The reply's kind says what `value` means.
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub struct Reply {
@@ -205,20 +221,22 @@ pub struct Reply {
     pub value: u64,
 }
 
+/// The header of a `DMA_COPY` or `DMA_REGISTER` request.
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
-pub struct Loan {
+pub struct DmaRequest {
     pub span: Span,
-    /// The offset of the origin's bytes.
+    /// For `DMA_COPY`, the SCIF offset of the origin's registered bytes.
     pub window: u64,
+    /// This is 1 for a put and 0 for a get.
     pub is_put: u64,
 }
 
-/// The longest header of any message. Runs count as its data.
+/// The size in bytes of the longest header. The runs of a strided part count as data, not as header.
 pub const LONGEST_HEAD: usize = size_of::<PartHead>();
 
 const_assert!(size_of::<usize>() == 8);
-// Requests without data, and puts of up to 32 bytes, take one cache line.
-const_assert!(size_of::<Offer>() <= LONGEST_HEAD && size_of::<WordAt>() <= LONGEST_HEAD);
-const_assert!(LONGEST_HEAD <= shm::INLINE && size_of::<Place>() + 32 <= shm::INLINE);
+// A request without data, and a put of up to 32 bytes, must fit one ring slot, which is one cache line.
+const_assert!(size_of::<ShareRequest>() <= LONGEST_HEAD && size_of::<WordAt>() <= LONGEST_HEAD);
+const_assert!(LONGEST_HEAD <= shm::INLINE && size_of::<Start>() + 32 <= shm::INLINE);
 const_assert!(LONGEST_HEAD + config::MAX_PAYLOAD <= shm::MAX_MESSAGE);

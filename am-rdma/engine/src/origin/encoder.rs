@@ -1,4 +1,4 @@
-//! Turning operations into messages.
+//! Encodes operations as the request messages of `wire`, and sends them.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -11,15 +11,17 @@ use crate::channel::Outlet;
 use crate::place::Rights;
 use crate::task::{Kind, Task};
 use crate::wire::{
-    Call, Part, PartHead, Place, Post, Span, Ticket, VECTOR_LEN_SHIFT, WordAt, request,
+    Call, Part, PartHead, Post, Span, Start, Ticket, VECTOR_LEN_SHIFT, WordAt, request,
 };
 
+/// The outlet for requests, with the buffers that encoding reuses.
 pub struct Encoder<O> {
     pub outlet: O,
+    /// Holds the input of a request while it is gathered from several pieces.
     scratch: Vec<u8>,
-    /// The header of a strided part, with its runs.
+    /// Holds the header of a strided part, followed by its runs.
     head: Vec<u8>,
-    /// Operations that await their sending, and have been sent.
+    /// The operations with `awaits_sending` whose last request has gone, for `Origin::take_sent`.
     pub sent: VecDeque<Ticket>,
 }
 
@@ -28,17 +30,17 @@ impl<O: Outlet> Encoder<O> {
         Self { outlet, scratch: Vec::new(), head: Vec::new(), sent: VecDeque::new() }
     }
 
-    /// Sends a plain operation as one message.
+    /// Sends an operation for which `Request::is_plain` holds as a single request.
     #[inline(always)]
     pub fn ask(&mut self, to: PeerId, ticket: Ticket, task: &impl Task) -> Result<(), Refusal> {
         let (whole, Self { outlet, scratch, .. }) = (task.request().whole, &mut *self);
-        let place = Place::new(ticket, whole.start);
+        let start = Start::new(ticket, whole.start);
         match task.request().kind {
             Kind::Put => task.input(
                 0..whole.len,
                 scratch,
                 #[inline(always)]
-                |bytes| outlet.try_send(to, request::PUT, place.as_bytes(), bytes),
+                |bytes| outlet.try_send(to, request::PUT, start.as_bytes(), bytes),
             ),
             Kind::Get => outlet.try_send(
                 to,
@@ -48,19 +50,20 @@ impl<O: Outlet> Encoder<O> {
             ),
             Kind::Word(word) => {
                 let (operand, compare) = (word.operand, word.compare);
-                let head = WordAt { place, action: word.action.code(), operand, compare };
+                let head = WordAt { start, action: word.action.code(), operand, compare };
                 outlet.try_send(to, request::WORD, head.as_bytes(), Source::EMPTY)
             }
             Kind::Call(handler) => task.input(0..whole.len, scratch, |bytes| {
                 outlet.try_send(to, request::CALL, Call { ticket, handler }.as_bytes(), bytes)
             }),
-            Kind::Vector(_) => unreachable!("a vector is not plain"),
+            Kind::Vector(_) => unreachable!("a vector atomic was sent as a single-message request"),
         }?;
         self.note_sent(ticket, task);
         Ok(())
     }
 
-    /// See [`Origin::post`](crate::Origin::post).
+    /// Sends `task` as a `POST` request, and returns the result of [`Outlet::post`]. Returns `None` unless the task is
+    /// a put, or a vector atomic that neither fetches nor compares.
     #[inline(always)]
     pub fn post(&mut self, to: PeerId, task: &impl Task) -> Option<u64> {
         let (request, Self { outlet, scratch, .. }) = (task.request(), self);
@@ -83,7 +86,8 @@ impl<O: Outlet> Encoder<O> {
         )
     }
 
-    /// Sends the part that follows the bytes that are `unanswered`, and returns where it ends.
+    /// Sends the next part of `task`, with at most `chunk` bytes of data, and returns the offset at which that part
+    /// ends. `unanswered` is the range that has been requested but not yet answered, and the part starts at its end.
     pub fn send_part(
         &mut self,
         to: PeerId,
@@ -97,8 +101,10 @@ impl<O: Outlet> Encoder<O> {
             Kind::Vector(action) => (action.datatype.size(), action.inputs().max(1)),
             _ => (1, 1),
         };
-        let most = |room: usize| room / inputs / size * size;
+        // A part holds whole elements, and each element may need both an operand and a compare value.
+        let most = |capacity: usize| capacity / inputs / size * size;
         let first = task.run(sent..request.len);
+        // Short blocks share a message, with a list of their runs. A long block goes alone.
         let is_strided = request.is_scattered
             && !policy::is_block_sent_alone(first.size)
             && first.size < (request.len - sent).min(most(chunk) / 2);
@@ -116,6 +122,7 @@ impl<O: Outlet> Encoder<O> {
             ),
             _ => (request::PUT_PART, None, false),
         };
+        // The target may have to queue each reply, so only a limited amount may be requested ahead.
         if is_answered
             && unanswered.len() > len.saturating_mul(tuning::PARTS_AHEAD).min(tuning::BYTES_AHEAD)
         {
@@ -142,20 +149,21 @@ impl<O: Outlet> Encoder<O> {
         Ok(sent + len)
     }
 
-    /// Lists the runs that follow the first `sent` bytes, as far as they fit `room` along with the `most` bytes
-    /// that they may have in what they leave of it. Returns how many they are, and their bytes.
+    /// Writes to `self.head` the runs that follow the first `sent` bytes of `layout`, for as long as the runs and their
+    /// data fit `capacity` bytes. `most(n)` is how many of the operation's bytes fit `n` bytes of message. Returns the
+    /// number of runs, and the number of bytes that they cover.
     fn list_runs(
         &mut self,
         layout: &Layout,
         sent: usize,
-        room: usize,
+        capacity: usize,
         most: impl Fn(usize) -> usize,
     ) -> (usize, usize) {
         let (mut runs, mut len) = (layout.runs(sent..layout.len()), 0);
         self.head.clear();
         while let Some(run) = runs.next()
-            && let left @ 1.. =
-                most(room.saturating_sub(self.head.len() + size_of::<Run>())).saturating_sub(len)
+            && let left @ 1.. = most(capacity.saturating_sub(self.head.len() + size_of::<Run>()))
+                .saturating_sub(len)
         {
             let part = run.after(0, left);
             self.head.extend_from_slice(part.as_bytes());
@@ -167,7 +175,6 @@ impl<O: Outlet> Encoder<O> {
         (self.head.len() / size_of::<Run>(), len)
     }
 
-    #[inline(always)]
     fn note_sent(&mut self, ticket: Ticket, task: &impl Task) {
         if task.request().awaits_sending {
             self.sent.push_back(ticket);

@@ -1,4 +1,4 @@
-//! Starting operations and seeing them through.
+//! [`Origin`], which starts one-sided operations and drives them to completion.
 
 mod dma;
 mod encoder;
@@ -20,13 +20,14 @@ use encoder::Encoder;
 use operations::{Operation, Operations, Stage};
 use state::State;
 
-/// Issues operations to all peers.
+/// Issues one-sided operations to all peers.
 ///
-/// One completes when it has taken effect. Over a channel that keeps order, the atomics on one peer take effect in
-/// the order of their start. No other operations are ordered.
+/// An operation completes when it has taken effect. Over a channel that keeps order, the atomics on one peer take
+/// effect in the order in which they were started. No other operations are ordered.
 pub struct Origin<O, I, T: Task> {
     inlet: I,
     state: State<O, T>,
+    /// The parameter `max_operations`, from which on [`Self::is_crowded`] holds.
     most_under_way: usize,
 }
 
@@ -51,14 +52,14 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
         Self { inlet: replies, state, most_under_way: settings.max_operations }
     }
 
-    /// Whether the caller should let some operations complete before it starts more. Heeding this
-    /// bounds the memory of both sides.
+    /// Whether `max_operations` or more are under way, so that the caller should let some complete before it starts
+    /// more. Doing so bounds the memory of both origin and target.
     #[inline]
     pub fn is_crowded(&self) -> bool {
         self.state.operations.len() >= self.most_under_way
     }
 
-    /// Starts an operation. It comes back from [`Self::take_completion`] exactly once.
+    /// Starts `task` at the peer `to`. It comes back from [`Self::take_completion`] exactly once.
     #[inline(always)]
     pub fn start(&mut self, to: PeerId, task: T) {
         let state = &mut self.state;
@@ -67,7 +68,7 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
             .outlet
             .chunk(to)
             .map_or(state.tuner.is_short(request.len), |most| request.len <= most);
-        // The request goes first, and the books are kept while it travels.
+        // The request is sent before the operation enters the table, so that the bookkeeping overlaps its journey.
         let ticket = state.operations.next_ticket();
         let is_sent = is_short
             && request.is_plain()
@@ -89,9 +90,10 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
         }
     }
 
-    /// Sends a short put, or a short vector that fetches nothing, if it can go at once. It is never answered, and
-    /// has no completion, so it must be one that cannot fail. It keeps its place in the order of atomics, and takes
-    /// effect before any short put that is started later.
+    /// Sends a short put, or a short vector atomic that fetches nothing, with no reply and no completion. The task must
+    /// thus be one that cannot fail. Returns `None` if it cannot go at once, and the caller must then start it.
+    ///
+    /// A post keeps its place in the order of atomics, and takes effect before any short put that is started later.
     #[inline(always)]
     pub fn post(&mut self, to: PeerId, task: &impl Task) -> Option<()> {
         let (State { peers, unsent, tuner, encoder, .. }, request) =
@@ -102,7 +104,8 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
         Some(())
     }
 
-    /// Whether all posts to `to` have taken effect. Asking moves nothing on, and nudges nobody.
+    /// Whether all posts to `to` have taken effect. This only reads the ring's credit: it neither polls nor wakes the
+    /// target.
     #[inline(always)]
     pub fn are_posts_served(&mut self, to: PeerId) -> bool {
         let State { peers, encoder, .. } = &mut self.state;
@@ -115,17 +118,18 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
         peer.posted == 0
     }
 
-    /// Both [`Inlet::prepare_to_sleep`] and [`Outlet::prepare_to_sleep`].
+    /// Asks to be woken by a reply, or by room for a request. Returns false if the caller must poll before it sleeps.
     pub fn prepare_to_sleep(&mut self) -> bool {
         self.inlet.prepare_to_sleep() & self.state.encoder.outlet.prepare_to_sleep()
     }
 
-    /// Reads a reply that did not come through the inlet. Returns whether it made sense.
+    /// Reads a reply that the caller has received itself, not through the inlet. Returns false if it is malformed.
     pub fn deliver(&mut self, message: Message<'_>) -> bool {
         self.state.read_reply(message).is_ok()
     }
 
-    /// Reads replies and sends what waits. Returns zero only if nothing happened.
+    /// Reads replies, sends the requests in the backlog, and copies chunks of shared transfers. Returns a count of
+    /// events, which is zero only if nothing happened.
     #[inline]
     pub fn progress(&mut self) -> usize {
         let state = &mut self.state;
@@ -135,7 +139,7 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
         );
         state.is_copying = false;
         if state.operations.len() > 0 {
-            events += state.attend_to_peers();
+            events += state.advance_peers();
             state.encoder.outlet.flush();
             if events == 0 {
                 state.encoder.outlet.idle();
@@ -144,20 +148,20 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
         events
     }
 
-    /// Whether more calls of [`Self::progress`] will move a transfer on within `patience`, whatever its target does.
+    /// Whether further calls of [`Self::progress`] will advance a transfer within `patience`, even if its target does
+    /// nothing. A caller that polls rarely should then keep polling.
     #[inline]
     pub fn is_copying(&self) -> bool {
         self.state.is_copying
     }
 
-    /// Says whether the caller will poll again at once, so that not every poll need read the clock.
-    #[inline(always)]
+    /// Tells the origin whether the caller polls in a tight loop, in which case only some polls read the clock.
     pub fn set_spinning(&mut self, is_spinning: bool) {
         self.state.is_spinning = is_spinning;
     }
 
-    /// An operation that awaits its sending, and whose input is not needed any more. One that has
-    /// completed meanwhile is passed over.
+    /// The next task with `awaits_sending` whose input has all been sent, and so may be reused. Tasks that have
+    /// completed meanwhile are skipped.
     #[inline]
     pub fn take_sent(&mut self) -> Option<&mut T> {
         let State { encoder, operations, .. } = &mut self.state;
@@ -166,30 +170,30 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
         operations.get(ticket).map(|operation| &mut operation.task)
     }
 
-    /// An operation that has completed, and how it ended.
+    /// The next operation that has completed, with its outcome.
     #[inline]
     pub fn take_completion(&mut self) -> Option<(T::Done, Result<(), Fault>)> {
         self.state.completed.pop_front()
     }
 
-    /// Whether every operation has come back.
+    /// Whether every operation has completed, and has been taken from [`Self::take_completion`].
     #[inline]
     pub fn is_idle(&self) -> bool {
         self.state.operations.len() == 0 && self.state.completed.is_empty()
     }
 
-    /// Where the requests go.
+    /// The outlet through which requests are sent.
     pub fn outlet(&mut self) -> &mut O {
         &mut self.state.encoder.outlet
     }
 
-    /// Where the replies come from.
+    /// The inlet through which replies arrive.
     #[inline]
     pub fn inlet(&mut self) -> &mut I {
         &mut self.inlet
     }
 
-    /// Fails the operations on a peer that has gone, once the replies that it left have been read.
+    /// Reads the last replies of a peer that has left or died, and then fails the remaining operations on it.
     pub fn forget(&mut self, peer: PeerId) {
         let under_way = |origin: &mut Self| entry(&mut origin.state.peers, peer).under_way;
         while under_way(self) > 0 && self.progress() > 0 {}
@@ -197,20 +201,22 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
         self.state.encoder.outlet.forget(peer);
     }
 
-    /// Fails all operations, although their targets may be alive.
+    /// Fails all operations with [`Fault::Gone`], even though their targets may be alive and may still serve them.
     pub fn abort(&mut self) {
         self.progress();
         for peer in std::mem::take(&mut self.state.active) {
             self.state.peers[peer.index()].is_active = false;
-            self.state.withdraw_offers(peer);
+            self.state.withdraw_shares(peer);
             self.state.fail_all(peer);
         }
     }
 }
 
 impl<O: Outlet, T: Task> State<O, T> {
+    /// Takes the operations on each active peer a step further, and drops idle peers from `active`. Returns a count of
+    /// events.
     #[inline(always)]
-    fn attend_to_peers(&mut self) -> usize {
+    fn advance_peers(&mut self) -> usize {
         let (mut at, mut events) = (0, 0);
         while let Some(&to) = self.active.get(at) {
             let peer = &mut self.peers[to.index()];

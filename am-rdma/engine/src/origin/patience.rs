@@ -1,37 +1,43 @@
-//! How long a target has been silent. It goes by the clock, since a program may poll only now and then.
+//! Measures how long a target has been silent, to decide when to wake it or take over its work. It goes by the clock
+//! and not by a count of polls, since a program may poll only now and then.
 
 use std::time::{Duration, Instant};
 
 use policy::tuning;
 
-/// The longest pause between two nudges.
+/// The pause between two nudges of a silent target doubles up to this time.
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 enum Silence {
-    /// The target has just been heard from, or been sent something.
+    /// The origin has just heard from the target, or has sent it something.
     #[default]
     Broken,
-    /// One poll has found nothing since. A stream of replies gets no further than this, and never reads the clock.
+    /// One poll has found no reply since then. A steady stream of replies never gets beyond this state, and so never
+    /// pays for reading the clock.
     Begun,
-    /// With when that was, and how long it had lasted at the last nudge.
-    Timed(Instant, Duration),
+    /// The silence began at `since`, and had lasted for `nudged` when the target was last nudged.
+    Timed { since: Instant, nudged: Duration },
 }
 
+/// The silence of one target.
 #[derive(Default)]
 pub struct Patience {
     silence: Silence,
+    /// Counts the silent polls, so that a spinning origin reads the clock only in some of them.
     spins: u32,
+    /// Whether [`Self::runs_out`] has returned true during this silence.
     pub is_spent: bool,
 }
 
 impl Patience {
-    #[inline(always)]
+    #[inline]
     pub fn reset(&mut self) {
         *self = Self::default();
     }
 
-    /// Notes a silent poll, and returns true after `limit`, and again each time the silence has doubled.
+    /// Notes a poll that found no reply. Returns true once the silence has lasted for `limit`, and again whenever it
+    /// has doubled or grown by [`LONGEST_PAUSE`].
     #[inline]
     pub fn runs_out(&mut self, limit: Duration, is_spinning: bool) -> bool {
         self.spins = self.spins.wrapping_add(1);
@@ -40,8 +46,10 @@ impl Patience {
         }
         match &mut self.silence {
             Silence::Broken => self.silence = Silence::Begun,
-            Silence::Begun => self.silence = Silence::Timed(Instant::now(), Duration::ZERO),
-            Silence::Timed(since, nudged) => {
+            Silence::Begun => {
+                self.silence = Silence::Timed { since: Instant::now(), nudged: Duration::ZERO }
+            }
+            Silence::Timed { since, nudged } => {
                 let lasted = since.elapsed();
                 if lasted >= *nudged + limit.max(LONGEST_PAUSE.min(*nudged)) {
                     (*nudged, self.is_spent) = (lasted, true);

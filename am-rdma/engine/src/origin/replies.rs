@@ -1,8 +1,8 @@
-//! Reading the replies to an origin's requests.
+//! Reads the replies to an origin's requests, and checks each against the stage of its operation.
 
 use kernels::Action;
 use policy::Chunks;
-use shm::{Message, Source};
+use shm::{Message, Refused, Source};
 
 use super::operations::{Operation, Stage};
 use super::state::State;
@@ -12,7 +12,8 @@ use crate::task::{Kind, Task};
 use crate::wire::{Reply, reply};
 
 impl<T: Task> Operation<T> {
-    /// Stores bytes that came back, unless they are more than it waits for.
+    /// Stores fetched `bytes` at `offset` of the task's output. More bytes than the operation still awaits are
+    /// malformed.
     #[inline(always)]
     fn store(&mut self, offset: usize, bytes: Source<'_>, chunks: Chunks) -> Result<(), Malformed> {
         let len = self.task.request().len;
@@ -31,6 +32,7 @@ impl<T: Task> Operation<T> {
 }
 
 impl<O: Outlet, T: Task> State<O, T> {
+    /// Handles `DONE` and `DATA`, the replies of the fast path, and passes other kinds to [`Self::read_rare_reply`].
     #[inline(always)]
     pub(super) fn read_reply(
         &mut self,
@@ -38,7 +40,7 @@ impl<O: Outlet, T: Task> State<O, T> {
     ) -> Result<(), Malformed> {
         let Reply { ticket, value } = bytes.take().ok_or(Malformed)?;
         let Some(operation) = self.operations.get(ticket).filter(|held| held.to == from) else {
-            // Every part that was on its way fails, and the first has ended the operation.
+            // Each part of a refused operation gets a `FAILED`, and the first of those has already completed it.
             return if tag == reply::FAILED { Ok(()) } else { Err(Malformed) };
         };
         self.peers[from.index()].patience.reset();
@@ -60,17 +62,18 @@ impl<O: Outlet, T: Task> State<O, T> {
                 self.complete(ticket, Ok(()));
                 Ok(())
             }
-            (reply::DATA, Stage::Asked | Stage::Offered { .. })
+            (reply::DATA, Stage::Asked | Stage::Shared { .. })
                 if matches!(task.request().kind, Kind::Get) =>
             {
                 operation.store(value as usize, bytes, self.tuner.chunks)?;
-                self.settle(ticket, bytes.len(), true);
+                self.settle(ticket, bytes.len(), Ok(()));
                 Ok(())
             }
             _ => self.read_rare_reply(tag, Reply { ticket, value }, bytes),
         }
     }
 
+    /// Handles all other replies, out of line so that the polling loop stays small.
     #[inline(never)]
     fn read_rare_reply(
         &mut self,
@@ -91,18 +94,18 @@ impl<O: Outlet, T: Task> State<O, T> {
             }
             (reply::NEXT, Kind::Get | Kind::Vector(_), Stage::Sending(_) | Stage::Asked) => {
                 operation.store(operation.settled, bytes, self.tuner.chunks)?;
-                self.settle(ticket, bytes.len(), true);
+                self.settle(ticket, bytes.len(), Ok(()));
             }
-            (reply::COPIED, _, Stage::Offered { .. }) if value as usize <= unsettled => {
-                self.settle(ticket, value as usize, true);
+            (reply::COPIED, _, Stage::Shared { .. }) if value as usize <= unsettled => {
+                self.settle(ticket, value as usize, Ok(()));
             }
-            (reply::UNABLE, _, Stage::Offered { .. }) if value as usize <= unsettled => {
+            (reply::UNABLE, _, Stage::Shared { .. }) if value as usize <= unsettled => {
                 self.peers[operation.to.index()]
                     .history
                     .note_unable(operation.task.request().direction());
-                self.settle(ticket, value as usize, false);
+                self.settle(ticket, value as usize, Err(Refused));
             }
-            (reply::FAILED, _, Stage::Sending(_) | Stage::Asked | Stage::Offered { .. }) => {
+            (reply::FAILED, _, Stage::Sending(_) | Stage::Asked | Stage::Shared { .. }) => {
                 self.complete(ticket, Err(Fault::from_code(value).ok_or(Malformed)?));
             }
             _ => return Err(Malformed),

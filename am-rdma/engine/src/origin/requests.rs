@@ -1,4 +1,4 @@
-//! Which of an origin's requests goes next.
+//! Works off an origin's backlog: chooses the protocol of each waiting operation, and sends its next request.
 
 use policy::{Access, LongTransfer, Method};
 use shm::{PeerId, Refusal, Share, Source};
@@ -9,10 +9,11 @@ use super::state::{DmaStage, State};
 use crate::channel::{Direct, Outlet};
 use crate::fault::Fault;
 use crate::task::{Exposure, Kind, Task};
-use crate::wire::{Offer, Span, Ticket, request};
+use crate::wire::{ShareRequest, Span, Ticket, request};
 
 impl<O: Outlet, T: Task> State<O, T> {
-    /// Sends what there is room for, but only one part of a long operation. Returns how many steps it took.
+    /// Sends the backlog for `to` in order until the channel is full. It stops after one part of a long operation, so
+    /// that replies are read in between. Returns how many steps it took.
     #[inline(never)]
     pub(super) fn send_unsent(&mut self, to: PeerId) -> usize {
         let mut steps = 0;
@@ -29,14 +30,14 @@ impl<O: Outlet, T: Task> State<O, T> {
         steps
     }
 
-    /// Returns whether the operation has no more requests to send.
+    /// Sends the next request of an operation. Returns true if the operation has no more, and so can leave the backlog.
     fn step(&mut self, ticket: Ticket) -> Result<bool, Refusal> {
         let Some(operation) = self.operations.get(ticket) else { return Ok(true) };
         let (task, to) = (&operation.task, operation.to);
         let len = task.request().len;
         let sent = match operation.stage {
             Stage::New if self.tuner.has_choice(len) => return self.plan(ticket),
-            Stage::Offering(method) => return self.offer(ticket, method),
+            Stage::ToShare(method) => return self.send_share_request(ticket, method),
             Stage::Sending(sent) => sent,
             _ => 0,
         };
@@ -54,7 +55,8 @@ impl<O: Outlet, T: Task> State<O, T> {
         Ok(end == len)
     }
 
-    /// Has the tuner pick the method for a large operation, and takes its first step.
+    /// Asks the tuner for the method of a long operation, and takes the first step by that method. Messages are the
+    /// fallback whenever another method fails. Returns the same as [`Self::step`].
     fn plan(&mut self, ticket: Ticket) -> Result<bool, Refusal> {
         let Some(operation) = self.operations.get(ticket) else { return Ok(true) };
         let (to, request) = (operation.to, operation.task.request());
@@ -76,7 +78,7 @@ impl<O: Outlet, T: Task> State<O, T> {
         };
         match (self.tuner.choose(&mut self.peers[to.index()].history, transfer, access), direct) {
             (method @ (Method::Stream | Method::Split), _) => {
-                operation.stage = Stage::Offering(method)
+                operation.stage = Stage::ToShare(method)
             }
             (Method::Alone, Direct::Kernel(copier)) => {
                 let outcome = exposure.copy(copier, 0..request.len);
@@ -99,7 +101,9 @@ impl<O: Outlet, T: Task> State<O, T> {
         self.step(ticket)
     }
 
-    fn offer(&mut self, ticket: Ticket, method: Method) -> Result<bool, Refusal> {
+    /// Invites the target to claim chunks of the transfer, and reserves the transfer's range on the pair's claim
+    /// counter.
+    fn send_share_request(&mut self, ticket: Ticket, method: Method) -> Result<bool, Refusal> {
         let Some(operation) = self.operations.get(ticket) else { return Ok(true) };
         let task = &operation.task;
         let kind = match task.request().kind {
@@ -109,16 +113,16 @@ impl<O: Outlet, T: Task> State<O, T> {
         };
         let (peer, len) = (&mut self.peers[operation.to.index()], task.request().len);
         let (share, chunk) =
-            (Share::of_origin(peer.offered_bytes, len), self.tuner.split_chunk(len));
+            (Share::of_origin(peer.shared_bytes, len), self.tuner.split_chunk(len));
         let (span, origin) = (
             Span::new(ticket, task.request().whole),
             task.exposure().map_or(0, |bytes| bytes.address()),
         );
-        let offer = Offer { span, start: peer.offered_bytes, origin, chunk };
-        self.encoder.outlet.try_send(operation.to, kind, offer.as_bytes(), Source::EMPTY)?;
-        operation.stage = Stage::Offered { method, share, chunk, spoiled: false };
-        peer.offered_bytes += len as u64;
-        peer.offered.push_back(ticket);
+        let head = ShareRequest { span, counter_start: peer.shared_bytes, origin, chunk };
+        self.encoder.outlet.try_send(operation.to, kind, head.as_bytes(), Source::EMPTY)?;
+        operation.stage = Stage::Shared { method, share, chunk, has_failed: false };
+        peer.shared_bytes += len as u64;
+        peer.shared.push_back(ticket);
         Ok(true)
     }
 }

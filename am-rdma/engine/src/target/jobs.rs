@@ -1,4 +1,4 @@
-//! The work that a request leaves behind: replies that found no room, and long transfers.
+//! Works off a target's backlog of jobs: replies that found the channel full, and the chunks of long transfers.
 
 use shm::{Backlogs, KernelCopy, PeerId, Refusal, Refused, Share, Sink};
 use zerocopy::IntoBytes;
@@ -7,10 +7,11 @@ use super::server::{Get, Job, Server, Step};
 use crate::channel::Outlet;
 use crate::host::Host;
 use crate::place::Rights;
-use crate::wire::{Offer, Reply, reply};
+use crate::wire::{Reply, ShareRequest, reply};
 
 impl<O: Outlet, H: Host> Server<O, H> {
-    /// Takes each origin's jobs a little further.
+    /// Takes the jobs of each origin a few steps further, and returns the number of steps. Single copies are made only
+    /// if `is_free`.
     #[inline(never)]
     pub(super) fn work(&mut self, is_free: bool) -> usize {
         let (mut jobs, mut steps) = (std::mem::take(&mut self.jobs), 0);
@@ -22,7 +23,8 @@ impl<O: Outlet, H: Host> Server<O, H> {
         steps
     }
 
-    /// Stops after a few chunks of a long job, since this process may have data of its own to fetch.
+    /// Works on the jobs for `to` in order. It stops after `chunks_per_poll` steps of a long job, since this process
+    /// may have data of its own to fetch. Returns the number of steps.
     fn work_for(&mut self, to: PeerId, jobs: &mut Backlogs<Job>, is_free: bool) -> usize {
         let mut steps = 0;
         while let Some(job) = jobs.front(to) {
@@ -35,11 +37,11 @@ impl<O: Outlet, H: Host> Server<O, H> {
                 }
                 Job::Dma(_, transfer) if !transfer.is_finished() => break,
                 Job::Dma(reply, _) => (reply.ticket, self.send_reply(to, reply::COPIED, *reply)),
-                Job::Get(get) => (get.span.place.ticket, self.send_data(to, get)),
-                Job::Stream(get, share) => (get.span.place.ticket, self.stream(to, get, share)),
+                Job::Get(get) => (get.span.start.ticket, self.send_data(to, get)),
+                Job::Stream(get, share) => (get.span.start.ticket, self.stream(to, get, share)),
                 Job::Copy { .. } if !is_free => break,
-                Job::Copy { offer, share, is_put } => {
-                    (offer.span.place.ticket, self.copy(to, offer, share, *is_put))
+                Job::Copy { head, share, is_put } => {
+                    (head.span.start.ticket, self.copy(to, head, share, *is_put))
                 }
             };
             match step {
@@ -60,10 +62,10 @@ impl<O: Outlet, H: Host> Server<O, H> {
         steps
     }
 
-    /// Sends the next chunk.
+    /// Sends the next chunk of `get.rest`, or `FAILED` if the host refuses to let it be read.
     #[inline(always)]
     pub(super) fn send_data(&mut self, to: PeerId, get: &mut Get) -> Result<Step, Refusal> {
-        let (ticket, whole, rest) = (get.span.place.ticket, get.span.extent(), &mut get.rest);
+        let (ticket, whole, rest) = (get.span.start.ticket, get.span.extent(), &mut get.rest);
         let end = rest.start
             + rest.len().min(self.outlet.chunk(to).unwrap_or(self.chunks.size(whole.len)));
         let head = Reply { ticket, value: rest.start as u64 };
@@ -88,6 +90,7 @@ impl<O: Outlet, H: Host> Server<O, H> {
         Ok(Step::Finished)
     }
 
+    /// Claims and sends the next chunk of a pipelined get, which its origin may be taking over by single copy.
     fn stream(&mut self, to: PeerId, get: &mut Get, share: &mut Share) -> Result<Step, Refusal> {
         let len = get.span.len;
         let chunk = self.chunks.size(len);
@@ -95,7 +98,7 @@ impl<O: Outlet, H: Host> Server<O, H> {
             if self.host.read(get.span.extent(), 0..0, |_| ()).is_err() {
                 return self.give_up(to, share, 0);
             }
-            // A chunk that is claimed and then waits here would keep the origin from finishing alone.
+            // Claim only what can be sent now: a claimed chunk that waits here keeps the origin from finishing alone.
             if !self.outlet.has_room(to, size_of::<Reply>(), chunk.min(len)) {
                 return Err(Refusal::Full);
             }
@@ -108,23 +111,24 @@ impl<O: Outlet, H: Host> Server<O, H> {
         Ok(if get.rest.start == len { Step::Finished } else { Step::Advanced })
     }
 
+    /// Claims the next chunk of a shared put or get, and moves it by single copy.
     fn copy(
         &mut self,
         to: PeerId,
-        offer: &Offer,
+        head: &ShareRequest,
         share: &mut Share,
         is_put: bool,
     ) -> Result<Step, Refusal> {
         let copier = self.outlet.direct(to)?.kernel()?;
-        let Some(range) = copier.claim(share, offer.chunk) else { return Ok(Step::Finished) };
-        let (whole, claimed) = (offer.span.extent(), range.len());
+        let Some(range) = copier.claim(share, head.chunk) else { return Ok(Step::Finished) };
+        let (whole, claimed) = (head.span.extent(), range.len());
         let (copied, used) = if is_put {
-            let there = offer.origin.wrapping_add(range.start as u64);
+            let there = head.origin.wrapping_add(range.start as u64);
             let read = |sink: Sink<'_>| copier.copy(KernelCopy::Read(there, sink));
             (self.host.write(whole, range, Rights::Write, read), Rights::Write)
         } else {
             let there =
-                self.host.at_origin(offer.origin, whole.len).map(|all| all.slice(range.clone()));
+                self.host.at_origin(head.origin, whole.len).map(|all| all.slice(range.clone()));
             let copied = self.host.read(whole, range, |source| {
                 copier.copy(KernelCopy::Write(source, there.ok_or(Refused)?))
             });
@@ -145,7 +149,8 @@ impl<O: Outlet, H: Host> Server<O, H> {
         }
     }
 
-    /// Claims what is left of a transfer, so that the origin can start it afresh as plain messages.
+    /// Claims the rest of a transfer and reports it as `UNABLE`, along with the `claimed` bytes whose copy failed. The
+    /// origin then starts the transfer again as messages.
     fn give_up(&mut self, to: PeerId, share: &mut Share, claimed: usize) -> Result<Step, Refusal> {
         let rest = self.outlet.direct(to)?.kernel()?.claim(share, usize::MAX);
         Ok(match claimed + rest.map_or(0, |rest| rest.len()) {

@@ -1,23 +1,16 @@
-//! Serving an atomic under its lock. Another process may hold that, and may be stopped or dead, so a target never waits
-//! for it: the request is put off, and other work goes on.
+//! Takes the lock that guards an atomic. Another process may hold that lock, and may be stopped or dead, so a target
+//! does not wait for it: it postpones the request, and goes on with other work.
 
-use shm::{Message, PeerId};
+use shm::Message;
 
-use super::server::Server;
+use super::server::{Postponed, Server};
 use crate::channel::Outlet;
 use crate::host::Host;
 use crate::place::Key;
 
-/// A copy of a request whose lock was taken.
-pub struct Postponed {
-    pub from: PeerId,
-    key: Key,
-    tag: u8,
-    bytes: Vec<u8>,
-}
-
 impl<O: Outlet, H: Host> Server<O, H> {
-    /// Takes the lock of `key` for `request`, or else keeps that for later, behind any other under the same lock.
+    /// Takes the lock of `key` and returns true, or postpones `request` and returns false. A request is also postponed
+    /// behind any earlier one with the same key, so that atomics keep their order.
     #[inline(always)]
     pub(super) fn lock_or_postpone(&mut self, key: Key, request: Message<'_>) -> bool {
         let is_locked =
@@ -35,8 +28,9 @@ impl<O: Outlet, H: Host> Server<O, H> {
         self.postponed.push(Postponed { from, key, tag, bytes: copy });
     }
 
-    /// Takes the lock for a post, which cannot be put off because its credit says that it has been served. An origin
-    /// posts only under a lock that no process but the target takes, and there its holder waits for nothing.
+    /// Waits for the lock of a `POST`, which cannot be postponed because the ring's credit tells its origin that it has
+    /// been served. The wait is short: origins post only under a lock that no other process takes, and the target's own
+    /// threads wait for nothing while they hold it.
     pub(super) fn lock_for_post(&mut self, key: Key) {
         while !self.host.try_lock(key) {
             std::thread::yield_now();
@@ -48,7 +42,7 @@ impl<O: Outlet, H: Host> Server<O, H> {
     pub(super) fn serve_postponed(&mut self) -> usize {
         let requests = std::mem::take(&mut self.postponed);
         for Postponed { from, tag, bytes, .. } in &requests {
-            // It was checked before it was put off.
+            // The request cannot be malformed, since it was checked before it was postponed.
             let _ = self.serve(Message { from: *from, tag: *tag, bytes: bytes.as_slice().into() });
         }
         requests.len() - self.postponed.len()

@@ -1,4 +1,5 @@
-//! Serving operations that come in parts. A target remembers nothing from one part to the next.
+//! Serves the operations that come in parts. Each part describes itself fully, so the target keeps nothing between
+//! parts.
 
 use kernels::Action;
 use shm::{Message, Run, Source};
@@ -6,29 +7,31 @@ use shm::{Message, Run, Source};
 use super::server::{Get, Job, Server};
 use crate::channel::Outlet;
 use crate::fault::{Fault, Malformed};
-use crate::host::{Host, work_on};
+use crate::host::{Host, apply_to_run};
 use crate::place::{Extent, Rights};
 use crate::task::Kind;
 use crate::wire::{Part, VECTOR_LEN_SHIFT, reply, request};
 
-/// Moves past the `count` runs at the front of `bytes`, and copies them out.
+/// Moves `count` runs from the front of `bytes` into `runs`. They are copied so that the peer cannot change them after
+/// they have been checked. Returns `None` if `bytes` is too short.
 fn take_runs(bytes: &mut Source<'_>, count: usize, runs: &mut Vec<Run>) -> Option<()> {
     (0..count).try_for_each(|_| bytes.take().map(|run| runs.push(run)))
 }
 
-/// Whether `runs` lie inside `whole`, and have `len` bytes in elements of `size`.
-fn are_sound(runs: &[Run], whole: Extent, len: usize, size: usize) -> bool {
-    let is_sound = |run: &Run| {
+/// Whether a peer's `runs` lie inside `whole`, cover `len` bytes in all, and hold only whole elements of `size` bytes.
+fn are_valid(runs: &[Run], whole: Extent, len: usize, size: usize) -> bool {
+    let is_valid = |run: &Run| {
         let has_bytes = run.size > 0 || run.count == 1;
         has_bytes
             && run.size.is_multiple_of(size)
             && run.span().is_some_and(|span| span.end <= whole.len)
     };
-    runs.iter().all(is_sound)
+    runs.iter().all(is_valid)
         && runs.iter().fold(0, |sum: usize, run| sum.saturating_add(run.len())) == len
 }
 
 impl<O: Outlet, H: Host> Server<O, H> {
+    /// Checks and serves a `PUT_PART`, `GET_PART` or `VECTOR_PART` request. Any other kind is malformed.
     pub(super) fn serve_part(&mut self, message: Message<'_>) -> Result<(), Malformed> {
         let Message { from, tag, mut bytes } = message;
         let [is_last, has_data, is_strided] =
@@ -56,11 +59,12 @@ impl<O: Outlet, H: Host> Server<O, H> {
         if !is_strided {
             self.runs.push(Run { start: part.offset, size: len, stride: 0, count: 1 });
         }
-        let (whole, ticket) = (part.whole.extent(), part.whole.place.ticket);
+        let (whole, ticket) = (part.whole.extent(), part.whole.start.ticket);
         let is_streamed = code == request::GET_PART && !is_strided;
-        // Only an answer has to fit a message. Another BTL's parts of a put may be longer than ours.
+        // `MAX_PAYLOAD` limits only a part whose reply must fit one message. A put over another BTL may have longer
+        // parts.
         let fetches = kind.rights() != Rights::Write;
-        if !are_sound(&self.runs, whole, len, size)
+        if !are_valid(&self.runs, whole, len, size)
             || (len > config::MAX_PAYLOAD && fetches && !is_streamed)
             || len * inputs != bytes.len()
         {
@@ -78,11 +82,11 @@ impl<O: Outlet, H: Host> Server<O, H> {
             }),
             Kind::Vector(_) if !self.lock_or_postpone(whole.start.key, message) => return Ok(()),
             Kind::Vector(action) => {
-                let outcome = self.work_on_runs(kind, whole, action.split(bytes));
+                let outcome = self.apply_to_runs(kind, whole, action.split(bytes));
                 self.host.unlock(whole.start.key);
                 outcome
             }
-            _ => self.work_on_runs(kind, whole, [bytes; 2]),
+            _ => self.apply_to_runs(kind, whole, [bytes; 2]),
         };
         if is_last && outcome.is_ok() {
             self.host.finished(from, whole, kind.rights(), data);
@@ -95,7 +99,8 @@ impl<O: Outlet, H: Host> Server<O, H> {
         Ok(())
     }
 
-    fn work_on_runs(
+    /// Applies the operation to each of `self.runs` in turn, and collects any fetched bytes in `self.output`.
+    fn apply_to_runs(
         &mut self,
         kind: Kind,
         whole: Extent,
@@ -104,7 +109,7 @@ impl<O: Outlet, H: Host> Server<O, H> {
         self.output.clear();
         self.runs.iter().try_for_each(|run| {
             let own = input.each_mut().map(|bytes| bytes.skip(run.len().min(bytes.len())));
-            work_on(&mut self.host, (kind, whole), *run, own, &mut self.output)
+            apply_to_run(&mut self.host, kind, whole, *run, own, &mut self.output)
         })
     }
 }

@@ -1,4 +1,4 @@
-//! A target's books: the backlog of work for each origin, and how a reply is sent or joins that.
+//! The state of a target, with its backlog of jobs for each origin, and the sending of replies.
 
 use std::ops::Range;
 
@@ -6,72 +6,84 @@ use policy::Chunks;
 use shm::{Backlogs, DmaTransfer, PeerId, Refusal, Run, Share, Source, Window};
 use zerocopy::IntoBytes;
 
-use super::locking::Postponed;
 use crate::channel::Outlet;
 use crate::fault::Fault;
-use crate::wire::{Offer, Reply, Span, Ticket, reply};
+use crate::place::Key;
+use crate::wire::{Reply, ShareRequest, Span, Ticket, reply};
 
-/// Bytes to send back.
+/// A get, or a part of one, whose data the target still has to send.
 pub struct Get {
     pub span: Span,
+    /// The offsets in `span` of the bytes that have not been sent yet.
     pub rest: Range<usize>,
-    /// The kind of reply that carries them.
+    /// The kind of reply that carries the data: `DATA` or `NEXT`.
     pub reply: u8,
-    /// The operation is finished with them.
+    /// Whether these are the operation's last bytes, so that `Host::finished` is due after them.
     pub is_last: bool,
 }
 
-/// What a target still has to do for one origin. Origins bound how many operations and parts they have under
-/// way, and so the number of these.
+/// Work that a target still has to do for one origin. Origins limit how many operations and parts they have under way,
+/// which also limits the number of jobs.
 pub enum Job {
+    /// Send a reply of this kind, which has no data.
     Reply(u8, Reply),
-    /// Send what an atomic fetched or a handler replied.
+    /// Send a `NEXT` reply with the bytes that an atomic fetched or a handler returned.
     Output(Reply, Vec<u8>),
+    /// Send the data of a get, chunk by chunk.
     Get(Get),
-    /// Send this `COPIED` once the transfer has finished.
+    /// Send a `COPIED` reply once this DMA transfer has finished.
     Dma(Reply, DmaTransfer),
-    /// Claim and send chunks of a get for as long as there are any. Its rest is claimed and unsent.
+    /// Claim and send chunks of a shared get until none is left. `Get::rest` is the chunk that is claimed but unsent.
     Stream(Get, Share),
-    /// Claim and copy chunks for as long as there are any.
-    Copy {
-        offer: Offer,
-        share: Share,
-        is_put: bool,
-    },
+    /// Claim chunks of a shared transfer, and move them by single copy, until none is left.
+    Copy { head: ShareRequest, share: Share, is_put: bool },
 }
 
 /// The outcome of one step of a job.
 pub enum Step {
+    /// The job is done, and leaves the backlog.
     Finished,
-    /// There is more to do.
+    /// The job has sent a chunk, and has more to do.
     Advanced,
-    /// A chunk was claimed, and this reply must go before anything else.
+    /// The job has dealt with a claimed chunk, and a reply with this kind and value must go before anything else.
     Settled(u8, u64),
 }
 
+/// A private copy of an atomic's request that could not be served because its lock was held.
+pub struct Postponed {
+    pub from: PeerId,
+    pub key: Key,
+    pub tag: u8,
+    pub bytes: Vec<u8>,
+}
+
+/// All of a target but its inlet, so that a poll of the inlet can borrow the rest to serve requests.
 pub struct Server<O, H> {
     pub outlet: O,
     pub host: H,
     pub chunks: Chunks,
     pub jobs: Backlogs<Job>,
-    /// See [`policy::tuning::chunks_per_poll`].
+    /// How many chunks one origin is sent between two polls. See [`policy::tuning::chunks_per_poll`].
     pub chunks_per_poll: usize,
+    /// Whether the outlet still held replies after its last flush.
     pub flushing: bool,
     pub postponed: Vec<Postponed>,
-    /// Bytes that origins are copying by DMA.
-    pub loans: Vec<(PeerId, Ticket, Window)>,
-    /// What an atomic has just fetched, or a handler has just replied.
+    /// The windows that this target has registered for its origins' DMA, until each sends `DMA_UNREGISTER`.
+    pub windows: Vec<(PeerId, Ticket, Window)>,
+    /// A reused buffer for the bytes that the current request has fetched, or that its handler has returned.
     pub output: Vec<u8>,
-    /// Those of the part that is being served.
+    /// A reused buffer for the runs of the part that is being served.
     pub runs: Vec<Run>,
 }
 
 impl<O: Outlet, H> Server<O, H> {
+    /// Appends `job` to the backlog for `to`.
     #[inline(never)]
     pub fn defer(&mut self, to: PeerId, job: Job) {
         self.jobs.push_back(to, job);
     }
 
+    /// Replies `DONE` or `FAILED`, or leaves that reply in the backlog if the channel is full.
     #[inline(always)]
     pub fn answer(&mut self, to: PeerId, ticket: Ticket, outcome: Result<u64, Fault>) {
         let (kind, value) =
@@ -82,7 +94,8 @@ impl<O: Outlet, H> Server<O, H> {
         }
     }
 
-    /// Sends `self.output`, or the fault, but not ahead of anything in the backlog.
+    /// Sends `self.output` as a `NEXT` reply, or the fault as `FAILED`. It never overtakes the backlog, since the
+    /// origin stores `NEXT` replies in the order of their arrival.
     pub fn answer_in_turn(&mut self, to: PeerId, ticket: Ticket, outcome: Result<(), Fault>) {
         let reply = Reply { ticket, value: outcome.err().map_or(0, |fault| fault as u64) };
         if outcome.is_err() {
