@@ -1,4 +1,4 @@
-//! One operation at a time from one core to another over shared memory, beside what the hardware takes.
+//! Times single operations between two cores over shared memory, and prints the hardware's own round trip beside them.
 
 use std::hint::black_box;
 use std::sync::atomic::AtomicU64;
@@ -14,8 +14,8 @@ use crossbeam_utils::CachePadded;
 
 const MIB: usize = 1 << 20;
 
-/// A word to another core and a word back, each in a cache line of its own. A virtual machine's cores
-/// may move apart at any time, so this is measured before and after the rest.
+/// Times the round trip of one word between two cores, with a cache line for each direction. A virtual machine's cores
+/// may be moved at any time, so this is measured both before and after the operations.
 fn bare_lines(criterion: &mut Criterion, name: &str) {
     let [there, back] = [0, 0].map(|word| CachePadded::new(AtomicU64::new(word)));
     thread::scope(|scope| {

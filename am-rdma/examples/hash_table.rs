@@ -2,9 +2,9 @@
 //!
 //!     cargo run --release -p am-rdma --example hash_table [PROCESSES [KEYS_PER_PROCESS]]
 //!
-//! Each process owns a share of the slots, but none looks after them: an insert claims a slot by
-//! compare-and-swap and writes the value, and a look-up reads slots. A launcher starts the processes, and
-//! publishes their addresses in a named vector.
+//! Each process holds a share of the slots, but runs no code of its own for them: an insert claims a slot by
+//! compare-and-swap and then writes the value, and a look-up reads slots. A launcher starts the processes, and
+//! publishes their addresses in a named address vector.
 
 use std::error::Error;
 use std::io::{BufRead, BufReader, Write};
@@ -21,9 +21,9 @@ type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
 const USAGE: &str = "usage: hash_table [PROCESSES (1 to 256) [KEYS_PER_PROCESS (1 to 100000000)]]";
 const TIMEOUT: Duration = Duration::from_secs(120);
-/// A slot is a key, which is 0 while it is free, and a value.
+/// The bytes of one slot: a 64-bit key, which is 0 while the slot is free, and a 64-bit value.
 const SLOT: usize = 16;
-/// How many keys are under way at once.
+/// How many keys are inserted or looked up at once. A batch must fit the completion queue.
 const BATCH: usize = 256;
 
 fn hash(key: u64) -> u64 {
@@ -37,7 +37,7 @@ fn value_of(key: u64) -> u64 {
 
 struct Table {
     context: Context,
-    /// The keys of each process's slots and of its barrier.
+    /// For each process, the keys of its two regions: the slots, and the empty region that barriers write to.
     shares: Vec<[Key; 2]>,
     slots_per_share: u64,
     /// Counts the processes that have come to a barrier.
@@ -46,7 +46,7 @@ struct Table {
 }
 
 impl Table {
-    /// Where the slot lies that `key` tries after `probes` others, and the byte `offset` in it.
+    /// The owner and the location of byte `offset` in the slot that `key` tries after `probes` occupied slots.
     fn slot(&self, key: u64, probes: u64, offset: u64) -> (Peer, Remote) {
         let slot = (hash(key) + probes) % (self.slots_per_share * self.shares.len() as u64);
         let (owner, index) = (slot / self.slots_per_share, slot % self.slots_per_share);
@@ -94,7 +94,7 @@ impl Table {
         self.flush()
     }
 
-    /// Those of `keys` that are in the table, with their values.
+    /// Returns each of `keys` that is in the table, with its value.
     fn look_up(&mut self, keys: &[u64]) -> Result<Vec<(u64, u64)>> {
         let (slots, mut left, mut entries) =
             (Buffer::zeroed(SLOT * keys.len()), keys.to_vec(), Vec::new());
@@ -121,7 +121,7 @@ impl Table {
         Ok(entries)
     }
 
-    /// Serves the others until all have come here.
+    /// Waits until all processes have reached the barrier, and serves their operations meanwhile.
     fn barrier(&mut self) -> Result {
         for (owner, [_, barrier]) in (0..).zip(&self.shares) {
             self.context
@@ -133,7 +133,8 @@ impl Table {
     }
 }
 
-/// One of the processes. It tells the launcher its address and keys, and is told everyone's keys.
+/// The main function of a worker process. It sends the launcher its address and region keys, and gets everyone's keys
+/// back.
 fn work(name: &str, rank: u64, processes: u64, keys_each: u64) -> Result {
     let (endpoint, context) = Endpoint::open(&AddressVector::open_named(name)?)?;
     let (slots_per_share, arrivals) = (2 * keys_each, Counter::new());

@@ -1,4 +1,4 @@
-//! The name of an endpoint, as bytes and as text.
+//! [`Address`], which names an endpoint, and its forms as bytes and as text.
 
 use std::fmt;
 use std::str::FromStr;
@@ -9,25 +9,27 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::Error;
 
-/// Raise this with any change to addresses, greetings, the named vector's log or the engine's messages.
+/// The version of the protocol. Raise it with any change to addresses, greetings, the named vector's log or the
+/// engine's messages, so that processes of different releases refuse each other.
 pub(crate) const VERSION: u32 = 2;
 
 const SCHEME: &str = "am-rdma:";
 
-/// The channel's own address follows it.
+/// The first bytes of an address. The `route_len` bytes of the channel's own address follow.
 #[derive(FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 struct Head {
-    /// Comes first in every version.
+    /// The version must stay the first field, so that every release can recognise another's address.
     version: U32,
     id: U64,
     has_directory: u8,
     route_len: U16,
 }
 
-/// Names one [`Endpoint`](crate::Endpoint) for as long as that is open. It admits whoever holds it.
+/// Names one [`Endpoint`](crate::Endpoint) for as long as it is open. Whoever has the address may connect.
 ///
-/// It travels as bytes, by `as_ref` and [`Self::from_bytes`], or as text, by `to_string` and `parse`.
+/// Pass it to another process as bytes, with `as_ref` and [`Self::from_bytes`], or as text, with `to_string` and
+/// `parse`.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Address(Arc<[u8]>);
 
@@ -38,10 +40,11 @@ impl Address {
         Self([head.as_bytes(), route].concat().into())
     }
 
-    /// Reads the bytes of an address.
+    /// Rebuilds an address from the bytes that `as_ref` gave.
     ///
     /// # Errors
-    /// [`Error::BadAddress`], or [`Error::Version`] for one from a release that this cannot talk to.
+    /// [`Error::BadAddress`] if the bytes are no address, or [`Error::Version`] if they come from an incompatible
+    /// release.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
         let (head, route) = Head::read_from_prefix(bytes).map_err(|_| Error::BadAddress)?;
         match head.version.get() {
@@ -52,20 +55,20 @@ impl Address {
     }
 
     fn head(&self) -> Head {
-        Head::read_from_prefix(&self.0).expect("an address has a head").0
+        Head::read_from_prefix(&self.0).expect("an Address is shorter than its header").0
     }
 
-    /// The endpoint's random number.
+    /// The random number that tells this endpoint from all others.
     pub(crate) fn id(&self) -> u64 {
         self.head().id.get()
     }
 
-    /// Whether the route leads to a directory that knows several contexts, and not to the only one.
+    /// Whether the endpoint has several contexts, so that [`Self::route`] leads to its directory and not to a context.
     pub(crate) fn has_directory(&self) -> bool {
         self.head().has_directory != 0
     }
 
-    /// The address of the channel to ask first.
+    /// The address of the channel that a peer greets first.
     pub(crate) fn route(&self) -> &[u8] {
         &self.0[size_of::<Head>()..]
     }
@@ -83,7 +86,7 @@ impl fmt::Display for Address {
     }
 }
 
-/// Shows too little to admit a reader of logs.
+/// Shows only the endpoint's id, so that someone who reads a log cannot connect to it.
 impl fmt::Debug for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Address({:016x})", self.id())

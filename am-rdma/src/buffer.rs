@@ -1,4 +1,4 @@
-//! Memory that a program and its operations share.
+//! [`Buffer`], the memory that a program shares with its operations and its peers.
 
 use std::fmt;
 use std::ops::{Bound, Range, RangeBounds};
@@ -12,11 +12,11 @@ use crate::{Element, Error};
 
 const ALIGNMENT: usize = 64;
 
-/// Bytes that operations read or fill, or that a [`Region`](crate::Region) lets peers reach. Clones and
-/// slices share them, and keep them alive.
+/// Bytes that operations read or fill, or that a [`Region`](crate::Region) lets peers reach. Clones and slices share
+/// the same bytes, and keep them alive.
 ///
-/// Each call sees or changes its bytes all at once, so it never meets half of an atomic's element.
-/// Offsets and lengths count bytes.
+/// Each call locks all the bytes that it reads or writes, so it never sees an element that an atomic has half updated.
+/// Offsets and lengths are in bytes.
 #[derive(Clone)]
 pub struct Buffer {
     memory: Arc<Memory>,
@@ -24,55 +24,59 @@ pub struct Buffer {
 }
 
 impl Buffer {
-    /// Memory that the caller already has. `owner` is dropped once the library has no more use for it.
+    /// Wraps memory that the caller already has. `owner` is dropped once no buffer, region or operation uses the
+    /// memory.
     ///
     /// # Safety
-    /// The `len` bytes at `start` must be initialised, and stay readable and writable from any thread
-    /// until `owner` is dropped. They may be in no other buffer but the clones and slices of this one.
-    /// Other accesses to them must keep to the rules at [`Self::as_ptr`].
+    /// The `len` bytes at `start` must be initialised, and stay readable and writable from any thread until `owner` is
+    /// dropped. No other buffer may contain them, except the clones and slices of this one. Any other access to them
+    /// must follow the rules at [`Self::as_ptr`].
     #[allow(unsafe_code)]
     pub unsafe fn from_raw_parts(
         start: *mut u8,
         len: usize,
         owner: impl Send + Sync + 'static,
     ) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller guarantees that the bytes stay valid until `owner` is dropped and are in no other buffer,
+        // which is what `Memory::new` requires.
         let memory = Arc::new(unsafe { Memory::new(start, len, Box::new(owner)) });
         Self { memory, range: 0..len }
     }
 
-    /// `len` bytes of zeros that start on a cache line, and so suit every [`Datatype`](crate::Datatype).
+    /// A buffer of `len` zero bytes. It starts on a cache line, and so is aligned for every
+    /// [`Datatype`](crate::Datatype).
     #[allow(unsafe_code)]
     pub fn zeroed(len: usize) -> Self {
         let mut bytes = vec![0_u8; len.saturating_add(ALIGNMENT)];
         let start = bytes.as_mut_ptr();
         let start = start.wrapping_add(start.addr().wrapping_neg() % ALIGNMENT);
-        // SAFETY: the vector has `len` bytes from there, which stay in place and are not used again.
+        // SAFETY: `bytes` has `len` initialised bytes from `start` on. It becomes the owner, so nothing else can reach
+        // or move its allocation.
         unsafe { Self::from_raw_parts(start, len, bytes) }
     }
 
-    /// A copy of `values`, aligned like [`Self::zeroed`].
+    /// A buffer with a copy of `values`, aligned like [`Self::zeroed`].
     pub fn from_slice<T: Element>(values: &[T]) -> Self {
         let buffer = Self::zeroed(size_of_val(values));
         buffer.with_sink(0..buffer.len(), |mut sink| sink.put(values.as_bytes().into()));
         buffer
     }
 
-    /// How many bytes it has.
+    /// The length in bytes.
     #[inline]
     pub fn len(&self) -> usize {
         self.range.end - self.range.start
     }
 
-    /// Whether it has none.
+    /// Whether the length is zero.
     pub fn is_empty(&self) -> bool {
         self.range.is_empty()
     }
 
-    /// Some of the same bytes.
+    /// A buffer that shares the bytes in `range` with this one.
     ///
     /// # Errors
-    /// [`Error::Bounds`] unless they lie inside. The same goes for the calls below.
+    /// [`Error::Bounds`] if the range does not lie inside this buffer.
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Self, Error> {
         let start = match range.start_bound() {
             Bound::Included(at) => *at,
@@ -88,7 +92,10 @@ impl Buffer {
         Ok(Self { memory: Arc::clone(&self.memory), range: self.in_memory(inside) })
     }
 
-    /// Fills `values` from `offset` on.
+    /// Copies the bytes from `offset` on into `values`.
+    ///
+    /// # Errors
+    /// [`Error::Bounds`] if the buffer ends before `values` is full.
     #[inline]
     pub fn read<T: Element>(&self, offset: usize, values: &mut [T]) -> Result<(), Error> {
         let range = self.inside(offset, size_of_val(values))?;
@@ -96,7 +103,10 @@ impl Buffer {
         Ok(())
     }
 
-    /// Stores `values` from `offset` on.
+    /// Copies `values` into the buffer from `offset` on.
+    ///
+    /// # Errors
+    /// [`Error::Bounds`] if they do not fit.
     #[inline]
     pub fn write<T: Element>(&self, offset: usize, values: &[T]) -> Result<(), Error> {
         let range = self.inside(offset, size_of_val(values))?;
@@ -104,33 +114,36 @@ impl Buffer {
         Ok(())
     }
 
-    /// The value at `offset`.
+    /// Reads one value at `offset`.
+    ///
+    /// # Errors
+    /// [`Error::Bounds`] if the value does not lie inside the buffer.
     #[inline]
     pub fn get<T: Element>(&self, offset: usize) -> Result<T, Error> {
         let mut value = T::new_zeroed();
         self.read(offset, std::slice::from_mut(&mut value)).map(|()| value)
     }
 
-    /// As many whole values as it holds.
+    /// Copies the buffer into a vector of `T`. Bytes at the end that make no whole `T` are left out.
     pub fn to_vec<T: Element>(&self) -> Vec<T> {
         let mut values = vec![T::new_zeroed(); self.len() / size_of::<T>()];
-        self.read(0, &mut values).expect("they lie inside");
+        self.read(0, &mut values).expect("to_vec read beyond the end of its buffer");
         values
     }
 
-    /// Where the bytes are, for [`Access::by_virtual_address`](crate::Access::by_virtual_address) and
-    /// for unsafe code.
+    /// The address of the first byte, for [`Access::by_virtual_address`](crate::Access::by_virtual_address) and for
+    /// unsafe code.
     ///
-    /// An access through the pointer takes no lock, so it must not meet any operation or call on the
-    /// same bytes. The exception is an atomic on a single element that has 4 or 8 bytes, is aligned to
-    /// that, and has neither completion data nor a scattered or strided [`Remote`](crate::Remote): it uses the
-    /// processor's own, as the program may.
+    /// An access through this pointer takes no lock, so it must not run concurrently with any operation or call on the
+    /// same bytes. There is one exception. The library uses the processor's atomic instructions for an atomic on a
+    /// single aligned element of 4 or 8 bytes that has neither completion data nor a scattered or strided
+    /// [`Remote`](crate::Remote), so the program may use its own atomics on that element meanwhile.
     pub fn as_ptr(&self) -> *mut u8 {
         self.memory.start().wrapping_add(self.range.start)
     }
 
-    /// The `len` bytes from `offset`, if they lie inside.
-    #[inline(always)]
+    /// The range of `len` bytes from `offset`, or [`Error::Bounds`] if it does not lie inside the buffer.
+    #[inline]
     fn inside(&self, offset: usize, len: usize) -> Result<Range<usize>, Error> {
         match offset.checked_add(len) {
             Some(end) if end <= self.len() => Ok(offset..end),
@@ -138,9 +151,10 @@ impl Buffer {
         }
     }
 
-    #[inline(always)]
+    /// Turns offsets in this buffer, which may be a slice, into offsets in its [`Memory`].
+    #[inline]
     fn in_memory(&self, range: Range<usize>) -> Range<usize> {
-        assert!(range.end <= self.len(), "the range lies inside the buffer");
+        assert!(range.end <= self.len(), "an access lies outside its buffer");
         self.range.start + range.start..self.range.start + range.end
     }
 

@@ -1,4 +1,4 @@
-//! Counting events, and sleeping until there are enough.
+//! [`Counter`], which counts completed operations and lets threads sleep until it reaches a threshold.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -7,9 +7,11 @@ use std::task::{Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use crate::{Error, lock};
+use shm::lock;
 
-/// Counts operations that succeed and, apart from those, that fail. Clones share the counts, also
+use crate::Error;
+
+/// Two counts: of the operations that have succeeded, and of those that have failed. Clones share the counts, even
 /// between threads.
 #[derive(Clone, Debug, Default)]
 pub struct Counter(Arc<Counts>);
@@ -18,6 +20,7 @@ pub struct Counter(Arc<Counts>);
 struct Counts {
     successes: AtomicU64,
     errors: AtomicU64,
+    /// Whether `sleepers` has any waker, so that the usual addition need not take the mutex.
     has_sleepers: AtomicBool,
     sleepers: Mutex<Vec<Waker>>,
 }
@@ -38,32 +41,32 @@ impl Counter {
         Self::default()
     }
 
-    /// The successes so far.
+    /// The number of successes so far.
     #[inline]
     pub fn get(&self) -> u64 {
         self.0.successes.load(SeqCst)
     }
 
-    /// Adds to the successes, as operations do.
+    /// Adds `count` to the successes, as a completed operation adds 1, and wakes any waiters.
     #[inline]
     pub fn add(&self, count: u64) {
         self.raise(&self.0.successes, count);
     }
 
-    /// The failures since they were last taken. While there are any, a wait or a triggered operation
-    /// whose threshold has not been reached fails with [`Error::Failures`].
+    /// The number of failures since the last [`Self::take_errors`]. While it is not zero, any wait or triggered
+    /// operation whose threshold has not been reached fails with [`Error::Failures`].
     #[inline]
     pub fn errors(&self) -> u64 {
         self.0.errors.load(SeqCst)
     }
 
-    /// Returns the failures, and counts them from zero again.
+    /// Returns the number of failures, and resets it to zero.
     pub fn take_errors(&self) -> u64 {
         self.0.errors.swap(0, SeqCst)
     }
 
-    /// Sleeps until the successes reach `threshold`. This makes no progress, so it is for a thread that
-    /// has no context; the others use [`Context::wait_for`](crate::Context::wait_for).
+    /// Sleeps until the successes reach `threshold`. This call makes no progress, so it is for a thread that has no
+    /// context. A thread that has one should use [`Context::wait_for`](crate::Context::wait_for).
     ///
     /// # Errors
     /// [`Error::Failures`] or [`Error::TimedOut`].
@@ -78,10 +81,10 @@ impl Counter {
         }
     }
 
-    /// How a wait for `threshold` ends, if it does now.
+    /// The outcome of a wait for `threshold`, or `None` if the wait must go on.
     #[inline]
     pub(crate) fn verdict(&self, threshold: u64) -> Option<Result<(), Error>> {
-        // In this order, a failure never hides successes that came before it.
+        // The errors are read first, so that every success that came before a failure is seen too.
         let errors = self.errors();
         if self.get() >= threshold {
             Some(Ok(()))
@@ -98,7 +101,8 @@ impl Counter {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    /// Has the next change wake `waker`. Look at the counts after this, and before sleeping.
+    /// Makes the next change of either count wake `waker`. The caller must check the counts after this call and before
+    /// it sleeps, since an earlier change wakes nobody.
     pub(crate) fn wake_on_change(&self, waker: &Waker) {
         let mut sleepers = lock(&self.0.sleepers);
         if !sleepers.iter().any(|sleeper| sleeper.will_wake(waker)) {

@@ -1,17 +1,19 @@
-//! Opening an endpoint and its contexts.
+//! [`Endpoint`], and the [`Builder`] that opens one along with its contexts.
 
 use std::io;
 use std::sync::Arc;
 
 use config::{Parameter, Settings};
-
-use crate::context::{Card, Common, Directory};
-use crate::region::Regions;
-use crate::transport::{self, SharedMemory, Wiring};
-use crate::{Access, Address, AddressVector, Buffer, Channel, Context, Error, Region, secret};
 use engine::{Inlet, Outlet};
 
-/// The parameters that mean something without Open MPI.
+use crate::context::{Common, ContextList};
+use crate::directory::Directory;
+use crate::region::Regions;
+use crate::secret::secret;
+use crate::transport::{self, SharedMemory, Wiring};
+use crate::{Access, Address, AddressVector, Buffer, Channel, Context, Error, Region};
+
+/// The parameters that [`Builder::set`] accepts. The plugin's other parameters mean nothing without Open MPI.
 const SETTINGS: &[&str] = &[
     "bulk_quota",
     "bulk_size",
@@ -33,8 +35,8 @@ const SETTINGS: &[&str] = &[
     "yield_after",
 ];
 
-/// An address, and the regions that peers can reach through it. Clones share both, also between
-/// threads. Peers are served for as long as its contexts live, whether or not this does.
+/// An address, and the regions that peers can reach through it. Clones share both, even between threads. The endpoint's
+/// contexts go on serving peers after the `Endpoint` itself has been dropped.
 #[derive(Clone)]
 pub struct Endpoint {
     address: Address,
@@ -42,15 +44,15 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// An endpoint with one context, over shared memory, with the default settings.
+    /// Opens an endpoint with one context, over shared memory, with the default settings.
     ///
     /// # Errors
-    /// As for [`Builder::open`].
+    /// Those of [`Builder::open`].
     pub fn open(vector: &AddressVector) -> Result<(Self, Context), Error> {
         Self::builder(vector).open().map(|(endpoint, mut contexts)| (endpoint, contexts.remove(0)))
     }
 
-    /// Starts to describe an endpoint whose contexts find their peers in `vector`.
+    /// A builder for an endpoint whose contexts look up their peers in `vector`.
     pub fn builder(vector: &AddressVector) -> Builder {
         Builder {
             vector: vector.clone(),
@@ -60,7 +62,7 @@ impl Endpoint {
         }
     }
 
-    /// What peers insert to reach it.
+    /// The address that peers insert into their [`AddressVector`] to reach this endpoint.
     pub fn address(&self) -> &Address {
         &self.address
     }
@@ -77,7 +79,7 @@ impl std::fmt::Debug for Endpoint {
     }
 }
 
-/// Describes an [`Endpoint`].
+/// The options for opening an [`Endpoint`]. It comes from [`Endpoint::builder`].
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {
@@ -88,14 +90,14 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// How many contexts it has; 1 by default. With more it is scalable, and takes one more channel and a
-    /// sleeping thread to tell peers of them, so that no context depends on another's progress.
+    /// Sets the number of contexts, which is 1 by default. An endpoint with more is called scalable. It takes one more
+    /// channel and a sleeping thread to tell peers of its contexts, so that none depends on another's progress.
     pub fn contexts(self, contexts: usize) -> Self {
         Self { contexts, ..self }
     }
 
-    /// How many operations a context may have under way or unread in its queue; 1024 by default. As many
-    /// arrivals may be unread besides.
+    /// Sets how many operations a context may have under way or unread in its queue, which is 1024 by default. The same
+    /// number of [`Completion::Arrived`](crate::Completion::Arrived) entries may be unread besides.
     pub fn queue_size(self, queue_size: usize) -> Self {
         Self { queue_size, ..self }
     }
@@ -103,7 +105,7 @@ impl Builder {
     /// Sets one of rsamsh's parameters, such as `("connect_timeout", "5s")`.
     ///
     /// # Errors
-    /// [`Error::Invalid`], which says what is allowed.
+    /// [`Error::Invalid`] for an unknown name or a bad value. Its text says what is allowed.
     pub fn set(mut self, name: &str, value: &str) -> Result<Self, Error> {
         let parameter = Parameter::named(name).filter(|_| SETTINGS.contains(&name));
         let parameter = parameter.ok_or_else(|| {
@@ -116,19 +118,20 @@ impl Builder {
         Ok(self)
     }
 
-    /// Opens it over shared memory, which reaches this user's processes on this host, and over SCIF
-    /// if the machine has that.
+    /// Opens the endpoint and its contexts over shared memory, which reaches this user's processes on this host, and
+    /// over SCIF if the machine has that.
     ///
     /// # Errors
-    /// [`Error::Invalid`] for a count of zero, or [`Error::System`].
+    /// [`Error::Invalid`] unless there are 1 to 256 contexts and the queue size is above 0, or [`Error::System`].
     pub fn open(self) -> Result<(Endpoint, Vec<Context>), Error> {
         self.assemble(SharedMemory::wire_up)
     }
 
-    /// Opens it over channels that `open` makes.
+    /// Opens the endpoint over the program's own channels. `open` is called once for each context, and once more if
+    /// there are several.
     ///
     /// # Errors
-    /// As for [`Self::open`], and [`Error::Invalid`] if one message cannot hold all channels' addresses.
+    /// Those of [`Self::open`], and [`Error::Invalid`] if one message cannot hold the addresses of all channels.
     pub fn open_over<C: Channel>(
         self,
         mut open: impl FnMut() -> io::Result<C>,
@@ -140,13 +143,14 @@ impl Builder {
         })
     }
 
+    /// Builds the endpoint, its contexts and any directory, each over a transport that `wire_up` opens.
     pub(crate) fn assemble<O: Outlet + Send + 'static, I: Inlet + Send + 'static>(
         self,
         mut wire_up: impl FnMut(&Settings) -> Result<Wiring<O, I>, Error>,
     ) -> Result<(Endpoint, Vec<Context>), Error> {
         let Self { vector, contexts, queue_size, settings } = self;
-        if !(1..=Card::MOST_CONTEXTS).contains(&contexts) || queue_size == 0 {
-            let most = Card::MOST_CONTEXTS;
+        if !(1..=ContextList::MOST_CONTEXTS).contains(&contexts) || queue_size == 0 {
+            let most = ContextList::MOST_CONTEXTS;
             return Err(Error::Invalid(format!(
                 "there must be 1 to {most} contexts, and a queue size above 0"
             )));
@@ -157,11 +161,12 @@ impl Builder {
         let first = directory.as_ref().unwrap_or(&wirings[0]);
         let address = Address::new(secret(), directory.is_some(), &first.transport.address());
         let routes = wirings.iter().map(|wiring| wiring.transport.address()).collect();
-        let card = Card { id: address.id(), routes }.to_bytes(first.largest_payload)?;
+        let context_list =
+            ContextList { id: address.id(), routes }.to_bytes(first.largest_payload)?;
         let regions = Arc::<Regions>::default();
         let mut common = Common {
             address: address.clone(),
-            card,
+            context_list,
             regions: Arc::clone(&regions),
             vector,
             queue_size,

@@ -1,4 +1,4 @@
-//! What can go wrong, in words that name the cause and the cure.
+//! The library's [`Error`], whose messages name the cause and, where there is one, the cure.
 
 use engine::Fault;
 
@@ -8,7 +8,7 @@ use crate::{Datatype, Form, Op};
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The target has no region with that key. Nothing was changed, unless it closed meanwhile.
+    /// The target has no region with that key. Nothing was changed, unless the region closed during the operation.
     #[error("the target has no region with that key; it may have been closed")]
     Key,
     /// Some bytes lie outside the region or the buffer. Nothing was changed.
@@ -20,7 +20,7 @@ pub enum Error {
     /// An element's address is not a multiple of [`Datatype::alignment`]. Nothing was changed.
     #[error("an atomic's address must be a multiple of its datatype's alignment")]
     Misaligned,
-    /// The three do not go together.
+    /// There is no atomic with this combination of form, operation and type.
     #[error("there is no {0:?} form of {1:?} on {2:?}; Form::largest_count says which exist")]
     InvalidAtomic(Form, Op, Datatype),
     /// The parts of an operation do not fit each other, or a setting is not allowed.
@@ -40,7 +40,7 @@ pub enum Error {
     /// The bytes or the text are not an address.
     #[error("that is not an address; pass on all the bytes or text of Endpoint::address")]
     BadAddress,
-    /// The peer speaks this other version of the protocol.
+    /// The peer speaks this version of the protocol, which differs from ours.
     #[error("the peer speaks version {0} of the protocol; give all processes the same release")]
     Version(u32),
     /// The peer is not in the context's address vector.
@@ -49,7 +49,8 @@ pub enum Error {
     /// The peer has only this many contexts.
     #[error("the peer has no such context, only {0}; they are numbered from 0")]
     NoContext(usize),
-    /// The vector came from [`AddressVector::open_named`](crate::AddressVector::open_named).
+    /// The address vector cannot be changed, since it came from
+    /// [`AddressVector::open_named`](crate::AddressVector::open_named).
     #[error("the address vector is read-only; change it in the process that made it")]
     ReadOnly,
     /// No connection could be made, for this reason. Nothing was sent.
@@ -64,16 +65,17 @@ pub enum Error {
     /// The completion queue has no room for the operation's entry. Nothing was posted.
     #[error("the completion queue is full; make progress, take completions, and post again")]
     Busy,
-    /// The wait is over. Operations go on.
+    /// The wait has timed out. The operations that it waited for are still under way.
     #[error("the wait timed out; check that the peers are making progress")]
     TimedOut,
-    /// The wait is over, and the context serves no peer until arrivals are taken from its queue.
+    /// The wait has timed out while the queue was full of [`Completion::Arrived`](crate::Completion::Arrived) entries.
+    /// The context serves no peer until the program takes some of them.
     #[error("the wait timed out while the queue was full of arrivals; take completions")]
     Stalled,
     /// The counter has counted this many failures, which [`Counter::take_errors`](crate::Counter::take_errors) clears.
     #[error("the counter shows {0} failed operations; the completion queue says why")]
     Failures(u64),
-    /// The system refused something.
+    /// The operating system refused a resource, such as memory, a socket or a thread.
     #[error("{0}")]
     System(String),
 }

@@ -1,4 +1,4 @@
-//! The forms of an atomic.
+//! [`Form`], which tells atomics apart by what they take and return.
 
 /// The three kinds of atomic [`Operation`](crate::Operation).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,10 +1,10 @@
 //! One-sided reads, writes and atomics, and active messages, between processes or over any ordered
 //! [`Channel`]. It needs no MPI.
 //!
-//! An [`Endpoint`] has an [`Address`], and lets peers reach [`Buffer`]s that it registers. Its
-//! [`Context`]s post [`Operation`]s to the [`Peer`]s in an [`AddressVector`], and report how they ended
-//! through [`Completion`]s and [`Counter`]s. Nothing happens between calls: an operation moves while
-//! the contexts at both of its ends are in [`Context::progress`], or in a wait.
+//! An [`Endpoint`] has an [`Address`], and lets peers reach the [`Buffer`]s that it registers. Its [`Context`]s post
+//! [`Operation`]s to the [`Peer`]s in an [`AddressVector`], and report the outcomes through [`Completion`]s and
+//! [`Counter`]s. There is no background progress: an operation advances only while the contexts at its two ends call
+//! [`Context::progress`] or one of the waits.
 //!
 //! ```
 //! use std::time::Duration;
@@ -35,25 +35,28 @@
 //! # Ok::<(), am_rdma::Error>(())
 //! ```
 //!
-//! An operation shares the ownership of its buffers, and every access to a buffer holds a lock on the
-//! bytes concerned. So dropping or forgetting anything is safe, as is using a buffer early: that
-//! only gives old or mixed values.
+//! An operation shares the ownership of its buffers, and every access to a buffer locks the bytes that it touches. So
+//! it is safe to drop or forget any value at any time. It is also safe to use a buffer before its operation has
+//! completed, though it may then hold old values, or a mix of old and new.
 #![warn(missing_docs)]
 
 mod address;
 mod buffer;
 mod context;
 mod counter;
+mod directory;
 mod endpoint;
 mod error;
 mod form;
 mod memory;
 mod operation;
 mod region;
+mod secret;
 mod transport;
 mod vector;
 
-// The suite uses the public interface, but makes shared memory refuse sends through one that is not.
+// The conformance tests use the public interface, but are compiled into this crate because they need the private
+// `Builder::assemble` to make shared memory refuse sends.
 #[cfg(test)]
 extern crate self as am_rdma;
 #[cfg(test)]
@@ -73,10 +76,3 @@ pub use operation::{Input, Operation, Output, Remote};
 pub use region::{Access, Region};
 pub use transport::{Arrival, Channel, InProcess};
 pub use vector::{AddressVector, Peer};
-
-use shm::lock;
-
-/// A number that nobody can guess, and that is not zero.
-fn secret() -> u64 {
-    getrandom::u64().expect("the kernel gives random bytes").max(1)
-}

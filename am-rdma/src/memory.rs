@@ -1,35 +1,38 @@
-//! Bytes that many threads share. Every access holds the locks of the stripes that it touches, and no
-//! other process ever writes them.
+//! The memory behind a buffer, which many threads share. It is divided into stripes with a mutex each, and every access
+//! locks the stripes that it touches. No other process ever writes it.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
 use std::sync::{Mutex, MutexGuard};
 
 use crossbeam_utils::CachePadded;
-use shm::Sink;
+use shm::{Sink, lock};
 
-use crate::lock;
-
+/// The most stripes that one memory has, which bounds how many mutexes a long access takes.
 const STRIPES: usize = 32;
+/// A stripe has at least this many bytes, so that a small buffer needs only one mutex.
 const SMALLEST_STRIPE: usize = 4096;
 
 pub struct Memory {
     start: *mut u8,
     len: usize,
-    /// The logarithm of a stripe's length.
+    /// The base-2 logarithm of a stripe's length in bytes.
     shift: u32,
     locks: Box<[CachePadded<Mutex<()>>]>,
     _owner: Box<dyn Send + Sync>,
 }
 
-// SAFETY: the bytes belong to no thread, and are reached only under their locks.
+// SAFETY: the caller of `Memory::new` guarantees that any thread may use the bytes at `start`, and `_owner` is `Send`.
 unsafe impl Send for Memory {}
-// SAFETY: as above.
+// SAFETY: `with_sink` is the only access to the bytes here, and it holds the mutexes of all stripes that it touches.
 unsafe impl Sync for Memory {}
 
 impl Memory {
+    /// Puts the `len` bytes at `start` under new locks.
+    ///
     /// # Safety
-    /// As for [`Buffer::from_raw_parts`](crate::Buffer::from_raw_parts).
+    /// The bytes must be initialised, and stay readable and writable from any thread until `owner` is dropped. No other
+    /// `Memory` may contain them, since it would have other locks.
     pub unsafe fn new(start: *mut u8, len: usize, owner: Box<dyn Send + Sync>) -> Self {
         let stripe = len.div_ceil(STRIPES).next_power_of_two().max(SMALLEST_STRIPE);
         let locks = (0..len.div_ceil(stripe)).map(|_| CachePadded::default()).collect();
@@ -40,11 +43,16 @@ impl Memory {
         self.start
     }
 
-    /// Runs `with` on `range`, which must lie inside. It must not reach for any other memory.
+    /// Runs `with` on the bytes of `range` while they are locked. `with` must not access any buffer, since that could
+    /// deadlock. It panics if `range` does not lie inside.
     #[inline(always)]
     pub fn with_sink<T>(&self, range: Range<usize>, with: impl FnOnce(Sink<'_>) -> T) -> T {
-        assert!(range.start <= range.end && range.end <= self.len, "the range lies inside");
-        // Even an empty range takes a lock where there is one, as closing a region relies on it.
+        assert!(
+            range.start <= range.end && range.end <= self.len,
+            "an access lies outside its buffer's memory"
+        );
+        // An empty range takes a lock too, if the memory has any, since closing a region relies on every access doing
+        // so.
         let stripe = |at: usize| (at >> self.shift).min(self.locks.len().saturating_sub(1));
         let (first, last) = (stripe(range.start), stripe(range.end.saturating_sub(1)));
         let _first = self.locks.get(first).map(|mutex| lock(mutex));
@@ -52,18 +60,19 @@ impl Memory {
         if last > first {
             _rest = self.lock_all(first + 1..last + 1);
         }
-        // SAFETY: the bytes lie inside, and the locks keep everyone else from them.
+        // SAFETY: the assertion keeps `range` inside the bytes that `Memory::new` was given, and `_first` and `_rest`
+        // keep other threads out of them until `with` returns.
         with(unsafe { Sink::from_raw(self.start.wrapping_add(range.start), range.len()) })
     }
 
-    /// Everyone locks in ascending order.
+    /// Locks `stripes` in ascending order. Every thread uses that order, so none can deadlock.
     #[inline(never)]
     fn lock_all(&self, stripes: Range<usize>) -> [Option<MutexGuard<'_, ()>>; STRIPES] {
         let mut locks = self.locks[stripes].iter();
         std::array::from_fn(|_| locks.next().map(|mutex| lock(mutex)))
     }
 
-    /// Returns once every access that had begun is over.
+    /// Waits until every access that began before this call has ended, by taking each lock in turn.
     pub fn wait_for_accesses(&self) {
         self.locks.iter().for_each(|mutex| drop(lock(mutex)));
     }

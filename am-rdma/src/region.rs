@@ -1,4 +1,4 @@
-//! Buffers that peers may reach, and the checks on each request.
+//! [`Region`], a buffer that peers may reach by its key, and the checks of key, bounds and rights on each request.
 
 use std::collections::hash_map::Entry;
 use std::ops::Range;
@@ -8,10 +8,12 @@ use std::sync::{Arc, Mutex};
 
 use engine::{Extent, Fault, Key, Rights};
 use rustc_hash::FxHashMap;
+use shm::lock;
 
-use crate::{Buffer, Counter, lock, secret};
+use crate::secret::secret;
+use crate::{Buffer, Counter};
 
-/// How peers reach a region.
+/// The options of a region: what peers may do to it, how they address it, and which counters count their operations.
 #[derive(Clone, Debug)]
 pub struct Access {
     rights: Rights,
@@ -21,32 +23,32 @@ pub struct Access {
 }
 
 impl Access {
-    /// By offset from the start of the buffer, and uncounted.
+    /// Grants `rights`. Peers address the region by offsets from the start of the buffer, and nothing is counted.
     pub fn new(rights: Rights) -> Self {
         Self { rights, is_virtual: false, reads: None, writes: None }
     }
 
-    /// By the addresses that the bytes have in this process, from [`Region::address`] on.
+    /// Makes peers use the virtual addresses that the bytes have in this process, starting at [`Region::address`].
     #[must_use]
     pub fn by_virtual_address(self) -> Self {
         Self { is_virtual: true, ..self }
     }
 
-    /// Counts each read and each [`Op::Read`](crate::Op::Read), once all of its bytes have been taken.
+    /// Adds 1 to `counter` for each read or [`Op::Read`](crate::Op::Read), once all its bytes have left the region.
     #[must_use]
     pub fn count_reads(self, counter: &Counter) -> Self {
         Self { reads: Some(counter.clone()), ..self }
     }
 
-    /// Counts each write and each other atomic, once all of it has taken effect.
+    /// Adds 1 to `counter` for each write and each atomic other than a read, once all of it has taken effect.
     #[must_use]
     pub fn count_writes(self, counter: &Counter) -> Self {
         Self { writes: Some(counter.clone()), ..self }
     }
 }
 
-/// A registered buffer. Dropping it closes it: from then on no request touches the bytes, not even the
-/// rest of one that had begun, which fails with [`Error::Key`](crate::Error::Key).
+/// A registered buffer. Dropping the region closes it, and no request touches its bytes afterwards. An operation that
+/// was partly done fails with [`Error::Key`](crate::Error::Key).
 #[must_use = "dropping a region closes it"]
 pub struct Region {
     key: Key,
@@ -55,12 +57,12 @@ pub struct Region {
 }
 
 impl Region {
-    /// What a peer needs to reach it.
+    /// The key that a peer must put in a [`Remote`](crate::Remote) to reach this region.
     pub fn key(&self) -> Key {
         self.key
     }
 
-    /// The address by which peers name its first byte: 0, or a virtual address.
+    /// The address by which peers name the first byte: 0, or its virtual address with [`Access::by_virtual_address`].
     pub fn address(&self) -> u64 {
         self.registration.base
     }
@@ -68,7 +70,8 @@ impl Region {
 
 impl Drop for Region {
     fn drop(&mut self) {
-        // The buffer's locks order this before every access that comes after the wait.
+        // `Relaxed` is enough: `wait_for_accesses` takes each of the buffer's locks, and a later access checks the flag
+        // while it holds one of them.
         self.registration.is_closed.store(true, Relaxed);
         lock(&self.regions.open).remove(&self.key);
         self.regions.closings.fetch_add(1, Release);
@@ -85,16 +88,18 @@ impl std::fmt::Debug for Region {
     }
 }
 
-/// A region as its targets see it.
+/// The state of a region, which the [`Region`] shares with the contexts that serve it.
 pub(crate) struct Registration {
     pub buffer: Buffer,
+    /// The address by which peers name the buffer's first byte.
     base: u64,
     access: Access,
     is_closed: AtomicBool,
 }
 
 impl Registration {
-    /// Where in the buffer `range` of `whole` lies, if all of `whole` may be used so.
+    /// Checks that the region grants `wanted` and contains all of `whole`, and turns `range` into offsets in the
+    /// buffer.
     #[inline]
     pub fn admit(
         &self,
@@ -113,12 +118,13 @@ impl Registration {
         Ok(start + range.start..start + range.end)
     }
 
-    /// To be asked while the bytes are locked.
+    /// Fails if the region has been closed. A success holds only for as long as the caller has the bytes locked.
     #[inline]
     pub fn check_open(&self) -> Result<(), Fault> {
         if self.is_closed.load(Relaxed) { Err(Fault::Key) } else { Ok(()) }
     }
 
+    /// Counts a finished operation as a read or a write, according to the rights that it `used`.
     #[inline]
     pub fn count(&self, used: Rights) {
         let Access { reads, writes, .. } = &self.access;
@@ -128,10 +134,11 @@ impl Registration {
     }
 }
 
-/// The regions of an endpoint.
+/// The open regions of an endpoint, by key.
 #[derive(Default)]
 pub(crate) struct Regions {
     open: Mutex<FxHashMap<Key, Arc<Registration>>>,
+    /// How many regions have been closed. A change tells each [`KnownRegions`] to drop closed ones.
     closings: AtomicU64,
 }
 
@@ -151,7 +158,7 @@ impl Regions {
     }
 }
 
-/// The regions that one context has served, so that it does not contend with the others to find them.
+/// One context's cache of the regions that it has served, which saves it the mutex of [`Regions`] on each request.
 pub(crate) struct KnownRegions {
     all: Arc<Regions>,
     known: FxHashMap<Key, Arc<Registration>>,
@@ -163,7 +170,7 @@ impl KnownRegions {
         Self { all, known: FxHashMap::default(), closings: 0 }
     }
 
-    /// The region may have been closed.
+    /// The region with `key`. A cached region may have been closed, so the caller must use `check_open`.
     #[inline]
     pub fn find(&mut self, key: Key) -> Result<&Registration, Fault> {
         Ok(match self.known.entry(key) {
@@ -174,9 +181,9 @@ impl KnownRegions {
         })
     }
 
-    /// Lets go of the buffers of closed regions.
+    /// Drops closed regions from the cache, so that their buffers can be freed.
     #[inline]
-    pub fn tidy(&mut self) {
+    pub fn forget_closed(&mut self) {
         let closings = self.all.closings.load(Acquire);
         if std::mem::replace(&mut self.closings, closings) != closings {
             self.known.retain(|_, registration| registration.check_open().is_ok());

@@ -1,4 +1,4 @@
-//! Once the tables have grown, an operation allocates nothing, in am-rdma or in shm.
+//! Checks that operations allocate nothing, in `am-rdma` or in `shm`, once the tables have grown.
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -14,16 +14,16 @@ thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
 
 struct Counting;
 
-// SAFETY: every call is passed on to the system's allocator.
+// SAFETY: `System` does all allocating and freeing, and so keeps `GlobalAlloc`'s rules. Counting allocates nothing.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promises, passed on.
+        // SAFETY: the caller of `GlobalAlloc::alloc` guarantees that `layout` has a non-zero size.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promises, passed on.
+        // SAFETY: the caller guarantees that `memory` came from `alloc`, and so from `System`, with this `layout`.
         unsafe { System.dealloc(memory, layout) }
     }
 }

@@ -1,4 +1,4 @@
-//! Opening endpoints, and what a channel of the program's own can do to a context.
+//! Tests the opening of endpoints, and how a context copes with a program's channel that misbehaves.
 
 use std::io;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use am_rdma::{
     AddressVector, Arrival, Channel, Completion, Context, Endpoint, Error, InProcess, Operation,
 };
 
-/// Changes what it sends.
+/// An in-process channel with a given largest message, and a function that alters each message before it is sent.
 struct Tampering(InProcess, usize, fn(&mut Vec<u8>));
 
 impl Channel for Tampering {
@@ -40,7 +40,7 @@ fn open(vector: &AddressVector, tamper: fn(&mut Vec<u8>)) -> (Endpoint, Context)
     opened.map(|(endpoint, mut contexts)| (endpoint, contexts.remove(0))).unwrap()
 }
 
-/// How a query ends if its target's messages are changed so.
+/// Runs a query whose target's messages are altered by `tamper`, and returns its completion.
 fn query(tamper: fn(&mut Vec<u8>)) -> Completion {
     let vector = AddressVector::table();
     let ((_, mut origin), (endpoint, mut target)) = (open(&vector, |_| {}), open(&vector, tamper));
@@ -49,17 +49,17 @@ fn query(tamper: fn(&mut Vec<u8>)) -> Completion {
     attempts.next().unwrap()
 }
 
-/// Where the card starts in the reply to a greeting.
-const CARD: usize = 17;
+/// The offset of the context list in the reply to a greeting: one byte for the kind, and 16 for the header.
+const CONTEXT_LIST: usize = 17;
 
 #[test]
 fn an_answer_of_another_version_or_endpoint_is_refused_by_name() {
     let failure = |error| Completion::Failed { tag: 0, error };
     assert_eq!(query(|_| {}), Completion::Contexts { tag: 0, count: 1 });
-    assert_eq!(query(|reply| reply[CARD] = 7), failure(Error::Version(7)));
+    assert_eq!(query(|reply| reply[CONTEXT_LIST] = 7), failure(Error::Version(7)));
     let unreachable = |why: &str| failure(Error::Unreachable(why.into()));
     assert_eq!(
-        query(|reply| reply[CARD + 4] ^= 1),
+        query(|reply| reply[CONTEXT_LIST + 4] ^= 1),
         unreachable("another endpoint answers at its address")
     );
     assert_eq!(query(|reply| _ = reply.pop()), unreachable("its answer is damaged"));

@@ -1,32 +1,39 @@
-//! An origin and a target over one transport, behind an interface that hides which.
+//! Drives the engine's origin and target for one context. The trait [`Drive`] hides the transport's types, so that
+//! `Context` needs no type parameters.
 
+use engine::{Fault, Inlet, Origin, Outlet, Target, run_locally};
 use rustc_hash::FxHashMap;
 use shm::PeerId;
 
-use super::queue::Queue;
+use super::queue::CompletionQueue;
 use super::services::Services;
 use crate::Error;
 use crate::operation::{Posted, Purpose, Report};
 use crate::transport::{Transport, Wiring};
-use engine::{Fault, Inlet, Origin, Outlet, Target, run_locally};
 
-/// The outcome of a context's own greeting.
-pub type Greeted = (Report, Result<(), Error>);
+/// The outcome of a greeting that the context sent to open a route.
+pub struct Greeted {
+    pub report: Report,
+    pub outcome: Result<(), Error>,
+}
 
+/// What a context needs from its [`Driver`].
 pub trait Drive: Send {
-    /// Starts an operation over `link`. One for [`PeerId::OWN`] ends at once.
-    fn start(&mut self, link: PeerId, task: Posted, queue: &mut Queue);
+    /// Starts an operation over `link`. An operation for [`PeerId::OWN`] completes within this call.
+    fn start(&mut self, link: PeerId, task: Posted, queue: &mut CompletionQueue);
 
-    /// Returns zero only if nothing happened.
-    fn progress(&mut self, queue: &mut Queue, greeted: &mut Vec<Greeted>) -> usize;
+    /// Polls both origin and target, and reports finished operations to `queue` and finished greetings to `greeted`.
+    /// Returns a count of events, which is zero only if nothing happened.
+    fn progress(&mut self, queue: &mut CompletionQueue, greeted: &mut Vec<Greeted>) -> usize;
 
-    /// Fails all operations.
-    fn abort(&mut self, queue: &mut Queue);
+    /// Fails all operations under way, and reports them to `queue`.
+    fn abort(&mut self, queue: &mut CompletionQueue);
 
     /// Whether every peer has been sent all its replies.
     fn has_answered_all(&self) -> bool;
 
-    /// Whether the next message would end a sleep. It also has the next progress look for strays.
+    /// Prepares for a sleep, and returns whether the next message would end it. If so, the next poll also looks for any
+    /// message that came without waking us.
     fn may_sleep(&mut self) -> bool;
 
     fn services(&mut self) -> &mut Services;
@@ -38,8 +45,9 @@ pub struct Driver<O, I> {
     origin: Origin<O, I, Posted>,
     target: Target<O, I, Services>,
     transport: Box<dyn Transport>,
+    /// A reused buffer for [`Transport::take_departures`].
     departures: Vec<(PeerId, Error)>,
-    /// Why each link has ended.
+    /// The reason why each ended link has ended, which its operations report instead of a bare [`Fault::Gone`].
     ended: FxHashMap<PeerId, Error>,
     scratch: [Vec<u8>; 2],
 }
@@ -58,11 +66,14 @@ impl<O: Outlet, I: Inlet> Driver<O, I> {
         }
     }
 
+    /// Hands the origin's sent and completed operations to `queue` or `greeted`, and returns their number.
     #[inline]
-    fn report(&mut self, queue: &mut Queue, greeted: &mut Vec<Greeted>) -> usize {
+    fn report(&mut self, queue: &mut CompletionQueue, greeted: &mut Vec<Greeted>) -> usize {
         let mut events = 0;
         while let Some(task) = self.origin.take_sent() {
-            queue.succeed(&mut task.report).expect("only a query's success can be malformed");
+            queue
+                .succeed(&mut task.report)
+                .expect("a query was completed locally, before its reply had come");
             events += 1;
         }
         while let Some((report, outcome)) = self.origin.take_completion() {
@@ -71,7 +82,7 @@ impl<O: Outlet, I: Inlet> Driver<O, I> {
                 _ => Error::of(fault),
             });
             match report.purpose {
-                Purpose::Greeting(_) => greeted.push((report, outcome)),
+                Purpose::Greeting(_) => greeted.push(Greeted { report, outcome }),
                 _ => queue.end(report, outcome),
             }
             events += 1;
@@ -80,7 +91,7 @@ impl<O: Outlet, I: Inlet> Driver<O, I> {
     }
 
     #[inline]
-    fn pass_on_arrivals(&mut self, queue: &mut Queue) {
+    fn pass_on_arrivals(&mut self, queue: &mut CompletionQueue) {
         let arrivals = &mut self.target.host().arrivals;
         if !arrivals.is_empty() {
             arrivals.drain(..).for_each(|arrival| queue.push(arrival));
@@ -89,7 +100,7 @@ impl<O: Outlet, I: Inlet> Driver<O, I> {
 }
 
 impl<O: Outlet + Send, I: Inlet + Send> Drive for Driver<O, I> {
-    fn start(&mut self, link: PeerId, mut task: Posted, queue: &mut Queue) {
+    fn start(&mut self, link: PeerId, mut task: Posted, queue: &mut CompletionQueue) {
         if link == PeerId::OWN {
             let outcome = run_locally(&mut task, self.target.host(), &mut self.scratch);
             self.pass_on_arrivals(queue);
@@ -99,13 +110,15 @@ impl<O: Outlet + Send, I: Inlet + Send> Drive for Driver<O, I> {
         self.origin.start(link, task);
     }
 
-    fn progress(&mut self, queue: &mut Queue, greeted: &mut Vec<Greeted>) -> usize {
+    fn progress(&mut self, queue: &mut CompletionQueue, greeted: &mut Vec<Greeted>) -> usize {
         let mut events = self.origin.progress();
-        self.target.host().regions.tidy();
+        self.target.host().regions.forget_closed();
+        let is_free = true;
+        // While the queue is full of arrivals, no new request is read, which holds the peers back.
         events += if queue.is_stalled() {
-            self.target.work_off(true)
+            self.target.work_off(is_free)
         } else {
-            self.target.progress(true)
+            self.target.progress(is_free)
         };
         self.pass_on_arrivals(queue);
         self.transport.take_departures(&mut self.departures);
@@ -118,7 +131,7 @@ impl<O: Outlet + Send, I: Inlet + Send> Drive for Driver<O, I> {
         events + self.report(queue, greeted)
     }
 
-    fn abort(&mut self, queue: &mut Queue) {
+    fn abort(&mut self, queue: &mut CompletionQueue) {
         self.origin.abort();
         self.report(queue, &mut Vec::new());
     }

@@ -1,5 +1,5 @@
-//! The versioned query that is the first message over every link. The question says who asks, and the
-//! answer, a card, lists the contexts of the endpoint that was asked. Both start with their version.
+//! The greeting, which is the first message over every link. It names its [`Sender`], and the reply is the
+//! [`ContextList`] of the endpoint that was greeted. Both start with the protocol's version.
 
 use std::sync::Arc;
 
@@ -10,41 +10,44 @@ use crate::{Address, Error};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Sender {
-    /// Its endpoint. [`AddressVector::peer_of`](crate::AddressVector::peer_of) gives the peer for that.
+    /// The address of its endpoint. [`AddressVector::peer_of`](crate::AddressVector::peer_of) turns that into a peer.
     pub address: Address,
-    /// Its number there.
+    /// The context's number in that endpoint.
     pub context: usize,
 }
 
-/// Takes `N` bytes off the front.
+/// Removes the first `N` of `bytes` and returns them, or `None` if there are fewer.
 fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
     bytes.split_off(..N)?.try_into().ok()
 }
 
 impl Sender {
-    pub(super) fn to_question(&self) -> Vec<u8> {
+    pub(super) fn to_greeting(&self) -> Vec<u8> {
         [&VERSION.to_le_bytes(), &(self.context as u32).to_le_bytes(), self.address.as_ref()]
             .concat()
     }
 
-    /// `None` for a question of another version. It gets our card all the same, and learns ours from it.
-    pub(super) fn from_question(mut bytes: &[u8]) -> Option<Self> {
+    /// Decodes a greeting, or returns `None` if it is damaged or of another version. Its sender still gets our
+    /// [`ContextList`], and learns our version from that.
+    pub(super) fn from_greeting(mut bytes: &[u8]) -> Option<Self> {
         take(&mut bytes).filter(|version| *version == VERSION.to_le_bytes())?;
         let context = u32::from_le_bytes(take(&mut bytes)?) as usize;
         Some(Self { address: Address::from_bytes(bytes).ok()?, context })
     }
 }
 
-pub struct Card {
-    /// The number in the endpoint's address.
+/// The reply to a greeting: which endpoint has answered, and how to reach each of its contexts.
+pub struct ContextList {
+    /// The id in the endpoint's address, by which the greeter checks that it has reached the right one.
     pub id: u64,
     /// The address of each context's channel.
     pub routes: Vec<Vec<u8>>,
 }
 
-impl Card {
+impl ContextList {
     pub const MOST_CONTEXTS: usize = 256;
 
+    /// Encodes the list, or fails if it would be longer than the `most` bytes that one message holds.
     pub fn to_bytes(&self, most: usize) -> Result<Arc<[u8]>, Error> {
         let mut bytes = [&VERSION.to_le_bytes()[..], &self.id.to_le_bytes()].concat();
         for route in &self.routes {

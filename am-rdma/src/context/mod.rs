@@ -1,6 +1,7 @@
-//! Posting operations, and making progress on them and on those of peers.
+//! [`Context`], which posts operations, makes progress on them, and serves the operations of peers.
 
-mod directory;
+mod common;
+mod connecting;
 mod driver;
 mod greeting;
 mod queue;
@@ -9,60 +10,52 @@ mod services;
 mod triggers;
 mod waiting;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
+use engine::{Inlet, Outlet};
 use rustc_hash::FxHashMap;
 use shm::Backoff;
 
-pub(crate) use directory::Directory;
-pub(crate) use greeting::Card;
+pub(crate) use common::Common;
+pub(crate) use greeting::ContextList;
 pub use greeting::Sender;
 pub use queue::Completion;
 
 use crate::operation::{Posted, RouteKey};
-use crate::region::Regions;
 use crate::transport::Wiring;
-use crate::{Address, AddressVector, Error, Input, Operation, Peer};
+use crate::{AddressVector, Error, Input, Operation, Peer};
 use driver::{Drive, Driver, Greeted};
-use engine::{Inlet, Outlet};
-use queue::Queue;
-use routes::{Route, WaitingList, route_key};
+use queue::CompletionQueue;
+use routes::{Route, Unrouted, route_key};
 use services::Services;
 use triggers::Triggers;
 
-/// What the contexts of one endpoint have in common.
-#[derive(Clone)]
-pub(crate) struct Common {
-    pub address: Address,
-    pub card: Arc<[u8]>,
-    pub regions: Arc<Regions>,
-    pub vector: AddressVector,
-    pub queue_size: usize,
-    pub directory: Option<Arc<Directory>>,
-}
-
-/// One thread's way to its peers, and theirs to its endpoint's regions. It has its own channel, handlers
-/// and completion queue, so the contexts of an endpoint do not hold each other up.
+/// What one thread uses to post operations, and to serve those of peers on its endpoint's regions. Each context has its
+/// own channel, handlers and completion queue, so the contexts of an endpoint do not hold each other up.
 ///
-/// Dropping it closes it by force. Its operations then count as failed, and may or may not have taken effect.
+/// Dropping a context closes it by force. Its unfinished operations then count as failed, and may or may not have taken
+/// effect.
 pub struct Context {
     driver: Box<dyn Drive>,
-    queue: Queue,
+    queue: CompletionQueue,
     vector: AddressVector,
     routes: FxHashMap<RouteKey, Route>,
-    waiting: WaitingList,
+    /// The operations that wait for their route to open, oldest first.
+    unrouted: VecDeque<Unrouted>,
     greeted: Vec<Greeted>,
     triggers: Triggers,
+    /// This context, as its peers see it.
     own: Sender,
-    /// What it greets peers with.
-    question: Input,
+    /// `own`, encoded as the input of a greeting.
+    greeting: Input,
     largest_message: usize,
     connect_timeout: Duration,
     backoff: Backoff,
     waker: Waker,
-    _directory: Option<Arc<Directory>>,
+    _directory: Option<Arc<dyn Send + Sync>>,
 }
 
 impl Context {
@@ -73,15 +66,15 @@ impl Context {
     ) -> Self {
         let own = Sender { address: common.address.clone(), context: index };
         let services = Services::new(common, own.clone(), wiring.largest_payload);
-        let (routes, waiting, greeted, triggers) = Default::default();
+        let (routes, unrouted, greeted, triggers) = Default::default();
         Self {
-            queue: Queue::new(common.queue_size),
+            queue: CompletionQueue::new(common.queue_size),
             vector: common.vector.clone(),
             routes,
-            waiting,
+            unrouted,
             greeted,
             triggers,
-            question: own.to_question().as_slice().into(),
+            greeting: own.to_greeting().as_slice().into(),
             own,
             largest_message: wiring.largest_payload,
             connect_timeout: wiring.settings.connect_timeout,
@@ -92,12 +85,12 @@ impl Context {
         }
     }
 
-    /// Starts `operation` at the peer `to`, and does not wait for it. One for this very context takes a
-    /// short cut, and has completed on return.
+    /// Starts `operation` at the peer `to`, and does not wait for it. An operation whose target is this same context
+    /// needs no message, and has completed on return unless it waits for a counter.
     ///
     /// # Errors
-    /// [`Error::Busy`] while the queue has no room, [`Error::UnknownPeer`], or whatever is wrong with the
-    /// operation itself. Nothing has then been posted or counted. Every other failure is a
+    /// [`Error::Busy`] while the queue is full, [`Error::UnknownPeer`], or an error that says what is wrong with the
+    /// operation itself. Nothing has then been posted or counted. Every later failure comes as a
     /// [`Completion::Failed`].
     pub fn post(&mut self, to: Peer, operation: &Operation) -> Result<(), Error> {
         operation.check(self.largest_message)?;
@@ -113,21 +106,22 @@ impl Context {
                 self.start_triggered();
             }
             (None, Some(link)) => {
-                self.driver.start(link, Posted::new(operation, &self.question), &mut self.queue);
+                self.driver.start(link, Posted::new(operation, &self.greeting), &mut self.queue);
             }
             (None, None) => self.start(to, operation),
         }
         Ok(())
     }
 
-    /// Takes its own operations a step further, and serves those of peers. Returns whether anything happened.
+    /// Advances this context's operations, and serves those of peers, without blocking. Returns whether anything
+    /// happened.
     pub fn progress(&mut self) -> bool {
         let mut events = self.driver.progress(&mut self.queue, &mut self.greeted);
         while let Some(answer) = self.greeted.pop() {
-            self.hear_answer(answer);
+            self.finish_greeting(answer);
         }
-        if !self.waiting.is_empty() {
-            events += self.stop_waiting(Some(Instant::now()));
+        if !self.unrouted.is_empty() {
+            events += self.time_out_unrouted(Some(Instant::now()));
         }
         if !self.triggers.is_empty() {
             events += self.start_triggered();
@@ -135,15 +129,15 @@ impl Context {
         events > 0
     }
 
-    /// The next entry of the queue, if there is one. This makes no progress.
+    /// Takes the next entry from the completion queue, if there is one. This call makes no progress.
     #[inline]
     pub fn take_completion(&mut self) -> Option<Completion> {
         self.queue.pop()
     }
 
-    /// Has `handler` run for each [message](Operation::message) with this `number` that comes to this
-    /// context, in place of any other. It gets the sender and the message, and appends its reply, if any.
-    /// If it panics and unwinds, that message fails.
+    /// Sets the handler for [messages](Operation::message) with this `number`, replacing any earlier one. The handler
+    /// gets the sender and the message, and may append a reply to the vector. If it panics and unwinds, the sender's
+    /// operation fails with [`Error::HandlerPanicked`].
     pub fn on_message(
         &mut self,
         number: u32,
@@ -157,11 +151,11 @@ impl Context {
         self.largest_message
     }
 
-    /// Inserts `addresses` into its vector, and puts a [`Completion::Inserted`] or a [`Completion::Failed`]
-    /// for each in the queue, with tags that count up from `first_tag`.
+    /// Inserts `addresses` into the context's address vector, and queues a [`Completion::Inserted`] or a
+    /// [`Completion::Failed`] for each, with tags that count up from `first_tag`.
     ///
     /// # Errors
-    /// [`Error::Busy`] if the queue is full. Otherwise it stretches to take them all.
+    /// [`Error::Busy`] if the queue is already full. Otherwise it takes all the entries, even beyond its size.
     pub fn insert_all(
         &mut self,
         addresses: impl IntoIterator<Item: AsRef<[u8]>>,
@@ -178,6 +172,7 @@ impl Context {
         Ok(())
     }
 
+    /// Starts or fails each triggered operation whose wait for its counter is over, and returns their number.
     fn start_triggered(&mut self) -> usize {
         let mut events = 0;
         while let Some((to, operation, verdict)) = self.triggers.take_due() {
@@ -191,15 +186,15 @@ impl Context {
     }
 
     fn fail(&mut self, operation: &Operation, error: Error) {
-        self.queue.end(Posted::new(operation, &self.question).report, Err(error));
+        self.queue.end(Posted::new(operation, &self.greeting).report, Err(error));
     }
 }
 
 impl Drop for Context {
-    /// Nobody will read the queue, but other threads may be waiting for the counters.
+    /// Fails every unfinished operation. Nobody will read the queue, but other threads may be waiting on the counters.
     fn drop(&mut self) {
         self.driver.abort(&mut self.queue);
-        self.stop_waiting(None);
+        self.time_out_unrouted(None);
         for operation in self.triggers.take_all() {
             self.fail(&operation, Error::TimedOut);
         }

@@ -1,52 +1,53 @@
-//! A context's completion queue. Every operation holds a place in it from the moment it is posted, so it
-//! cannot overrun.
+//! A context's completion queue. Each operation reserves its entry when it is posted, so the queue cannot overrun.
 
 use std::collections::VecDeque;
 
-use super::{Card, Sender};
+use super::greeting::{ContextList, Sender};
 use crate::operation::{Purpose, Report};
 use crate::{Error, Peer};
 
-/// An entry of a context's queue. A `tag` is the one that its operation was given.
+/// An entry of a context's completion queue. `tag` is the value given to [`Operation::tag`](crate::Operation::tag).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant explains its fields")]
 pub enum Completion {
     /// A read, write or atomic has succeeded.
     Done { tag: u64 },
-    /// A handler has run, and replied with `bytes`.
+    /// The peer's handler has run on a message, and replied with `bytes`.
     Reply { tag: u64, bytes: Vec<u8> },
     /// The peer that was queried has `count` contexts.
     Contexts { tag: u64, count: usize },
-    /// An address has been inserted as `peer`.
+    /// [`Context::insert_all`](crate::Context::insert_all) has inserted an address as `peer`.
     Inserted { tag: u64, peer: Peer },
-    /// Any of those has failed.
+    /// An operation or an insertion has failed with `error`.
     Failed { tag: u64, error: Error },
     /// A write or atomic that `sender` posted with `data` has taken effect here.
     Arrived { sender: Sender, data: u64 },
 }
 
-pub struct Queue {
+pub struct CompletionQueue {
     entries: VecDeque<Completion>,
     size: usize,
-    /// How many of the entries are arrivals.
+    /// How many of `entries` are [`Completion::Arrived`]. They have a limit of their own, so peers cannot block
+    /// posting.
     arrivals: usize,
-    /// Operations that have been posted and have not ended.
+    /// How many operations have been posted and have not ended. Each has an entry reserved.
     pub under_way: usize,
 }
 
-impl Queue {
+impl CompletionQueue {
     pub fn new(size: usize) -> Self {
         Self { entries: VecDeque::new(), size, arrivals: 0, under_way: 0 }
     }
 
+    /// Fails with [`Error::Busy`] if no entry is free for another operation.
     #[inline]
     pub fn check_room(&self) -> Result<(), Error> {
-        let held = self.under_way + self.entries.len() - self.arrivals;
-        if held < self.size { Ok(()) } else { Err(Error::Busy) }
+        let used = self.under_way + self.entries.len() - self.arrivals;
+        if used < self.size { Ok(()) } else { Err(Error::Busy) }
     }
 
-    /// Whether peers are to be held back until arrivals have been taken.
+    /// Whether `size` or more arrivals are unread, so that the context must stop reading requests.
     #[inline]
     pub fn is_stalled(&self) -> bool {
         self.arrivals >= self.size
@@ -65,7 +66,7 @@ impl Queue {
         entry
     }
 
-    /// Reports that an operation has ended.
+    /// Releases an ended operation's reservation, and reports its outcome to the queue and to its counter.
     #[inline]
     pub fn end(&mut self, mut report: Report, outcome: Result<(), Error>) {
         self.under_way -= 1;
@@ -75,16 +76,18 @@ impl Queue {
         }
     }
 
-    /// Reports a success, unless that has been done.
+    /// Reports an operation's success, unless it has already completed locally. It fails only if a query's reply cannot
+    /// be decoded.
     #[inline]
     pub fn succeed(&mut self, report: &mut Report) -> Result<(), Error> {
         let tag = report.tag;
         let entry = match std::mem::replace(&mut report.purpose, Purpose::Reported) {
             Purpose::Transfer => Completion::Done { tag },
             Purpose::Message => Completion::Reply { tag, bytes: std::mem::take(&mut report.reply) },
-            Purpose::Query => {
-                Completion::Contexts { tag, count: Card::from_bytes(&report.reply)?.routes.len() }
-            }
+            Purpose::Query => Completion::Contexts {
+                tag,
+                count: ContextList::from_bytes(&report.reply)?.routes.len(),
+            },
             Purpose::Greeting(_) | Purpose::Reported => return Ok(()),
         };
         if !report.is_quiet {

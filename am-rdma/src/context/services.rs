@@ -1,29 +1,31 @@
-//! What a context offers its peers: the endpoint's regions, and its own handlers.
+//! The library's [`Host`]: the endpoint's regions and the context's handlers, to which its peers' requests are applied.
 
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use engine::{Extent, Fault, Host};
+use engine::{Extent, Fault, Host, Rights};
 use rustc_hash::FxHashMap;
 use shm::{PeerId, Sink, Source, entry};
 
-use super::{Common, Sender};
+use super::common::Common;
+use super::greeting::Sender;
+use super::queue::Completion;
 use crate::operation::GREETING;
 use crate::region::KnownRegions;
-use crate::{Completion, Rights};
 
 pub type Handler = Box<dyn FnMut(&Sender, &[u8], &mut Vec<u8>) + Send>;
 
 pub struct Services {
     pub regions: KnownRegions,
     pub handlers: FxHashMap<u64, Handler>,
-    /// Entries for the context's queue.
+    /// The [`Completion::Arrived`] entries that the driver has yet to move to the context's queue.
     pub arrivals: Vec<Completion>,
-    /// Who is at the other end of each link that has greeted.
+    /// For each link, the context at its other end, once that has sent a greeting. Link 0 is this context itself.
     senders: Vec<Option<Sender>>,
-    card: Arc<[u8]>,
+    context_list: Arc<[u8]>,
     largest_reply: usize,
+    /// A reused private copy of a handler's input, since the original may lie in memory that the peer can write.
     request: Vec<u8>,
 }
 
@@ -35,7 +37,7 @@ impl Services {
             handlers,
             arrivals,
             senders: vec![Some(own)],
-            card: Arc::clone(&common.card),
+            context_list: Arc::clone(&common.context_list),
             largest_reply,
             request,
         }
@@ -66,6 +68,7 @@ impl Host for Services {
         let registration = self.regions.find(whole.start.key)?;
         registration.check_open()?;
         let range = registration.admit(whole, range, rights)?;
+        // The region may close at any time, so only this second check, under the buffer's lock, is decisive.
         registration.buffer.with_sink(range, |sink| registration.check_open().map(|()| with(sink)))
     }
 
@@ -80,8 +83,8 @@ impl Host for Services {
         request.append_to(&mut self.request);
         let sender = entry(&mut self.senders, from);
         if handler == GREETING {
-            *sender = Sender::from_question(&self.request);
-            reply.extend_from_slice(&self.card);
+            *sender = Sender::from_greeting(&self.request);
+            reply.extend_from_slice(&self.context_list);
             return Ok(());
         }
         let (handler, sender) =

@@ -1,10 +1,10 @@
-//! Operations that wait for counters.
+//! The triggered operations of a context, each of which waits until a counter reaches its threshold.
 
 use std::collections::BTreeMap;
 
 use crate::{Counter, Error, Operation, Peer};
 
-/// Those that wait for one counter, by threshold and then in the order of posting.
+/// The operations that wait for one counter. The key is the threshold, and then the order of posting.
 type ByThreshold = BTreeMap<(u64, u64), (Peer, Operation)>;
 
 #[derive(Default)]
@@ -29,7 +29,7 @@ impl Triggers {
         self.waiting[at].1.insert((threshold, self.posted), (to, operation.clone()));
     }
 
-    /// An operation whose wait is over, and whether it is to start.
+    /// Removes an operation whose wait is over. The result is `Ok` if it is to start, or the error that it fails with.
     pub fn take_due(&mut self) -> Option<(Peer, Operation, Result<(), Error>)> {
         let (at, verdict) =
             self.waiting.iter().enumerate().find_map(|(at, (counter, operations))| {

@@ -1,4 +1,4 @@
-//! A context's waits. They make progress, and when nothing happens they spin, then yield, then sleep.
+//! A context's blocking calls. They make progress, and while nothing happens they spin, then yield, and then sleep.
 
 use std::time::{Duration, Instant};
 
@@ -7,19 +7,19 @@ use policy::tuning;
 use super::Context;
 use crate::{Completion, Counter, Error};
 
-/// Room in a channel of the user's own ends no sleep.
+/// No sleep lasts longer than this, since a program's own channel wakes nobody when it has room to send again.
 const LONGEST_SLEEP: Duration = Duration::from_millis(100);
 
 impl Context {
-    /// The next entry of the queue, once there is one.
+    /// Makes progress until the completion queue has an entry, and takes that entry.
     ///
     /// # Errors
-    /// [`Error::TimedOut`]. An operation that fails is an entry like any other.
+    /// [`Error::TimedOut`]. An operation that has failed is no error here, but a [`Completion::Failed`].
     pub fn wait(&mut self, timeout: Duration) -> Result<Completion, Error> {
         self.wait_until(timeout, None, Self::take_completion)
     }
 
-    /// Waits until the successes of `counter` reach `threshold`, whichever thread adds them.
+    /// Makes progress until the successes of `counter` reach `threshold`. Any thread may add them.
     ///
     /// # Errors
     /// [`Error::Failures`], [`Error::TimedOut`] or [`Error::Stalled`].
@@ -32,8 +32,8 @@ impl Context {
         self.wait_until(timeout, Some(counter), |_| counter.verdict(threshold))?
     }
 
-    /// Waits until every operation that was posted here has taken effect or failed, even one that has
-    /// completed locally. Their entries stay in the queue.
+    /// Makes progress until every operation posted on this context has taken effect or failed, including those that
+    /// have already completed locally. Their entries stay in the queue.
     ///
     /// # Errors
     /// [`Error::TimedOut`] or [`Error::Stalled`].
@@ -41,11 +41,11 @@ impl Context {
         self.wait_until(timeout, None, |context| (context.queue.under_way == 0).then_some(()))
     }
 
-    /// Closes gracefully: finishes its own operations and the replies that are due, and then disconnects.
-    /// After `timeout` it closes by force, as dropping it does.
+    /// Closes the context gracefully: it finishes its own operations, sends the replies that it owes, and then
+    /// disconnects. After `timeout` it closes by force, as dropping it does.
     ///
     /// # Errors
-    /// The first failure that is still in the queue, or else that of the wait.
+    /// The error of the first [`Completion::Failed`] that was still in the queue, or else [`Error::TimedOut`].
     pub fn close(mut self, timeout: Duration) -> Result<(), Error> {
         let mut failure = None;
         let outcome = self.wait_until(timeout, None, |context| {
@@ -59,6 +59,7 @@ impl Context {
         failure.map_or(outcome, Err)
     }
 
+    /// Makes progress until `ready` gives a value or `timeout` has passed. A change of `counter` ends a sleep.
     #[inline]
     fn wait_until<T>(
         &mut self,
@@ -66,7 +67,7 @@ impl Context {
         counter: Option<&Counter>,
         mut ready: impl FnMut(&mut Self) -> Option<T>,
     ) -> Result<T, Error> {
-        // A short wait never reads the clock.
+        // The clock is first read after one round of polls, so a short wait never pays for it.
         let mut began = None;
         loop {
             let mut is_first = began.is_none();
@@ -86,7 +87,7 @@ impl Context {
                 for counter in self.triggers.counters().chain(counter) {
                     counter.wake_on_change(&self.waker);
                 }
-                // A change that came before that wakes nobody.
+                // A counter that changed before `wake_on_change` wakes nobody, so check again before sleeping.
                 let is_silent = !self.progress();
                 outcome = ready(self);
                 is_silent && outcome.is_none() && self.sleep(time.min(LONGEST_SLEEP).min(left))
@@ -98,10 +99,10 @@ impl Context {
         }
     }
 
-    /// Returns whether it could.
+    /// Sleeps for at most `time`. Returns false, without sleeping, if the transport is not ready to wake this context.
     fn sleep(&mut self, time: Duration) -> bool {
         if self.queue.is_stalled() {
-            // The requests that it does not read would end a sleep on the transport at once.
+            // A stalled context leaves requests unread, and those would end a sleep on the transport at once.
             std::thread::sleep(time.min(Duration::from_millis(1)));
             return true;
         }

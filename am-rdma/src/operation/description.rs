@@ -1,4 +1,4 @@
-//! Describing an operation, and checking that its parts fit each other.
+//! [`Operation`], by which a program describes what to do, and the checks that its parts fit each other.
 
 use kernels::Action;
 
@@ -35,11 +35,11 @@ pub enum What {
     Query,
 }
 
-/// Something to do at a peer. It can be [posted](crate::Context::post) any number of times.
+/// A read, write, atomic or message to be done at a peer. It can be [posted](crate::Context::post) any number of times.
 ///
-/// Unless it says otherwise, it goes to the peer's context 0, starts at once, completes when it has taken
-/// effect there, and leaves a [`Completion`](crate::Completion) with tag 0. Operations are not ordered
-/// among themselves: to run one after another, wait for it or use [`Self::after`].
+/// By default it goes to the peer's context 0, starts at once, completes when it has taken effect there, and queues a
+/// [`Completion`](crate::Completion) with tag 0. Operations are not ordered among themselves. To run one after another,
+/// wait for the first, or use [`Self::after`].
 #[derive(Clone, Debug)]
 #[must_use = "an operation does nothing until it is posted"]
 pub struct Operation {
@@ -78,19 +78,19 @@ impl Operation {
         }
     }
 
-    /// Stores `input`, of any length, at `remote`.
+    /// Writes `input`, which may have any length, to `remote`.
     #[inline]
     pub fn write(input: impl Into<Input>, remote: Remote) -> Self {
         Self::new(What::Write, input.into(), None, remote)
     }
 
-    /// A [quiet](Self::quiet) write of a copy of `values`, which are thus free at once.
+    /// A [quiet](Self::quiet) write of a copy of `values`, so that the caller may reuse them at once.
     #[inline]
     pub fn inject<T: Element>(values: &[T], remote: Remote) -> Self {
         Self::write(values, remote).quiet()
     }
 
-    /// Fills `output`, of any length, from `remote`.
+    /// Reads from `remote` until `output`, which may have any length, is full.
     #[inline]
     pub fn read(output: impl Into<Output>, remote: Remote) -> Self {
         Self::new(What::Read, Input::NONE, Some(output.into()), remote)
@@ -103,8 +103,8 @@ impl Operation {
         Self::new(What::Atomic(Form::Write, op, datatype), operands.into(), None, remote)
     }
 
-    /// As [`Self::atomic`], and fills `old` with what the elements held before. [`Op::Read`] takes its
-    /// length from `old`, so its operands may be empty.
+    /// Like [`Self::atomic`], but also fills `old` with the values that the elements held before. [`Op::Read`] takes
+    /// its length from `old`, so its operands may be empty.
     #[inline]
     pub fn fetch_atomic(
         op: Op,
@@ -121,7 +121,7 @@ impl Operation {
         )
     }
 
-    /// As [`Self::fetch_atomic`], for the swaps, which take a compare value or mask for each element.
+    /// Like [`Self::fetch_atomic`], but for the swaps, which need a compare value or a mask for each element.
     #[inline]
     pub fn compare_atomic(
         op: Op,
@@ -149,46 +149,47 @@ impl Operation {
         Self::new(What::Query, Input::NONE, None, Remote::NONE)
     }
 
-    /// Marks its completion.
+    /// Sets the tag by which the program recognises the operation's [`Completion`](crate::Completion).
     #[inline]
     pub fn tag(self, tag: u64) -> Self {
         Self { tag, ..self }
     }
 
-    /// Goes to this context of a scalable endpoint.
+    /// Sends the operation to the context with this number, at a peer that has several.
     #[inline]
     pub fn to_context(self, context: usize) -> Self {
         Self { context, ..self }
     }
 
-    /// Leaves a [`Completion::Arrived`](crate::Completion::Arrived) with `data` at the target once all of it
-    /// has taken effect. Only for writes and atomics.
+    /// Makes the target queue a [`Completion::Arrived`](crate::Completion::Arrived) with `data`, once the whole
+    /// operation has taken effect. Only writes and atomics can carry data.
     #[inline]
     pub fn with_data(self, data: u64) -> Self {
         Self { data: Some(data), ..self }
     }
 
-    /// Adds one to the successes or the errors of `counter` when it completes.
+    /// Adds 1 to the successes or the errors of `counter` when the operation completes.
     #[inline]
     pub fn count(self, counter: &Counter) -> Self {
         Self { counter: Some(counter.clone()), ..self }
     }
 
-    /// Leaves a completion only if it fails. It is counted all the same.
+    /// Queues a completion only if the operation fails. Its counter, if any, still counts a success.
     #[inline]
     pub fn quiet(self) -> Self {
         Self { is_quiet: true, ..self }
     }
 
-    /// Completes as soon as its input may be changed. If the target then refuses it, a failure follows
-    /// the success. An operation that brings something back still completes when that has come.
+    /// Makes the operation complete as soon as its input may be reused. If the target then refuses it, a failure
+    /// follows the success. An operation that brings data back still completes only when that data has come.
     #[inline]
     pub fn complete_locally(self) -> Self {
         Self { ends_locally: true, ..self }
     }
 
-    /// Starts once `counter` has reached `threshold`, lower thresholds first. If the counter shows errors
-    /// before that, it fails with [`Error::Failures`], so a failure runs down a chain.
+    /// Holds the operation back until `counter` has reached `threshold`. Lower thresholds start first. If the counter
+    /// shows errors before then, the operation fails with [`Error::Failures`], so a failure passes down a chain of
+    /// operations.
     pub fn after(self, counter: &Counter, threshold: u64) -> Self {
         Self { trigger: Some((counter.clone(), threshold)), ..self }
     }
@@ -197,12 +198,13 @@ impl Operation {
         self.what == What::Query
     }
 
-    /// How many bytes it works on.
+    /// How many bytes the operation works on: those of its output if it has one, and else those of its input.
     #[inline]
     pub(super) fn len(&self) -> usize {
         self.output.as_ref().map_or(self.input.len(), Output::len)
     }
 
+    /// Checks all that can be known without the target: lengths, types, and that the atomic exists.
     #[inline]
     pub(crate) fn check(&self, largest_message: usize) -> Result<(), Error> {
         let len = self.len();

@@ -1,4 +1,4 @@
-//! The bytes at an operation's origin.
+//! [`Input`] and [`Output`], the bytes at an operation's origin.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,27 +8,29 @@ use zerocopy::IntoBytes;
 
 use crate::{Buffer, Datatype, Element};
 
-/// Copies up to this length need no allocation.
+/// An [`Input`] stores a copy of up to this many bytes inline, so that a small operation allocates nothing.
 const SHORT: usize = 32;
 
-/// Where an operation stores what comes back: a [`Buffer`], or several that are filled in turn.
+/// Where an operation stores the bytes that come back: one [`Buffer`], or several that are filled in turn.
 #[derive(Clone, Debug)]
 pub struct Output(Buffers);
 
 #[derive(Clone, Debug)]
 enum Buffers {
     One(Buffer),
-    /// Each with the offset at which it starts.
+    /// Non-empty buffers, each with the offset in the whole output at which it starts.
     Several(Arc<[(usize, Buffer)]>),
 }
 
 impl Output {
-    /// Several buffers as one. They can also be an [`Input`].
+    /// An output that fills `buffers` in turn. It can also be converted into an [`Input`].
     pub fn scattered(buffers: impl IntoIterator<Item = Buffer>) -> Self {
         let mut end = 0_usize;
         let placed = buffers.into_iter().filter(|buffer| !buffer.is_empty()).map(|buffer| {
             let start = end;
-            end = end.checked_add(buffer.len()).expect("the buffers fit an address space");
+            end = end
+                .checked_add(buffer.len())
+                .expect("the total length of the scattered buffers overflows usize");
             (start, buffer)
         });
         Self(Buffers::Several(placed.collect()))
@@ -42,7 +44,7 @@ impl Output {
         }
     }
 
-    /// Runs `with` on each piece of `range`, which must lie inside.
+    /// Runs `with` on each buffer's share of `range`, in order, while that share is locked. `range` must lie inside.
     #[inline]
     pub(crate) fn for_pieces(&self, range: Range<usize>, mut with: impl FnMut(Sink<'_>)) {
         let all = match &self.0 {
@@ -71,21 +73,24 @@ impl From<&Buffer> for Output {
     }
 }
 
-/// What an operation sends.
+/// The bytes that an operation sends.
 ///
-/// Made from a slice or an array, it is a copy. Made from buffers, it is read while the operation
-/// runs, so a triggered operation sends what they hold by then.
+/// An input made from a slice or an array is a copy. An input made from buffers is read while the operation runs, so a
+/// triggered operation sends whatever the buffers hold when it starts.
 #[derive(Clone, Debug)]
 pub struct Input {
     bytes: Bytes,
-    /// The type of the values that it was copied from.
+    /// The type of the values that the input was copied from, which an atomic checks. It is `U8` for buffers.
     pub(crate) datatype: Datatype,
 }
 
 #[derive(Clone, Debug)]
 enum Bytes {
+    /// An inline copy, and its length in bytes.
     Short([u8; SHORT], u8),
+    /// A copy of more than [`SHORT`] bytes.
     Long(Arc<[u8]>),
+    /// The program's own buffers.
     Shared(Output),
 }
 
@@ -93,7 +98,7 @@ impl Input {
     pub(crate) const NONE: Self =
         Self { bytes: Bytes::Short([0; SHORT], 0), datatype: Datatype::U8 };
 
-    /// Several buffers as one.
+    /// An input that sends `buffers` one after another.
     pub fn scattered(buffers: impl IntoIterator<Item = Buffer>) -> Self {
         Output::scattered(buffers).into()
     }
@@ -107,7 +112,8 @@ impl Input {
         }
     }
 
-    /// Where it lies for as long as any clone lives, if it is in one piece.
+    /// The input's address, for a target to read by single copy. It stays valid while any clone lives. An input that is
+    /// inline or in several buffers has none.
     pub(crate) fn address(&self) -> Option<u64> {
         match &self.bytes {
             Bytes::Long(bytes) => Some(bytes.as_ptr() as u64),
@@ -116,7 +122,8 @@ impl Input {
         }
     }
 
-    /// Runs `with` on `range`, which is gathered in `scratch` if need be.
+    /// Runs `with` on the bytes of `range`. If the input has several buffers, the bytes are first gathered in
+    /// `scratch`.
     #[inline]
     pub(crate) fn with<T>(
         &self,

@@ -1,4 +1,4 @@
-//! An operation: as a program describes it, and as the engine sees it.
+//! Operations: `description`, `local` and `remote` hold what a program builds, and `posted` what the engine runs.
 
 mod description;
 mod local;

@@ -1,4 +1,4 @@
-//! An operation on its way, as the engine sees it.
+//! [`Posted`], an operation that has been started, as the [`Task`] that the engine runs.
 
 use std::ops::Range;
 
@@ -11,30 +11,41 @@ use super::local::{Input, Output};
 use super::remote::Remote;
 use crate::{Counter, Form, Op, Peer};
 
-/// The handler that answers a query. A program's own have lower numbers.
+/// The number of the built-in handler that answers greetings and queries. A program's handlers have 32-bit numbers.
 pub const GREETING: u64 = u64::MAX;
 
-/// A peer, and one of its contexts or else whoever answers at its address.
-pub type RouteKey = (Peer, Option<usize>);
+/// Where an operation goes.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct RouteKey {
+    pub peer: Peer,
+    /// The number of the peer's context, or `None` for whoever answers at the peer's address.
+    pub context: Option<usize>,
+}
 
-/// What is to be made of an operation's outcome.
+/// How to report an operation's success.
 #[derive(Clone, Copy)]
 pub enum Purpose {
+    /// A read, write or atomic, which gives `Completion::Done`.
     Transfer,
+    /// An active message, which gives `Completion::Reply`.
     Message,
+    /// The program's query, which gives `Completion::Contexts`.
     Query,
-    /// It is the context's own, and opens this route.
+    /// The context's own greeting, which opens this route and gives no completion.
     Greeting(RouteKey),
-    /// It has completed locally, so only a failure is news.
+    /// The success has been reported already by local completion, so only a failure is still reported.
     Reported,
 }
 
+/// What the completion queue needs to report an operation's outcome.
 pub struct Report {
     pub purpose: Purpose,
     pub tag: u64,
     pub is_quiet: bool,
     pub counter: Option<Counter>,
+    /// The bytes that the handler of a message, a query or a greeting has returned.
     pub reply: Vec<u8>,
+    /// The link that carried the operation, for finding out why its peer has gone.
     pub link: PeerId,
 }
 
@@ -48,9 +59,9 @@ pub struct Posted {
 }
 
 impl Posted {
-    /// For an operation that has passed its check, and starts now. A query asks `question`.
+    /// Makes the task for an `operation` that has passed `Operation::check`. A query sends `greeting` as its input.
     #[inline]
-    pub fn new(operation: &Operation, question: &Input) -> Self {
+    pub fn new(operation: &Operation, greeting: &Input) -> Self {
         let Operation { what, input, compare, output, remote, data, .. } = operation;
         let (kind, purpose, input) = match *what {
             What::Write => (Kind::Put, Purpose::Transfer, input),
@@ -60,7 +71,7 @@ impl Posted {
                 (atomic(operation, action), Purpose::Transfer, input)
             }
             What::Message(handler) => (Kind::Call(handler.into()), Purpose::Message, input),
-            What::Query => (Kind::Call(GREETING), Purpose::Query, question),
+            What::Query => (Kind::Call(GREETING), Purpose::Query, greeting),
         };
         let is_call = matches!(kind, Kind::Call(_));
         let len = if is_call { input.len() } else { operation.len() };
@@ -89,7 +100,8 @@ impl Posted {
     }
 }
 
-/// A single word travels in its request's header.
+/// Picks [`Kind::Word`] for a single element of 4 or 8 bytes, whose operands then travel in the request's header, and
+/// [`Kind::Vector`] for any other atomic.
 #[inline]
 fn atomic(operation: &Operation, action: Action) -> Kind {
     let size = action.datatype.size();
@@ -157,13 +169,14 @@ impl Task for Posted {
         Some(())
     }
 
-    /// Only for a put, where the target reads: a write from another process would take no lock.
+    /// Allows single copy only for a plain put, and only as a read by the target. A write from another process would
+    /// bypass the locks of the destination buffer.
     fn exposure(&self) -> Option<Exposure> {
         let is_plain_put = matches!(self.request.kind, Kind::Put) && self.request.is_plain();
         self.input.address().filter(|_| is_plain_put).map(Exposure::Readable)
     }
 
-    /// Or the target might store whatever that memory is used for next.
+    /// Leaks the input, since the target may still be reading it and would otherwise store whatever reuses that memory.
     fn abandon(&mut self) {
         std::mem::forget(self.input.clone());
     }

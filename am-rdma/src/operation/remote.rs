@@ -1,38 +1,42 @@
-//! The bytes at an operation's target.
+//! [`Remote`], which names the bytes at an operation's target.
 
 use std::sync::Arc;
 
-use crate::{Datatype, Error, Key};
-use engine::{Extent, Location};
+use engine::{Extent, Key, Location};
 use shm::{Layout, Run};
 
-/// Bytes in one region of a peer. An address is an offset, or a virtual address, as the region has it.
+use crate::{Datatype, Error};
+
+/// Bytes in one region of a peer. Addresses are offsets in the region, unless it was registered with
+/// [`Access::by_virtual_address`](crate::Access::by_virtual_address).
 #[derive(Clone, Debug)]
 pub struct Remote {
-    /// The lowest address.
+    /// The region's key, and the lowest address of any piece.
     start: Location,
+    /// The pieces of a scattered or strided remote, or `None` for a contiguous one.
     pieces: Option<Arc<Pieces>>,
 }
 
 #[derive(Debug)]
 struct Pieces {
-    /// Where they lie from the lowest address on.
+    /// Where the pieces lie, as offsets from the lowest address.
     layout: Layout,
-    /// The bits that are set in any of their lengths, and in the distance of any from the first.
+    /// The OR of all pieces' lengths. It is a multiple of a power of two exactly if each length is.
     lengths: usize,
+    /// The OR of all pieces' distances from the first, which tests their alignment in the same way.
     distances: usize,
 }
 
 impl Remote {
     pub(crate) const NONE: Self = Self::new(Key::from_bits(0), 0);
 
-    /// As many bytes from `address` on as the operation has.
+    /// Contiguous bytes from `address` on, in the region with `key`. The operation gives their number.
     #[inline]
     pub const fn new(key: Key, address: u64) -> Self {
         Self { start: Location { key, address }, pieces: None }
     }
 
-    /// Several pieces, each an address and a length in bytes, that are used in turn. If any is out of
+    /// Several pieces, each an address and a length in bytes, which the operation uses in turn. If any piece is out of
     /// bounds, none is touched.
     ///
     /// # Errors
@@ -45,8 +49,8 @@ impl Remote {
         Self::of_runs(key, &Vec::from_iter(pieces.into_iter().map(run)))
     }
 
-    /// `count` blocks of `size` bytes, each starting `stride` bytes after the last, such as a tile of a matrix. It
-    /// is like [`Self::scattered`], but takes the same memory and time to describe for any count.
+    /// `count` blocks of `size` bytes, each starting `stride` bytes after the start of the one before, such as a tile
+    /// of a matrix. Unlike [`Self::scattered`], it takes the same memory and time to describe for any count.
     ///
     /// # Errors
     /// [`Error::Invalid`] if the blocks overlap, and [`Error::Bounds`] if an address overflows.
@@ -83,7 +87,7 @@ impl Remote {
         Ok(Self { start: Location { key, address: lowest as u64 }, pieces: Some(Arc::new(pieces)) })
     }
 
-    /// Where its pieces lie, if it has pieces.
+    /// Where the pieces lie, or `None` if the bytes are contiguous.
     #[inline]
     pub(crate) fn layout(&self) -> Option<&Layout> {
         self.pieces.as_ref().map(|pieces| &pieces.layout)
@@ -94,7 +98,8 @@ impl Remote {
         Extent { start: self.start, len: self.layout().map_or(len, Layout::end) }
     }
 
-    /// Checks that the pieces are whole elements, and are all aligned if the first is. Sizes are powers of two.
+    /// Checks that each piece holds whole elements, and that all pieces are aligned if the first is. The target checks
+    /// the actual addresses.
     pub(crate) fn check_elements(&self, datatype: Datatype) -> Result<(), Error> {
         match self.pieces.as_deref() {
             Some(pieces) if !pieces.lengths.is_multiple_of(datatype.size()) => Err(Error::Invalid(

@@ -1,4 +1,4 @@
-//! A channel between the threads of one process.
+//! [`InProcess`], a channel between the threads of one process.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::io;
@@ -6,12 +6,15 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::task::{Wake, Waker};
 use std::time::Duration;
 
-use crate::{Arrival, Channel, lock, secret};
+use shm::lock;
 
-/// A mailbox with this many messages refuses more.
+use super::channel::{Arrival, Channel};
+use crate::secret::secret;
+
+/// A mailbox that holds this many messages refuses more, which bounds its memory.
 const CAPACITY: usize = 64;
 
-/// The mailbox of every open channel, by its number, which is also that of every link to it.
+/// The mailbox of every open channel, by the channel's number. Each link to a channel has that same number.
 static OPEN: Mutex<BTreeMap<u64, Arc<Mailbox>>> = Mutex::new(BTreeMap::new());
 
 #[derive(Default)]
@@ -35,15 +38,15 @@ impl Wake for Mailbox {
     }
 }
 
-/// A [`Channel`] that reaches the others of its kind in this process, for running a program's
-/// endpoints as threads: `builder.open_over(|| Ok(InProcess::new()))`.
+/// A [`Channel`] that reaches the other `InProcess` channels of this process, for running a program's endpoints as
+/// threads: `builder.open_over(|| Ok(InProcess::new()))`.
 pub struct InProcess {
     number: u64,
     mailbox: Arc<Mailbox>,
 }
 
 impl InProcess {
-    /// A channel with an address of its own.
+    /// Opens a channel with a new random address.
     pub fn new() -> Self {
         let (number, mailbox) = (secret(), Arc::<Mailbox>::default());
         lock(&OPEN).insert(number, Arc::clone(&mailbox));
@@ -67,7 +70,8 @@ impl Channel for InProcess {
     }
 
     fn connect(&mut self, address: &[u8]) -> io::Result<u64> {
-        // Holding this keeps the other from closing before it knows of the link.
+        // Holding `OPEN` keeps the other channel from closing before it knows of this link, and so can report its
+        // closing.
         let open = lock(&OPEN);
         let number = address.try_into().map(u64::from_ne_bytes).ok();
         let (number, theirs) = (number.and_then(|number| open.get_key_value(&number)))

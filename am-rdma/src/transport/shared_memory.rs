@@ -1,4 +1,4 @@
-//! A context over an `shm` node of its own.
+//! Runs a context over shared memory, with an `shm::Node` of its own.
 
 use std::task::Waker;
 use std::time::Duration;
@@ -7,23 +7,24 @@ use config::{Counts, Diagnosis, Settings, SingleCopy};
 use engine::ShmOutlet;
 use shm::{Address, Event, Lane, Node, PeerId, Receiver};
 
-use super::{Transport, Wiring};
+use super::wiring::{Transport, Wiring};
 use crate::Error;
 
-/// The node's own handshake never gives up, since a context has its own timeout and may try again.
+/// The node's `connect_timeout`. Its handshake never gives up, since a context has its own timeout and may try again.
 const FOR_EVER: Duration = Duration::from_secs(u32::MAX as u64);
 
 /// The transport between the processes of one user on one host.
 pub struct SharedMemory {
     node: Node,
-    /// Why no more connections can be made.
+    /// Set once the node's service thread has failed, after which every `connect` returns this error.
     breakdown: Option<Error>,
 }
 
 impl SharedMemory {
-    /// Opens a node.
+    /// Opens a node with a request lane and a reply lane.
     pub fn wire_up(settings: &Settings) -> Result<Wiring<ShmOutlet, Receiver>, Error> {
-        // A process may read from another, under its own locks, but never write to one. DMA would take no locks.
+        // A buffer may be written only under its own process's locks. So single copy may only read from the peer, and
+        // DMA, which takes no locks, is off.
         let may_read = matches!(settings.single_copy, SingleCopy::Auto | SingleCopy::Get);
         let single_copy = if may_read { SingleCopy::Get } else { SingleCopy::Off };
         let for_node = Settings {
@@ -45,7 +46,7 @@ impl SharedMemory {
     }
 }
 
-/// The message, with settings named as the library names them.
+/// The text of `error`, with parameters named as `Builder::set` names them, without Open MPI's prefix.
 fn plain(error: &shm::Error) -> String {
     Diagnosis::from(error).sentence("")
 }

@@ -1,4 +1,4 @@
-//! Short names for addresses.
+//! [`AddressVector`], which gives each peer's address a short name, a [`Peer`].
 
 mod log;
 
@@ -7,15 +7,17 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use crate::{Address, Error, lock};
+use shm::lock;
+
+use crate::{Address, Error};
 use log::{Change, Log};
 
-/// Stands for an address in an [`AddressVector`]. In a table, it is the index.
+/// The short name of an address in an [`AddressVector`]. In a [table](AddressVector::table), it is the index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Peer(pub u64);
 
-/// The addresses that contexts post to. It grows as needed, and clones share it, also between threads.
-/// Inserting an address connects nothing: that happens on first use.
+/// The addresses that contexts can post to. The vector grows as needed, and clones share it, even between threads.
+/// Inserting an address does not connect to it: each context connects on first use.
 #[derive(Clone)]
 pub struct AddressVector(Arc<Shared>);
 
@@ -26,7 +28,7 @@ struct Shared {
 
 #[derive(Default)]
 struct Entries {
-    /// A table's next index. A map has none.
+    /// The index that a table gives to the next address, or `None` in a map.
     next: Option<u64>,
     addresses: HashMap<Peer, Address>,
     by_id: HashMap<u64, Peer>,
@@ -42,7 +44,7 @@ impl Entries {
         peer
     }
 
-    /// Tells the readers of a named vector.
+    /// Appends a change to the log of a named vector, for the other processes that have opened it.
     fn record(&mut self, change: Change, address: &Address) -> Result<(), Error> {
         self.log.as_mut().map_or(Ok(()), |log| log.append(change, address))
     }
@@ -63,13 +65,13 @@ impl AddressVector {
         Self::new(Some(0), None)
     }
 
-    /// A vector whose peers are made from their addresses, and so are the same in every map.
+    /// A vector whose peers are derived from their addresses, so that an address has the same peer in every map.
     pub fn map() -> Self {
         Self::new(None, None)
     }
 
-    /// A table that this user's other processes can [open](Self::open_named) for as long as it lives.
-    /// It leaves no file behind.
+    /// A [table](Self::table) that this user's other processes can [open](Self::open_named) by `name` for as long as it
+    /// lives. It leaves no file behind.
     ///
     /// # Errors
     /// [`Error::System`] if the name is taken, or is not 1 to 64 bytes long.
@@ -77,8 +79,8 @@ impl AddressVector {
         Ok(Self::new(Some(0), Some(Log::create(name)?)))
     }
 
-    /// A read-only view of a [named](Self::create_named) table, which outlives its maker. It catches up
-    /// with the maker's changes in every call, and whenever a context first uses a peer.
+    /// A read-only view of a [named](Self::create_named) table. The view stays usable after the table's creator has
+    /// gone. It catches up with the creator's changes in every call, and whenever a context first uses a peer.
     ///
     /// # Errors
     /// [`Error::System`] if no process of this user has a vector of that name.
@@ -86,7 +88,7 @@ impl AddressVector {
         Ok(Self::new(Some(0), Some(Log::open(name)?)))
     }
 
-    /// Adds an [`Address`], or the bytes of one. An address that is there already keeps its peer.
+    /// Adds an [`Address`], or the bytes of one, and returns its peer. An address that is already there keeps its peer.
     ///
     /// # Errors
     /// [`Error::ReadOnly`], and those of [`Address::from_bytes`]. A failure uses up no index.
@@ -100,8 +102,8 @@ impl AddressVector {
         }
     }
 
-    /// Adds many, with a result for each. [`Context::insert_all`](crate::Context::insert_all) puts the
-    /// results in a queue instead.
+    /// Inserts each of `addresses`, and returns a result for each. [`Context::insert_all`](crate::Context::insert_all)
+    /// puts the results in a completion queue instead.
     #[must_use]
     pub fn insert_all(
         &self,
@@ -110,7 +112,7 @@ impl AddressVector {
         addresses.into_iter().map(|address| self.insert(address)).collect()
     }
 
-    /// Takes a peer out. Operations that have started go on, and later ones fail.
+    /// Removes `peer`, and returns its address. Operations that have started go on, and later ones fail.
     ///
     /// # Errors
     /// [`Error::ReadOnly`] or [`Error::UnknownPeer`].
@@ -119,7 +121,7 @@ impl AddressVector {
         entries.check_writable()?;
         let address = entries.addresses.get(&peer).cloned().ok_or(Error::UnknownPeer)?;
         entries.record(Change::Remove, &address)?;
-        self.take_out(&mut entries, &address);
+        self.remove_entry(&mut entries, &address);
         Ok(address)
     }
 
@@ -133,36 +135,36 @@ impl AddressVector {
         self.entries().by_id.get(&address.id()).copied()
     }
 
-    /// How many addresses it holds.
+    /// The number of addresses in the vector.
     pub fn len(&self) -> usize {
         self.entries().addresses.len()
     }
 
-    /// Whether it holds none.
+    /// Whether the vector has no address.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// While this stays the same, so does every peer's address.
+    /// How many peers have been removed. While this count stays the same, a context's cached routes are still valid.
     #[inline]
     pub(crate) fn removals(&self) -> u64 {
         self.0.removals.load(Acquire)
     }
 
-    fn take_out(&self, entries: &mut Entries, address: &Address) {
+    fn remove_entry(&self, entries: &mut Entries, address: &Address) {
         if let Some(peer) = entries.by_id.remove(&address.id()) {
             entries.addresses.remove(&peer);
             self.0.removals.fetch_add(1, Release);
         }
     }
 
-    /// The entries, up to date.
+    /// Locks the entries, after applying any new changes from a named vector's log.
     fn entries(&self) -> MutexGuard<'_, Entries> {
         let mut entries = lock(&self.0.entries);
-        for (change, address) in entries.log.as_mut().map(Log::news).unwrap_or_default() {
+        for (change, address) in entries.log.as_mut().map(Log::read_new).unwrap_or_default() {
             match change {
                 Change::Insert => drop(entries.insert(address)),
-                Change::Remove => self.take_out(&mut entries, &address),
+                Change::Remove => self.remove_entry(&mut entries, &address),
             }
         }
         entries

@@ -1,4 +1,4 @@
-//! Address vectors, connecting, and scalable endpoints.
+//! Checks address vectors, connecting, and endpoints with several contexts.
 
 use am_rdma::{Address, AddressVector, Completion, Error, Operation, Peer};
 
@@ -15,7 +15,7 @@ crate::scenarios! {
     a_plain_endpoint_has_one_context: Shape::PAIR;
 }
 
-/// Has each context answer message 0 with its rank and number, and those of the sender.
+/// Makes each context answer message 0 with four bytes: its own rank and number, and the sender's rank and number.
 pub fn introduce(rank: &mut Rank) {
     for (number, context) in rank.contexts.iter_mut().enumerate() {
         let (index, vector) = (rank.index as u8, rank.vector.clone());
@@ -61,7 +61,7 @@ fn a_table_is_dense_and_a_bad_address_fails_alone(rank: &mut Rank) {
     {
         assert_eq!(damaged.parse::<Address>(), Err(Error::BadAddress));
     }
-    // It grows. These addresses differ in the endpoint's number.
+    // The table must grow as needed. These made-up addresses differ only in the endpoint's id.
     let many = (0..20_000_u64)
         .map(|id| [&second.as_ref()[..4], &id.to_le_bytes(), &second.as_ref()[12..]].concat());
     assert!(table.insert_all(many).into_iter().eq((2..20_002).map(|index| Ok(Peer(index)))));
@@ -138,7 +138,7 @@ fn a_named_vector_is_read_by_the_others(rank: &mut Rank) {
         assert_eq!((made.insert(&first), made.remove(Peer(0))), (Ok(Peer(1)), Ok(second)));
     }
     rank.meet();
-    // The maker's vector has gone, and with it the name.
+    // The creator has dropped its vector, so the name cannot be opened any more.
     assert!(AddressVector::open_named(&name).is_err());
     if rank.index == 2 {
         rank.contexts = rank.open(&view).1;
@@ -173,7 +173,7 @@ fn a_peer_that_does_not_answer_fails_alone(rank: &mut Rank) {
 fn each_context_of_a_scalable_endpoint_answers_for_itself(rank: &mut Rank) {
     introduce(rank);
     rank.meet_idly();
-    // No context of the target's makes progress for these.
+    // The target's contexts make no progress here, so its directory alone must answer.
     if rank.index == 0 {
         assert_eq!(
             rank.complete(Peer(1), Operation::query()),

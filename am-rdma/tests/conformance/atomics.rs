@@ -1,4 +1,4 @@
-//! The matrix of atomics, and their atomicity.
+//! Checks every atomic on every type against C's own arithmetic, and checks that contended updates are atomic.
 
 use am_rdma::{
     Buffer, Counter, Datatype, Error, Form, Input, LongDouble, Op, Operation, Output, Peer, Remote,
@@ -70,7 +70,7 @@ fn every_valid_pair_agrees_with_c_and_every_other_is_an_error(rank: &mut Rank) {
                 (Ok(isize::MAX as usize / size), table.size)
             );
             let (len, start) = (table.old.len(), datatype.alignment());
-            // All elements at once, and then each alone, which goes another way for some types.
+            // Apply the atomic to all elements at once, and then to each alone, since a single word takes another path.
             for step in [len, size] {
                 let (old, new) = (Buffer::zeroed(len), Buffer::zeroed(len));
                 assert_eq!(
@@ -163,7 +163,7 @@ fn contended_updates_lose_nothing(rank: &mut Rank) {
     const ROUNDS: usize = 300;
     const THREADS: usize = 8;
     const BYTES: usize = 9000;
-    // The wide elements lie across the edges of any stripes, and the ticket is also part of a vector.
+    // The wide elements cross the borders between the buffer's lock stripes, and a vector atomic covers the ticket too.
     const WIDE: usize = 300;
     let [ticket, swapped, bytes, wide] = [0, 8, 16, 12_304];
     let (memory, finished) = (Buffer::zeroed(32 << 10), Counter::new());
@@ -172,7 +172,7 @@ fn contended_updates_lose_nothing(rank: &mut Rank) {
     let there = |offset: usize| Remote::new(keys[0], offset as u64);
     let step = [LongDouble::from(1.0), LongDouble::from(-2.0)];
 
-    let work = |(index, context): (usize, &mut am_rdma::Context), is_host: bool| {
+    let work = |index: usize, context: &mut am_rdma::Context, is_host: bool| {
         let (tickets, found, mut guess) = (Buffer::zeroed(8 * ROUNDS), Buffer::zeroed(8), 0_u64);
         let mut start = |operation: Operation, waits: bool| {
             post(context, Peer(0), &operation.to_context(index).quiet());
@@ -221,7 +221,7 @@ fn contended_updates_lose_nothing(rank: &mut Rank) {
             .contexts
             .iter_mut()
             .enumerate()
-            .map(|context| scope.spawn(move || work(context, is_host)))
+            .map(|(index, context)| scope.spawn(move || work(index, context, is_host)))
             .collect();
         threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect::<Vec<_>>()
     });

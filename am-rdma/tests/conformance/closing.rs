@@ -1,4 +1,4 @@
-//! Closing, dying, and dropping or forgetting things that are in use.
+//! Checks what happens when a context closes, a peer dies, or a value that is in use is dropped or forgotten.
 
 use std::sync::Arc;
 
@@ -19,13 +19,13 @@ crate::scenarios! {
 
 const LONG: usize = 4 << 20;
 
-/// A buffer with `content`, and a way to see whether its memory is still held.
+/// A buffer with `content`, and a closure that says whether the library still holds its memory.
 #[allow(unsafe_code)]
 fn watched(mut content: Vec<u8>) -> (Buffer, impl Fn() -> bool) {
     let (start, len) = (content.as_mut_ptr(), content.len());
     let owner = Arc::new(content);
     let watch = Arc::downgrade(&owner);
-    // SAFETY: the owner holds the bytes, and nothing else uses them.
+    // SAFETY: `owner` keeps the vector's `len` bytes in place until it is dropped, and `watch` never accesses them.
     (unsafe { Buffer::from_raw_parts(start, len, owner) }, move || watch.strong_count() > 0)
 }
 
@@ -80,7 +80,7 @@ fn a_close_that_times_out_is_forced(rank: &mut Rank) {
             (done.wait(3, PATIENCE), holds_source(), holds_sink()),
             (Err(Error::Failures(3)), false, false)
         );
-        // Freed memory that the target read would now show.
+        // This allocation may reuse the freed source, so a target that still read from there would store 0xee.
         let reused = vec![0xee_u8; LONG];
         rank.meet();
         rank.meet();
@@ -155,7 +155,7 @@ fn a_forgotten_context_keeps_what_its_target_still_reads(rank: &mut Rank) {
     assert_eq!(rank.run(Peer(1), Operation::write(b"", Remote::new(keys[1], 0))), Ok(()));
     rank.post(Peer(1), &Operation::write(source, Remote::new(keys[1], 0)).complete_locally());
     let mut context = rank.contexts.remove(0);
-    // Over a channel with no single copy, this sends the parts.
+    // Without single copy, the origin must make progress to send the write's parts before it is forgotten.
     if rank.over != Over::SharedMemory {
         assert_eq!(context.wait(PATIENCE), Ok(Completion::Done { tag: 0 }));
     }

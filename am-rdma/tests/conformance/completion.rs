@@ -1,4 +1,4 @@
-//! Queues, counters and triggers.
+//! Checks completion queues, counters and triggered operations.
 
 use std::thread;
 
@@ -118,7 +118,7 @@ fn unread_arrivals_hold_senders_back(rank: &mut Rank) {
         return assert_eq!(rank.drain(), []);
     }
     rank.context().wait_for(&writes, 8, PATIENCE).unwrap();
-    // The poll that filled the queue went on to the end of its batch, and there has been none since.
+    // The poll that filled the queue finished its batch, and the stalled context has read no request since.
     let taken = writes.get();
     assert!(taken < 8 + LONGEST_BATCH, "{taken} writes were taken");
     assert_eq!(rank.context().wait_for(&writes, taken + 1, MOMENT), Err(Error::Stalled));
@@ -169,7 +169,7 @@ fn local_completion_needs_no_target_and_delivery_does(rank: &mut Rank) {
     assert!(rank.index == 0 || memory.to_vec::<u64>() == [5, 6]);
 }
 
-/// The status file of this thread.
+/// The path of this thread's status file, from which `await_sleep` learns that the thread is asleep.
 fn status() -> std::path::PathBuf {
     std::fs::canonicalize("/proc/thread-self/status").unwrap()
 }
@@ -231,7 +231,8 @@ fn triggered_operations_start_at_their_thresholds(rank: &mut Rank) {
     }
 }
 
-/// Each rank waits for the one before, reads a factor from rank 0, scales what it got, and passes that on.
+/// By triggers alone, each rank waits for the previous rank's value, reads a factor from rank 0, multiplies the two,
+/// and writes the product to the next rank.
 fn a_chain_runs_round_the_ranks_unattended(rank: &mut Rank) {
     let [arrived, steps] = [(); 2].map(|()| Counter::new());
     let (values, factors) = (Buffer::zeroed(16), Buffer::zeroed(16));

@@ -1,4 +1,4 @@
-//! Active messages.
+//! Checks active messages: their handlers, replies and failures.
 
 use am_rdma::{Completion, Error, Input, Operation};
 

@@ -1,6 +1,6 @@
-//! What the library promises, checked through its public interface. Every scenario runs as threads over
-//! the in-process channel, and as processes over shared memory and over the SCIF stand-in. Each way,
-//! sends are refused at random.
+//! Checks what the library promises, through its public interface. Every scenario runs three ways: as threads over the
+//! in-process channel, as processes over shared memory, and as processes over the SCIF stand-in. In all three, sends
+//! are refused at random.
 
 mod addressing;
 mod atomics;

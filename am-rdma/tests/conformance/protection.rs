@@ -1,4 +1,4 @@
-//! Keys, bounds and rights.
+//! Checks that a target enforces the keys, bounds and rights of its regions.
 
 use std::collections::HashSet;
 
@@ -90,7 +90,7 @@ fn a_violation_is_typed_and_changes_nothing(rank: &mut Rank) {
     assert_eq!((events.get(), rank.context().take_completion()), (0, None));
     rank.meet();
 
-    // What each right does allow still works after all that.
+    // After all those refusals, the operations that each region's rights allow must still work.
     let [_, readable, writable] =
         shared.each_ref().map(|keys| Remote::new(keys[1 - rank.index], 0));
     let copy = Buffer::zeroed(ROOM);
@@ -128,7 +128,7 @@ fn a_closed_region_is_never_touched_again(rank: &mut Rank) {
             assert!(!output.to_vec::<u8>().contains(&SECRET));
             rank.meet();
         } else {
-            // One step takes no more than a part of it.
+            // One call of `progress` serves only part of the long operation, so the region closes in the middle of it.
             while !rank.context().progress() {}
             drop(region);
             let secrets = vec![SECRET; LONG];
@@ -161,7 +161,7 @@ fn a_region_closes_under_another_threads_hands(rank: &mut Rank) {
         });
         assert!(!memory.to_vec::<u8>().contains(&1));
     }
-    // The keys follow no pattern that would leave a bit the same in all of them.
+    // Keys must be random: nearly every bit is 1 in some key and 0 in another.
     let (any, all) = seen
         .iter()
         .fold((0, u64::MAX), |(any, all), key| (any | key.to_bits(), all & key.to_bits()));

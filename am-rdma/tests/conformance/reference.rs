@@ -1,4 +1,4 @@
-//! The answers of reference.c, which shares nothing with the library.
+//! Reads the expected results of atomics from `reference.c`, which shares no code with the library.
 
 use std::collections::HashMap;
 use std::io::BufRead;
@@ -19,7 +19,7 @@ pub struct Table {
 }
 
 impl Table {
-    /// The first element in which the two differ. Padding and the kind of NaN do not count.
+    /// The first element in which `found` differs from `expected`. Padding is ignored, and all NaNs count as equal.
     pub fn mismatch(&self, found: &[u8], expected: &[u8]) -> Option<usize> {
         assert_eq!(found.len(), expected.len());
         let is_nan = |bytes: &[u8]| match self.part {
@@ -76,7 +76,7 @@ impl Reference {
         self.0.len()
     }
 
-    /// `None` if the pair is not valid.
+    /// The expected results of `op` on `datatype`, or `None` if that pair is not valid.
     pub fn table(&self, datatype: Datatype, op: Op) -> Option<&Table> {
         self.0.get(&format!("{datatype:?} {op:?}"))
     }

@@ -1,4 +1,4 @@
-//! Channels that refuse sends at random.
+//! Wrappers that make a channel or an outlet refuse sends at random, so that every scenario exercises the retries.
 
 use std::io;
 use std::task::Waker;
@@ -29,7 +29,7 @@ impl<C: Channel> Channel for Refusing<C> {
         self.inner.address()
     }
 
-    /// No multiple of any element.
+    /// A limit below the default chunk size, so that long operations must be cut to fit the channel.
     fn largest_message(&self) -> usize {
         20_000
     }

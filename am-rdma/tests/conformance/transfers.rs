@@ -1,4 +1,4 @@
-//! Reads and writes.
+//! Checks reads and writes, both contiguous and scattered.
 
 use am_rdma::{
     Access, Buffer, Completion, Counter, Datatype, Input, Op, Operation, Output, Remote, Rights,
@@ -52,7 +52,8 @@ fn every_size_goes_both_ways_at_once(rank: &mut Rank) {
     }
 }
 
-/// Cuts `len` bytes into pieces, some empty, that lie apart in random order. Returns them and the room they take.
+/// Cuts `len` bytes into pieces, some of them empty, that lie apart in random order. Returns each piece's offset and
+/// length, and the size of the memory that holds them all.
 pub fn scatter(
     random: &mut fastrand::Rng,
     len: usize,
@@ -69,7 +70,7 @@ pub fn scatter(
     (pieces, at * unit)
 }
 
-/// Local pieces that hold `content`.
+/// Spreads `content` over randomly placed slices of one buffer, and returns the slices in order.
 pub fn pieces_of(random: &mut fastrand::Rng, content: &[u8]) -> Vec<Buffer> {
     let (pieces, room) = scatter(random, content.len(), 1);
     let (whole, mut rest) = (Buffer::zeroed(room), content);
@@ -89,7 +90,7 @@ fn scattered_transfers_match_a_model(rank: &mut Rank) {
     let keys = rank.share(&memory, open().count_reads(&reads).count_writes(&writes));
     let mut model = vec![0; memory.len()];
     for round in 0..60 {
-        // Every other round is for oneself, and takes the short cut.
+        // Every other round targets this rank itself, which tests the path that sends no messages.
         let to = if round % 2 == 0 { rank.next() } else { rank.own() };
         let len = if round < 2 { 0 } else { rank.random.usize(..400_000) >> rank.random.u32(..14) };
         let (content, (places, _)) = (noise(round, len), scatter(&mut rank.random, len, 1));
@@ -210,7 +211,7 @@ fn operations_on_oneself_need_no_channel(rank: &mut Rank) {
     let word = |index: usize| memory.slice(8 * index..8 * index + 8).unwrap();
     let context = rank.context();
     context.on_message(1, |_, request, reply| reply.extend(request.iter().rev()));
-    // The local bytes are the region's own.
+    // The local buffers are slices of the target region itself, so holding both locks at once would deadlock.
     for operation in [
         Operation::write(word(1), at(16)),
         Operation::fetch_atomic(Op::Sum, Datatype::U64, word(1), word(3), at(0)),
@@ -228,7 +229,7 @@ fn operations_on_oneself_need_no_channel(rank: &mut Rank) {
 fn a_long_transfer_holds_up_no_other_context(rank: &mut Rank) {
     let (memory, content) = (Buffer::zeroed(8 + (16 << 20)), noise(0, 16 << 20));
     let keys = rank.share(&memory, open());
-    // No first context of the target's makes progress until the short operations are over.
+    // The target's context 0 makes no progress until the short operations are over, so the long write stays unfinished.
     let mut first = rank.contexts.remove(0);
     rank.meet();
     if rank.index == 0 {
@@ -261,7 +262,7 @@ fn a_target_pulls_a_long_write_alone(rank: &mut Rank) {
         assert_eq!(rank.run(rank.next(), write(&[])), Ok(()));
         rank.post(rank.next(), &write(&content));
     } else if rank.over == Over::SharedMemory {
-        // The origin makes no progress, and no lane holds that much.
+        // The origin makes no progress, and no lane holds the whole write, so the target must fetch it by single copy.
         rank.context().wait_for(&writes, 2, PATIENCE).unwrap();
     } else {
         rank.context().wait_for(&writes, 1, PATIENCE).unwrap();

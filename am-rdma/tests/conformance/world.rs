@@ -1,4 +1,5 @@
-//! Running a scenario on several ranks. They meet through files, so as not to lean on what is tested.
+//! Runs a scenario on several ranks. The ranks synchronise through files, so as not to depend on the library under
+//! test.
 
 use std::fmt::{Debug, Display};
 use std::path::{Path, PathBuf};
@@ -17,23 +18,23 @@ use super::refusing::Refusing;
 use super::standin;
 use crate::transport::{SharedMemory, Wiring};
 
-/// Nothing that is meant to finish takes this long.
+/// The timeout of a wait that should succeed. It is long enough for a loaded or emulated machine.
 pub const PATIENCE: Duration = Duration::from_secs(120);
-/// For a wait that is meant to time out.
+/// The timeout of a wait that is meant to time out.
 pub const MOMENT: Duration = Duration::from_millis(30);
 
 const RANK: &str = "CONFORMANCE_RANK";
 const FOLDER: &str = "CONFORMANCE_FOLDER";
-/// Another seed for the refusals and the scenarios' own choices.
+/// This variable replaces the seed of the refusals and of the scenarios' random choices.
 const SEED: &str = "CONFORMANCE_SEED";
-/// What runs this target's programs, where the kernel cannot.
+/// This variable names the emulator that runs the test programs, where they are built for another processor.
 const EMULATOR: &str = "CONFORMANCE_EMULATOR";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Over {
     InProcess,
     SharedMemory,
-    /// Each rank is a node of its own.
+    /// The ranks talk over the SCIF stand-in, each as a SCIF node of its own.
     Scif,
 }
 
@@ -49,10 +50,10 @@ pub struct Shape {
 impl Shape {
     pub const PAIR: Self =
         Self { ranks: 2, contexts: 1, queue_size: 200, refused_percent: 30, settings: &[] };
-    /// Long writes go by single copy wherever there is one.
+    /// A pair whose long writes go by single copy, wherever the transport has that.
     pub const DIRECT: Self =
         Self { settings: &[("overlap_max", "0"), ("single_copy_chunk", "64k")], ..Self::PAIR };
-    /// Every lane is nearly always full.
+    /// A pair with tiny rings and chunks, so that every lane is nearly always full.
     pub const NARROW: Self = Self {
         settings: &[
             ("single_copy", "off"),
@@ -120,7 +121,7 @@ fn run_process(test: &str, index: usize, folder: &Path) {
     );
 }
 
-/// Tells the other ranks of a panic.
+/// Writes the file `failed` if its thread panics, so that the other ranks stop waiting.
 struct Alarm<'a>(&'a Path);
 
 impl Drop for Alarm<'_> {
@@ -131,7 +132,7 @@ impl Drop for Alarm<'_> {
     }
 }
 
-/// Its vector is a table of all ranks, in order.
+/// One participant in a scenario. Its `vector` is a table of all ranks, so rank `n` is `Peer(n)`.
 pub struct Rank {
     pub index: usize,
     pub shape: Shape,
@@ -139,7 +140,7 @@ pub struct Rank {
     pub vector: AddressVector,
     pub endpoint: Endpoint,
     pub contexts: Vec<Context>,
-    /// Gives the same numbers on every rank.
+    /// A generator that has the same seed on every rank, so that all make the same choices.
     pub random: fastrand::Rng,
     pub folder: PathBuf,
     meetings: usize,
@@ -200,7 +201,7 @@ impl Rank {
         rank
     }
 
-    /// Another endpoint of the same kind.
+    /// Opens another endpoint with this rank's shape and transport.
     pub fn open(&self, vector: &AddressVector) -> (Endpoint, Vec<Context>) {
         open(self.shape, self.over, vector, 0)
     }
@@ -217,7 +218,8 @@ impl Rank {
         &mut self.contexts[0]
     }
 
-    /// Every rank's value. The contexts serve their peers meanwhile.
+    /// Publishes `value`, and returns the values of all ranks that have not quit. The contexts serve their peers
+    /// meanwhile.
     pub fn gather<T: Display + FromStr<Err: Debug>>(&mut self, value: T) -> Vec<T> {
         self.meetings += 1;
         let (folder, began) = (self.folder.clone(), Instant::now());
@@ -251,14 +253,14 @@ impl Rank {
         self.gather(0);
     }
 
-    /// Meets the others, but serves nobody meanwhile.
+    /// A barrier during which this rank's contexts make no progress.
     pub fn meet_idly(&mut self) {
         let contexts = std::mem::take(&mut self.contexts);
         self.meet();
         self.contexts = contexts;
     }
 
-    /// Ends this rank with no farewell to its peers, as far as a thread can.
+    /// Ends this rank as if it had died. A process exits at once, but a thread can only drop its contexts.
     pub fn quit(&mut self) {
         fs::write(self.folder.join(format!("quit-{}", self.index)), "").unwrap();
         match self.over {
@@ -267,7 +269,7 @@ impl Rank {
         }
     }
 
-    /// Registers `buffer` on every rank until all have finished, and returns all their keys.
+    /// Registers `buffer` until the scenario ends, and returns every rank's key. All ranks must call it.
     pub fn share(&mut self, buffer: &Buffer, access: Access) -> Vec<Key> {
         let (region, keys) = self.share_for_now(buffer, access);
         self.regions.push(region);
@@ -280,18 +282,19 @@ impl Rank {
         (region, keys.into_iter().map(Key::from_bits).collect())
     }
 
-    /// Posts as soon as there is room, which only quiet operations make.
+    /// Posts `operation`, flushing while the queue is full. The earlier operations must be quiet, or that frees
+    /// nothing.
     pub fn post(&mut self, to: Peer, operation: &Operation) {
         post(self.context(), to, operation);
     }
 
-    /// Runs one operation, and returns its entry.
+    /// Posts one operation, and waits for its completion.
     pub fn complete(&mut self, to: Peer, operation: Operation) -> Completion {
         self.context().post(to, &operation).unwrap();
         self.context().wait(PATIENCE).unwrap()
     }
 
-    /// Runs one read, write or atomic.
+    /// Posts one read, write or atomic, and waits for its outcome.
     pub fn run(&mut self, to: Peer, operation: Operation) -> Result<(), Error> {
         self.context().post(to, &operation.tag(77))?;
         match self.context().wait(PATIENCE).unwrap() {

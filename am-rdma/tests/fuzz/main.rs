@@ -1,4 +1,4 @@
-//! Whatever a peer sends, a context stays in bounds.
+//! Checks, with seeded random damage to messages, that nothing a peer sends makes a context write out of bounds.
 
 mod meddle;
 

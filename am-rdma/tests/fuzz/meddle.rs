@@ -11,7 +11,8 @@ use am_rdma::{
 const GUARD: u8 = 0xa5;
 const ROOM: usize = 4096;
 
-/// For each message in turn, three bytes: what to do to it, where, and with what.
+/// The fuzzer's input, as triples of bytes: how to damage the message being sent, at which offset, and with which
+/// value.
 type Script = Arc<Mutex<std::vec::IntoIter<u8>>>;
 
 struct Meddling(InProcess, Script);
@@ -49,7 +50,8 @@ impl Channel for Meddling {
     }
 }
 
-/// Returns how many operations succeeded and how many failed. No byte around the buffers may change.
+/// Runs the operations under `script`, and asserts that no byte around the buffers changes. Returns how many operations
+/// succeeded and how many failed.
 pub fn meddle(script: &[u8]) -> [usize; 2] {
     let (vector, script) =
         (AddressVector::table(), Arc::new(Mutex::new(Vec::from(script).into_iter())));

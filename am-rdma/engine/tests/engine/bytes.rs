@@ -1,4 +1,4 @@
-//! Memory for operations to work on.
+//! Leaked memory for the tests' operations, and the unsafe constructors that rely on it.
 #![allow(unsafe_code)]
 
 use am_rdma_engine::{AddressSpace, Trusted, Work};
@@ -20,12 +20,12 @@ impl Bytes {
     }
 
     pub fn source(self) -> Source<'static> {
-        // SAFETY: the bytes were leaked.
+        // SAFETY: `Bytes::new` leaks the bytes, so they are valid for ever, and it keeps no reference to them.
         unsafe { Source::from_raw(self.start, self.len) }
     }
 
     pub fn sink(self) -> Sink<'static> {
-        // SAFETY: the bytes were leaked, and no reference to them is kept.
+        // SAFETY: `Bytes::new` leaks the bytes, so they are writable for ever, and it keeps no reference to them.
         unsafe { Sink::from_raw(self.start, self.len) }
     }
 
@@ -46,11 +46,12 @@ pub fn at(address: u64, len: usize) -> Bytes {
 }
 
 pub fn address_space() -> AddressSpace {
-    // SAFETY: the tests name only `Bytes`, or places that are refused before they are touched.
+    // SAFETY: the tests' requests name only leaked `Bytes`, or addresses that the target refuses before it touches
+    // them.
     unsafe { AddressSpace::trusting_peers() }
 }
 
 pub fn trusted(address: u64, work: Work, token: usize) -> Trusted<usize> {
-    // SAFETY: as for `address_space`.
+    // SAFETY: the tests pass only addresses of leaked `Bytes`, or ones that the target refuses before it touches them.
     unsafe { Trusted::new(address, work, token) }
 }

@@ -1,4 +1,4 @@
-//! The engine over an in-process channel.
+//! Tests one origin against one target, over an in-process channel that refuses sends and copies at random.
 
 mod bytes;
 mod wire;
@@ -41,7 +41,8 @@ impl Pair {
         Self { origin, target, requests, replies }
     }
 
-    /// Runs the origin, and the target whenever `target_runs`, until all tokens are back.
+    /// Polls the origin until every operation has completed, and the target whenever `target_runs` returns true.
+    /// Returns the outcomes, sorted by token.
     fn finish(&mut self, mut target_runs: impl FnMut() -> bool) -> Outcomes {
         let (deadline, mut outcomes) = (Instant::now() + Duration::from_secs(30), Vec::new());
         while !self.origin.is_idle() {

@@ -21,7 +21,7 @@ pub struct State {
     pub sent: Cell<usize>,
     pub refused_percent: Cell<u32>,
     pub random: RefCell<fastrand::Rng>,
-    /// How many more direct copies succeed. The next one scribbles on its bytes and fails.
+    /// How many more direct copies succeed. The one after those fills its destination with junk and fails.
     pub copies_left: Cell<usize>,
     pub has_failed: Cell<bool>,
     pub copies: Cell<usize>,

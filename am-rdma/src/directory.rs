@@ -1,17 +1,20 @@
-//! The thread that answers at a scalable endpoint's address, and only tells peers of its contexts.
+//! The directory of an endpoint with several contexts: a thread that answers greetings at the endpoint's address with
+//! the list of those contexts. So a peer can find one context without waiting for another to make progress.
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use super::{Card, Common, Context};
-use crate::transport::Wiring;
-use crate::{Counter, Error};
 use engine::{Inlet, Outlet};
 
-/// Nothing here is urgent enough to spin for.
+use crate::context::{Common, Context, ContextList};
+use crate::transport::Wiring;
+use crate::{Counter, Error};
+
+/// The directory sleeps after this long without a greeting, since connecting is not urgent enough to spin for.
 const SPIN: Duration = Duration::from_micros(100);
 
+/// The directory's thread. Dropping this raises `stop`, and joins the thread.
 pub struct Directory {
     stop: Counter,
     thread: Option<JoinHandle<()>>,
@@ -24,7 +27,7 @@ impl Directory {
     ) -> Result<Self, Error> {
         (wiring.settings.sleep, wiring.settings.sleep_after) = (true, SPIN);
         let without_regions = Common { regions: Arc::default(), ..common.clone() };
-        let mut context = Context::new(&without_regions, Card::MOST_CONTEXTS, wiring);
+        let mut context = Context::new(&without_regions, ContextList::MOST_CONTEXTS, wiring);
         let stop = Counter::new();
         let signal = stop.clone();
         let serve = move || drop(context.wait_for(&signal, 1, Duration::MAX));
@@ -37,7 +40,7 @@ impl Directory {
 impl Drop for Directory {
     fn drop(&mut self) {
         self.stop.add(1);
-        // A panic there has been printed already.
+        // If the thread has panicked, its message has been printed already, so the result is ignored.
         let _ = self.thread.take().map(JoinHandle::join);
     }
 }
