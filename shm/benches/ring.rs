@@ -1,4 +1,5 @@
-//! What a message costs in one thread, through the loopback ring. Time between cores is MPI's to tell.
+//! Measures the processor time of a send and a receive in one thread, through the loopback ring. `rsamsh bench`
+//! measures the time between cores.
 
 use std::hint::black_box;
 
@@ -8,7 +9,7 @@ use rsamsh_shm::{Ends, Lane, Node, PeerId, Sink, Usage};
 
 fn ring(criterion: &mut Criterion) {
     let settings = Settings::default();
-    let node = Node::open(&settings, 1, 0, Counts::unread()).expect("a node opens");
+    let node = Node::open(&settings, 1, 0, Counts::unread()).expect("cannot open a node");
     let Ends { mut sender, receiver } =
         node.open_lane(Usage::two_way(Lane::new(0), settings.bulk_quota));
     let mut group = criterion.benchmark_group("send and receive");
@@ -17,9 +18,11 @@ fn ring(criterion: &mut Criterion) {
         group.throughput(Throughput::Bytes(len as u64));
         group.bench_function(BenchmarkId::from_parameter(len), |bencher| {
             bencher.iter(|| {
-                let mut room = sender.reserve(PeerId::OWN, 0, len).expect("the ring is empty");
-                room.sink().put(black_box(&out[..]).into());
-                room.commit(0);
+                let mut reservation = sender
+                    .reserve(PeerId::OWN, 0, len)
+                    .expect("the empty loopback ring refused a message");
+                reservation.sink().put(black_box(&out[..]).into());
+                reservation.commit(0);
                 receiver.poll(|message| {
                     Sink::from(&mut back[..]).put(message.bytes);
                     Ok(())

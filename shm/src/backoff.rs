@@ -1,8 +1,9 @@
-//! What a waiter does when nothing happens: spin, offer its core to others, or sleep.
+//! Decides what a waiter does while nothing happens: spin, yield its core, or sleep.
 //!
-//! That depends on who else wants the core, which only a yield shows. One that comes back soon went to another
-//! waiter, and then yielding is the cheapest way to take turns. One that takes a time slice went to a process that
-//! computes. A sleeper gets the core back from that as soon as it is woken, and a yielder does not.
+//! The best choice depends on who else wants the core, which the duration of a yield shows. A yield that returns soon
+//! went to another waiter, and yielding is then the cheapest way to take turns. A yield that lasts a time slice went to
+//! a process that computes. Sleeping is then better, since a woken sleeper gets the core back at once, and a yielder
+//! does not.
 
 use std::time::{Duration, Instant};
 
@@ -12,11 +13,13 @@ use policy::tuning;
 use crate::os::cache::spin_hint;
 use crate::os::thread::involuntary_switches;
 
-/// How many pauses it may take a waiter to get ready to sleep.
-const PREPARATIONS: u32 = 3;
+/// How many times in one wait a sleep may be declined before the waiter yields instead. Getting ready to sleep takes a
+/// few pauses, in which watches end and wake-ups are requested.
+const SLEEP_ATTEMPTS: u32 = 3;
 
-/// Looks once, and up to `looks` times, whether `is_done`, for something that a running process is about to do. It pauses in
-/// between, or the many loads in flight would make the end of the loop slow.
+/// Calls `is_done` until it is true, at least once and at most `looks` times, and returns its last result. This suits
+/// an event that a running process is about to cause. A spin hint separates the calls, since many loads in flight would
+/// make leaving the loop slow.
 #[inline(always)]
 pub fn spin_until(looks: u32, mut is_done: impl FnMut() -> bool) -> bool {
     is_done()
@@ -26,51 +29,61 @@ pub fn spin_until(looks: u32, mut is_done: impl FnMut() -> bool) -> bool {
         })
 }
 
-/// What a pause came to.
+/// What [`Backoff::pause`] did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pause {
-    /// Nothing was due.
+    /// Neither a yield nor a sleep was due, so the waiter goes on spinning.
     None,
-    /// The core was offered.
+    /// The waiter yielded its core, whether or not another process took it.
     Yield,
-    /// The waiter slept.
+    /// The waiter slept until a wake-up or a timeout.
     Sleep,
 }
 
-/// Who else wants the core.
+/// Who else wants the waiter's core, judging by its last yield.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Core {
+    /// Nobody took the yield.
     Own,
+    /// The yield came back within a time slice, so it went to another waiter.
     Shared,
+    /// The yield cost a time slice, so a process computes here. Yields are avoided until `until`.
     Contended { until: Instant },
 }
 
-/// The clock of one waiter.
+/// The state from which one waiter times its yields and sleeps. It lasts across waits, so that what a yield has shown
+/// is not lost.
 #[derive(Clone, Copy)]
 pub struct Backoff {
     yield_after: Duration,
+    /// The parameter `sleep_after`, or `None` if the parameter `sleep` is off.
     sleep_after: Option<Duration>,
-    /// There are more ranks than cores, or than the quota of processor time allows.
+    /// Whether the host has more ranks than cores, or than its quota of processor time allows.
     is_crowded: bool,
-    /// A peer last waited on the same core.
+    /// Whether a peer last waited on the same core.
     is_beside_peer: bool,
     core: Core,
-    /// What that is when no yield says more.
+    /// The value to which `core` returns after an untaken yield, or when contention expires.
     usual_core: Core,
-    /// When the last series of lost time slices began, and how soon another must be lost to belong to it.
-    contention: (Instant, Instant),
-    last_look: Instant,
+    /// When the present series of lost time slices began. The longer it has lasted, the longer yields are avoided.
+    contended_since: Instant,
+    /// A time slice that is lost before this time continues that series, and a later one starts a new series.
+    series_ends: Instant,
+    /// When the waiter last paused. A long gap since then means that the program was computing, not waiting.
+    last_pause: Instant,
     waiting_since: Instant,
     next_yield: Instant,
+    /// The time between two yields on a core that nobody else wants. It doubles with each yield.
     yield_gap: Duration,
-    /// How often it has not been able to sleep in this wait.
-    refusals: u32,
-    /// The kernel's count, as last read.
+    /// How many times a sleep was due in this wait, but was declined.
+    declined_sleeps: u32,
+    /// The kernel's count of this thread's involuntary context switches, as last read.
     switches: i64,
 }
 
 impl Backoff {
-    /// One that follows `sleep`, `sleep_after` and `yield_after`.
+    /// A backoff that follows the parameters `sleep`, `sleep_after` and `yield_after`, and assumes at first that nobody
+    /// else wants the core.
     pub fn new(settings: &Settings) -> Self {
         let now = Instant::now();
         Self {
@@ -80,64 +93,68 @@ impl Backoff {
             is_beside_peer: false,
             core: Core::Own,
             usual_core: Core::Own,
-            contention: (now, now),
-            last_look: now,
+            contended_since: now,
+            series_ends: now,
+            last_pause: now,
             waiting_since: now,
             next_yield: now,
             yield_gap: settings.yield_after,
-            refusals: 0,
+            declined_sleeps: 0,
             switches: 0,
         }
     }
 
-    /// Says that all time that it spins is taken from other ranks, even on a core of its own. Returns whether it knew.
+    /// Records that the host has too many ranks, so that spinning takes time from other ranks even on an otherwise idle
+    /// core. Returns whether this was already recorded.
     pub fn set_crowded(&mut self) -> bool {
         std::mem::replace(&mut self.is_crowded, true)
     }
 
-    /// Says that other ranks have its core too, even if none takes a yield at times. A user who has asked for whole time
-    /// slices of spinning still gets those.
+    /// Records that other ranks run on this core, so that the waiter keeps yielding even after an untaken yield. This
+    /// has no effect if the user has set `yield_after` to a time slice or more, and so has asked for spinning.
     pub fn set_shared(&mut self) {
         if self.yield_after < tuning::TIME_SLICE {
             (self.core, self.usual_core) = (Core::Shared, Core::Shared);
         }
     }
 
-    /// Says whether a peer last waited on the same core. A yield would show that too, but a contended core gets none.
+    /// Records whether a peer last waited on the same core. A yield would show that too, but the waiter avoids yields
+    /// while the core is contended.
     pub fn set_beside_peer(&mut self, is_beside_peer: bool) {
         self.is_beside_peer = is_beside_peer;
     }
 
-    /// Whether other waiters have its core too, so that a wait had better begin with [`Self::yield_now`].
+    /// Whether other waiters share the core, so that a wait should begin with [`Self::yield_now`] instead of spinning.
     pub fn takes_turns(&self) -> bool {
         self.core == Core::Shared
     }
 
-    /// Whether those are known to be other ranks. If not, no yield may be left out: only the next one shows that a
-    /// stranger who took the last has gone.
+    /// Whether the waiters that share the core are known to be other ranks. If not, the caller must skip no yield,
+    /// since only a yield shows that an unrelated process has gone.
     pub fn takes_turns_with_ranks(&self) -> bool {
         self.takes_turns() && self.usual_core == Core::Shared
     }
 
-    /// Whether a yield is likely to cost a time slice.
+    /// Whether a process that computes shares the core, so that a yield is likely to cost a whole time slice.
     pub fn is_contended(&self) -> bool {
         matches!(self.core, Core::Contended { .. })
     }
 
-    /// Yields or sleeps if that is due. Call it after every few dozen empty polls; `is_first` says that
-    /// something has happened since the last call. `sleep` is given the most that it should sleep, and
-    /// returns false if it cannot now.
+    /// Yields or sleeps if either is due. Call it after every few dozen empty polls, with `is_first` true if anything
+    /// has happened since the last call, which starts a new wait. `sleep` gets the longest time to sleep for, and
+    /// returns false if the caller cannot sleep now.
     pub fn pause(&mut self, is_first: bool, sleep: impl FnOnce(Duration) -> bool) -> Pause {
         let pause = self.choose(Instant::now(), is_first, sleep);
         match pause {
             Pause::None => {}
-            Pause::Sleep => self.last_look = Instant::now(),
+            Pause::Sleep => self.last_pause = Instant::now(),
             Pause::Yield => self.yield_now(),
         }
         pause
     }
 
-    /// As [`Self::pause`], but it leaves the yielding to its caller.
+    /// Makes the decision of [`Self::pause`] for the time `now`, and sleeps if that is due. It neither yields nor reads
+    /// the clock, so tests can drive it.
     fn choose(
         &mut self,
         now: Instant,
@@ -145,23 +162,23 @@ impl Backoff {
         sleep: impl FnOnce(Duration) -> bool,
     ) -> Pause {
         if is_first {
-            (self.waiting_since, self.yield_gap, self.refusals) = (now, self.yield_after, 0);
+            (self.waiting_since, self.yield_gap, self.declined_sleeps) = (now, self.yield_after, 0);
             self.next_yield = now + self.yield_after;
-        } else if now - self.last_look > tuning::LONGEST_WAITING_GAP {
+        } else if now - self.last_pause > tuning::LONGEST_WAITING_GAP {
             self.waiting_since = now;
         }
-        self.last_look = now;
+        self.last_pause = now;
         if matches!(self.core, Core::Contended { until } if until < now) {
             self.core = self.usual_core;
         }
 
         let waited = now - self.waiting_since;
-        if self.patience().is_some_and(|after| waited >= after) {
+        if self.time_before_sleep().is_some_and(|after| waited >= after) {
             if sleep((waited / tuning::SLEEP_FRACTION).max(tuning::SHORTEST_SLEEP)) {
                 return Pause::Sleep;
             }
-            self.refusals = self.refusals.saturating_add(1);
-            if self.refusals <= PREPARATIONS {
+            self.declined_sleeps = self.declined_sleeps.saturating_add(1);
+            if self.declined_sleeps <= SLEEP_ATTEMPTS {
                 return Pause::None;
             }
         }
@@ -175,13 +192,14 @@ impl Backoff {
         if is_due { Pause::Yield } else { Pause::None }
     }
 
-    /// Whether its spinning is known to keep another rank from running.
+    /// Whether this waiter's spinning is known to keep another rank from running.
     fn holds_up_ranks(&self) -> bool {
         self.is_crowded || (self.is_beside_peer && self.is_contended())
     }
 
-    /// How long it waits before it sleeps.
-    fn patience(&self) -> Option<Duration> {
+    /// How long a wait lasts before the first sleep, which is shorter the more others need the core. It is `None` if
+    /// sleeping is off.
+    fn time_before_sleep(&self) -> Option<Duration> {
         let sooner = match (self.core, self.holds_up_ranks()) {
             (Core::Own, false) => Duration::MAX,
             (Core::Own, true) | (_, false) => self.yield_after,
@@ -190,18 +208,19 @@ impl Backoff {
         self.sleep_after.map(|after| after.min(sooner))
     }
 
-    /// RtsTable the core, and notes who took it.
+    /// Yields the core, and judges from the result who else wants it.
     pub fn yield_now(&mut self) {
-        let (mut now, mut lost) = self.offer_core();
-        // A kernel thread, or a cold cache, makes one yield look taken. That must not send the waiter to sleep.
+        let (mut now, mut lost) = self.timed_yield();
+        // A kernel thread or a cold cache can make one yield look taken. A second yield must confirm it, since a waiter
+        // on a shared core goes to sleep much sooner.
         if self.core == Core::Own && lost.is_some_and(|lost| lost < tuning::TIME_SLICE) {
-            (now, lost) = self.offer_core();
+            (now, lost) = self.timed_yield();
         }
         self.note_yield(now, lost);
     }
 
-    /// Returns when it had the core back, and after how long if another took it.
-    fn offer_core(&mut self) -> (Instant, Option<Duration>) {
+    /// Yields once. Returns the time afterwards, and the yield's duration if another process ran meanwhile.
+    fn timed_yield(&mut self) -> (Instant, Option<Duration>) {
         let before = Instant::now();
         std::thread::yield_now();
         let now = Instant::now();
@@ -210,24 +229,28 @@ impl Backoff {
         (now, is_taken.then_some(now - before))
     }
 
+    /// Updates `core` and the time of the next yield, after a yield that ended at `now` and gave the time `lost` to
+    /// another process.
     fn note_yield(&mut self, now: Instant, lost: Option<Duration>) {
         self.core = match lost {
             None => self.usual_core,
             Some(lost) if lost < tuning::TIME_SLICE => Core::Shared,
             Some(lost) => {
-                let (since, horizon) = self.contention;
-                let since = if now - lost < horizon { since } else { now - lost };
+                let since =
+                    if now - lost < self.series_ends { self.contended_since } else { now - lost };
                 let span = (now - since)
                     .min(lost * tuning::CONTENDED_SLICES)
                     .min(tuning::LONGEST_CONTENDED);
-                self.contention = (since, now + 2 * span);
+                (self.contended_since, self.series_ends) = (since, now + 2 * span);
                 Core::Contended { until: now + span }
             }
         };
         self.yield_gap = (self.yield_gap * 2).min(tuning::RAREST_YIELD.max(self.yield_after));
-        (self.last_look, self.next_yield) = (now, now + self.yield_gap);
+        (self.last_pause, self.next_yield) = (now, now + self.yield_gap);
     }
 
+    /// Whether the kernel has switched this thread out since the last call, which reveals a taken yield that was too
+    /// short to tell by its duration.
     fn has_lost_core(&mut self) -> bool {
         let switches = involuntary_switches();
         std::mem::replace(&mut self.switches, switches) != switches
@@ -240,16 +263,18 @@ mod tests {
 
     const MICROSECOND: Duration = Duration::from_micros(1);
 
-    /// A waiter whose last yield has lost it so many microseconds, and the time after that.
-    fn waiter(lost: Option<u32>, is_crowded: bool) -> (Backoff, Instant) {
-        let mut backoff = Backoff { is_crowded, ..Backoff::new(&Settings::default()) };
+    /// A backoff whose last yield lost `lost` microseconds, and the time at which that yield ended.
+    fn waiter(lost: Option<u32>) -> (Backoff, Instant) {
+        let mut backoff = Backoff::new(&Settings::default());
         let now = Instant::now() + tuning::LONGEST_CONTENDED;
         backoff.note_yield(now, lost.map(|lost| lost * MICROSECOND));
         (backoff, now)
     }
 
-    /// The first microsecond of a wait at which it would do that.
-    fn first(pause: Pause, (mut backoff, start): (Backoff, Instant), can_sleep: bool) -> u32 {
+    /// The microsecond of a wait from `start` at which `backoff` first chooses `pause`. Sleeps succeed only if `pause`
+    /// is a sleep, so that a yield is reached too.
+    fn first(pause: Pause, mut backoff: Backoff, start: Instant) -> u32 {
+        let can_sleep = pause == Pause::Sleep;
         (0..)
             .find(|at| backoff.choose(start + *at * MICROSECOND, *at == 0, |_| can_sleep) == pause)
             .unwrap()
@@ -257,22 +282,26 @@ mod tests {
 
     #[test]
     fn a_core_that_others_want_is_left_sooner() {
-        let sleeps_at = |lost, is_crowded| first(Pause::Sleep, waiter(lost, is_crowded), true);
+        let sleeps_at = |lost, is_crowded| {
+            let (backoff, now) = waiter(lost);
+            first(Pause::Sleep, Backoff { is_crowded, ..backoff }, now)
+        };
         assert_eq!([None, Some(10), Some(3000)].map(|lost| sleeps_at(lost, false)), [8000, 30, 30]);
         assert_eq!([None, Some(10), Some(3000)].map(|lost| sleeps_at(lost, true)), [30, 0, 0]);
     }
 
     #[test]
     fn a_contended_core_is_left_at_once_to_a_peer_that_is_on_it_too() {
-        let (mut backoff, now) = waiter(Some(3000), false);
+        let (mut backoff, now) = waiter(Some(3000));
         backoff.set_beside_peer(true);
-        assert_eq!(first(Pause::Sleep, (backoff, now), true), 0);
-        assert_eq!(first(Pause::Yield, (backoff, now), false), PREPARATIONS);
+        assert_eq!(first(Pause::Sleep, backoff, now), 0);
+        assert_eq!(first(Pause::Yield, backoff, now), SLEEP_ATTEMPTS);
     }
 
     #[test]
     fn ranks_that_share_cores_take_turns_even_after_a_yield_that_nobody_took() {
-        let (mut backoff, now) = waiter(None, true);
+        let (mut backoff, now) = waiter(None);
+        backoff.set_crowded();
         assert!(!backoff.takes_turns());
         backoff.set_shared();
         backoff.note_yield(now, None);
@@ -281,18 +310,20 @@ mod tests {
 
     #[test]
     fn a_yield_that_was_taken_is_no_sign_of_ranks_on_the_same_core() {
-        let (backoff, _) = waiter(Some(10), false);
+        let (backoff, _) = waiter(Some(10));
         assert!(backoff.takes_turns() && !backoff.takes_turns_with_ranks());
     }
 
     #[test]
     fn yields_are_avoided_for_longer_while_they_go_on_costing_time_slices() {
-        let (mut backoff, start) = waiter(None, false);
+        let (mut backoff, start) = waiter(None);
         let (mut now, slice) = (start + tuning::LONGEST_CONTENDED, 3000 * MICROSECOND);
         let mut slices_avoided_after = |calm: u32| {
             let back = now + slice * (calm + 1);
             backoff.note_yield(back, Some(slice));
-            let Core::Contended { until } = backoff.core else { panic!("it was lost") };
+            let Core::Contended { until } = backoff.core else {
+                panic!("a lost time slice did not make the core contended")
+            };
             now = until;
             (until - back).div_duration_f32(slice).round() as u32
         };
@@ -302,9 +333,12 @@ mod tests {
 
     #[test]
     fn a_yield_that_cost_a_time_slice_is_not_soon_repeated() {
-        let yields_at = |lost| first(Pause::Yield, waiter(lost, false), false);
+        let yields_at = |lost| {
+            let (backoff, now) = waiter(lost);
+            first(Pause::Yield, backoff, now)
+        };
         assert_eq!([None, Some(10), Some(3000)].map(yields_at), [30, 0, 200]);
-        let (backoff, now) = waiter(Some(3000), false);
-        assert_eq!(first(Pause::Yield, (backoff, now + tuning::LONGEST_CONTENDED), false), 30);
+        let (backoff, now) = waiter(Some(3000));
+        assert_eq!(first(Pause::Yield, backoff, now + tuning::LONGEST_CONTENDED), 30);
     }
 }

@@ -1,5 +1,5 @@
-//! Whether a peer's core shares a cache with ours. A hypervisor hides that and may change it at any time, so it is
-//! judged by how long a cache line takes to arrive that the peer has just written.
+//! Estimates whether a peer's core shares a cache with this process's core. A hypervisor hides that and may change it
+//! at any time, so the estimate comes from timing loads of cache lines that the peer has just written.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16};
@@ -12,12 +12,12 @@ use crate::os::cache;
 /// The one estimate of a peer's distance, which lies on its [`Link`](crate::Link). Lanes, collectives and windows all
 /// add samples to it. Threads may overwrite each other's samples, which is harmless, so it needs no lock.
 pub struct Distance {
-    /// The parameter `far_latency`: a line that takes this long to arrive comes from afar.
+    /// The parameter `far_latency`: a load that takes at least this long counts as slow.
     threshold: Duration,
     is_far: AtomicBool,
-    /// How many chances for a sample are still to pass unused.
+    /// How many more calls of [`Self::sample_if_due`] take no sample, since reading the clock is costly.
     until_sample: AtomicU8,
-    /// A bit for each of the last 16 samples, which is set if it was slow.
+    /// One bit for each of the last 16 samples, which is set if that sample was slow.
     were_slow: AtomicU16,
 }
 
@@ -33,16 +33,16 @@ impl Distance {
         self.is_far.load(Relaxed)
     }
 
-    /// Takes a sample by `load` if one is due, and returns whether it did.
+    /// Calls and times `load` if a sample is due, and returns whether it did. If not, `load` has not been called.
     ///
-    /// `load` reads a line that the peer writes, and returns whether the peer had written it since it was last read.
-    /// Only then did the line come from the peer's cache, so that its time counts.
+    /// `load` must read a cache line that the peer writes, and return whether the peer had written it since the last
+    /// read. Only then did the line come from the peer's cache, so only then does the time count.
     #[inline]
     pub fn sample_if_due(&self, load: impl FnOnce() -> bool) -> bool {
         let left = self.until_sample.load(Relaxed);
         self.until_sample
             .store(left.checked_sub(1).unwrap_or(tuning::DISTANCE_SAMPLE_GAP), Relaxed);
-        // Without this, the processor could guess the branch and fetch the line before it is timed.
+        // Without this barrier, the processor could run `load` speculatively, and fetch the line before it is timed.
         cache::hold_loads();
         if left == 0 {
             self.sample(load);
@@ -50,7 +50,7 @@ impl Distance {
         left == 0
     }
 
-    /// Times `load`, less the cost of reading the clock, which two readings in a row show.
+    /// Times `load`, and subtracts the cost of reading the clock, which it measures by two readings in a row.
     fn sample(&self, load: impl FnOnce() -> bool) {
         let [idle, before] = [(); 2].map(|()| {
             let now = Instant::now();
@@ -64,6 +64,8 @@ impl Distance {
         }
     }
 
+    /// Adds a sample and updates `is_far`. The two directions have different thresholds, so that the estimate does not
+    /// flap.
     fn note(&self, took: Duration) {
         let were_slow = self.were_slow.load(Relaxed) << 1 | u16::from(took >= self.threshold);
         self.were_slow.store(were_slow, Relaxed);

@@ -1,4 +1,5 @@
-//! Feeds any bytes to what reads a peer's rings and greetings. A panic or a stray access is a fault.
+//! Fuzz targets for the code that reads a peer's rings and greetings. No input may cause a panic or an access out of
+//! bounds.
 
 use std::sync::Arc;
 
@@ -21,12 +22,15 @@ const LANE: Lane = Lane::new(0);
 const SHAPE: Shape = Shape { slots: SLOTS, lanes: LANES, pool_len: 0, places: 1 };
 const POOL: usize = 2 * MAX_MESSAGE;
 
-/// The first bytes are the inbox's own words, such as its credits. The rest are slots, and get the stamps
-/// that they need to be read. Returns how many messages were delivered.
+/// Plays a peer that writes `bytes`, and returns how many messages were delivered. The first 64 bytes overwrite the
+/// inbox's flags and credits. The rest become slots, with valid stamps so that the reader accepts them as records.
 pub fn rings(bytes: &[u8]) -> usize {
-    let inbox = || Inbox::create(SHAPE).expect("there is memory").0;
-    let (ours, theirs, home) =
-        (inbox(), inbox(), Home::create(LANES, 2 * SLOTS, POOL).expect("there is memory").0);
+    let inbox = || Inbox::create(SHAPE).expect("cannot create shared memory").0;
+    let (ours, theirs, home) = (
+        inbox(),
+        inbox(),
+        Home::create(LANES, 2 * SLOTS, POOL).expect("cannot create shared memory").0,
+    );
     let reach = Reach::Memory(Nearby::loopback(home));
     let link = Arc::new(Link::new(
         ours.clone(),
@@ -38,9 +42,12 @@ pub fn rings(bytes: &[u8]) -> usize {
     for at in (0..2048).step_by(SLOT) {
         ours.region().sink(at, SLOT).put(words.into());
     }
-    assert!(ours.producer(LANE, &link.outbox).released() == 0, "nothing was sent");
+    assert!(
+        ours.producer(LANE, &link.outbox).released() == 0,
+        "a credit released records that were never sent"
+    );
     let claimed = link.claim(&mut Share::of_target(0, 1000), 300);
-    assert!(claimed.is_none_or(|range| range.end <= 1000), "a claim lies inside its transfer");
+    assert!(claimed.is_none_or(|range| range.end <= 1000), "a claim lies outside its transfer");
 
     let mut writer = theirs.producer(LANE, &Outbox::of(ours));
     let (reader, mut delivered) = (Inbound::new(PeerId(1), Usage::two_way(LANE, 0), link), 0);
@@ -48,7 +55,7 @@ pub fn rings(bytes: &[u8]) -> usize {
         for (label, payload) in
             burst.chunks(SLOT).filter_map(|slot| u64::read_from_prefix(slot).ok())
         {
-            // The reader may have been sent to another ring.
+            // A fuzzed hand-over may have sent the reader to another ring, and then this ring stays full.
             let Some(at) = writer.reserve() else { return delivered };
             writer.slots().sink(at, PAYLOAD).put(payload.into());
             writer.commit(label);
@@ -59,7 +66,8 @@ pub fn rings(bytes: &[u8]) -> usize {
             Ok(std::ops::ControlFlow::Continue(()))
         };
         while reader.has_records() {
-            if reader.drain(true, &mut read).is_err() {
+            let is_busy = true;
+            if reader.drain(is_busy, &mut read).is_err() {
                 return delivered;
             }
         }
@@ -67,17 +75,18 @@ pub fn rings(bytes: &[u8]) -> usize {
     delivered
 }
 
-/// Reads the bytes as a greeting of each kind, as they are and with the right version and token. Returns
-/// whether the second was accepted.
+/// Parses `bytes` as a Unix greeting, an address and a SCIF greeting. It then patches in the right version and token,
+/// so that the later checks are reached too, and returns whether that greeting was accepted.
 pub fn greetings(bytes: &[u8]) -> bool {
-    let address = Address::new(0, LANES).expect("it has /proc");
+    let address = Address::new(0, LANES).expect("cannot make an address");
     let settings = Settings { bulk_size: 0, ..Settings::default() };
-    let local = Local::new(address, &settings, Arc::default()).expect("there is memory");
+    let local =
+        Local::new(address, &settings, Arc::default()).expect("cannot create shared memory");
     let (socket, _other) =
         socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::NONBLOCK, None)
-            .expect("there are files");
+            .expect("cannot create a socket pair");
     let socket = socket.into();
-    assert!(local.check(&socket, bytes).is_err(), "the token cannot be guessed");
+    assert!(local.check(&socket, bytes).is_err(), "a greeting without the token was accepted");
     if let Ok((other, ())) = Address::from_bytes(bytes) {
         assert_eq!(address.interconnect_to(&other), other.interconnect_to(&address));
     }
@@ -85,10 +94,15 @@ pub fn greetings(bytes: &[u8]) -> bool {
         && let shape = (Shape { slots, pool_len, ..SHAPE })
         && let Some(len) = shape.len().filter(|len| *len < 1 << 24)
     {
-        let outbox = Outbox::new(Region::create(len).expect("there is memory").0, shape, 0, true)
-            .expect("it fits");
+        let outbox = Outbox::new(
+            Region::create(len).expect("cannot create shared memory").0,
+            shape,
+            0,
+            true,
+        )
+        .expect("a segment of its shape's length was refused");
         Inbox::create(SHAPE)
-            .expect("there is memory")
+            .expect("cannot create shared memory")
             .0
             .producer(Lane::new(LANES - 1), &outbox)
             .commit(0);
@@ -104,7 +118,8 @@ pub fn greetings(bytes: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    /// Words that are mostly small or a single bit, as a peer's would be.
+    /// Random words that are mostly small numbers, single bits or plausible labels, since uniform words would nearly
+    /// all fail the first check.
     fn words(random: &mut fastrand::Rng, count: usize) -> Vec<u8> {
         let mut word = || match random.u8(..8) {
             0 => random.u64(..),

@@ -1,8 +1,8 @@
-//! Ordered active messages between the processes of one machine, by shared memory or SCIF.
+//! Ordered active messages between the processes of one machine, over shared memory or SCIF.
 //!
-//! [`Node::open`] gives a process an [`Address`] and room for some [`Lane`]s, which their users open. Each
-//! lane has one [`Sender`] and one [`Receiver`] that serve all peers. The ends share nothing that needs a
-//! lock, so their owner decides which threads use which.
+//! [`Node::open`] gives a process an [`Address`] to publish, and memory for a fixed number of [`Lane`]s. A component
+//! opens its lane with [`Node::open_lane`], and gets one [`Sender`] and one [`Receiver`] that serve all peers. These
+//! two ends share nothing that needs a lock, so their owner decides which threads use which.
 //!
 //! This crate is internal to rsamsh, and its interface may change in any release.
 

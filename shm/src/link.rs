@@ -1,4 +1,4 @@
-//! Everything that a connected pair shares.
+//! The link to one peer: the memory that the pair shares, and the ways to copy to that peer and to wake it.
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -18,27 +18,30 @@ use crate::scif::{Bridge, Signal};
 use crate::sync::doorbell::Doorbell;
 use crate::{ArenaView, Copier, Dma, KernelCopy, PeerId, Refused, RtsTable, Share, Waiters, lock};
 
-/// A peer that shares our memory.
+/// The parts of a link that exist only if the peer is reached through shared memory.
 pub(crate) struct Nearby {
+    /// The peer's home segment, in which `doorbell` and `rts_table` lie.
     pub home: Home,
     pub doorbell: Doorbell<Words>,
     pub rts_table: RtsTable,
-    /// Its bulk buffers by lane, until the lane's receiver takes them. Loopback has them in its home.
+    /// The peer's pools of bulk buffers, by lane, until each lane's receiver takes its own. The list is empty for the
+    /// loopback link, whose pools are mapped with `home`.
     pub pools: Mutex<Vec<Option<Growing>>>,
-    /// Our bit in its doorbell.
+    /// The bit that stands for this process in the peer's doorbell.
     pub bell_bit: u64,
-    /// Loopback has none, and nor has a peer without an id in our PID namespace.
+    /// Single copy to and from the peer. It is `None` for the loopback link, and for a peer that has no id in this PID
+    /// namespace.
     pub copier: Option<Copier>,
-    /// Loopback has none.
+    /// The segments of the peer's arena, mapped on demand. It is `None` for the loopback link.
     pub arena: Option<Box<ArenaView>>,
-    /// True on exactly one side of a pair: the one that posts notices.
+    /// True on exactly one side of a pair: the side that chooses for both in [`Link::trade_notice`].
     pub is_leader: bool,
-    /// Loopback has none.
+    /// The socket of the peer's service thread, for [`Link::nudge`]. It is `None` for the loopback link.
     pub contact: Option<Box<Contact>>,
 }
 
 impl Nearby {
-    /// For the owner of `home` itself.
+    /// The state for the link from the owner of `home` to itself, which carries a rank's messages to itself.
     pub fn loopback(home: Home) -> Self {
         Self {
             doorbell: home.doorbell(),
@@ -54,18 +57,22 @@ impl Nearby {
     }
 }
 
+/// The interconnect by which a peer is reached, with the state that only that interconnect has.
 pub(crate) enum Reach {
     Memory(Nearby),
     Scif(Bridge),
 }
 
-/// The connection to one peer.
+/// The connection to one peer, which all lanes and components share.
 pub struct Link {
-    /// Whether the peer shares a cache with this process.
+    /// The estimate of whether the peer shares a cache with this process.
     pub distance: Distance,
+    /// The peer's inbox for this process, where this process writes its credits and flags.
     pub(crate) outbox: Outbox,
     pub(crate) reach: Reach,
+    /// This process's inbox for the peer, where the peer writes its credits and flags.
     pub(crate) inbox: Inbox,
+    /// Whether each lane carries a conversation or a stream. The spare entry lets `Lane::index` need no bounds check.
     pub(crate) patterns: [Pattern; Lane::MOST + 1],
 }
 
@@ -80,19 +87,21 @@ impl Link {
         }
     }
 
-    /// The kernel's way into the peer's memory. There is none between SCIF nodes.
+    /// Single copy (`process_vm_readv` and `process_vm_writev`) to and from the peer, if the link has it. A link over
+    /// SCIF has none.
     #[inline]
     pub fn copier(&self) -> Option<&Copier> {
         if let Reach::Memory(nearby) = &self.reach { nearby.copier.as_ref() } else { None }
     }
 
-    /// The peer's arena, if the two share memory.
+    /// The view of the peer's arena, through which this process maps that memory. Loopback and SCIF links have none.
     #[inline]
     pub fn arena(&self) -> Option<&ArenaView> {
         if let Reach::Memory(nearby) = &self.reach { nearby.arena.as_deref() } else { None }
     }
 
-    /// Makes a copy by loads and stores where the peer's bytes are mapped, and else by the kernel.
+    /// Makes `copy` by loads and stores if the peer's bytes are mapped here, which is faster, and else by single copy.
+    /// Fails if neither way is available, or the kernel refuses.
     pub fn copy(&self, copy: KernelCopy<'_>) -> Result<(), Refused> {
         self.arena()
             .ok_or(Refused)?
@@ -100,30 +109,33 @@ impl Link {
             .or_else(|copy| self.copier().ok_or(Refused)?.copy(copy))
     }
 
-    /// The peer's table of offers, if the two share memory.
+    /// The table in which the peer's cancellable sends are matched or cancelled. A link over SCIF has none.
     #[inline]
     pub fn rts_table(&self) -> Option<&RtsTable> {
         if let Reach::Memory(nearby) = &self.reach { Some(&nearby.rts_table) } else { None }
     }
 
-    /// Sets what the peer's [`Sender::backpressure`](crate::Sender::backpressure) says of us.
+    /// Asks the peer to hold back its sends on `lane`. The peer reads `level` by
+    /// [`Sender::backpressure`](crate::Sender::backpressure).
     pub fn set_backpressure(&self, lane: Lane, level: u64) {
         self.outbox.set_backpressure(lane, level);
     }
 
-    /// The DMA engine, if the link is over SCIF.
+    /// The DMA engine for long transfers, which only a link over SCIF has.
     #[inline]
     pub fn dma(&self) -> Option<&Dma> {
         if let Reach::Scif(bridge) = &self.reach { Some(&bridge.dma) } else { None }
     }
 
-    /// Claims up to `most` bytes of a transfer that either side offered to share.
+    /// Claims up to `most` bytes of a split transfer for this side to copy. Both sides use the counter in the target's
+    /// inbox. Returns `None` if no bytes are left, or the link is over SCIF.
     pub fn claim(&self, share: &mut Share, most: usize) -> Option<Range<usize>> {
-        let peers = self.outbox.shared()?;
-        (if share.is_origin() { peers } else { &self.inbox }).claims().claim(share, most)
+        let peer_inbox = self.outbox.shared()?;
+        (if share.is_origin() { peer_inbox } else { &self.inbox }).claims().claim(share, most)
     }
 
-    /// Lets a pair act alike: the leader posts `own`, and the follower gets what was last posted, or 0.
+    /// Lets both sides of an exchange use the same protocol. The pair's leader posts its choice `own`, and gets `None`.
+    /// The follower gets the leader's last notice, or 0 if there has been none.
     pub fn trade_notice(&self, own: u64) -> Option<u64> {
         if matches!(self.reach, Reach::Memory(Nearby { is_leader: false, .. })) {
             return Some(self.inbox.notice().load(0, Relaxed));
@@ -132,10 +144,11 @@ impl Link {
         None
     }
 
-    /// Makes the peer's service thread run what was given to [`Node::on_nudge`](crate::Node::on_nudge).
+    /// Makes the peer's service thread run the hook from [`Node::on_nudge`](crate::Node::on_nudge), so that requests
+    /// are served while the peer computes.
     pub fn nudge(&self) {
         match &self.reach {
-            // One call at a time keeps a peer that is stopped from using up the socket's buffer.
+            // Only one datagram is outstanding at a time, so that a stopped peer cannot fill the socket's buffer.
             Reach::Memory(Nearby { home, contact: Some(contact), .. })
                 if !home.replace_nudged(true) =>
             {
@@ -146,7 +159,8 @@ impl Link {
         }
     }
 
-    /// Ends the peer's sleep, or else its next one.
+    /// Wakes the peer from [`Node::sleep`](crate::Node::sleep). If it is awake, its next sleep returns at once, so no
+    /// wake-up is lost.
     #[inline(never)]
     pub fn wake(&self) {
         self.notify(Lane::WAKING);
@@ -156,7 +170,7 @@ impl Link {
         if let Reach::Memory(nearby) = &self.reach { Some(&nearby.home) } else { None }
     }
 
-    /// Tells the peer that a ring which it does not watch has a record.
+    /// Tells the peer that a ring of `lane`, which it does not poll, has a new record, and wakes it if it sleeps.
     pub(crate) fn notify(&self, lane: Lane) {
         match &self.reach {
             Reach::Memory(nearby) => nearby.doorbell.notify(lane, nearby.bell_bit),
@@ -164,23 +178,27 @@ impl Link {
         }
     }
 
-    /// Those who wait for a change of the words at this address of the peer's, if the two share memory.
+    /// The processes that wait for a change at `address` in the peer's address space. Their bits lie in the peer's
+    /// home, so a link over SCIF has none.
     pub fn waiters(&self, address: u64) -> Option<Waiters<Words>> {
         self.home().map(|home| home.waiters(address))
     }
 
-    /// The peer's bulk buffers for us, for the one receiver of `lane`.
+    /// Takes the mapping of the bulk buffers in which the peer sends on `lane`. Only that lane's receiver may call
+    /// this, and only once.
     pub(crate) fn take_bulk(&self, lane: Lane) -> Growing {
         match &self.reach {
             Reach::Memory(Nearby { pools, home, .. }) => match lock(pools).get_mut(lane.index()) {
-                Some(pool) => pool.take().expect("a lane has one receiver"),
+                Some(pool) => {
+                    pool.take().expect("a second receiver asked for a peer's bulk buffers")
+                }
                 None => home.pool(lane).into(),
             },
             Reach::Scif(_) => self.inbox.pool(lane).into(),
         }
     }
 
-    /// Whether the peer has closed its node in order.
+    /// Whether the peer has marked its node as closed, which tells an orderly exit from a crash.
     pub(crate) fn has_closed(&self) -> bool {
         match &self.reach {
             Reach::Memory(nearby) => nearby.home.is_closed(),

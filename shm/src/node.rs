@@ -1,4 +1,4 @@
-//! A process's presence among its peers.
+//! The node: one process's end of the transport, from which it opens lanes, adds peers and sleeps.
 
 use std::sync::{Arc, OnceLock};
 use std::task::{Wake, Waker};
@@ -29,8 +29,8 @@ use crate::segments::{Exports, Fetch, Segment, SegmentId};
 use crate::sync::doorbell::Doorbell;
 use crate::sync::waiters::{Seat, Waiters};
 
-/// An address, a table of peers and the service thread that connects them. Dropping the node
-/// disconnects from all peers in order.
+/// A process's address, its table of peers, and the service thread that connects to them. Dropping the node tells all
+/// peers that it closes in order, so that they report no failure.
 pub struct Node {
     address: Address,
     home: Home,
@@ -38,7 +38,7 @@ pub struct Node {
     peers: Arc<Peers>,
     journal: Arc<Journal>,
     hook: Arc<OnceLock<Hook>>,
-    /// libscif, or why there is none, unless it was not looked for.
+    /// The loaded libscif, or the reason why SCIF is unavailable. It is `None` if the settings do not ask for SCIF.
     scif: Option<Result<Arc<Calls>, Error>>,
     exports: Arc<Exports>,
     arena: Arena,
@@ -47,27 +47,28 @@ pub struct Node {
 }
 
 impl Node {
-    /// Opens a node that has room for this many `lanes`, as all its peers must. `label` is the caller's own
-    /// name for this process, which peers can read. The node adds its own part to `counts`.
+    /// Creates the home segment and starts the service thread. All peers must open their nodes with the same number of
+    /// `lanes`. `label` is the caller's name for this process, which peers can read. The node adds its events to
+    /// `counts`.
     pub fn open(
         settings: &Settings,
         lanes: usize,
         label: u64,
         counts: &'static Counts,
     ) -> Result<Self, Error> {
-        assert!((1..Lane::MOST).contains(&lanes));
+        assert!((1..Lane::MOST).contains(&lanes), "a node cannot have {lanes} lanes");
         cache::probe_processor();
-        let insists = settings.transport == Transport::Scif;
+        let is_scif_required = settings.transport == Transport::Scif;
         let (device, scif) = match scif::is_scif_wanted(settings).then(|| Device::open(settings)) {
             Some(Ok(device)) => {
                 let calls = Arc::clone(&device.calls);
                 (Some(device), Some(Ok(calls)))
             }
-            Some(Err(error)) if insists => return Err(error),
+            Some(Err(error)) if is_scif_required => return Err(error),
             outcome => (None, outcome.and_then(Result::err).map(Err)),
         };
         let port = device.as_ref().map(|device| device.port).unwrap_or_default();
-        let address = Address::new(label, lanes)?.with_scif(port, insists);
+        let address = Address::new(label, lanes)?.with_scif(port, is_scif_required);
         let journal = Arc::new(Journal::new(counts));
         let local = Local::new(address, settings, Arc::clone(&journal))?;
         let home = local.home.clone();
@@ -98,10 +99,13 @@ impl Node {
         })
     }
 
-    /// Gives a lane to its one user, at any time. What peers have sent on it before is not lost. A lane
-    /// that nobody writes to takes no memory.
+    /// Opens a lane, which may be done once and at any time: messages that peers have already sent on it wait in their
+    /// rings. A lane that nobody writes to takes no memory.
     pub fn open_lane(&self, usage: Usage) -> Ends {
-        assert!(usage.lane.index() < self.address.lanes(), "the node has room for the lane");
+        assert!(
+            usage.lane.index() < self.address.lanes(),
+            "a lane was opened that the node has no memory for"
+        );
         let (settings, peers) = (&self.settings, || Arc::clone(&self.peers));
         Ends {
             receiver: Receiver::new(usage, settings.watched_peers, peers()),
@@ -109,13 +113,15 @@ impl Node {
         }
     }
 
-    /// Makes a segment of `len` bytes, more than 0, that peers on this host can attach.
+    /// Creates a shared segment of `len` bytes, more than 0, that peers on this host can [attach](Self::attach). Its
+    /// pages are reserved now, so that a lack of memory is an error here and not a fault later.
     pub fn create_segment(&self, user: User, len: usize) -> Result<Segment, Error> {
         let segment = self.exports.create(user, len)?;
         segment.reserve(0..len).map(|()| segment)
     }
 
-    /// Maps one of the segments of `peer`. This waits for that process's service thread.
+    /// Maps a segment that `peer` has created. This blocks for up to `connect_timeout`, since the peer's service thread
+    /// must send the descriptor.
     pub fn attach(&self, user: User, peer: PeerId, segment: SegmentId) -> Result<Region, Error> {
         let owner = self.peers.address(peer);
         match self.address.interconnect_to(&owner)? {
@@ -126,29 +132,29 @@ impl Node {
         }
     }
 
-    /// Its own memory that peers can map.
-    #[inline(always)]
+    /// This process's arena: the allocator of memory that peers can map.
     pub fn arena(&self) -> &Arena {
         &self.arena
     }
 
-    /// The link to `peer`, once there is one. The first use of a peer starts the handshake.
+    /// The link to `peer`, or [`Refusal::Full`] while the handshake runs. The first use of a peer starts the handshake.
     pub fn link(&self, peer: PeerId) -> Result<Arc<Link>, Refusal> {
         self.peers.link(peer)
     }
 
-    /// What to publish.
+    /// The address that this process must publish, and that other processes pass to [`Self::add_peer`].
     pub fn address(&self) -> &Address {
         &self.address
     }
 
-    /// Numbers the peer at `address`, if the two can talk. They connect on first use.
+    /// Gives the process at `address` a [`PeerId`], or says why it cannot be reached. The two connect only on first
+    /// use, so an unused peer costs no shared memory.
     pub fn add_peer(&self, address: &Address) -> Result<PeerId, Unreachable> {
         self.add(address, self.address.shares_kernel(address))
     }
 
-    /// As [`Self::add_peer`], for a peer that is known to be on another host. Only SCIF can reach that, and
-    /// one connect shows whether it does.
+    /// Like [`Self::add_peer`], for a peer that is known to be on another host. Only SCIF can reach such a peer, so
+    /// this makes a trial connection to find out.
     pub fn add_distant_peer(&self, address: &Address) -> Result<PeerId, Unreachable> {
         self.add(address, false)
     }
@@ -164,63 +170,64 @@ impl Node {
         Ok(self.peers.insert(address))
     }
 
-    /// Starts the handshake with `peer`, and waits for it until 50 ms after its start. A sender never waits,
-    /// so call this, with no lock held, before one is first used for that peer.
+    /// Starts the handshake with `peer`, and waits until it ends or is 50 ms old. A [`Sender`] refuses messages during
+    /// the handshake, so call this before the first send to `peer`, with no lock held.
     pub fn connect(&self, peer: PeerId) {
         self.peers.connect(peer);
     }
 
-    /// Why it has no SCIF, if it looked for that.
+    /// Why SCIF is unavailable, if the settings asked for it and it could not be opened.
     pub fn scif_error(&self) -> Option<&Error> {
         self.scif.as_ref()?.as_ref().err()
     }
 
-    /// The label in the address of `peer`, which may have connected without being added.
+    /// The label that `peer` gave to [`Self::open`]. It identifies a peer that connected without being added here.
     pub fn label_of(&self, peer: PeerId) -> u64 {
         self.peers.address(peer).label()
     }
 
-    /// Whether [`Self::take_events`] is worth calling.
-    #[inline(always)]
+    /// Whether [`Self::take_events`] has anything to return. This test is cheap enough for every poll.
     pub fn has_events(&self) -> bool {
         self.journal.has_events()
     }
 
-    /// What has happened since the last call.
+    /// Removes and returns the events since the last call, such as peers that have left or died.
     pub fn take_events(&self) -> Vec<Event> {
         self.journal.take_events()
     }
 
-    /// Whether anyone has used the doorbell for `lane` since its receiver last looked.
-    #[inline(always)]
+    /// Whether the doorbell has rung for `lane` since its receiver last took the bits, so that the lane needs a poll.
     pub fn is_notified(&self, lane: Lane) -> bool {
         self.doorbell.is_notified(lane)
     }
 
-    /// An empty one, with room for so many rings.
+    /// An empty [`PollSet`] for this node's doorbell, which can take `rings` rings without allocating.
     pub fn poll_set(&self, rings: usize) -> PollSet {
         PollSet::new(self.doorbell.clone(), rings)
     }
 
-    /// Sleeps until a message comes, a peer wakes it or `timeout` has passed, and returns false in the last case. Only
-    /// senders that no receiver watches wake the sleeper: see [`Receiver::is_quiet`].
+    /// Sleeps until a message comes, a peer calls [`Link::wake`] or `timeout` has passed, and returns false in the last
+    /// case. A sender whose ring is watched wakes nobody, so all receivers should [be quiet](Receiver::is_quiet) first.
     pub fn sleep(&self, timeout: Duration) -> bool {
         let is_woken = self.doorbell.sleep(timeout);
         self.doorbell.take(Lane::WAKING);
         is_woken
     }
 
-    /// Those who wait for a change of the words at this address of its own.
+    /// The processes that wait for a change at `address` in this process's address space. Peers find the same set by
+    /// [`Link::waiters`].
     pub fn waiters(&self, address: u64) -> Waiters<Words> {
         self.home.waiters(address)
     }
 
-    /// As [`Waiters::enlist`], for this process.
+    /// Adds this process to `waiters`. Returns false if it was not among them yet, and the caller must then check its
+    /// condition again before it sleeps.
     pub fn enlist(&self, waiters: &Waiters<Words>) -> bool {
         waiters.enlist(Seat::of(self.address.label()))
     }
 
-    /// Wakes those who wait for words that the caller has just changed.
+    /// Wakes the processes in `waiters`. Call it after changing a word that they may wait for; it costs one load if
+    /// nobody waits.
     #[inline(always)]
     pub fn wake(&self, waiters: &Waiters<Words>) {
         if waiters.has_any() {
@@ -228,7 +235,8 @@ impl Node {
         }
     }
 
-    /// Notes that this process polls in vain on `core`, and returns whether a peer last did so there too.
+    /// Publishes that this process is waiting on `core`, and returns whether a linked peer last waited there too.
+    /// Spinning would then keep that peer from running.
     pub fn shares_core(&self, core: usize) -> bool {
         if self.home.core() != Some(core) {
             self.home.set_core(core);
@@ -236,27 +244,32 @@ impl Node {
         self.peers.has_any_on(core)
     }
 
-    /// Ends a sleep, or prevents one until the receiver of `lane` has been polled.
+    /// A waker by which another thread ends [`Self::sleep`]. Later sleeps also return at once, until the receiver of
+    /// `lane` has been polled.
     pub fn waker(&self, lane: Lane) -> Waker {
-        Arc::new(Alarm(self.doorbell.clone(), lane)).into()
+        Arc::new(DoorbellWaker { doorbell: self.doorbell.clone(), lane }).into()
     }
 
-    /// Has the service thread call `hook` after a [`Link::nudge`], and again for as long as it
-    /// returns true. Only the first hook counts.
+    /// Registers `hook`, which the service thread calls after a peer's [`Link::nudge`], and again for as long as it
+    /// returns true. Later registrations are ignored.
     pub fn on_nudge(&self, hook: impl Fn() -> bool + Send + Sync + 'static) {
         self.hook.get_or_init(|| Box::new(hook));
     }
 }
 
-struct Alarm(Doorbell<Words>, Lane);
+/// The [`Node::waker`] of one lane, which rings the node's own doorbell.
+struct DoorbellWaker {
+    doorbell: Doorbell<Words>,
+    lane: Lane,
+}
 
-impl Wake for Alarm {
+impl Wake for DoorbellWaker {
     fn wake(self: Arc<Self>) {
-        self.0.notify(self.1, NEWS_BIT);
+        self.doorbell.notify(self.lane, NEWS_BIT);
     }
 }
 
-/// A link whose two inboxes are one.
+/// The link from a node to itself. One inbox serves as both directions, so the node reads the rings that it writes.
 fn loopback(home: &Home, lanes: usize, settings: &Settings) -> Result<Link, Error> {
     let shape = Shape { places: 1, ..Shape::nearby(home.slots, lanes) };
     let (inbox, _) = Inbox::create(shape).trying_to("make shared memory")?;
@@ -273,7 +286,7 @@ impl Drop for Node {
         self.home.mark_closed();
         self.peers.orders().stop();
         if let Some(service) = self.service.take() {
-            // A panic there has been printed already.
+            // The panic hook has already printed any panic of the service thread, so the result adds nothing.
             let _ = service.join();
         }
     }

@@ -1,4 +1,5 @@
-//! The table of peers, which the service thread and the lanes share. No fast path comes here.
+//! The table of peers and of the state of their connections, which the service thread and the lanes share. It is behind
+//! a mutex, since no fast path uses it.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
@@ -19,11 +20,11 @@ use crate::sync::doorbell::Doorbell;
 use crate::sync::waiters::{Seat, Seats};
 use crate::{Link, Refusal, lock};
 
-/// How long after a first contact messages wait for the handshake before they are queued instead. So a
-/// program that sends and then computes is not late, and few handshakes are under way at once.
+/// How long after the start of a handshake a send waits for its end, before the message is queued instead. Waiting gets
+/// the message out even if the program computes next, and limits how many handshakes run at once.
 const FIRST_USE_WAIT: Duration = Duration::from_millis(50);
 
-/// What the receivers are told.
+/// A change among the peers, which each lane's receiver must learn of to add or retire that peer's ring.
 #[derive(Clone)]
 pub enum News {
     Linked(PeerId, Arc<Link>),
@@ -31,8 +32,9 @@ pub enum News {
 }
 
 enum State {
+    /// The peer has been added but not used, so no handshake has started.
     Idle,
-    /// With when the first contact was made.
+    /// The handshake has been under way since this time.
     Connecting(Instant),
     Linked(Arc<Link>),
     Gone,
@@ -40,14 +42,16 @@ enum State {
 
 #[derive(Default)]
 struct Table {
+    /// The address and state of each peer, indexed by [`PeerId`].
     rows: Vec<(Address, State)>,
     by_name: HashMap<Nonce, PeerId>,
-    /// The receiver of each open lane.
+    /// The channel for [`News`] to the receiver of each open lane.
     receivers: Vec<(Lane, Sender<News>)>,
 }
 
 pub struct Peers {
     table: Mutex<Table>,
+    /// Signalled when a peer becomes linked or gone, which ends the wait in [`Self::connect`].
     changed: Condvar,
     orders: Orders,
     doorbell: Doorbell<Words>,
@@ -59,7 +63,7 @@ impl Peers {
         Self { table: Mutex::default(), changed: Condvar::new(), orders, doorbell, journal }
     }
 
-    /// The number of the peer at `address`, which is new unless the peer is known.
+    /// The number of the peer at `address`. An unknown peer gets the next free number.
     pub fn insert(&self, address: &Address) -> PeerId {
         let Table { rows, by_name, .. } = &mut *lock(&self.table);
         *by_name.entry(address.name).or_insert_with(|| {
@@ -80,14 +84,18 @@ impl Peers {
         &self.doorbell
     }
 
-    /// The news for the receiver of a lane that opens now, starting with the links that are there.
+    /// Opens the channel of [`News`] for the receiver of `lane`. It starts with the links that already exist, since a
+    /// lane may open at any time.
     pub fn subscribe(&self, lane: Lane) -> Receiver<News> {
         let (mut table, (sender, receiver), mut bits) = (lock(&self.table), unbounded(), NEWS_BIT);
-        assert!(table.receivers.iter().all(|(open, _)| *open != lane), "a lane has one user");
+        assert!(table.receivers.iter().all(|(open, _)| *open != lane), "a lane was opened twice");
         for (peer, (_, state)) in (0..).map(PeerId).zip(&table.rows) {
             if let State::Linked(link) = state {
-                sender.send(News::Linked(peer, Arc::clone(link))).expect("the receiver is here");
-                // What a peer across a bus announced went to the lanes that were open then.
+                sender.send(News::Linked(peer, Arc::clone(link))).expect(
+                    "a lane's channel for new peers closed while the lane was being opened",
+                );
+                // A SCIF peer's earlier notifications went only to the lanes that were open then, so its
+                // bit is set in case it has already written to this lane.
                 bits |= link.dma().map_or(0, |_| peer.bell_bit());
             }
         }
@@ -96,7 +104,8 @@ impl Peers {
         receiver
     }
 
-    /// Sets the bit of a peer that cannot reach the doorbell itself.
+    /// Rings the doorbell of every open lane on behalf of a SCIF peer, which cannot reach the doorbell and does not say
+    /// which lane it wrote to.
     pub fn notify_for(&self, peer: PeerId) {
         lock(&self.table)
             .receivers
@@ -111,14 +120,15 @@ impl Peers {
         }
     }
 
-    /// The table, with the handshake with `peer` started.
+    /// Locks the table, and starts the handshake with `peer` if this is its first use.
     fn contact(&self, peer: PeerId) -> MutexGuard<'_, Table> {
         let mut table = lock(&self.table);
         self.begin_handshake(peer, &mut table.rows[peer.index()].1);
         table
     }
 
-    /// Every thread waits for a handshake that is young, or one could send much ahead of another.
+    /// Starts the handshake with `peer`, and waits until it ends or is `FIRST_USE_WAIT` old. Every thread waits, and
+    /// not only the first, or one thread could send far ahead of another.
     pub fn connect(&self, peer: PeerId) {
         let table = self.contact(peer);
         if let State::Connecting(since) = table.rows[peer.index()].1 {
@@ -132,7 +142,7 @@ impl Peers {
         }
     }
 
-    /// The link to `peer`, if it is there yet.
+    /// The link to `peer`, or [`Refusal::Full`] while the handshake runs, which this call starts if need be.
     pub fn link(&self, peer: PeerId) -> Result<Arc<Link>, Refusal> {
         match &self.contact(peer).rows[peer.index()].1 {
             State::Linked(link) => Ok(Arc::clone(link)),
@@ -141,13 +151,13 @@ impl Peers {
         }
     }
 
-    /// How many there are, with the node itself.
+    /// How many peers have been added, counting the node itself and peers that have gone.
     pub fn count(&self) -> usize {
         lock(&self.table).rows.len()
     }
 
-    /// Ends the sleep of the peers in these seats, or else their next one. Where there is no link yet, the news of
-    /// that will.
+    /// Wakes the peers that have these `seats`. For a peer with no link yet it starts the handshake, whose end rings
+    /// that peer's doorbell.
     #[cold]
     pub fn wake(&self, seats: &Seats) {
         let mut links = Vec::new();
@@ -158,41 +168,44 @@ impl Peers {
                 _ => self.begin_handshake(peer, state),
             }
         }
-        // A peer that is woken may take this core, so the table must not be locked by then.
+        // The wake-ups come after the table is unlocked, since a woken peer may take this core while other threads need
+        // the table.
         links.iter().for_each(|link| link.wake());
     }
 
-    /// Whether another process that is linked has last polled in vain on `core`.
+    /// Whether a linked peer, other than the node itself in row 0, last waited on `core`.
     pub fn has_any_on(&self, core: usize) -> bool {
         lock(&self.table).rows.iter().skip(1).any(|(_, state)| {
             matches!(state, State::Linked(link) if link.home().and_then(Home::core) == Some(core))
         })
     }
 
-    /// Whether `peer` is neither linked nor gone.
+    /// Whether `peer` is neither linked nor gone, so that a handshake with it may still start or go on.
     pub fn needs_handshake(&self, peer: PeerId) -> bool {
         matches!(lock(&self.table).rows[peer.index()].1, State::Idle | State::Connecting(_))
     }
 
-    /// Whether `peer` shares our memory, and both sides have finished the handshake.
+    /// Whether both sides have finished a handshake in shared memory. After that, a closed socket does not mean that
+    /// `peer` has died.
     pub fn is_linked_both_ways(&self, peer: PeerId) -> bool {
         matches!(&lock(&self.table).rows[peer.index()].1, State::Linked(link) if link.inbox.is_linked())
     }
 
-    /// Whether `peer` was linked and has closed its node in order.
+    /// Whether `peer` is linked and has marked its node as closed, which tells an orderly exit from a crash.
     pub fn has_closed(&self, peer: PeerId) -> bool {
         matches!(&lock(&self.table).rows[peer.index()].1, State::Linked(link) if link.has_closed())
     }
 
+    /// Stores the link from a finished handshake, and announces it to all receivers.
     pub fn set_linked(&self, peer: PeerId, link: Link) {
         let link = Arc::new(link);
         let mut table = lock(&self.table);
         table.rows[peer.index()].1 = State::Linked(Arc::clone(&link));
         self.journal.counts.add(Counter::Connections, u64::from(peer != PeerId::OWN));
-        self.spread(table, &News::Linked(peer, link));
+        self.announce(table, &News::Linked(peer, link));
     }
 
-    /// Stops kernel copies to and from `peer`, whose process may have ended.
+    /// Stops single copy to and from `peer`, whose process may have ended, since its id could pass to another process.
     pub fn distrust(&self, peer: PeerId) {
         if let State::Linked(link) = &lock(&self.table).rows[peer.index()].1
             && let Some(copier) = link.copier()
@@ -201,19 +214,21 @@ impl Peers {
         }
     }
 
-    /// Ends the dealings with `peer`: in order if there is no `error`. Only the first call counts.
+    /// Marks `peer` as gone, and reports it as lost with `error`, or else as having left in order. Only the first call
+    /// for a peer reports anything.
     pub fn set_gone(&self, peer: PeerId, error: Option<Error>) {
         self.distrust(peer);
         let mut table = lock(&self.table);
         if !matches!(std::mem::replace(&mut table.rows[peer.index()].1, State::Gone), State::Gone) {
             self.journal.report(error.map_or(Event::Left(peer), |error| Event::Lost(peer, error)));
-            self.spread(table, &News::Gone(peer));
+            self.announce(table, &News::Gone(peer));
         }
     }
 
-    fn spread(&self, table: MutexGuard<'_, Table>, news: &News) {
+    /// Sends `news` to every lane's receiver, rings their doorbells, and wakes the threads in [`Self::connect`].
+    fn announce(&self, table: MutexGuard<'_, Table>, news: &News) {
         for (lane, receiver) in &table.receivers {
-            // A receiver that has been dropped needs no news.
+            // The send fails only if the lane's receiver has been dropped, and then nobody needs the news.
             let _ = receiver.send(news.clone());
             self.doorbell.notify(*lane, NEWS_BIT);
         }

@@ -13,7 +13,7 @@ pub fn entry<T: Default>(table: &mut Vec<T>, peer: PeerId) -> &mut T {
     &mut table[peer.index()]
 }
 
-/// A first-in, first-out queue for each peer, for work that found no room in that peer's ring.
+/// A first-in, first-out queue for each peer, for work that found no free slot in that peer's ring.
 ///
 /// It lists the peers whose queue is not empty, so a poll costs nothing for the others, however many they are.
 pub struct Backlogs<T> {
@@ -23,7 +23,7 @@ pub struct Backlogs<T> {
 
 struct Backlog<T> {
     items: VecDeque<T>,
-    /// While there are items, the peer's index in [`Backlogs::waiting`].
+    /// The peer's index in [`Backlogs::waiting`] while it has items, so that it can be removed without a search.
     listed_at: usize,
 }
 
@@ -40,53 +40,54 @@ impl<T> Default for Backlogs<T> {
 }
 
 impl<T> Backlogs<T> {
-    /// Whether nothing waits for any peer.
+    /// Whether no item waits for any peer, so that a poll can skip the backlogs.
     pub fn is_empty(&self) -> bool {
         self.waiting.is_empty()
     }
 
-    /// Whether anything waits for `to`, which a new message must then not overtake.
+    /// Whether any item waits for `to`, in which case a new message must queue behind it to keep the order.
     #[inline(always)]
     pub fn has_waiting(&self, to: PeerId) -> bool {
         !self.is_empty() && self.len(to) > 0
     }
 
-    /// How many items wait for `to`.
+    /// How many items wait for `to`. A peer that never had a backlog has no table entry, and counts as 0.
     pub fn len(&self, to: PeerId) -> usize {
         self.backlogs.get(to.index()).map_or(0, |backlog| backlog.items.len())
     }
 
-    /// The peers for which anything waits, in no particular order.
+    /// The peers whose queue is not empty, in no particular order.
     pub fn waiting(&self) -> &[PeerId] {
         &self.waiting
     }
 
-    /// The oldest item for `to`.
+    /// The oldest item for `to`, which is the next to send. It is mutable so that the caller can record partial
+    /// progress.
     pub fn front(&mut self, to: PeerId) -> Option<&mut T> {
         self.backlogs.get_mut(to.index())?.items.front_mut()
     }
 
-    /// The newest item for `to`.
+    /// The item that was queued last for `to`, or `None` if nothing waits for that peer.
     pub fn back(&self, to: PeerId) -> Option<&T> {
         self.backlogs.get(to.index())?.items.back()
     }
 
-    /// Queues `item` behind all others for `to`.
+    /// Queues `item` behind all others for `to`, which keeps messages in the order of their sends.
     pub fn push_back(&mut self, to: PeerId, item: T) {
         self.listed(to).push_back(item);
     }
 
-    /// Queues `item` ahead of all others for `to`.
+    /// Queues `item` ahead of all others for `to`, so that it is the next to be sent.
     pub fn push_front(&mut self, to: PeerId, item: T) {
         self.listed(to).push_front(item);
     }
 
-    /// Takes out the oldest item for `to`.
+    /// Removes the oldest item for `to`. A peer whose queue becomes empty leaves [`Self::waiting`].
     pub fn pop_front(&mut self, to: PeerId) -> Option<T> {
         self.pop(to, VecDeque::pop_front)
     }
 
-    /// Takes out the newest item for `to`.
+    /// Removes the newest item for `to`. A peer whose queue becomes empty leaves [`Self::waiting`].
     pub fn pop_back(&mut self, to: PeerId) -> Option<T> {
         self.pop(to, VecDeque::pop_back)
     }
@@ -96,12 +97,13 @@ impl<T> Backlogs<T> {
         self.pop(peer, |items| std::mem::take(items).pop_front());
     }
 
-    /// Starts a round over the peers for which anything waits.
+    /// Starts a [`Round`], which visits each peer whose queue is not empty.
     pub fn round(&self) -> Round {
         Round { left: self.waiting.len(), at: 0, last: None }
     }
 
-    /// The queue for `to`, which is about to get an item and so joins the list.
+    /// The queue for `to`, after adding `to` to `waiting` if need be. The caller must push an item, since only peers
+    /// with items may be listed.
     fn listed(&mut self, to: PeerId) -> &mut VecDeque<T> {
         let backlog = entry(&mut self.backlogs, to);
         if backlog.items.is_empty() {
@@ -111,7 +113,7 @@ impl<T> Backlogs<T> {
         &mut backlog.items
     }
 
-    /// Takes an item out by `pop`, and the peer off the list if no item is left.
+    /// Removes an item for `to` by calling `pop`, and removes `to` from `waiting` if its queue is then empty.
     fn pop(&mut self, to: PeerId, pop: impl FnOnce(&mut VecDeque<T>) -> Option<T>) -> Option<T> {
         let Backlog { items, listed_at } = self.backlogs.get_mut(to.index())?;
         let (item, at) = (pop(items)?, *listed_at);
@@ -125,20 +127,23 @@ impl<T> Backlogs<T> {
     }
 }
 
-/// A visit to each peer of a [`Backlogs`] for which anything waits. It borrows nothing, so that its user can work
-/// off a peer's items, with the rest of its own state, before it asks for the next peer.
+/// An iterator over the peers of a [`Backlogs`] that have items. It borrows nothing, so its user can send and remove a
+/// peer's items before it asks for the next peer.
 pub struct Round {
-    /// Bounds the round, since a peer that gets new items meanwhile is listed again.
+    /// How many more peers may be visited. This bounds the round, since a peer that gets new items meanwhile is listed
+    /// again.
     left: usize,
+    /// The index in `Backlogs::waiting` at which `last`, the peer visited last, was found.
     at: usize,
     last: Option<PeerId>,
 }
 
 impl Round {
-    /// The next peer to visit.
+    /// The next peer that has items in `backlogs`, or `None` at the end of the round.
     pub fn next<T>(&mut self, backlogs: &Backlogs<T>) -> Option<PeerId> {
         self.left = self.left.checked_sub(1)?;
-        // If the last peer has left the list, another has taken its place.
+        // If the last peer's queue was emptied, `swap_remove` has moved an unvisited peer to `at`, so the index must
+        // stay.
         if backlogs.waiting.get(self.at).copied() == self.last {
             self.at += 1;
         }

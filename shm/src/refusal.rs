@@ -1,13 +1,13 @@
 //! The reasons why a sender cannot take a message.
 
-/// Why a message cannot be sent now.
+/// Why a message cannot be sent now, which tells the caller whether to retry, to split the message or to give up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Refusal {
-    /// The peer has yet to connect, or to read what it was sent before.
+    /// The peer has not connected yet, or must read earlier messages first. The caller should retry later.
     Full,
-    /// Others hold so many bulk buffers that waiting for this peer will not help. The message can still go in
-    /// shorter pieces, by [`Sender::reserve_up_to`](crate::Sender::reserve_up_to).
+    /// No bulk buffer is free, and this peer has none to release, so waiting for it will not help. The message can
+    /// still go in shorter pieces, by [`Sender::reserve_up_to`](crate::Sender::reserve_up_to).
     Starved,
-    /// The peer has left or is lost.
+    /// The peer has closed or died, so no retry will succeed.
     Gone,
 }

@@ -1,5 +1,5 @@
-//! Real nodes with real sockets and segments, side by side in one process: over shared memory, and over
-//! the SCIF stand-in.
+//! Tests of the lanes between real nodes, with real sockets and segments, side by side in one process. Most run both
+//! over shared memory and over the stand-in for libscif.
 
 #[path = "../../tests/scif/standin.rs"]
 mod standin;
@@ -19,6 +19,7 @@ const LANES: [Lane; 3] = [Lane::new(0), Lane::new(1), Lane::new(2)];
 const SHORT_RING: usize = 4;
 const POOLED_RINGS: usize = 64;
 
+/// A test message: its tag and its bytes.
 #[derive(Clone, Debug, PartialEq)]
 struct Letter(u8, Vec<u8>);
 
@@ -57,15 +58,18 @@ struct Rank {
 
 impl Rank {
     fn new(settings: &Settings) -> Self {
-        Self::with(settings, false)
+        Self::with(settings, |usage| usage)
     }
 
-    fn with(settings: &Settings, is_reentrant: bool) -> Self {
+    fn reentrant(settings: &Settings) -> Self {
+        Self::with(settings, |usage| Usage { is_reentrant: true, ..usage })
+    }
+
+    fn with(settings: &Settings, adjust: fn(Usage) -> Usage) -> Self {
         let counts = Box::leak(Box::default());
         let node = Node::open(settings, LANES.len(), 0, counts).unwrap();
-        let [first, second] = [0, 1].map(|at| {
-            node.open_lane(Usage { is_reentrant, ..Usage::two_way(LANES[at], settings.bulk_quota) })
-        });
+        let [first, second] =
+            [0, 1].map(|at| node.open_lane(adjust(Usage::two_way(LANES[at], settings.bulk_quota))));
         let (queue, receiver) = (Queue::new(first.sender), first.receiver);
         let (second, unread) = (second.sender, second.receiver);
         Self { node, counts, queue, receiver, second, unread, received: Vec::new() }
@@ -95,10 +99,11 @@ impl Rank {
         self.received.drain(..).map(|(_, letter)| letter).collect()
     }
 
-    /// Sends messages until one is refused. Returns how many went, and the refusal.
+    /// Sends messages of `len` bytes until one is refused. Returns how many were sent, and the refusal.
     fn fill(&mut self, to: PeerId, len: usize) -> (usize, Refusal) {
-        let mut outcomes =
-            std::iter::repeat_with(|| self.queue.reserve(to, 0, len).map(|room| room.commit(0)));
+        let mut outcomes = std::iter::repeat_with(|| {
+            self.queue.reserve(to, 0, len).map(|reservation| reservation.commit(0))
+        });
         (0..).zip(&mut outcomes).find_map(|(sent, outcome)| Some((sent, outcome.err()?))).unwrap()
     }
 }
@@ -106,7 +111,7 @@ impl Rank {
 fn until(mut is_done: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(30);
     while !is_done() {
-        assert!(Instant::now() < deadline, "it never happened");
+        assert!(Instant::now() < deadline, "the condition was still false after 30 seconds");
     }
 }
 
@@ -114,7 +119,8 @@ fn ranks<const N: usize>(settings: &Settings) -> [Rank; N] {
     std::array::from_fn(|_| Rank::new(settings))
 }
 
-/// Makes two tests of each scenario, which is given the settings that choose its transport.
+/// Makes two tests of each scenario, one over shared memory and one over SCIF. The scenario gets the settings that
+/// choose the transport.
 macro_rules! over_both {
     ($($name:ident),* $(,)?) => {
         mod shared_memory {
@@ -179,9 +185,9 @@ fn a_lane_delivers_what_a_plain_queue_would(base: &Settings) {
             match action {
                 0 => a.progress(),
                 1 => b.progress(),
-                2 => if let Ok(mut room) = a.queue.reserve(to, 14, letter.1.len()) {
-                    room.sink().put(letter.bytes());
-                    room.commit(letter.0);
+                2 => if let Ok(mut reservation) = a.queue.reserve(to, 14, letter.1.len()) {
+                    reservation.sink().put(letter.bytes());
+                    reservation.commit(letter.0);
                     model.push(letter);
                 },
                 _ => {
@@ -262,7 +268,7 @@ fn a_poll_set_changes_with_each_message_and_only_then(base: &Settings) {
     for watched_peers in [0, 1] {
         let [mut a, mut b] = ranks(&Settings { watched_peers, ring_slots: 8, ..base.clone() });
         let (to, mut set) = (a.connect(&b), b.node.poll_set(1));
-        // It is enough for a hand-over, and for several laps of both rings.
+        // A hundred messages cover the hand-over to the long ring, and several laps of both rings.
         for number in 0..100 {
             a.queue.reserve(to, 0, 0).unwrap().commit(number);
             until(|| !set.is_unchanged());
@@ -301,7 +307,8 @@ fn a_pool_that_one_peer_holds_stops_nobody_and_is_refilled_when_its_holder_goes(
     };
     let [mut a, deaf, mut b] = ranks(&settings);
     let (hoarder, to) = (a.connect(&deaf), a.connect(&b));
-    // Over SCIF each peer has a pool of its own. In a common one, half is kept for short messages.
+    // Over SCIF each peer has a pool of its own, and can hold all three buffers. In the common pool, half is kept for
+    // the peers' fair shares, so one peer gets only one buffer of 64 KiB.
     let (is_common, held) = if base.transport == Transport::Scif { (false, 3) } else { (true, 1) };
     assert_eq!(a.fill(hoarder, 64 << 10), (held, Refusal::Full));
     assert_eq!(a.queue.reserve(to, 0, 64 << 10).err(), is_common.then_some(Refusal::Starved));
@@ -352,7 +359,7 @@ fn a_lane_that_opens_late_gets_what_was_sent_before(base: &Settings) {
 }
 
 fn a_poll_from_inside_a_delivery_goes_on_in_order_and_spares_the_outer_message(base: &Settings) {
-    // In a slot, in a bulk buffer and in parts; from a ring that is watched, and from one that is not.
+    // The cases are a message in a slot, in a bulk buffer and in parts. The second comes from an unwatched ring.
     for (len, bulk_size, watched_peers) in [(8, 1 << 20, 1), (3000, 1 << 20, 0), (100, 0, 1)] {
         let settings = Settings {
             ring_slots: 8,
@@ -361,7 +368,7 @@ fn a_poll_from_inside_a_delivery_goes_on_in_order_and_spares_the_outer_message(b
             watched_peers,
             ..base.clone()
         };
-        let [mut a, mut b, mut late] = std::array::from_fn(|_| Rank::with(&settings, true));
+        let [mut a, mut b, mut late] = std::array::from_fn(|_| Rank::reentrant(&settings));
         let (to, letters) =
             (a.connect(&b), (0..20).map(|number| Letter::new(number, len)).collect::<Vec<_>>());
         letters.iter().for_each(|letter| drop(a.queue.send(to, letter.clone())));
@@ -374,7 +381,8 @@ fn a_poll_from_inside_a_delivery_goes_on_in_order_and_spares_the_outer_message(b
             b.receiver.poll(|outer| {
                 hear(outer)?;
                 if std::mem::take(&mut is_first) {
-                    // The sender would reuse all that it had been given back.
+                    // The sender keeps sending, so if a nested poll returned credit, the outer message would be
+                    // overwritten.
                     assert!(b.receiver.poll(&mut hear) > 0);
                     (0..100).for_each(|_| _ = (a.progress(), b.receiver.poll(&mut hear)));
                     let hub = late.connect(&b);
@@ -515,7 +523,7 @@ fn a_segment_can_be_attached_at_any_time_until_its_owner_drops_it() {
             matches!(a.node.attach(user, owner, id), Err(Error::NoSegment))
                 && byte(&region) == Some(7)
         );
-        // The first needed no link, and the second comes after one.
+        // The first round attached without a link. Connecting here makes the second round attach with one.
         a.connect(&b);
     }
     let segment = b.node.create_segment(User::Transport, 1).unwrap();

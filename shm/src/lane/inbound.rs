@@ -1,4 +1,4 @@
-//! The ring from one peer, and the checks on what it holds.
+//! The receiver's state for one peer: reads that peer's ring, checks each record, and delivers the messages.
 
 use std::cell::{Cell, RefCell};
 use std::ops::ControlFlow;
@@ -19,21 +19,34 @@ use crate::sync::doorbell::Watcher;
 use crate::sync::ring::{Consumer, Entry, SLOT};
 use crate::{Link, PeerId, Source, Waiters};
 
+/// The reason that is reported for a record whose form, length or offset is invalid.
 const MALFORMED: Malformed = "a malformed record";
 
-/// A delivery may read the same ring again, so all of this is used through shared references.
+/// The circumstances in which a batch of records is read.
+struct Batch {
+    /// Whether more messages are likely to follow without an answer, so that prefetching them pays.
+    is_stream: bool,
+    /// Whether an outer handler is still reading a record of the same ring.
+    is_nested: bool,
+}
+
+/// The stream from one peer. A handler may poll the same ring again, so all methods take `&self`.
 pub struct Inbound {
     ring: Consumer<Words>,
     pub from: PeerId,
+    /// Whether a handler is running for this peer, which tells a nested poll not to return credit.
     is_delivering: Cell<bool>,
+    /// Whether a record was malformed. If a nested poll found it, this stops the outer poll too.
     is_rejected: Cell<bool>,
+    /// The flag that tells the peer whether this ring is polled, or needs the doorbell.
     pub watch: Watcher<Words>,
+    /// The bit by which the peer asks to be woken by the next credit.
     stall: Waiters<Words>,
-    /// The peer's bulk buffers.
+    /// The peer's bulk buffers, mapped only as far as they have been read, since `ulimit -v` counts all mappings.
     pool: RefCell<Growing>,
-    /// Why they could not be mapped, if that is why the peer is given up.
+    /// The error from mapping `pool`, if that failed. It is reported in place of a protocol error.
     pub failure: Cell<Option<Error>>,
-    /// The parts so far of a message that comes in several.
+    /// The bytes so far of a message that arrives in several parts.
     parts: Cell<Vec<u8>>,
     link: Arc<Link>,
     usage: Usage,
@@ -61,7 +74,7 @@ impl Inbound {
         }
     }
 
-    /// Whether the sender needs a system call to notify us.
+    /// Whether the peer is across SCIF, where it needs a system call to notify this process.
     pub fn is_across(&self) -> bool {
         self.ring.credit().is_across()
     }
@@ -71,15 +84,16 @@ impl Inbound {
         self.ring.peek().is_some()
     }
 
-    /// Adds the slot in which the next record will come, and returns whether that is empty yet.
+    /// Adds the slot of the next record to `set`. Returns false if the record has already come, since `set` would then
+    /// never show a change.
     pub fn add_to(&self, set: &mut PollSet) -> bool {
         let (slots, at) = self.ring.next_slot();
         set.add(slots.part(at, SLOT).into_words());
         !self.has_records()
     }
 
-    /// Delivers a batch of a stream, or one message of a conversation, and returns how many records
-    /// that took. `is_busy` says whether the last poll found any.
+    /// Delivers a batch of messages, returns the credit, and wakes the peer if it waits for that credit. The result is
+    /// the number of records read. `is_busy` says whether the previous poll found records too.
     #[inline(never)]
     pub fn drain(
         &self,
@@ -88,7 +102,8 @@ impl Inbound {
     ) -> Result<usize, Malformed> {
         let is_nested = self.is_delivering.replace(true);
         let outcome = self.deliver_batch(is_busy, is_nested, deliver);
-        // A credit covers all earlier records, and an outer delivery is still reading one.
+        // A credit frees all earlier records, so a nested poll must give none: the outer handler is still reading its
+        // record.
         if !is_nested {
             self.ring.release();
             if self.stall.has_any() {
@@ -100,6 +115,8 @@ impl Inbound {
         outcome.inspect_err(|_| self.is_rejected.set(true))
     }
 
+    /// Delivers up to `RECORDS_PER_VISIT` records of a stream. In a conversation, where this process has sent to the
+    /// peer since its last message, it delivers only one record, and prefetches the slot that the answer will take.
     #[inline(always)]
     fn deliver_batch(
         &self,
@@ -107,14 +124,15 @@ impl Inbound {
         is_nested: bool,
         deliver: &mut impl FnMut(Message<'_>) -> Verdict,
     ) -> Result<usize, Malformed> {
-        // Where every message is answered at once, only their pace shows a stream.
-        let Usage { answered_on, is_answered_at_once: is_prompt, .. } = self.usage;
-        let answer = if is_prompt && is_busy {
+        // On a lane that answers every message at once, sends and arrivals always alternate. Only `is_busy` can then
+        // tell a stream from a conversation.
+        let Usage { answered_on, is_answered_at_once, .. } = self.usage;
+        let answer = if is_answered_at_once && is_busy {
             None
         } else {
-            self.link.patterns[answered_on.index()].note_heard()
+            self.link.patterns[answered_on.index()].take_answer_slot()
         };
-        if is_prompt && let Some(slot) = answer {
+        if is_answered_at_once && let Some(slot) = answer {
             cache::prefetch_to_write(slot);
         }
         for count in 0..tuning::RECORDS_PER_VISIT {
@@ -130,10 +148,15 @@ impl Inbound {
                 Some(bytes) if record.form == 0 => {
                     deliver(Message { from: self.from, tag: record.tag, bytes })
                 }
-                _ => self.deliver_long(label, slot, (answer.is_none(), is_nested), deliver),
+                _ => self.deliver_long(
+                    label,
+                    slot,
+                    Batch { is_stream: answer.is_none(), is_nested },
+                    deliver,
+                ),
             }?;
             if answer.is_some() || flow.is_break() {
-                if let Some(slot) = answer.filter(|_| !is_prompt) {
+                if let Some(slot) = answer.filter(|_| !is_answered_at_once) {
                     cache::prefetch_to_write(slot);
                 }
                 return Ok(count + 1);
@@ -142,12 +165,13 @@ impl Inbound {
         Ok(tuning::RECORDS_PER_VISIT)
     }
 
+    /// Handles any record but a whole message in its slot: a hand-over, a message in a bulk buffer, or a part.
     #[inline(never)]
     fn deliver_long(
         &self,
         label: u64,
         slot: Source<'_>,
-        (is_stream, is_nested): (bool, bool),
+        Batch { is_stream, is_nested }: Batch,
         deliver: &mut impl FnMut(Message<'_>) -> Verdict,
     ) -> Verdict {
         let (mut whole, Record { tag, form, len }) = (Vec::new(), Record::from_label(label));
@@ -162,13 +186,15 @@ impl Inbound {
             Some(bytes) => deliver(Message { from: self.from, tag, bytes })?,
             None => ControlFlow::Continue(()),
         };
-        // A sender that is short of slots takes the credit's line each time, so only buffers go back at once.
+        // The credit goes back at once, so that the sender can reuse the bulk buffer. Messages in slots share one
+        // credit per batch, since a sender that is short of slots would take the credit's cache line after each store.
         if !is_nested {
             self.ring.release();
         }
         Ok(flow)
     }
 
+    /// Switches to the ring that a [`HAND_OVER`] record names by `number`. Returns `None` if the peer has no such ring.
     #[cold]
     fn follow(&self, number: usize) -> Option<()> {
         let (long, short) = (self.link.home()?.slots, self.link.outbox.shared()?.shape.slots);
@@ -180,8 +206,8 @@ impl Inbound {
         Some(())
     }
 
-    /// Maps the first `len` bytes of the peer's pool. That may move it, so where an outer delivery could be reading
-    /// from it, all is mapped the first time.
+    /// Makes sure that the first `len` bytes of the peer's pool are mapped. Growing the mapping may move it, so a
+    /// re-entrant lane, whose outer handler could still be reading there, maps the whole pool the first time.
     #[inline(always)]
     fn map_pool(&self, len: usize) -> Result<(), Malformed> {
         let pool = self.pool.borrow();
@@ -197,6 +223,8 @@ impl Inbound {
         })
     }
 
+    /// The bytes of the record with `label`, in `slot` or in `pool`. It is `None` if the peer's offset or length is out
+    /// of bounds.
     #[inline(always)]
     fn bytes<'a>(&self, pool: &'a Growing, label: u64, mut slot: Source<'a>) -> Option<Source<'a>> {
         let Record { form, len, .. } = Record::from_label(label);
@@ -206,8 +234,8 @@ impl Inbound {
         }
     }
 
-    /// The message that a record completes, if any, where that does not fit its slot. One that came in
-    /// parts is moved to `whole`.
+    /// The message that a bulk record or a part completes, or `None` while more parts are to come. A message that came
+    /// in parts is moved to `whole`, which the result then borrows.
     #[inline(always)]
     fn read_long<'a>(
         &'a self,
@@ -217,9 +245,10 @@ impl Inbound {
         is_stream: bool,
         whole: &'a mut Vec<u8>,
     ) -> Result<Option<Source<'a>>, Malformed> {
-        // The sender looks at the credit to get its buffers back.
+        // The sender reads the credit to reclaim its buffers, so the credit's line must be fetched back before the next
+        // store to it.
         cache::prefetch_to_write(self.ring.credit().address(0));
-        // The processor cannot find the later messages of a stream by itself.
+        // A later message of a stream lies in another buffer, which the hardware prefetcher cannot predict.
         if is_stream
             && let Some(later) = self.ring.peek_ahead(tuning::SLOTS_READ_AHEAD)
             && let Some(slot) = self.ring.slots().source(later.payload, INLINE)

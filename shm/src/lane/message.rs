@@ -6,24 +6,26 @@ use crate::id::PeerId;
 use crate::os::bytes::Source;
 use crate::sync::ring;
 
-/// The longest message that travels in one cache line.
+/// The longest message that fits in a ring slot, and so costs its reader a single cache miss: 56 bytes.
 pub const INLINE: usize = ring::PAYLOAD;
 
-/// The longest message: the largest payload and room for a header.
+/// The longest message on any lane: `config::MAX_PAYLOAD`, and 128 bytes for the header of the layer above.
 pub const MAX_MESSAGE: usize = config::MAX_PAYLOAD + 128;
 
-/// A message that has arrived. Its bytes may lie in shared memory.
+/// A message that is being delivered. Its bytes may lie in shared memory that the sender reuses afterwards, so a
+/// handler must copy what it wants to keep.
 #[derive(Clone, Copy)]
 pub struct Message<'a> {
-    /// Who sent it.
+    /// The peer that sent the message.
     pub from: PeerId,
-    /// Its kind, as the lane's user numbers them.
+    /// The kind of message, which selects its handler. Each lane's user has its own numbers. This is not MPI's tag.
     pub tag: u8,
-    /// Its content.
+    /// The whole message, including any header of the layer above.
     pub bytes: Source<'a>,
 }
 
-/// What a peer sent that no rsamsh sends.
+/// A description of a message that no correct peer sends. The receiver disconnects that peer, and reports this text.
 pub type Malformed = &'static str;
-/// Whether a poll is to go on with the same sender's next message, unless this one is malformed.
+/// A handler's result: `Continue` to go on with the same sender's next message, or `Break` to leave that message for
+/// the next poll.
 pub type Verdict = Result<ControlFlow<()>, Malformed>;

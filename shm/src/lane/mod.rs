@@ -1,4 +1,7 @@
-//! Messages of any size, in order, to and from all peers.
+//! Lanes, which carry ordered messages of up to [`MAX_MESSAGE`] bytes to and from all peers.
+//!
+//! A message travels as one or more records, each in one slot of a ring. A message of up to [`INLINE`] bytes lies in
+//! the slot itself, and a longer one in a bulk buffer that the slot names.
 
 mod inbound;
 mod message;
@@ -24,10 +27,10 @@ pub use reservation::Reservation;
 pub use sender::Sender;
 pub use usage::Usage;
 
-/// Both ends of one lane.
+/// The sending and the receiving end of one lane. They share no state, so different threads may own them.
 pub struct Ends {
-    /// Writes to all peers.
+    /// The end that writes to all peers.
     pub sender: Sender,
-    /// Reads from all peers.
+    /// The end that reads from all peers.
     pub receiver: Receiver,
 }

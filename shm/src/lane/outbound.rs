@@ -1,4 +1,4 @@
-//! The ring to one peer, and a reservation in it.
+//! The sender's state for one peer: the ring that it writes, and the bulk buffers that the peer holds.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use config::{Counter, Counts, Lane};
 use policy::tuning;
 
 use super::message::INLINE;
-use super::pool::{Buffer, Pool, Shape};
+use super::pool::{Buffer, BufferSpec, Pool};
 use super::record::{HAND_OVER, Record};
 use crate::layout::Inbox;
 use crate::os::cache;
@@ -17,34 +17,41 @@ use crate::sync::ring::Producer;
 use crate::sync::write_only::WriteOnly;
 use crate::{Link, PeerId, Refusal, Source};
 
-/// By peer.
+/// The streams of one sender, indexed by [`PeerId`]. An entry is `None` until the first use of that peer.
 pub type Outbounds = Vec<Option<Box<Outbound>>>;
 
-/// The ring to a peer that is known to be attached.
+/// The stream to `to`, which the caller has already set up.
 #[inline(always)]
 pub fn attached(outbounds: &mut Outbounds, to: PeerId) -> &mut Outbound {
-    outbounds[to.index()].as_mut().expect("the peer is attached")
+    outbounds[to.index()].as_mut().expect("a lane was used for a peer whose ring is not set up")
 }
 
 pub struct Outbound {
     pub ring: Producer<Words>,
-    /// The ring is short, and its last free slot is kept for a hand-over.
-    pub is_short: bool,
-    /// The count of records when a long ring was last thought of, and how often it has given one back.
+    /// Whether the stream is in its pair's short ring and could move to a long one. The last free slot is then kept for
+    /// the hand-over record.
+    pub is_in_short_ring: bool,
+    /// The count of records when the ring pool last considered this stream, so that it does not do so on every send.
     pub considered_at: u64,
-    pub recalls: u32,
-    /// A message has been refused for lack of a credit.
+    /// How often the stream has lost its long ring. Each time makes the ring pool slower to reclaim the next one.
+    pub rings_reclaimed: u32,
+    /// Whether the peer is in the sender's `stalled` list, which keeps that list free of duplicates.
     pub is_stalled: bool,
+    /// The flag by which the peer says that it polls this ring, so that a send can skip the doorbell.
     watch: Watch<Words>,
+    /// The word by which the peer asks this sender to hold back.
     pub backpressure: Words,
     pub link: Arc<Link>,
     lane: Lane,
-    /// Buffers that the peer has yet to let go of, each with the count of records up to its own.
-    pub loans: VecDeque<(u64, Buffer)>,
-    /// The bytes in `loans`, and in buffers that are being filled for this peer.
+    /// The bulk buffers that have been sent and not yet reclaimed, oldest first. Each is free once the credit reaches
+    /// the count of records beside it.
+    pub in_flight: VecDeque<(u64, Buffer)>,
+    /// The bytes that count against the peer's quota: those in `in_flight`, and in buffers that are being filled for
+    /// it.
     pub held: usize,
-    pub is_borrower: bool,
-    /// Which of the sender's pools they come from.
+    /// Whether the peer is in the sender's `holders` list, which keeps that list free of duplicates.
+    pub is_holder: bool,
+    /// The index of the sender's pool from which this peer's buffers come.
     pub pool: usize,
     counts: &'static Counts,
 }
@@ -54,69 +61,77 @@ impl Outbound {
         lane: Lane,
         link: Arc<Link>,
         pool: usize,
-        is_short: bool,
+        is_in_short_ring: bool,
         counts: &'static Counts,
     ) -> Self {
         Self {
             ring: link.inbox.producer(lane, &link.outbox),
-            is_short,
+            is_in_short_ring,
             considered_at: 0,
-            recalls: 0,
+            rings_reclaimed: 0,
             is_stalled: false,
             watch: link.inbox.watch(lane),
             backpressure: link.inbox.backpressure(lane),
             link,
             lane,
-            loans: VecDeque::new(),
+            in_flight: VecDeque::new(),
             held: 0,
-            is_borrower: false,
+            is_holder: false,
             pool,
             counts,
         }
     }
 
-    #[inline(always)]
+    /// Whether the ring lies in the peer's memory across a SCIF bus, where it can be written but not read.
     pub fn is_across(&self) -> bool {
         self.ring.slots().is_across()
     }
 
-    /// Whether a slot is known to be free.
-    #[inline(always)]
-    pub fn has_room(&self) -> bool {
-        self.ring.known_room() > u64::from(self.is_short)
+    /// Whether a message can have a slot, judging by the last credit that was read. The slot that a short ring keeps
+    /// for its hand-over does not count.
+    pub fn has_free_slot(&self) -> bool {
+        self.ring.known_free_slots() > u64::from(self.is_in_short_ring)
     }
 
-    /// Goes on in the pooled ring with this number.
+    /// Moves the stream to ring number `ring` of the ring pool, whose memory is `slots` and which has `count` slots.
     pub fn enter_pooled(&mut self, ring: usize, slots: WriteOnly<Words>, count: usize) {
-        self.hand_over(ring + 1, (slots, count));
+        self.hand_over(ring + 1, slots, count);
     }
 
-    /// Goes on in the short ring.
+    /// Moves the stream back to its pair's short ring, so that the long ring can be reclaimed once it has been read.
     pub fn leave_pooled(&mut self) {
-        self.hand_over(0, self.link.inbox.first_ring(self.lane, &self.link.outbox));
-        (self.considered_at, self.recalls) =
-            (self.ring.committed(), self.recalls.saturating_add(1));
+        let (slots, count) = self.link.inbox.first_ring(self.lane, &self.link.outbox);
+        self.hand_over(0, slots, count);
+        (self.considered_at, self.rings_reclaimed) =
+            (self.ring.committed(), self.rings_reclaimed.saturating_add(1));
     }
 
-    fn hand_over(&mut self, number: usize, (slots, count): (WriteOnly<Words>, usize)) {
+    /// Sends the [`HAND_OVER`] record that names ring `number`, and continues in the `count` slots of that ring.
+    fn hand_over(&mut self, number: usize, slots: WriteOnly<Words>, count: usize) {
         self.ring.hand_over(Record { tag: 0, form: HAND_OVER, len: number }.label(), slots, count);
-        self.is_short = number == 0;
+        self.is_in_short_ring = number == 0;
         if self.watch.must_notify() {
             self.notify();
         }
     }
 
-    /// Asks to be woken by the next credit. Returns whether nothing is left to ask: no credit crosses a bus with a call.
+    /// Asks the peer to wake this process with its next credit. Returns true if the caller may sleep: the request
+    /// already stood, or the peer is across SCIF, where a credit wakes nobody.
     pub fn announce_stall(&self) -> bool {
-        self.link.outbox.shared().is_none_or(|peers| peers.stall(self.lane).enlist(Inbox::WRITER))
+        self.link
+            .outbox
+            .shared()
+            .is_none_or(|peer_inbox| peer_inbox.stall(self.lane).enlist(Inbox::WRITER))
     }
 
-    /// Sends a message through shared memory, if it fits a slot and one is known to be free.
+    /// Sends `head` and `body` in one slot of a ring in shared memory. Returns false, having sent nothing, if they do
+    /// not fit, no slot is known to be free, or the peer is across SCIF.
     #[inline(always)]
     pub fn send_short(&mut self, tag: u8, head: Source<'_>, body: Source<'_>) -> bool {
-        // Leaving links across a bus to the general path keeps any test from coming between the stores.
+        // SCIF links are left to the general path, so that `commit` needs no test of `is_across` between the stores of
+        // the payload and of the header.
         let fits = !self.is_across() && head.len() <= INLINE && body.len() <= INLINE - head.len();
-        if !fits || !self.has_room() {
+        if !fits || !self.has_free_slot() {
             return false;
         }
         let mut sink = self.ring.slots().sink(self.ring.payload(), INLINE);
@@ -126,6 +141,8 @@ impl Outbound {
         true
     }
 
+    /// Publishes `record` in the next slot, and rings the peer's doorbell unless the peer polls this ring. In a stream
+    /// of sends it also prefetches a later slot for writing.
     #[inline(always)]
     pub fn commit(&mut self, record: Record) {
         self.ring.commit(record.label());
@@ -147,34 +164,39 @@ impl Outbound {
         self.link.notify(self.lane);
     }
 
-    /// A buffer from a pool that is this peer's alone, and so needs no quota.
+    /// Takes a buffer from the pool of a SCIF peer. No quota applies, since no other peer uses that pool.
     #[inline(never)]
-    pub fn take_own_buffer(&mut self, pool: &mut Pool, shape: Shape) -> Result<Buffer, Refusal> {
-        self.reclaim(pool);
-        let buffer = pool.take(shape).ok_or(self.lack_of_buffers())?;
+    pub fn take_own_buffer(
+        &mut self,
+        pool: &mut Pool,
+        spec: BufferSpec,
+    ) -> Result<Buffer, Refusal> {
+        self.reclaim_buffers(pool);
+        let buffer = pool.take(spec).ok_or(self.lack_of_buffers())?;
         self.held += buffer.size();
         Ok(buffer)
     }
 
-    /// What it means that no buffer is to be had. Waiting helps only if this peer has some to let go of.
+    /// The refusal to give when no buffer is free. Waiting for this peer helps only if it has buffers to release.
     #[inline]
     pub fn lack_of_buffers(&self) -> Refusal {
-        if self.loans.is_empty() { Refusal::Starved } else { Refusal::Full }
+        if self.in_flight.is_empty() { Refusal::Starved } else { Refusal::Full }
     }
 
-    /// Puts back the buffers that the peer has finished with.
-    pub fn reclaim(&mut self, pool: &mut Pool) {
+    /// Returns to `pool` the buffers that the peer has finished reading. The peer writes the credit, so the time to
+    /// load it also serves as a sample of the peer's distance.
+    pub fn reclaim_buffers(&mut self, pool: &mut Pool) {
         let (ring, mut released) = (&mut self.ring, 0);
         let mut load = || {
-            let room = ring.known_room();
+            let free_before = ring.known_free_slots();
             released = ring.released();
-            ring.known_room() != room
+            ring.known_free_slots() != free_before
         };
         if !self.link.distance.sample_if_due(&mut load) {
             load();
         }
-        while self.loans.front().is_some_and(|(until, _)| *until <= released)
-            && let Some((_, buffer)) = self.loans.pop_front()
+        while self.in_flight.front().is_some_and(|(until, _)| *until <= released)
+            && let Some((_, buffer)) = self.in_flight.pop_front()
         {
             self.held -= buffer.size();
             pool.put(buffer);

@@ -1,4 +1,7 @@
-//! The reading end of a lane: which rings to look at, and when.
+//! The reading end of a lane, which decides which peers' rings each poll reads.
+//!
+//! The rings of recent senders are *watched*: every poll reads them. Other senders set their bit in the doorbell, so an
+//! empty poll stays cheap with many peers. A *tick*, once in `POLLS_PER_TICK` polls, ends the watch on silent rings.
 
 use std::cell::RefCell;
 use std::ops::ControlFlow;
@@ -17,43 +20,52 @@ use crate::os::region::Words;
 use crate::peers::{News, Peers};
 use crate::sync::doorbell::Doorbell;
 
-/// A ring that is read on every poll.
+/// A ring that every poll reads, so that its writer need not ring the doorbell.
 struct Watched {
     inbound: Rc<Inbound>,
-    /// The last poll found records.
+    /// Whether the last poll found records here. Two such polls in a row suggest a stream.
     is_busy: bool,
+    /// How many ticks have passed since the last record.
     silent_ticks: u32,
-    /// The peer has been told to use the doorbell again.
-    ending: bool,
+    /// Whether the peer has been told to use the doorbell again. The ring stays watched for one more tick, since a
+    /// record may have been sent just before the peer saw that.
+    is_ending: bool,
 }
 
-/// Receives from all peers on one lane. A delivery may poll again: the rings are not borrowed during one.
+/// Receives messages from all peers on one lane. A handler may poll again, since `rings` is not borrowed during a
+/// delivery.
 pub struct Receiver {
     rings: RefCell<Rings>,
     doorbell: Doorbell<Words>,
     usage: Usage,
+    /// The service thread's reports of peers that have connected or gone.
     news: crossbeam_channel::Receiver<News>,
     peers: Arc<Peers>,
 }
 
-// SAFETY: every clone of a ring's `Rc` lies in the receiver, or in a call that borrows it. It is not `Sync`.
+// SAFETY: the `Rc<Inbound>`s are all that is not `Send`. This file keeps every clone either in `rings` or on the stack
+// of a call that borrows the receiver, so all clones move to another thread together. The `RefCell` keeps the receiver
+// from being `Sync`, so two threads never touch a count at once.
 #[allow(unsafe_code, reason = "an Arc would cost each delivery two locked instructions")]
 unsafe impl Send for Receiver {}
 
 #[derive(Default)]
 struct Rings {
     watched: Vec<Watched>,
-    /// Doorbell bits whose rings are to be visited on the next poll.
+    /// The doorbell bits whose rings the next poll must read.
     due: u64,
+    /// The polls since the last tick.
     polls: u32,
-    /// The rings that are not watched, by peer.
+    /// The rings that are not watched, indexed by [`PeerId`].
     others: Vec<Option<Rc<Inbound>>>,
+    /// The parameter `watched_peers`, which bounds the cost of an empty poll.
     most_watched: usize,
-    /// Every bit that has ever been set. Other rings have never been written, and are not touched.
-    heard: u64,
-    /// The bit that was last visited unasked.
+    /// Every doorbell bit that has ever been set. The rings of other bits have never been written, and reading them
+    /// would make their pages take memory.
+    ever_notified: u64,
+    /// The doorbell bit whose rings the last tick made due without a notification.
     swept: u32,
-    /// Peers that have gone and whose rings may not be empty yet.
+    /// Peers that have gone. Their rings are kept until they are empty, so that their last messages are delivered.
     leaving: Vec<PeerId>,
 }
 
@@ -65,12 +77,11 @@ impl Receiver {
         Self { rings: RefCell::new(rings), doorbell, usage, news, peers }
     }
 
-    /// Delivers some of the messages that have arrived, each peer's in order. Returns how many
-    /// records it read, which is zero only if nothing happened. If `deliver` says what is wrong with a
-    /// message, its sender is given up.
+    /// Passes some of the messages that have arrived to `deliver`, each peer's in order. Returns how many records it
+    /// read, which is zero only if nothing happened. If `deliver` returns an error, the sender is disconnected.
     ///
-    /// On a lane that [is re-entrant](Usage::is_reentrant), a poll from inside `deliver` goes on with the next messages. Their sender gets no room back until
-    /// the outermost delivery of one of its messages has returned.
+    /// On a lane that [is re-entrant](Usage::is_reentrant), a poll from inside `deliver` goes on with the next
+    /// messages. Their sender gets no slots back until the outermost delivery of one of its messages has returned.
     #[inline(always)]
     pub fn poll(&self, mut deliver: impl FnMut(Message<'_>) -> Result<(), Malformed>) -> usize {
         self.poll_while(
@@ -79,7 +90,7 @@ impl Receiver {
         )
     }
 
-    /// As [`Self::poll`], for a `deliver` that may leave a sender's further messages for the next poll.
+    /// Like [`Self::poll`], but `deliver` may return `Break` to leave that sender's further messages for the next poll.
     #[inline(always)]
     pub fn poll_while(&self, mut deliver: impl FnMut(Message<'_>) -> Verdict) -> usize {
         let (mut rings, mut at, mut count) = (self.rings.borrow_mut(), 0, 0);
@@ -105,15 +116,16 @@ impl Receiver {
         count
     }
 
-    /// Whether every sender will use the doorbell. Until one does, polling can be left off, except
-    /// now and then.
+    /// Whether no ring is watched or due, so that every sender will ring the doorbell. The caller may then sleep or
+    /// skip polls until the doorbell rings, but must still poll now and then for a record that raced with the end of a
+    /// watch.
     #[inline(always)]
     pub fn is_quiet(&self) -> bool {
         let rings = self.rings.borrow();
         rings.watched.is_empty() && rings.due == 0
     }
 
-    /// Whether a poll is likely to read anything. This is quicker than one that does not.
+    /// Whether a poll is likely to read anything. This test is cheaper than an empty poll.
     #[inline(always)]
     pub fn has_records(&self) -> bool {
         let rings = self.rings.borrow();
@@ -122,19 +134,20 @@ impl Receiver {
             || self.doorbell.is_notified(self.usage.lane)
     }
 
-    /// Whether nobody has ever written to the lane. Polling can then be left off until the doorbell is used.
+    /// Whether no peer has ever written to the lane. The caller may then skip all polls until the doorbell rings.
     pub fn is_unused(&self) -> bool {
-        self.rings.borrow().heard == 0 && self.is_quiet()
+        self.rings.borrow().ever_notified == 0 && self.is_quiet()
     }
 
-    /// Adds the rings that it watches, and returns whether `set` then shows every message that comes.
+    /// Adds the next slot of each watched ring to `set`. Returns false if a record is already waiting or due, since
+    /// `set` would not show that record.
     pub fn add_to(&self, set: &mut PollSet) -> bool {
         let rings = self.rings.borrow();
         rings.due == 0 && rings.watched.iter().all(|ring| ring.inbound.add_to(set))
     }
 
-    /// Hastens the end of its watches, and returns whether it [is quiet](Self::is_quiet). Poll for a few microseconds
-    /// between two calls.
+    /// Takes one step towards ending all watches, and returns whether the receiver [is quiet](Self::is_quiet) already.
+    /// Poll for a few microseconds between two calls, to catch records that were sent as a watch ended.
     pub fn prepare_to_sleep(&self) -> bool {
         let is_quiet = self.is_quiet();
         if !is_quiet {
@@ -143,12 +156,13 @@ impl Receiver {
         is_quiet
     }
 
-    /// Has the next poll visit every ring that was ever written, announced or not.
+    /// Makes the next poll read every ring that was ever written, which finds any record that no doorbell announced.
     pub fn visit_all(&self) {
         let rings = &mut *self.rings.borrow_mut();
-        rings.due |= rings.heard;
+        rings.due |= rings.ever_notified;
     }
 
+    /// Delivers a batch from `inbound`, and disconnects its peer if a record is malformed.
     #[inline(always)]
     fn drain(
         &self,
@@ -159,7 +173,7 @@ impl Receiver {
         inbound.drain(is_busy, deliver).unwrap_or_else(|what| self.reject(inbound, what))
     }
 
-    /// Gives up on a peer. That counts as one event.
+    /// Disconnects the peer of `inbound`, and reports why. Returns 1, so that the poll does not look empty.
     #[cold]
     fn reject(&self, inbound: &Inbound, what: Malformed) -> usize {
         let (rings, peer) = (&mut *self.rings.borrow_mut(), inbound.from);
@@ -169,6 +183,8 @@ impl Receiver {
         1
     }
 
+    /// The slow part of a poll: runs the tick, takes the doorbell's bits and the news of peers, and reads the rings
+    /// that are due.
     #[inline(never)]
     fn poll_others(&self, deliver: &mut impl FnMut(Message<'_>) -> Verdict) -> usize {
         let mut rings = self.rings.borrow_mut();
@@ -176,7 +192,7 @@ impl Receiver {
             rings.tick();
         }
         let notified = self.doorbell.take(self.usage.lane);
-        rings.heard |= notified & !NEWS_BIT;
+        rings.ever_notified |= notified & !NEWS_BIT;
         rings.due |= notified & !NEWS_BIT;
         if notified & NEWS_BIT != 0 {
             self.news.try_iter().for_each(|news| rings.note(news, self.usage));
@@ -186,10 +202,11 @@ impl Receiver {
             let bit = bits.trailing_zeros() as usize;
             bits &= bits - 1;
             for index in (bit..rings.others.len()).step_by(BELL_BITS) {
-                // Its bit stays due meanwhile, so a poll from inside a delivery finds what this one would.
+                // The bit stays in `due` during the delivery, so a nested poll reads the same rings as this poll would.
                 if let Some(inbound) = rings.begin_visit(index) {
                     drop(rings);
-                    count += self.drain(&inbound, true, deliver);
+                    let is_busy = true;
+                    count += self.drain(&inbound, is_busy, deliver);
                     rings = self.rings.borrow_mut();
                 }
             }
@@ -209,7 +226,8 @@ impl Receiver {
 }
 
 impl Rings {
-    /// A ring that is not watched, if it has records. It is watched from now on, if there is a place.
+    /// The unwatched ring of peer `index`, if it has records. The ring becomes watched if fewer than `most_watched`
+    /// are. A SCIF peer's ring always does, since each notification would cost that peer a system call.
     fn begin_visit(&mut self, index: usize) -> Option<Rc<Inbound>> {
         let inbound =
             Rc::clone(self.others[index].as_ref().filter(|inbound| inbound.has_records())?);
@@ -217,19 +235,21 @@ impl Rings {
         if has_place && !self.leaving.contains(&inbound.from) {
             inbound.watch.begin();
             let watched =
-                |inbound| Watched { inbound, is_busy: true, silent_ticks: 0, ending: false };
+                |inbound| Watched { inbound, is_busy: true, silent_ticks: 0, is_ending: false };
             self.watched.extend(self.others[index].take().map(watched));
         }
         Some(inbound)
     }
 
+    /// Adds the ring of a peer that has connected, or starts to retire the ring of a peer that has gone.
     fn note(&mut self, news: News, usage: Usage) {
         match news {
             News::Linked(peer, link) => {
                 self.others.resize_with(self.others.len().max(peer.index() + 1), || None);
                 self.others[peer.index()] = Some(Rc::new(Inbound::new(peer, usage, link)));
-                // The peer may have been linked, and have written, before we were.
-                self.due |= self.heard & peer.bell_bit();
+                // The peer may have finished its handshake first, and rung the doorbell before
+                // this ring existed.
+                self.due |= self.ever_notified & peer.bell_bit();
             }
             News::Gone(peer) if peer.index() < self.others.len() => {
                 self.unwatch(peer);
@@ -246,26 +266,28 @@ impl Rings {
         }
     }
 
-    /// Ends the watch on silent rings, and visits one other unasked: see `Watch` for why.
+    /// Ends the watch on silent rings. It also makes the next doorbell bit in turn due, since a record that raced with
+    /// the end of a watch may never be announced: see [`Watch`](crate::sync::doorbell::Watch).
     fn tick(&mut self) {
         self.polls = 0;
         self.end_watches(tuning::SILENT_TICKS);
-        let later = self.heard.rotate_right(self.swept + 1).trailing_zeros();
+        let later = self.ever_notified.rotate_right(self.swept + 1).trailing_zeros();
         self.swept = (self.swept + 1 + later) % u64::BITS;
-        self.due |= self.heard & 1 << self.swept;
+        self.due |= self.ever_notified & 1 << self.swept;
     }
 
-    /// Announces that for rings that have been silent for so many calls, and drops them at the next.
+    /// Tells the writers of rings that have been silent for `silence` calls to use the doorbell again. The next call
+    /// stops watching those rings, or renews the watch if a record has come in between.
     fn end_watches(&mut self, silence: u32) {
         let ended = self.watched.extract_if(.., |ring| {
-            if ring.ending && ring.silent_ticks > 0 {
+            if ring.is_ending && ring.silent_ticks > 0 {
                 return true;
             }
             ring.silent_ticks += 1;
             if ring.silent_ticks >= silence {
                 ring.inbound.watch.end();
-                ring.ending = true;
-            } else if std::mem::take(&mut ring.ending) {
+                ring.is_ending = true;
+            } else if std::mem::take(&mut ring.is_ending) {
                 ring.inbound.watch.begin();
             }
             false

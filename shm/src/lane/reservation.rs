@@ -9,22 +9,25 @@ use super::record::{BULK, Form, Record};
 use crate::os::cache;
 use crate::{Sink, Source};
 
-/// Room for one message in shared memory. Dropping it sends nothing.
+/// Space for one message in shared memory. Dropping it without [`Self::commit`] sends nothing and frees the space.
 pub struct Reservation<'a> {
     pub(super) to: &'a mut Outbound,
     pub(super) pool: &'a mut Pool,
+    /// The offset of the slot's payload in the ring.
     pub(super) slot: usize,
+    /// The bulk buffer, if the message is longer than [`INLINE`].
     pub(super) buffer: Option<Buffer>,
     pub(super) len: usize,
 }
 
 impl Reservation<'_> {
-    /// The bytes that are reserved, the header's among them.
+    /// How many bytes are reserved, including the header. After [`Sender::reserve_up_to`](super::Sender::reserve_up_to)
+    /// this may be fewer than were asked for.
     pub fn size(&self) -> usize {
         self.len
     }
 
-    /// Where to write the message.
+    /// The reserved bytes, in the slot or in the bulk buffer, for a caller that writes the message itself.
     #[inline(always)]
     pub fn sink(&mut self) -> Sink<'_> {
         match &self.buffer {
@@ -33,14 +36,16 @@ impl Reservation<'_> {
         }
     }
 
-    /// Whether a body of this length gets to its reader soonest through memory.
+    /// Whether a body of `len` bytes is written past the caches, as suits a long body for a distant reader. A prepared
+    /// buffer never is, since its lines are already in this core's cache.
     #[inline(always)]
     fn is_uncached(&self, len: usize) -> bool {
         policy::is_uncached(len, || self.to.link.distance.is_far())
             && !self.buffer.as_ref().is_some_and(Buffer::is_prepared)
     }
 
-    /// As [`Self::fill`], for a body that `produce` writes, in order, to the sinks that it is given.
+    /// Like [`Self::fill`], for a body that is not contiguous. `produce` must fill each sink that it is given with the
+    /// next bytes of the body.
     pub fn fill_with(&mut self, head: Source<'_>, mut produce: impl FnMut(Sink<'_>)) {
         let is_uncached = self.is_uncached(self.len - head.len());
         let mut sink = self.sink();
@@ -53,14 +58,15 @@ impl Reservation<'_> {
         front.put(head);
     }
 
-    /// Writes the message in whichever way gets it to its reader soonest.
+    /// Copies `head` and `body` into the reservation, through or past the caches, whichever reaches the reader sooner.
     #[inline(always)]
     pub fn fill(&mut self, head: Source<'_>, body: Source<'_>) {
         let slot = self.to.ring.slots().address(self.slot);
         let is_uncached = self.is_uncached(body.len());
         let mut sink = self.sink();
         let mut front = sink.skip(head.len());
-        // Stores leave in order, so the lines that later ones need are asked for ahead.
+        // Stores become visible in order, so one cache miss delays all later stores. The lines of the header and of the
+        // slot, which are written last, are therefore prefetched.
         if is_uncached {
             cache::prefetch_to_write(front.as_ptr());
             sink.put_uncached_then(body, || cache::prefetch_to_write(slot));
@@ -73,19 +79,21 @@ impl Reservation<'_> {
         front.put(head);
     }
 
-    /// Sends the message.
+    /// Sends the message that has been written, with `tag` to select the receiver's handler.
     #[inline(always)]
     pub fn commit(self, tag: u8) {
         self.commit_as(tag, 0);
     }
 
+    /// Sends the message with the flags `form`. A bulk buffer stays held by the peer until its credit passes this
+    /// record.
     #[inline(always)]
     pub(super) fn commit_as(mut self, tag: u8, form: Form) {
         let record = Record { tag, form, len: self.len };
         let Some(buffer) = self.buffer.take() else { return self.to.commit(record) };
         self.to.ring.slots().sink(self.slot, INLINE).put_value(&(buffer.offset() as u64));
         self.to.commit(Record { form: form | BULK, ..record });
-        self.to.loans.push_back((self.to.ring.committed(), buffer));
+        self.to.in_flight.push_back((self.to.ring.committed(), buffer));
     }
 }
 

@@ -1,5 +1,7 @@
-//! A sender's long rings. A stream starts in its pair's short ring, borrows a long one while it is busy, and gives
-//! that back once it has fallen silent and another wants one. Only the slots are shared; the books are private.
+//! A sender's pool of long rings, which keeps memory from growing with the number of peers.
+//!
+//! A stream starts in its pair's short ring, and is assigned a long ring when it gets busy. The pool reclaims that ring
+//! once the stream has fallen silent while others go on. Only the slots are shared; the bookkeeping is private.
 
 use config::Lane;
 use policy::tuning;
@@ -11,87 +13,109 @@ use crate::os::region::Words;
 use crate::sync::ring::SLOT;
 use crate::sync::write_only::WriteOnly;
 
-/// No more than this many are lent for that reason. The rest are for streams that would have to wait.
+/// A stream that has not filled its short ring gets a long one only while fewer than this many are assigned. The rest
+/// are kept for streams that would otherwise have to wait.
 const MOST_FOR_SPEED: usize = POOLED_RINGS / 4;
 
-struct Lease {
+/// The assignment of long ring number `ring` to the stream to one peer.
+struct Assignment {
     ring: usize,
     to: PeerId,
-    /// The stream's count of records at its start, and when last looked at.
+    /// The number of the stream's first record in this ring. Once the credit reaches it, the reader has left the short
+    /// ring.
     first: u64,
+    /// The stream's count of records when the pool last looked, from which it tells whether the stream is active.
     seen: u64,
-    /// The pool's clock when that last changed.
+    /// The pool's `clock` when `seen` last grew.
     active_at: u64,
-    /// The stream has left, and the ring is free once `seen` records are released.
+    /// Whether the stream has gone back to its short ring. The long ring is free once the credit reaches `seen`.
     is_ending: bool,
 }
 
 pub struct RingPool {
     rings: Words,
+    /// How many slots each long ring has.
     slots: usize,
-    /// The next to be lent is last, so that no more are touched than have been needed at once.
+    /// The unassigned rings, as a stack, so that a program touches no more rings than it has needed at one time.
     free: Vec<usize>,
-    leases: Vec<Lease>,
-    /// Counts the records of the streams that have or want a ring.
+    assigned: Vec<Assignment>,
+    /// The total of records of the streams that have or want a long ring. Silence is measured by this count and not by
+    /// time, so a pause of the whole program costs no stream its ring.
     clock: u64,
 }
 
 impl RingPool {
     pub fn new(home: &Home, lane: Lane) -> Self {
         let free = (0..POOLED_RINGS).rev().collect();
-        Self { rings: home.rings(lane), slots: home.slots, free, leases: Vec::new(), clock: 0 }
+        Self { rings: home.rings(lane), slots: home.slots, free, assigned: Vec::new(), clock: 0 }
     }
 
-    /// Hands the stream to `to`, which is in its short ring and has a free slot, over to a long one if that is due.
+    /// Assigns a long ring to the stream to `to`, if it has filled its short ring or has sent `RECORDS_FOR_LONG_RING`
+    /// records since the last attempt. The stream must be in its short ring, with a free slot for the hand-over.
     pub fn consider(&mut self, outbounds: &mut Outbounds, to: PeerId) {
         let outbound = attached(outbounds, to);
-        let (sent, is_full) = (outbound.ring.committed(), outbound.ring.known_room() == 1);
+        let (sent, is_full) = (outbound.ring.committed(), outbound.ring.known_free_slots() == 1);
         if !is_full && sent - outbound.considered_at < tuning::RECORDS_FOR_LONG_RING {
             return;
         }
         self.clock += sent - std::mem::replace(&mut outbound.considered_at, sent);
-        self.recall_silent(outbounds);
-        if (is_full || self.leases.len() < MOST_FOR_SPEED)
+        self.reclaim_silent(outbounds);
+        if (is_full || self.assigned.len() < MOST_FOR_SPEED)
             && let Some(ring) = self.free.pop()
         {
             let (outbound, len) = (attached(outbounds, to), self.slots * SLOT);
-            let slots = WriteOnly::new(self.rings.part(ring * len, len).into_words(), false);
+            let slots = WriteOnly::shared(self.rings.part(ring * len, len).into_words());
             outbound.enter_pooled(ring, slots, self.slots);
             let (first, active_at) = (sent + 1, self.clock);
-            self.leases.push(Lease { ring, to, first, seen: first, active_at, is_ending: false });
+            self.assigned.push(Assignment {
+                ring,
+                to,
+                first,
+                seen: first,
+                active_at,
+                is_ending: false,
+            });
         }
     }
 
-    fn recall_silent(&mut self, outbounds: &mut Outbounds) {
+    /// Sends silent streams back to their short rings, and frees the long rings whose readers have left them. While
+    /// rings are free, a stream that has lost a ring before may stay silent for longer.
+    fn reclaim_silent(&mut self, outbounds: &mut Outbounds) {
         let is_scarce = self.free.is_empty();
-        let ended = self.leases.extract_if(.., |lease| {
-            let outbound = attached(outbounds, lease.to);
-            if lease.is_ending {
-                return outbound.ring.released() >= lease.seen;
+        let ended = self.assigned.extract_if(.., |assignment| {
+            let outbound = attached(outbounds, assignment.to);
+            if assignment.is_ending {
+                return outbound.ring.released() >= assignment.seen;
             }
             let sent = outbound.ring.committed();
             let silence = tuning::RECORDS_FOR_SILENCE
-                << if is_scarce { 0 } else { 2 * outbound.recalls.min(8) };
-            if sent > lease.seen {
-                self.clock += sent - lease.seen;
-                (lease.seen, lease.active_at) = (sent, self.clock);
-            } else if self.clock - lease.active_at >= silence && can_return(outbound, lease) {
+                << if is_scarce { 0 } else { 2 * outbound.rings_reclaimed.min(8) };
+            if sent > assignment.seen {
+                self.clock += sent - assignment.seen;
+                (assignment.seen, assignment.active_at) = (sent, self.clock);
+            } else if self.clock - assignment.active_at >= silence
+                && can_return(outbound, assignment)
+            {
                 outbound.leave_pooled();
-                (lease.seen, lease.is_ending) = (sent + 1, true);
+                (assignment.seen, assignment.is_ending) = (sent + 1, true);
             }
             false
         });
-        self.free.extend(ended.map(|lease| lease.ring));
+        self.free.extend(ended.map(|assignment| assignment.ring));
     }
 
-    /// Takes back what a peer that has gone had.
+    /// Frees the ring of a peer that has gone, without waiting for a credit that will never come.
     pub fn forget(&mut self, peer: PeerId) {
-        self.free
-            .extend(self.leases.extract_if(.., |lease| lease.to == peer).map(|lease| lease.ring));
+        self.free.extend(
+            self.assigned
+                .extract_if(.., |assignment| assignment.to == peer)
+                .map(|assignment| assignment.ring),
+        );
     }
 }
 
-/// Whether the reader has left the short ring, and there is a slot in which to send it back there.
-fn can_return(outbound: &mut Outbound, lease: &Lease) -> bool {
-    outbound.ring.released() >= lease.first && outbound.ring.known_room() > 0
+/// Whether the stream can go back to its short ring: the reader must have left that ring, and the long ring needs a
+/// free slot for the hand-over.
+fn can_return(outbound: &mut Outbound, assignment: &Assignment) -> bool {
+    outbound.ring.released() >= assignment.first && outbound.ring.known_free_slots() > 0
 }

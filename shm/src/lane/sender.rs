@@ -1,4 +1,4 @@
-//! The writing end of a lane. It never waits and never queues: it sends or it refuses.
+//! The writing end of a lane. It never waits and never queues: a message that cannot go now is refused.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,7 +8,7 @@ use policy::tuning;
 
 use super::message::INLINE;
 use super::outbound::{Outbound, Outbounds, attached};
-use super::pool::{Buffer, Pool, Shape};
+use super::pool::{Buffer, BufferSpec, Pool};
 use super::record::{LAST_PART, PART};
 use super::reservation::Reservation;
 use super::ring_pool::RingPool;
@@ -19,24 +19,36 @@ use crate::os::region::Region;
 use crate::peers::Peers;
 use crate::{Link, PeerId, Refusal, Source};
 
+/// The index in `Sender::pools` of the pool that serves all peers in shared memory.
 const COMMON: usize = 0;
 
-/// Sends to all peers on one lane.
+/// The destination and size of a bulk message, from which the next one is predicted.
+#[derive(Clone, Copy)]
+struct BulkMessage {
+    to: PeerId,
+    spec: BufferSpec,
+    len: usize,
+}
+
+/// Sends messages to all peers on one lane.
 pub struct Sender {
     lane: Lane,
     outbound: Outbounds,
-    /// There is none if the short rings are as long as the settings allow.
+    /// The long rings for busy streams. It is `None` if `ring_slots` is so small that they would be no longer than a
+    /// pair's short ring.
     rings: Option<RingPool>,
-    /// The one that peers in shared memory have in common, and then one in the memory of each other peer.
+    /// The pools of bulk buffers: first the common one, and then one for each SCIF peer, in that peer's memory.
     pools: Vec<Pool>,
+    /// A peer that holds this many bytes of the common pool gets no further buffer.
     quota: usize,
-    /// Half of the common pool goes to whoever asks first. Of the other half each peer is sure of this many bytes, so
-    /// peers that do not read cannot starve one that does.
-    share: usize,
-    /// The last bulk message, until a buffer has been prepared for another like it.
-    to_prepare: Option<(PeerId, Shape, usize)>,
-    /// The peers that may hold buffers of the common pool.
-    borrowers: Vec<PeerId>,
+    /// The bytes of the common pool that each peer is sure to get: half of the pool, divided among all peers. The other
+    /// half goes to whoever asks first, so peers that do not read cannot starve a peer that does.
+    fair_share: usize,
+    /// The last bulk message, until [`Self::prepare`] has prefetched a buffer for another message like it.
+    to_prepare: Option<BulkMessage>,
+    /// The peers that may hold buffers of the common pool. Only their credits need a look when the pool runs low.
+    holders: Vec<PeerId>,
+    /// The peers for which a message was refused as [`Refusal::Full`] since the last [`Self::prepare_to_sleep`].
     stalled: Vec<PeerId>,
     peers: Arc<Peers>,
     counts: &'static Counts,
@@ -50,32 +62,33 @@ impl Sender {
         counts: &'static Counts,
     ) -> Self {
         let pools = vec![Pool::new(home.pool(lane))];
-        let (outbound, to_prepare, borrowers, stalled) = Default::default();
+        let (outbound, to_prepare, holders, stalled) = Default::default();
         Self {
             lane,
             outbound,
             rings: home.has_long_rings().then(|| RingPool::new(home, lane)),
             pools,
             quota,
-            share: 0,
+            fair_share: 0,
             to_prepare,
-            borrowers,
+            holders,
             stalled,
             peers,
             counts,
         }
     }
 
-    /// Sends a message if it fits a slot, and there is one, to a peer that has been sent to before.
-    /// This is the fast path: where it fails, [`Self::reserve`] may not.
+    /// The fast path: sends `head` and then `body` in one slot. Returns false if they exceed [`INLINE`] bytes, no slot
+    /// is known to be free, or `to` is new or across SCIF. The caller then tries [`Self::reserve`], which handles those
+    /// cases.
     #[inline(always)]
     pub fn send_short(&mut self, to: PeerId, tag: u8, head: Source<'_>, body: Source<'_>) -> bool {
         let Some(Some(outbound)) = self.outbound.get_mut(to.index()) else { return false };
         outbound.send_short(tag, head, body)
     }
 
-    /// Reserves room for a message of `len` bytes, at most [`MAX_MESSAGE`](super::MAX_MESSAGE),
-    /// whose first `head` bytes are a header.
+    /// Reserves a slot, and a bulk buffer if needed, for a message of at most [`MAX_MESSAGE`](super::MAX_MESSAGE)
+    /// bytes. The first `head` of its `len` bytes are a header, which lets the pool align the data after it.
     #[inline(always)]
     pub fn reserve(
         &mut self,
@@ -89,8 +102,8 @@ impl Sender {
         Ok(Reservation { pool: &mut self.pools[to.pool], to, slot, buffer, len })
     }
 
-    /// Like [`Self::reserve`], but in place of [`Refusal::Starved`] it reserves less than `len`, and at least a slot.
-    /// The caller sends the rest in further messages.
+    /// Like [`Self::reserve`], but in place of [`Refusal::Starved`] it reserves fewer than `len` bytes, and at least
+    /// one slot. The caller sends the rest in further messages.
     #[inline(always)]
     pub fn reserve_up_to(
         &mut self,
@@ -108,60 +121,65 @@ impl Sender {
         Ok(Reservation { pool: &mut self.pools[to.pool], to, slot, buffer, len })
     }
 
-    /// Whether it has a ring to `to`. Until then, see [`Node::connect`](crate::Node::connect).
-    #[inline(always)]
+    /// Whether this sender has set up its ring to `to`. If not, call [`Node::connect`](crate::Node::connect) before
+    /// sending, or the message may be refused during the handshake.
     pub fn is_attached(&self, to: PeerId) -> bool {
         matches!(self.outbound.get(to.index()), Some(Some(_)))
     }
 
-    /// How far `to` has asked this sender to hold back, by a scale of the lane's user. It starts at 0.
+    /// The level by which `to` asks this sender to hold back, from [`Link::set_backpressure`]. It starts at 0, and the
+    /// lane's user defines the scale.
     #[inline(always)]
     pub fn backpressure(&self, to: PeerId) -> u64 {
         let Some(Some(outbound)) = self.outbound.get(to.index()) else { return 0 };
         outbound.backpressure.load(0, Relaxed)
     }
 
-    /// How many records have gone to `to`.
-    #[inline(always)]
+    /// How many records have been sent to `to`. Once [`Self::finished`] reaches this count, `to` has handled them all.
     pub fn sent(&self, to: PeerId) -> u64 {
         let Some(Some(outbound)) = self.outbound.get(to.index()) else { return 0 };
         outbound.ring.committed()
     }
 
-    /// How many of those it has finished with. All that it did for them is visible afterwards.
+    /// How many records `to` has finished reading, by its credit. All that its handlers wrote for those records is
+    /// visible to the caller afterwards.
     #[inline(always)]
     pub fn finished(&mut self, to: PeerId) -> u64 {
         let Some(Some(outbound)) = self.outbound.get_mut(to.index()) else { return 0 };
         outbound.ring.released()
     }
 
-    /// The link to `to`, once there is one. The first use of a peer starts the handshake.
+    /// The link to `to`, or [`Refusal::Full`] while the handshake runs. The first use of a peer starts the handshake.
     #[inline]
     pub fn link(&mut self, to: PeerId) -> Result<&Link, Refusal> {
         self.attach(to).map(|outbound| &*outbound.link)
     }
 
+    /// The offset of the payload in the next slot of the ring to `to`, or a refusal if that ring is full.
     #[inline(always)]
     fn free_slot(&mut self, to: PeerId) -> Result<usize, Refusal> {
-        if !self.attach(to)?.has_room() {
-            self.make_room(to)?;
+        if !self.attach(to)?.has_free_slot() {
+            self.refresh_credit(to)?;
         }
         Ok(attached(&mut self.outbound, to).ring.payload())
     }
 
+    /// Reads the credit of `to` afresh, since the ring looked full. A stream that is still in its short ring may move
+    /// to a long ring here.
     #[inline(never)]
-    fn make_room(&mut self, to: PeerId) -> Result<(), Refusal> {
+    fn refresh_credit(&mut self, to: PeerId) -> Result<(), Refusal> {
         let outbound = attached(&mut self.outbound, to);
         outbound.ring.released();
-        if outbound.ring.known_room() == 0 {
+        if outbound.ring.known_free_slots() == 0 {
             return Err(self.note_refusal(to, Refusal::Full));
         }
-        if let Some(rings) = self.rings.as_mut().filter(|_| outbound.is_short) {
+        if let Some(rings) = self.rings.as_mut().filter(|_| outbound.is_in_short_ring) {
             rings.consider(&mut self.outbound, to);
         }
         Ok(())
     }
 
+    /// Returns `refusal`, after listing `to` as stalled if its next credit would help.
     fn note_refusal(&mut self, to: PeerId, refusal: Refusal) -> Refusal {
         if refusal == Refusal::Full
             && !std::mem::replace(&mut attached(&mut self.outbound, to).is_stalled, true)
@@ -171,8 +189,8 @@ impl Sender {
         refusal
     }
 
-    /// Asks the peers that have lately had no room to end a sleep when they make some. Returns false if that is news
-    /// to any, and the caller must then try its messages again before it sleeps.
+    /// Asks each stalled peer to wake this process with its next credit. Returns false if any of these requests is new:
+    /// the credit may have come just before it, so the caller must retry its messages before it sleeps.
     pub fn prepare_to_sleep(&mut self) -> bool {
         self.stalled.drain(..).fold(true, |is_ready, to| {
             let outbound = attached(&mut self.outbound, to);
@@ -181,6 +199,7 @@ impl Sender {
         })
     }
 
+    /// The state of the stream to `to`, which is set up on first use.
     #[inline(always)]
     fn attach(&mut self, to: PeerId) -> Result<&mut Outbound, Refusal> {
         if !self.is_attached(to) {
@@ -189,23 +208,24 @@ impl Sender {
         Ok(attached(&mut self.outbound, to))
     }
 
+    /// Sets up the stream to `to` once its link exists. It also recomputes `fair_share`, since there may be new peers.
     #[cold]
     fn attach_new(&mut self, to: PeerId) -> Result<(), Refusal> {
         let (link, lane) = (self.peers.link(to)?, self.lane);
-        self.share = self.pool().len() / 2 / self.peers.count();
+        self.fair_share = self.pool().len() / 2 / self.peers.count();
         self.outbound.resize_with(self.outbound.len().max(to.index() + 1), || None);
         let pool = link.outbox.pool(lane).map_or(COMMON, |region| {
             self.pools.push(Pool::new(region));
             self.pools.len() - 1
         });
-        let is_short = pool == COMMON && self.rings.is_some();
-        let outbound = Outbound::new(lane, link, pool, is_short, self.counts);
+        let is_in_short_ring = pool == COMMON && self.rings.is_some();
+        let outbound = Outbound::new(lane, link, pool, is_in_short_ring, self.counts);
         self.outbound[to.index()] = Some(Box::new(outbound));
         Ok(())
     }
 
-    /// A bulk buffer for a message to `to`, to be filled now and sent or given back later. Its borrower
-    /// may read it, so it is never one across a bus.
+    /// Takes a bulk buffer for a message to `to`, which the caller fills now and sends or gives back later. A SCIF peer
+    /// gets none, since the caller may read the buffer, and memory across the bus is only written.
     #[inline]
     pub(super) fn reserve_buffer(
         &mut self,
@@ -220,43 +240,45 @@ impl Sender {
         }
     }
 
+    /// Takes a bulk buffer for a message of `len` bytes, and counts it as held by `to`.
     #[inline]
     fn take_buffer(&mut self, to: PeerId, head: usize, len: usize) -> Result<Buffer, Refusal> {
-        let (shape, outbound) = (Shape::new(head, len), attached(&mut self.outbound, to));
+        let (spec, outbound) = (BufferSpec::new(head, len), attached(&mut self.outbound, to));
         if outbound.is_across() {
-            return outbound.take_own_buffer(&mut self.pools[outbound.pool], shape);
+            return outbound.take_own_buffer(&mut self.pools[outbound.pool], spec);
         }
         let held = outbound.held;
         let buffer = match self
-            .may_hold(held, shape)
-            .then(|| self.pools[COMMON].take_cheap(shape))
+            .may_hold(held, spec)
+            .then(|| self.pools[COMMON].take_cheap(spec))
             .flatten()
         {
             Some(buffer) => buffer,
-            None => self.lend_reclaimed(to, shape)?,
+            None => self.reclaim_and_take(to, spec)?,
         };
-        // With no idle moment since the last such message, this is a stream.
+        // `prepare` has not finished since the last bulk message, so this is a stream with no idle moments, and the
+        // prefetch for a later message must be made here.
         if self.to_prepare.is_some() && len <= tuning::WRITTEN_AHEAD_MAX {
-            self.pools[COMMON].write_ahead(shape, len);
+            self.pools[COMMON].write_ahead(spec, len);
         }
-        self.to_prepare = (len <= tuning::PREPARED_MAX).then_some((to, shape, len));
+        self.to_prepare = (len <= tuning::PREPARED_MAX).then_some(BulkMessage { to, spec, len });
         let outbound = attached(&mut self.outbound, to);
         outbound.held += buffer.size();
-        if !std::mem::replace(&mut outbound.is_borrower, true) {
-            self.borrowers.push(to);
+        if !std::mem::replace(&mut outbound.is_holder, true) {
+            self.holders.push(to);
         }
         Ok(buffer)
     }
 
-    /// Whether a peer that holds `held` bytes of the common pool may have another buffer.
-    #[inline(always)]
-    fn may_hold(&self, held: usize, shape: Shape) -> bool {
+    /// Whether a peer that holds `held` bytes of the common pool may have another buffer. It must be below the quota,
+    /// and either within its fair share or leave half of the pool free.
+    fn may_hold(&self, held: usize, spec: BufferSpec) -> bool {
         held < self.quota
-            && (held + shape.size() <= self.share || self.pools[COMMON].can_spare(shape.size()))
+            && (held + spec.size() <= self.fair_share || self.pools[COMMON].can_spare(spec.size()))
     }
 
-    /// The length and the buffer of the longest piece that can go while other peers hold most of the pool: one that
-    /// fits this peer's sure share, or else one that fits a slot and so needs no buffer.
+    /// The length and the buffer of the longest piece that can go while other peers hold most of the pool: a piece that
+    /// fits this peer's fair share, or else one that fits a slot and so needs no buffer.
     #[cold]
     fn starved_piece(
         &mut self,
@@ -264,64 +286,66 @@ impl Sender {
         head: usize,
         len: usize,
     ) -> Result<(usize, Option<Buffer>), Refusal> {
-        let shorter = Shape::longest_within(self.share).map(|longest| longest.min(len));
+        let shorter = BufferSpec::longest_within(self.fair_share).map(|longest| longest.min(len));
         match shorter.map(|len| Ok((len, Some(self.take_buffer(to, head, len)?)))) {
             None | Some(Err(Refusal::Starved)) => Ok((INLINE, None)),
             Some(outcome) => outcome,
         }
     }
 
+    /// The slow path of [`Self::take_buffer`]. It first reclaims the buffers that `to` has read. Only if that is not
+    /// enough does it reclaim from all holders, since each credit costs a cache miss.
     #[inline(never)]
-    fn lend_reclaimed(&mut self, to: PeerId, shape: Shape) -> Result<Buffer, Refusal> {
+    fn reclaim_and_take(&mut self, to: PeerId, spec: BufferSpec) -> Result<Buffer, Refusal> {
         let outbound = attached(&mut self.outbound, to);
-        outbound.reclaim(&mut self.pools[COMMON]);
+        outbound.reclaim_buffers(&mut self.pools[COMMON]);
         let (refusal, held) = (outbound.lack_of_buffers(), outbound.held);
         if held >= self.quota {
             return Err(self.note_refusal(to, refusal));
         }
         if let Some(buffer) =
-            self.may_hold(held, shape).then(|| self.pools[COMMON].take_cheap(shape)).flatten()
+            self.may_hold(held, spec).then(|| self.pools[COMMON].take_cheap(spec)).flatten()
         {
             return Ok(buffer);
         }
-        self.borrowers.retain(|peer| {
+        self.holders.retain(|peer| {
             let other = attached(&mut self.outbound, *peer);
             if *peer != to {
-                other.reclaim(&mut self.pools[COMMON]);
+                other.reclaim_buffers(&mut self.pools[COMMON]);
             }
-            other.is_borrower = other.held > 0;
-            other.is_borrower
+            other.is_holder = other.held > 0;
+            other.is_holder
         });
-        let buffer = self.may_hold(held, shape).then(|| self.pools[COMMON].take(shape)).flatten();
+        let buffer = self.may_hold(held, spec).then(|| self.pools[COMMON].take(spec)).flatten();
         buffer.ok_or_else(|| self.note_refusal(to, refusal))
     }
 
-    /// Whether [`Self::prepare`] has anything to do.
-    #[inline(always)]
+    /// Whether [`Self::prepare`] has work to do, so that an idle poll can skip the call.
     pub fn would_prepare(&self) -> bool {
         self.to_prepare.is_some()
     }
 
-    /// Spends a moment of idleness on taking the lines of the buffer that the next message will
-    /// probably use away from the core that last read them.
+    /// Uses an idle moment to prefetch, for writing, some lines of the buffer that the next bulk message will probably
+    /// get. That send then need not wait to take them from the cache of their last reader.
     #[inline(never)]
     pub fn prepare(&mut self) {
-        let Some((to, shape, len)) = self.to_prepare else { return };
-        if !self.pools[COMMON].has_warm(shape)
+        let Some(BulkMessage { to, spec, len }) = self.to_prepare else { return };
+        if !self.pools[COMMON].has_free(spec)
             && let Some(Some(outbound)) = self.outbound.get_mut(to.index())
         {
-            outbound.reclaim(&mut self.pools[COMMON]);
+            outbound.reclaim_buffers(&mut self.pools[COMMON]);
         }
-        if !self.pools[COMMON].prepare_some(shape, len) {
+        if !self.pools[COMMON].prepare_some(spec, len) {
             self.to_prepare = None;
         }
     }
 
-    /// Where the buffers from [`Queue::reserve_buffer`](super::Queue::reserve_buffer) lie.
+    /// The memory of the common pool, to which [`Buffer::offset`] refers.
     pub fn pool(&self) -> &Region {
         self.pools[COMMON].region()
     }
 
+    /// Returns a buffer from [`Self::reserve_buffer`] that will not be sent.
     pub(super) fn give_back(&mut self, to: PeerId, buffer: Buffer) {
         if let Some(Some(outbound)) = self.outbound.get_mut(to.index()) {
             outbound.held -= buffer.size();
@@ -329,7 +353,8 @@ impl Sender {
         self.pools[COMMON].put(buffer);
     }
 
-    /// Sends the first `len` bytes of the buffer that was lent for `to`, and takes it if it can.
+    /// Sends the first `len` bytes of a buffer from [`Self::reserve_buffer`]. On a refusal the buffer stays in
+    /// `buffer`, so that the caller can retry.
     pub(super) fn send_buffer(
         &mut self,
         to: PeerId,
@@ -344,8 +369,8 @@ impl Sender {
         Ok(())
     }
 
-    /// Sends all of `rest` if a buffer can be had, and else a shorter piece. Returns how many
-    /// bytes went. Nothing else may be sent to `to` until the last of them has.
+    /// Sends all of `rest` if a buffer is free, and else a shorter part, and returns how many bytes went. The receiver
+    /// joins consecutive parts, so nothing else may be sent to `to` until the last part has gone.
     pub(super) fn send_part(
         &mut self,
         to: PeerId,
@@ -353,22 +378,23 @@ impl Sender {
         rest: Source<'_>,
         is_first: bool,
     ) -> Result<usize, Refusal> {
-        let mut room = self.reserve_up_to(to, 0, rest.len())?;
-        let (len, last) = (room.size(), if is_first { 0 } else { LAST_PART });
-        room.fill(Source::EMPTY, rest.slice(0..len));
-        room.commit_as(tag, if len < rest.len() { PART } else { last });
+        let mut reservation = self.reserve_up_to(to, 0, rest.len())?;
+        let (len, last) = (reservation.size(), if is_first { 0 } else { LAST_PART });
+        reservation.fill(Source::EMPTY, rest.slice(0..len));
+        reservation.commit_as(tag, if len < rest.len() { PART } else { last });
         Ok(len)
     }
 
-    /// Unmaps a peer that has gone, and takes back its buffers and its ring.
+    /// Drops the stream to a peer that has gone, and reclaims its buffers and its long ring without waiting for a
+    /// credit.
     pub fn forget(&mut self, peer: PeerId) {
         if let Some(outbound) = self.outbound.get_mut(peer.index()).and_then(Option::take) {
             let pool = &mut self.pools[outbound.pool];
-            outbound.loans.into_iter().for_each(|(_, buffer)| pool.put(buffer));
+            outbound.in_flight.into_iter().for_each(|(_, buffer)| pool.put(buffer));
             if outbound.pool != COMMON {
                 pool.unmap();
             }
-            self.borrowers.retain(|borrower| *borrower != peer);
+            self.holders.retain(|holder| *holder != peer);
             self.stalled.retain(|stalled| *stalled != peer);
             self.rings.iter_mut().for_each(|rings| rings.forget(peer));
         }

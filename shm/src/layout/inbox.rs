@@ -1,9 +1,12 @@
-//! What a process keeps for one peer. The peer writes there for the owner to read: its flags, its notice, the counter
-//! for its shared transfers, and the credits for the owner's streams. There is also a ring for each lane.
+//! The layout of an inbox: the shared memory that a process, its owner, keeps for one peer.
 //!
-//! In shared memory, the rings are short and the owner writes them, so that all of a stream lies with its writer.
-//! Many inboxes share a segment, with like parts side by side, so a lane that is not used takes no memory.
-//! Over SCIF, where the peer cannot read ours, the peer writes the rings, and each inbox is a segment with pools.
+//! The peer writes there for the owner to read: flags, the credits for the owner's streams, the tuner's notice, and the
+//! claim counter for the peer's split transfers. An inbox also has a ring for each lane.
+//!
+//! In shared memory, the rings are short and the owner writes them, so that all of a stream lies with its writer. Many
+//! inboxes share a segment, with the parts of each lane side by side, so an unused lane takes no memory. Over SCIF, a
+//! process must not read remote memory, so the peer writes the rings, and each inbox is a segment with its own bulk
+//! buffers.
 
 use std::io;
 use std::sync::Arc;
@@ -22,7 +25,7 @@ use crate::sync::ring::{self, Consumer, Producer};
 use crate::sync::waiters::{Seat, Waiters};
 use crate::sync::write_only::WriteOnly;
 
-/// The words that seldom change: two for the pair, and then three for each lane.
+/// The words of an inbox that seldom change, and so can share cache lines: two for the pair, and three for each lane.
 #[derive(Clone, Copy)]
 enum Flag {
     Linked,
@@ -44,13 +47,14 @@ impl Flag {
     }
 }
 
-/// Hands out the places of one segment after another. None is used twice, since a peer that has been given up may
-/// still write to its own. A segment goes with the last of its inboxes.
+/// The allocator of inboxes in shared memory, which fills one segment after another. No place is used twice, since a
+/// disconnected peer may still write to its inbox. A segment is unmapped with the last of its inboxes.
 #[derive(Default)]
 pub struct Inboxes(Option<(Inbox, Arc<PrivateFd>)>);
 
 impl Inboxes {
-    /// An inbox, and the descriptor of its segment. All must have one shape.
+    /// Allocates an inbox, and returns it with its segment's descriptor for the peer. Every call must give the same
+    /// `shape`.
     pub fn take(&mut self, shape: Shape) -> io::Result<(Inbox, Arc<PrivateFd>)> {
         let (inbox, file) = self.0.take().map_or_else(|| Inbox::create(shape), Ok)?;
         let next = Inbox { place: inbox.place + 1, ..inbox.clone() };
@@ -59,6 +63,7 @@ impl Inboxes {
     }
 }
 
+/// One inbox: number `place` in the segment `region`.
 #[derive(Clone)]
 pub struct Inbox {
     region: Region,
@@ -67,10 +72,10 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    /// The seat of a stream's writer in [`Self::stall`].
+    /// The seat that a stream's writer takes in [`Self::stall`]. It is the only waiter there, so the seat is fixed.
     pub const WRITER: Seat = Seat::of(0);
 
-    /// The first of a new segment.
+    /// Creates a segment of `shape`, and returns its first inbox and its descriptor.
     pub fn create(shape: Shape) -> io::Result<(Self, Arc<PrivateFd>)> {
         let len = shape.len().ok_or(io::ErrorKind::InvalidInput)?;
         Region::create(len).map(|(region, file)| (Self { region, shape, place: 0 }, file.into()))
@@ -80,6 +85,7 @@ impl Inbox {
         &self.region
     }
 
+    /// The bulk buffers that a SCIF peer fills for the owner on `lane`. In shared memory the region is empty.
     pub fn pool(&self, lane: Lane) -> Region {
         let [start, end] = [0, 1].map(|next| self.shape.pool_at(lane.index() + next));
         self.region.part(start, end - start)
@@ -101,69 +107,76 @@ impl Inbox {
         self.region.part(self.lane_at(lane) + APART, self.shape.slots * ring::SLOT).into_words()
     }
 
+    /// The claim counter (`index` 0) or the notice (`index` 1), each on cache lines of its own.
     fn transfer_word(&self, index: usize) -> Words {
         line(&self.region, self.shape.lane_at(self.shape.lanes) + (2 * self.place + index) * APART)
     }
 
-    /// The ring in which the owner's stream to the peer starts, and how many slots that has.
-    pub fn first_ring(&self, lane: Lane, peers: &Outbox) -> (WriteOnly<Words>, usize) {
-        let holder = if peers.is_across { &peers.inbox } else { self };
-        (WriteOnly::new(holder.ring(lane), peers.is_across), holder.shape.slots)
+    /// The ring in which the owner's stream to the peer starts, and its number of slots. It lies in this inbox in
+    /// shared memory, and in the peer's inbox over SCIF.
+    pub fn first_ring(&self, lane: Lane, outbox: &Outbox) -> (WriteOnly<Words>, usize) {
+        let holder = if outbox.is_across { &outbox.inbox } else { self };
+        (WriteOnly::new(holder.ring(lane), outbox.is_across), holder.shape.slots)
     }
 
-    /// The writing end of that stream.
-    pub fn producer(&self, lane: Lane, peers: &Outbox) -> Producer<Words> {
-        let (ring, slots) = self.first_ring(lane, peers);
+    /// The writing end of the owner's stream to the peer on `lane`. Its credit lies in this inbox, where the owner can
+    /// read it.
+    pub fn producer(&self, lane: Lane, outbox: &Outbox) -> Producer<Words> {
+        let (ring, slots) = self.first_ring(lane, outbox);
         Producer::new(ring, slots, self.credit(lane))
     }
 
-    /// The reading end of the stream from the peer, which may have a `pool` of rings.
-    pub fn consumer(&self, lane: Lane, peers: &Outbox, pool: Option<Words>) -> Consumer<Words> {
-        let holder = peers.shared().unwrap_or(self);
+    /// The reading end of the peer's stream to the owner on `lane`. `pool` is the peer's long rings, which a SCIF peer
+    /// does not have.
+    pub fn consumer(&self, lane: Lane, outbox: &Outbox, pool: Option<Words>) -> Consumer<Words> {
+        let holder = outbox.shared().unwrap_or(self);
         let memories = [holder.ring(lane), pool.unwrap_or_else(|| holder.ring(lane))];
-        Consumer::new(memories, holder.shape.slots, peers.write_only(|inbox| inbox.credit(lane)))
+        Consumer::new(memories, holder.shape.slots, outbox.write_only(|inbox| inbox.credit(lane)))
     }
 
-    /// Whether the peer polls the owner's stream.
+    /// The flag that says whether the peer polls the owner's stream on `lane`, so that the owner can skip the doorbell.
     pub fn watch(&self, lane: Lane) -> Watch<Words> {
         Watch(self.flag(Flag::Watch(lane)))
     }
 
-    /// What the peer asks of the writer of that stream.
+    /// The word by which the peer asks the owner to hold back its sends on `lane`.
     pub fn backpressure(&self, lane: Lane) -> Words {
         self.flag(Flag::Backpressure(lane))
     }
 
-    /// Where the peer asks to be woken by the next credit. Only [`Self::WRITER`] sits there, so one word will do.
+    /// The bit by which the peer asks to be woken by the owner's next credit on `lane`. Only [`Self::WRITER`] enlists
+    /// there, so one word is enough.
     pub fn stall(&self, lane: Lane) -> Waiters<Words> {
         Waiters(self.flag(Flag::Stall(lane)))
     }
 
+    /// The counter for the split transfers of which the peer is the origin and the owner is the target.
     pub fn claims(&self) -> Claims<Words> {
         Claims(self.transfer_word(0))
     }
 
+    /// The word in which the peer, if it is the pair's leader, posts its choice of protocol.
     pub fn notice(&self) -> Words {
         self.transfer_word(1)
     }
 
-    /// Has the owner be the first to touch the flags, which puts them on its NUMA node.
+    /// Writes to the flags before the peer can, which puts their page on the NUMA node of the owner, who reads them.
     pub fn touch(&self) {
         self.flag(Flag::Linked).store(0, 0, Relaxed);
     }
 
-    /// Whether the peer has finished its side of the handshake.
+    /// Whether the peer has finished its side of the handshake, and said so by [`Outbox::mark_linked`].
     pub fn is_linked(&self) -> bool {
         self.flag(Flag::Linked).load(0, Acquire) != 0
     }
 
-    /// Whether a peer whose home cannot be read has closed in order.
+    /// Whether a SCIF peer has closed in order. It says so here because its home cannot be read.
     pub fn has_farewell(&self) -> bool {
         self.flag(Flag::Farewell).load(0, Acquire) != 0
     }
 }
 
-/// A peer's inbox for us. If it lies across a bus, this gives out nothing to read it with.
+/// A peer's inbox for this process. If the inbox lies across a SCIF bus, this type allows only stores to it.
 #[derive(Clone)]
 pub struct Outbox {
     inbox: Inbox,
@@ -171,13 +184,14 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    /// Accepts a segment, if it has the size for that shape, and such a place.
+    /// Wraps inbox number `place` of a peer's segment. Returns `None` if `region` or `place` does not match `shape`,
+    /// since all three come from the peer.
     pub fn new(region: Region, shape: Shape, place: usize, is_across: bool) -> Option<Self> {
         (shape.len() == Some(region.len()) && place < shape.places)
             .then_some(Self { inbox: Inbox { region, shape, place }, is_across })
     }
 
-    /// For a peer in this process.
+    /// Wraps an inbox of this process, as the loopback link needs.
     pub fn of(inbox: Inbox) -> Self {
         Self { inbox, is_across: false }
     }
@@ -190,7 +204,7 @@ impl Outbox {
         self.write_only(|inbox| inbox.flag(flag))
     }
 
-    /// The inbox, if it can be read too.
+    /// The peer's inbox with loads and atomics allowed, or `None` if it lies across a bus.
     pub fn shared(&self) -> Option<&Inbox> {
         (!self.is_across).then_some(&self.inbox)
     }
@@ -203,18 +217,21 @@ impl Outbox {
         self.flag(Flag::Backpressure(lane)).publish(0, level);
     }
 
-    /// The bulk buffers to be filled for the peer, if the pair has its own.
+    /// The bulk buffers that this process fills in a SCIF peer's memory. It is `None` in shared memory, where the
+    /// sender's common pool serves.
     pub fn pool(&self, lane: Lane) -> Option<Region> {
         self.is_across.then(|| self.inbox.pool(lane))
     }
 
-    /// If both sides do this and then look at their own inbox, at least one sees the other's mark.
+    /// Tells the peer that this side has finished the handshake. If both sides do this and then check
+    /// [`Inbox::is_linked`], the fence ensures that at least one sees the other's mark, and so closes the socket.
     pub fn mark_linked(&self) {
         let flag = self.flag(Flag::Linked);
         flag.publish(0, 1);
         flag.fence();
     }
 
+    /// Tells a SCIF peer that this node closes in order, so that the peer reports no failure.
     pub fn bid_farewell(&self) {
         self.flag(Flag::Farewell).publish(0, 1);
     }

@@ -1,4 +1,5 @@
-//! The ring and the watch between two nodes, over simulated write-combining memory.
+//! Tests of the ring and the watch between two SCIF nodes, over simulated write-combining memory, which loom cannot
+//! model.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -12,14 +13,15 @@ use crate::memory::Memory;
 
 type Cells = Rc<RefCell<Vec<u64>>>;
 
-/// The stores that one processor holds back. It lets some go at random, in any order, but none merely
-/// because time passes.
+/// One processor's write-combining buffer. It releases stores at random and in any order, but never merely because time
+/// passes, so a missing drain shows as a store that never arrives.
 struct Combiner {
     held: Vec<(Cells, usize, u64)>,
     random: fastrand::Rng,
-    /// Stands for the other node, which looks after each store that arrives.
+    /// The other node's reader, which runs after each store that arrives and so sees every intermediate state.
     observer: Rc<dyn Fn()>,
-    /// Which of every two fences to ignore.
+    /// Which drains to skip: `Some(1)` for the drain before each published word, and `Some(0)` for the drain after it.
+    /// The tests use this to show that both are needed.
     ignored: Option<u32>,
     fences: u32,
 }
@@ -32,7 +34,7 @@ impl Combiner {
     }
 }
 
-/// Words, as their owner sees them or else across the bus.
+/// Some words, either as their owner reads them, or, with a [`Combiner`], as the other node writes them across the bus.
 #[derive(Clone)]
 struct View(Cells, Option<Rc<RefCell<Combiner>>>);
 
@@ -99,6 +101,13 @@ impl Memory for View {
     }
 }
 
+fn across(view: View) -> WriteOnly<View> {
+    let is_across = true;
+    WriteOnly::new(view, is_across)
+}
+
+/// Sends five laps of records across the simulated bus, and checks that each record, credit and watch flag arrives
+/// whole and at once.
 fn exchange(seed: u64, ignored: Option<u32>) {
     const SLOTS: usize = 4;
     let combiner = |observer| {
@@ -107,11 +116,8 @@ fn exchange(seed: u64, ignored: Option<u32>) {
     };
     let [slots, bulk, credit, watch] = [SLOTS * SLOT, SLOTS * SLOT, 8, 8].map(View::new);
     let readers = combiner(Rc::new(|| {}) as Rc<dyn Fn()>);
-    let consumer = Consumer::new(
-        [slots.clone(), slots.clone()],
-        SLOTS,
-        WriteOnly::new(credit.through(&readers), true),
-    );
+    let consumer =
+        Consumer::new([slots.clone(), slots.clone()], SLOTS, across(credit.through(&readers)));
     let reader = Rc::new(RefCell::new((consumer, 0)));
     let words = |payload: usize| (payload..payload + PAYLOAD).step_by(8);
 
@@ -128,8 +134,8 @@ fn exchange(seed: u64, ignored: Option<u32>) {
         }
     }));
     let remote = [slots, bulk].map(|view| view.through(&writers));
-    let mut producer = Producer::new(WriteOnly::new(remote[0].clone(), true), SLOTS, credit);
-    let (watcher, watch) = (Watcher(WriteOnly::new(watch.through(&readers), true)), Watch(watch));
+    let mut producer = Producer::new(across(remote[0].clone()), SLOTS, credit);
+    let (watcher, watch) = (Watcher(across(watch.through(&readers))), Watch(watch));
     for number in 1..=5 * SLOTS as u64 {
         let payload = producer.reserve().unwrap();
         remote

@@ -1,38 +1,41 @@
-//! A counter from which two processes claim the bytes of transfers that they share.
+//! The counter by which an origin and a target divide the copying of a split single-copy transfer.
 //!
-//! The counter is the total of all bytes ever claimed, of all transfers from one origin to one
-//! target. It only grows, so a partner that turns up late finds it beyond the transfer that it was
-//! asked to help with, and gets nothing.
+//! The counter is the total of all bytes ever claimed, over all transfers from one origin to one target. It only grows,
+//! so a side that turns up late finds the counter beyond the transfer that it was asked to help with, and claims
+//! nothing.
 //!
-//! The counter says only how many bytes a side has won. One takes them from the front of the transfer
-//! and the other from the back, so when a transfer is repeated each finds its part still in its cache.
+//! The counter says only how many bytes a side has won. The target takes them from the front of the transfer and the
+//! origin from the back, so when a transfer is repeated, each side finds its part still in its cache.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::memory::Memory;
 
-/// One side's view of a shared transfer.
+/// One side's progress in a transfer that both sides copy.
 #[derive(Clone, Copy, Debug)]
 pub struct Share {
+    /// The counter's value at the start of this transfer.
     start: u64,
     len: usize,
+    /// How many of the `len` bytes this side has claimed.
     taken: usize,
     is_origin: bool,
 }
 
 impl Share {
-    /// The origin's view of a transfer of `len` bytes that follows others of `start` bytes in all.
+    /// The origin's side of a transfer of `len` bytes. `start` is the total length of the earlier split transfers to
+    /// the same target.
     pub fn of_origin(start: u64, len: usize) -> Self {
         Self { start, len, taken: 0, is_origin: true }
     }
 
-    /// The target's view of the same.
+    /// The target's side of a transfer of `len` bytes, with the `start` that the origin sent.
     pub fn of_target(start: u64, len: usize) -> Self {
         Self { start, len, taken: 0, is_origin: false }
     }
 
-    /// Whether this side has won all of it.
+    /// Whether this side has claimed every byte, which means that the other side copies nothing.
     pub fn is_all_taken(&self) -> bool {
         self.taken == self.len
     }
@@ -41,10 +44,10 @@ impl Share {
         self.is_origin
     }
 
-    /// Claims up to `most` bytes and returns their offsets. `counter` is the value that the counter
-    /// was last seen to have, and `advance` replaces one value of it by another, or tells its real one.
+    /// Claims up to `most` bytes and returns their offsets, or `None` if none are left. `counter` is the counter's last
+    /// known value, and `advance` is a compare-and-exchange on the counter.
     ///
-    /// Both sides must take the transfers in order, and leave one only when all of it is claimed.
+    /// Both sides must take the transfers in order, and leave a transfer only when all of it is claimed.
     pub fn claim(
         &mut self,
         most: usize,
@@ -66,6 +69,7 @@ impl Share {
     }
 }
 
+/// The shared counter, which lies in the target's inbox for the origin.
 pub struct Claims<M>(pub M);
 
 impl<M: Memory> Claims<M> {

@@ -1,4 +1,4 @@
-//! Loom runs the locks and the waiters' bits, with waiters that sleep until they are woken.
+//! Loom tests of the locks and of [`Waiters`]. Their waiters sleep with no timeout, so a lost wake-up is a deadlock.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -13,7 +13,8 @@ use super::spin_lock::SpinLock;
 use super::waiters::{Seat, Waiters};
 use crate::memory::Memory;
 
-/// Two ranks that wait for the same words. The second has its seat beyond the first word.
+/// Two ranks that wait for the same words. The second rank's seat lies beyond the first word of the [`Waiters`], so
+/// that both ways of enlisting are explored.
 #[derive(Clone)]
 struct Pair {
     waiters: Waiters<Model>,
@@ -50,7 +51,8 @@ impl Pair {
     }
 }
 
-/// The tries are few, since loom may let a loser read its own failed swap for ever.
+/// Each thread tries at most twice, since in an unbounded loop loom may let the loser read its own failed swap for
+/// ever.
 #[test]
 fn a_spin_lock_orders_its_holders() {
     explore(|| {
@@ -111,7 +113,7 @@ fn readers_pass_a_waiting_writer_only_as_guests_or_with_growing_patience() {
         assert_eq!(lock.retry(&mut late, |_| true), None);
         assert_eq!(lock.retry(&mut writer, |_| false), Some(Holder::Writer));
 
-        // The reader that waited comes before the next writer.
+        // The reader `late` was already waiting, so the writer's release must admit it before the next writer.
         let mut next = lock.request(LockMode::Exclusive).unwrap_err();
         assert_eq!(lock.retry(&mut next, |_| true), None);
         lock.release(Holder::Writer);
@@ -121,7 +123,7 @@ fn readers_pass_a_waiting_writer_only_as_guests_or_with_growing_patience() {
     });
 }
 
-/// As in a fence, or in post and complete: each rank advances the other's count, and waits for its own.
+/// Models a window's fence, or post and complete: each rank raises the other's count, and waits for its own.
 #[test]
 fn an_epoch_ends_only_after_its_writes_and_no_sleeper_is_missed() {
     explore(|| {

@@ -1,4 +1,4 @@
-//! Memory under loom's control, for the models of this crate and of those above it.
+//! Shared memory for the loom model checker, and helpers for the loom tests of this crate and of the crates above it.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, SeqCst};
@@ -10,12 +10,13 @@ use loom::sync::{Condvar, Mutex};
 
 use crate::memory::Memory;
 
-/// Memory under loom's control. Its futex never times out, so a lost wake-up is a deadlock.
+/// A [`Memory`] whose accesses loom interleaves. Its futex never times out, so loom reports a lost wake-up as a
+/// deadlock.
 #[derive(Clone)]
 pub struct Model {
     words: Arc<Vec<AtomicU64>>,
     futex: Arc<(Mutex<()>, Condvar)>,
-    /// Makes a light fence a real one, as a sleeper's `membarrier` does in the shipped code.
+    /// Whether `light_fence` is a full fence, which models the `membarrier` that a sleeper runs in the shipped code.
     stores_drain: bool,
 }
 
@@ -25,7 +26,8 @@ impl Model {
         Self { words, futex: Arc::default(), stores_drain: true }
     }
 
-    /// The same words, for a thread whose light fences nobody makes real.
+    /// The same words, with a `light_fence` that orders nothing, to show what can happen before a sleeper's
+    /// `membarrier`.
     pub fn without_membarrier(self) -> Self {
         Self { stores_drain: false, ..self }
     }
@@ -67,7 +69,7 @@ impl Memory for Model {
     }
 
     fn drain_stores(&self) {
-        unreachable!("this memory is coherent");
+        unreachable!("write-combining stores were drained in a model of ordinary shared memory");
     }
 
     fn wait(&self, at: usize, _: Duration) {
@@ -83,7 +85,7 @@ impl Memory for Model {
     }
 }
 
-/// Plain memory, on which loom reports any access that is not ordered after the last write.
+/// Non-atomic cells that stand for a payload. Loom fails the test if an access to a cell races with a write.
 #[derive(Clone)]
 pub struct Plain(Arc<Vec<UnsafeCell<u64>>>);
 
@@ -94,23 +96,26 @@ impl Plain {
     }
 
     pub fn set(&self, at: usize, value: u64) {
-        // SAFETY: loom runs one thread at a time, and panics first if the access races.
+        // SAFETY: no other access to the cell overlaps this write: loom runs one thread at a time, and `with_mut`
+        // panics on a data race before it calls the closure.
         self.0[at].with_mut(|cell| unsafe { *cell = value });
     }
 
     pub fn get(&self, at: usize) -> u64 {
-        // SAFETY: as above.
+        // SAFETY: no write to the cell overlaps this read: loom runs one thread at a time, and `with` panics on a data
+        // race before it calls the closure.
         self.0[at].with(|cell| unsafe { *cell })
     }
 }
 
+/// Runs `scenario` in every interleaving with at most three preemptions, a bound that keeps the tests quick.
 pub fn explore(scenario: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = Some(3);
     builder.check(scenario);
 }
 
-/// Runs `rank` for 0 and 1 at once.
+/// Runs `rank(0)` and `rank(1)` on two loom threads, and waits for both.
 pub fn both(rank: impl Fn(usize) + Clone + 'static) {
     let other = rank.clone();
     let other = loom::thread::spawn(move || other(1));
@@ -118,7 +123,7 @@ pub fn both(rank: impl Fn(usize) + Clone + 'static) {
     other.join().unwrap();
 }
 
-/// Lets other threads run until `ready` has a value.
+/// Polls `ready` until it returns a value. It yields in between, since loom would otherwise explore the loop for ever.
 pub fn spin<T>(mut ready: impl FnMut() -> Option<T>) -> T {
     loop {
         match ready() {

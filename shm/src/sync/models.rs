@@ -1,4 +1,4 @@
-//! Loom runs the ring, the doorbell and the claim counter in every interleaving of small scenarios.
+//! Loom tests of the ring, the doorbell and the claim counter, which run small scenarios in all their interleavings.
 
 use std::time::Duration;
 
@@ -17,8 +17,8 @@ pub const LANE: Lane = Lane::new(1);
 fn ring(slots: usize) -> (Producer<Model>, Consumer<Model>) {
     let (memory, credit) = (Model::new(slots * SLOT), Model::new(8));
     (
-        Producer::new(WriteOnly::new(memory.clone(), false), slots, credit.clone()),
-        Consumer::new([memory.clone(), memory], slots, WriteOnly::new(credit, false)),
+        Producer::new(WriteOnly::shared(memory.clone()), slots, credit.clone()),
+        Consumer::new([memory.clone(), memory], slots, WriteOnly::shared(credit)),
     )
 }
 
@@ -69,18 +69,20 @@ const HAND_OVER: u64 = 99;
 
 type Stream = (Producer<Model>, Consumer<Model>);
 
-/// Two streams with a short ring each, and one long ring for both.
+/// Two streams with a short ring each, which can both be handed over to one long ring. Returns the streams, their short
+/// rings and the long ring.
 fn streams() -> ([Stream; 2], [Model; 2], Model) {
     let (short, long) = ([(); 2].map(|()| Model::new(2 * SLOT)), Model::new(4 * SLOT));
     let ends = short.clone().map(|short| {
         let credit = Model::new(8);
-        let producer = Producer::new(WriteOnly::new(short.clone(), false), 2, credit.clone());
-        (producer, Consumer::new([short, long.clone()], 2, WriteOnly::new(credit, false)))
+        let producer = Producer::new(WriteOnly::shared(short.clone()), 2, credit.clone());
+        (producer, Consumer::new([short, long.clone()], 2, WriteOnly::shared(credit)))
     });
     (ends, short, long)
 }
 
-/// The label of the next message, if that has come. Hand-overs lead to the long ring and back in turn.
+/// Reads the label of the next message, if one has come. It follows hand-overs, which lead to the long ring and back in
+/// turn.
 fn read(consumer: &Consumer<Model>, is_long: &mut bool) -> Option<u64> {
     loop {
         let label = consumer.peek()?.label;
@@ -101,14 +103,14 @@ fn a_ring_that_passes_from_one_stream_to_another_keeps_each_in_order_and_apart()
     explore(|| {
         let ([(mut first, one), (mut second, other)], [short, _], long) = streams();
         let writer = thread::spawn(move || {
-            let ring = |memory: &Model| WriteOnly::new(memory.clone(), false);
+            let ring = |memory: &Model| WriteOnly::shared(memory.clone());
             first.hand_over(HAND_OVER, ring(&long), 4);
             first.commit(1);
             spin(|| (first.released() >= 1).then_some(()));
             first.hand_over(HAND_OVER, ring(&short), 2);
             first.commit(2);
             spin(|| (first.released() >= 3).then_some(()));
-            // Its records get the very stamps that the first stream has left there.
+            // The second stream's records get the same stamps that the first stream left in the long ring.
             second.hand_over(HAND_OVER, ring(&long), 4);
             second.commit(3);
         });
@@ -120,7 +122,7 @@ fn a_ring_that_passes_from_one_stream_to_another_keeps_each_in_order_and_apart()
     });
 }
 
-/// It dies after each of its steps in turn, such as with a payload written and not committed.
+/// The writer stops after each number of steps in turn, for example with a payload written but not committed.
 #[test]
 fn a_writer_that_dies_halfway_leaves_its_whole_messages_and_holds_up_no_other() {
     for steps in 0..=5 {
@@ -133,7 +135,7 @@ fn a_writer_that_dies_halfway_leaves_its_whole_messages_and_holds_up_no_other() 
                     match step {
                         0 | 3 => written.set(step / 3, 7),
                         1 | 4 => dying.commit(step as u64 / 3),
-                        _ => dying.hand_over(HAND_OVER, WriteOnly::new(long.clone(), false), 4),
+                        _ => dying.hand_over(HAND_OVER, WriteOnly::shared(long.clone()), 4),
                     }
                 }
             });
@@ -197,16 +199,17 @@ fn a_sleeper_hears_every_writer_and_sees_what_it_wrote() {
     });
 }
 
-fn end_a_watch_during_a_send(stores_drain: bool) {
+/// Races a send against the end of a watch. `writers_view` decides whether the writer's light fence is a real one.
+fn end_a_watch_during_a_send(writers_view: fn(Model) -> Model) {
     explore(move || {
         let (mut producer, consumer) = ring(2);
         let (doorbell, word) = (Doorbell(Model::new(doorbell::SIZE)), Model::new(8));
-        let (watch, bell) = (Watcher(WriteOnly::new(word.clone(), false)), doorbell.clone());
+        let (watch, bell) = (Watcher(WriteOnly::shared(word.clone())), doorbell.clone());
         watch.begin();
         let writer = thread::spawn(move || {
             producer.reserve().unwrap();
             producer.commit(0);
-            if Watch(if stores_drain { word } else { word.without_membarrier() }).must_notify() {
+            if Watch(writers_view(word)).must_notify() {
                 bell.notify(LANE, 1);
             }
         });
@@ -219,18 +222,18 @@ fn end_a_watch_during_a_send(stores_drain: bool) {
 
 #[test]
 fn a_record_sent_as_a_watch_ends_is_seen_or_announced() {
-    end_a_watch_during_a_send(true);
+    end_a_watch_during_a_send(std::convert::identity);
 }
 
-/// This is why a receiver also visits rings unasked.
+/// Without a fence the record can be missed, which is why a receiver also visits rings that nobody has announced.
 #[test]
 #[should_panic = "unannounced"]
 fn a_store_that_lingers_past_the_end_of_a_watch_goes_unannounced() {
-    end_a_watch_during_a_send(false);
+    end_a_watch_during_a_send(Model::without_membarrier);
 }
 
-/// The origin finishes two transfers, alone if need be, and reuses each one's memory as soon as all
-/// its bytes are accounted for. A touch by the partner after that would race with the reuse.
+/// The origin finishes two transfers, alone if need be, and reuses each transfer's memory as soon as all its bytes are
+/// accounted for. Loom would report any later access by the partner as a race.
 #[test]
 fn a_late_partner_never_touches_a_transfer_that_has_ended() {
     const STARTS: [usize; 2] = [0, 2];

@@ -1,10 +1,11 @@
 //! A stream of records with one writer and one reader, in a ring of cache-line slots.
 //!
-//! A slot is a header word and then payload. Payload never lies where a header will, so no message can
-//! imitate one. The reader gives slots back through a credit word.
+//! A slot is a header word and then payload. The reader polls the header, and payload never lies where a header will,
+//! so no message can imitate a record. The reader frees slots through the *credit*: a word that counts the records it
+//! has finished with.
 //!
-//! The writer may hand the stream over to another ring at any record. It does so alone, and the reader
-//! follows when it gets there, so order holds and a writer that dies at any point holds up nobody else.
+//! The writer may move the stream to another ring by a *hand-over* record. The reader follows when it reads that
+//! record, so order holds, and a writer that dies at any point holds up no other stream.
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Acquire;
@@ -12,41 +13,45 @@ use std::sync::atomic::Ordering::Acquire;
 use super::write_only::WriteOnly;
 use crate::memory::Memory;
 
-/// The size of a slot in bytes.
+/// The size of a slot in bytes: one cache line, so that a short message costs its reader one cache miss.
 pub const SLOT: usize = 64;
-/// The bytes of a slot that follow its header.
+/// The bytes of a slot that follow its header word.
 pub const PAYLOAD: usize = SLOT - HEADER;
-/// The most slots for which a stamp differs from the one of the round before.
+/// The most slots of a ring. With more, a record's 16-bit stamp would equal the stamp that the previous lap left in its
+/// slot.
 pub const MAX_SLOTS: usize = 1 << (STAMP_BITS - 1);
 
 const HEADER: usize = size_of::<u64>();
-/// A header is a label of the caller's above a stamp: the record's number, counted from 1.
+/// The low bits of a header are the stamp: the record's number, counted from 1, by which the reader tells a new record
+/// from an old one. The other 48 bits are the caller's label.
 const STAMP_BITS: u32 = u16::BITS;
 
 fn mask(slots: usize) -> u64 {
-    assert!(slots.is_power_of_two() && slots <= MAX_SLOTS);
+    assert!(slots.is_power_of_two() && slots <= MAX_SLOTS, "a ring cannot have {slots} slots");
     slots as u64 - 1
 }
 
-#[inline(always)]
+/// The byte offset of the slot of record number `record`, in a ring of `mask + 1` slots.
 fn slot(record: u64, mask: u64) -> usize {
     (record & mask) as usize * SLOT
 }
 
-#[inline(always)]
 fn stamp(record: u64) -> u16 {
     (record as u16).wrapping_add(1)
 }
 
-/// The writing end.
+/// The writing end of a stream.
 pub struct Producer<M> {
     slots: WriteOnly<M>,
     mask: u64,
     credit: M,
+    /// How many records have been committed, in all rings that the stream has used.
     count: u64,
+    /// The credit as it was last read.
     released: u64,
-    /// The first record in this ring, and the first for which it is not known to have room.
+    /// The number of the first record in the present ring. Earlier records take none of its slots.
     entered: u64,
+    /// The number of the first record for which no slot is known to be free.
     limit: u64,
 }
 
@@ -56,39 +61,38 @@ impl<M: Memory> Producer<M> {
         Self { slots, mask, credit, count: 0, released: 0, entered: 0, limit }
     }
 
-    #[inline(always)]
     pub fn slots(&self) -> &WriteOnly<M> {
         &self.slots
     }
 
-    /// Where in [`Self::slots`] the next record's payload goes, once there is room.
-    #[inline(always)]
+    /// The offset in [`Self::slots`] of the next record's payload. The caller may write there only if a slot is free.
     pub fn payload(&self) -> usize {
         self.slot_ahead(0) + HEADER
     }
 
-    /// The same, unless the ring is full.
+    /// The offset of the next record's payload, or `None` if the ring is still full after a fresh look at the credit.
     #[cfg(any(test, fuzzing))]
     pub fn reserve(&mut self) -> Option<usize> {
-        if self.known_room() == 0 {
+        if self.known_free_slots() == 0 {
             self.released();
         }
-        (self.known_room() > 0).then(|| self.payload())
+        (self.known_free_slots() > 0).then(|| self.payload())
     }
 
-    /// Publishes the reserved slot under a 48-bit label.
+    /// Publishes the next slot, whose payload the caller has written, with a 48-bit `label` in its header.
     #[inline(always)]
     pub fn commit(&mut self, label: u64) {
-        debug_assert!(self.count < self.limit);
+        debug_assert!(self.count < self.limit, "a record was committed to a full ring");
         self.slots.publish(self.slot_ahead(0), label << STAMP_BITS | u64::from(stamp(self.count)));
         self.count += 1;
     }
 
-    /// Commits a record whose `label` tells the reader to go on in a ring of `count` slots, which nobody may be
-    /// reading. The ring that is left is unread once all records so far have been released.
+    /// Commits a record whose `label` tells the reader to go on in `slots`, a ring of `count` slots that nobody may be
+    /// reading. The old ring can be reused once the credit has passed this record.
     pub fn hand_over(&mut self, label: u64, slots: WriteOnly<M>, count: usize) {
         let (first, mask) = (self.count + 1, mask(count));
-        // What another stream left there might pass for a record of this one.
+        // A header that another stream left in the new ring might have a stamp that the reader expects, so each slot
+        // gets a stamp that cannot match.
         for record in first..=first + mask {
             slots.publish(slot(record, mask), (!stamp(record)).into());
         }
@@ -96,25 +100,23 @@ impl<M: Memory> Producer<M> {
         (self.slots, self.mask, self.entered, self.limit) = (slots, mask, first, first + mask + 1);
     }
 
-    /// Where the slot lies that comes this many after the next.
-    #[inline(always)]
+    /// The offset of the slot that lies `records` slots after the next one to be written.
     pub fn slot_ahead(&self, records: u64) -> usize {
         slot(self.count + records, self.mask)
     }
 
-    /// How many slots were free when the credit was last looked up.
-    #[inline(always)]
-    pub fn known_room(&self) -> u64 {
+    /// How many slots are free by the last credit that was read. It reads no shared memory, so it costs no cache miss.
+    pub fn known_free_slots(&self) -> u64 {
         self.limit - self.count
     }
 
-    /// How many records have been committed.
-    #[inline(always)]
+    /// How many records have been committed since the stream began.
     pub fn committed(&self) -> u64 {
         self.count
     }
 
-    /// Looks up how many records the reader has finished with. This costs a cache miss.
+    /// Reads the credit, which usually costs a cache miss, and returns how many records the reader has finished with.
+    /// The value is clamped, so that a faulty peer can neither free unsent records nor take credit back.
     #[inline]
     pub fn released(&mut self) -> u64 {
         self.released = self.credit.load(0, Acquire).max(self.released).min(self.count);
@@ -123,21 +125,24 @@ impl<M: Memory> Producer<M> {
     }
 }
 
-/// A record that waits to be read.
+/// A record that the writer has committed.
 #[derive(Clone, Copy)]
 pub struct Entry {
     pub label: u64,
-    /// Where in [`Consumer::slots`] the payload lies.
+    /// The offset of the record's payload in [`Consumer::slots`].
     pub payload: usize,
 }
 
-/// The reading end.
+/// The reading end of a stream. Its methods take `&self`, since a handler may read on while its own record is in use.
 pub struct Consumer<M> {
-    /// The ring in which the stream starts, and the pool of those to which it may be handed over.
+    /// The ring in which the stream starts, and the pool of rings to which it may be handed over.
     memories: [M; 2],
     credit: WriteOnly<M>,
+    /// The number of the next record to read.
     count: Cell<u64>,
+    /// Whether the present ring lies in the pool, `memories[1]`.
     is_pooled: Cell<bool>,
+    /// The offset of the present ring in its memory.
     start: Cell<usize>,
     mask: Cell<u64>,
 }
@@ -148,23 +153,22 @@ impl<M: Memory> Consumer<M> {
         Self { memories, credit, count, is_pooled, start, mask }
     }
 
-    #[inline(always)]
     pub fn slots(&self) -> &M {
         &self.memories[usize::from(self.is_pooled.get())]
     }
 
-    #[inline(always)]
     pub fn credit(&self) -> &WriteOnly<M> {
         &self.credit
     }
 
-    /// The oldest record that has not been passed.
+    /// The next record, if the writer has committed it. It stays the next record until [`Self::advance`].
     #[inline(always)]
     pub fn peek(&self) -> Option<Entry> {
         self.peek_ahead(0)
     }
 
-    /// The record that comes this many after that one, if it is there yet. Beyond a hand-over, it is nonsense.
+    /// The record that lies `records` after the next, if it has been committed. Beyond a hand-over the result is
+    /// meaningless, so a look ahead is good only for prefetching.
     #[inline(always)]
     pub fn peek_ahead(&self, records: u64) -> Option<Entry> {
         let record = self.count.get() + records;
@@ -174,30 +178,30 @@ impl<M: Memory> Consumer<M> {
             .then_some(Entry { label: header >> STAMP_BITS, payload: slot + HEADER })
     }
 
-    /// Where [`Self::peek`] looks.
+    /// The memory and offset of the header that the next record will change, for callers that poll that word
+    /// themselves.
     pub fn next_slot(&self) -> (&M, usize) {
         (self.slots(), self.slot_of(self.count.get()))
     }
 
-    #[inline(always)]
     fn slot_of(&self, record: u64) -> usize {
         self.start.get() + slot(record, self.mask.get())
     }
 
-    /// Moves past the record that [`Self::peek`] showed. It stays the reader's until it is released.
-    #[inline(always)]
+    /// Moves past the record that [`Self::peek`] returned. The writer cannot reuse its slot until [`Self::release`].
     pub fn advance(&self) {
         self.count.set(self.count.get() + 1);
     }
 
-    /// Follows a hand-over that it has passed, to the `count` slots at this offset of the pool or else to its first ring.
+    /// Switches rings after advancing past a hand-over record: to the `count` slots at offset `pooled_at` of the pool,
+    /// or, with `None`, back to the stream's first ring.
     pub fn follow(&self, pooled_at: Option<usize>, count: usize) {
         self.is_pooled.set(pooled_at.is_some());
         self.start.set(pooled_at.unwrap_or(0));
         self.mask.set(mask(count));
     }
 
-    /// Gives all records that have been passed back to the writer.
+    /// Publishes the credit, which lets the writer reuse the slots and bulk buffers of all records read so far.
     #[inline(always)]
     pub fn release(&self) {
         self.credit.publish(0, self.count.get());
@@ -224,8 +228,8 @@ mod tests {
         let [memory, credit] =
             [slots * SLOT, SLOT].map(|len| Region::create(len).unwrap().0.into_words());
         (
-            Producer::new(WriteOnly::new(memory.clone(), false), slots, credit.clone()),
-            Consumer::new([memory.clone(), memory], slots, WriteOnly::new(credit, false)),
+            Producer::new(WriteOnly::shared(memory.clone()), slots, credit.clone()),
+            Consumer::new([memory.clone(), memory], slots, WriteOnly::shared(credit)),
         )
     }
 
@@ -236,7 +240,8 @@ mod tests {
             ..Config::default()
         })]
 
-        /// Every word of every payload is the header of one of the next few records.
+        /// Each payload word is a valid header of one of the next records, so a reader that mistook payload for a
+        /// header would see a record too many.
         #[test]
         fn it_is_a_bounded_queue_whatever_the_payloads_imitate(
             slots in (0..4u32).prop_map(|power| 1usize << power),
@@ -245,9 +250,9 @@ mod tests {
             let ((mut producer, consumer), mut model) = (ring(slots), VecDeque::new());
             for step in steps {
                 if let Some(label) = step {
-                    let room = producer.reserve();
-                    prop_assert_eq!(room.is_some(), model.len() < slots);
-                    let Some(at) = room else { continue };
+                    let reserved = producer.reserve();
+                    prop_assert_eq!(reserved.is_some(), model.len() < slots);
+                    let Some(at) = reserved else { continue };
                     let payload: [u64; 7] = std::array::from_fn(|n| producer.committed() + 2 + n as u64);
                     producer.slots().sink(at, PAYLOAD).put_value(&payload);
                     producer.commit(label);
@@ -285,7 +290,7 @@ mod tests {
         producer.hand_over(1, earlier.slots, 8);
         consumer.consume();
         consumer.follow(Some(0), 8);
-        assert_eq!(producer.known_room(), 8);
+        assert_eq!(producer.known_free_slots(), 8);
         assert!((0..8).all(|ahead| consumer.peek_ahead(ahead).is_none()));
         producer.commit(2);
         assert_eq!(consumer.peek().unwrap().label, 2);

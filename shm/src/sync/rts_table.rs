@@ -1,24 +1,26 @@
-//! Deciding whether an offer is accepted or withdrawn, with no help from the other side.
+//! Decides whether the receiver of an RTS (the request to send that starts a rendezvous) matches it or its sender
+//! cancels it. Neither side has to wait for the other.
 //!
-//! The process that makes offers has a table of words. Each offer has one of them, and a serial number that
-//! is higher than any that this word has had. Whoever raises the word to that number has decided.
+//! The sender has a table of words in its home. Each RTS that can be cancelled has one word, and a serial number higher
+//! than any that this word has held. Whichever side raises the word to that number has won.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::memory::Memory;
 use crate::os::region::Words;
 
-/// The table of one process.
+/// One sender's table of words, each holding the serial number of the last RTS that was decided there.
 #[derive(Clone)]
 pub struct RtsTable<M = Words>(pub(crate) M);
 
 impl RtsTable {
-    /// How many words it has.
+    /// The number of words, which bounds how many cancellable sends a process can have at once.
     pub const LEN: usize = 1 << 16;
 }
 
 impl<M: Memory> RtsTable<M> {
-    /// Returns true for only one call with this `serial`, and for none once a higher one has been given.
+    /// Tries to raise word `index` to `serial`, and returns whether this call did so. At most one call with a given
+    /// `serial` succeeds, and none once the word is higher, so a late receiver cannot decide a newer RTS.
     pub fn decide(&self, index: usize, serial: u64) -> bool {
         let mut seen = self.last_decided(index);
         while seen < serial {
@@ -30,7 +32,7 @@ impl<M: Memory> RtsTable<M> {
         false
     }
 
-    /// Whether [`Self::decide`] would return true now.
+    /// Whether neither side has decided the RTS with `serial` yet, so that [`Self::decide`] would succeed now.
     pub fn is_open(&self, index: usize, serial: u64) -> bool {
         self.last_decided(index) < serial
     }
@@ -39,6 +41,7 @@ impl<M: Memory> RtsTable<M> {
         self.0.load(Self::word(index), Relaxed)
     }
 
+    /// The offset of word `index`. The index may come from a peer, so it is wrapped into the table.
     fn word(index: usize) -> usize {
         index % RtsTable::LEN * size_of::<u64>()
     }
@@ -49,18 +52,18 @@ mod tests {
     use super::*;
     use crate::sync::model::{Model, explore};
 
-    /// The sender withdraws an offer while its receiver accepts it. Then it uses the word again, and the receiver, which
-    /// may be late, must not take the second offer for the first.
+    /// The sender cancels an RTS while its receiver matches it. The sender then reuses the word, and a late receiver
+    /// must not mistake the second RTS for the first.
     #[test]
-    fn of_two_sides_that_race_exactly_one_decides_an_offer() {
+    fn of_two_sides_that_race_exactly_one_decides_an_rts() {
         explore(|| {
-            let offers = RtsTable(Model::new(size_of::<u64>()));
-            let receivers = offers.clone();
+            let table = RtsTable(Model::new(size_of::<u64>()));
+            let receivers = table.clone();
             let accept = loom::thread::spawn(move || receivers.decide(0, 7));
-            let is_withdrawn = offers.decide(0, 7);
-            assert!(offers.decide(0, 8));
-            assert_ne!(is_withdrawn, accept.join().unwrap());
-            assert_eq!([7, 8, 9].map(|serial| offers.is_open(0, serial)), [false, false, true]);
+            let is_cancelled = table.decide(0, 7);
+            assert!(table.decide(0, 8));
+            assert_ne!(is_cancelled, accept.join().unwrap());
+            assert_eq!([7, 8, 9].map(|serial| table.is_open(0, serial)), [false, false, true]);
         });
     }
 }

@@ -1,12 +1,13 @@
-//! A lock of readers and writers between processes, which starves neither and makes no reader wait needlessly.
+//! The readers-writer lock between processes behind `MPI_Win_lock`. It starves neither readers nor writers.
 //!
-//! Writers queue by tickets. A writer's release admits all readers that wait, so readers do not starve. A reader that
-//! comes while a writer waits would have to wait too, but a program may count on two readers holding the lock
-//! together. So that reader enters as a *guest* while any *regular* reader still holds the lock. Guests let nobody in,
-//! so the writer's turn comes once the regular readers and their guests have left.
+//! Writers queue by tickets. A writer's release admits all waiting readers, so readers do not starve. A reader that
+//! comes while a writer waits would usually wait too, but an MPI program may count on two readers holding the lock
+//! together. So that reader enters as a *guest* while any *regular* reader still holds the lock. Guests admit no
+//! further readers, so the writer's turn comes once the regular readers and their guests have left.
 //!
-//! A guest may in turn wait for a further reader. That one enters as a regular reader once it has been patient for long
-//! enough, and the next needs more patience, so the writer still gets its turn unless a guest waits for ever.
+//! A guest may in turn be waiting for a further reader. That reader overtakes the writer, as a regular reader, after it
+//! has waited for one period, the next after two periods, and so on. So the writer still gets its turn, unless a guest
+//! waits for ever.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
@@ -16,68 +17,74 @@ const WORD: usize = size_of::<u64>();
 const NEXT_TICKET: usize = WORD;
 const SERVED_TICKET: usize = 2 * WORD;
 
-// The first word has three counts of readers, of 16 bits each, and these flags. The rest counts how often the first
-// writer of the queue has been passed by a patient reader.
+// The lock's first word has three 16-bit counts of readers (regular, guest and waiting), whose units follow, and then
+// three flags.
 const REGULAR: u64 = 1;
 const GUEST: u64 = 1 << 16;
 const WAITING: u64 = 1 << 32;
 const WRITER_HOLDS: u64 = 1 << 48;
 const WRITER_WAITS: u64 = 1 << 49;
-/// It flips with each release by a writer, which tells the waiting readers that they have been admitted.
+/// This bit flips with each release by a writer, which tells the waiting readers that they have been admitted.
 const PHASE: u64 = 1 << 50;
-const PASS: u64 = 1 << 51;
+/// The unit of the top bits, which count the readers that have overtaken the first waiting writer.
+const OVERTAKEN: u64 = 1 << 51;
 
+/// The 16-bit count in `state` whose lowest bit is `unit`.
 fn count(state: u64, unit: u64) -> u64 {
     state / unit % (1 << 16)
 }
 
+/// Whether no writer, regular reader or guest holds the lock. Waiting readers do not count.
 fn is_free(state: u64) -> bool {
     state & (WRITER_HOLDS | (WAITING - 1)) == 0
 }
 
-/// What a caller asks of a [`RwLock`].
+/// The kind of access that a caller asks of a [`RwLock`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LockMode {
-    /// To hold it alone.
+    /// Access as the only holder, for `MPI_LOCK_EXCLUSIVE`.
     Exclusive,
-    /// To hold it with any other readers.
+    /// Access together with other readers, for `MPI_LOCK_SHARED`.
     Shared,
 }
 
-/// How a caller holds a [`RwLock`].
+/// The role in which a caller holds a [`RwLock`]. [`RwLock::release`] needs it to lower the right count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Holder {
-    /// Alone.
+    /// The only holder.
     Writer,
-    /// As a reader that came before any waiting writer.
+    /// A reader that lets further readers in as guests, even while a writer waits.
     Regular,
-    /// As a reader that has passed a waiting writer.
+    /// A reader that entered while a writer waited, and so lets no further reader in.
     Guest,
 }
 
-/// A request that has not been granted yet. It cannot be taken back.
+/// A request that has not been granted yet. It is counted in the lock, so the caller must [retry](RwLock::retry) until
+/// it succeeds.
 #[derive(Clone, Copy, Debug)]
 pub enum LockRequest {
-    /// That of a reader.
+    /// A reader that waits for a writer.
     Reader {
-        /// The lock's phase when it asked.
+        /// The `PHASE` bit when the reader asked. A different bit means that a writer's release has admitted the
+        /// reader.
         phase: u64,
     },
-    /// That of a writer behind others.
+    /// A writer that may have other writers ahead of it.
     Writer {
-        /// Its place in their queue.
+        /// The writer's place in the queue.
         ticket: u64,
     },
-    /// That of the writer that is next.
+    /// The writer at the head of the queue, which waits only for the present holders to leave.
     FirstWriter,
 }
 
-/// Three words at an offset, which start as zeros. It leaves the waiting to its user, who must wake the other waiters
-/// after each [`Self::release`] and each successful [`Self::retry`].
+/// The lock in three words at an offset of some memory, which start as zeros. It never waits or wakes, so its user must
+/// wake the other waiters after each [`Self::release`] and each successful [`Self::retry`].
 pub struct RwLock<'a, M>(pub &'a M, pub usize);
 
 impl<M: Memory> RwLock<'_, M> {
-    /// Applies `change` to the first word, unless it declines.
+    /// Atomically replaces the first word by the state that `change` returns, and passes on its result. If `change`
+    /// returns `None`, the word stays as it is.
     #[inline(always)]
     fn update<T>(&self, change: impl Fn(u64) -> Option<(u64, T)>) -> Option<T> {
         let mut state = self.0.load(self.1, Acquire);
@@ -90,7 +97,8 @@ impl<M: Memory> RwLock<'_, M> {
         }
     }
 
-    /// Takes the lock, or else joins its waiters.
+    /// Takes the lock if `mode` allows that now. Otherwise it joins the waiters, and returns the request for
+    /// [`Self::retry`].
     #[inline(always)]
     pub fn request(&self, mode: LockMode) -> Result<Holder, LockRequest> {
         let outcome = self.update(|state| match mode {
@@ -111,8 +119,8 @@ impl<M: Memory> RwLock<'_, M> {
         })
     }
 
-    /// Takes the lock if the turn of `request` has come. A reader behind guests asks `has_waited` whether it has been
-    /// patient for so many periods, whose length is the caller's choice.
+    /// Takes the lock if the turn of `request` has come. A reader that only guests keep out may overtake the waiting
+    /// writer once `has_waited(n)` says that it has waited for `n` periods, whose length the caller chooses.
     pub fn retry(
         &self,
         request: &mut LockRequest,
@@ -125,8 +133,9 @@ impl<M: Memory> RwLock<'_, M> {
                 } else if count(state, REGULAR) > 0 {
                     Some((state - WAITING + GUEST, Holder::Guest))
                 } else {
-                    (count(state, GUEST) > 0 && has_waited((state / PASS) as u32 + 1))
-                        .then(|| ((state - WAITING + REGULAR).wrapping_add(PASS), Holder::Regular))
+                    (count(state, GUEST) > 0 && has_waited((state / OVERTAKEN) as u32 + 1)).then(
+                        || ((state - WAITING + REGULAR).wrapping_add(OVERTAKEN), Holder::Regular),
+                    )
                 }
             }),
             LockRequest::Writer { ticket } => {
@@ -136,7 +145,7 @@ impl<M: Memory> RwLock<'_, M> {
                 self.retry(request, has_waited)
             }
             LockRequest::FirstWriter => {
-                let taken = |state: u64| (state % PASS) & !WRITER_WAITS | WRITER_HOLDS;
+                let taken = |state: u64| (state % OVERTAKEN) & !WRITER_WAITS | WRITER_HOLDS;
                 self.update(|state| is_free(state).then_some((taken(state), ())))?;
                 self.0.fetch_add(self.1 + SERVED_TICKET, 1, Release);
                 Some(Holder::Writer)
@@ -144,7 +153,8 @@ impl<M: Memory> RwLock<'_, M> {
         }
     }
 
-    /// Gives the lock back.
+    /// Releases the lock. A writer's release turns all waiting readers into holders, so that the next writer cannot
+    /// starve them.
     #[inline(always)]
     pub fn release(&self, holder: Holder) {
         let leave = |unit: u64| _ = self.0.fetch_add(self.1, unit.wrapping_neg(), AcqRel);

@@ -1,5 +1,5 @@
-//! The one way into a peer's inbox. It has no loads and no atomics, because across a bus the first are
-//! round trips and the second are not atomic.
+//! Access to words that a peer reads, by stores alone. The same code then works across a SCIF bus, where a load is a
+//! round trip and a read-modify-write is not atomic.
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
@@ -7,12 +7,12 @@ use crate::Sink;
 use crate::memory::Memory;
 use crate::os::region::Words;
 
-/// Words that a peer reads.
+/// Words that this process writes and a peer reads, in shared memory or across a SCIF bus.
 #[derive(Clone)]
 pub struct WriteOnly<M> {
     memory: M,
-    /// They lie across a bus. Stores to them are write-combining: the processor may hold them back for
-    /// any time and send them in any order, whatever their `Ordering`.
+    /// Whether the words lie across a bus. Stores to them are then write-combining: the processor may hold them back
+    /// for any time and send them in any order, whatever their `Ordering`.
     is_across: bool,
 }
 
@@ -21,12 +21,17 @@ impl<M: Memory> WriteOnly<M> {
         Self { memory, is_across }
     }
 
-    #[inline(always)]
+    /// Wraps words in ordinary shared memory, where a release store is enough to publish.
+    pub fn shared(memory: M) -> Self {
+        Self { memory, is_across: false }
+    }
+
     pub fn is_across(&self) -> bool {
         self.is_across
     }
 
-    /// Stores a word that the peer will see, and not before anything that was stored earlier.
+    /// Stores `value` so that the peer sees it only after all earlier stores. Across a bus, the first drain keeps that
+    /// order, and the second keeps the word from lingering in a write-combining buffer.
     #[inline(always)]
     pub fn publish(&self, at: usize, value: u64) {
         if self.is_across {
@@ -38,21 +43,21 @@ impl<M: Memory> WriteOnly<M> {
         }
     }
 
-    /// Orders what has been published before later loads from this process's own memory.
+    /// Orders the words published so far before later loads from this process's own memory.
     pub fn fence(&self) {
         self.memory.fence();
     }
 }
 
 impl WriteOnly<Words> {
-    /// Bytes to fill, and then to publish a word about.
+    /// The `len` bytes at `at`, for writing a payload. The peer may read them only after a later [`Self::publish`].
     #[inline(always)]
     pub fn sink(&self, at: usize, len: usize) -> Sink<'_> {
         self.memory.sink(at, len)
     }
 
-    /// The address of a byte, for a hint to the cache. Processors ignore hints for write-combining memory.
-    #[inline(always)]
+    /// The address of the byte at `at`, for a prefetch. That is harmless across a bus, since processors ignore
+    /// prefetches of write-combining memory.
     pub fn address(&self, at: usize) -> *const u8 {
         self.memory.address(at)
     }
