@@ -1,9 +1,10 @@
-//! The barrier. Its steps carry no bytes, so it spends nothing on packing or unpacking them.
+//! `MPI_Barrier` within a team. Its steps carry no data, so it skips the packing and unpacking of the other calls.
 
 use shm::Source;
 
+use crate::error::Result;
 use crate::parts::Piece;
-use crate::team::{Readers, Result, Team};
+use crate::team::{Delivery, Readers, Team};
 
 impl Team {
     #[inline(always)]
@@ -11,8 +12,8 @@ impl Team {
         self.end(self.meet())
     }
 
-    /// Word of each rank's arrival goes up the tree in one step. The roots hear it from each other, and pass it down in a
-    /// second step.
+    /// In the first step, each rank waits for its children and then signals its parent, and the roots of the tree wait
+    /// for each other. If the tree has more than its roots, a second step releases the ranks from the roots down.
     #[inline(always)]
     fn meet(&self) -> Result {
         let (parent, children) = (self.tree.parent(self.rank), self.tree.children(self.rank));
@@ -31,12 +32,13 @@ impl Team {
         Ok(())
     }
 
+    /// Publishes an empty step, which tells `readers` that this rank has got this far.
     #[inline(always)]
     fn signal(&self, readers: Readers) {
-        self.publish(readers, &mut Piece(Source::EMPTY, 0), 0, false);
+        self.publish(readers, &mut Piece::last(Source::EMPTY), 0, Delivery::Copy);
     }
 
-    /// Waits until all of `ranks` but this one have signalled in this step.
+    /// Waits until every other rank in `ranks` has signalled in the current step.
     #[inline(always)]
     fn hear_from(&self, ranks: &[usize]) -> Result {
         self.prefetch(ranks.iter().copied());

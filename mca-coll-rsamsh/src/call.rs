@@ -1,18 +1,20 @@
-//! What all ranks must agree on in a collective, in a form that costs a short call next to nothing to compare.
+//! Detects ranks that make different collective calls. Each call is reduced to a 24-bit hash that travels in every
+//! step's header, so a reader compares it without an extra load.
 
 use std::fmt;
 
 use kernels::{Action, Datatype, Op};
 
+/// Defines [`CallKind`] and the MPI name of each variant from one list, so that the two stay in the same order.
 macro_rules! kinds {
     ($($kind:ident),*) => {
-        /// A collective of MPI's.
+        /// Which MPI collective a rank has called.
         #[derive(Clone, Copy, PartialEq, Eq)]
-        pub enum Kind {
+        pub enum CallKind {
             $($kind),*
         }
 
-        impl Kind {
+        impl CallKind {
             const NAMES: &[&str] = &[$(concat!("MPI_", stringify!($kind))),*];
         }
     };
@@ -23,38 +25,36 @@ kinds!(
     Alltoall, Alltoallv
 );
 
-impl Kind {
-    #[inline(always)]
+impl CallKind {
     pub fn name(self) -> &'static str {
         Self::NAMES[self as usize]
     }
 
-    /// Whether a rank may receive less than it has room for. Programs count on that where Open MPI's own algorithms are
-    /// plain messages, and no rank gets a wrong value by it.
+    /// Whether a rank may receive fewer bytes than its receive count names. Open MPI runs these three calls as plain
+    /// messages, which allow that, and programs rely on it.
     pub fn allows_short(self) -> bool {
         matches!(self, Self::Gatherv | Self::Scatterv | Self::Alltoallv)
     }
 }
 
-/// One rank's call.
+/// The arguments of a collective call that all ranks must give alike.
 #[derive(Clone, Copy)]
 pub struct Call {
-    pub kind: Kind,
+    pub kind: CallKind,
     pub root: Option<usize>,
+    /// The operation and element type, if the call is a reduction.
     pub action: Option<Action>,
-    /// The bytes of a reduction. Those of the other calls are compared as they arrive.
+    /// A reduction's length in bytes. It is 0 for the other calls, whose lengths are compared as the data arrives.
     pub len: usize,
 }
 
 impl Call {
-    #[inline(always)]
-    pub fn of(kind: Kind, root: Option<usize>) -> Self {
+    pub fn of(kind: CallKind, root: Option<usize>) -> Self {
         Self { kind, root, action: None, len: 0 }
     }
 
-    /// All but the length: a byte each for the kind, the operation and the type, and the root in the upper half. Those
-    /// that may be absent count from 1.
-    #[inline(always)]
+    /// Packs all fields but `len` into a word: a byte each for the kind, the operation and the type, and the root in
+    /// the upper 32 bits. The operation and the root are stored plus 1, so that 0 means "none".
     fn signature(self) -> u64 {
         let action =
             self.action.map_or(0, |action| (action.op as u64 + 1) | (action.datatype as u64) << 8);
@@ -62,69 +62,82 @@ impl Call {
     }
 }
 
-/// A hash of a call and of all before it, which every step carries.
+/// A hash of the current call and of all earlier calls on the communicator. Every step carries its writer's hash, and a
+/// reader with a different one reports a mismatch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Check(pub u64);
+pub struct CallHash(pub u64);
 
-impl Check {
+impl CallHash {
     pub const BITS: u32 = 24;
 }
 
-/// The calls that a rank has made on one communicator. A mismatch in which nobody reads, as between two roots of a
-/// broadcast, stays in the hash and shows in the next call. Lengths do not stay, so a program can go on after that error.
+/// A running hash of the calls that a rank has made on one communicator.
+///
+/// A mismatch in which no rank reads, such as two roots of one broadcast, stays in the hash and is found in the next
+/// call. Lengths do not stay in the hash, so a program can continue after a length error.
 #[derive(Clone, Copy, Default)]
 pub struct History {
-    /// That of the latest call, from 1.
+    /// The number of the latest call. The first call is number 1.
     pub number: u64,
+    /// The hash of the signatures of all calls so far, without their lengths.
     hash: u64,
-    pub check: Check,
+    /// `hash` mixed with the latest call's length, as that call's steps carry it.
+    pub check: CallHash,
 }
 
-#[inline(always)]
 fn mix(hash: u64, word: u64) -> u64 {
     (hash.rotate_left(29) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
 impl History {
+    /// Returns the history with `call` added, and the record of that call for the board.
     #[inline(always)]
-    pub fn after(self, call: Call) -> (Self, Record) {
+    pub fn after(self, call: Call) -> (Self, CallRecord) {
         let (number, hash) = (self.number + 1, mix(self.hash, call.signature()));
-        let check = Check(mix(hash, call.len as u64) >> (u64::BITS - Check::BITS));
+        let check = CallHash(mix(hash, call.len as u64) >> (u64::BITS - CallHash::BITS));
         (
             Self { number, hash, check },
-            Record([number << Check::BITS | check.0, call.signature(), call.len as u64]),
+            CallRecord {
+                id: number << CallHash::BITS | check.0,
+                signature: call.signature(),
+                len: call.len as u64,
+            },
         )
     }
 }
 
-/// A call as a board tells of it: its number with its check, its signature, and its length.
+/// A call as it is stored on a board, from which another rank can name it in an error message.
 #[derive(Clone, Copy)]
-pub struct Record(pub [u64; 3]);
+pub struct CallRecord {
+    /// The call's number, shifted above the 24 bits of its [`CallHash`].
+    pub id: u64,
+    /// The call's kind, operation, type and root, as [`Call::signature`] packs them.
+    pub signature: u64,
+    pub len: u64,
+}
 
-impl Record {
-    pub fn is_of(self, number: u64) -> bool {
-        self.0[0] & !self.check().0 == number << Check::BITS
+impl CallRecord {
+    pub fn has_number(self, number: u64) -> bool {
+        self.id & !self.check().0 == number << CallHash::BITS
     }
 
-    pub fn check(self) -> Check {
-        Check(self.0[0] & ((1 << Check::BITS) - 1))
-    }
-
-    pub fn is_alike_but_for_length(self, other: Self) -> bool {
-        self.0[1] == other.0[1]
+    pub fn check(self) -> CallHash {
+        CallHash(self.id & ((1 << CallHash::BITS) - 1))
     }
 }
 
-impl fmt::Display for Record {
+impl fmt::Display for CallRecord {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [kind, op, datatype, ..] = self.0[1].to_le_bytes().map(usize::from);
-        write!(out, "{}", Kind::NAMES.get(kind).unwrap_or(&"a collective"))?;
+        let [kind, op, datatype, ..] = self.signature.to_le_bytes().map(usize::from);
+        write!(out, "{}", CallKind::NAMES.get(kind).unwrap_or(&"a collective"))?;
         if let Some((op, datatype)) =
             Op::ALL.get(op.wrapping_sub(1)).zip(Datatype::ALL.get(datatype))
         {
-            write!(out, " ({op:?} of {} bytes of {datatype:?})", self.0[2])?;
+            write!(out, " ({op:?} of {} bytes of {datatype:?})", self.len)?;
         }
-        (self.0[1] >> 32).checked_sub(1).map_or(Ok(()), |root| write!(out, " with root {root}"))
+        (self.signature >> 32)
+            .checked_sub(1)
+            .map_or(Ok(()), |root| write!(out, " with root {root}"))
     }
 }
 
@@ -136,7 +149,7 @@ mod tests {
 
     fn sum(len: usize, root: Option<usize>) -> Call {
         let action = Some(Action { op: Op::Sum, datatype: Datatype::F64, fetches: false });
-        Call { action, len, ..Call::of(Kind::Reduce, root) }
+        Call { action, len, ..Call::of(CallKind::Reduce, root) }
     }
 
     #[test]
@@ -150,8 +163,9 @@ mod tests {
 
     #[test]
     fn a_root_stays_in_the_history_and_a_length_does_not() {
-        let next =
-            |call| History::default().after(call).0.after(Call::of(Kind::Barrier, None)).0.check;
+        let next = |call| {
+            History::default().after(call).0.after(Call::of(CallKind::Barrier, None)).0.check
+        };
         assert_eq!(next(sum(8, Some(0))), next(sum(16, Some(0))));
         assert_ne!(next(sum(8, Some(0))), next(sum(8, Some(1))));
     }
@@ -159,7 +173,7 @@ mod tests {
     #[test]
     fn a_record_names_its_call() {
         let record = History::default().after(sum(16, Some(3))).1;
-        assert!(record.is_of(1) && !record.is_of(9));
+        assert!(record.has_number(1) && !record.has_number(9));
         assert_eq!(record.to_string(), "MPI_Reduce (Sum of 16 bytes of F64) with root 3");
     }
 }

@@ -1,5 +1,7 @@
-//! The buffers for pieces that do not fit a board. All teams of a process share a few, so memory grows with the
-//! collectives that are under way, and not with the communicators that exist.
+//! The pool of desks. A desk is shared memory for the pieces of a step that do not fit a board's slot.
+//!
+//! All teams of a process draw on one pool, so memory grows with the number of collectives under way, and not with the
+//! number of communicators.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -10,26 +12,27 @@ use shm::{Region, Sink, User};
 
 use crate::board::{self, Published, Roster, SLOTS, Stamp};
 
-/// Room for values that are partly combined, one for each level of the tree.
+/// Private buffers for a reduction's partial results, one for each level of the tree.
 pub type Scratch = [Vec<u8>; 12];
 
-/// A buffer for each slot of a board.
+/// Shared memory with one buffer for each slot of a board. A buffer is free again when its slot is.
 pub struct Desk {
     memory: Region,
-    /// A new one has none.
+    /// The last step written here, which readers must finish before another team may have the desk. It is `None` until
+    /// a team has taken the desk.
     last: Option<Published>,
 }
 
 impl Desk {
-    /// The room for `len` bytes of a step.
+    /// Returns `len` bytes of the buffer for the step `stamp`, and records that step as the desk's last.
     #[inline(always)]
-    pub fn room(&mut self, stamp: Stamp, len: usize) -> Sink<'_> {
+    pub fn reserve(&mut self, stamp: Stamp, len: usize) -> Sink<'_> {
         self.last.iter_mut().for_each(|last| last.stamp = stamp);
         self.buffer(stamp, len)
     }
 
-    /// Takes the lines for `len` bytes of a later step back from their last readers' caches, while this rank would only
-    /// wait. That step can then be shown without waiting for them.
+    /// Prefetches for writing the first `len` bytes of the buffer that the later step `stamp` will use. That step's
+    /// stores then need not wait for the lines to leave their last readers' caches.
     #[inline(always)]
     pub fn prepare(&self, stamp: Stamp, len: usize) {
         if len <= tuning::DESK_PREPARED_MAX {
@@ -40,37 +43,40 @@ impl Desk {
     #[inline(always)]
     fn buffer(&self, stamp: Stamp, len: usize) -> Sink<'_> {
         let buffer_len = self.memory.len() / SLOTS;
-        assert!(len <= buffer_len, "the pieces of a step fit a desk");
+        assert!(len <= buffer_len, "a collective's step is longer than its shared buffer");
         self.memory.sink(stamp.slot() * buffer_len, len)
     }
 
-    #[inline(always)]
     fn was_used_by(&self, roster: &Roster) -> bool {
         self.last.as_ref().is_some_and(|last| Arc::ptr_eq(&last.roster, roster))
     }
 
-    fn is_unread(&self) -> bool {
-        self.last.as_ref().is_none_or(Published::is_unread)
+    /// Whether all readers have finished with the desk, so that any team may overwrite it.
+    fn has_no_readers(&self) -> bool {
+        self.last.as_ref().is_none_or(Published::has_no_readers)
     }
 }
 
 #[derive(Default)]
-struct State {
-    /// The idle one that was used last. It is apart, since it is nearly always the next.
+struct Pool {
+    /// The idle desk that was returned last. It is kept outside `idle`, since the next collective nearly always wants
+    /// it.
     latest: Option<Box<Desk>>,
-    /// The others, from the oldest on.
+    /// The other idle desks, oldest first.
     idle: VecDeque<Box<Desk>>,
+    /// The pool's first desk has been allocated.
     has_any: bool,
     #[allow(clippy::vec_box, reason = "a box is quicker to take and give back")]
     scratches: Vec<Box<Scratch>>,
 }
 
-impl State {
-    /// One of the oldest, if nobody reads it. Those that are still read go to the back.
-    fn take_unread(&mut self) -> Option<Box<Desk>> {
+impl Pool {
+    /// Takes a desk that no rank is still reading, from among the `IDLE_DESKS` oldest. Desks that are still being read
+    /// move to the back of the queue.
+    fn take_reusable(&mut self) -> Option<Box<Desk>> {
         self.idle.extend(self.latest.take());
         for _ in 0..self.idle.len().min(tuning::IDLE_DESKS) {
-            if self.idle[0].is_unread() {
+            if self.idle[0].has_no_readers() {
                 return self.idle.pop_front();
             }
             self.idle.rotate_left(1);
@@ -78,27 +84,29 @@ impl State {
         None
     }
 
-    /// Empties the place of the latest, and frees one if there are too many.
+    /// Moves `latest` to the queue, and frees one desk if `IDLE_DESKS` or more are idle, which bounds the pool's
+    /// memory.
     #[inline(never)]
-    fn make_room(&mut self, runtime: &Runtime) {
+    fn shelve_latest(&mut self, runtime: &Runtime) {
         self.idle.extend(self.latest.take());
         if self.idle.len() >= tuning::IDLE_DESKS
-            && let Some(spare) = self.take_unread()
+            && let Some(spare) = self.take_reusable()
         {
             runtime.node.arena().free(spare.memory.address(0));
         }
     }
 }
 
+/// The desks and scratch buffers that the teams of this process share.
 pub struct Desks {
-    /// No team has more.
+    /// The number of the job's ranks on this host. Every desk is sized for a team that large.
     ranks: usize,
-    state: OptionalLock<State>,
+    state: OptionalLock<Pool>,
 }
 
 impl Desks {
     pub fn new(runtime: &Runtime, ranks: usize) -> Self {
-        Self { ranks, state: OptionalLock::new(runtime.threading, State::default()) }
+        Self { ranks, state: OptionalLock::new(runtime.threading, Pool::default()) }
     }
 
     fn allocate(&self, runtime: &Runtime) -> Result<Box<Desk>, shm::Error> {
@@ -110,8 +118,8 @@ impl Desks {
         Ok(Box::new(Desk { memory, last: None }))
     }
 
-    /// Makes sure that there is a desk, so that no collective can fail for want of one. Returns whether it suits a team
-    /// of so many ranks.
+    /// Allocates the pool's first desk while a team is being formed, so that no collective can later fail for lack of
+    /// memory. Returns whether the desks are large enough for a team of `ranks`.
     pub fn reserve(&self, runtime: &Runtime, ranks: usize) -> Result<bool, shm::Error> {
         let mut state = self.state.lock();
         if !state.has_any {
@@ -121,7 +129,8 @@ impl Desks {
         Ok(board::buffer_len(ranks) <= board::buffer_len(self.ranks))
     }
 
-    /// A desk for a team. Its own last one will do while that is still read, since its slots guard the buffers.
+    /// Takes a desk for the team whose boards are `roster`. The desk that the team used last will do even while it is
+    /// still being read, since the team reuses a buffer only after the readers of its slot have finished.
     #[inline(always)]
     pub fn take(
         &self,
@@ -133,6 +142,8 @@ impl Desks {
         latest.unwrap_or_else(|| self.take_another(runtime, roster, reason()))
     }
 
+    /// The slow path of [`Self::take`]. It tries a desk that this team used before, a desk that nobody reads, and a new
+    /// desk. If memory has run out, it waits for readers to finish with one.
     #[inline(never)]
     fn take_another(&self, runtime: &Runtime, roster: &Roster, reason: Reason) -> Box<Desk> {
         let mut state = self.state.lock();
@@ -143,31 +154,31 @@ impl Desks {
         {
             return own;
         }
-        let mut desk = state.take_unread();
+        let mut desk = state.take_reusable();
         drop(state);
         desk = desk.or_else(|| self.allocate(runtime).ok());
         if desk.is_none() {
             runtime.wait_until(reason, || {
-                desk = self.state.lock().take_unread();
+                desk = self.state.lock().take_reusable();
                 desk.is_some()
             });
         }
-        let mut desk = desk.expect("the wait has ended with a desk");
+        let mut desk = desk.expect("the wait for a collective's shared buffer ended without one");
         desk.last = Some(Published { roster: roster.clone(), stamp: Stamp::default() });
         desk
     }
 
-    /// At the end of a collective.
+    /// Returns `desk` to the pool at the end of a collective. Other ranks may still be reading it.
     #[inline(always)]
     pub fn give_back(&self, runtime: &Runtime, desk: Box<Desk>) {
         let mut state = self.state.lock();
         if state.latest.is_some() || state.idle.len() >= tuning::IDLE_DESKS {
-            state.make_room(runtime);
+            state.shelve_latest(runtime);
         }
         state.latest = Some(desk);
     }
 
-    /// Private room for one reduction, which is shared in the same way.
+    /// Takes scratch buffers for one reduction. They are pooled like the desks, so that a reduction rarely allocates.
     pub fn take_scratch(&self) -> Box<Scratch> {
         self.state.lock().scratches.pop().unwrap_or_default()
     }
@@ -176,9 +187,10 @@ impl Desks {
         self.state.lock().scratches.push(scratch);
     }
 
-    /// Whether a reader may have yet to map a desk, which it can only while this process answers.
-    pub fn are_read(&self) -> bool {
+    /// Whether another rank has yet to read an idle desk. This process must not exit until then, since the reader may
+    /// still have to ask it for the desk's segment.
+    pub fn have_readers(&self) -> bool {
         let state = self.state.lock();
-        !state.idle.iter().chain(&state.latest).all(|desk| desk.is_unread())
+        !state.idle.iter().chain(&state.latest).all(|desk| desk.has_no_readers())
     }
 }

@@ -1,4 +1,5 @@
-//! How the ranks of a communicator agree to form teams, one on each host.
+//! Forms a communicator's teams, one on each host. The ranks exchange the addresses of their boards and map them, and
+//! either all get a team or none does.
 
 use std::cell::{Cell, OnceCell};
 use std::hash::{BuildHasher, RandomState};
@@ -13,34 +14,57 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::board::{self, Board};
 use crate::desks::Desks;
-use crate::team::{Member, Result, Team};
+use crate::error::Result;
+use crate::team::{Member, Team};
+use crate::transfer::BlockPlan;
 use crate::tree::{Locality, Tree};
 
+/// The cache, NUMA node and socket that the launcher has bound this rank to.
 static LOCALITY: LazyLock<Locality> =
     LazyLock::new(|| Locality::parse(&process::locality().unwrap_or_default()));
 
-/// What each rank tells the others.
+/// What each rank tells the others in the allgather that forms the teams.
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 struct RankInfo {
-    /// The address of its board.
+    /// The address of the rank's board, in the rank's own address space.
     address: u64,
+    /// The random number that marks the board as open.
     identity: u64,
-    /// The lowest rank that it shares memory with.
+    /// The lowest rank of the communicator that shares memory with this rank. Ranks with the same leader form a team.
     leader: usize,
     locality: Locality,
 }
 
-/// What a communicator that spans hosts has beside its team.
+/// Where a rank of a communicator that spans hosts belongs.
+#[derive(Clone, Copy)]
+pub struct Seat {
+    /// The index of the rank's host in [`Hosts::leaders`].
+    pub host: usize,
+    /// The rank's index in that host's team.
+    pub member: usize,
+}
+
+/// How the ranks of a communicator that spans hosts are divided into teams.
 pub struct Hosts {
-    /// For each rank, that of its leader among the leaders, and its own in its team.
-    pub places: Box<[(usize, usize)]>,
-    /// The first rank of each team.
+    /// The seat of each rank of the communicator.
+    pub seats: Box<[Seat]>,
+    /// For each host, the communicator rank of its leader, which is the first rank of its team.
     pub leaders: Box<[usize]>,
+    /// The index of this rank's host in `leaders`.
     pub host: usize,
 }
 
-/// Whether every rank has the component. Those that have it all find the same.
+/// All that a communicator needs to run its collectives through rsamsh.
+pub struct Formed {
+    pub team: Team,
+    /// This is `None` if the whole communicator is on one host.
+    pub hosts: Option<Hosts>,
+    pub plan: BlockPlan,
+}
+
+/// Whether all ranks of `communicator` belong to this job and run rsamsh's coll and PML. The answer rests only on facts
+/// published at start-up, so the ranks agree without a message.
 pub fn are_all_willing(runtime: &Runtime, communicator: Communicator) -> bool {
     let is_willing = |name: Name| {
         runtime
@@ -51,10 +75,13 @@ pub fn are_all_willing(runtime: &Runtime, communicator: Communicator) -> bool {
     names().all(|name| name.job() == job) && names().all(is_willing)
 }
 
+/// Connects to `peer`, which is the communicator's rank `rank`, and maps its board. `own` is this rank's board. Returns
+/// `None` if the peer is lost or its board cannot be mapped.
 fn member(
     runtime: &Runtime,
     agreement: Agreement<'_>,
-    (rank, peer): (usize, PeerId),
+    rank: usize,
+    peer: PeerId,
     info: RankInfo,
     own: &Region,
 ) -> Option<Member> {
@@ -81,12 +108,13 @@ fn member(
     })
 }
 
-/// This is collective. If any rank cannot take part, or no two share memory, none gets a team.
+/// Forms the teams by two allgathers of the `previous` module, so all ranks must call it together. Every rank gets
+/// `None` if any rank cannot take part, or if no two ranks share memory.
 pub fn form(
     runtime: &'static Runtime,
     desks: &'static Desks,
     previous: Collectives,
-) -> Result<Option<(Team, Option<Hosts>)>> {
+) -> Result<Option<Formed>> {
     let communicator = previous.communicator();
     if !are_all_willing(runtime, communicator) {
         return Ok(None);
@@ -130,18 +158,18 @@ pub fn form(
         else {
             return Ok(None);
         };
-        // All handshakes run at once.
+        // All connections are started before `member` waits for the first, so that the handshakes overlap.
         locals.iter().for_each(|(_, peer)| _ = runtime.node.link(*peer));
         let members: Option<Box<[_]>> = locals
             .iter()
-            .map(|&(rank, peer)| member(runtime, agreement, (rank, peer), infos[rank], region))
+            .map(|&(rank, peer)| member(runtime, agreement, rank, peer, infos[rank], region))
             .collect();
         let Some(members) = agreement.confirm(members)? else { return Ok(None) };
         let tree =
             Tree::shared(Vec::from_iter(locals.iter().map(|(rank, _)| infos[*rank].locality)));
         let team = Team::new(runtime, desks, communicator.context(), members, tree);
         let hosts = (ranks < names.len()).then(|| hosts(&infos, locals[team.rank].0));
-        Ok(Some((team, hosts)))
+        Ok(Some(Formed { team, hosts, plan: BlockPlan::default() }))
     };
     let outcome = agree();
     if let Some(region) = region.filter(|_| !matches!(outcome, Ok(Some(_)))) {
@@ -150,14 +178,15 @@ pub fn form(
     outcome
 }
 
+/// Groups the ranks into hosts by their leaders. `own` is this rank in the communicator.
 fn hosts(infos: &[RankInfo], own: usize) -> Hosts {
-    let (mut places, mut sizes) = (Vec::<(usize, usize)>::new(), Vec::new());
+    let (mut seats, mut sizes) = (Vec::<Seat>::new(), Vec::new());
     for info in infos {
-        let host = places.get(info.leader).map_or(sizes.len(), |(host, _)| *host);
+        let host = seats.get(info.leader).map_or(sizes.len(), |seat| seat.host);
         sizes.resize(sizes.len().max(host + 1), 0);
-        places.push((host, sizes[host]));
+        seats.push(Seat { host, member: sizes[host] });
         sizes[host] += 1;
     }
     let leaders = (0..infos.len()).filter(|rank| infos[*rank].leader == *rank).collect();
-    Hosts { host: places[own].0, places: places.into(), leaders }
+    Hosts { host: seats[own].host, seats: seats.into(), leaders }
 }

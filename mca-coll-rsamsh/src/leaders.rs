@@ -1,18 +1,22 @@
-//! Collectives among one rank of each host. They are made of messages on the communicator itself, because making
-//! another would need an agreement on its context, which a pending `MPI_Comm_idup` can hold up for ever.
+//! Collectives among the leaders, one rank of each host.
+//!
+//! The leaders exchange messages on the program's communicator itself. A communicator of their own would need an
+//! agreement on its context ID, which a pending `MPI_Comm_idup` can hold up for ever.
 
 use kernels::Action;
 use opal::collectives::exchange;
 use opal::communicator::Communicator;
 use shm::{Sink, Source};
 
-use crate::reduce;
-use crate::team::Result;
+use crate::error::Result;
+use crate::fold::{Fold, NO_KERNEL};
 
+/// One leader's view of all leaders. The methods name a leader by the index of its host.
 pub struct Leaders<'a> {
     pub communicator: Communicator,
     /// The leader of each host, as a rank of the communicator.
     pub ranks: &'a [usize],
+    /// The index of this rank's host in `ranks`.
     pub host: usize,
 }
 
@@ -21,21 +25,25 @@ impl Leaders<'_> {
         exchange(self.communicator, Some((self.ranks[host], data)), None)
     }
 
-    fn receive(&self, host: usize, room: Sink<'_>) -> Result {
-        exchange(self.communicator, None, Some((self.ranks[host], room)))
+    fn receive(&self, host: usize, destination: Sink<'_>) -> Result {
+        exchange(self.communicator, None, Some((self.ranks[host], destination)))
     }
 
-    fn swap(&self, host: usize, data: Source<'_>, room: Sink<'_>) -> Result {
-        exchange(self.communicator, Some((self.ranks[host], data)), Some((self.ranks[host], room)))
+    fn swap(&self, host: usize, data: Source<'_>, destination: Sink<'_>) -> Result {
+        exchange(
+            self.communicator,
+            Some((self.ranks[host], data)),
+            Some((self.ranks[host], destination)),
+        )
     }
 
-    /// Receives the values of `host` into `spare`, and combines them into `values`.
+    /// Receives the values of `host`'s leader into `spare`, and combines them into `values`.
     fn add(&self, action: Action, host: usize, values: &mut Sink<'_>, spare: &mut [u8]) -> Result {
         self.receive(host, (&mut *spare).into())?;
-        reduce::add(action, false, values, (&*spare).into())
+        Fold::next(action).add(values, (&*spare).into())
     }
 
-    /// The parent of this host in a binomial tree under `root`, and its children from the nearest on.
+    /// This host's parent in a binomial tree whose root is the host `root`, and its children, smallest subtree first.
     fn tree(&self, root: usize) -> (Option<usize>, impl DoubleEndedIterator<Item = usize>) {
         let hosts = self.ranks.len();
         let place = (self.host + hosts - root) % hosts;
@@ -48,13 +56,15 @@ impl Leaders<'_> {
         )
     }
 
+    /// Broadcasts `data` from the host `root`. The largest subtree is served first, since it has the most rounds to go.
     pub fn broadcast(&self, root: usize, mut data: Sink<'_>) -> Result {
         let (parent, children) = self.tree(root);
         parent.map_or(Ok(()), |parent| self.receive(parent, data.slice(0..data.len())))?;
         children.rev().try_for_each(|child| self.send(child, data.as_source()))
     }
 
-    /// Leaves the result in the `values` of `root`, and anything in those of the others.
+    /// Reduces up the binomial tree into the `values` of the host `root`. The other hosts' `values` are overwritten
+    /// with partial results.
     pub fn reduce(&self, action: Action, root: usize, mut values: Sink<'_>) -> Result {
         let ((parent, mut children), mut spare) = (self.tree(root), Vec::new());
         children.try_for_each(|child| {
@@ -64,7 +74,8 @@ impl Leaders<'_> {
         parent.map_or(Ok(()), |parent| self.send(parent, values.as_source()))
     }
 
-    /// By recursive doubling among a power of two of the hosts. Each other host leaves its part to one of those.
+    /// Reduces `values` on all hosts by recursive doubling, which needs a power of two of them. Each host beyond the
+    /// largest such power sends its values to a partner first, and gets the result back at the end.
     pub fn allreduce(&self, action: Action, mut values: Sink<'_>) -> Result {
         let (paired, len) = (1 << self.ranks.len().ilog2(), values.len());
         if self.host >= paired {
@@ -78,7 +89,10 @@ impl Leaders<'_> {
         extra.map_or(Ok(()), |extra| self.send(extra, values.as_source()))
     }
 
-    /// The rounds from the one in which partners differ in `bit` on. The lower host's values come first on both.
+    /// Runs the round in which partners' indices differ in `bit`, and then all later rounds.
+    ///
+    /// For long data each partner reduces only one half, and the two swap their finished halves afterwards. Both
+    /// partners put the lower host's values first, so that all hosts get the same bits.
     fn pair_up(
         &self,
         action: Action,
@@ -101,7 +115,7 @@ impl Leaders<'_> {
         let (cells, own) = kept.with_source();
         let theirs = Source::from(&*theirs);
         let [first, second] = if self.host < partner { [own, theirs] } else { [theirs, own] };
-        action.combine(cells, first, second).expect(reduce::HAS_KERNEL);
+        action.combine(cells, first, second).expect(NO_KERNEL);
         self.pair_up(action, 2 * bit, kept.slice(0..kept.len()), spare)?;
         given.map_or(Ok(()), |given| self.swap(partner, kept.as_source(), given))
     }

@@ -1,35 +1,35 @@
-//! What a rank has to publish in one collective: one part for all its readers, or one for each.
+//! The data that a rank publishes in one collective, seen as parts: one part for all its readers, or one for each.
 
 use opal::datatype::Packer;
 use shm::{Sink, Source};
 
+/// The source from which `Team::publish` takes the next piece of each part.
 pub trait Parts {
     fn count(&self) -> usize;
 
-    /// The bytes of a part that have yet to go.
-    fn left(&self, part: usize) -> usize;
+    /// The number of bytes of `part` that have not been published yet.
+    fn remaining(&self, part: usize) -> usize;
 
-    /// Where those are, or 0 if that is not in one piece.
+    /// The address of the remaining bytes of `part`, for zero-copy, or 0 if they are not contiguous.
     fn address(&self, part: usize) -> u64;
 
-    /// Moves past the next `len` of them, which are in one piece.
+    /// Moves past `len` contiguous bytes of `part` that were published by address. Sources that last for only one step
+    /// need not move.
     fn skip(&mut self, _part: usize, _len: usize) {}
 
-    /// Fills `sink` with the next.
+    /// Fills `sink` with the next bytes of `part`.
     fn pack(&mut self, part: usize, sink: Sink<'_>);
 
-    /// The same, past the caches.
+    /// Fills `sink` like [`Self::pack`], but with stores that bypass the caches, for a distant reader.
     fn pack_uncached(&mut self, part: usize, sink: Sink<'_>);
 }
 
 impl Parts for [Packer] {
-    #[inline(always)]
     fn count(&self) -> usize {
         self.len()
     }
 
-    #[inline(always)]
-    fn left(&self, part: usize) -> usize {
+    fn remaining(&self, part: usize) -> usize {
         self[part].len()
     }
 
@@ -54,41 +54,50 @@ impl Parts for [Packer] {
     }
 }
 
-/// The piece of one step, and how many bytes follow in later ones.
-pub struct Piece<'a>(pub Source<'a>, pub usize);
+/// A single part, of which only the piece for the current step is at hand.
+pub struct Piece<'a> {
+    pub bytes: Source<'a>,
+    /// The number of bytes that later steps will carry.
+    pub following: usize,
+}
+
+impl<'a> Piece<'a> {
+    pub fn last(bytes: Source<'a>) -> Self {
+        Self { bytes, following: 0 }
+    }
+}
 
 impl Parts for Piece<'_> {
-    #[inline(always)]
     fn count(&self) -> usize {
         1
     }
 
-    #[inline(always)]
-    fn left(&self, _: usize) -> usize {
-        self.0.len() + self.1
+    fn remaining(&self, _: usize) -> usize {
+        self.bytes.len() + self.following
     }
 
     fn address(&self, _: usize) -> u64 {
-        self.0.as_ptr().expose_provenance() as u64
+        self.bytes.as_ptr().expose_provenance() as u64
     }
 
     #[inline(always)]
     fn pack(&mut self, _: usize, mut sink: Sink<'_>) {
-        sink.put(self.0);
+        sink.put(self.bytes);
     }
 
     fn pack_uncached(&mut self, _: usize, mut sink: Sink<'_>) {
-        sink.put_uncached(self.0);
+        sink.put_uncached(self.bytes);
     }
 }
 
-/// The bytes of one step, cut into a slice for each rank. The last may be short, or empty.
+/// A reduction's input for one step, cut into a slice of `size` bytes for each rank. The last slices may be short or
+/// empty.
 #[derive(Clone, Copy)]
 pub struct Slices<'a> {
     pub bytes: Source<'a>,
     pub size: usize,
     pub ranks: usize,
-    /// The rank whose slice is no part.
+    /// This rank. It reduces its own slice itself, so that slice is not among the parts.
     pub own: usize,
 }
 
@@ -107,7 +116,7 @@ impl Parts for Slices<'_> {
         self.ranks - 1
     }
 
-    fn left(&self, part: usize) -> usize {
+    fn remaining(&self, part: usize) -> usize {
         self.part(part).len()
     }
 

@@ -1,5 +1,8 @@
-//! Reductions. Whatever the length and the root, each element is combined in one order: a rank's own value with those
-//! of its children's subtrees in turn, and then the roots' in turn.
+//! `MPI_Reduce` and `MPI_Allreduce` within a team.
+//!
+//! Every algorithm here combines an element in the same order: a rank's own value, then each child's subtree in turn,
+//! and at the top each root's subtree in turn. A floating-point result therefore does not depend on the length or the
+//! root.
 
 use kernels::Action;
 use policy::{Chunks, Flow};
@@ -7,48 +10,45 @@ use shm::{LINE, Sink, Source};
 
 use crate::board;
 use crate::desks::Scratch;
+use crate::error::{MISMATCH, Result};
+use crate::fold::{Fold, NO_KERNEL};
 use crate::parts::{Piece, Slices};
-use crate::team::{MISMATCH, Readers, Result, Team};
+use crate::team::{Delivery, Readers, Split, Team};
 
-pub const HAS_KERNEL: &str = "a reduction is taken only if it has a kernel";
-
+/// One rank's arguments to a reduction.
 pub struct Reduction<'a> {
     pub action: Action,
     pub input: Source<'a>,
-    /// It is empty on a rank that gets no result, and may be the input.
+    /// The buffer for the result. It is empty on a rank that gets none, and is the same memory as `input` with
+    /// `MPI_IN_PLACE`.
     pub result: Sink<'a>,
-    /// Who gets the result, unless all do.
+    /// The rank that gets the result, or `None` for an allreduce.
     pub root: Option<usize>,
 }
 
 impl Reduction<'_> {
-    #[inline(always)]
     fn is_in_place(&self) -> bool {
         self.input.as_ptr() == self.result.as_ptr()
     }
 }
 
-fn room(buffer: &mut Vec<u8>, len: usize) -> Sink<'_> {
+/// The piece of this rank's input that one pass up the tree reduces.
+struct OwnPiece<'a> {
+    bytes: Source<'a>,
+    /// The result will overwrite `bytes`, so they must be copied before anything is combined.
+    is_in_place: bool,
+    delivery: Delivery,
+}
+
+/// The first `len` bytes of a scratch buffer, which grows as needed and never shrinks.
+fn grown(buffer: &mut Vec<u8>, len: usize) -> Sink<'_> {
     buffer.resize(buffer.len().max(len), 0);
     Sink::from(&mut buffer[..len])
 }
 
-/// Starts `cells` with `values`, or else combines those into them.
-#[inline(always)]
-pub fn add(action: Action, is_first: bool, cells: &mut Sink<'_>, values: Source<'_>) -> Result {
-    let (len, mut cells) = (values.len(), cells.slice(0..cells.len()));
-    if len != cells.len() {
-        return Err(MISMATCH);
-    }
-    if is_first {
-        cells.put(values);
-    } else {
-        action.apply(cells, (0..len).into(), [values; 2]).expect(HAS_KERNEL);
-    }
-    Ok(())
-}
-
 impl Team {
+    /// Runs `reduction`, whose root is an index in the team. Up to 64 bytes are reduced in one pass with a buffer on
+    /// the stack, so that a short call needs no scratch from the pool.
     #[inline(always)]
     pub fn reduce(&self, reduction: Reduction<'_>) -> Result {
         if reduction.input.len() > LINE {
@@ -59,32 +59,41 @@ impl Team {
         let mut line = Sink::from(&mut line[..]);
         let partial = |len| line.skip(len);
         self.end(self.reduce_piece(
-            (action, root),
-            (input, is_in_place, false),
+            action,
+            root,
+            OwnPiece { bytes: input, is_in_place, delivery: Delivery::Copy },
             reduction.result,
             partial,
         ))
     }
 
+    /// Runs a reduction of more than 64 bytes by the algorithm that `policy` picks. An in-place input is never sent
+    /// zero-copy, since the result would overwrite it while peers read it.
     #[inline(never)]
     fn reduce_long(&self, mut reduction: Reduction<'_>) -> Result {
         let (len, ranks, mut scratch) =
             (reduction.input.len(), self.members.len(), self.desks.take_scratch());
-        let is_lent = !reduction.is_in_place() && self.would_lend(&Piece(reduction.input, 0));
-        let outcome = self.end(if policy::reduces_by_slices(len, ranks) {
-            self.reduce_by_slices(&mut reduction, is_lent, &mut scratch)
+        let delivery = if reduction.is_in_place() {
+            Delivery::Copy
         } else {
-            self.reduce_by_pieces(&mut reduction, is_lent, &mut scratch)
+            self.delivery_for(&Piece::last(reduction.input))
+        };
+        let outcome = self.end(if policy::reduces_by_slices(len, ranks) {
+            self.reduce_by_slices(&mut reduction, delivery, &mut scratch)
+        } else {
+            self.reduce_by_pieces(&mut reduction, delivery, &mut scratch)
         });
         self.desks.give_back_scratch(scratch);
         outcome
     }
 
+    /// Sends a long input up the tree piece by piece, so that a parent combines one piece while its children publish
+    /// the next.
     #[inline(never)]
     fn reduce_by_pieces(
         &self,
         reduction: &mut Reduction<'_>,
-        is_lent: bool,
+        delivery: Delivery,
         scratch: &mut Scratch,
     ) -> Result {
         let is_in_place = reduction.is_in_place();
@@ -93,39 +102,48 @@ impl Team {
         while let len @ 1.. = size.min(input.len()) {
             let result = result.skip(len.min(result.len()));
             self.reduce_piece(
-                (*action, *root),
-                (input.skip(len), is_in_place, is_lent),
+                *action,
+                *root,
+                OwnPiece { bytes: input.skip(len), is_in_place, delivery },
                 result,
-                |len| room(&mut scratch[0], len),
+                |len| grown(&mut scratch[0], len),
             )?;
             self.next_step();
         }
         Ok(())
     }
 
-    /// Up the tree in one step. If all are to get the result, every root combines it, and it comes down in another.
+    /// Reduces one piece up the tree in one step. For a reduce, `root` then combines the values of the tree's roots.
+    /// For an allreduce, each of the tree's roots does so, and a second step passes the result down.
+    ///
+    /// `partial_buffer` supplies the memory for this rank's partial result, if one is needed.
     #[inline(always)]
     fn reduce_piece<'a>(
         &self,
-        (action, root): (Action, Option<usize>),
-        (mut own, is_in_place, is_lent): (Source<'_>, bool, bool),
+        action: Action,
+        root: Option<usize>,
+        OwnPiece { bytes: mut own, is_in_place, delivery }: OwnPiece<'_>,
         mut result: Sink<'_>,
-        room: impl FnOnce(usize) -> Sink<'a>,
+        partial_buffer: impl FnOnce(usize) -> Sink<'a>,
     ) -> Result {
         let (parent, children) = (self.tree.parent(self.rank), self.tree.children(self.rank));
         let mut partial;
         if !children.is_empty() || is_in_place {
             self.prefetch(children.iter().copied());
-            partial = room(own.len());
-            add(action, true, &mut partial, own)?;
+            partial = partial_buffer(own.len());
+            Fold::first(action).add(&mut partial, own)?;
             for child in children {
-                self.read(*child, false, |values, _| add(action, false, &mut partial, values))??;
+                self.read(*child, Split::OneForAll, |values, _| {
+                    Fold::next(action).add(&mut partial, values)
+                })??;
             }
             own = partial.as_source();
         }
         if parent.or(root) != Some(self.rank) {
             let readers = parent.or(root).map_or(Readers::Neighbours, Readers::One);
-            self.publish(readers, &mut Piece(own, 0), usize::MAX, is_lent && children.is_empty());
+            // A partial result lies in private memory, so only a leaf's input can go zero-copy.
+            let delivery = if children.is_empty() { delivery } else { Delivery::Copy };
+            self.publish(readers, &mut Piece::last(own), usize::MAX, delivery);
         }
         if root.map_or(parent.is_none(), |root| root == self.rank) {
             self.prefetch(self.tree.roots.iter().copied());
@@ -139,10 +157,10 @@ impl Team {
             for (at, &rank) in self.tree.roots.iter().enumerate().skip(done) {
                 self.with_values(
                     rank,
-                    false,
+                    Split::OneForAll,
                     own,
                     #[inline(always)]
-                    |values| add(action, at == 0, &mut result, values),
+                    |values| Fold { action, is_first: at == 0 }.add(&mut result, values),
                 )?;
             }
         }
@@ -153,12 +171,13 @@ impl Team {
         Ok(())
     }
 
-    /// Runs `with` on what `rank` gives in this step, to all or else to this rank alone. This rank gives `own`.
+    /// Runs `with` on the values that `rank` contributes in this step. Those are `own` if `rank` is this rank, and else
+    /// come from that rank's board.
     #[inline(always)]
     fn with_values(
         &self,
         rank: usize,
-        is_personal: bool,
+        split: Split,
         own: Source<'_>,
         with: impl FnOnce(Source<'_>) -> Result,
     ) -> Result {
@@ -167,14 +186,15 @@ impl Team {
         } else {
             self.read(
                 rank,
-                is_personal,
+                split,
                 #[inline(always)]
                 |values, _| with(values),
             )?
         }
     }
 
-    /// In one pass, so that the misses of all three streams overlap.
+    /// Combines the values of two ranks straight into `result`. One pass lets the cache misses of both inputs and of
+    /// the result overlap, which a copy followed by a combine would not.
     #[inline(never)]
     fn combine_two(
         &self,
@@ -183,34 +203,44 @@ impl Team {
         own: Source<'_>,
         result: Sink<'_>,
     ) -> Result {
-        self.with_values(first, false, own, |first| {
-            self.with_values(second, false, own, |second| {
+        self.with_values(first, Split::OneForAll, own, |first| {
+            self.with_values(second, Split::OneForAll, own, |second| {
                 if [first.len(), second.len()] != [result.len(); 2] {
                     return Err(MISMATCH);
                 }
-                action.combine(result, first, second).expect(HAS_KERNEL);
+                action.combine(result, first, second).expect(NO_KERNEL);
                 Ok(())
             })
         })
     }
 
+    /// The second step of an allreduce: copies the result from this rank's parent, and publishes it for its children.
     #[inline(never)]
     fn pass_down(&self, action: Action, mut result: Sink<'_>) -> Result {
         if let Some(parent) = self.tree.parent(self.rank) {
-            self.read(parent, false, |values, _| add(action, true, &mut result, values))??;
+            self.read(parent, Split::OneForAll, |values, _| {
+                Fold::first(action).add(&mut result, values)
+            })??;
         }
         if !self.tree.children(self.rank).is_empty() {
-            self.publish(Readers::Neighbours, &mut Piece(result.as_source(), 0), usize::MAX, false);
+            self.publish(
+                Readers::Neighbours,
+                &mut Piece::last(result.as_source()),
+                usize::MAX,
+                Delivery::Copy,
+            );
         }
         Ok(())
     }
 
-    /// In one step each rank hands every other its slice, and in the next publishes what it has made of its own.
+    /// Spreads the arithmetic of a long reduction over all ranks. In one step each rank publishes a slice of its input
+    /// for each other rank, and reduces its own slice of all inputs. In the next step it publishes that slice of the
+    /// result.
     #[inline(never)]
     fn reduce_by_slices(
         &self,
         reduction: &mut Reduction<'_>,
-        is_lent: bool,
+        delivery: Delivery,
         scratch: &mut Scratch,
     ) -> Result {
         let (Reduction { action, input, result, root }, [buffer, scratch @ ..]) =
@@ -223,27 +253,33 @@ impl Team {
                 Slices { bytes: input.skip(len), size, ranks, own },
                 result.skip(len.min(result.len())),
             );
-            self.publish(Readers::All, &mut slices, size, is_lent);
+            self.publish(Readers::All, &mut slices, size, delivery);
             self.prefetch(self.others());
             let values = slices.bytes.slice(slices.range(own));
-            let mut combined = room(buffer, values.len());
+            let mut combined = grown(buffer, values.len());
             for (at, rank) in self.tree.roots.iter().enumerate() {
-                self.add_subtree((*action, at == 0), *rank, values, &mut combined, scratch)?;
+                self.add_subtree(
+                    Fold { action: *action, is_first: at == 0 },
+                    *rank,
+                    values,
+                    &mut combined,
+                    scratch,
+                )?;
             }
             self.next_step();
             if *root != Some(own) {
                 self.publish(
                     root.map_or(Readers::All, Readers::One),
-                    &mut Piece(combined.as_source(), 0),
+                    &mut Piece::last(combined.as_source()),
                     size,
-                    false,
+                    Delivery::Copy,
                 );
             }
             if root.is_none_or(|root| root == own) {
                 result.slice(slices.range(own)).put(combined.as_source());
                 for rank in self.others() {
-                    self.read(rank, false, |values, _| {
-                        add(*action, true, &mut result.slice(slices.range(rank)), values)
+                    self.read(rank, Split::OneForAll, |values, _| {
+                        Fold::first(*action).add(&mut result.slice(slices.range(rank)), values)
                     })??;
                 }
             }
@@ -252,25 +288,29 @@ impl Team {
         Ok(())
     }
 
-    /// As [`add`], with the value of the subtree of `rank`, in this rank's slice, of which `own` is its own.
+    /// Folds the values of `rank` and all its descendants into `cells`, for this rank's slice. `own` is that slice of
+    /// this rank's input. A subtree that is not the first is reduced in `scratch` beforehand, which keeps the tree's
+    /// order.
     fn add_subtree(
         &self,
-        (action, is_first): (Action, bool),
+        fold: Fold,
         rank: usize,
         own: Source<'_>,
         cells: &mut Sink<'_>,
         scratch: &mut [Vec<u8>],
     ) -> Result {
-        let children = self.tree.children(rank);
-        if !is_first && !children.is_empty() {
-            let (buffer, deeper) = scratch.split_first_mut().expect("no tree is that deep");
-            let mut subtree = room(buffer, cells.len());
-            self.add_subtree((action, true), rank, own, &mut subtree, deeper)?;
-            return add(action, false, cells, subtree.as_source());
+        let (action, children) = (fold.action, self.tree.children(rank));
+        if !fold.is_first && !children.is_empty() {
+            let (buffer, deeper) = scratch
+                .split_first_mut()
+                .expect("a reduction's tree has more levels than there are scratch buffers");
+            let mut subtree = grown(buffer, cells.len());
+            self.add_subtree(Fold::first(action), rank, own, &mut subtree, deeper)?;
+            return Fold::next(action).add(cells, subtree.as_source());
         }
-        self.with_values(rank, true, own, |values| add(action, is_first, cells, values))?;
+        self.with_values(rank, Split::OnePerReader, own, |values| fold.add(cells, values))?;
         children
             .iter()
-            .try_for_each(|child| self.add_subtree((action, false), *child, own, cells, scratch))
+            .try_for_each(|child| self.add_subtree(Fold::next(action), *child, own, cells, scratch))
     }
 }

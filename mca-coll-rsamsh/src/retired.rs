@@ -1,4 +1,5 @@
-//! The boards of communicators that have been freed. `MPI_Comm_free` waits for nobody, so they may still be read.
+//! Keeps the boards of freed communicators until nobody reads them. `MPI_Comm_free` does not wait for the other ranks,
+//! so a slower rank may still be in the last collective.
 
 use std::collections::LinkedList;
 use std::sync::Mutex;
@@ -9,28 +10,30 @@ use crate::board::Published;
 use crate::team::Team;
 
 #[derive(Default)]
-struct State {
-    /// With the own place in each roster. A vector's growth would make `malloc` merge all the small chunks of the
-    /// communicators that have been freed so far, which takes as long as freeing them.
+struct Boards {
+    /// The last step of each retired board, and this rank's index in its roster. This is a list because growing a `Vec`
+    /// would make `malloc` merge the small chunks of all freed communicators, which takes as long as freeing them.
     boards: LinkedList<(Published, usize)>,
-    /// They are looked at once there are more than this, which is twice as many as the last look left. So a root whose
-    /// readers stay away pays a constant for each communicator that it frees.
-    most: usize,
+    /// The list is swept once it is longer than this, which is twice the length that the last sweep left. So freeing a
+    /// communicator takes constant amortised time even if readers lag far behind.
+    sweep_above: usize,
 }
 
 #[derive(Default)]
-pub struct Retired(Mutex<State>);
+pub struct Retired(Mutex<Boards>);
 
 impl Retired {
+    /// Closes the board of `team`, whose communicator is being freed. If a sweep is due, it frees every retired board
+    /// that has been read.
     pub fn add(&self, team: &Team) {
         team.board().close();
-        let State { boards, most } = &mut *lock(&self.0);
+        let Boards { boards, sweep_above } = &mut *lock(&self.0);
         boards.push_back((team.last_published(), team.rank));
-        if boards.len() > *most {
-            for (last, own) in boards.extract_if(|(last, _)| last.is_unread()) {
+        if boards.len() > *sweep_above {
+            for (last, own) in boards.extract_if(|(last, _)| last.has_no_readers()) {
                 team.runtime.node.arena().free(last.roster[own].address());
             }
-            *most = 2 * boards.len();
+            *sweep_above = 2 * boards.len();
         }
     }
 }

@@ -1,95 +1,75 @@
-//! The collectives that only move bytes. A writer says how many it has, so the ranks may describe them differently.
+//! Gathers, scatters and all-to-alls within a team. Only packed bytes cross, and each step says how many remain, so a
+//! sender and its receiver may use different datatypes.
 
 use opal::datatype::{Packer, Unpacker};
 use policy::{Chunks, Flow};
 
 use crate::board;
-use crate::parts::Piece;
-use crate::team::{Readers, Result, Team};
+use crate::error::Result;
+use crate::team::{Delivery, Readers, Split, Team};
 
-/// What one rank sends and receives in a gather, a scatter or an all-to-all. It is kept, to spare allocations.
+/// The blocks that one rank sends and receives in a gather, a scatter or an all-to-all. A communicator reuses one plan
+/// for all its calls, so that they need not allocate.
 #[derive(Default)]
-pub struct Transfer {
-    /// One for all readers, or else one for each other rank, in order.
-    pub parts: Vec<Packer>,
-    pub rooms: Vec<(usize, Unpacker)>,
-    /// Its block for itself.
+pub struct BlockPlan {
+    /// The data to send: one block for all readers, or one for each other member in rank order.
+    pub outgoing: Vec<Packer>,
+    /// The members to receive from, each with the buffer for its block.
+    pub incoming: Vec<(usize, Unpacker)>,
+    /// The source and the destination of the block that this rank sends to itself.
     pub own: Option<(Packer, Unpacker)>,
-    /// Each part is replaced by what its reader sends. Both cut them alike, so a piece has gone before it is replaced.
+    /// The call is an all-to-all with `MPI_IN_PLACE`, in which each incoming block overwrites the outgoing one. Both
+    /// ranks cut a block into the same pieces, so a piece is always published before it is overwritten.
     pub is_in_place: bool,
 }
 
 impl Team {
-    /// Each byte goes straight to its reader, as it has to cross only once anyway. Step by step, a rank publishes the
-    /// next piece of every part, and reads the next for every room.
+    /// Carries out `plan` and leaves it empty. In each step this rank publishes the next piece of every outgoing block,
+    /// and reads the next piece of every incoming one. No tree is used, since each byte has to cross only once anyway.
     #[inline(always)]
-    pub fn transfer(&self, transfer: &mut Transfer, readers: Readers, is_personal: bool) -> Result {
-        let Transfer { parts, rooms, own, is_in_place } = transfer;
-        let longest = |parts: &[Packer]| parts.iter().map(Packer::len).max().unwrap_or(0);
-        let share = if is_personal { board::longest_share(self.members.len()) } else { usize::MAX };
-        rooms.retain(|(_, room)| room.remaining() > 0);
-        let most = Chunks::common_size(longest(parts), Flow::new(!rooms.is_empty())).min(share);
-        let (is_lent, mut outcome) =
-            (!std::mem::take(is_in_place) && self.would_lend(parts.as_slice()), Ok(()));
+    pub fn move_blocks(&self, plan: &mut BlockPlan, readers: Readers, split: Split) -> Result {
+        let BlockPlan { outgoing, incoming, own, is_in_place } = plan;
+        let longest = |outgoing: &[Packer]| outgoing.iter().map(Packer::len).max().unwrap_or(0);
+        let share = if split == Split::OnePerReader {
+            board::longest_share(self.members.len())
+        } else {
+            usize::MAX
+        };
+        incoming.retain(|(_, destination)| destination.remaining() > 0);
+        let max_piece =
+            Chunks::common_size(longest(outgoing), Flow::new(!incoming.is_empty())).min(share);
+        let delivery = if std::mem::take(is_in_place) {
+            Delivery::Copy
+        } else {
+            self.delivery_for(outgoing.as_slice())
+        };
+        let mut outcome = Ok(());
         loop {
-            if longest(parts) > 0 {
-                self.publish(readers, parts.as_mut_slice(), most, is_lent);
+            if longest(outgoing) > 0 {
+                self.publish(readers, outgoing.as_mut_slice(), max_piece, delivery);
             }
-            if let Some((mut data, mut room)) = own.take() {
-                outcome = self.check_length(self.rank, data.len(), room.remaining());
-                room.unpack_from(&mut data);
+            if let Some((mut data, mut destination)) = own.take() {
+                outcome = self.check_length(self.rank, data.len(), destination.remaining());
+                destination.unpack_from(&mut data);
             }
-            self.prefetch(rooms.iter().map(|(from, _)| *from));
-            rooms.retain_mut(|(from, room)| {
-                let more = self.read(*from, is_personal, |piece, more| {
-                    outcome =
-                        outcome.and(self.check_length(*from, piece.len() + more, room.remaining()));
-                    room.unpack(piece);
+            self.prefetch(incoming.iter().map(|(from, _)| *from));
+            incoming.retain_mut(|(from, destination)| {
+                let more = self.read(*from, split, |piece, more| {
+                    outcome = outcome.and(self.check_length(
+                        *from,
+                        piece.len() + more,
+                        destination.remaining(),
+                    ));
+                    destination.unpack(piece);
                     more
                 });
                 more.inspect_err(|error| outcome = Err(*error)).is_ok_and(|more| more > 0)
             });
-            if rooms.is_empty() && longest(parts) == 0 {
-                parts.clear();
+            if incoming.is_empty() && longest(outgoing) == 0 {
+                outgoing.clear();
                 return self.end(outcome);
             }
             self.next_step();
-        }
-    }
-
-    /// The root's part in a broadcast.
-    #[inline(always)]
-    pub fn broadcast(&self, data: Packer) -> Result {
-        let (most, data) = (Chunks::common_size(data.len(), Flow::OneWay), &mut [data][..]);
-        let is_lent = self.would_lend(data);
-        loop {
-            self.publish(Readers::Neighbours, data, most, is_lent);
-            if data[0].len() == 0 {
-                return self.end(Ok(()));
-            }
-            self.next_step();
-        }
-    }
-
-    /// That of the others, which pass each piece on along the tree before they store it.
-    #[inline(always)]
-    pub fn receive_broadcast(&self, root: usize, mut room: Unpacker) -> Result {
-        let (upstream, mut outcome) = (self.tree.upstream(self.rank, root), Ok(()));
-        let forwards = self.tree.forwards(self.rank, upstream);
-        loop {
-            let more = self.read(upstream, false, |piece, more| {
-                if forwards {
-                    self.publish(Readers::Neighbours, &mut Piece(piece, more), piece.len(), false);
-                }
-                outcome =
-                    outcome.and(self.check_length(upstream, piece.len() + more, room.remaining()));
-                room.unpack(piece);
-                more
-            });
-            match more {
-                Ok(1..) => self.next_step(),
-                _ => return self.end(more.and(outcome)),
-            }
         }
     }
 }

@@ -1,79 +1,82 @@
-//! How the pieces of a step are described and laid out.
+//! The header of a step, which tells a reader how the step's pieces are laid out, and the sizes of their buffers.
 
 use config::MAX_PAYLOAD;
 use shm::LINE;
 
-use super::WORD;
-use crate::call::Check;
+use crate::call::CallHash;
 
-/// In the largest teams, a buffer still has this much for each reader.
+pub const WORD: usize = size_of::<u64>();
+
+/// However large the team, a desk's buffer has at least this many bytes for each reader.
 const SMALLEST_PIECE: usize = 2048;
 
+// A header is one word. Bits 0 and 1 are its flags, bits 2 to 19 are `piece`, bits 20 to 39 are `remaining`, and bits
+// 40 to 63 are `check`.
 const PIECE_SHIFT: u32 = 2;
-const LEFT_SHIFT: u32 = 20;
-const CHECK_SHIFT: u32 = u64::BITS - Check::BITS;
-/// The header's word has room for no more that is left. From this on, the length has a word of its own.
-pub const LONG: usize = (1 << (CHECK_SHIFT - LEFT_SHIFT)) - 1;
+const REMAINING_SHIFT: u32 = 20;
+const CHECK_SHIFT: u32 = u64::BITS - CallHash::BITS;
+/// The largest `remaining` that fits the header's word. From this value on, the slot's last word holds the real count.
+pub const REMAINING_MAX: usize = (1 << (CHECK_SHIFT - REMAINING_SHIFT)) - 1;
 
-/// Describes the pieces of one step, of which there is one for all readers, or one for each.
+/// Describes one step. A writer has either one part for all readers or one part for each, and a step carries the next
+/// piece of every part.
 #[derive(Clone, Copy)]
-pub struct Header {
-    /// The bytes from this step on, of the part that has most.
-    pub left: usize,
-    /// The most that a piece has.
+pub struct StepHeader {
+    /// The bytes that the longest part has yet to send, including its piece in this step.
+    pub remaining: usize,
+    /// The length in bytes of the step's longest piece.
     pub piece: usize,
-    /// The parts differ in what is left, and a word for each that says so comes first.
+    /// The parts have different numbers of bytes remaining, so a table of those counts comes before the pieces.
     pub is_uneven: bool,
-    /// In place of each piece is its address in the arena.
-    pub is_lent: bool,
-    /// That of the call that its writer is in.
-    pub check: Check,
+    /// The step holds the address of each piece in the writer's arena instead of its bytes.
+    pub is_zero_copy: bool,
+    /// The hash of the writer's current call, which the reader compares with its own.
+    pub check: CallHash,
 }
 
-impl Header {
-    #[inline(always)]
+impl StepHeader {
     pub(super) fn to_bits(self) -> u64 {
         self.check.0 << CHECK_SHIFT
-            | (self.left.min(LONG) as u64) << LEFT_SHIFT
+            | (self.remaining.min(REMAINING_MAX) as u64) << REMAINING_SHIFT
             | (self.piece as u64) << PIECE_SHIFT
             | u64::from(self.is_uneven) << 1
-            | u64::from(self.is_lent)
+            | u64::from(self.is_zero_copy)
     }
 
-    #[inline(always)]
     pub(super) fn from_bits(bits: u64) -> Self {
-        let [is_lent, is_uneven] = [1, 2].map(|bit| bits & bit != 0);
+        let [is_zero_copy, is_uneven] = [1, 2].map(|bit| bits & bit != 0);
         Self {
-            left: (bits >> LEFT_SHIFT) as usize & LONG,
-            piece: (bits as usize & ((1 << LEFT_SHIFT) - 1)) >> PIECE_SHIFT,
+            remaining: (bits >> REMAINING_SHIFT) as usize & REMAINING_MAX,
+            piece: (bits as usize & ((1 << REMAINING_SHIFT) - 1)) >> PIECE_SHIFT,
             is_uneven,
-            is_lent,
-            check: Check(bits >> CHECK_SHIFT),
+            is_zero_copy,
+            check: CallHash(bits >> CHECK_SHIFT),
         }
     }
 
-    /// Where a piece starts, among so many. That of one past the last is the length of them all.
+    /// The offset of the piece of `part` in a step that has `parts` parts. `offset(parts, parts)` is the length of the
+    /// whole step. Pieces of a cache line or more start on a line of their own.
     #[inline(always)]
     pub fn offset(self, part: usize, parts: usize) -> usize {
         let aligned = |len: usize| if self.piece < LINE { len } else { len.next_multiple_of(LINE) };
         let table = if self.is_uneven { aligned(parts * WORD) } else { 0 };
-        table + part * if self.is_lent { WORD } else { aligned(self.piece) }
+        table + part * if self.is_zero_copy { WORD } else { aligned(self.piece) }
     }
 }
 
-/// The room for the pieces of one step.
-fn room(ranks: usize) -> usize {
+/// The bytes that a desk's buffer has for the pieces of one step, in a team of `ranks`.
+fn capacity(ranks: usize) -> usize {
     MAX_PAYLOAD.max(ranks * SMALLEST_PIECE)
 }
 
-/// The most bytes that a step has in a team of up to so many ranks.
+/// The length of a desk's buffer for a team of up to `ranks`: the pieces, and the table of an uneven step.
 pub fn buffer_len(ranks: usize) -> usize {
-    room(ranks) + (ranks * WORD).next_multiple_of(LINE)
+    capacity(ranks) + (ranks * WORD).next_multiple_of(LINE)
 }
 
-/// The longest piece that each of the other ranks can get in one step.
+/// The longest piece that fits a desk's buffer when a step has one for each of the other ranks.
 pub fn longest_share(ranks: usize) -> usize {
-    room(ranks) / (ranks - 1).max(1) / LINE * LINE
+    capacity(ranks) / (ranks - 1).max(1) / LINE * LINE
 }
 
 #[cfg(test)]
@@ -83,13 +86,19 @@ mod tests {
     #[test]
     fn the_longest_pieces_fit_any_team() {
         for ranks in 2..1000 {
-            let (piece, check) = (longest_share(ranks), Check(0xff_fffe));
-            let header = Header { left: LONG - 1, piece, is_uneven: true, is_lent: false, check };
+            let (piece, check) = (longest_share(ranks), CallHash(0xff_fffe));
+            let header = StepHeader {
+                remaining: REMAINING_MAX - 1,
+                piece,
+                is_uneven: true,
+                is_zero_copy: false,
+                check,
+            };
             assert!(
                 piece >= SMALLEST_PIECE && header.offset(ranks - 1, ranks - 1) <= buffer_len(ranks)
             );
-            let read = Header::from_bits(header.to_bits());
-            assert_eq!((read.left, read.piece, read.check), (LONG - 1, piece, check));
+            let read = StepHeader::from_bits(header.to_bits());
+            assert_eq!((read.remaining, read.piece, read.check), (REMAINING_MAX - 1, piece, check));
         }
     }
 }

@@ -1,5 +1,7 @@
-//! What one rank publishes for one communicator. Only that rank ever writes there, so it may use the memory for
-//! something else as soon as its steps have been read. A change here needs a new version of the segments' layout.
+//! The board: the shared memory in which one rank publishes its steps for one communicator.
+//!
+//! Only the owner writes to a board, so the owner may reuse the memory as soon as its steps have been read. A change to
+//! the layout here needs a new `VERSION` of the segments' layout in `shm`.
 
 mod header;
 #[cfg(test)]
@@ -11,63 +13,69 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use shm::{LINE, Memory, Sink, Source, Words};
 
-use crate::call::Record;
-use header::LONG;
-pub use header::{Header, buffer_len, longest_share};
+use crate::call::CallRecord;
+use header::{REMAINING_MAX, WORD};
+pub use header::{StepHeader, buffer_len, longest_share};
 pub use stamp::{SLOTS, Stamp};
 
-const WORD: usize = size_of::<u64>();
-/// How many of its latest calls a board tells of.
+/// A board keeps the records of its owner's last this many calls, for the error message about a mismatch.
 pub const RECORDS: u64 = 8;
 
+// The first line holds the oldest step that the owner may still read, the board's identity, and the step and core of
+// the owner's last wait. The call records and the slots follow.
 const FINISHED: usize = 0;
 const IDENTITY: usize = WORD;
 const LAST_WAIT: usize = 2 * WORD;
 const FIRST_RECORD: usize = LINE;
-const RECORD: usize = size_of::<Record>();
+const RECORD: usize = size_of::<CallRecord>();
 const FIRST_SLOT: usize = FIRST_RECORD + RECORDS as usize * RECORD;
-/// The bytes of a board, which must start as zeros.
+/// The length of a board in bytes. Its memory must start as zeros.
 pub const LEN: usize = FIRST_SLOT + SLOTS * LINE;
-/// Processors fetch lines in pairs, so a board starts at one.
+/// Processors fetch cache lines in aligned pairs, and [`slot_at`] relies on knowing which lines form a pair.
 pub const ALIGNMENT: usize = 2 * LINE;
 
-// A slot is a line with the stamp, the header, and the pieces if they fit, or else their address on a desk.
+// A slot is one cache line: the stamp, the header, and then the pieces if they fit, or else their address on a desk.
+// Its last word holds `remaining` if that is too large for the header.
 const HEADER: usize = WORD;
 const INLINE: usize = 2 * WORD;
-const LONG_LEFT: usize = LINE - WORD;
+const LONG_REMAINING: usize = LINE - WORD;
 
-/// Where the pieces of a step are.
+/// Where a reader finds the pieces of a step.
 pub enum Pieces<'a> {
+    /// The pieces are in the slot itself.
     Inline(Source<'a>),
-    /// So many bytes at an address in the writer's arena.
-    OnDesk(u64, usize),
+    /// The pieces are on a desk, at `address` in the writer's address space.
+    OnDesk { address: u64, len: usize },
 }
 
+/// A handle on this rank's board or on a peer's. `M` is shared memory, or loom's model of it in the tests.
 #[derive(Clone)]
 pub struct Board<M = Words> {
     words: M,
-    /// Tells it from whatever its memory is used for later.
+    /// A random number that the board holds while it is open. Any other value there tells a peer that the owner has
+    /// freed the communicator, even if the memory has been reused since.
     identity: u64,
 }
 
-/// The boards of a team.
+/// The boards of all members of a team, in order. A roster outlives its team, so that a rank can still ask who is
+/// reading its memory.
 pub type Roster = Arc<[Board]>;
 
-/// The last step that a team has put in some memory.
+/// The last step that a team has written to a desk or a board, and the boards that show whether it has been read.
 pub struct Published {
     pub roster: Roster,
     pub stamp: Stamp,
 }
 
 impl Published {
-    /// Whether the memory may be used for something else.
-    pub fn is_unread(&self) -> bool {
+    /// Whether every member has finished the step, so that its memory may be reused.
+    pub fn has_no_readers(&self) -> bool {
         self.roster.iter().all(|board| board.has_finished(self.stamp))
     }
 }
 
-/// The two slots of a pair of lines are as far apart in time as can be, so a reader's fetch of one disturbs no write.
-#[inline(always)]
+/// The offset of the slot for `stamp`. Slots `n` and `n + 4` share a pair of cache lines, so a reader that fetches the
+/// pair does not take away the line that the owner writes next.
 fn slot_at(stamp: Stamp) -> usize {
     let slot = stamp.slot();
     FIRST_SLOT + (2 * slot % SLOTS + slot / (SLOTS / 2)) * LINE
@@ -77,99 +85,102 @@ fn record_at(number: u64) -> usize {
     FIRST_RECORD + (number % RECORDS) as usize * RECORD
 }
 
-/// Whether the `len` bytes of a step's pieces fit its slot.
-#[inline(always)]
-pub fn is_inline(header: Header, len: usize) -> bool {
-    INLINE + len <= if header.left < LONG { LINE } else { LONG_LEFT }
+/// Whether a step's `len` bytes of pieces fit its slot: 48 bytes, or 40 if `remaining` needs the last word.
+pub fn is_inline(header: StepHeader, len: usize) -> bool {
+    INLINE + len <= if header.remaining < REMAINING_MAX { LINE } else { LONG_REMAINING }
 }
 
 impl<M: Memory> Board<M> {
-    /// `identity` must not be 0.
+    /// Wraps the memory of a board. `identity` must not be 0, which marks a closed board.
     pub fn new(words: M, identity: u64) -> Self {
         Self { words, identity }
     }
 
-    /// For its owner, before any other rank learns of it.
+    /// Marks the board as in use. The owner calls this before it gives the board's address to any other rank.
     pub fn open(&self) {
         self.words.store(IDENTITY, self.identity, Release);
     }
 
-    /// Says that its owner has freed the communicator, and reads no more.
+    /// Tells the peers that the owner has freed the communicator, and will read none of their steps again.
     pub fn close(&self) {
         self.words.store(IDENTITY, 0, Release);
-        // Whoever sees what the memory's next user writes must also see that the identity has gone.
+        // A peer that sees a store by the memory's next user must also see that the identity is gone.
         self.words.fence();
     }
 
-    /// Shows a step whose pieces are in place.
+    /// Makes a step visible once its pieces are written. The stamp is stored last, since readers wait for it.
     #[inline(always)]
-    fn show(&self, stamp: Stamp, header: Header) {
-        if header.left >= LONG {
-            self.words.store(slot_at(stamp) + LONG_LEFT, header.left as u64, Relaxed);
+    fn show(&self, stamp: Stamp, header: StepHeader) {
+        if header.remaining >= REMAINING_MAX {
+            self.words.store(slot_at(stamp) + LONG_REMAINING, header.remaining as u64, Relaxed);
         }
         self.words.store(slot_at(stamp) + HEADER, header.to_bits(), Relaxed);
         self.words.store(slot_at(stamp), stamp.0, Release);
     }
 
-    #[inline(always)]
+    /// Whether the owner has published the step `stamp`. If so, the step's header and pieces may be read.
     pub fn has(&self, stamp: Stamp) -> bool {
         self.words.load(slot_at(stamp), Acquire) == stamp.0
     }
 
-    /// That of a step that it [has](Self::has).
+    /// The header of the step `stamp`, for which [`Self::has`] must have returned true.
     #[inline(always)]
-    pub fn header(&self, stamp: Stamp) -> Header {
-        let mut header = Header::from_bits(self.words.load(slot_at(stamp) + HEADER, Relaxed));
-        if header.left == LONG {
-            header.left = self.words.load(slot_at(stamp) + LONG_LEFT, Relaxed) as usize;
+    pub fn header(&self, stamp: Stamp) -> StepHeader {
+        let mut header = StepHeader::from_bits(self.words.load(slot_at(stamp) + HEADER, Relaxed));
+        if header.remaining == REMAINING_MAX {
+            header.remaining = self.words.load(slot_at(stamp) + LONG_REMAINING, Relaxed) as usize;
         }
         header
     }
 
-    /// Says that its owner reads no step before `stamp` any more.
-    #[inline(always)]
+    /// Tells the peers that the owner has finished reading all steps before `stamp`, so they may reuse those slots.
     pub fn finish_before(&self, stamp: Stamp) {
         self.words.store(FINISHED, stamp.0, Release);
     }
 
-    /// The first step that its owner may still read, unless that has freed the communicator.
+    /// The oldest step that the owner may still read, or `None` if the owner has freed the communicator. The identity
+    /// is loaded last, so that a word of reused memory is never taken for a stamp.
     pub fn unfinished(&self) -> Option<Stamp> {
         let stamp = Stamp(self.words.load(FINISHED, Acquire));
         (self.words.load(IDENTITY, Acquire) == self.identity).then_some(stamp)
     }
 
-    /// Whether its owner reads that step no more.
+    /// Whether the owner has moved past the step `stamp`, or has freed the communicator.
     pub fn has_finished(&self, stamp: Stamp) -> bool {
         self.unfinished().is_none_or(|now| now.is_after(stamp))
     }
 
-    /// Says in which step its owner waits, and on which core.
+    /// Records the step in which the owner waits and the core that it runs on, for [`Self::may_need`]. The core is
+    /// stored plus 1, so that 0 means "unknown".
     pub fn note_wait(&self, stamp: Stamp, core: usize) {
         self.words.store(LAST_WAIT, stamp.0, Relaxed);
         self.words.store(LAST_WAIT + WORD, core as u64 + 1, Relaxed);
     }
 
-    /// Whether its owner may need that core to get as far as `stamp`. It is only a hint.
+    /// Whether the owner may still need `core` to reach the step `stamp`: its last wait was in an earlier step, on that
+    /// core or on an unknown one. The answer is only a hint for whether to yield.
     pub fn may_need(&self, core: usize, stamp: Stamp) -> bool {
         [0, core as u64 + 1].contains(&self.words.load(LAST_WAIT + WORD, Relaxed))
             && stamp.is_after(Stamp(self.words.load(LAST_WAIT, Relaxed)))
     }
 
-    /// Tells of a call that its owner enters. Others look only when they have waited for long, or found a mismatch.
+    /// Records the call that the owner is entering. Peers read the records only after a long wait or a mismatch, so
+    /// these lines normally stay in the owner's cache.
     #[inline(always)]
-    pub fn note_call(&self, number: u64, Record(words): Record) {
+    pub fn note_call(&self, number: u64, record: CallRecord) {
         let at = record_at(number);
-        self.words.store(at + WORD, words[1], Relaxed);
-        self.words.store(at + 2 * WORD, words[2], Relaxed);
-        self.words.store(at, words[0], Release);
+        self.words.store(at + WORD, record.signature, Relaxed);
+        self.words.store(at + 2 * WORD, record.len, Relaxed);
+        self.words.store(at, record.id, Release);
     }
 
-    /// What it tells of the call with that number, if it is among the latest. Only the first word is sure to be of it.
-    pub fn call(&self, number: u64) -> Option<Record> {
-        let record = Record(std::array::from_fn(|word| {
-            self.words.load(record_at(number) + word * WORD, Acquire)
-        }));
-        (record.is_of(number) && self.unfinished().is_some()).then_some(record)
+    /// The record of the owner's call `number`, if it is among the last `RECORDS`. Only its `id` is reliable, since the
+    /// owner may be overwriting the other words with a later call.
+    pub fn call(&self, number: u64) -> Option<CallRecord> {
+        let [id, signature, len] =
+            std::array::from_fn(|word| self.words.load(record_at(number) + word * WORD, Acquire));
+        let record = CallRecord { id, signature, len };
+        (record.has_number(number) && self.unfinished().is_some()).then_some(record)
     }
 }
 
@@ -178,42 +189,45 @@ impl Board {
         self.words.address(0)
     }
 
-    /// For its owner, once all readers have finished with what that slot held. The `len` bytes of the pieces need a
-    /// room on a `desk` unless they [fit the slot](is_inline).
+    /// Publishes the step `stamp`, whose `len` bytes of pieces `fill` writes. They go to `desk`, which may be `None`
+    /// only if they [fit the slot](is_inline). The owner calls this once all readers have finished with the slot's
+    /// previous step.
     #[inline(always)]
     pub fn publish(
         &self,
         stamp: Stamp,
-        header: Header,
+        header: StepHeader,
         len: usize,
         desk: Option<Sink<'_>>,
         fill: impl FnOnce(Sink<'_>),
     ) {
-        let address = desk.as_ref().map(|room| room.as_ptr().expose_provenance() as u64);
-        let room = desk.unwrap_or_else(|| self.words.sink(slot_at(stamp) + INLINE, len));
-        fill(room);
+        let address = desk.as_ref().map(|sink| sink.as_ptr().expose_provenance() as u64);
+        let sink = desk.unwrap_or_else(|| self.words.sink(slot_at(stamp) + INLINE, len));
+        fill(sink);
         address.inspect(|address| self.words.store(slot_at(stamp) + INLINE, *address, Relaxed));
         self.show(stamp, header);
     }
 
-    /// For its owner. Starts to take the slot of a step back from its last readers' caches, before they look for that step.
-    #[inline(always)]
+    /// Prefetches the slot for `stamp` for writing. The owner calls this early, so that the line has left its last
+    /// readers' caches by the time that the step is published.
     pub fn prepare(&self, stamp: Stamp) {
         shm::prefetch_to_write(self.words.address(slot_at(stamp)));
     }
 
-    #[inline(always)]
     pub fn prefetch(&self, stamp: Stamp) {
         shm::prefetch(self.words.address(slot_at(stamp)));
     }
 
-    /// Those of a step that it [has](Self::has), with that header.
+    /// Locates the pieces of the step `stamp`, which has `header` and `parts` parts. [`Self::has`] must have returned
+    /// true for the step.
     #[inline(always)]
-    pub fn pieces(&self, stamp: Stamp, header: Header, parts: usize) -> Pieces<'_> {
+    pub fn pieces(&self, stamp: Stamp, header: StepHeader, parts: usize) -> Pieces<'_> {
         let len = header.offset(parts, parts);
         match self.words.source(slot_at(stamp) + INLINE, len).filter(|_| is_inline(header, len)) {
             Some(bytes) => Pieces::Inline(bytes),
-            None => Pieces::OnDesk(self.words.load(slot_at(stamp) + INLINE, Relaxed), len),
+            None => {
+                Pieces::OnDesk { address: self.words.load(slot_at(stamp) + INLINE, Relaxed), len }
+            }
         }
     }
 }

@@ -1,12 +1,12 @@
-//! Loom's exploration of two ranks that publish, read, free their boards and use the memory again.
+//! Loom models of two ranks that publish and read steps, free their boards, and reuse the memory.
 
 use shm::model::{Model, Plain, both, explore, spin};
 
 use super::*;
-use crate::call::Check;
+use crate::call::CallHash;
 
-fn header(left: usize) -> Header {
-    Header { left, piece: 0, is_uneven: false, is_lent: false, check: Check(0) }
+fn header(remaining: usize) -> StepHeader {
+    StepHeader { remaining, piece: 0, is_uneven: false, is_zero_copy: false, check: CallHash(0) }
 }
 
 fn boards() -> [Board<Model>; 2] {
@@ -16,7 +16,7 @@ fn boards() -> [Board<Model>; 2] {
     })
 }
 
-/// What the next user of a freed board may leave there: words that look like a rank that is far ahead.
+/// Overwrites a freed board as its memory's next user might, with words that look like a rank that is far ahead.
 fn use_again(board: &Board<Model>, stamp: Stamp) {
     board.words.store(FINISHED, stamp.next_collective().0, Relaxed);
     board.words.store(slot_at(stamp) + HEADER, 0, Relaxed);
@@ -39,7 +39,7 @@ fn a_freed_board_is_used_again_only_after_it_has_been_read() {
                     data.set(0, 0);
                 } else {
                     spin(|| root.has(stamp).then_some(()));
-                    assert_eq!((root.header(stamp).left, data.get(0)), (5, 7));
+                    assert_eq!((root.header(stamp).remaining, data.get(0)), (5, 7));
                     if reader_finishes {
                         reader.finish_before(stamp.next_collective());
                     }
@@ -58,14 +58,17 @@ fn a_slot_is_written_again_only_after_it_has_been_read() {
         let again = (0..SLOTS).fold(first, |stamp, _| stamp.next_step());
         both(move |rank| {
             let [root, reader] = &boards;
-            for (stamp, left) in [(first, LONG + 1), (again, 2)] {
+            for (stamp, remaining) in [(first, REMAINING_MAX + 1), (again, 2)] {
                 if rank == 0 {
                     spin(|| (stamp == first || reader.has_finished(first)).then_some(()));
-                    data.set(0, left as u64);
-                    root.show(stamp, header(left));
+                    data.set(0, remaining as u64);
+                    root.show(stamp, header(remaining));
                 } else {
                     spin(|| root.has(stamp).then_some(()));
-                    assert_eq!((root.header(stamp).left, data.get(0)), (left, left as u64));
+                    assert_eq!(
+                        (root.header(stamp).remaining, data.get(0)),
+                        (remaining, remaining as u64)
+                    );
                     reader.finish_before(stamp.next_step());
                 }
             }

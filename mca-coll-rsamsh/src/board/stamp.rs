@@ -1,16 +1,16 @@
-//! The names of steps.
+//! Stamps, which number the steps of a team's collectives and choose each step's slot on a board.
 
-/// How many steps a rank may be ahead of its readers.
+/// The number of slots on a board, which is how many steps a rank may publish ahead of its readers.
 pub const SLOTS: usize = 8;
 
-/// Names a step: the number of a collective, above that of the step within it. It wraps.
+/// Identifies a step: the upper 40 bits count the collectives, and the lower 24 count the steps within one. Stamps
+/// wrap, so compare them with [`Self::is_after`].
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Stamp(pub(super) u64);
 
 impl Stamp {
     const STEP_BITS: u32 = 24;
 
-    #[inline(always)]
     pub fn next_collective(self) -> Self {
         Self((self.0 | ((1 << Self::STEP_BITS) - 1)).wrapping_add(1))
     }
@@ -18,17 +18,19 @@ impl Stamp {
     #[inline(always)]
     pub fn next_step(self) -> Self {
         let next = Self(self.0.wrapping_add(1));
-        assert!(next != self.next_collective(), "a collective has fewer steps");
+        assert!(
+            next != self.next_collective(),
+            "a collective is too long: it needs more than 2^24 steps"
+        );
         next
     }
 
-    #[inline(always)]
     pub fn is_after(self, other: Self) -> bool {
         self.0.wrapping_sub(other.0) as i64 > 0
     }
 
-    /// Collectives of up to three steps do not start in a slot that the one before has just used.
-    #[inline(always)]
+    /// The board slot for this step. Each collective starts three slots after the one before, so after a collective of
+    /// up to three steps the next does not wait for a slot that is still being read.
     pub fn slot(self) -> usize {
         (self.0 >> Self::STEP_BITS).wrapping_mul(3).wrapping_add(self.0) as usize % SLOTS
     }

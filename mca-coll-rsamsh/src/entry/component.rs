@@ -1,4 +1,5 @@
-//! The component. It offers every intracommunicator a module, which costs nothing until it is used.
+//! The coll component's life cycle. It offers every intracommunicator a module, which takes no shared memory until the
+//! communicator forms a team.
 
 use std::ffi::c_int;
 use std::ptr;
@@ -12,12 +13,13 @@ use opal::{component, obstacle};
 use opal_sys::{mca_coll_base_module_t as Module, *};
 use runtime::{HAS_COLLECTIVES, Handle, OptionalLock, PmlUse};
 
-use super::state::{CALLBACKS, COLL, Coll, State};
+use super::state::{CALLBACKS, COLL, Coll, CommState};
 use super::{reductions, transfers};
 use crate::desks::Desks;
 use crate::retired::Retired;
 
-/// Above tuned and han, and below what users give to others that they want.
+/// This outranks coll/tuned and coll/han, but stays below the priorities that users give to a component that they
+/// prefer.
 const PRIORITY: c_int = 37;
 
 #[unsafe(no_mangle)]
@@ -37,15 +39,18 @@ pub static mut mca_coll_rsamsh_component: mca_coll_base_component_t = mca_coll_b
     collm_comm_query: Some(query),
 };
 
-/// Comes before the PML is selected, which publishes the facts once more.
+/// Records whether this rank can run the coll. Open MPI calls this before it selects the PML, which publishes this
+/// rank's facts again, so the peers learn the answer.
 extern "C" fn open() -> c_int {
     let status = component::open();
     HAS_COLLECTIVES.store(status == OPAL_SUCCESS && obstacle::check_collectives().is_ok(), Relaxed);
     status
 }
 
+/// Sets up the state that all communicators share, unless rsamsh's PML is off or something else rules the coll out.
 extern "C" fn init(_: bool, _: bool) -> c_int {
-    // SAFETY: Open MPI is starting, nothing is published, and `close` drops the handle.
+    // SAFETY: Open MPI calls `init` while it starts, this function publishes nothing through the handle, and `close`
+    // drops the handle.
     let Some(runtime) = (unsafe { Handle::join() }) else { return OPAL_ERR_NOT_AVAILABLE };
     let facts = runtime.facts();
     let has_pml = (facts.pml != PmlUse::OFF && facts.has_collectives != 0).then_some(());
@@ -68,20 +73,22 @@ extern "C" fn init(_: bool, _: bool) -> c_int {
     }
 }
 
+/// Waits until the peers have read this rank's desks, and then frees the shared state.
 extern "C" fn close() -> c_int {
     HAS_COLLECTIVES.store(false, Relaxed);
-    COLL.get().inspect(|coll| coll.runtime.drain(|| coll.desks.are_read()));
-    // SAFETY: no other call is under way, and no communicator is used again.
+    COLL.get().inspect(|coll| coll.runtime.drain(|| coll.desks.have_readers()));
+    // SAFETY: Open MPI closes the component after the last collective, so no reference from `COLL.get` is in use.
     drop(unsafe { COLL.take() });
     OPAL_SUCCESS
 }
 
-/// It may come from within progress, so it does not communicate.
+/// Offers a module to an intracommunicator of two or more ranks. Open MPI may call this from within progress, so it
+/// must not communicate, and the team is formed in a later collective.
 unsafe extern "C" fn query(
     communicator: *mut ompi_communicator_t,
     priority: *mut c_int,
 ) -> *mut Module {
-    // SAFETY: it is Open MPI's argument.
+    // SAFETY: Open MPI keeps the communicator alive during this call.
     let communicator = unsafe { Communicator::from_raw(communicator) };
     let Some(coll) = COLL
         .get()
@@ -89,8 +96,12 @@ unsafe extern "C" fn query(
     else {
         return ptr::null_mut();
     };
-    let state = Box::into_raw(Box::new(OptionalLock::new(coll.runtime.threading, State::New(0))));
-    // SAFETY: `priority` is Open MPI's, the state is what the function drops, and nobody else has the module yet.
+    let state = Box::into_raw(Box::new(OptionalLock::new(
+        coll.runtime.threading,
+        CommState::New { calls: 0 },
+    )));
+    // SAFETY: Open MPI passes a writable `priority`. `state` is the box that `CALLBACKS.drop_state` expects, and no
+    // other code has the new module yet.
     unsafe {
         priority.write(PRIORITY);
         let module = &mut (*rsamsh_coll_module(state.cast(), &CALLBACKS)).super_;

@@ -1,11 +1,11 @@
-//! What Open MPI calls. Whatever is not ours goes on to the module that ours has replaced.
+//! The functions that Open MPI calls. A call that rsamsh does not take goes to the previous module, which is the coll
+//! that Open MPI would have used without rsamsh.
 #![allow(unsafe_code)]
 
-mod buffer;
 mod component;
+mod dispatch;
 mod reductions;
 mod state;
 mod transfers;
-mod two_level;
 
 pub use component::mca_coll_rsamsh_component;

@@ -1,4 +1,4 @@
-//! The entry points for barriers and reductions.
+//! The entry points for `MPI_Barrier`, `MPI_Reduce` and `MPI_Allreduce`.
 
 use std::ffi::{c_int, c_void};
 
@@ -14,12 +14,14 @@ use opal_sys::{
 };
 use shm::{Access, Sink, Source};
 
-use super::state::{Claim, Formed, IN_PLACE, dispatch};
-use super::two_level;
-use crate::call::{Call, Kind};
+use super::dispatch::{Eligibility, dispatch};
+use crate::buffer::IN_PLACE;
+use crate::call::{Call, CallKind};
+use crate::forming::Formed;
 use crate::reduce::Reduction;
+use crate::two_level;
 
-/// The arguments of a reduction that has a kernel.
+/// The arguments of a reduction for which rsamsh has a kernel, with `MPI_IN_PLACE` resolved and `len` in bytes.
 #[derive(Clone, Copy)]
 struct Arguments {
     input: *const c_void,
@@ -29,8 +31,10 @@ struct Arguments {
 }
 
 impl Arguments {
+    /// Returns `None` if rsamsh has no kernel for `op` on `datatype`, as for a user's operation or a derived type.
+    ///
     /// # Safety
-    /// These must be those of a call from Open MPI, for as long as the result is used.
+    /// The arguments must be those of one reduction call from Open MPI, and the result must not outlive that call.
     #[inline(always)]
     unsafe fn new(
         input: *const c_void,
@@ -39,7 +43,7 @@ impl Arguments {
         datatype: *mut Datatype,
         op: *mut RawOp,
     ) -> Option<Self> {
-        // SAFETY: the caller's promise.
+        // SAFETY: Open MPI keeps `datatype` and `op` alive during the call that they come from.
         let (basic, operator) = unsafe { (Basic::new(datatype)?, Operator::from_raw(op)) };
         let name = operator
             .op()
@@ -51,21 +55,23 @@ impl Arguments {
         Some(Self { input, result, len: count as usize * action.datatype.size(), action })
     }
 
-    /// The part of the rank `own` of the communicator in it, for a `root` or for all.
+    /// The buffers with which the communicator's rank `own` takes part. `root` is `None` for an allreduce.
     ///
     /// # Safety
-    /// `root` must be that of the call, so that the rank has room for any result that it gets.
+    /// `root` must be the call's root, since MPI guarantees a result buffer only on the ranks that get the result. `'a`
+    /// must end with the call.
     #[inline(always)]
     unsafe fn reduction<'a>(self, own: usize, root: Option<usize>) -> Reduction<'a> {
-        let room = if root.is_none_or(|root| root == own) { self.len } else { 0 };
+        let result_len = if root.is_none_or(|root| root == own) { self.len } else { 0 };
         if shm::is_sanitized() {
             Access::Load.check(self.input.cast(), self.len);
-            Access::Store.check(self.result.cast(), room);
+            Access::Store.check(self.result.cast(), result_len);
         }
-        // SAFETY: MPI demands that the input has this length, and the result too where it counts.
+        // SAFETY: MPI requires the program to give `len` bytes of input, and `len` bytes for the result on each rank
+        // that gets it. On any other rank `result_len` is 0.
         let (input, result) = unsafe {
-            let result = if room > 0 {
-                Sink::from_raw(self.result.cast(), room)
+            let result = if result_len > 0 {
+                Sink::from_raw(self.result.cast(), result_len)
             } else {
                 Sink::from(&mut [][..])
             };
@@ -75,22 +81,25 @@ impl Arguments {
     }
 }
 
-/// As [`dispatch`], for a reduction. One that has no `arguments` is not ours.
+/// Calls [`dispatch`] for a reduce or, without a `root`, an allreduce. Without `arguments` rsamsh has no kernel for the
+/// call, so `other` runs it.
 ///
 /// # Safety
-/// All must be from a call from Open MPI.
+/// `comm`, `module`, `arguments` and `root` must all come from the call that Open MPI is making.
 #[inline(always)]
 unsafe fn run(
-    (comm, module): (*mut Comm, *mut Module),
+    comm: *mut Comm,
+    module: *mut Module,
     arguments: Option<Arguments>,
     root: Option<usize>,
     other: impl FnOnce(Collectives) -> c_int,
 ) -> c_int {
-    let kind = if root.is_some() { Kind::Reduce } else { Kind::Allreduce };
+    let kind = if root.is_some() { CallKind::Reduce } else { CallKind::Allreduce };
     let len = arguments.map_or(0, |arguments| arguments.len);
     let call =
         Call { action: arguments.map(|arguments| arguments.action), len, ..Call::of(kind, root) };
-    // SAFETY: the root and the communicator are those of the call, which outlasts the reduction.
+    // SAFETY: the caller passes the root, communicator and module of Open MPI's current call, and the reduction ends
+    // before that call returns.
     unsafe {
         let own = |formed: &mut Formed| {
             let Some(arguments) = arguments else { return Ok(()) };
@@ -101,9 +110,10 @@ unsafe fn run(
             }
         };
         dispatch(
-            (comm, module),
+            comm,
+            module,
             call,
-            arguments.map_or(Claim::Never, |_| Claim::Bytes(len)),
+            arguments.map_or(Eligibility::Never, |_| Eligibility::Bytes(len)),
             own,
             other,
         )
@@ -112,11 +122,17 @@ unsafe fn run(
 
 pub unsafe extern "C" fn barrier(comm: *mut Comm, module: *mut Module) -> c_int {
     let own = |formed: &mut Formed| formed.team.barrier();
-    // SAFETY: these are Open MPI's arguments.
+    // SAFETY: Open MPI passes a live communicator and the module that `query` made for it. The previous module gets the
+    // same communicator.
     unsafe {
-        dispatch((comm, module), Call::of(Kind::Barrier, None), Claim::Bytes(0), own, |other| {
-            call_collective!(other, coll_barrier, coll_barrier_module())
-        })
+        dispatch(
+            comm,
+            module,
+            Call::of(CallKind::Barrier, None),
+            Eligibility::Bytes(0),
+            own,
+            |other| call_collective!(other, coll_barrier, coll_barrier_module()),
+        )
     }
 }
 
@@ -130,10 +146,11 @@ pub unsafe extern "C" fn reduce(
     comm: *mut Comm,
     module: *mut Module,
 ) -> c_int {
-    // SAFETY: these are Open MPI's arguments.
+    // SAFETY: Open MPI passes live handles and the module that `query` made, and MPI requires the program's buffers to
+    // hold `count` elements. The previous module gets the arguments unchanged.
     unsafe {
         let arguments = Arguments::new(input, result, count, datatype, op);
-        run((comm, module), arguments, Some(root as usize), |other| {
+        run(comm, module, arguments, Some(root as usize), |other| {
             call_collective!(
                 other,
                 coll_reduce,
@@ -152,10 +169,11 @@ pub unsafe extern "C" fn allreduce(
     comm: *mut Comm,
     module: *mut Module,
 ) -> c_int {
-    // SAFETY: these are Open MPI's arguments.
+    // SAFETY: Open MPI passes live handles and the module that `query` made, and MPI requires both buffers to hold
+    // `count` elements on every rank. The previous module gets the arguments unchanged.
     unsafe {
         let arguments = Arguments::new(input, result, count, datatype, op);
-        run((comm, module), arguments, None, |other| {
+        run(comm, module, arguments, None, |other| {
             call_collective!(
                 other,
                 coll_allreduce,

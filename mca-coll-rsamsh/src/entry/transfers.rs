@@ -1,6 +1,7 @@
-//! The entry points for the collectives that only move bytes.
+//! The entry points for the collectives that only move bytes: broadcast, gathers, scatters and all-to-alls.
 //!
-//! Most bindings skip a count of 0, which another rank may give as an empty type. Such a call must take no step here.
+//! For most of these, Open MPI returns early on a rank whose count is 0. Another rank may describe the same empty call
+//! by an empty datatype, and does get here. That rank must take no step, or the two would fall out of step.
 
 use std::ffi::{c_int, c_void};
 
@@ -11,73 +12,80 @@ use opal_sys::{
     mca_coll_base_module_t as Module, ompi_communicator_t as Comm, ompi_datatype_t as Datatype,
 };
 
-use super::buffer::Buffer;
-use super::state::{Claim, Formed, dispatch};
-use super::two_level;
-use crate::call::{Call, Kind};
-use crate::team::{Readers, Result, Team};
-use crate::transfer::Transfer;
+use super::dispatch::{Eligibility, dispatch};
+use crate::buffer::Buffer;
+use crate::call::{Call, CallKind};
+use crate::error::Result;
+use crate::forming::Formed;
+use crate::team::{Readers, Split, Team};
+use crate::transfer::BlockPlan;
+use crate::two_level;
 
-/// To a root, or else to all.
+/// Runs a gather to `root`, or an allgather if there is none. `send` is this rank's block, and `receives` maps a rank
+/// to the place for its block.
 #[inline(always)]
-fn collect(
-    Formed { team, transfer, .. }: &mut Formed,
-    given: Buffer,
-    rooms: impl Fn(usize) -> Buffer,
+fn gather_blocks(
+    Formed { team, plan, .. }: &mut Formed,
+    send: Buffer,
+    receives: impl Fn(usize) -> Buffer,
     root: Option<usize>,
 ) -> Result {
-    let given = given.unless_in_place();
+    let send = send.unless_in_place();
     if root != Some(team.rank) {
-        transfer.parts.push(given.unwrap_or_else(|| rooms(team.rank)).packer());
+        plan.outgoing.push(send.unwrap_or_else(|| receives(team.rank)).packer());
     }
     if root.is_none_or(|root| root == team.rank) {
-        transfer.own = given.map(|given| (given.packer(), rooms(team.rank).unpacker()));
-        transfer.rooms.extend(team.others().map(|rank| (rank, rooms(rank).unpacker())));
+        plan.own = send.map(|send| (send.packer(), receives(team.rank).unpacker()));
+        plan.incoming.extend(team.others().map(|rank| (rank, receives(rank).unpacker())));
     }
-    team.transfer(transfer, root.map_or(Readers::All, Readers::One), false)
+    team.move_blocks(plan, root.map_or(Readers::All, Readers::One), Split::OneForAll)
 }
 
+/// Adds the block for each other rank to `plan`, in rank order, which is how readers find their part.
 #[inline(always)]
-fn add_parts(team: &Team, transfer: &mut Transfer, blocks: impl Fn(usize) -> Buffer) {
+fn add_parts(team: &Team, plan: &mut BlockPlan, blocks: impl Fn(usize) -> Buffer) {
     for rank in 0..team.members.len() {
         if rank != team.rank {
-            transfer.parts.push(blocks(rank).packer());
+            plan.outgoing.push(blocks(rank).packer());
         }
     }
 }
 
+/// Runs a scatter from `root`. `blocks` maps a rank to the root's block for it, and `receive` takes this rank's block.
 #[inline(always)]
-fn distribute(
-    Formed { team, transfer, .. }: &mut Formed,
+fn scatter_blocks(
+    Formed { team, plan, .. }: &mut Formed,
     blocks: impl Fn(usize) -> Buffer,
-    room: Buffer,
+    receive: Buffer,
     root: usize,
 ) -> Result {
     if root == team.rank {
-        transfer.own = room.unless_in_place().map(|room| (blocks(root).packer(), room.unpacker()));
-        add_parts(team, transfer, blocks);
+        plan.own =
+            receive.unless_in_place().map(|receive| (blocks(root).packer(), receive.unpacker()));
+        add_parts(team, plan, blocks);
     } else {
-        transfer.rooms.push((root, room.unpacker()));
+        plan.incoming.push((root, receive.unpacker()));
     }
-    team.transfer(transfer, Readers::All, true)
+    team.move_blocks(plan, Readers::All, Split::OnePerReader)
 }
 
-/// In place, there are no `blocks`.
+/// Runs an all-to-all. `blocks` and `receives` map a rank to the block for it and to the place for its block. With
+/// `MPI_IN_PLACE`, `blocks` is `None` and the data to send is in `receives`.
 #[inline(always)]
-fn exchange(
-    Formed { team, transfer, .. }: &mut Formed,
+fn exchange_blocks(
+    Formed { team, plan, .. }: &mut Formed,
     blocks: Option<impl Fn(usize) -> Buffer>,
-    rooms: impl Fn(usize) -> Buffer,
+    receives: impl Fn(usize) -> Buffer,
 ) -> Result {
     if let Some(blocks) = blocks {
-        transfer.own = Some((blocks(team.rank).packer(), rooms(team.rank).unpacker()));
-        add_parts(team, transfer, blocks);
+        plan.own = Some((blocks(team.rank).packer(), receives(team.rank).unpacker()));
+        add_parts(team, plan, blocks);
     } else {
-        add_parts(team, transfer, &rooms);
-        transfer.is_in_place = true;
+        add_parts(team, plan, &receives);
+        plan.is_in_place = true;
     }
-    transfer.rooms.extend(team.others().map(|rank| (rank, rooms(rank).unpacker())));
-    team.transfer(transfer, Readers::All, true)
+    plan.incoming.extend(team.others().map(|rank| (rank, receives(rank).unpacker())));
+    team.move_blocks(plan, Readers::All, Split::OnePerReader)
 }
 
 pub unsafe extern "C" fn bcast(
@@ -88,7 +96,8 @@ pub unsafe extern "C" fn bcast(
     comm: *mut Comm,
     module: *mut Module,
 ) -> c_int {
-    // SAFETY: these are Open MPI's arguments.
+    // SAFETY: Open MPI passes live handles and the module that `query` made, and MPI requires `address` to hold `count`
+    // elements until the call returns. The previous module gets the arguments unchanged.
     unsafe {
         let buffer = Buffer::new(address, count, datatype);
         let len = buffer.elements().len();
@@ -102,9 +111,10 @@ pub unsafe extern "C" fn bcast(
             }
         };
         dispatch(
-            (comm, module),
-            Call::of(Kind::Bcast, Some(root as usize)),
-            Claim::Bytes(len),
+            comm,
+            module,
+            Call::of(CallKind::Bcast, Some(root as usize)),
+            Eligibility::Bytes(len),
             own,
             |other| {
                 call_collective!(
@@ -117,49 +127,52 @@ pub unsafe extern "C" fn bcast(
     }
 }
 
-/// Defines entry points from when they have nothing to do, and what they else do within one host.
+/// Defines an entry point for each row. A row gives the function's name, its `CallKind`, the previous module's function
+/// and module fields, and the MPI arguments. After `unless` comes the test for an empty call, and after `=>` the code
+/// that runs the call within one host.
 macro_rules! entries {
     ($($name:ident, $kind:ident $(from $root:ident)?, $function:ident, $module:ident($($argument:ident: $type:ty),*)
         $(, unless $is_empty:expr)? => |$formed:ident| $own:expr;)*) => {$(
         pub unsafe extern "C" fn $name($($argument: $type,)* comm: *mut Comm, module: *mut Module) -> c_int {
-            let call = Call::of(Kind::$kind, None$(.or(Some($root as usize)))?);
-            // SAFETY: these are Open MPI's arguments.
+            let call = Call::of(CallKind::$kind, None$(.or(Some($root as usize)))?);
+            // SAFETY: Open MPI passes live handles and the module that `query` made. MPI requires the buffers and the
+            // arrays of counts to be valid on the ranks where they are significant, and only those ranks access them.
             unsafe {
                 $(if $is_empty {
                     return opal_sys::OPAL_SUCCESS;
                 })?
-                dispatch((comm, module), call, Claim::WithinHost, |$formed| $own, |other| call_collective!(other, $function, $module($($argument),*)))
+                dispatch(comm, module, call, Eligibility::WithinHost, |$formed| $own, |other| call_collective!(other, $function, $module($($argument),*)))
             }
         }
     )*};
 }
 
-type From = *const c_void;
-type Into = *mut c_void;
+type Src = *const c_void;
+type Dst = *mut c_void;
 type Type = *mut Datatype;
 
 entries! {
-    gather, Gather from root, coll_gather, coll_gather_module(from: From, count: Count, given: Type, into: Into, room: Count, wanted: Type, root: c_int),
-        unless Buffer::new(from, count, given).unless_in_place().unwrap_or(Buffer::new(into, room, wanted)).is_empty() =>
-        |formed| collect(formed, Buffer::new(from, count, given), Buffer::new(into, room, wanted).even(), Some(root as usize));
-    gatherv, Gatherv from root, coll_gatherv, coll_gatherv_module(from: From, count: Count, given: Type, into: Into, rooms: PerRank, places: PerRank, wanted: Type, root: c_int) =>
-        |formed| collect(formed, Buffer::new(from, count, given), Buffer::new(into, 0, wanted).uneven(rooms, places), Some(root as usize));
-    allgather, Allgather, coll_allgather, coll_allgather_module(from: From, count: Count, given: Type, into: Into, room: Count, wanted: Type),
-        unless Buffer::new(into, room, wanted).is_empty() =>
-        |formed| collect(formed, Buffer::new(from, count, given), Buffer::new(into, room, wanted).even(), None);
-    allgatherv, Allgatherv, coll_allgatherv, coll_allgatherv_module(from: From, count: Count, given: Type, into: Into, rooms: PerRank, places: PerRank, wanted: Type),
-        unless Buffer::new(into, 1, wanted).is_empty() =>
-        |formed| collect(formed, Buffer::new(from, count, given), Buffer::new(into, 0, wanted).uneven(rooms, places), None);
-    scatter, Scatter from root, coll_scatter, coll_scatter_module(from: From, count: Count, given: Type, into: Into, room: Count, wanted: Type, root: c_int),
-        unless Buffer::new(into, room, wanted).unless_in_place().unwrap_or(Buffer::new(from, count, given)).is_empty() =>
-        |formed| distribute(formed, Buffer::new(from, count, given).even(), Buffer::new(into, room, wanted), root as usize);
-    scatterv, Scatterv from root, coll_scatterv, coll_scatterv_module(from: From, counts: PerRank, starts: PerRank, given: Type, into: Into, room: Count, wanted: Type, root: c_int) =>
-        |formed| distribute(formed, Buffer::new(from, 0, given).uneven(counts, starts), Buffer::new(into, room, wanted), root as usize);
-    alltoall, Alltoall, coll_alltoall, coll_alltoall_module(from: From, count: Count, given: Type, into: Into, room: Count, wanted: Type) =>
-        |formed| exchange(formed, Buffer::new(from, count, given).unless_in_place().map(Buffer::even), Buffer::new(into, room, wanted).even());
-    alltoallv, Alltoallv, coll_alltoallv, coll_alltoallv_module(from: From, counts: PerRank, starts: PerRank, given: Type, into: Into, rooms: PerRank, places: PerRank, wanted: Type) =>
+    gather, Gather from root, coll_gather, coll_gather_module(src: Src, count: Count, send_type: Type, dst: Dst, recv_count: Count, recv_type: Type, root: c_int),
+        unless Buffer::new(src, count, send_type).unless_in_place().unwrap_or(Buffer::new(dst, recv_count, recv_type)).is_empty() =>
+        |formed| gather_blocks(formed, Buffer::new(src, count, send_type), Buffer::new(dst, recv_count, recv_type).even(), Some(root as usize));
+    gatherv, Gatherv from root, coll_gatherv, coll_gatherv_module(src: Src, count: Count, send_type: Type, dst: Dst, recv_counts: PerRank, displs: PerRank, recv_type: Type, root: c_int) =>
+        |formed| gather_blocks(formed, Buffer::new(src, count, send_type), Buffer::new(dst, 0, recv_type).uneven(recv_counts, displs), Some(root as usize));
+    allgather, Allgather, coll_allgather, coll_allgather_module(src: Src, count: Count, send_type: Type, dst: Dst, recv_count: Count, recv_type: Type),
+        unless Buffer::new(dst, recv_count, recv_type).is_empty() =>
+        |formed| gather_blocks(formed, Buffer::new(src, count, send_type), Buffer::new(dst, recv_count, recv_type).even(), None);
+    allgatherv, Allgatherv, coll_allgatherv, coll_allgatherv_module(src: Src, count: Count, send_type: Type, dst: Dst, recv_counts: PerRank, displs: PerRank, recv_type: Type),
+        unless Buffer::new(dst, 1, recv_type).is_empty() =>
+        |formed| gather_blocks(formed, Buffer::new(src, count, send_type), Buffer::new(dst, 0, recv_type).uneven(recv_counts, displs), None);
+    scatter, Scatter from root, coll_scatter, coll_scatter_module(src: Src, count: Count, send_type: Type, dst: Dst, recv_count: Count, recv_type: Type, root: c_int),
+        unless Buffer::new(dst, recv_count, recv_type).unless_in_place().unwrap_or(Buffer::new(src, count, send_type)).is_empty() =>
+        |formed| scatter_blocks(formed, Buffer::new(src, count, send_type).even(), Buffer::new(dst, recv_count, recv_type), root as usize);
+    scatterv, Scatterv from root, coll_scatterv, coll_scatterv_module(src: Src, counts: PerRank, starts: PerRank, send_type: Type, dst: Dst, recv_count: Count, recv_type: Type, root: c_int) =>
+        |formed| scatter_blocks(formed, Buffer::new(src, 0, send_type).uneven(counts, starts), Buffer::new(dst, recv_count, recv_type), root as usize);
+    alltoall, Alltoall, coll_alltoall, coll_alltoall_module(src: Src, count: Count, send_type: Type, dst: Dst, recv_count: Count, recv_type: Type) =>
+        |formed| exchange_blocks(formed, Buffer::new(src, count, send_type).unless_in_place().map(Buffer::even), Buffer::new(dst, recv_count, recv_type).even());
+    alltoallv, Alltoallv, coll_alltoallv, coll_alltoallv_module(src: Src, counts: PerRank, starts: PerRank, send_type: Type, dst: Dst, recv_counts: PerRank, displs: PerRank, recv_type: Type) =>
         |formed| {
-            let blocks = Buffer::new(from, 0, given).unless_in_place().map(|all| all.uneven(counts, starts));
-            exchange(formed, blocks, Buffer::new(into, 0, wanted).uneven(rooms, places))
+            let blocks = Buffer::new(src, 0, send_type).unless_in_place().map(|all| all.uneven(counts, starts));
+            exchange_blocks(formed, blocks, Buffer::new(dst, 0, recv_type).uneven(recv_counts, displs))
         };
 }

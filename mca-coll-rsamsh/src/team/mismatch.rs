@@ -1,4 +1,4 @@
-//! Telling the user that the ranks have made different calls.
+//! Reports to the user that the ranks of a team have made different collective calls.
 
 use std::ffi::c_int;
 use std::fmt::Display;
@@ -6,12 +6,14 @@ use std::fmt::Display;
 use opal::output::say;
 use opal_sys::RSAMSH_ERR_NOT_SAME;
 
-use super::{MISMATCH, Team};
+use super::Team;
 use crate::board::RECORDS;
-use crate::call::Record;
+use crate::call::CallRecord;
+use crate::error::{MISMATCH, Result};
 
 impl Team {
-    /// Whether `member` has gone past this step, or has entered this call with other arguments.
+    /// Whether `member` has moved past the current step, or has entered this call with other arguments. In either case,
+    /// waiting longer for its step is useless.
     #[cold]
     pub(super) fn is_elsewhere(&self, member: usize) -> bool {
         let (board, history) = (&self.members[member].board, self.history.get());
@@ -19,7 +21,8 @@ impl Team {
             || board.call(history.number).is_some_and(|theirs| theirs.check() != history.check)
     }
 
-    /// Says once in each call how this rank's call with that number differs from that of `member`.
+    /// Prints that in the collective `number` this rank called `own` and `member` called `theirs`. It prints at most
+    /// once for each call, however many members differ.
     fn report(&self, number: u64, own: impl Display, member: usize, theirs: impl Display) {
         if self.reported.replace(self.history.get().number) != self.history.get().number {
             let [rank, other] = [self.rank, member].map(|member| self.members[member].rank);
@@ -31,25 +34,28 @@ impl Team {
         }
     }
 
-    fn own_call(&self, number: u64) -> Record {
-        self.board().call(number).expect("a board tells of its latest calls")
+    fn own_call(&self, number: u64) -> CallRecord {
+        self.board()
+            .call(number)
+            .expect("this rank's record of a recent collective call has been overwritten")
     }
 
-    /// Names the first of the latest calls in which `member` differs, and returns the error.
+    /// Reports the earliest of the last `RECORDS` calls in which `member` differs from this rank. Returns
+    /// `MPI_ERR_TRUNCATE` if only the lengths differ, and else `MPI_ERR_NOT_SAME`.
     #[cold]
     pub(super) fn report_mismatch(&self, member: usize) -> c_int {
         let (board, latest) = (&self.members[member].board, self.history.get().number);
         let pair = |number| Some((number, self.own_call(number), board.call(number)?));
         let mut pairs = (latest.saturating_sub(RECORDS) + 1..=latest).filter_map(pair);
         if let Some((number, own, theirs)) =
-            pairs.find(|(_, own, theirs)| !own.is_alike_but_for_length(*theirs))
+            pairs.find(|(_, own, theirs)| own.signature != theirs.signature)
         {
             self.report(number, own, member, theirs);
             return RSAMSH_ERR_NOT_SAME;
         }
         let own = self.own_call(latest);
         match board.call(latest) {
-            Some(theirs) if theirs.0[2] != own.0[2] => self.report(latest, own, member, theirs),
+            Some(theirs) if theirs.len != own.len => self.report(latest, own, member, theirs),
             Some(theirs) if theirs.check() == own.check() => {
                 self.report(latest, own, member, format_args!("{theirs} and gave it no bytes"));
             }
@@ -70,24 +76,25 @@ impl Team {
         MISMATCH
     }
 
-    /// Checks that the bytes that `member` has yet to give this rank are those that this has room for.
+    /// Checks that the `sent` bytes that `member` still has for this rank are as many as the `expected` bytes that
+    /// remain of this rank's receive buffer.
     #[inline(always)]
-    pub fn check_length(&self, member: usize, given: usize, room: usize) -> super::Result {
-        if given == room { Ok(()) } else { self.report_length(member, given, room) }
+    pub fn check_length(&self, member: usize, sent: usize, expected: usize) -> Result {
+        if sent == expected { Ok(()) } else { self.report_length(member, sent, expected) }
     }
 
     #[cold]
-    fn report_length(&self, member: usize, given: usize, room: usize) -> super::Result {
-        if given < room && self.kind.get().allows_short() {
+    fn report_length(&self, member: usize, sent: usize, expected: usize) -> Result {
+        if sent < expected && self.kind.get().allows_short() {
             return Ok(());
         }
         let number = self.history.get().number;
         let call = self.own_call(number);
         self.report(
             number,
-            format_args!("{call} to receive {room} bytes"),
+            format_args!("{call} to receive {expected} bytes"),
             member,
-            format_args!("{call} to send {given}"),
+            format_args!("{call} to send {sent}"),
         );
         Err(MISMATCH)
     }

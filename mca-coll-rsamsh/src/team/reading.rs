@@ -1,15 +1,17 @@
-//! Reading what another member has published.
+//! Reads the steps that the other members of a team publish.
 
 use config::Counter;
 use runtime::COUNTS;
 use shm::{Place, Region, Source};
 
-use super::{MISMATCH, Member, Result, Team};
-use crate::board::{Header, Pieces};
+use super::{Member, Split, Team};
+use crate::board::{Pieces, StepHeader};
+use crate::error::{MISMATCH, Result};
 use crate::unmapped;
 
 impl Team {
-    /// Starts to fetch this step of several ranks at once.
+    /// Prefetches the current step's slot on the boards of `ranks`, so that the cache misses overlap. A team of two has
+    /// only one board to read, and gains nothing.
     #[inline(always)]
     pub fn prefetch(&self, ranks: impl Iterator<Item = usize>) {
         if self.members.len() > 2 {
@@ -17,9 +19,10 @@ impl Team {
         }
     }
 
-    /// Waits until `from` has published this step, and checks that it is in the same call.
+    /// Waits until the member `from` has published the current step, and returns its header. It fails if that member is
+    /// in a different call.
     #[inline(always)]
-    pub fn header_of(&self, from: usize) -> Result<Header> {
+    pub fn header_of(&self, from: usize) -> Result<StepHeader> {
         let (member, stamp) = (&self.members[from], self.step.get());
         if !member.board.has(stamp) {
             self.wait_for_step(from)?;
@@ -33,25 +36,25 @@ impl Team {
         }
     }
 
-    /// Runs `with` on the piece that `from` publishes in this step, for all or else for this rank alone, and on how
-    /// many bytes will follow.
+    /// Waits for the current step of the member `from`, and runs `with` on this rank's piece of it and on the number of
+    /// bytes that later steps will bring. The piece may lie in the slot, on a desk, or in the writer's own buffer.
     #[inline(always)]
     pub fn read<T>(
         &self,
         from: usize,
-        is_personal: bool,
+        split: Split,
         with: impl FnOnce(Source<'_>, usize) -> T,
     ) -> Result<T> {
         let (member, header) = (&self.members[from], self.header_of(from)?);
-        let (part, parts) = if is_personal {
+        let (part, parts) = if split == Split::OnePerReader {
             (self.rank - usize::from(self.rank > from), self.members.len() - 1)
         } else {
             (0, 1)
         };
-        let (mut copy_of_desk, mut copy_of_loan);
+        let (mut copy_of_desk, mut copy_of_buffer);
         let bytes = match member.board.pieces(self.step.get(), header, parts) {
             Pieces::Inline(bytes) => bytes,
-            Pieces::OnDesk(address, len) => match self.desk_of(member, address, len) {
+            Pieces::OnDesk { address, len } => match self.desk_of(member, address, len) {
                 Some(bytes) => bytes,
                 None => {
                     copy_of_desk = Vec::new();
@@ -62,12 +65,12 @@ impl Team {
         let word = |at: usize| {
             bytes.get(at..bytes.len()).and_then(|mut rest| rest.take::<usize>()).ok_or(MISMATCH)
         };
-        let (left, start) = (
-            if header.is_uneven { word(part * size_of::<usize>())? } else { header.left },
+        let (remaining, start) = (
+            if header.is_uneven { word(part * size_of::<usize>())? } else { header.remaining },
             header.offset(part, parts),
         );
-        let len = left.min(header.piece);
-        let piece = match (header.is_lent && len > 0).then(|| word(start)).transpose()? {
+        let len = remaining.min(header.piece);
+        let piece = match (header.is_zero_copy && len > 0).then(|| word(start)).transpose()? {
             None => bytes.get(start..start + len).ok_or(MISMATCH)?,
             Some(address) => match self.mapped(member, address as u64, len) {
                 Some((segment, offset)) => {
@@ -75,15 +78,16 @@ impl Team {
                     segment.source(offset, len).ok_or(MISMATCH)?
                 }
                 None => {
-                    copy_of_loan = Vec::new();
-                    self.fetch(member, address as u64, len, &mut copy_of_loan)
+                    copy_of_buffer = Vec::new();
+                    self.fetch(member, address as u64, len, &mut copy_of_buffer)
                 }
             },
         };
-        Ok(with(piece, left - len))
+        Ok(with(piece, remaining - len))
     }
 
-    /// Bytes on a desk of `owner`, unless they cannot be mapped. Most lie in the same segment as the first did.
+    /// The `len` bytes at `address` on a desk of `owner`, or `None` if they cannot be mapped. The segment of the first
+    /// desk is cached, since later desks usually lie there too.
     #[inline(always)]
     fn desk_of<'a>(&self, owner: &'a Member, address: u64, len: usize) -> Option<Source<'a>> {
         let known = owner.desk_segment.get().and_then(|(start, segment)| {
@@ -96,7 +100,8 @@ impl Team {
         })
     }
 
-    /// The segment of `owner` that has these bytes and their offset there, unless it cannot be mapped.
+    /// Maps the segment of `owner`'s arena that holds the `len` bytes at `address`, and returns it with their offset.
+    /// Returns `None` if it cannot be mapped.
     #[inline(never)]
     fn mapped<'a>(
         &self,
@@ -110,7 +115,8 @@ impl Team {
         }
     }
 
-    /// Gets such bytes into `copy` instead.
+    /// Reads bytes of `owner` that cannot be mapped into `copy`, by a one-sided get, so that the collective still
+    /// completes.
     #[cold]
     fn fetch<'a>(
         &self,

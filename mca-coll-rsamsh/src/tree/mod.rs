@@ -1,5 +1,7 @@
-//! The tree by which a team reduces and broadcasts. Ranks that share a cache meet first, then those of a NUMA node,
-//! and then those of a socket. It has several roots, which all read each other.
+//! The tree along which a team reduces and broadcasts.
+//!
+//! Ranks that share a last-level cache are joined first, then those of a NUMA node, and then those of a socket, so that
+//! few edges are long. The tree has several roots, which all read each other.
 
 #[cfg(test)]
 mod model;
@@ -11,13 +13,15 @@ use policy::tuning;
 use shm::lock;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-/// Where a rank runs. Two share a level if they have the same numbers from that one on.
+/// Hashes of the L3 cache, the NUMA node and the socket that a rank is bound to. Two ranks share level `n` if their
+/// hashes are equal from index `n` on.
 #[derive(Clone, Copy, Default, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub struct Locality(pub [u64; 3]);
 
 impl Locality {
-    /// From Open MPI's description, such as `SK0:L32:L25:L15:CR5:HT10-11:NM1`.
+    /// Parses Open MPI's locality string, such as `SK0:L32:L25:L15:CR5:HT10-11:NM1`. Ranks whose strings lack a level
+    /// all count as sharing it.
     pub fn parse(text: &str) -> Self {
         Self(["L3", "NM", "SK"].map(|level| {
             let mut hasher = DefaultHasher::new();
@@ -27,6 +31,7 @@ impl Locality {
     }
 }
 
+/// The edges between the members of a team, which are named by their index in the team.
 pub struct Tree {
     pub roots: Vec<usize>,
     parents: Vec<Option<usize>>,
@@ -34,8 +39,8 @@ pub struct Tree {
 }
 
 impl Tree {
-    /// The tree for ranks in these places. Teams share it with the one before where they can, as the copies of a
-    /// communicator do.
+    /// The tree for members at `places`. The last tree is cached, so that duplicates of a communicator share one tree
+    /// and do not each build their own.
     pub fn shared(places: Vec<Locality>) -> Arc<Self> {
         static LATEST: Mutex<Option<(Vec<Locality>, Arc<Tree>)>> = Mutex::new(None);
         let mut latest = lock(&LATEST);
@@ -54,18 +59,18 @@ impl Tree {
             parents: vec![None; ranks],
             children: vec![Vec::new(); ranks],
         };
-        // The last level is the whole host.
+        // The levels are the cache, the NUMA node and the socket, and then the whole host, for which the key is empty.
         for level in 0..=Locality::default().0.len() {
             let key = |rank: &usize| &places[*rank].0[level..];
-            // So few may as well all read each other, wherever they are.
+            // Up to four roots simply read each other, wherever they run, which saves a level.
             if tree.roots.len() <= tuning::TREE_RADIX / 2 {
                 break;
             }
-            let mut left = std::mem::take(&mut tree.roots);
-            left.sort_by_key(key);
-            for group in left.chunk_by(|one, other| key(one) == key(other)) {
-                let most = if group.len() == left.len() { tuning::TREE_RADIX } else { 1 };
-                let leaders = tree.join(group.to_vec(), most);
+            let mut unjoined = std::mem::take(&mut tree.roots);
+            unjoined.sort_by_key(key);
+            for group in unjoined.chunk_by(|one, other| key(one) == key(other)) {
+                let max_roots = if group.len() == unjoined.len() { tuning::TREE_RADIX } else { 1 };
+                let leaders = tree.join(group.to_vec(), max_roots);
                 tree.roots.extend(leaders);
             }
             tree.roots.sort_unstable();
@@ -73,10 +78,12 @@ impl Tree {
         tree
     }
 
-    /// Joins neighbours among `ranks` under leaders, until at most `most` are left.
-    fn join(&mut self, mut ranks: Vec<usize>, most: usize) -> Vec<usize> {
-        while ranks.len() > most {
-            // As few levels as can be, and all alike in width.
+    /// Makes adjacent `ranks` children of the first of their group, level by level, until at most `max_roots` have no
+    /// parent. Returns those ranks.
+    fn join(&mut self, mut ranks: Vec<usize>, max_roots: usize) -> Vec<usize> {
+        while ranks.len() > max_roots {
+            // This picks the fewest levels that `TREE_RADIX` allows, and then the smallest width that fits, so that no
+            // level is much wider than another.
             let levels =
                 (1..).find(|levels| tuning::TREE_RADIX.pow(*levels) >= ranks.len()).unwrap_or(1);
             let width = (2..)
@@ -91,26 +98,25 @@ impl Tree {
         ranks
     }
 
-    #[inline(always)]
     pub fn parent(&self, rank: usize) -> Option<usize> {
         self.parents[rank]
     }
 
-    /// In the order in which their values are combined.
-    #[inline(always)]
+    /// The children of `rank`, in the order in which a reduction combines their values.
     pub fn children(&self, rank: usize) -> &[usize] {
         &self.children[rank]
     }
 
-    /// Those that may read what `rank` publishes for the tree. A root is among its own.
-    #[inline(always)]
+    /// The ranks next to `rank` in the tree: its children, and its parent or else all roots. The neighbours of a root
+    /// include that root itself.
     pub fn neighbours(&self, rank: usize) -> impl Iterator<Item = usize> {
         let above =
             if self.parents[rank].is_some() { self.parents[rank].as_slice() } else { &self.roots };
         above.iter().chain(&self.children[rank]).copied()
     }
 
-    /// The neighbour by which `rank` hears from `source`, which is another.
+    /// The neighbour from which `rank` receives a broadcast that starts at another rank, `source`. That is the child
+    /// whose subtree holds `source` if there is one, else the parent, or for a root the root above `source`.
     #[inline(always)]
     pub fn upstream(&self, rank: usize, mut source: usize) -> usize {
         while let Some(parent) = self.parents[source].filter(|parent| *parent != rank) {
@@ -119,7 +125,8 @@ impl Tree {
         if self.parents[source].is_some() { source } else { self.parents[rank].unwrap_or(source) }
     }
 
-    /// Whether `rank`, which hears from `upstream`, has anyone to tell.
+    /// Whether `rank` must republish a broadcast that it receives from `upstream`, because another neighbour depends on
+    /// it.
     #[inline(always)]
     pub fn forwards(&self, rank: usize, upstream: usize) -> bool {
         !self.children[rank].is_empty()

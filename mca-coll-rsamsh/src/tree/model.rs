@@ -1,8 +1,9 @@
-//! Trees for machines that are made up, and a count of the cache lines that cross between cores.
+//! Tests the trees of made-up machines of up to 256 ranks, and counts the cache lines that cross between their cores.
 
 use super::*;
 
-/// `ranks` on sockets of eight caches with eight cores each, filled in order or dealt out like infos.
+/// The localities of `ranks` ranks on sockets of eight caches with eight cores each. The ranks fill one cache after
+/// another, or with `is_dealt` go to the caches round-robin.
 fn machine(ranks: usize, is_dealt: bool) -> Vec<Locality> {
     let caches = ranks.div_ceil(8);
     let text = |cache: usize| format!("SK{}:L3{cache}:L2{ranks}:NM{}", cache / 8, cache / 4);
@@ -11,8 +12,8 @@ fn machine(ranks: usize, is_dealt: bool) -> Vec<Locality> {
         .collect()
 }
 
-/// The transfers on the longest path of a small allreduce. Publishing takes one, and each line that a rank reads one
-/// more, though a real core overlaps its reads.
+/// The number of cache-line transfers on the critical path of a small allreduce. Publishing counts as one and each line
+/// read as one more, though a real core overlaps its reads.
 fn longest_path(tree: &Tree) -> usize {
     fn published(tree: &Tree, rank: usize) -> usize {
         1 + tree
@@ -79,7 +80,7 @@ fn only_one_edge_leaves_a_cache_or_a_numa_node() {
     }
 }
 
-/// These are the counts in docs/performance.md.
+/// docs/performance.md quotes these counts, so change both together.
 #[test]
 fn the_longest_path_grows_with_the_logarithm() {
     let counts = [2, 4, 8, 16, 32, 64, 128, 256]

@@ -1,0 +1,27 @@
+//! What a rank knows about each member of its team, itself included.
+
+use std::cell::{Cell, OnceCell};
+use std::sync::Arc;
+
+use shm::{Link, PeerId, Region, Waiters, Words};
+
+use crate::board::{Board, Stamp};
+
+pub struct Member {
+    /// The member's rank in the communicator, which differs from its index in the team if the communicator spans hosts.
+    pub rank: usize,
+    pub peer: PeerId,
+    /// The connection to the member. It is `None` if the member is this rank.
+    pub link: Option<Arc<Link>>,
+    pub board: Board,
+    /// The start address, in the member's process, and our mapping of the segment that held the first of its desks that
+    /// we read. Later desks usually lie in the same segment, which saves a look-up.
+    pub desk_segment: OnceCell<(u64, Region)>,
+    /// The ranks that sleep until this member publishes a step.
+    pub step_waiters: Waiters<Words>,
+    /// The ranks that sleep until this member finishes reading a step, because they want to reuse its slot.
+    pub finish_waiters: Waiters<Words>,
+    /// The oldest step that this member may still be reading, as last seen. Slots of earlier steps can be reused
+    /// without a look at its board.
+    pub unfinished: Cell<Stamp>,
+}
