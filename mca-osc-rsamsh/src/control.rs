@@ -1,14 +1,19 @@
-//! The words in a rank's arena by which the others synchronise with it on one window. They start as zeros.
-//! A change here needs a new version of the segments' layout.
+//! The control block: the locks and counters, in a rank's arena, by which the other ranks synchronise with it on one
+//! window.
+//!
+//! The block starts as zeros. A change to its layout needs a new `VERSION` of the segments' layout in `shm`.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use shm::{LINE, Memory, Node, Region, RwLock, SpinLock, Waiters, Words};
 
+use crate::regions::Head;
+
 const WORD: usize = size_of::<u64>();
 
-/// Held for a part of an accumulate, by whoever does the arithmetic. The two kinds of memory have one each, so that
-/// a target that serves its private memory never waits for another process.
+/// Names the spin lock that the process doing an accumulate's arithmetic holds. Its value is its offset in the block.
+/// Arena memory and private memory have a lock each, so a target that serves its private memory never waits for an
+/// origin.
 #[derive(Clone, Copy)]
 pub enum AccumulateLock {
     Arena = 0,
@@ -19,103 +24,112 @@ const WINDOW_LOCK: usize = 2 * LINE;
 const FALLBACK_LOCK: usize = 3 * LINE;
 const REGIONS: usize = 4 * LINE;
 const COMPLETES: usize = 5 * LINE;
-/// It has a pair of lines to itself, since processors fetch those together.
+/// The offset of the count of exposures. It has a pair of cache lines to itself, since processors fetch lines in pairs
+/// and origins time their loads of it.
 const EXPOSURES: usize = 7 * LINE;
-/// A line for each round of the barrier, and then a word for each rank.
+/// The offset of the barrier's counters, a cache line for each round. The counters of posts follow, a word for each
+/// rank.
 const ROUNDS: usize = 9 * LINE;
 
+/// A handle on this rank's control block or on another member's.
 pub struct Control {
     words: Words,
-    ranks_at: usize,
-    /// Its owner, while that sleeps until a [`Count`] rises.
-    pub count_waiters: Waiters<Words>,
-    /// The ranks that sleep until the window's lock or the fallback lock changes hands.
+    /// The offset of the counters of posts.
+    posts_at: usize,
+    /// Where the block's owner enlists before it sleeps on a [`Signal`], so that [`Signal::raise`] wakes it.
+    pub signal_waiters: Waiters<Words>,
+    /// The ranks that sleep until the `MPI_Win_lock` lock or the fallback lock changes hands.
     pub lock_waiters: Waiters<Words>,
 }
 
-/// A word of a control block that other ranks raise and its owner waits for.
+/// A counter in a control block that other ranks increment and the block's owner waits for.
 #[derive(Clone, Copy)]
-pub struct Count<'a>(&'a Control, usize);
+pub struct Signal<'a> {
+    control: &'a Control,
+    offset: usize,
+}
 
-impl Count<'_> {
-    #[inline(always)]
+impl Signal<'_> {
     pub fn get(self) -> u64 {
-        self.0.words.load(self.1, Acquire)
+        self.control.words.load(self.offset, Acquire)
     }
 
-    /// Adds 1, and wakes the owner if that sleeps.
+    /// Adds 1, and wakes the block's owner if it sleeps. The owner then also sees this rank's earlier stores to the
+    /// window.
     #[inline(always)]
     pub fn raise(self, node: &Node) {
-        self.0.words.fetch_add(self.1, 1, Release);
-        node.wake(&self.0.count_waiters);
+        self.control.words.fetch_add(self.offset, 1, Release);
+        node.wake(&self.control.signal_waiters);
     }
 }
 
-/// How many rounds the barrier of so many ranks has.
+/// The number of rounds in a dissemination barrier of `ranks` ranks.
 pub fn rounds(ranks: usize) -> usize {
     ranks.next_power_of_two().ilog2() as usize
 }
 
 impl Control {
+    fn signal_at(&self, offset: usize) -> Signal<'_> {
+        Signal { control: self, offset }
+    }
+
     pub fn len(ranks: usize) -> usize {
         ROUNDS + rounds(ranks) * LINE + WORD * ranks
     }
 
-    /// `waiters` gives those of the owner's home that stand for an offset in this block.
+    /// Wraps the block in `region`. `waiters` maps an offset in the block to its list of sleepers, which lies in the
+    /// owner's home segment so that it outlasts the window.
     pub fn new(region: Region, ranks: usize, waiters: impl Fn(u64) -> Waiters<Words>) -> Self {
         Self {
             words: region.into_words(),
-            ranks_at: ROUNDS + rounds(ranks) * LINE,
-            count_waiters: waiters(ROUNDS as u64),
+            posts_at: ROUNDS + rounds(ranks) * LINE,
+            signal_waiters: waiters(ROUNDS as u64),
             lock_waiters: waiters(WINDOW_LOCK as u64),
         }
     }
 
-    #[inline(always)]
     pub fn accumulate_lock(&self, which: AccumulateLock) -> SpinLock<'_, Words> {
         SpinLock(&self.words, which as usize)
     }
 
-    /// That of `MPI_Win_lock`.
-    #[inline(always)]
+    /// The lock that `MPI_Win_lock` and `MPI_Win_lock_all` take on this block's owner.
     pub fn window_lock(&self) -> RwLock<'_, Words> {
         RwLock(&self.words, WINDOW_LOCK)
     }
 
-    /// Held for a whole accumulate on a type that has no kernel.
+    /// The lock that an origin holds for a whole accumulate on a type for which rsamsh has no kernel.
     pub fn fallback_lock(&self) -> SpinLock<'_, Words> {
         SpinLock(&self.words, FALLBACK_LOCK)
     }
 
-    /// Where the list of a dynamic window's regions is described.
-    pub fn regions(&self) -> (&Words, usize) {
-        (&self.words, REGIONS)
+    /// The words that locate the table of the regions which the owner has attached to a dynamic window.
+    pub fn regions(&self) -> Head<'_, Words> {
+        Head { words: &self.words, at: REGIONS }
     }
 
-    /// How many access epochs on this rank have been completed. None can be before its post, so one count will do.
-    pub fn completes(&self) -> Count<'_> {
-        Count(self, COMPLETES)
+    /// Counts the origins' calls of `MPI_Win_complete` on the owner. An origin completes only after the matching post,
+    /// so one counter serves all origins.
+    pub fn completes(&self) -> Signal<'_> {
+        self.signal_at(COMPLETES)
     }
 
-    /// Counts an opening fence or a post of the own rank. That only gives origins a line to time.
-    #[inline(always)]
+    /// Counts a fence or a post that opens an epoch on this rank. The count only gives origins a freshly written cache
+    /// line, whose load they time to learn how distant this rank is.
     pub fn note_exposure(&self) {
         self.words.store(EXPOSURES, self.exposures().wrapping_add(1), Relaxed);
     }
 
-    #[inline(always)]
     pub fn exposures(&self) -> u64 {
         self.words.load(EXPOSURES, Relaxed)
     }
 
-    /// How often the one rank that signals this one in that round has done so.
-    #[inline(always)]
-    pub fn round(&self, round: usize) -> Count<'_> {
-        Count(self, ROUNDS + round * LINE)
+    /// Counts the barriers in which the owner's partner for `round` has signalled it.
+    pub fn round(&self, round: usize) -> Signal<'_> {
+        self.signal_at(ROUNDS + round * LINE)
     }
 
-    /// How often `target` has posted for this rank.
-    pub fn posts(&self, target: usize) -> Count<'_> {
-        Count(self, self.ranks_at + WORD * target)
+    /// Counts the calls of `MPI_Win_post` by `target` whose group had the block's owner.
+    pub fn posts(&self, target: usize) -> Signal<'_> {
+        self.signal_at(self.posts_at + WORD * target)
     }
 }

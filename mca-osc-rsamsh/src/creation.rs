@@ -1,4 +1,5 @@
-//! How the members of a communicator agree to make a window. If any lacks the memory, none does.
+//! How the ranks of a communicator allocate a window's memory and exchange its addresses. If any rank lacks the memory,
+//! all leave the window to another osc.
 
 use std::ffi::c_int;
 
@@ -13,6 +14,7 @@ use crate::control::Control;
 
 const PAGE: usize = 4096;
 
+/// Which call made the window: `MPI_Win_create`, `_allocate`, `_allocate_shared` or `_create_dynamic`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Flavor {
     Create,
@@ -21,43 +23,47 @@ pub enum Flavor {
     Dynamic,
 }
 
-/// What one member asks for.
+/// This rank's arguments to the call that makes the window.
 pub struct WindowParams {
     pub flavor: Flavor,
-    /// That of a created window.
+    /// The address of the program's memory for `MPI_Win_create`, and else 0.
     pub base: u64,
     pub size: usize,
+    /// The displacement unit in bytes.
     pub unit: isize,
-    /// At least, for memory that the window brings.
+    /// The least alignment, in bytes, of memory that rsamsh allocates for the window.
     pub alignment: usize,
-    /// In a shared window, the next member's part need not follow at once.
+    /// The info has `alloc_shared_noncontig`, so in a shared window the next rank's part may start on a page of its
+    /// own.
     pub allows_gap: bool,
 }
 
-/// What each member tells the others. The addresses are its own.
+/// What each rank tells the others when the window is made. The addresses are in that rank's own address space.
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub struct RankInfo {
-    /// The address of its control block.
+    /// The address of the rank's control block.
     pub control: u64,
-    /// In a shared window, its offset; and until that is known, how much room it takes.
+    /// The address of the rank's window memory. In a shared window this is first the padded size of the rank's part,
+    /// which `share` then replaces by the part's offset in the segment.
     pub base: u64,
     pub size: usize,
     pub unit: isize,
 }
 
-/// What a rank holds for a window. All starts as zeros, as in the stock components.
-pub struct Blocks {
+/// The shared memory that a rank holds for one window. All of it starts as zeros, as in Open MPI's own components.
+pub struct Allocations {
     pub control: Region,
-    /// Its own part of an allocated window, which is in its arena too.
+    /// This rank's memory for `MPI_Win_allocate`. It comes from the arena, so that origins can map it.
     pub allocated: Option<Region>,
-    /// All of a shared window. That is a segment of its own, which a forked child shares.
+    /// All ranks' memory for `MPI_Win_allocate_shared`. It is a segment outside the arena, so a forked child shares it
+    /// instead of getting a copy.
     pub shared: Option<Region>,
-    /// The parts of that need not follow each other.
+    /// The ranks' parts of `shared` need not be contiguous.
     pub allows_gaps: bool,
 }
 
-impl Blocks {
+impl Allocations {
     fn allocate(
         runtime: &Runtime,
         ranks: usize,
@@ -66,21 +72,22 @@ impl Blocks {
         let allocate = |user, len, alignment| {
             runtime.node.arena().allocate(user, len, alignment).inspect(Region::clear)
         };
-        let mut blocks = Self {
+        let mut allocations = Self {
             control: allocate(User::Transport, Control::len(ranks), 1)?,
             allocated: None,
             shared: None,
             allows_gaps: params.allows_gap,
         };
         if params.flavor == Flavor::Allocate {
-            blocks.allocated = Some(
+            allocations.allocated = Some(
                 allocate(User::Program, params.size, params.alignment)
-                    .inspect_err(|_| blocks.free(runtime))?,
+                    .inspect_err(|_| allocations.free(runtime))?,
             );
         }
-        Ok(blocks)
+        Ok(allocations)
     }
 
+    /// Returns the blocks to the arena. `shared` is unmapped when it is dropped.
     pub fn free(&self, runtime: &Runtime) {
         self.allocated
             .iter()
@@ -89,16 +96,18 @@ impl Blocks {
     }
 }
 
+/// All that is needed to build a `Window`, once every rank has agreed to make it.
 pub struct Agreed {
     pub flavor: Flavor,
-    /// That of the communicator.
+    /// The communicator's context ID.
     pub context: u16,
     pub members: Vec<(Name, PeerId)>,
     pub infos: Vec<RankInfo>,
-    pub blocks: Blocks,
+    pub allocations: Allocations,
 }
 
-/// The members, if they all share memory and have this osc. Then each of them finds that, and else none does.
+/// The name and peer ID of each rank, if all ranks share memory and have rsamsh's osc. Every rank gets the same answer,
+/// without a message.
 pub fn members(runtime: &Runtime, communicator: Communicator) -> Option<Vec<(Name, PeerId)>> {
     communicator
         .members(Side::Local)
@@ -109,20 +118,24 @@ pub fn members(runtime: &Runtime, communicator: Communicator) -> Option<Vec<(Nam
         .collect()
 }
 
-/// This is collective, for a communicator that has [`members`]. It fails with an error of MPI's.
+/// Allocates this rank's memory and exchanges the addresses. All ranks must call this together, on a communicator for
+/// which [`members`] succeeds. They all get `None` if any of them lacks the memory. The error is an MPI error code.
 pub fn agree(
     runtime: &Runtime,
     communicator: Communicator,
     params: &WindowParams,
 ) -> Result<Option<Agreed>, c_int> {
-    let members = members(runtime, communicator).expect("the query has found them");
+    let members = members(runtime, communicator)
+        .expect("rsamsh's osc was selected for a window with a rank that it cannot view");
     let &WindowParams { flavor, size, unit, .. } = params;
     let agree = |collectives: Collectives<'_>| -> Result<_, c_int> {
         let agreement = Agreement { collectives, fallback: "leaves a window to another osc" };
-        // A segment starts on a page, and on nothing larger.
-        let blocks = (flavor != Flavor::Shared || params.alignment <= PAGE)
-            .then(|| Blocks::allocate(runtime, members.len(), params));
-        let Some(mut blocks) = blocks.and_then(|blocks| agreement.or_explain(blocks)) else {
+        // A shared window's segment is aligned only to a page, so a request for more is left to another osc.
+        let allocations = (flavor != Flavor::Shared || params.alignment <= PAGE)
+            .then(|| Allocations::allocate(runtime, members.len(), params));
+        let Some(mut allocations) =
+            allocations.and_then(|allocations| agreement.or_explain(allocations))
+        else {
             return agreement.exchange(None::<RankInfo>).map(|_| None);
         };
         let address = |block: &Region| block.address(0).expose_provenance() as u64;
@@ -130,31 +143,32 @@ pub fn agree(
             Flavor::Shared => {
                 size.next_multiple_of(if params.allows_gap { PAGE } else { 1 }) as u64
             }
-            _ => blocks.allocated.as_ref().map_or(params.base, address),
+            _ => allocations.allocated.as_ref().map_or(params.base, address),
         };
-        let own = RankInfo { control: address(&blocks.control), base, size, unit };
+        let own = RankInfo { control: address(&allocations.control), base, size, unit };
         let infos = agreement.exchange(Some(own)).and_then(|infos| match infos {
             Some(mut infos) if flavor == Flavor::Shared => {
-                blocks.shared = share(runtime, agreement, members[0].1, &mut infos)?;
-                Ok(blocks.shared.is_some().then_some(infos))
+                allocations.shared = share(runtime, agreement, members[0].1, &mut infos)?;
+                Ok(allocations.shared.is_some().then_some(infos))
             }
             infos => Ok(infos),
         });
         if !matches!(infos, Ok(Some(_))) {
-            blocks.free(runtime);
+            allocations.free(runtime);
         }
-        Ok(infos?.map(|infos| (infos, blocks)))
+        Ok(infos?.map(|infos| (infos, allocations)))
     };
-    Ok(with_collectives(communicator, agree)?.map(|(infos, blocks)| Agreed {
+    Ok(with_collectives(communicator, agree)?.map(|(infos, allocations)| Agreed {
         flavor,
         context: communicator.context(),
         members,
         infos,
-        blocks,
+        allocations,
     }))
 }
 
-/// Lays the parts out in one segment, which `first` makes and all map.
+/// Lays out the parts of a shared window in one segment, which the peer `first` creates and all ranks map. It turns
+/// each `base` in `infos` from a size into an offset.
 fn share(
     runtime: &Runtime,
     agreement: Agreement<'_>,
@@ -167,7 +181,7 @@ fn share(
     let make =
         || agreement.or_explain(runtime.node.create_segment(User::Program, len.max(1) as usize));
     let segment = (first == PeerId::OWN).then(make);
-    // Only the first member has a segment to name, so only it can fail here.
+    // Only the first rank has a segment ID to give. The others send zeros, which still say that they are ready.
     let own =
         segment.as_ref().map_or(Some(SegmentId::new_zeroed()), |made| Some(made.as_ref()?.id()));
     let Some(ids) = agreement.exchange(own)? else { return Ok(None) };

@@ -1,4 +1,5 @@
-//! Which epochs this rank has open on one window, and which calls they allow. Nothing here waits.
+//! Tracks which epochs this rank has open on one window, and which calls they allow. This is only bookkeeping: the
+//! waiting and the shared locks are in `window`.
 
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,45 +9,53 @@ use shm::LockMode;
 
 use crate::error::{Error, Result};
 
-/// Epochs that cover all targets, or one.
+// These flags say which epochs are open. They are set in `Epochs::all` for every target, or in `Epochs::each` for one.
 const FENCED: u8 = 1;
 const LOCKED: u8 = 2;
 const STARTED: u8 = 4;
-/// The target is in the group of a start, and its post has yet to be seen.
+/// The target is in the group of an `MPI_Win_start`, and its `MPI_Win_post` has not been seen yet.
 const AWAITED: u8 = 16;
-/// Every call may go ahead, as it does on such windows in the stock components.
+/// Calls are allowed without an epoch. Allocated and shared windows have this flag, since Open MPI's own components
+/// allow such calls on them.
 const LENIENT: u8 = 8;
 
-/// What a data call may do.
+/// When a put, a get or an accumulate on a target may proceed.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Access {
+pub enum Permission {
     Open,
-    /// Go ahead once [`Epochs::posts_expected`] have come.
+    /// The call must first wait until the target has posted [`Epochs::posts_expected`] times.
     AfterPost,
 }
 
-/// What was taken for a passive epoch. Under `MPI_MODE_NOCHECK` that is nothing.
-pub type Taken = Option<LockMode>;
+/// The mode in which a passive-target epoch holds its target's lock. It is `None` if no lock is needed: under
+/// `MPI_MODE_NOCHECK`, or for an `MPI_Win_lock` inside `MPI_Win_lock_all`.
+pub type HeldLock = Option<LockMode>;
 
+/// This rank's epochs on one target.
 #[derive(Clone, Default)]
-struct Target {
-    /// How often it has been locked. That is more than once only inside a lock of all.
+struct TargetEpochs {
+    /// The number of open `MPI_Win_lock` calls on the target. It exceeds 1 only inside `MPI_Win_lock_all`.
     depth: usize,
-    taken: Taken,
+    held: HeldLock,
     posts_expected: u64,
 }
 
 #[derive(Default)]
 struct State {
-    targets: Vec<Target>,
+    targets: Vec<TargetEpochs>,
+    /// The number of open `MPI_Win_lock` calls on all targets together.
     locks: usize,
-    all: Option<Taken>,
+    /// This is `Some` inside `MPI_Win_lock_all`.
+    all: Option<HeldLock>,
+    /// The targets of the open `MPI_Win_start`.
     started: Option<Vec<usize>>,
+    /// An `MPI_Win_post` has not been ended by a wait or a test yet.
     is_exposed: bool,
     completes_expected: u64,
 }
 
-/// Data calls and flushes read only the flags, which change under the gate.
+/// The epochs of one window. Data calls and flushes read only the atomic flags, so they take no lock. The flags change
+/// only while `state` is locked.
 pub struct Epochs {
     all: AtomicU8,
     each: Box<[AtomicU8]>,
@@ -65,7 +74,7 @@ impl State {
 
 impl Epochs {
     pub fn new(threading: Threading, ranks: usize, is_lenient: bool) -> Self {
-        let state = State { targets: vec![Target::default(); ranks], ..State::default() };
+        let state = State { targets: vec![TargetEpochs::default(); ranks], ..State::default() };
         Self {
             all: AtomicU8::new(if is_lenient { LENIENT } else { 0 }),
             each: (0..ranks).map(|_| AtomicU8::new(0)).collect(),
@@ -73,7 +82,6 @@ impl Epochs {
         }
     }
 
-    #[inline(always)]
     fn flags(&self, rank: usize) -> Result<u8> {
         Ok(self.all.load(Relaxed) | self.each.get(rank).ok_or(Error::Rank)?.load(Relaxed))
     }
@@ -82,28 +90,29 @@ impl Epochs {
         self.all.load(Relaxed) & LENIENT != 0
     }
 
+    /// Checks that some epoch allows a data call on `rank`.
     #[inline(always)]
-    pub fn access(&self, rank: usize) -> Result<Access> {
+    pub fn access(&self, rank: usize) -> Result<Permission> {
         match self.flags(rank)? {
             0 => Err(Error::Sync),
-            flags => Ok(if flags & AWAITED == 0 { Access::Open } else { Access::AfterPost }),
+            flags => {
+                Ok(if flags & AWAITED == 0 { Permission::Open } else { Permission::AfterPost })
+            }
         }
     }
 
-    /// Whether [`Self::access`] would say so.
-    #[inline(always)]
+    /// Whether [`Self::access`] would return `Permission::Open`. The fast path uses this cheaper test.
     pub fn is_open(&self, rank: usize) -> bool {
-        // No flag is higher than the one that is asked about.
+        // `AWAITED` is the highest flag, so one range test finds that some flag is set and `AWAITED` is not.
         self.flags(rank).is_ok_and(|flags| (1..AWAITED).contains(&flags))
     }
 
-    /// Whether the target takes part in the epoch, and so is likely to read what is put as soon as that ends.
-    #[inline(always)]
+    /// Whether the epoch on `rank` is an active-target one. Such a target is likely to read what is put as soon as the
+    /// epoch ends.
     pub fn is_active(&self, rank: usize) -> bool {
         self.flags(rank).is_ok_and(|flags| flags & (FENCED | STARTED) != 0 && flags & LOCKED == 0)
     }
 
-    #[inline(always)]
     pub fn check_flush(&self, rank: usize) -> Result {
         Error::Sync.unless(self.flags(rank)? & (LOCKED | LENIENT) != 0)
     }
@@ -115,6 +124,7 @@ impl Epochs {
         )
     }
 
+    /// Records an `MPI_Win_fence`, which `opens` a new epoch unless it has `MPI_MODE_NOSUCCEED`.
     pub fn fence(&self, opens: bool) -> Result {
         let state = self.state.lock();
         Error::Sync
@@ -123,46 +133,48 @@ impl Epochs {
         Ok(())
     }
 
-    /// Returns what is to be taken.
+    /// Records an `MPI_Win_lock` on `rank`, and returns the lock that the caller must acquire. `is_checked` is false
+    /// under `MPI_MODE_NOCHECK`.
     #[inline(always)]
-    pub fn lock(&self, rank: usize, mode: LockMode, is_checked: bool) -> Result<Taken> {
+    pub fn lock(&self, rank: usize, mode: LockMode, is_checked: bool) -> Result<HeldLock> {
         let state = &mut *self.state.lock();
         let target = state.targets.get_mut(rank).ok_or(Error::Rank)?;
         let is_allowed =
             if state.all.is_some() { mode == LockMode::Shared } else { target.depth == 0 };
         Error::Sync.unless(is_allowed && state.started.is_none())?;
         (target.depth, state.locks) = (target.depth + 1, state.locks + 1);
-        target.taken = (is_checked && state.all.is_none()).then_some(mode);
+        target.held = (is_checked && state.all.is_none()).then_some(mode);
         change(&self.each[rank], 0, LOCKED);
-        Ok(target.taken)
+        Ok(target.held)
     }
 
-    /// Returns what is to be released.
+    /// Records an `MPI_Win_unlock` on `rank`, and returns the lock that the caller must release.
     #[inline(always)]
-    pub fn unlock(&self, rank: usize) -> Result<Taken> {
+    pub fn unlock(&self, rank: usize) -> Result<HeldLock> {
         let state = &mut *self.state.lock();
         let target = state.targets.get_mut(rank).ok_or(Error::Rank)?;
         target.depth = target.depth.checked_sub(1).ok_or(Error::Sync)?;
         state.locks -= 1;
         change(&self.each[rank], if target.depth == 0 { LOCKED } else { 0 }, 0);
-        Ok(target.taken.take())
+        Ok(target.held.take())
     }
 
-    /// Returns what is to be taken of each.
-    pub fn lock_all(&self, is_checked: bool) -> Result<Taken> {
+    /// Records an `MPI_Win_lock_all`, and returns the lock that the caller must acquire on every rank.
+    pub fn lock_all(&self, is_checked: bool) -> Result<HeldLock> {
         let state = &mut *self.state.lock();
         Error::Sync.unless(!state.is_passive() && state.started.is_none())?;
         change(&self.all, 0, LOCKED);
         Ok(*state.all.insert(is_checked.then_some(LockMode::Shared)))
     }
 
-    /// Returns what is to be released of each.
-    pub fn unlock_all(&self) -> Result<Taken> {
+    /// Records an `MPI_Win_unlock_all`, and returns the lock that the caller must release on every rank.
+    pub fn unlock_all(&self) -> Result<HeldLock> {
         let state = &mut *self.state.lock();
         change(&self.all, LOCKED, 0);
         state.all.take().ok_or(Error::Sync)
     }
 
+    /// Records an `MPI_Win_start`. Under `MPI_MODE_NOCHECK` the targets signal no post, so none is expected.
     pub fn start(&self, targets: Vec<usize>, is_checked: bool) -> Result {
         let state = &mut *self.state.lock();
         Error::Sync.unless(!state.is_passive() && state.started.is_none())?;
@@ -174,17 +186,18 @@ impl Epochs {
         Ok(())
     }
 
-    /// How many posts of `rank` the starts so far are matched by.
+    /// The number of posts by `rank` that match all of this rank's starts so far. The count of posts is never reset.
     pub fn posts_expected(&self, rank: usize) -> u64 {
         self.state.lock().targets[rank].posts_expected
     }
 
+    /// Records that the post of `rank` has arrived, so that data calls on it may take the fast path.
     pub fn note_post(&self, rank: usize) {
         let _state = self.state.lock();
         change(&self.each[rank], AWAITED, 0);
     }
 
-    /// Returns the targets of the start.
+    /// Records an `MPI_Win_complete`, and returns the targets that the caller must signal.
     pub fn complete(&self) -> Result<Vec<usize>> {
         let state = &mut *self.state.lock();
         let targets = state.started.take().ok_or(Error::Sync)?;
@@ -199,7 +212,8 @@ impl Epochs {
         Ok(())
     }
 
-    /// How many completes end the exposure epoch, with those of all before it.
+    /// The value that this rank's count of completes must reach to end the open exposure epoch. That count is never
+    /// reset, so the value includes all earlier epochs.
     pub fn completes_expected(&self) -> Result<u64> {
         let state = self.state.lock();
         Error::Sync.unless(state.is_exposed).map(|()| state.completes_expected)
@@ -236,7 +250,10 @@ mod tests {
         let epochs = epochs();
         assert_eq!((epochs.access(0), epochs.access(3)), (Err(Error::Sync), Err(Error::Rank)));
         epochs.fence(true).unwrap();
-        assert_eq!((epochs.access(0), epochs.check_flush(0)), (Ok(Access::Open), Err(Error::Sync)));
+        assert_eq!(
+            (epochs.access(0), epochs.check_flush(0)),
+            (Ok(Permission::Open), Err(Error::Sync))
+        );
         epochs.fence(false).unwrap();
         assert_eq!(epochs.lock(1, Exclusive, true), Ok(Some(Exclusive)));
         assert_eq!([0, 1].map(|rank| epochs.check_flush(rank)), [Err(Error::Sync), Ok(())]);
@@ -259,16 +276,18 @@ mod tests {
             [Shared, Exclusive].map(|mode| epochs.lock(2, mode, true)),
             [Ok(None), Err(Error::Sync)]
         );
-        assert_eq!((epochs.unlock(2), epochs.access(2)), (Ok(None), Ok(Access::Open)));
+        assert_eq!((epochs.unlock(2), epochs.access(2)), (Ok(None), Ok(Permission::Open)));
         assert_eq!([(); 2].map(|()| epochs.unlock_all()), [Ok(Some(Shared)), Err(Error::Sync)]);
     }
 
     #[test]
     fn only_checked_starts_expect_a_post() {
         let epochs = epochs();
-        for (is_checked, access, posts) in
-            [(true, Access::AfterPost, 1), (false, Access::Open, 1), (true, Access::AfterPost, 2)]
-        {
+        for (is_checked, access, posts) in [
+            (true, Permission::AfterPost, 1),
+            (false, Permission::Open, 1),
+            (true, Permission::AfterPost, 2),
+        ] {
             epochs.start(vec![2], is_checked).unwrap();
             assert_eq!(
                 (epochs.access(2), epochs.access(1), epochs.posts_expected(2)),

@@ -1,10 +1,10 @@
-//! Why a call on a window fails.
+//! The MPI errors with which a call on a window can fail.
 
 use std::ffi::c_int;
 
 use opal_sys::*;
 
-/// Its value is MPI's class for it.
+/// The failure of a call on a window. Each variant's value is the MPI error class that the program gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(i32)]
 pub enum Error {
@@ -24,13 +24,13 @@ pub enum Error {
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
 impl Error {
-    #[inline(always)]
+    /// Fails with this error unless the condition `holds`.
     pub fn unless(self, holds: bool) -> Result {
         if holds { Ok(()) } else { Err(self) }
     }
 }
 
-#[inline(always)]
+/// The status that an entry point returns to Open MPI.
 pub fn code(outcome: Result) -> c_int {
     outcome.map_or_else(|error| error as c_int, |()| OPAL_SUCCESS)
 }

@@ -1,5 +1,8 @@
-//! The rsamsh osc component: windows among the ranks of one host. Memory that an origin can map is reached by loads
-//! and stores, and an operation on any other is shipped to its target. Locks and epochs lie in shared memory.
+//! The rsamsh osc component, which implements MPI windows among the ranks of one host.
+//!
+//! An origin reaches memory that it can map by loads and stores (`mapped`). An operation on any other memory is
+//! shipped: sent as a message to its target, which applies it (`shipping`). Locks and the counts that open and close
+//! epochs lie in shared memory (`control`), so synchronising needs no help from the target.
 //!
 //! `entry` holds what Open MPI calls. Every entry point is `extern "C"`, so a panic prints its message and aborts
 //! instead of unwinding.
@@ -15,6 +18,7 @@ mod operation;
 mod outstanding;
 mod regions;
 mod shipping;
+mod view;
 mod window;
 
 pub use entry::mca_osc_rsamsh_component;

@@ -1,4 +1,4 @@
-//! Carrying an operation by loads and stores.
+//! Carries out a put, a get or an accumulate by loads and stores, on target memory that this process has mapped.
 
 use engine::Kind;
 use kernels::{Action, Word};
@@ -7,14 +7,15 @@ use policy::tuning;
 use shm::{Run, Sink, Source, SpinLock, Words};
 
 use crate::error::Result;
-use crate::operation::{Operation, Piece};
+use crate::operation::{ContiguousOp, Operation};
 
-/// Does `piece` to `run` among `cells`, unless it is an accumulate and `lock` is taken. Returns whether it did.
+/// Applies `piece` to the blocks of `cells` that `run` describes. Returns false, having done nothing, if `piece` is an
+/// accumulate and another origin holds `lock`.
 #[inline(always)]
-pub fn try_work(
+pub fn try_apply(
     cells: &mut Sink<'_>,
     run: Run,
-    piece: &mut Piece<'_>,
+    piece: &mut ContiguousOp<'_>,
     lock: &SpinLock<'_, Words>,
 ) -> bool {
     let result = piece.result.slice(0..piece.result.len());
@@ -44,8 +45,9 @@ pub fn try_work(
     true
 }
 
-/// It loads the cell once and stores only if it swaps, so a program may give a lock back by a put. The result comes
-/// last, as it may replace the compare value.
+/// Does a compare-and-swap under the accumulate lock. It loads `cell` once and stores only if it swaps, so it cannot
+/// undo a put by which a program releases a lock of its own. `result` is written last, since it may be the buffer of
+/// the compare value.
 #[inline(always)]
 fn compare_and_swap(
     action: Action,
@@ -61,6 +63,7 @@ fn compare_and_swap(
     word.with_bytes(old, |old| result.put(old));
 }
 
+/// Fetches the old values if `action` asks for them, and then applies it. The caller holds the accumulate lock.
 #[inline(always)]
 fn accumulate(action: Action, cells: Sink<'_>, run: Run, input: [Source<'_>; 2], result: Sink<'_>) {
     if action.fetches {
@@ -68,11 +71,12 @@ fn accumulate(action: Action, cells: Sink<'_>, run: Run, input: [Source<'_>; 2],
     }
     assert!(
         action.apply(cells, run, input).is_ok(),
-        "each operation that MPI allows has its kernel"
+        "rsamsh took an accumulate for whose operation and datatype it has no kernel"
     );
 }
 
-/// For a result that replaces the operands, and so must be stored only after those are read.
+/// Does a fetching accumulate whose result buffer is also its origin buffer. The old values go to a temporary first, so
+/// that they do not overwrite operands that are still needed.
 #[inline(never)]
 fn accumulate_over_input(
     action: Action,
@@ -86,26 +90,29 @@ fn accumulate_over_input(
     result.put(old.as_slice().into());
 }
 
-/// The target's bytes, from the lowest that the operation names.
+/// The mapped target of one operation, which may be long or have gaps.
 pub struct Mapped<'a> {
+    /// The target's bytes, starting with the lowest that the operation touches.
     pub cells: Sink<'a>,
     pub lock: SpinLock<'a, Words>,
-    /// Returns once the lock has been seen free.
+    /// Waits until `lock` has been seen free, without taking it. It fails if a member of the window dies.
     pub wait_for_lock: &'a dyn Fn() -> Result,
 }
 
 impl Mapped<'_> {
+    /// Carries out the next `len` bytes of `operation` on the blocks of `cells` that `runs` describes. An accumulate
+    /// holds the lock for at most `ACCUMULATE_LOCKED_MAX` bytes at a time, so that other origins get their turn.
     pub fn carry(&mut self, operation: &mut Operation, mut runs: Runs, mut len: usize) -> Result {
         match operation.kind {
             _ if operation.is_in_place() => {
-                let most = if matches!(operation.kind, Kind::Vector(_)) {
+                let max_len = if matches!(operation.kind, Kind::Vector(_)) {
                     tuning::ACCUMULATE_LOCKED_MAX
                 } else {
                     len
                 };
                 while len > 0 {
-                    let run = runs.next(len.min(most));
-                    self.work(run, operation.take_piece(run.len()))?;
+                    let run = runs.next(len.min(max_len));
+                    self.apply(run, operation.take_contiguous(run.len()))?;
                     len -= run.len();
                 }
             }
@@ -118,6 +125,8 @@ impl Mapped<'_> {
         Ok(())
     }
 
+    /// Passes the data through buffers on the stack, for a put or a get with gaps at both ends, or an accumulate with
+    /// gaps at the origin.
     #[inline(never)]
     fn carry_staged(
         &mut self,
@@ -132,9 +141,13 @@ impl Mapped<'_> {
             if operation.has_input() {
                 operation.input.pack(Sink::from(&mut *input));
             }
-            self.work(
+            self.apply(
                 run,
-                Piece::new(operation.kind, Source::from(&*input), Some(Sink::from(&mut *result))),
+                ContiguousOp::new(
+                    operation.kind,
+                    Source::from(&*input),
+                    Some(Sink::from(&mut *result)),
+                ),
             )?;
             operation.result.unpack(Source::from(&*result));
             len -= run.len();
@@ -142,8 +155,8 @@ impl Mapped<'_> {
         Ok(())
     }
 
-    fn work(&mut self, run: Run, mut piece: Piece<'_>) -> Result {
-        while !try_work(&mut self.cells, run, &mut piece, &self.lock) {
+    fn apply(&mut self, run: Run, mut piece: ContiguousOp<'_>) -> Result {
+        while !try_apply(&mut self.cells, run, &mut piece, &self.lock) {
             (self.wait_for_lock)()?;
         }
         Ok(())

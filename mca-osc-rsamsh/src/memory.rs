@@ -1,4 +1,5 @@
-//! Bytes that a member has opened to a window, and how this process gets at them.
+//! The memory that a member exposes in a window, as an origin reaches it: mapped into this process, or by its address
+//! in the member's.
 #![allow(unsafe_code)]
 
 use engine::{Trusted, Work};
@@ -7,81 +8,100 @@ use shm::{Link, PeerId, Place, Region, Sink};
 
 use crate::control::AccumulateLock;
 
-pub struct Memory {
-    /// In their owner's process.
+/// One member's window memory, or one region that it has attached to a dynamic window.
+pub struct WindowMemory {
+    /// The memory's address in its owner's process.
     address: u64,
     len: usize,
+    /// Where this process can load and store the memory. It is `None` if operations must be shipped.
     mapped: Option<Region>,
+    /// The lock, in the owner's control block, that accumulates on this memory hold.
     pub lock: AccumulateLock,
 }
 
-impl Memory {
-    /// The address is that of the peer at the other end of `link`, or else of this process.
+impl WindowMemory {
+    /// Maps the `len` bytes at `address` in `peer`, if they lie in its arena. Without a `link`, the address is one of
+    /// this process.
     ///
     /// # Safety
-    /// Their owner must have opened these bytes to the window, and both they and `link` must last while this is used.
+    /// The owner must have exposed these bytes in the window, and both they and `link` must outlive the result.
     #[inline]
     pub unsafe fn new(
         runtime: &Runtime,
-        link: Option<(PeerId, &Link)>,
+        peer: PeerId,
+        link: Option<&Link>,
         address: u64,
         len: usize,
     ) -> Self {
-        let (start, is_in_arena) =
-            match link.map(|(peer, link)| runtime.find(peer, link, address, len)) {
-                None => {
-                    let start = std::ptr::with_exposed_provenance(address as usize);
-                    (Some(start), runtime.node.arena().holds(address, len))
-                }
-                Some(Place::Mapped(region, offset)) => (Some(region.address(offset)), true),
-                Some(place) => (None, !matches!(place, Place::Private)),
-            };
-        // SAFETY: the caller's promise.
+        let (start, is_in_arena) = match link.map(|link| runtime.find(peer, link, address, len)) {
+            None => {
+                let start = std::ptr::with_exposed_provenance(address as usize);
+                (Some(start), runtime.node.arena().holds(address, len))
+            }
+            Some(Place::Mapped(region, offset)) => (Some(region.address(offset)), true),
+            Some(place) => (None, !matches!(place, Place::Private)),
+        };
+        // SAFETY: `start` is this process's address of the `len` exposed bytes. The caller keeps them alive, and also
+        // `link`, which owns the mapping of a peer's segment.
         let mapped = start.map(|start| unsafe { Region::unowned(start.cast_mut(), len) });
         let lock = if is_in_arena { AccumulateLock::Arena } else { AccumulateLock::Private };
         Self { address, len, mapped, lock }
     }
 
-    #[inline(always)]
     pub fn len(&self) -> usize {
         self.len
     }
 
-    /// The `len` bytes from `offset`, which must lie inside, if they are mapped.
+    /// The `len` bytes at `offset`, or `None` if the memory is not mapped. The range must lie within the memory.
     #[inline(always)]
     pub fn mapped(&self, offset: usize, len: usize) -> Option<Sink<'_>> {
         self.mapped.as_ref().map(|region| region.sink(offset, len))
     }
 }
 
-/// Bytes of a [`Memory`] that is not mapped.
+/// The bytes of an unmapped [`WindowMemory`] that a shipped operation works on, by their address in the target.
 #[derive(Clone, Copy)]
 pub struct Remote {
     pub peer: PeerId,
     address: u64,
     len: usize,
+    /// The address of the accumulate lock in the target's process.
     lock: u64,
-    /// No process but the peer takes the lock.
+    /// The memory is outside the target's arena, so no other process takes its lock, and the target can always apply an
+    /// accumulate at once.
     pub is_private: bool,
 }
 
+/// Whether the target holds a lock while it applies a shipped operation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Locking {
+    None,
+    Accumulate,
+}
+
 impl Remote {
-    /// No bytes.
+    /// An empty range at `peer`, for the empty put by which a flush asks for a reply.
     pub fn none(peer: PeerId) -> Self {
         Self { peer, address: 0, len: 0, lock: 0, is_private: true }
     }
 
+    /// The `len` bytes at `offset` in `memory`.
+    ///
     /// # Safety
-    /// `memory` must be that of `peer`, which has the window's control block at `control`.
+    /// `memory` must belong to `peer`, and `control` must be the address of that peer's control block for the same
+    /// window.
     #[inline(always)]
     pub unsafe fn new(
         peer: PeerId,
         control: u64,
-        memory: &Memory,
+        memory: &WindowMemory,
         offset: usize,
         len: usize,
     ) -> Self {
-        assert!(offset <= memory.len && len <= memory.len - offset);
+        assert!(
+            offset <= memory.len && len <= memory.len - offset,
+            "a one-sided operation lies outside its target's window"
+        );
         Self {
             peer,
             address: memory.address + offset as u64,
@@ -91,13 +111,16 @@ impl Remote {
         }
     }
 
-    /// The task of doing `work`, which must end at `end`, from its first byte on.
+    /// The engine's task that does `work` on these bytes. `work` must not reach beyond the offset `end`.
     #[inline(always)]
-    pub fn task<T>(self, work: Work, end: usize, is_atomic: bool, token: T) -> Trusted<T> {
-        assert!(end <= self.len);
-        // SAFETY: the bytes are in the window, which its owner frees only after this rank's operations have completed.
-        unsafe {
-            Trusted::under_lock(if is_atomic { self.lock } else { 0 }, self.address, work, token)
-        }
+    pub fn task<T>(self, work: Work, end: usize, locking: Locking, token: T) -> Trusted<T> {
+        assert!(
+            end <= self.len,
+            "a one-sided operation reaches past the bytes that were checked for it"
+        );
+        let lock = if locking == Locking::Accumulate { self.lock } else { 0 };
+        // SAFETY: `new` and the check above keep the work inside the target's window, and `lock` is 0 or in its control
+        // block. The target frees both only after this rank's operations have completed.
+        unsafe { Trusted::under_lock(lock, self.address, work, token) }
     }
 }

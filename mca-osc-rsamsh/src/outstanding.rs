@@ -1,16 +1,20 @@
-//! The operations that have been shipped to one peer and have not completed.
+//! Counts the operations that have been shipped to one peer and have not completed.
 //!
-//! They are counted in batches, which a flush or a request closes. So each waits for what was issued before it,
-//! however much other threads issue meanwhile.
+//! The operations are counted in batches, and each flush or request closes the open batch. So a flush or a request
+//! waits only for what was issued before it, however much other threads issue meanwhile.
 
 use std::collections::VecDeque;
 
-/// `R` stands for a request.
+/// The unfinished operations on one peer. `R` is the request that completes with a batch, and is generic so that the
+/// tests need no Open MPI.
 pub struct Outstanding<R> {
-    /// The number of the oldest batch. The numbers wrap.
+    /// The number of the oldest batch that has not been retired. Batch numbers wrap.
     first: u32,
+    /// For each closed batch, oldest first, the number of its unfinished operations and its request.
     closed: VecDeque<(usize, Option<R>)>,
+    /// The number of unfinished operations in the open batch.
     open: usize,
+    /// An operation on this peer has failed, so every later flush and request fails too.
     pub has_failed: bool,
 }
 
@@ -21,31 +25,30 @@ impl<R> Default for Outstanding<R> {
 }
 
 impl<R> Outstanding<R> {
-    #[inline(always)]
     fn open_batch(&self) -> u32 {
         self.first.wrapping_add(self.closed.len() as u32)
     }
 
-    /// Counts an operation, and returns its batch.
-    #[inline(always)]
+    /// Adds an operation to the open batch, and returns that batch's number for [`Self::finish`].
     pub fn start(&mut self) -> u32 {
         self.open += 1;
         self.open_batch()
     }
 
-    /// Counts the end of one. Call [`Self::take_finished`] next.
+    /// Counts the completion of an operation in `batch`. Call [`Self::take_finished`] next, to retire the batch if that
+    /// was its last.
     #[inline(always)]
     pub fn finish(&mut self, batch: u32) {
         let closed = self.closed.get_mut(batch.wrapping_sub(self.first) as usize);
         *closed.map_or(&mut self.open, |(count, _)| count) -= 1;
     }
 
-    #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.open == 0 && self.closed.is_empty()
     }
 
-    /// Closes the batch, unless nothing is outstanding, and returns its number.
+    /// Closes the open batch, attaches the result of `request` to it, and returns its number. If nothing is
+    /// outstanding, it returns `None` and does not call `request`.
     #[inline(always)]
     pub fn close(&mut self, request: impl FnOnce() -> Option<R>) -> Option<u32> {
         let batch = (!self.is_empty()).then(|| self.open_batch())?;
@@ -53,7 +56,8 @@ impl<R> Outstanding<R> {
         Some(batch)
     }
 
-    /// Retires the batches that have finished with all before them, up to one that has a request.
+    /// Retires finished batches from the oldest on, and stops at the first that has a request, which it returns. Call
+    /// it until it returns `None`.
     #[inline(always)]
     pub fn take_finished(&mut self) -> Option<R> {
         while self.closed.front()?.0 == 0 {
@@ -65,7 +69,7 @@ impl<R> Outstanding<R> {
         None
     }
 
-    #[inline(always)]
+    /// Whether `batch` and all batches before it have completed.
     pub fn is_retired(&self, batch: u32) -> bool {
         batch.wrapping_sub(self.first) as usize >= self.closed.len()
     }

@@ -1,4 +1,4 @@
-//! The component, and its part in making a window.
+//! The osc component's life cycle, and the entry points by which Open MPI has it make a window.
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
@@ -19,7 +19,7 @@ use crate::creation::{self, Flavor, WindowParams};
 use crate::shipping::Shipping;
 use crate::window::Window;
 
-/// Above all stock components.
+/// This outranks all of Open MPI's own osc components, so rsamsh gets every window that `query` accepts.
 const PRIORITY: c_int = 110;
 
 #[unsafe(no_mangle)]
@@ -37,11 +37,12 @@ pub static mut mca_osc_rsamsh_component: ompi_osc_base_component_t = ompi_osc_ba
     osc_finalize: Some(finalize),
 };
 
-/// Comes before the modex is committed, so the peers learn of this osc. Where some ranks lack it, none may use it.
+/// Publishes that this rank has the osc. Open MPI calls this before it commits the modex, so every rank can later tell
+/// whether all members of a window have the component.
 extern "C" fn open() -> c_int {
     let status = component::open();
     HAS_WINDOWS.store(status == OPAL_SUCCESS, Relaxed);
-    // SAFETY: Open MPI is starting, and the handle ends with this call.
+    // SAFETY: Open MPI is starting and has not committed the modex, and the handle is dropped before `open` returns.
     if let Some(runtime) = unsafe { Handle::join() }
         && runtime.publish(|_| {}).is_err()
     {
@@ -55,9 +56,11 @@ extern "C" fn close() -> c_int {
     OPAL_SUCCESS
 }
 
-/// Comes once the PML and the BTLs have started.
+/// Sets up the state that all windows share. Open MPI calls this after the PML and the BTLs have started, so the
+/// runtime is open by now if rsamsh is in use.
 extern "C" fn init(_: bool, _: bool) -> c_int {
-    // SAFETY: Open MPI is starting, nothing is published, and `finalize` drops the handle.
+    // SAFETY: Open MPI calls `init` while it starts, this function publishes nothing through the handle, and `finalize`
+    // drops the handle.
     let Some(runtime) = (unsafe { Handle::join() }) else { return OPAL_SUCCESS };
     match obstacle::check_windows() {
         Ok(()) => {
@@ -77,7 +80,7 @@ extern "C" fn init(_: bool, _: bool) -> c_int {
 }
 
 extern "C" fn finalize() -> c_int {
-    // SAFETY: no other call is under way, and no window is left.
+    // SAFETY: Open MPI calls `finalize` after it has freed all windows, so no reference from `OSC.get` is in use.
     drop(unsafe { OSC.take() });
     OPAL_SUCCESS
 }
@@ -92,7 +95,8 @@ fn flavor_of(flavor: c_int) -> Option<Flavor> {
     }
 }
 
-/// Nothing compares the ranks' answers, so this rests only on what they all know alike.
+/// Returns this component's priority for a window, or -1 to decline it. Open MPI does not compare the ranks' answers,
+/// so the answer must rest only on facts that all ranks share.
 unsafe extern "C" fn query(
     _: *mut ompi_win_t,
     _: *mut *mut c_void,
@@ -102,13 +106,14 @@ unsafe extern "C" fn query(
     _: *mut opal_info_t,
     flavor: c_int,
 ) -> c_int {
-    // SAFETY: it is Open MPI's argument.
+    // SAFETY: Open MPI keeps the communicator alive during this call.
     let communicator = unsafe { Communicator::from_raw(communicator) };
     let osc = OSC.get().filter(|_| flavor_of(flavor).is_some());
     osc.and_then(|osc| creation::members(&osc.runtime, communicator)).map_or(-1, |_| PRIORITY)
 }
 
-/// Open MPI tries no other component after this one, so that is done here.
+/// Makes the window, and installs its module in `win`. If some rank lacks the memory, this selects the next osc itself,
+/// since Open MPI tries no other component after a failure.
 unsafe extern "C" fn select(
     win: *mut ompi_win_t,
     base: *mut *mut c_void,
@@ -119,10 +124,11 @@ unsafe extern "C" fn select(
     raw_flavor: c_int,
     model: *mut c_int,
 ) -> c_int {
-    const ASKED: &str = "the query has said yes";
+    const DECLINED: &str = "Open MPI selected rsamsh's osc for a window that it had declined";
     let (Osc { runtime, shipping, finalizing }, flavor) =
-        (OSC.get().expect(ASKED), flavor_of(raw_flavor).expect(ASKED));
-    // SAFETY: these are Open MPI's arguments, and it has started. Only a dynamic window has no place for its base.
+        (OSC.get().expect(DECLINED), flavor_of(raw_flavor).expect(DECLINED));
+    // SAFETY: MPI has finished starting, and Open MPI passes live handles and a writable `model`. `base` is valid
+    // except for a dynamic window, for which it is neither read nor written.
     unsafe {
         finalizing.get_or_init(|| Finalizing::watch());
         let params = WindowParams {

@@ -1,4 +1,4 @@
-//! The entry points that move data. Open MPI has dealt with `MPI_PROC_NULL`.
+//! The entry points for puts, gets and accumulates. Open MPI has already returned for a target of `MPI_PROC_NULL`.
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
@@ -17,122 +17,161 @@ use shm::{Access, Sink, Source};
 
 use super::state::window;
 use crate::error::{Error, code};
-use crate::operation::{self, Operation, Piece};
-use crate::window::Target;
+use crate::operation::{self, ContiguousOp, Operation, TargetBuffer};
 
-/// An address, a count and a datatype.
-type Buffer = (*const c_void, Count, *mut Datatype);
+/// The count and datatype that describe one buffer of a call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Shape {
+    count: Count,
+    datatype: *mut Datatype,
+}
 
-// Each of these is safe for the arguments of a call from Open MPI, which the program keeps valid until a flush.
+/// For [`accumulate_kind`]: the call returns the target's old values.
+const FETCHES: bool = true;
 
+/// # Safety
+/// The arguments must describe an origin buffer that stays readable until the operation completes, as MPI requires.
 #[inline(always)]
-unsafe fn packer((address, count, datatype): Buffer) -> Packer {
-    // SAFETY: see above.
+unsafe fn packer(address: *const c_void, count: Count, datatype: *mut Datatype) -> Packer {
+    // SAFETY: the caller passes an origin buffer and its committed datatype, which MPI makes the program keep valid.
     unsafe { Packer::new(address.cast_mut(), count as usize, datatype.cast()) }
 }
 
+/// # Safety
+/// The arguments must describe a result buffer that stays writable until the operation completes, as MPI requires.
 #[inline(always)]
-unsafe fn unpacker((address, count, datatype): Buffer) -> Unpacker {
-    // SAFETY: see above.
+unsafe fn unpacker(address: *const c_void, count: Count, datatype: *mut Datatype) -> Unpacker {
+    // SAFETY: the caller passes a result buffer and its committed datatype, and MPI forbids the program to touch the
+    // buffer before the operation completes.
     unsafe { Unpacker::new(address.cast_mut(), count as usize, datatype.cast()) }
 }
 
+/// # Safety
+/// `datatype` must be committed, and stay alive while the result is used.
 #[inline(always)]
 unsafe fn target(
     rank: c_int,
     displacement: isize,
     count: Count,
     datatype: *mut Datatype,
-) -> Target {
-    // SAFETY: see above.
+) -> TargetBuffer {
+    // SAFETY: the caller passes the target datatype of the current call, which is committed and alive until it returns.
     let elements = unsafe { Elements::new(count as usize, datatype.cast()) };
-    Target { rank: rank as usize, displacement, elements }
+    TargetBuffer { rank: rank as usize, displacement, elements }
 }
 
-/// `MPI_NO_OP` may come with no origin at all.
+/// The operands of an accumulate. With `MPI_NO_OP` they are empty, since the origin arguments may then be invalid.
+///
+/// # Safety
+/// Unless `operator` is `MPI_NO_OP`, the other arguments must describe an origin buffer that is valid for [`packer`].
 #[inline(always)]
-unsafe fn operands(origin: Buffer, operator: Operator) -> Packer {
-    // SAFETY: see above.
-    if operator.op() == Some(Op::Read) { Source::EMPTY.into() } else { unsafe { packer(origin) } }
+unsafe fn operands(
+    origin: *const c_void,
+    count: Count,
+    datatype: *mut Datatype,
+    operator: Operator,
+) -> Packer {
+    if operator.op() == Some(Op::Read) {
+        return Source::EMPTY.into();
+    }
+    // SAFETY: the operation is not `MPI_NO_OP`, so the caller has passed a valid origin buffer.
+    unsafe { packer(origin, count, datatype) }
 }
 
-/// The length of each of these buffers, if they are alike and have no gaps.
+/// The length in bytes of each of `buffers`, if all have the same count and datatype and no gaps. Only such a call can
+/// take the fast path.
+///
+/// # Safety
+/// The first buffer's datatype must be alive.
 #[inline(always)]
-unsafe fn plain_len<const N: usize>(buffers: [(Count, *mut Datatype); N]) -> Option<usize> {
-    let (count, datatype) = buffers[0];
+unsafe fn plain_len<const N: usize>(buffers: [Shape; N]) -> Option<usize> {
+    let Shape { count, datatype } = buffers[0];
     buffers.iter().all(|other| *other == buffers[0]).then_some(())?;
-    // SAFETY: see above.
+    // SAFETY: the caller passes a datatype of the current call, which Open MPI keeps alive until it returns.
     unsafe { plain_size(datatype.cast()) }?.checked_mul(count as usize)
 }
 
+/// Describes a call whose origin buffers are `len` contiguous bytes each.
+///
+/// # Safety
+/// Each of `input` and `result` that `kind` uses must be valid for `len` bytes until the operation completes.
 #[inline(always)]
-unsafe fn piece(
+unsafe fn contiguous(
     kind: Kind,
     input: *const c_void,
     result: *mut c_void,
     len: usize,
-) -> Piece<'static> {
+) -> ContiguousOp<'static> {
     let (has_input, has_result) = (operation::has_input(kind), operation::has_result(kind));
     if shm::is_sanitized() {
         Access::Load.check(input.cast(), if has_input { len } else { 0 });
         Access::Store.check(result.cast(), if has_result { len } else { 0 });
     }
-    // SAFETY: see above.
+    // SAFETY: only the buffers that `kind` uses are wrapped, and the caller guarantees `len` valid bytes for each.
     unsafe {
         let input = if has_input { Source::from_raw(input.cast(), len) } else { Source::EMPTY };
-        Piece::new(kind, input, has_result.then(|| Sink::from_raw(result.cast(), len)))
+        ContiguousOp::new(kind, input, has_result.then(|| Sink::from_raw(result.cast(), len)))
     }
 }
 
-/// An accumulate, if its type is known to have a kernel for it.
+/// The kind of an accumulate for the fast path, or `None` unless `datatype` is known to have a kernel for `op`.
+///
+/// # Safety
+/// `datatype` and `op` must be alive.
 #[inline(always)]
-unsafe fn vector(datatype: *mut Datatype, op: *mut RawOp, fetches: bool) -> Option<Kind> {
-    // SAFETY: see above.
+unsafe fn accumulate_kind(datatype: *mut Datatype, op: *mut RawOp, fetches: bool) -> Option<Kind> {
+    // SAFETY: the caller passes the datatype of the current call, which Open MPI keeps alive until it returns.
     let basic = unsafe { Basic::known(datatype) }?;
-    // SAFETY: Open MPI keeps the operation alive during its call.
+    // SAFETY: the caller passes the operation of the current call, which Open MPI keeps alive until it returns.
     let (datatype, operator) = (basic.datatype()?, unsafe { Operator::from_raw(op) });
     let op = operator.op().filter(|op| basic.allows(operator) && (fetches || *op != Op::Read))?;
     Some(Kind::Vector(Action { op, datatype, fetches }))
 }
 
-/// It compares bits.
+/// The kind of a compare-and-swap on an element of `size` bytes. It compares bits, so the unsigned integer of that size
+/// serves every datatype.
 #[inline(always)]
-fn swap(size: usize) -> Option<Kind> {
+fn swap_kind(size: usize) -> Option<Kind> {
     let datatype = [Element::U64, Element::U32, Element::U16, Element::U8]
         .into_iter()
         .find(|bits| bits.size() == size)?;
     Some(Kind::Vector(Action { op: Op::SwapIfEq, datatype, fetches: true }))
 }
 
-/// Defines an entry point from two expressions that use its arguments: the call as a piece and its length, if it is
-/// one, and how it is done otherwise. Each way is a function, so that the faster need not save what the slower use.
+/// Defines the entry point `$name`, and `$requesting` if the call has a form that returns a request. `$contiguous`
+/// gives the call as a `ContiguousOp` and its length, or leaves by `?` if it is not one. `$otherwise` handles any call.
+///
+/// The entry point tries mapped memory first, then `shipped`, and then `any`. Each is a function of its own, so that
+/// the faster ones need not save the registers that the slower ones use.
 macro_rules! entry {
-    ($name:ident $(and $requesting:ident)?, $rank:ident, $displacement:ident, $win:ident: $parameters:tt, $piece:expr, $otherwise:expr) => {
-        entry!(@plain $name, $rank, $displacement, $win: $parameters, $piece, $otherwise);
+    ($name:ident $(and $requesting:ident)?, $rank:ident, $displacement:ident, $win:ident: $parameters:tt, $contiguous:expr, $otherwise:expr) => {
+        entry!(@plain $name, $rank, $displacement, $win: $parameters, $contiguous, $otherwise);
         $(entry!(@requesting $requesting, $name, $rank, $win: $parameters);)?
     };
-    (@plain $name:ident, $rank:ident, $displacement:ident, $win:ident: ($($argument:ident: $type:ty),*), $piece:expr, $otherwise:expr) => {
+    (@plain $name:ident, $rank:ident, $displacement:ident, $win:ident: ($($argument:ident: $type:ty),*), $contiguous:expr, $otherwise:expr) => {
         pub unsafe extern "C" fn $name($($argument: $type,)* $win: *mut RawWin) -> c_int {
             #[inline(always)]
             #[allow(unused_variables, clippy::too_many_arguments)]
             unsafe fn fast<const SHIPS: bool>($($argument: $type,)* $win: *mut RawWin) -> Option<()> {
-                // SAFETY: these are Open MPI's arguments.
+                // SAFETY: the arguments are those of Open MPI's call: `$win` is one of our windows, the handles are
+                // alive, and MPI makes the program keep its buffers valid until the operation completes.
                 unsafe {
-                    let (piece, len) = $piece;
-                    window($win).issue_piece::<SHIPS>($rank as usize, $displacement, piece, len)
+                    let (contiguous, len) = $contiguous;
+                    window($win).issue_contiguous::<SHIPS>($rank as usize, $displacement, contiguous, len)
                 }
             }
             #[inline(never)]
             unsafe extern "C" fn shipped($($argument: $type,)* $win: *mut RawWin) -> c_int {
-                // SAFETY: as above.
+                // SAFETY: `fast` and `any` get the arguments of Open MPI's call unchanged, while it lasts.
                 unsafe { fast::<true>($($argument,)* $win).map_or_else(|| any($($argument,)* $win), |()| OPAL_SUCCESS) }
             }
             #[inline(never)]
             unsafe extern "C" fn any($($argument: $type,)* $win: *mut RawWin) -> c_int {
-                // SAFETY: as above.
+                // SAFETY: `$win` is one of our windows, Open MPI keeps the handles alive during its call, and MPI makes
+                // the program keep its buffers valid until the operation completes.
                 code(unsafe { $otherwise })
             }
-            // SAFETY: as above.
+            // SAFETY: `fast` and `shipped` get the arguments of Open MPI's call unchanged, while it lasts.
             unsafe {
                 fast::<false>($($argument,)* $win).map_or_else(|| shipped($($argument,)* $win), |()| OPAL_SUCCESS)
             }
@@ -140,7 +179,7 @@ macro_rules! entry {
     };
     (@requesting $requesting:ident, $name:ident, $rank:ident, $win:ident: ($($argument:ident: $type:ty),*)) => {
         pub unsafe extern "C" fn $requesting($($argument: $type,)* $win: *mut RawWin, place: *mut *mut Request) -> c_int {
-            // SAFETY: these are Open MPI's arguments.
+            // SAFETY: Open MPI passes the same arguments as for `$name`, and a writable `place` for the request.
             unsafe {
                 match $name($($argument,)* $win) {
                     OPAL_SUCCESS => code(window($win).request(Win::from_raw($win), $rank as usize).map(|request| {
@@ -157,10 +196,10 @@ entry!(put and rput, rank, displacement, win: (
     origin: *const c_void, origin_count: Count, origin_type: *mut Datatype,
     rank: c_int, displacement: isize, count: Count, datatype: *mut Datatype
 ), {
-    let len = plain_len([(origin_count, origin_type), (count, datatype)])?;
-    (piece(Kind::Put, origin, null_mut(), len), len)
+    let len = plain_len([Shape { count: origin_count, datatype: origin_type }, Shape { count, datatype }])?;
+    (contiguous(Kind::Put, origin, null_mut(), len), len)
 }, {
-    let operation = Operation::put(packer((origin, origin_count, origin_type)));
+    let operation = Operation::put(packer(origin, origin_count, origin_type));
     window(win).issue(target(rank, displacement, count, datatype), operation)
 });
 
@@ -168,10 +207,10 @@ entry!(get and rget, rank, displacement, win: (
     origin: *mut c_void, origin_count: Count, origin_type: *mut Datatype,
     rank: c_int, displacement: isize, count: Count, datatype: *mut Datatype
 ), {
-    let len = plain_len([(origin_count, origin_type), (count, datatype)])?;
-    (piece(Kind::Get, null_mut(), origin, len), len)
+    let len = plain_len([Shape { count: origin_count, datatype: origin_type }, Shape { count, datatype }])?;
+    (contiguous(Kind::Get, null_mut(), origin, len), len)
 }, {
-    let operation = Operation::get(unpacker((origin, origin_count, origin_type)));
+    let operation = Operation::get(unpacker(origin, origin_count, origin_type));
     window(win).issue(target(rank, displacement, count, datatype), operation)
 });
 
@@ -179,12 +218,12 @@ entry!(accumulate and raccumulate, rank, displacement, win: (
     origin: *const c_void, origin_count: Count, origin_type: *mut Datatype,
     rank: c_int, displacement: isize, count: Count, datatype: *mut Datatype, op: *mut RawOp
 ), {
-    let len = plain_len([(origin_count, origin_type), (count, datatype)])?;
-    (piece(vector(datatype, op, false)?, origin, null_mut(), len), len)
+    let len = plain_len([Shape { count: origin_count, datatype: origin_type }, Shape { count, datatype }])?;
+    (contiguous(accumulate_kind(datatype, op, !FETCHES)?, origin, null_mut(), len), len)
 }, {
     let (target, operator) = (target(rank, displacement, count, datatype), Operator::from_raw(op));
-    let input = operands((origin, origin_count, origin_type), operator);
-    window(win).accumulate(target, (Basic::within(datatype), operator), input, None)
+    let input = operands(origin, origin_count, origin_type, operator);
+    window(win).accumulate(target, Basic::within(datatype), operator, input, None)
 });
 
 entry!(get_accumulate and rget_accumulate, rank, displacement, win: (
@@ -192,28 +231,28 @@ entry!(get_accumulate and rget_accumulate, rank, displacement, win: (
     result: *mut c_void, result_count: Count, result_type: *mut Datatype,
     rank: c_int, displacement: isize, count: Count, datatype: *mut Datatype, op: *mut RawOp
 ), {
-    let (kind, target) = (vector(datatype, op, true)?, (count, datatype));
-    let given = if operation::has_input(kind) { (origin_count, origin_type) } else { target };
-    let len = plain_len([target, given, (result_count, result_type)])?;
-    (piece(kind, origin, result, len), len)
+    let (kind, target) = (accumulate_kind(datatype, op, FETCHES)?, Shape { count, datatype });
+    let input = if operation::has_input(kind) { Shape { count: origin_count, datatype: origin_type } } else { target };
+    let len = plain_len([target, input, Shape { count: result_count, datatype: result_type }])?;
+    (contiguous(kind, origin, result, len), len)
 }, {
     let (target, operator) = (target(rank, displacement, count, datatype), Operator::from_raw(op));
-    let input = operands((origin, origin_count, origin_type), operator);
-    let result = unpacker((result, result_count, result_type));
-    window(win).accumulate(target, (Basic::within(datatype), operator), input, Some(result))
+    let input = operands(origin, origin_count, origin_type, operator);
+    let result = unpacker(result, result_count, result_type);
+    window(win).accumulate(target, Basic::within(datatype), operator, input, Some(result))
 });
 
 entry!(fetch_and_op, rank, displacement, win: (
     origin: *const c_void, result: *mut c_void, datatype: *mut Datatype,
     rank: c_int, displacement: isize, op: *mut RawOp
 ), {
-    let (kind, len) = (vector(datatype, op, true)?, Elements::new(1, datatype.cast()).len());
-    (piece(kind, origin, result, len), len)
+    let (kind, len) = (accumulate_kind(datatype, op, FETCHES)?, Elements::new(1, datatype.cast()).len());
+    (contiguous(kind, origin, result, len), len)
 }, {
     Basic::new(datatype).ok_or(Error::Type).and_then(|basic| {
         let (target, operator) = (target(rank, displacement, 1, datatype), Operator::from_raw(op));
-        let (input, result) = (operands((origin, 1, datatype), operator), unpacker((result, 1, datatype)));
-        window(win).accumulate(target, (Some(basic), operator), input, Some(result))
+        let (input, result) = (operands(origin, 1, datatype, operator), unpacker(result, 1, datatype));
+        window(win).accumulate(target, Some(basic), operator, input, Some(result))
     })
 });
 
@@ -223,11 +262,11 @@ entry!(compare_and_swap, rank, displacement, win: (
 ), {
     let len = Basic::known(datatype).and(plain_size(datatype.cast()))?;
     let input = [origin, compare].map(|value| Source::from_raw(value.cast(), len));
-    (Piece { input, ..piece(swap(len)?, origin, result, len) }, len)
+    (ContiguousOp { input, ..contiguous(swap_kind(len)?, origin, result, len) }, len)
 }, {
-    Basic::new(datatype).and(plain_size(datatype.cast())).and_then(swap).ok_or(Error::Type).and_then(|kind| {
-        let (input, result) = (packer((origin, 1, datatype)), unpacker((result, 1, datatype)));
-        let operation = Operation { kind, input, result, compare: packer((compare, 1, datatype)).in_place() };
+    Basic::new(datatype).and(plain_size(datatype.cast())).and_then(swap_kind).ok_or(Error::Type).and_then(|kind| {
+        let (input, result) = (packer(origin, 1, datatype), unpacker(result, 1, datatype));
+        let operation = Operation { kind, input, result, compare: packer(compare, 1, datatype).in_place() };
         window(win).issue(target(rank, displacement, 1, datatype), operation)
     })
 });

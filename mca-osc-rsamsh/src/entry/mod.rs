@@ -1,4 +1,4 @@
-//! What Open MPI calls.
+//! The functions that Open MPI calls. They turn its raw arguments into safe types, and pass those to a `Window`.
 #![allow(unsafe_code)]
 
 mod component;

@@ -1,4 +1,4 @@
-//! A window's table of entry points, and those that concern its memory.
+//! A window's table of entry points, and the entry points that query, attach, detach and free its memory.
 
 use std::ffi::{c_int, c_void};
 
@@ -9,6 +9,11 @@ use opal_sys::{OPAL_SUCCESS, RSAMSH_PROC_NULL, ompi_osc_base_module_t, ompi_win_
 use super::state::{Module, OSC, window};
 use super::{data, synchronisation as sync};
 use crate::error::code;
+
+/// A flush waits until the operations have taken effect at their target.
+const REMOTE: bool = true;
+/// A local flush waits only until the origin's buffers may be reused.
+const LOCAL: bool = false;
 
 pub const ENTRIES: ompi_osc_base_module_t = ompi_osc_base_module_t {
     osc_win_shared_query: Some(shared_query),
@@ -36,10 +41,10 @@ pub const ENTRIES: ompi_osc_base_module_t = ompi_osc_base_module_t {
     osc_lock_all: Some(sync::lock_all),
     osc_unlock_all: Some(sync::unlock_all),
     osc_sync: Some(sync::sync),
-    osc_flush: Some(sync::flush::<true>),
-    osc_flush_all: Some(sync::flush_all::<true>),
-    osc_flush_local: Some(sync::flush::<false>),
-    osc_flush_local_all: Some(sync::flush_all::<false>),
+    osc_flush: Some(sync::flush::<REMOTE>),
+    osc_flush_all: Some(sync::flush_all::<REMOTE>),
+    osc_flush_local: Some(sync::flush::<LOCAL>),
+    osc_flush_local_all: Some(sync::flush_all::<LOCAL>),
 };
 
 unsafe extern "C" fn shared_query(
@@ -49,27 +54,29 @@ unsafe extern "C" fn shared_query(
     unit: *mut Unit,
     base: *mut c_void,
 ) -> c_int {
-    // SAFETY: these are Open MPI's arguments, and `base` is the place of a pointer.
+    // SAFETY: Open MPI passes one of our windows, and writable `size` and `unit`. `MPI_Win_shared_query` defines `base`
+    // as the address of a pointer.
     code(unsafe {
         window(win).query((rank != RSAMSH_PROC_NULL).then_some(rank as usize)).map(|found| {
-            (*base.cast(), *size, *unit) = (found.0, found.1, found.2 as Unit);
+            (*base.cast(), *size, *unit) = (found.base, found.size, found.unit as Unit);
         })
     })
 }
 
 unsafe extern "C" fn attach(win: *mut RawWin, start: *mut c_void, len: usize) -> c_int {
-    // SAFETY: it is Open MPI's argument.
+    // SAFETY: Open MPI calls `attach` only on one of our windows, and keeps it alive during the call.
     code(unsafe { window(win) }.attach(start.expose_provenance() as u64, len))
 }
 
 unsafe extern "C" fn detach(win: *mut RawWin, start: *const c_void) -> c_int {
-    // SAFETY: it is Open MPI's argument.
+    // SAFETY: Open MPI calls `detach` only on one of our windows, and keeps it alive during the call.
     code(unsafe { window(win) }.detach(start as u64))
 }
 
-/// The memory of a window that the program never freed stays valid.
+/// Frees a window. `MPI_Finalize` also calls this for windows that the program never freed. Their memory is left valid,
+/// since the program may still use it.
 unsafe extern "C" fn free(win: *mut RawWin) -> c_int {
-    // SAFETY: `select` made the module of a box, and this is the last call on it.
+    // SAFETY: `select` made the module with `Box::into_raw`, and `free` is Open MPI's last call on the window.
     let mut module = unsafe {
         Box::from_raw(Win::from_raw(win).module().replace(std::ptr::null_mut()).cast::<Module>())
     };

@@ -1,4 +1,4 @@
-//! What the entry points work on.
+//! The osc's state for the process, and how an entry point finds its `Window`.
 
 use std::sync::OnceLock;
 
@@ -10,16 +10,20 @@ use runtime::Handle;
 use crate::shipping::Shipping;
 use crate::window::Window;
 
+/// The state that all windows of this process share.
 pub struct Osc {
     pub shipping: Shipping,
+    /// Tells `free` whether `MPI_Finalize` has begun. It is set when the first window is made.
     pub finalizing: OnceLock<Finalizing>,
     pub runtime: Handle,
 }
 
-/// From the component's start to its end, if it serves. Open MPI frees all windows before that.
+/// Set by the component's `init` if the osc can run, and emptied by `finalize`. Open MPI frees all windows before it
+/// calls `finalize`.
 pub static OSC: Global<Osc> = Global::new();
 
-/// What a window of ours has for its module.
+/// The module of one of our windows. `entries` must come first, since Open MPI takes a pointer to this struct for a
+/// pointer to that table.
 #[repr(C)]
 pub struct Module {
     pub entries: ompi_osc_base_module_t,
@@ -27,9 +31,10 @@ pub struct Module {
 }
 
 /// # Safety
-/// `win` must be one of ours, in a call from Open MPI for as long as the result is used.
+/// `win` must be a window whose module `select` made, and `'a` must end with Open MPI's current call on it.
 #[inline(always)]
 pub unsafe fn window<'a>(win: *mut ompi_win_t) -> &'a Window {
-    // SAFETY: the caller's promise.
+    // SAFETY: `select` stored a boxed `Module` in `win`. Only `free` drops it, which MPI allows beside no other call on
+    // the window.
     unsafe { &(*Win::from_raw(win).module().read().cast::<Module>()).window }
 }

@@ -1,4 +1,4 @@
-//! The entry points that open and close epochs.
+//! The entry points that open and close epochs, and the flushes.
 
 use std::ffi::c_int;
 
@@ -10,15 +10,17 @@ use shm::LockMode;
 use super::state::window;
 use crate::error::code;
 
+/// Whether the call must synchronise. With `MPI_MODE_NOCHECK` the program promises that it need not.
 fn is_checked(assertions: c_int) -> bool {
     assertions & RSAMSH_MODE_NOCHECK == 0
 }
 
-/// Defines entry points from expressions that use their arguments.
+/// Defines an entry point for each row, which returns the outcome of the expression after `=>` as Open MPI's status.
 macro_rules! entries {
     ($($name:ident$(<$constant:ident>)?($($argument:ident: $type:ty),*) => $outcome:expr;)*) => {$(
         pub unsafe extern "C" fn $name$(<const $constant: bool>)?($($argument: $type),*) -> c_int {
-            // SAFETY: these are Open MPI's arguments.
+            // SAFETY: Open MPI passes one of our windows, keeps it and any group alive during the call, and gives
+            // `test` a writable flag.
             code(unsafe { $outcome })
         }
     )*};

@@ -1,3 +1,5 @@
+//! Tests of the table of regions: loom models of a search during a change, and checks of its results and its cost.
+
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -8,7 +10,8 @@ use shm::model::{Model, both, explore, spin};
 
 use super::*;
 
-/// Two tables, at the addresses 0 and 1. Whoever gets a freed one next fills it with a tree that has a false region.
+/// A heap of two tables, at the addresses 0 and 1. Freeing one writes a false region into it, as its memory's next user
+/// might.
 #[derive(Clone)]
 struct TwoTables([Model; 2]);
 
@@ -25,24 +28,25 @@ impl Heap<Model> for TwoTables {
     }
 }
 
-/// Has an origin look for a region that stays attached, while its owner does `change`.
+/// Attaches a region at each address in `before`. An origin must then find the region at 100, in every interleaving
+/// with the owner's `change`.
 fn search_beside(
-    change: fn(&mut Attached<Model>, &TwoTables, Head<'_, Model>),
+    change: fn(&mut Attached<Model>, &TwoTables, &Head<'_, Model>),
     before: &'static [u64],
 ) {
     explore(move || {
         let (head, heap) =
             (Model::new(3 * WORD), TwoTables([2, 4].map(|nodes| Model::new(nodes * NODE))));
         let mut attached = Attached::default();
-        before
-            .iter()
-            .for_each(|&start| attached.attach(&heap, (&head, 0), start..start + 10).unwrap());
+        before.iter().for_each(|&start| {
+            attached.attach(&heap, &Head { words: &head, at: 0 }, start..start + 10).unwrap()
+        });
         let attached = Rc::new(Cell::new(attached));
         both(move |rank| match rank {
-            0 => change(&mut attached.take(), &heap, (&head, 0)),
+            0 => change(&mut attached.take(), &heap, &Head { words: &head, at: 0 }),
             _ => {
                 let map = |address, _| Ok(heap.0[address as usize].clone());
-                assert_eq!(spin(|| find((&head, 0), 105, map)), Ok(100..110));
+                assert_eq!(spin(|| find(&Head { words: &head, at: 0 }, 105, map)), Ok(100..110));
             }
         });
     });
@@ -59,7 +63,7 @@ fn an_origin_is_not_misled_while_another_region_is_detached() {
     search_beside(|attached, _, head| attached.detach(head, 200).unwrap(), &[100, 200]);
 }
 
-/// Words of one thread, which count how often any is used.
+/// Memory for one thread that counts its loads and stores, which measures work without a clock.
 #[derive(Clone)]
 struct Counted(Rc<[Cell<u64>]>, Rc<Cell<usize>>);
 
@@ -128,15 +132,20 @@ fn it_agrees_with_an_ordered_map() {
         };
         if random.bool() {
             let is_free = last(&expected, start + len - 1).is_none_or(|last| last.end <= start);
-            assert_eq!(attached.attach(&head, (&head, 0), start..start + len).is_ok(), is_free);
+            assert_eq!(
+                attached.attach(&head, &Head { words: &head, at: 0 }, start..start + len).is_ok(),
+                is_free
+            );
             expected.extend(is_free.then_some((start, start + len)));
         } else {
             assert_eq!(
-                attached.detach((&head, 0), start).is_ok(),
+                attached.detach(&Head { words: &head, at: 0 }, start).is_ok(),
                 expected.remove(&start).is_some()
             );
         }
-        let found = find((&head, 0), start + 3, |_, _| Ok(attached.tree().unwrap().words.clone()));
+        let found = find(&Head { words: &head, at: 0 }, start + 3, |_, _| {
+            Ok(attached.tree().unwrap().words.clone())
+        });
         assert_eq!(
             found.unwrap().ok(),
             last(&expected, start + 3).filter(|last| last.end > start + 3)
@@ -148,10 +157,10 @@ fn it_agrees_with_an_ordered_map() {
 fn ten_times_the_regions_cost_little_more_than_ten_times_the_work() {
     let work = |count: u64| {
         let (head, mut attached) = (head(), Attached::default());
-        (0..count)
-            .rev()
-            .for_each(|at| attached.attach(&head, (&head, 0), 64 * at..64 * at + 8).unwrap());
-        (0..count).for_each(|at| attached.detach((&head, 0), 64 * at).unwrap());
+        (0..count).rev().for_each(|at| {
+            attached.attach(&head, &Head { words: &head, at: 0 }, 64 * at..64 * at + 8).unwrap()
+        });
+        (0..count).for_each(|at| attached.detach(&Head { words: &head, at: 0 }, 64 * at).unwrap());
         head.1.get()
     };
     assert!(work(20_000) < 15 * work(2000));

@@ -1,6 +1,8 @@
-//! A search tree of disjoint regions in shared words: a treap, whose depth is logarithmic in any order of insertion.
+//! A search tree of disjoint regions in shared memory. It is a treap, so its expected depth is logarithmic whatever the
+//! order of insertion.
 //!
-//! A node is named by its offset, and 0 names none. The first node's room holds only the link to the root.
+//! A node is named by its offset in the table, and 0 means no node. The table's first `NODE` bytes hold only the link
+//! to the root.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -16,13 +18,14 @@ const END: usize = WORD;
 const LOWER: usize = 2 * WORD;
 const HIGHER: usize = 3 * WORD;
 
-/// So many bytes of nodes. Loads acquire and stores release, as the generation count around them needs.
-pub struct Tree<M> {
+/// A table of `len` bytes of nodes. Every load acquires and every store releases, which the seqlock around the table
+/// relies on.
+pub struct Treap<M> {
     pub words: M,
     pub len: usize,
 }
 
-impl<M: Memory> Tree<M> {
+impl<M: Memory> Treap<M> {
     fn get(&self, at: usize) -> u64 {
         self.words.load(at, Acquire)
     }
@@ -35,17 +38,18 @@ impl<M: Memory> Tree<M> {
         self.words.store(link, node as u64, Release);
     }
 
-    /// A node lies above all whose priority is lower. This is a hash, so that no pattern of addresses is bad.
+    /// The treap priority of `node`, which lies above all nodes of lower priority. It is a hash of the region's start,
+    /// so that regular addresses do not unbalance the tree.
     fn priority(&self, node: usize) -> u64 {
         fastrand::Rng::with_seed(self.get(node + START)).u64(..)
     }
 
-    /// The link from `node` towards `address`.
+    /// The offset of the child link of `node` that a search for `address` follows.
     fn towards(&self, node: usize, address: u64) -> usize {
         node + if address < self.get(node + START) { LOWER } else { HIGHER }
     }
 
-    /// Starts as a copy of `old`, or else empty.
+    /// Initialises a new table as a copy of `old`, or as an empty tree if there is none.
     pub fn fill(&self, old: Option<&Self>) {
         match old {
             Some(old) => {
@@ -55,8 +59,8 @@ impl<M: Memory> Tree<M> {
         }
     }
 
-    /// The last region that starts at or below `address`. If the words change meanwhile, or are no tree at all, the
-    /// result is worthless, but the search still ends and stays within them.
+    /// The last region that starts at or below `address`. The owner may change or free the table meanwhile. The result
+    /// is then meaningless, but the search still ends and stays inside the table.
     pub fn last_up_to(&self, address: u64) -> Option<Range<u64>> {
         let (mut link, mut last) = (ROOT, None);
         for _ in 0..self.len / NODE {
@@ -70,7 +74,7 @@ impl<M: Memory> Tree<M> {
         last.map(|node| self.get(node + START)..self.get(node + END))
     }
 
-    /// Adds `region`, which must overlap no other, in the unused node `new`.
+    /// Adds `region`, which must overlap no other, and stores it in the unused node at the offset `new`.
     pub fn insert(&self, new: usize, region: Range<u64>) {
         self.words.store(new + START, region.start, Release);
         self.words.store(new + END, region.end, Release);
@@ -78,7 +82,8 @@ impl<M: Memory> Tree<M> {
         while self.follow(link) != 0 && self.priority(self.follow(link)) > priority {
             link = self.towards(self.follow(link), region.start);
         }
-        // The subtree whose place it takes is split into its two children.
+        // The new node replaces the subtree at `link`, which is split at `region.start` into the new node's two
+        // children.
         let (mut node, mut lower, mut higher) = (self.follow(link), new + LOWER, new + HIGHER);
         while node != 0 {
             let next = self.towards(node, region.start);
@@ -91,7 +96,7 @@ impl<M: Memory> Tree<M> {
         self.point(link, new);
     }
 
-    /// Takes out the region that starts at `start`, and returns its node.
+    /// Removes the region that starts at `start`, and returns its node for reuse.
     pub fn remove(&self, start: u64) -> Option<usize> {
         let mut link = ROOT;
         let removed = loop {
@@ -101,7 +106,7 @@ impl<M: Memory> Tree<M> {
             }
             link = self.towards(node, start);
         };
-        // Its two children are merged in its place.
+        // The removed node's two subtrees are merged in its place, the root of higher priority first.
         let (mut lower, mut higher) = (self.follow(removed + LOWER), self.follow(removed + HIGHER));
         while lower != 0 && higher != 0 {
             let is_lower_first = self.priority(lower) > self.priority(higher);

@@ -1,59 +1,28 @@
-//! Accumulates, and doing those on a type that has no kernel, such as the pairs of `MPI_MINLOC`, by Open MPI's own
-//! arithmetic at the origin. All on such a type go that way, so one lock keeps them apart.
+//! Accumulates on a type for which rsamsh has no kernel, such as the pairs of `MPI_MINLOC`.
+//!
+//! The origin does them with Open MPI's own arithmetic. Every accumulate on such a type comes this way, so the target's
+//! fallback lock is enough to make them atomic.
 #![allow(unsafe_code)]
 
 use config::Counter;
-use engine::Kind;
-use kernels::{Action, Datatype, Op};
-use opal::datatype::{Packer, Unpacker};
-use opal::reduction::{Array, Basic, Operator};
+use kernels::Op;
+use opal::reduction::Array;
 use policy::tuning;
 use runtime::{COUNTS, Detail};
 use shm::{Sink, Source, lock, spin_until};
 
-use super::{Flavor, Target, Window};
+use super::{Flavor, Window};
 use crate::error::{Error, Result};
-use crate::operation::Operation;
+use crate::operation::{OpenMpiOp, Operation, TargetBuffer};
 
 impl Window {
-    /// `basic` is what the target's type is made of, unless that is a mix, which can only be replaced or read.
-    pub fn accumulate(
-        &self,
-        target: Target,
-        (basic, operator): (Option<Basic>, Operator),
-        input: Packer,
-        result: Option<Unpacker>,
-    ) -> Result {
-        let (op, fetches) = (operator.op(), result.is_some());
-        let datatype = match basic {
-            Some(basic) => Error::Op.unless(basic.allows(operator)).map(|()| basic.datatype()),
-            None => Error::Type
-                .unless(matches!(op, Some(Op::Read | Op::Write)))
-                .map(|()| Some(Datatype::U8)),
-        }?;
-        Error::Op.unless(fetches || op != Some(Op::Read))?;
-        let action = Action {
-            op: op.unwrap_or(Op::Max),
-            datatype: datatype.unwrap_or(Datatype::U8),
-            fetches,
-        };
-        let operation = Operation {
-            kind: Kind::Vector(action),
-            input,
-            result: result.unwrap_or(Unpacker::NONE),
-            compare: None,
-        };
-        match basic.filter(|_| datatype.is_none()) {
-            None => self.issue(target, operation),
-            Some(basic) => self.accumulate_at_origin(target, (basic, operator), operation),
-        }
-    }
-
+    /// Does an accumulate under the target's fallback lock: directly on its memory if that is mapped and contiguous,
+    /// and else on a copy.
     #[inline(never)]
-    fn accumulate_at_origin(
+    pub(super) fn accumulate_at_origin(
         &self,
-        target: Target,
-        (basic, operator): (Basic, Operator),
+        target: TargetBuffer,
+        OpenMpiOp { basic, operator }: OpenMpiOp,
         mut operation: Operation,
     ) -> Result {
         self.check_access(target.rank)?;
@@ -62,10 +31,11 @@ impl Window {
             return Ok(());
         }
         Error::Type.unless(len.is_multiple_of(basic.size()))?;
-        let control = &self.reach(target.rank)?.control;
-        // The lock is held only for the arithmetic, since every rank and thread may want it.
+        let control = &self.view(target.rank)?.control;
+        // The target's bytes are located before the lock is taken, to keep the hold short, since every rank and thread
+        // may want that lock.
         let (in_place, fallback) = (
-            self.find_in_place(target, (basic, operator), &operation, len),
+            self.find_in_place(target, OpenMpiOp { basic, operator }, &operation, len),
             control.fallback_lock(),
         );
         let take = || !fallback.is_locked() && fallback.try_lock();
@@ -83,7 +53,7 @@ impl Window {
                 basic.reduce(operator, cells, operands);
                 Ok(())
             }
-            None => self.reduce_a_copy(target, (basic, operator), operation, len),
+            None => self.reduce_a_copy(target, OpenMpiOp { basic, operator }, operation, len),
         };
         fallback.unlock();
         self.runtime.node.wake(&control.lock_waiters);
@@ -93,11 +63,12 @@ impl Window {
         outcome
     }
 
-    /// The cells and the operands, if the cells are mapped and both lie as C's array of the type would.
+    /// The target's bytes and the operands, if Open MPI can combine them where they lie: the target must be mapped, and
+    /// both must be laid out as a C array of `basic`.
     fn find_in_place(
         &self,
-        target: Target,
-        (basic, operator): (Basic, Operator),
+        target: TargetBuffer,
+        OpenMpiOp { basic, operator }: OpenMpiOp,
         operation: &Operation,
         len: usize,
     ) -> Option<(Sink<'_>, Source<'static>)> {
@@ -113,18 +84,20 @@ impl Window {
         Some((memory.mapped(offset, len)?, operands))
     }
 
-    /// Gets the cells, combines them, and puts them back.
+    /// Gets the target's elements, combines the operands into that copy, and puts it back. The caller holds the
+    /// fallback lock.
     #[cold]
     fn reduce_a_copy(
         &self,
-        target: Target,
-        (basic, operator): (Basic, Operator),
+        target: TargetBuffer,
+        OpenMpiOp { basic, operator }: OpenMpiOp,
         mut operation: Operation,
         len: usize,
     ) -> Result {
         let carry = |operation| self.issue(target, operation).and(self.finish(target.rank));
         let mut cells = Array::new(basic, target.elements.len() / basic.size());
-        // SAFETY: each use of the array has ended before the next, as `carry` waits even if it fails.
+        // SAFETY: `cells` outlives every packer and unpacker made from it, and no two are in use at once, since `carry`
+        // waits for its operation to complete even if it fails.
         unsafe {
             carry(Operation::get(cells.unpacker()))?;
             operation.result.unpack_from(&mut cells.packer());

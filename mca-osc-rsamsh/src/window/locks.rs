@@ -1,4 +1,5 @@
-//! The locks of passive-target epochs.
+//! `MPI_Win_lock` and its kin. An origin takes the lock in its target's control block itself, so the target need not
+//! take part.
 
 use std::cell::LazyCell;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,9 +15,10 @@ use crate::control::Control;
 use crate::error::{Error, Result};
 
 impl Window {
+    /// Takes the lock of `rank` in `mode`, and waits for it if need be.
     #[inline(always)]
     fn acquire(&self, rank: usize, mode: LockMode) -> Result {
-        let control = &self.reach(rank)?.control;
+        let control = &self.view(rank)?.control;
         let holder = match control.window_lock().request(mode) {
             Ok(holder) => holder,
             Err(request) => self.wait_for_lock(rank, control, request)?,
@@ -26,6 +28,7 @@ impl Window {
         Ok(())
     }
 
+    /// Waits until `request` is granted. A grant can let another waiter go on too, so the others are woken afterwards.
     #[inline(never)]
     fn wait_for_lock(
         &self,
@@ -44,12 +47,12 @@ impl Window {
             },
         )?;
         self.runtime.node.wake(&control.lock_waiters);
-        Ok(holder.expect("the wait has ended with the lock held"))
+        Ok(holder.expect("the wait in MPI_Win_lock ended without the lock"))
     }
 
     #[inline(always)]
     fn release(&self, rank: usize, mode: LockMode) -> Result {
-        let control = &self.reach(rank)?.control;
+        let control = &self.view(rank)?.control;
         control.window_lock().release(match mode {
             LockMode::Exclusive => Holder::Writer,
             LockMode::Shared if self.members[rank].is_held_as_guest.load(Relaxed) => Holder::Guest,
@@ -66,13 +69,14 @@ impl Window {
     }
 
     pub fn unlock(&self, rank: usize) -> Result {
-        let taken = self.epochs.unlock(rank)?;
-        let outcome = self.finish(rank).and(taken.map_or(Ok(()), |mode| self.release(rank, mode)));
+        let held = self.epochs.unlock(rank)?;
+        let outcome = self.finish(rank).and(held.map_or(Ok(()), |mode| self.release(rank, mode)));
         self.sync();
         outcome
     }
 
-    /// In the order of the ranks, so that two such calls cannot wait for each other.
+    /// Takes every rank's lock in rank order, so that two such calls cannot wait for each other. If one lock fails,
+    /// those already taken are released.
     pub fn lock_all(&self, win: Win, is_checked: bool) -> Result {
         Error::Sync.unless(!win.has_no_locks())?;
         let Some(mode) = self.epochs.lock_all(is_checked)? else { return Ok(()) };
@@ -88,10 +92,10 @@ impl Window {
     }
 
     pub fn unlock_all(&self) -> Result {
-        let taken = self.epochs.unlock_all()?;
+        let held = self.epochs.unlock_all()?;
         let outcome = self
             .finish_all()
-            .and(taken.map_or(Ok(()), |mode| self.release_up_to(self.members.len(), mode)));
+            .and(held.map_or(Ok(()), |mode| self.release_up_to(self.members.len(), mode)));
         self.sync();
         outcome
     }

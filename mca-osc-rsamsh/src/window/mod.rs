@@ -1,10 +1,11 @@
-//! A window: its members, and its beginning and end.
+//! A window's state, and how it is made, queried and freed. The submodules add the data calls and the synchronisation.
 
 mod access;
+mod accumulate;
 mod dynamic;
 mod fallback;
 mod locks;
-mod reach;
+mod mapping;
 mod synchronisation;
 mod waiting;
 
@@ -17,63 +18,77 @@ use runtime::Runtime;
 use shm::{PeerId, Words, lock};
 
 use crate::control::Control;
-use crate::creation::{Agreed, Blocks, Flavor, RankInfo};
+use crate::creation::{Agreed, Allocations, Flavor, RankInfo};
 use crate::epochs::Epochs;
 use crate::error::{Error, Result};
 use crate::regions::Attached;
 use crate::shipping::Shipping;
-pub use access::Target;
-use reach::Reach;
+use crate::view::MemberView;
 
+/// The answer to `MPI_Win_shared_query`. If this process cannot map the memory, `base` is null and `size` is 0.
+pub struct QueryResult {
+    pub base: *mut u8,
+    pub size: usize,
+    pub unit: isize,
+}
+
+/// What this rank knows about one rank of the window, which may be itself.
 struct Member {
     name: Name,
     peer: PeerId,
     info: RankInfo,
-    reach: OnceLock<Reach>,
-    /// An operation has been shipped to it, at any time.
+    /// The member's mapped memory. It is set on first use, so a rank connects only to the members that it needs.
+    view: OnceLock<MemberView>,
+    /// This rank has at some time shipped an operation to the member. Until then, a flush has nothing to wait for.
     is_shipped_to: AtomicBool,
-    /// This rank holds its lock as a [guest](shm::Holder::Guest).
+    /// This rank holds the member's `MPI_Win_lock` lock as a [guest](shm::Holder::Guest), which the release must
+    /// repeat.
     is_held_as_guest: AtomicBool,
-    /// Lets one thread of this rank at a time contend for its fallback lock. The others sleep, and leave the cores free.
+    /// Lets only one thread of this rank at a time wait for the member's fallback lock. The other threads sleep on this
+    /// mutex, and leave the cores to the lock's holder.
     fallback_turn: Mutex<()>,
 }
 
+/// This rank's state for one MPI window.
 pub struct Window {
     runtime: &'static Runtime,
     shipping: &'static Shipping,
     members: Box<[Member]>,
+    /// The peer ID of each member, as a slice that a wait can watch for deaths.
     peers: Box<[PeerId]>,
-    /// That of the communicator that it was made on.
+    /// The context ID of the window's communicator, which names it in the reason for a wait.
     context: u16,
     epochs: Epochs,
     flavor: Flavor,
     rank: usize,
     control: Control,
-    blocks: Blocks,
-    /// Any member has been shipped to.
+    allocations: Allocations,
+    /// Some member has `is_shipped_to` set. Until then, a flush of all targets need not visit any.
     has_shipped: AtomicBool,
-    /// How many barriers this rank has entered.
+    /// The number of barriers that this rank has entered, which the counter of each round must reach in the current
+    /// one.
     barriers: AtomicU64,
 
+    /// Maps a group's processes to ranks. It is built on the first `MPI_Win_post` or `MPI_Win_start`.
     ranks_by_name: OnceLock<HashMap<Name, usize>>,
     attached: Mutex<Attached<Words>>,
 }
 
 impl Window {
     pub fn new(runtime: &'static Runtime, shipping: &'static Shipping, agreement: Agreed) -> Self {
-        let Agreed { flavor, context, members, infos, blocks } = agreement;
+        let Agreed { flavor, context, members, infos, allocations } = agreement;
         let member = |((name, peer), info)| Member {
             name,
             peer,
             info,
-            reach: OnceLock::new(),
+            view: OnceLock::new(),
             is_shipped_to: false.into(),
             is_held_as_guest: false.into(),
             fallback_turn: Mutex::new(()),
         };
         let members: Box<[_]> = members.into_iter().zip(infos).map(member).collect();
         let (has_shipped, barriers, ranks_by_name, attached) = Default::default();
-        let address = blocks.control.address(0) as u64;
+        let address = allocations.control.address(0) as u64;
         Self {
             runtime,
             shipping,
@@ -86,14 +101,14 @@ impl Window {
             rank: members
                 .iter()
                 .position(|member| member.peer == PeerId::OWN)
-                .expect("it is a member"),
-            control: Control::new(blocks.control.clone(), members.len(), |at| {
+                .expect("this rank is missing from the window that it is making"),
+            control: Control::new(allocations.control.clone(), members.len(), |at| {
                 runtime.node.waiters(address + at)
             }),
             peers: members.iter().map(|member| member.peer).collect(),
             context,
             members,
-            blocks,
+            allocations,
             has_shipped,
             barriers,
             ranks_by_name,
@@ -101,7 +116,7 @@ impl Window {
         }
     }
 
-    /// Those of the processes of a group.
+    /// The window ranks of the processes in a group. It fails with `Error::Group` if one is not a member.
     pub fn ranks(&self, names: impl Iterator<Item = Name>) -> Result<Vec<usize>> {
         let ranks = self
             .ranks_by_name
@@ -109,42 +124,50 @@ impl Window {
         names.map(|name| ranks.get(&name).copied().ok_or(Error::Group)).collect()
     }
 
-    /// Where the own memory starts, if the window has brought that.
+    /// The start of this rank's window memory if rsamsh allocated it, which the program gets as its base pointer.
     pub fn base(&self) -> Option<*mut u8> {
         let shared = || {
-            self.blocks.shared.as_ref().and(self.query(Some(self.rank)).ok()).map(|(base, ..)| base)
+            self.allocations
+                .shared
+                .as_ref()
+                .and(self.query(Some(self.rank)).ok())
+                .map(|own| own.base)
         };
-        self.blocks.allocated.as_ref().map(|block| block.address(0).cast_mut()).or_else(shared)
+        self.allocations.allocated.as_ref().map(|block| block.address(0).cast_mut()).or_else(shared)
     }
 
-    /// Where the memory of a rank, or else of the first that has any, is mapped; its size, or 0; and its unit.
-    pub fn query(&self, rank: Option<usize>) -> Result<(*mut u8, usize, isize)> {
+    /// Answers `MPI_Win_shared_query` for `rank`. `None` stands for `MPI_PROC_NULL`, which means the first rank whose
+    /// memory is not empty.
+    pub fn query(&self, rank: Option<usize>) -> Result<QueryResult> {
         Error::Flavor.unless(self.flavor != Flavor::Dynamic)?;
-        // Programs find the other parts from their own, even if that is empty, unless they have allowed gaps.
-        let needs_place = rank.is_some() && !self.blocks.allows_gaps;
+        // In a contiguous shared window even an empty part gets its real address, since programs compute the other
+        // parts' addresses from their own.
+        let needs_place = rank.is_some() && !self.allocations.allows_gaps;
         let rank = rank
             .or_else(|| self.members.iter().position(|member| member.info.size > 0))
             .unwrap_or(0);
         let RankInfo { base, size, unit, .. } = self.members.get(rank).ok_or(Error::Rank)?.info;
-        let cells = match &self.blocks.shared {
+        let cells = match &self.allocations.shared {
             Some(all) if size > 0 || needs_place => Some(all.sink(base as usize, size)),
             Some(_) => None,
             None if size == 0 => None,
-            None => self.reach(rank)?.memory.mapped(0, size),
+            None => self.view(rank)?.memory.mapped(0, size),
         };
-        Ok(cells.map_or((std::ptr::null_mut(), 0, unit), |cells| (cells.as_ptr(), size, unit)))
+        let (base, size) = cells.map_or((std::ptr::null_mut(), 0), |cells| (cells.as_ptr(), size));
+        Ok(QueryResult { base, size, unit })
     }
 
-    /// Leaves its memory valid, as that of `malloc` would be.
+    /// Keeps a shared window's segment mapped after the window is dropped, since the program may use the memory after
+    /// `MPI_Finalize`.
     pub fn leak(&mut self) {
-        std::mem::forget(self.blocks.shared.take());
+        std::mem::forget(self.allocations.shared.take());
     }
 
-    /// Waits for all members, as they may still use this one. After a death nobody knows when they stop, so the
-    /// memory is then not used again.
+    /// Waits in a barrier, since the other members may still access this rank's memory, and then frees that memory. If
+    /// a member has died, nobody can tell when the others stop, so the arena blocks are never reused.
     pub fn free(&self) {
         if self.finish_all().and(self.barrier("MPI_Win_free")).is_ok() {
-            self.blocks.free(self.runtime);
+            self.allocations.free(self.runtime);
             lock(&self.attached).free(self.runtime.node.arena());
         }
     }

@@ -1,4 +1,4 @@
-//! Fences; post, start, complete and wait; and flushes.
+//! Active-target synchronisation (fence, and post, start, complete and wait), and the flushes.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::fence;
@@ -10,11 +10,12 @@ use crate::control::rounds;
 use crate::error::Result;
 
 impl Window {
-    /// Waits for the operations on `rank` to take effect, or unless `IS_REMOTE`, only to let go of their buffers.
+    /// Waits until the operations shipped to `rank` have taken effect. Without `IS_REMOTE`, it waits only until their
+    /// origin buffers are free. Operations on mapped memory were complete when they were issued.
     #[inline(always)]
     fn wait_for_operations<const IS_REMOTE: bool>(&self, rank: usize) -> Result {
         let Member { peer, is_shipped_to, .. } = &self.members[rank];
-        // Flushes, unlocks, fences and completes all end here.
+        // Flushes, unlocks, fences and completes all wait here, so the reason names no single MPI call.
         let reason = || self.reason("the completion of one-sided calls", Some(rank), Detail::None);
         match is_shipped_to.load(Relaxed) {
             false => Ok(()),
@@ -23,7 +24,8 @@ impl Window {
         }
     }
 
-    /// It waits for the living even if some have died.
+    /// Waits for the operations on every member. It goes on after an error, so that operations on living members are
+    /// complete even if another has died.
     #[inline(always)]
     fn wait_for_all_operations<const IS_REMOTE: bool>(&self) -> Result {
         let ranks = if self.has_shipped.load(Relaxed) { self.members.len() } else { 0 };
@@ -39,18 +41,21 @@ impl Window {
         self.wait_for_all_operations::<true>()
     }
 
-    /// In each round a rank signals the one that is twice as far on. Once it has heard of all, none writes to it.
+    /// A dissemination barrier: in round `r`, each rank signals the rank `2^r` after it and waits for the rank `2^r`
+    /// before it. Once a rank has left, every signal to it has arrived, so it may free its control block.
     pub(super) fn barrier(&self, call: &'static str) -> Result {
         let (number, ranks) = (self.barriers.load(Relaxed) + 1, self.members.len());
         self.barriers.store(number, Relaxed);
         (0..rounds(ranks)).try_for_each(|round| {
             let next = (self.rank + (1 << round)) % ranks;
             let previous = (self.rank + ranks - (1 << round)) % ranks;
-            self.reach(next)?.control.round(round).raise(&self.runtime.node);
-            self.wait_for_count(call, Some(previous), self.control.round(round), number)
+            self.view(next)?.control.round(round).raise(&self.runtime.node);
+            self.wait_for_signal(call, Some(previous), self.control.round(round), number)
         })
     }
 
+    /// Completes this rank's operations and meets the other members in a barrier. Like `MPI_Barrier`, it also delivers
+    /// the messages that members sent each other before it.
     pub fn fence(&self, opens: bool) -> Result {
         self.epochs.fence(opens)?;
         if opens {
@@ -70,12 +75,13 @@ impl Window {
         self.epochs.post(origins.len())?;
         self.control.note_exposure();
         for &origin in origins.iter().filter(|_| is_checked) {
-            self.reach(origin)?.control.posts(self.rank).raise(&self.runtime.node);
+            self.view(origin)?.control.posts(self.rank).raise(&self.runtime.node);
         }
         Ok(())
     }
 
-    /// Each target's post is waited for only when that is first needed.
+    /// Opens an access epoch without waiting. A target's post is awaited by the first data call on it, or by
+    /// `complete`.
     pub fn start(&self, targets: Vec<usize>, is_checked: bool) -> Result {
         self.epochs.start(targets, is_checked)
     }
@@ -83,7 +89,7 @@ impl Window {
     #[cold]
     pub(super) fn wait_for_post(&self, target: usize) -> Result {
         let posts = self.epochs.posts_expected(target);
-        self.wait_for_count(
+        self.wait_for_signal(
             "an epoch of MPI_Win_start",
             Some(target),
             self.control.posts(target),
@@ -93,17 +99,19 @@ impl Window {
         Ok(())
     }
 
+    /// Ends an access epoch. It waits for each target's post even if nothing was sent there, since an early signal
+    /// would be counted towards that target's previous epoch.
     pub fn complete(&self) -> Result {
         let complete = |target| {
             self.wait_for_post(target).and(self.finish(target))?;
-            self.reach(target)?.control.completes().raise(&self.runtime.node);
+            self.view(target)?.control.completes().raise(&self.runtime.node);
             Ok(())
         };
         self.epochs.complete()?.into_iter().map(complete).fold(Ok(()), Result::and)
     }
 
     pub fn wait_for_completes(&self) -> Result {
-        let outcome = self.wait_for_count(
+        let outcome = self.wait_for_signal(
             "MPI_Win_wait",
             None,
             self.control.completes(),
@@ -124,14 +132,16 @@ impl Window {
         Ok(is_over)
     }
 
-    /// Programs store a flag, call this or a flush, and then load another.
+    /// `MPI_Win_sync`. The fence is sequentially consistent because programs store a flag, call this or a flush, and
+    /// then load another rank's flag.
     #[inline(always)]
     pub fn sync(&self) {
         fence(SeqCst);
         self.runtime.keep_serving();
     }
 
-    /// Of one target, or of all. Unless `IS_REMOTE`, only the origin's buffers must be free.
+    /// Flushes the operations on `rank`, or on all targets if it is `None`. Without `IS_REMOTE` it is a local flush,
+    /// which waits only until the origin's buffers are free.
     #[inline(always)]
     pub fn flush<const IS_REMOTE: bool>(&self, rank: Option<usize>) -> Result {
         match rank {

@@ -1,8 +1,7 @@
-//! Getting at a member, which waits until that is first needed.
+//! Connects to a member of the window and maps its memory, when an operation first needs that member.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -13,64 +12,44 @@ use shm::{Link, Place, Region};
 use super::Window;
 use crate::control::Control;
 use crate::error::{Error, Result};
-use crate::memory::{Memory, Remote};
+use crate::memory::{Remote, WindowMemory};
 use crate::regions;
-
-pub struct Reach {
-    pub control: Control,
-    /// That of a dynamic window is empty.
-    pub memory: Memory,
-    /// The own rank has none.
-    link: Option<Arc<Link>>,
-    /// The count of exposures that the last sample of the distance saw.
-    exposures_seen: AtomicU64,
-}
-
-impl Reach {
-    /// Whether the member shares no cache with this rank. Only its fences and posts show that.
-    pub fn is_far(&self) -> bool {
-        self.link.as_ref().is_some_and(|link| {
-            link.distance.sample_if_due(|| {
-                let (now, before) = (self.control.exposures(), self.exposures_seen.load(Relaxed));
-                self.exposures_seen.store(now, Relaxed);
-                now != before
-            });
-            link.distance.is_far()
-        })
-    }
-}
+use crate::view::MemberView;
 
 impl Window {
+    /// This rank's view of the member `rank`. The first call connects to it, and fails if it has died.
     #[inline(always)]
-    pub(super) fn reach(&self, rank: usize) -> Result<&Reach> {
-        self.members[rank].reach.get().map_or_else(|| self.first_reach(rank), Ok)
+    pub(super) fn view(&self, rank: usize) -> Result<&MemberView> {
+        self.members[rank].view.get().map_or_else(|| self.first_view(rank), Ok)
     }
 
     #[cold]
-    fn first_reach(&self, rank: usize) -> Result<&Reach> {
+    fn first_view(&self, rank: usize) -> Result<&MemberView> {
         let (member, ranks) = (&self.members[rank], self.members.len());
         let link = (rank != self.rank)
             .then(|| self.runtime.wait_for_link(member.peer).ok_or(Error::ProcessFailed))
             .transpose()?;
         let control = self.map(rank, link.as_deref(), member.info.control, Control::len(ranks))?;
-        let peer = link.as_deref().map(|link| (member.peer, link));
-        // In a shared window, programs reach past one member's part into the next.
-        let (owner, address, len) = match (&self.blocks.shared, member.info.base as usize) {
+
+        // In a shared window a member's memory extends to the segment's end, since programs address the later parts
+        // through it.
+        let (owner, address, len) = match (&self.allocations.shared, member.info.base as usize) {
             (Some(all), offset) => {
                 (None, all.address(offset).expose_provenance() as u64, all.len() - offset)
             }
-            (None, _) => (peer, member.info.base, member.info.size),
+            (None, _) => (link.as_deref(), member.info.base, member.info.size),
         };
-        // SAFETY: the info names what its member has opened, and the link or the segment is kept beside it.
-        let memory = unsafe { Memory::new(self.runtime, owner, address, len) };
+        // SAFETY: the member exposed these bytes when the window was made, and keeps them until the barrier in `free`.
+        // The view holds `link`, and the window holds a shared segment, so their mapping lasts as long.
+        let memory = unsafe { WindowMemory::new(self.runtime, member.peer, owner, address, len) };
         let waiters = |at| match &link {
             Some(link) => link
                 .waiters(member.info.control + at)
-                .expect("the members of a window share memory"),
+                .expect("a member of a window shares no memory with this rank"),
             None => self.runtime.node.waiters(member.info.control + at),
         };
         let control = Control::new(control, ranks, waiters);
-        Ok(member.reach.get_or_init(|| Reach {
+        Ok(member.view.get_or_init(|| MemberView {
             exposures_seen: AtomicU64::new(0),
             control,
             memory,
@@ -78,7 +57,8 @@ impl Window {
         }))
     }
 
-    /// Bytes that a member keeps in its arena for the window. It cannot go on without them.
+    /// Maps `len` bytes at `address` in the arena of `rank`: its control block or its table of regions. The window
+    /// cannot work without them, so a failure gives that peer up.
     fn map(&self, rank: usize, link: Option<&Link>, address: u64, len: usize) -> Result<Region> {
         let start =
             match link.map(|link| self.runtime.find(self.members[rank].peer, link, address, len)) {
@@ -93,15 +73,17 @@ impl Window {
                     return Err(Error::ProcessFailed);
                 }
             };
-        // SAFETY: an arena stays mapped for as long as its node or its link, which the window does not outlast.
+        // SAFETY: these bytes lie in this rank's arena or in a segment that `link` has mapped. Both stay mapped while
+        // the window exists, since the runtime outlives it and the member's view holds the link.
         Ok(unsafe { Region::unowned(start.cast_mut(), len) })
     }
 
-    /// The region of a dynamic window that has `address`, and its memory.
-    pub(super) fn region(&self, rank: usize, address: u64) -> Result<(Range<u64>, Memory)> {
-        let Reach { control, link, .. } = self.reach(rank)?;
+    /// The attached region of `rank` that contains `address`, and its memory. If that rank is changing its table of
+    /// regions, this waits for it to finish.
+    pub(super) fn region(&self, rank: usize, address: u64) -> Result<(Range<u64>, WindowMemory)> {
+        let MemberView { control, link, .. } = self.view(rank)?;
         let map = |table, len| self.map(rank, link.as_deref(), table, len).map(Region::into_words);
-        let find = || regions::find(control.regions(), address, map);
+        let find = || regions::find(&control.regions(), address, map);
         let mut found = find();
         if found.is_none() {
             self.wait(
@@ -113,12 +95,15 @@ impl Window {
                 },
             )?;
         }
-        let region = found.expect("the wait has ended")?;
-        // SAFETY: its member has attached it, and may not detach it while it is accessed.
+        let region = found
+            .expect("the wait for a dynamic window's table of regions ended without a result")?;
+        // SAFETY: the member has attached this region, and MPI forbids it to detach the region during an access. The
+        // member's view keeps `link` alive.
         let memory = unsafe {
-            Memory::new(
+            WindowMemory::new(
                 self.runtime,
-                link.as_deref().map(|link| (self.members[rank].peer, link)),
+                self.members[rank].peer,
+                link.as_deref(),
                 region.start,
                 (region.end - region.start) as usize,
             )
@@ -126,13 +111,21 @@ impl Window {
         Ok((region, memory))
     }
 
-    /// For an operation that is about to be shipped. `memory` must be that of `rank`.
+    /// Names `len` bytes at `offset` in `memory` for a shipped operation, and notes that flushes must wait for `rank`
+    /// from here on. `memory` must belong to `rank`.
     #[inline(always)]
-    pub(super) fn remote(&self, rank: usize, memory: &Memory, offset: usize, len: usize) -> Remote {
+    pub(super) fn remote(
+        &self,
+        rank: usize,
+        memory: &WindowMemory,
+        offset: usize,
+        len: usize,
+    ) -> Remote {
         let member = &self.members[rank];
         member.is_shipped_to.store(true, Relaxed);
         self.has_shipped.store(true, Relaxed);
-        // SAFETY: the info says so.
+        // SAFETY: every caller passes memory from `view(rank)` or `region(rank, ..)`, and `info.control` is the address
+        // of the control block that this member published for the window.
         unsafe { Remote::new(member.peer, member.info.control, memory, offset, len) }
     }
 }
