@@ -108,7 +108,7 @@ impl Spare {
         descriptor
     }
 
-    /// Frees the private buffer if it is longer than [`SMALL_BUFFER`], so that an idle descriptor holds little memory.
+    /// Frees the private buffer if it is longer than `SMALL_BUFFER`, so that an idle descriptor holds little memory.
     pub fn shrink(&mut self) {
         let private = &mut self.0.get_mut().private;
         if private.capacity() > SMALL_BUFFER {

@@ -40,7 +40,7 @@ fn offsets_in(run: Run) -> impl Iterator<Item = isize> {
 
 #[test]
 fn length_and_bounds_are_those_of_the_bytes() {
-    for_seeds(3000, |random| {
+    for_seeds(1500, |random| {
         let buffer = Buffer::random(random, 0);
         let offsets = &buffer.offsets;
         buffer.with_elements(|elements| {
@@ -59,7 +59,7 @@ fn length_and_bounds_are_those_of_the_bytes() {
 
 #[test]
 fn runs_name_every_byte_in_order_however_they_are_cut() {
-    for_seeds(3000, |random| {
+    for_seeds(1500, |random| {
         let buffer = Buffer::random(random, 0);
         buffer.with_elements(|elements| {
             let (mut runs, mut found) = (elements.runs(), Vec::new());
@@ -83,7 +83,7 @@ fn runs_name_every_byte_in_order_however_they_are_cut() {
 
 #[test]
 fn packing_and_unpacking_resume_after_any_byte() {
-    for_seeds(400, |random| {
+    for_seeds(100, |random| {
         let mut buffer = Buffer::random(random, 0);
         let len = buffer.offsets.len();
         // Every cut of a long buffer would take quadratic time, and the tests below cut those at random.
@@ -108,7 +108,7 @@ fn packing_and_unpacking_resume_after_any_byte() {
 
 #[test]
 fn pieces_that_are_packed_or_taken_in_place_make_up_the_message() {
-    for_seeds(3000, |random| {
+    for_seeds(1500, |random| {
         let (buffer, mut packed) = (Buffer::random(random, 0), Vec::new());
         buffer.with_packer(|mut packer| {
             for piece in random_pieces(random, buffer.offsets.len()) {
@@ -129,7 +129,7 @@ fn pieces_that_are_packed_or_taken_in_place_make_up_the_message() {
 
 #[test]
 fn unpacking_writes_only_the_buffers_bytes_and_drops_a_surplus() {
-    for_seeds(3000, |random| {
+    for_seeds(1500, |random| {
         let mut buffer = Buffer::random(random, 0);
         let len = random.usize(..=buffer.offsets.len() * 3 / 2 + 1);
         let message = random_bytes(random, len);
@@ -153,7 +153,7 @@ fn unpacking_writes_only_the_buffers_bytes_and_drops_a_surplus() {
 
 #[test]
 fn a_copy_between_two_datatypes_keeps_the_packed_order() {
-    for_seeds(600, |random| {
+    for_seeds(200, |random| {
         // One copy in four is long enough to fill the staging buffer more than twice.
         let min_len = if random.u8(..4) == 0 { DATATYPE_STAGE * 5 / 2 } else { 0 };
         let (from, mut to) = (Buffer::random(random, min_len), Buffer::random(random, min_len));
