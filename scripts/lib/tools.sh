@@ -2,6 +2,8 @@
 # Functions that find the tools which a build needs, and fetch the missing ones, with or without root.
 # shellcheck source=scripts/lib/progress.sh
 source "$(dirname "${BASH_SOURCE[0]}")/progress.sh"
+# shellcheck source=scripts/lib/apt.sh
+source "$(dirname "${BASH_SOURCE[0]}")/apt.sh"
 
 need_cargo() {
     command -v cargo >/dev/null || PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
@@ -45,12 +47,11 @@ list_missing_tools() {
 
 # Downloads the named Debian packages and their dependencies, and unpacks them in $borrowed. This needs no root.
 borrow_packages() {
-    local package state=$borrowed/apt
-    local apt=(apt-get "-oDir::State::Lists=$state/lists" "-oDir::Cache=$state" -oDebug::NoLocking=1)
+    local package apt_options state=$borrowed/apt
     note "Fetching Debian's $* for this build only"
-    mkdir -p "$state"/{lists,archives}/partial
-    with_progress "$log" "${apt[@]}" update
-    with_progress "$log" "${apt[@]}" install --download-only --reinstall -y --no-install-recommends "$@"
+    make_apt_state "$state"
+    with_progress "$log" apt-get "${apt_options[@]}" update
+    with_progress "$log" apt-get "${apt_options[@]}" install --download-only --reinstall -y --no-install-recommends "$@"
     for package in "$state"/archives/*.deb; do
         logged "$log" dpkg-deb --extract "$package" "$borrowed"
     done
