@@ -27,6 +27,11 @@ holds_only "tmp dir" ''
 [[ ! $(git -C "$clone" status --porcelain --ignored) ]] || fail "the clone has changed"
 holds_only ~ "$(users_files /usr)"
 
+step new "the installed archive of the source holds a whole workspace"
+mkdir archive
+tar -xf ~/.local/share/rsamsh/source.tar.gz -C archive
+says "rsamsh-plugin v$version" cargo tree --locked --offline --manifest-path archive/Cargo.toml --package rsamsh-plugin
+
 step new "without the clone, that install shows its version, runs a job, and uninstalls"
 without_source_as user 'has_version "$version"; is_installed ./app
     says "Removed $HOME/.local/bin/rsamsh" ~/.local/share/rsamsh/install --user --uninstall; is_not_installed ./app'
