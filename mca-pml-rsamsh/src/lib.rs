@@ -1,17 +1,26 @@
-//! The rsamsh PML. It stands in front of ob1, carries the messages between the ranks of a host, and leaves all
-//! others to ob1.
+//! The rsamsh PML, which carries MPI's point-to-point messages between the ranks of one host. It sits in front of
+//! Open MPI's own PML, ob1, and passes every other message on to ob1.
 //!
-//! `entry` holds what Open MPI calls, and the modules beside it are safe. Every entry point is `extern "C"`,
-//! so a panic prints its message and aborts instead of unwinding.
+//! `entry` holds the C functions that Open MPI calls. They are all `extern "C"`, so a panic prints its message and
+//! aborts instead of unwinding. They call `pml`, which locks the sending side (`outgoing`) and the receiving side
+//! (`incoming`). `wire` defines what those two exchange.
+
+// The unit tests leave out `entry`, which is the only caller of some functions.
+#![cfg_attr(test, allow(dead_code))]
 
 mod budget;
+#[cfg(not(test))]
 mod entry;
 mod incoming;
 mod matching;
+mod open_mpi;
 mod outgoing;
 mod pml;
 mod requests;
 mod routes;
+#[cfg(test)]
+mod tests;
 mod wire;
 
+#[cfg(not(test))]
 pub use entry::mca_pml_rsamsh_component;

@@ -2,8 +2,7 @@
 
 use std::collections::VecDeque;
 
-use opal::pml::call::Call;
-use opal::pml::request::{Ended, Pending, Spare};
+use crate::open_mpi::{Call, Ended, Pending, Spare};
 
 pub struct Requests {
     make: fn() -> Spare,

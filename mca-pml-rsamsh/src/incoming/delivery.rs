@@ -3,13 +3,13 @@
 use std::ops::ControlFlow;
 
 use config::{Counter, MAX_PAYLOAD};
-use runtime::COUNTS;
 use shm::{Malformed, Message, PeerId, Place, Source, Verdict, entry};
 
 use super::Incoming;
 use super::arrival::{Arrival, Data};
 use super::receive::{PartialMessage, Receive};
 use crate::matching::Envelope;
+use crate::open_mpi::COUNTS;
 use crate::outgoing::Outgoing;
 use crate::wire::{
     CANCEL, CANCEL_ACK, CTS, ControlMessage, DATA, EAGER, FIN, FIRST, First, NEXT, RTS, Rts,
@@ -21,6 +21,8 @@ const MALFORMED: Malformed = "a malformed MPI message";
 impl Incoming {
     #[inline(always)]
     pub fn deliver(&mut self, outgoing: &mut Outgoing, message: Message<'_>) -> Verdict {
+        #[cfg(test)]
+        crate::open_mpi::note_record(message);
         let Message { from, tag, mut bytes } = message;
         let is_end_of_a_wait = if tag == EAGER {
             let envelope = bytes.take::<Envelope>().ok_or(MALFORMED)?.sent_by(from);

@@ -6,18 +6,16 @@ mod receive;
 mod rendezvous;
 
 use std::collections::{HashMap, VecDeque};
-use std::time::Instant;
 
 use config::{Counter, Settings};
 use opal::pml::call::ANY_SOURCE;
-use opal::pml::request::{Request, Status, status};
-use opal::pml::twin::Twin;
-use runtime::COUNTS;
+use opal::pml::request::{Status, status};
 use shm::PeerId;
 use slab::Slab;
 
 use crate::budget::{Budget, SPENT};
 use crate::matching::{Envelope, Posted, Unexpected};
+use crate::open_mpi::{COUNTS, Request, Twin, now};
 use crate::outgoing::Outgoing;
 use crate::routes::RouteTable;
 use crate::wire::{Rts, Serial};
@@ -96,7 +94,7 @@ impl Incoming {
     /// For each poll while it [is full](Self::is_full).
     #[cold]
     pub fn note_poll(&mut self, outgoing: &mut Outgoing) {
-        self.budget.note_poll(Instant::now(), tell(outgoing));
+        self.budget.note_poll(now(), tell(outgoing));
     }
 
     /// The rank of a message's sender.

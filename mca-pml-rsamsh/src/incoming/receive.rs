@@ -1,11 +1,9 @@
 //! A receive, in each state between its posting and its completion.
 
-use opal::datatype::Unpacker;
-use opal::pml::request::Pending;
-use opal::pml::twin::Twin;
 use shm::{PeerId, Sink};
 
 use crate::matching::Envelope;
+use crate::open_mpi::{Pending, Twin, Unpacker};
 
 pub struct Receive {
     pub unpacker: Unpacker,

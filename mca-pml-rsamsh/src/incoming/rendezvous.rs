@@ -2,12 +2,12 @@
 //! receiver can finish alone. Other data is packed by the sender while the receiver unpacks it.
 
 use config::Counter;
-use runtime::COUNTS;
 use shm::{PeerId, Source};
 
 use super::arrival::Arrival;
 use super::receive::{Fetch, Receive, Rendezvous};
 use super::{Incoming, claim};
+use crate::open_mpi::COUNTS;
 use crate::outgoing::Outgoing;
 use crate::wire::{ControlMessage, Cts, Rts};
 

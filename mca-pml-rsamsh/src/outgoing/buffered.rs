@@ -1,10 +1,8 @@
 //! Sends that go from a copy of their data.
 #![allow(unsafe_code)]
 
-use opal::communicator::Communicator;
-use opal::pml::attached::Space;
-
 use super::encoder::OutgoingMessage;
+use crate::open_mpi::{Communicator, Space};
 
 /// The copy that one message goes from. Only this file can make or end one, so the two stay together.
 pub struct DataCopy(Space);

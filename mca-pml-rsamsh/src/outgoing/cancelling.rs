@@ -1,9 +1,9 @@
 //! Cancelling sends, and the words by which an offer is withdrawn with no help from its receiver.
 
-use opal::pml::request::Request;
 use shm::PeerId;
 
 use super::{Outgoing, Owner, PendingSend, Stage};
+use crate::open_mpi::Request;
 use crate::wire::ControlMessage;
 
 impl Outgoing {

@@ -1,14 +1,13 @@
 //! Writing a send into its peer's ring, by the protocol that suits it.
 
 use config::{Counter, Settings};
-use opal::datatype::Packer;
 use policy::{Chunks, Flow, SendFacts, Sends};
-use runtime::COUNTS;
 use shm::{PeerId, Refusal, Reservation, Sender, Source};
 use zerocopy::IntoBytes;
 
 use crate::budget::{FREE, SPENT};
 use crate::matching::Envelope;
+use crate::open_mpi::{COUNTS, Packer};
 use crate::wire::{
     ControlMessage, DATA, EAGER, FIRST, First, NEXT, RTS, Rts, SHORT, Serial, ZERO_COPY,
 };

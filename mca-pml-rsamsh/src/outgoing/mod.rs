@@ -7,13 +7,12 @@ mod serials;
 mod zero_copy;
 
 use config::{Counter, Settings};
-use opal::datatype::Unpacker;
-use opal::pml::request::Pending;
 use policy::tuning;
-use runtime::{COUNTS, note_unfinished};
+use runtime::note_unfinished;
 use shm::{Backlogs, PeerId, Refusal, RtsTable, Sender};
 use slab::Slab;
 
+use crate::open_mpi::{COUNTS, Pending, Unpacker};
 use crate::requests::Requests;
 use crate::wire::{ControlMessage, Cts, Rts, Serial};
 pub use buffered::Buffered;

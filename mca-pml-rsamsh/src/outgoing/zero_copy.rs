@@ -1,11 +1,11 @@
 //! Eager messages that lie in the arena. Their sender waits a moment for the receiver to copy them from there, and
 //! else recalls the loan and sends them as usual. Until it is copied, no receive or probe can see a loan.
 
-use opal::pml::request::Pending;
 use policy::tuning;
 use shm::{Arena, PeerId, entry};
 
 use super::{Outgoing, OutgoingMessage, Owner, PendingSend, Stage};
+use crate::open_mpi::Pending;
 use crate::wire::Serial;
 
 /// A zero-copy send whose receiver has been told of it.

@@ -30,7 +30,9 @@ impl Client for Pml {
 
     /// If another thread is inside, there is.
     fn has_unfinished(&self) -> bool {
-        self.state.try_lock().is_none_or(|state| state.has_unfinished())
+        self.state
+            .try_lock()
+            .is_none_or(|state| state.incoming.has_unfinished() || state.outgoing.has_unfinished())
     }
 
     fn catch_up(&self, runtime: &Runtime) {

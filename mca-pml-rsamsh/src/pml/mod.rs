@@ -10,15 +10,13 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use opal::pml::call::{Call, References};
-use opal::pml::request::{Request, Spare, Status};
-use opal::pml::tables::Tables;
-use opal::pml::twin::Twin;
+use opal::pml::request::Status;
 use opal::process::Name;
-use runtime::{Guard, OptionalLock, Reason, Runtime};
+use runtime::{Guard, OptionalLock, Reason};
 use shm::{Ends, Receiver, Usage};
 
 use crate::incoming::{Fetch, Incoming};
+use crate::open_mpi::{Call, References, Request, Runtime, Spare, Tables, Twin};
 use crate::outgoing::Outgoing;
 use crate::requests::Requests;
 use crate::routes::{Neighbour, Routes};
@@ -40,10 +38,6 @@ struct State {
 }
 
 impl State {
-    fn has_unfinished(&self) -> bool {
-        self.incoming.has_unfinished() || self.outgoing.has_unfinished()
-    }
-
     /// Polls the lane once, and returns how many records it read.
     #[inline(always)]
     fn read_messages(&mut self) -> usize {

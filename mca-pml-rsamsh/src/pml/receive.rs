@@ -2,13 +2,14 @@
 
 use std::ffi::c_int;
 
-use opal::pml::call::{ANY_SOURCE, Call, Kind};
-use opal::pml::request::{Pending, RequestHandle, Status, block};
-use runtime::{Guard, Runtime};
+use opal::pml::call::{ANY_SOURCE, Kind};
+use opal::pml::request::Status;
+use runtime::Guard;
 
 use super::{Pml, State};
 use crate::incoming::{Found, Receive};
 use crate::matching::Envelope;
+use crate::open_mpi::{Call, Pending, RequestHandle, Runtime, block};
 
 /// What a receive or a probe asks for.
 #[derive(Clone, Copy)]

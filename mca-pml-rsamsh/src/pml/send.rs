@@ -3,16 +3,15 @@
 use std::ffi::c_int;
 
 use config::Counter;
-use opal::communicator::Communicator;
-use opal::pml::call::{Call, Kind};
-use opal::pml::request::{Pending, RequestHandle, block};
+use opal::pml::call::Kind;
 use opal_sys::RSAMSH_ERR_BUFFER;
 use policy::Flow;
-use runtime::{COUNTS, Guard, Runtime, Wait};
+use runtime::{Guard, Wait};
 use shm::PeerId;
 
 use super::{Pml, State};
 use crate::matching::Envelope;
+use crate::open_mpi::{COUNTS, Call, Communicator, Pending, RequestHandle, Runtime, block};
 use crate::outgoing::{Buffered, OutgoingMessage, Owner};
 
 /// The rest of a send that needs its caller's buffer for longer, and the gate, which keeps its place in the order.

@@ -1,0 +1,26 @@
+//! Everything that the protocols use and that needs a running Open MPI. They import it from here, so that the unit
+//! tests can swap in stand-ins at compile time, at no cost to the shipped code.
+
+#[cfg(test)]
+pub use crate::tests::stand_ins::*;
+#[cfg(not(test))]
+pub use real::*;
+
+#[cfg(not(test))]
+mod real {
+    use std::time::Instant;
+
+    pub use opal::communicator::Communicator;
+    pub use opal::datatype::{Packer, Unpacker};
+    pub use opal::pml::attached::Space;
+    pub use opal::pml::call::{Call, References};
+    pub use opal::pml::request::{Ended, Pending, Request, RequestHandle, Spare, block};
+    pub use opal::pml::tables::Tables;
+    pub use opal::pml::twin::Twin;
+    pub use runtime::{COUNTS, Runtime};
+
+    /// The time. The tests count steps instead, so that a seed always gives the same run.
+    pub fn now() -> Instant {
+        Instant::now()
+    }
+}
