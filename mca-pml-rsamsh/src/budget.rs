@@ -1,39 +1,44 @@
-//! Bounding the memory of the unexpected queue, by telling the peers that fill it to hold back.
+//! Bounds the memory of the unexpected queue to the parameter `eager_budget`, by raising the backpressure level of the
+//! peers that fill it.
 //!
-//! That helps only while the rank is receiving. One that polls on without doing so may need a message that is held
-//! back, or may itself be sending before it receives, so the bound then gives way.
+//! Holding senders back helps only while this rank receives their messages. A rank that keeps polling without receiving
+//! any may be waiting for a message that is held back, so the limit then doubles, which prevents a deadlock.
 
 use std::time::{Duration, Instant};
 
 use config::MAX_PAYLOAD;
 use shm::{PeerId, entry};
 
-/// Every send is eager that its size allows.
+/// The backpressure level at which every send up to `eager_limit` is eager.
 pub const FREE: u64 = 0;
-/// From level 1 on, non-blocking sends of some size wait for their receive, as their callers keep the data anyway. At
-/// this level, eager sends wait too, until the level falls.
+/// The backpressure level at which eager sends wait in the sender's backlog. At the level between `FREE` and this one,
+/// only longer non-blocking sends turn to rendezvous, since their callers keep the data anyway.
 pub const SPENT: u64 = 2;
 
-/// A peer is left alone while it has at most this fraction of the budget.
+/// A peer whose messages take at most the limit divided by this is never held back, so that one flooding peer does not
+/// stall the others.
 const EXEMPT_SHARE_DIVISOR: usize = 128;
 
-/// The bound doubles when the rank has polled for this long with no message of a peer that is held back received.
+/// The limit doubles once the rank has polled for this long without receiving a message from a peer that is held back.
 const STALL_LIMIT: Duration = Duration::from_millis(100);
-/// The time between two polls counts up to this. A rank that computes for longer may be about to receive.
+/// The time between two polls counts towards [`STALL_LIMIT`] only up to this. A rank that computes between its polls is
+/// not stuck, and may be about to receive.
 const LONGEST_GAP: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 struct Account {
+    /// The bytes that this peer's messages take in the unexpected queue.
     held: usize,
-    /// What the peer was last told.
+    /// The backpressure level that the peer was last given.
     level: u64,
 }
 
+/// How many bytes the unexpected queue holds, in all and for each peer.
 pub struct Budget {
     limit: usize,
     held: usize,
     accounts: Vec<Account>,
-    /// While it is spent: when the rank last polled, and for how long it has done so in vain.
+    /// While the budget is spent: the time of the last poll, and how long the rank has polled in vain.
     stall: Option<(Instant, Duration)>,
 }
 
@@ -42,17 +47,18 @@ impl Budget {
         Self { limit, held: 0, accounts: Vec::new(), stall: None }
     }
 
+    /// The level for the peers that are not exempt: 1 from a quarter of the limit on, and [`SPENT`] at the limit.
     fn level(&self) -> u64 {
         u64::from(self.held >= self.limit / 4) + u64::from(self.held >= self.limit)
     }
 
-    /// Whether any peer may be held back, so that polls must be [noted](Self::note_poll).
+    /// Whether senders may be held back, in which case each poll must call [`Self::note_poll`].
     pub fn is_spent(&self) -> bool {
         self.held >= self.limit && self.held > 0
     }
 
-    /// Notes that `bytes` more or fewer are held for `peer`. `tell` gets each peer whose level has changed, with the
-    /// old level and the new.
+    /// Records that the queue holds `bytes` more for `peer`, or fewer if `bytes` is negative. `tell` is called for each
+    /// peer whose backpressure level changes, with the old level and the new.
     #[inline]
     pub fn change(&mut self, peer: PeerId, bytes: isize, tell: impl FnMut(PeerId, u64, u64)) {
         let (before, account) = (self.level(), entry(&mut self.accounts, peer));
@@ -68,7 +74,7 @@ impl Budget {
         }
     }
 
-    /// Notes a poll while it is spent, and gives way if that is due.
+    /// Records a poll made while the budget is spent, and raises the limit after [`STALL_LIMIT`] of such polls.
     pub fn note_poll(&mut self, now: Instant, tell: impl FnMut(PeerId, u64, u64)) {
         let (last_poll, polled) = self.stall.get_or_insert((now, Duration::ZERO));
         *polled += (now - std::mem::replace(last_poll, now)).min(LONGEST_GAP);
@@ -78,6 +84,7 @@ impl Budget {
         }
     }
 
+    /// Works out the level of each of `peers` again, and calls `tell` for those whose level has changed.
     fn review(&mut self, peers: std::ops::Range<usize>, mut tell: impl FnMut(PeerId, u64, u64)) {
         let (common, share) = (self.level(), self.limit / EXEMPT_SHARE_DIVISOR);
         for index in peers {

@@ -5,8 +5,9 @@
 //! aborts instead of unwinding. They call `pml`, which locks the sending side (`outgoing`) and the receiving side
 //! (`incoming`). `wire` defines what those two exchange.
 
-// The unit tests leave out `entry`, which is the only caller of some functions.
-#![cfg_attr(test, allow(dead_code))]
+// The unit tests leave out `entry`, which is the only caller of some functions. Their stand-ins need no
+// `Drop`, where the real types do.
+#![cfg_attr(test, allow(dead_code, clippy::drop_non_drop))]
 
 mod budget;
 #[cfg(not(test))]

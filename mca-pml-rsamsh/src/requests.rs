@@ -1,4 +1,4 @@
-//! Requests that are not in use, and those whose end calls Open MPI back.
+//! The pool of unused requests, and the queue of finished requests that cannot be completed under the PML's lock.
 
 use std::collections::VecDeque;
 
@@ -6,8 +6,10 @@ use crate::open_mpi::{Call, Ended, Pending, Spare};
 
 pub struct Requests {
     make: fn() -> Spare,
+    /// Freed requests, kept so that starting an operation allocates nothing.
     pub spare: Vec<Spare>,
-    /// They are seen to from progress, since a caller may hold a lock that its callback takes.
+    /// Finished requests that have a callback, or that the program has already freed. Progress deals with them later,
+    /// since the current caller may hold a lock that a callback takes.
     pub ended: VecDeque<Ended>,
 }
 
@@ -16,6 +18,7 @@ impl Requests {
         Self { make, spare: Vec::new(), ended: VecDeque::new() }
     }
 
+    /// An unused request, which is allocated only if the pool is empty.
     #[inline(always)]
     pub fn take(&mut self) -> Spare {
         self.spare.pop().unwrap_or_else(self.make)
@@ -26,6 +29,7 @@ impl Requests {
         self.take().activate(call)
     }
 
+    /// Completes `request` now, or queues it in `ended` if completing it would call back into Open MPI.
     #[inline(always)]
     pub fn complete(&mut self, request: Pending) {
         if let Some(ended) = request.complete() {
@@ -33,6 +37,7 @@ impl Requests {
         }
     }
 
+    /// Completes `request` with a status for which `MPI_Test_cancelled` is true.
     pub fn cancel(&mut self, mut request: Pending) {
         request.set_cancelled();
         self.complete(request);

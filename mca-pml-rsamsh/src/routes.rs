@@ -1,33 +1,37 @@
-//! Which ranks of each communicator we carry messages for. Both ends of a pair must find the same.
+//! Which ranks of each communicator this PML carries messages for, and which are left to ob1. Both ends of a pair must
+//! reach the same answer, since a send through one PML never meets a receive in the other.
 
 use shm::PeerId;
 
-/// A process of this job and host that has the PML too.
+/// A process of this job, on this host, that also runs rsamsh's PML.
 #[derive(Clone, Copy)]
 pub struct Neighbour {
     pub peer: PeerId,
     pub has_threads: bool,
 }
 
-/// Those of one communicator.
+/// Maps between the ranks that this PML carries in one communicator and their peer ids.
 pub struct Routes {
-    /// In the order of the ranks, and of the peers.
+    /// The carried ranks, sorted by rank, for finding the peer of a send or a receive.
     by_rank: Box<[(i32, PeerId)]>,
+    /// The same pairs sorted by peer, for finding the `MPI_SOURCE` of a receive from any source.
     by_peer: Box<[(i32, PeerId)]>,
     first_rank: i32,
-    /// ob1 carries some ranks, so a wildcard must ask it too.
+    /// ob1 carries some ranks of the communicator, so a receive from any source must be posted in ob1 too.
     pub is_mixed: bool,
 }
 
 impl Routes {
-    /// For a communicator with these ranks, unless all are left to ob1. `has_outsiders` says whether anyone in
-    /// either of its groups is no neighbour.
+    /// The routes of a communicator whose remote group is `ranks`, or `None` if ob1 is to carry all of them.
+    /// `has_outsiders` says that some member of either group is no neighbour, and `has_threads` that this process uses
+    /// `MPI_THREAD_MULTIPLE`.
     pub fn new(
         ranks: impl Iterator<Item = Option<Neighbour>>,
         has_outsiders: bool,
         has_threads: bool,
     ) -> Option<Self> {
-        // A wildcard would then need a twin in ob1, which is not safe under threads.
+        // With outsiders, a receive from any source needs a twin in ob1, and cancelling a twin is not thread-safe. So
+        // both ends leave to ob1 any pair in which either process has threads.
         let is_barred = |has_threads| has_outsiders && has_threads;
         let (mut by_rank, mut is_mixed) = (Vec::new(), false);
         for (rank, neighbour) in (0..).zip(ranks) {
@@ -43,9 +47,10 @@ impl Routes {
         Some(Self { by_rank: by_rank.into(), by_peer: by_peer.into(), first_rank, is_mixed })
     }
 
+    /// The peer that has this `rank`, or `None` if ob1 carries that rank.
     #[inline(always)]
     pub fn peer(&self, rank: i32) -> Option<PeerId> {
-        // The ranks of a host mostly follow each other.
+        // The ranks of a host are usually consecutive, so the offset from `first_rank` usually spares the search.
         match self.by_rank.get(rank.wrapping_sub(self.first_rank) as usize) {
             Some(&(found, peer)) if found == rank => Some(peer),
             _ => self.search(rank),
@@ -58,13 +63,14 @@ impl Routes {
         Some(self.by_rank[at].1)
     }
 
+    /// The rank that `peer` has in the communicator, if this PML carries it.
     pub fn rank(&self, peer: PeerId) -> Option<i32> {
         let at = self.by_peer.binary_search_by_key(&peer.0, |(_, peer)| peer.0).ok()?;
         Some(self.by_peer[at].0)
     }
 }
 
-/// Those of all communicators, by context.
+/// The routes of all communicators, indexed by context id. `None` leaves a whole communicator to ob1.
 #[derive(Default)]
 pub struct RouteTable(Vec<Option<Routes>>);
 
@@ -83,7 +89,8 @@ impl RouteTable {
 mod tests {
     use super::*;
 
-    /// Each rank is a host and whether it has threads. Returns whom the rank `own` carries messages for.
+    /// For each rank, whether the rank `own` sends to it through this PML. Each of `ranks` is the number of a host, and
+    /// whether the rank has threads.
     fn carried(ranks: &[(u8, bool)], own: usize) -> Vec<bool> {
         let peer = |rank| PeerId(((own + ranks.len() - rank) % ranks.len()) as u32);
         let neighbours = ranks.iter().enumerate().map(|(rank, &(host, has_threads))| {

@@ -1,5 +1,8 @@
-//! Waiting for and testing requests. The plain waits are done here, where they cost less. And since Open MPI
-//! frees a persistent request that has failed, and loses its error in some calls, that is put right for ours.
+//! The entry points that wait for and test requests.
+//!
+//! `MPI_Wait` and `MPI_Waitall` are done here, which is faster than Open MPI's generic code. The others go to Open MPI,
+//! and their result is corrected: Open MPI frees a persistent request that has failed, and some of its calls lose the
+//! error.
 
 use std::ffi::c_int;
 
@@ -13,25 +16,29 @@ use super::requests::{free, own};
 use super::state::{pml, runtime};
 use crate::pml::Pml;
 
+/// The address of a request handle, or of the first in an array.
 type Place = *mut *mut RawRequest;
 
-/// How a call tells of an error.
+/// How an MPI completion function reports a failed request.
 #[derive(Clone, Copy)]
 enum Errors {
+    /// The function returns the request's error code.
     Itself,
+    /// The function returns `MPI_ERR_IN_STATUS`, and the code is in the request's status.
     InStatus,
 }
 
-/// Returns the outcome of a call that took these requests, and keeps its error handling from freeing ours.
+/// Corrects the `outcome` of Open MPI's wait or test for failed persistent requests of this PML. It reports an error
+/// that Open MPI has lost, and keeps Open MPI's error handling from freeing such a request.
 ///
 /// # Safety
-/// The requests must be those of a call from Open MPI.
+/// `requests` must point to `count` requests, each null or live.
 #[inline(always)]
 unsafe fn amend(outcome: c_int, count: usize, requests: Place, errors: Errors) -> c_int {
     if !has_persistent_failed() {
         return outcome;
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: `at` is below `count`, and the caller keeps that many requests live or null.
     let ours = (0..count).filter_map(|at| unsafe { own(*requests.add(at)) });
     let failed = ours.filter_map(|request| Some((request, request.persistent_error()?)));
     let taken = failed.clone().find(|(_, (_, is_taken))| *is_taken);
@@ -45,28 +52,29 @@ unsafe fn amend(outcome: c_int, count: usize, requests: Place, errors: Errors) -
     outcome
 }
 
-/// Moves traffic on, unless one of the requests is ob1's. That keeps all that is read, without a bound, so only a
-/// receiver that reads nothing while it has messages left holds a faster sender back.
+/// Runs progress now and then in a call that may not have to wait, unless one of the requests is ob1's. ob1's
+/// unexpected queue has no bound, so only a receiver that stops reading its rings holds a faster sender back.
 ///
 /// # Safety
-/// The requests must be those of a call from Open MPI.
+/// `requests` must point to `count` live requests.
 #[inline(always)]
 unsafe fn keep_moving(count: usize, requests: Place) {
-    // SAFETY: Open MPI has checked that each is a live request.
+    // SAFETY: `at` is below `count`, and the caller keeps that many requests live. `MPI_REQUEST_NULL` is a real object.
     let is_ob1s = |at| unsafe {
         own(*requests.add(at)).is_none() && (**requests.add(at)).req_type == OMPI_REQUEST_PML
     };
     runtime().keep_moving_unless(|| (0..count).any(is_ob1s));
 }
 
-/// Waits for a request and ends it, if it is ours or empty, and succeeds. Otherwise Open MPI is to see to it.
+/// Waits for the request at `place`, frees or deactivates it, and returns its status. `None` leaves the request to Open
+/// MPI, because it is another component's, has failed, or is an inactive persistent request.
 ///
 /// # Safety
-/// `place` must be that of a request in a call from Open MPI.
+/// `place` must be writable and hold a live request, for which no other thread waits.
 #[inline(always)]
 unsafe fn finish(call: &'static str, place: Place) -> Option<Status> {
     let places = &pml().tables.places;
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller keeps `place` writable and its request live. The request is not used after `free`.
     unsafe {
         let raw = *place;
         if raw == places.empty_request || raw == places.null_request {
@@ -87,7 +95,7 @@ unsafe fn finish(call: &'static str, place: Place) -> Option<Status> {
 }
 
 unsafe extern "C" fn wait(request: Place, status: *mut Status) -> c_int {
-    // SAFETY: these are Open MPI's arguments.
+    // SAFETY: `MPI_Wait` passes the address of one live request, and a status that is null or writable.
     unsafe {
         keep_moving(1, request);
         match finish("MPI_Wait", request) {
@@ -98,7 +106,7 @@ unsafe extern "C" fn wait(request: Place, status: *mut Status) -> c_int {
 }
 
 unsafe extern "C" fn wait_all(count: usize, requests: Place, statuses: *mut Status) -> c_int {
-    // SAFETY: these are Open MPI's arguments.
+    // SAFETY: `MPI_Waitall` passes `count` live requests, and either null or `count` writable statuses.
     unsafe {
         keep_moving(count, requests);
         for at in 0..count {
@@ -114,11 +122,13 @@ unsafe extern "C" fn wait_all(count: usize, requests: Place, statuses: *mut Stat
     OPAL_SUCCESS
 }
 
+/// Leaves the rest of an `MPI_Waitall` to Open MPI, from the first request that [`finish`] could not end.
+///
 /// # Safety
-/// These must be the end of the arguments of a call from Open MPI.
+/// `requests` must point to `count` live requests, and `statuses` must be null or have room for as many.
 #[inline(never)]
 unsafe fn wait_for_rest(count: usize, requests: Place, statuses: *mut Status) -> c_int {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller passes arrays of `count` entries, which is what Open MPI's `req_wait_all` and `amend` need.
     unsafe {
         amend(
             inner!(completion.req_wait_all(count, requests, statuses)),
@@ -129,11 +139,12 @@ unsafe fn wait_for_rest(count: usize, requests: Place, statuses: *mut Status) ->
     }
 }
 
-/// Defines an entry that only amends Open MPI's, which runs no progress if a request is complete.
+/// Defines an entry that calls Open MPI's own and [amends](amend) the result. It calls [`keep_moving`] first, since
+/// Open MPI runs no progress if a request is already complete.
 macro_rules! amended {
     ($entry:ident, $errors:ident, $($argument:ident: $type:ty),*) => {{
         unsafe extern "C" fn entry(count: usize, requests: Place, $($argument: $type),*) -> c_int {
-            // SAFETY: these are Open MPI's arguments.
+            // SAFETY: Open MPI passes `count` live requests, and its own entry gets all arguments unchanged.
             unsafe {
                 keep_moving(count, requests);
                 amend(inner!(completion.$entry(count, requests, $($argument),*)), count, requests, Errors::$errors)
@@ -144,13 +155,14 @@ macro_rules! amended {
 }
 
 unsafe extern "C" fn test(request: Place, is_complete: *mut c_int, status: *mut Status) -> c_int {
-    // SAFETY: these are Open MPI's arguments.
+    // SAFETY: `MPI_Test` passes the address of one live request, and Open MPI's own entry gets all arguments unchanged.
     unsafe {
         keep_moving(1, request);
         amend(inner!(completion.req_test(request, is_complete, status)), 1, request, Errors::Itself)
     }
 }
 
+/// What replaces Open MPI's `ompi_request_functions`.
 pub const ENTRIES: ompi_request_fns_t = ompi_request_fns_t {
     req_test: Some(test),
     req_test_any: amended!(req_test_any, Itself, index: *mut c_int, is_complete: *mut c_int, status: *mut Status),

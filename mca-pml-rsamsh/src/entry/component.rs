@@ -1,4 +1,5 @@
-//! The component. It loses the selection on purpose, and then puts its entries in front of ob1's.
+//! The MCA component. It loses Open MPI's PML selection on purpose, so that ob1 is set up as usual, and then puts its
+//! own functions in front of ob1's.
 
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
@@ -32,15 +33,17 @@ pub static mut mca_pml_rsamsh_component: mca_pml_base_component_t = mca_pml_base
 extern "C" fn open() -> c_int {
     let status = component::open();
     if status == OPAL_SUCCESS {
-        // SAFETY: the framework is opening its components.
+        // SAFETY: Open MPI opens the PML components from one thread, after it has made the list that this call adds to.
         unsafe { rsamsh_pml_enlist() };
     }
     status
 }
 
+/// Bids the priority -1, so that another PML wins. The module is never used, but returning one makes Open MPI call
+/// [`interpose`] to finalize the loser.
 unsafe extern "C" fn init(priority: *mut c_int, _: bool, _: bool) -> *mut Module {
     static mut UNUSED: MaybeUninit<Module> = MaybeUninit::zeroed();
-    // SAFETY: the framework is selecting, and `priority` is its own.
+    // SAFETY: Open MPI calls this during the selection, with its list of components in place and `priority` writable.
     unsafe {
         if rsamsh_pml_is_alone() {
             say("its PML works in front of ob1, which is not loaded; use --mca pml ob1,rsamsh");
@@ -50,11 +53,12 @@ unsafe extern "C" fn init(priority: *mut c_int, _: bool, _: bool) -> *mut Module
     (&raw mut UNUSED).cast()
 }
 
-/// Comes once another PML has won, and before the modex is committed.
+/// The component's finalize function, which starts the PML. Open MPI calls it once another PML has won, and before the
+/// modex is committed, so peers can still be told of this PML.
 extern "C" fn interpose() -> c_int {
-    // SAFETY: Open MPI is starting, and `finalize` drops the handle.
+    // SAFETY: Open MPI is starting and has not committed the modex, and `finalize` drops the handle while it ends.
     if let Some(runtime) = unsafe { Handle::join() } {
-        // SAFETY: as above.
+        // SAFETY: Open MPI has just selected its PML, and no other thread is in MPI during the initialization.
         match unsafe { start(runtime) } {
             Ok(()) => explain("sends to the ranks of its host through its own PML"),
             Err(why) => explain(format_args!("goes without its own PML: {}", diagnose(&why))),
@@ -63,10 +67,12 @@ extern "C" fn interpose() -> c_int {
     OPAL_SUCCESS
 }
 
+/// Puts this PML in front of ob1, or says why it cannot be used.
+///
 /// # Safety
-/// The PML must just have been selected.
+/// Open MPI must just have selected its PML, and no other thread may be in Open MPI.
 unsafe fn start(runtime: Handle) -> Result<(), Diagnosis> {
-    // This is the last chance to tell the peers, and the osc's obstacles are known only now.
+    // The osc's obstacles are known only now, and this is the last chance to tell the peers that it will not be used.
     if obstacle::check_windows().is_err() && HAS_WINDOWS.swap(false, Relaxed) {
         runtime.publish(|_| {})?;
     }
@@ -78,8 +84,8 @@ unsafe fn start(runtime: Handle) -> Result<(), Diagnosis> {
     runtime.publish(|facts| {
         facts.pml = if has_threads { PmlUse::THREADS } else { PmlUse::ONE_THREAD }
     })?;
-    // SAFETY: no other thread is in Open MPI, now or when the runtime closes. The hooks come first, so that
-    // they are behind our entries and cost our messages nothing.
+    // SAFETY: `check_messages` found ob1 selected, and no other thread is in Open MPI, now or when the runtime closes.
+    // The hooks go in before the tables are read, so that only the calls passed on to ob1 pay for them.
     let tables = unsafe {
         runtime.carries_messages(|| PmlHooks::new());
         Tables::read()
@@ -93,11 +99,12 @@ unsafe fn start(runtime: Handle) -> Result<(), Diagnosis> {
     runtime.add_client(pml.clone());
     PML.set(pml.clone());
     RUNTIME.set(Arc::new(runtime));
-    // SAFETY: as above.
+    // SAFETY: no other thread is in Open MPI, and `PML` and `RUNTIME`, which the new entries need, are set.
     unsafe { pml.tables.write(entries(pml.tables.inner)) };
     Ok(())
 }
 
+/// The tables with this PML's functions in place of those of `inner`.
 fn entries(inner: Entries) -> Entries {
     let pml = Module {
         pml_add_procs: Some(members::add_procs),
@@ -122,10 +129,11 @@ fn entries(inner: Entries) -> Entries {
     Entries { pml, completion: completion::ENTRIES, finalize: Some(finalize) }
 }
 
-/// Stands in for ob1's.
+/// Replaces ob1's finalize: it restores Open MPI's tables, drops the PML, and then finalizes ob1.
 extern "C" fn finalize() -> c_int {
     let inner = pml().tables.inner;
-    // SAFETY: no other call is under way, and the entries are Open MPI's own.
+    // SAFETY: Open MPI finalizes the PML with no other call under way, so nothing reads the tables or the globals.
+    // `inner` holds Open MPI's own entries.
     unsafe {
         pml().tables.write(inner);
         drop((PML.take(), RUNTIME.take()));

@@ -1,7 +1,8 @@
-//! What Open MPI calls. Whatever is not ours goes on to the entry that ours has replaced.
+//! The C functions that Open MPI calls. They replace entries in Open MPI's function tables, and pass each call that
+//! this PML does not carry on to the entry that they replaced.
 #![allow(unsafe_code)]
 
-/// Calls that entry.
+/// The replaced entry of the table `pml` or `completion`. With arguments, the macro also calls it.
 macro_rules! inner {
     ($table:ident.$entry:ident $(($($argument:expr),*))?) => {
         $crate::entry::state::pml().tables.inner.$table.$entry

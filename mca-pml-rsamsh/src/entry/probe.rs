@@ -16,30 +16,31 @@ use super::state::{pml, runtime};
 use super::transfer::hand_out;
 use crate::incoming::Found;
 
-/// The arguments of a probe, which must be those of a call from Open MPI that has not returned.
+/// The arguments of a probe. Only the entry points below make one, and they use it only until they return, so its
+/// pointers are valid.
 #[derive(Clone, Copy)]
 struct Probe {
     rank: c_int,
     tag: c_int,
     comm: *mut Comm,
-    /// Only a matched probe has one.
+    /// Where a matched probe stores its `MPI_Message`. A plain probe has `None`.
     message: Option<*mut *mut Message>,
     status: *mut Status,
 }
 
 impl Probe {
     fn communicator(self) -> Communicator {
-        // SAFETY: it is Open MPI's argument.
+        // SAFETY: Open MPI keeps the communicator live until the probe's entry point returns.
         unsafe { Communicator::from_raw(self.comm) }
     }
 
-    /// See [`Pml::is_shared`](crate::pml::Pml::is_shared).
+    /// `None` if ob1 carries every source that could match. Otherwise it says whether ob1 carries some of them.
     #[inline(always)]
     fn is_shared(self) -> Option<bool> {
         pml().is_shared(self.communicator().context(), self.rank)
     }
 
-    /// Looks in our queue, and returns whether it has reported a message.
+    /// Looks in this PML's unexpected queue. If a message matches, it writes the probe's outputs and returns true.
     #[inline(always)]
     fn look(self) -> bool {
         pml().has_unexpected() && self.search()
@@ -53,19 +54,21 @@ impl Probe {
             Some(place) => pml().take(communicator.context(), rank, tag).map(|(status, found)| {
                 let handle =
                     message::wrap::<Found>(found, communicator, status.MPI_SOURCE, status._ucount);
-                // SAFETY: it is Open MPI's argument.
+                // SAFETY: `place` is the matched probe's output argument, which is writable until its entry point
+                // returns.
                 unsafe { place.write(handle) };
                 status
             }),
         };
-        // SAFETY: it is Open MPI's argument.
+        // SAFETY: `status` is the probe's output argument, which Open MPI passes as null or writable.
         found.map(|found| unsafe { report(found, self.status) }).is_some()
     }
 
-    /// The same in ob1's, which runs progress if it finds none.
+    /// Does the same probe in ob1, without blocking. ob1 runs progress if it finds no message.
     fn ask_ob1(self) -> Result<bool, c_int> {
         let (Self { rank, tag, comm, status, .. }, mut is_found) = (self, 0);
-        // SAFETY: these are Open MPI's arguments.
+        // SAFETY: ob1 gets the arguments that Open MPI passed to this probe, which are valid until its entry point
+        // returns.
         let error = unsafe {
             match self.message {
                 None => inner!(pml.pml_iprobe(rank, tag, comm, &mut is_found, status)),
@@ -77,7 +80,8 @@ impl Probe {
         if error == OPAL_SUCCESS { Ok(is_found != 0) } else { Err(error) }
     }
 
-    /// Runs progress and looks, again and again for as long as that brings messages.
+    /// Runs progress and looks again, for as long as progress reads new records. So one `MPI_Iprobe` finds a message
+    /// that is in a ring, even behind many others.
     #[inline(always)]
     fn poll(self) -> Result<bool, c_int> {
         let is_ours = self.is_shared() == Some(false);
@@ -97,6 +101,8 @@ impl Probe {
         Ok(false)
     }
 
+    /// A non-blocking probe, which returns an MPI error code.
+    ///
     /// # Safety
     /// `is_found` must be writable.
     #[inline(always)]
@@ -107,12 +113,12 @@ impl Probe {
         } else {
             self.poll()
         };
-        // SAFETY: the caller's promise.
+        // SAFETY: the caller passes the probe's writable `flag` argument as `is_found`.
         unsafe { is_found.write((outcome == Ok(true)).into()) };
         outcome.err().unwrap_or(OPAL_SUCCESS)
     }
 
-    /// Returns `None` if all that it asks for is ob1's.
+    /// A blocking probe, which returns an MPI error code. `None` means that ob1 carries every source that could match.
     fn wait(self) -> Option<c_int> {
         let (is_shared, mut outcome) = (self.is_shared()?, Ok(false));
         let call = if self.message.is_some() { "MPI_Mprobe" } else { "MPI_Probe" };
@@ -135,7 +141,7 @@ pub unsafe extern "C" fn iprobe(
     is_found: *mut c_int,
     status: *mut Status,
 ) -> c_int {
-    // SAFETY: these are Open MPI's arguments.
+    // SAFETY: Open MPI passes a writable flag as `is_found`.
     unsafe { Probe { rank, tag, comm, message: None, status }.test(is_found) }
 }
 
@@ -147,7 +153,7 @@ pub unsafe extern "C" fn improbe(
     message: *mut *mut Message,
     status: *mut Status,
 ) -> c_int {
-    // SAFETY: these are Open MPI's arguments.
+    // SAFETY: Open MPI passes writable outputs as `is_found` and `message`.
     unsafe {
         message.write(pml().tables.places.null_message);
         Probe { rank, tag, comm, message: Some(message), status }.test(is_found)
@@ -161,7 +167,7 @@ pub unsafe extern "C" fn probe(
     status: *mut Status,
 ) -> c_int {
     let own = Probe { rank, tag, comm, message: None, status }.wait();
-    // SAFETY: these are Open MPI's arguments.
+    // SAFETY: ob1's `pml_probe` gets the arguments that Open MPI passed, unchanged.
     own.unwrap_or_else(|| unsafe { inner!(pml.pml_probe(rank, tag, comm, status)) })
 }
 
@@ -173,21 +179,24 @@ pub unsafe extern "C" fn mprobe(
     status: *mut Status,
 ) -> c_int {
     let own = Probe { rank, tag, comm, message: Some(message), status }.wait();
-    // SAFETY: these are Open MPI's arguments.
+    // SAFETY: ob1's `pml_mprobe` gets the arguments that Open MPI passed, unchanged.
     own.unwrap_or_else(|| unsafe { inner!(pml.pml_mprobe(rank, tag, comm, message, status)) })
 }
 
-/// Takes the message out of its handle, if it is ours.
+/// Takes the message out of the `MPI_Message` at `message`, and makes the call that receives it. `None` means that the
+/// handle is ob1's.
 ///
 /// # Safety
-/// These must be the arguments of a matched receive.
+/// The arguments must be those of an `MPI_Mrecv` or `MPI_Imrecv`, and the call must not be used after that receive has
+/// completed.
 unsafe fn unwrap(
     buffer: *const c_void,
     count: usize,
     datatype: *mut Datatype,
     message: *mut *mut Message,
 ) -> Option<(Call, Matched<Found>)> {
-    // SAFETY: the caller's promise. A message from a rank that we carry was wrapped here.
+    // SAFETY: the caller passes a live handle and a valid receive buffer. Routes never change, so a message from a rank
+    // that this PML carries was wrapped by `Probe::search`, with a `Found` inside.
     unsafe {
         let (rank, comm) = ((**message).peer, (**message).comm);
         let call =
@@ -205,7 +214,7 @@ pub unsafe extern "C" fn mrecv(
     message: *mut *mut Message,
     status: *mut Status,
 ) -> c_int {
-    // SAFETY: these are Open MPI's arguments.
+    // SAFETY: Open MPI passes a live handle, a buffer that is valid during the call, and a null or writable status.
     unsafe {
         match unwrap(buffer, count, datatype, message) {
             Some((call, matched)) => {
@@ -223,7 +232,8 @@ pub unsafe extern "C" fn imrecv(
     message: *mut *mut Message,
     request: *mut *mut RawRequest,
 ) -> c_int {
-    // SAFETY: these are Open MPI's arguments.
+    // SAFETY: Open MPI passes a live handle and a writable `request`, and MPI makes the program keep the buffer valid
+    // until that request completes.
     unsafe {
         match unwrap(buffer, count, datatype, message) {
             Some((call, matched)) => {

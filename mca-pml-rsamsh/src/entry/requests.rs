@@ -1,4 +1,4 @@
-//! The functions that our requests carry.
+//! The start, cancel and free functions that Open MPI finds in this PML's requests, and the callback of their twins.
 
 use std::ffi::c_int;
 use std::ptr;
@@ -12,20 +12,22 @@ use super::state::{PML, pml, runtime};
 
 type Free = unsafe extern "C" fn(*mut *mut RawRequest) -> c_int;
 
-/// One address for it, whatever copies of the function the compiler makes.
+/// The one address of [`free`]. The compiler may make several copies of a function, and [`own`] compares addresses.
 static FREE: Free = free;
 
+/// Allocates a request that carries the functions of this file.
 pub fn make() -> Spare {
     Spare::new(Some(start), Some(cancel), Some(FREE))
 }
 
-/// The request, if it is one of ours.
+/// `raw` as a request of this PML, or `None` if it is null or belongs to another component.
 ///
 /// # Safety
-/// `raw` must be null or a request, which Open MPI has given us for as long as the result is used.
+/// `raw` must be null or a live request, which is not freed while the result is in use.
 #[inline(always)]
 pub unsafe fn own<'a>(raw: *mut RawRequest) -> Option<Request<'a>> {
-    // SAFETY: the caller's promise, and only those from `make` have this function.
+    // SAFETY: the caller keeps a non-null `raw` live. Only `make` stores `FREE` in a request, so such a request was
+    // made of a `Spare`.
     unsafe {
         let is_own =
             !raw.is_null() && (*raw).req_free.is_some_and(|free| ptr::fn_addr_eq(free, FREE));
@@ -33,9 +35,10 @@ pub unsafe fn own<'a>(raw: *mut RawRequest) -> Option<Request<'a>> {
     }
 }
 
-/// Collectives pass ours and ob1's in one array.
+/// `MPI_Startall`. Each request is dispatched by itself, since Open MPI's collectives mix this PML's and ob1's in one
+/// array.
 pub unsafe extern "C" fn start(count: usize, requests: *mut *mut RawRequest) -> c_int {
-    // SAFETY: these are Open MPI's arguments.
+    // SAFETY: Open MPI passes an array of `count` requests, each null or live during this call.
     let start_one = |at| unsafe {
         let Some(request) = own(*requests.add(at)) else {
             return inner!(pml.pml_start(1, requests.add(at)));
@@ -52,14 +55,17 @@ pub unsafe extern "C" fn start(count: usize, requests: *mut *mut RawRequest) -> 
 }
 
 unsafe extern "C" fn cancel(request: *mut RawRequest, _: c_int) -> c_int {
-    // SAFETY: only ours have this function.
+    // SAFETY: Open MPI calls this through the `req_cancel` of a live request, and only `make` stores it there.
     pml().cancel(unsafe { Request::from_raw(request) });
     OPAL_SUCCESS
 }
 
+/// `MPI_Request_free`, and the end of a wait: sets `*place` to `MPI_REQUEST_NULL`. An active request is recycled only
+/// when it completes.
 #[inline(always)]
 pub unsafe extern "C" fn free(place: *mut *mut RawRequest) -> c_int {
-    // SAFETY: only ours have this function, and `place` is Open MPI's.
+    // SAFETY: `place` is writable and holds a live request that `make` made, since callers get here through its
+    // `req_free` or after `own`. The program gives up the request by this call.
     unsafe {
         let request = Request::from_raw(*place);
         if let Some(pml) = PML.get().filter(|_| !request.take_ignore_free()) {
@@ -77,8 +83,9 @@ pub fn post_twin(call: &Call, request: Request<'_>) -> Result<Twin, Status> {
     unsafe { Twin::post(&pml().tables, call, request, twin_finished) }
 }
 
+/// ob1's completion callback for a twin. Returning 1 tells Open MPI that the callback has freed the twin.
 unsafe extern "C" fn twin_finished(twin: *mut RawRequest) -> c_int {
-    // SAFETY: this is that callback.
+    // SAFETY: only `post_twin` installs this callback, so `twin` is a twin that has just completed, and 1 is returned.
     pml().note_twin_finished(unsafe { Twin::finish(twin) });
     1
 }

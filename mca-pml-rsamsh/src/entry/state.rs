@@ -1,4 +1,4 @@
-//! What the entry points work on, while they stand in Open MPI's tables.
+//! The globals that the entry points work on. They are set for as long as those functions are in Open MPI's tables.
 
 use opal::global::Global;
 use runtime::{Handle, Runtime};

@@ -14,30 +14,32 @@ use runtime::{Token, note_unfinished};
 use super::state::{pml, runtime};
 use crate::incoming::Fetch;
 
-/// Starts the get of a rendezvous.
+/// Starts the get that reads a rendezvous's data from the sender's buffer.
 pub fn fetch(Fetch { from, address, sink, key }: Fetch) {
-    // A failure ends the job.
+    // A get fails only if the sender is lost, which ends the job, so the receive is then left incomplete.
     let done = |key, has_succeeded: bool| _ = has_succeeded.then(|| pml().note_fetched(key));
     let token = Token::Own { to: from, done, number: key };
-    // SAFETY: the sender has offered the bytes there, and keeps them until it is told that they are taken.
+    // SAFETY: `address` comes from the sender's RTS, and the sender keeps those bytes unchanged until it gets the FIN,
+    // which follows the get.
     runtime().start(unsafe { Trusted::new(address, Work::Get(sink), token) }, false);
 }
 
-/// Returns a request to Open MPI. A send that has gone at once needs none of its own.
+/// Stores a new request in Open MPI's output argument. A send that finished at once has `None`, and gets Open MPI's
+/// shared request that is always complete.
 ///
 /// # Safety
 /// `place` must be writable.
 #[inline(always)]
 pub unsafe fn hand_out(request: Option<RequestHandle>, place: *mut *mut RawRequest) -> c_int {
     let request = request.inspect(|_| note_unfinished());
-    // SAFETY: the caller has a place for a request.
+    // SAFETY: the caller passes a writable `place`, and a request or Open MPI's static empty one goes there.
     unsafe {
         place.write(request.map_or_else(|| pml().tables.places.empty_request, |handle| handle.0))
     };
     OPAL_SUCCESS
 }
 
-/// Passes on the outcome of a call by which ob1 has started something.
+/// Returns the `outcome` of a non-blocking call to ob1, and tells the runtime that an operation now needs progress.
 fn started(outcome: c_int) -> c_int {
     note_unfinished();
     outcome

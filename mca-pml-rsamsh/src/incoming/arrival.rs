@@ -1,4 +1,4 @@
-//! A message that waits for its receive.
+//! An entry of the unexpected queue, and the memory for the copy of its data.
 
 use policy::tuning;
 use shm::{Sink, Source};
@@ -6,10 +6,11 @@ use shm::{Sink, Source};
 use crate::matching::Envelope;
 use crate::wire::{Rts, SHORT, Serial};
 
-/// What the queue itself takes for a message.
+/// About how many bytes an entry of the unexpected queue takes apart from its data. It counts against `eager_budget`,
+/// so that empty messages are bounded too.
 const OVERHEAD: usize = 160;
 
-/// A private copy of its data.
+/// The receiver's copy of an unexpected message's data. A one-slot message is kept inline, and needs no allocation.
 pub enum Data {
     Short(u8, [u8; SHORT]),
     Long(Vec<u8>),
@@ -24,23 +25,25 @@ impl Data {
     }
 }
 
+/// A message that came before its receive was posted.
 pub struct Arrival {
     pub data: Data,
-    /// Its sender waits for the match, and may still hold the data.
+    /// The RTS, if the message is a rendezvous. `data` is then empty unless the RTS carried it.
     pub rts: Option<Rts>,
 }
 
 impl Arrival {
+    /// The length of the whole message in bytes, whether or not its data has come.
     pub fn len(&self) -> usize {
         self.rts.map_or(self.data.as_source().len(), |rts| rts.len)
     }
 
-    /// That of its offer, if its sender may yet withdraw it.
+    /// The serial of the message's RTS, if the sender may still cancel it.
     pub fn serial(&self) -> Option<Serial> {
         self.rts.map(|rts| rts.serial).filter(|serial| *serial != Serial::NONE)
     }
 
-    /// How much memory it takes.
+    /// How many bytes the message counts against `eager_budget`.
     pub fn cost(&self) -> isize {
         (OVERHEAD + if let Data::Long(bytes) = &self.data { bytes.capacity() } else { 0 }) as isize
     }
@@ -52,12 +55,13 @@ pub struct Found {
     pub arrival: Arrival,
 }
 
-/// Where copies get their memory.
+/// Keeps a few long buffers of unexpected messages for reuse, since the allocator may return them to the kernel and
+/// fault them in again.
 #[derive(Default)]
 pub struct BufferCache(Vec<Vec<u8>>);
 
 impl BufferCache {
-    /// Room for `len` bytes.
+    /// An empty buffer with room for `len` bytes. A cached buffer is used only if it is less than twice as long.
     pub fn take(&mut self, len: usize) -> Vec<u8> {
         let suits = |spare: &Vec<u8>| (len..2 * len).contains(&spare.capacity());
         let at =
@@ -65,6 +69,7 @@ impl BufferCache {
         at.map_or_else(|| Vec::with_capacity(len), |at| self.0.remove(at))
     }
 
+    /// Copies `bytes` out of the ring, so that the sender can reuse their slot or bulk buffer.
     #[inline(always)]
     pub fn copy(&mut self, bytes: Source<'_>) -> Data {
         if bytes.len() <= SHORT {
@@ -77,6 +82,7 @@ impl BufferCache {
         Data::Long(copy)
     }
 
+    /// Caches the buffer of `data` if it is long, and drops the oldest cached buffer if the cache is full.
     #[inline(always)]
     pub fn recycle(&mut self, data: Data) {
         if let Data::Long(mut bytes) = data

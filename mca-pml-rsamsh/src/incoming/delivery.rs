@@ -1,4 +1,4 @@
-//! Reading what peers send, and the eager protocol.
+//! Decodes the records that peers send, and receives eager and zero-copy messages.
 
 use std::ops::ControlFlow;
 
@@ -19,6 +19,7 @@ use crate::wire::{
 const MALFORMED: Malformed = "a malformed MPI message";
 
 impl Incoming {
+    /// Handles one record from a peer's ring. The verdict says whether to read on, or that the record is malformed.
     #[inline(always)]
     pub fn deliver(&mut self, outgoing: &mut Outgoing, message: Message<'_>) -> Verdict {
         #[cfg(test)]
@@ -30,7 +31,8 @@ impl Incoming {
         } else {
             self.deliver_other(outgoing, message).ok_or(MALFORMED)?
         };
-        // The program is about to go on, and may well post a receive for the next message. That saves a copy.
+        // With no receive left, the program is about to return from its wait, and may well post a receive for the next
+        // message. Leaving that message in the ring saves copying it to the unexpected queue.
         Ok(if is_end_of_a_wait && self.posted.is_empty() {
             ControlFlow::Break(())
         } else {
@@ -38,7 +40,8 @@ impl Incoming {
         })
     }
 
-    /// Returns whether a receive was waiting for it.
+    /// Gives a whole eager message to its receive, or copies it to the unexpected queue. Returns whether a receive was
+    /// posted for it.
     #[inline(always)]
     fn deliver_whole(
         &mut self,
@@ -56,7 +59,9 @@ impl Incoming {
         was_awaited
     }
 
-    /// `None` if it is passed over, because it is not mapped yet or has been recalled.
+    /// Copies a zero-copy message out of its sender's arena, answers with a FIN, and returns whether a receive was
+    /// posted for it. `None` means that the arena is not mapped yet or the sender has recalled the message, which then
+    /// comes again as a plain eager one.
     fn deliver_zero_copy(
         &mut self,
         outgoing: &mut Outgoing,
@@ -75,7 +80,8 @@ impl Incoming {
         Some(was_awaited)
     }
 
-    /// Returns whether a receive has been matched or a request completed, unless the message is malformed.
+    /// Handles any record but `EAGER`. Returns whether it has matched a receive or completed a request, or `None` if
+    /// the record is malformed.
     #[inline(never)]
     fn deliver_other(
         &mut self,
@@ -113,7 +119,7 @@ impl Incoming {
         }
     }
 
-    /// Completes a receive with a whole message.
+    /// Unpacks a whole message into `receive`, and completes the request.
     #[inline(always)]
     pub(super) fn fill(
         &mut self,
@@ -133,6 +139,9 @@ impl Incoming {
         self.keep(outgoing, envelope, Arrival { data, rts: None });
     }
 
+    /// Adds `bytes` to an eager message that comes in pieces. It looks for a receive at each piece until it finds one,
+    /// since the program may have posted it meanwhile. Returns whether a receive has completed, or `None` if the piece
+    /// is too long.
     fn add_piece(
         &mut self,
         outgoing: &mut Outgoing,

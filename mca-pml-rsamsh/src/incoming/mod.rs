@@ -1,4 +1,4 @@
-//! The receiving side: its two queues, and what the program does with them.
+//! The receiving side: the posted queue and the unexpected queue, and how receives and probes use them.
 
 mod arrival;
 mod delivery;
@@ -28,28 +28,29 @@ pub struct Incoming {
     pub routes: RouteTable,
     posted: Posted<Receive>,
     unexpected: Unexpected<Arrival>,
-    /// The keys in that queue of the offers that may be withdrawn.
+    /// The key in `unexpected` of each RTS that its sender may still cancel, so that a CANCEL needs no search.
     cancellable: HashMap<(PeerId, Serial), usize>,
     budget: Budget,
     buffers: BufferCache,
-    /// By peer, the eager message of which only some pieces have come.
+    /// For each peer, the eager message of which only some pieces have come.
     partials: Vec<Option<PartialMessage>>,
-    /// How many of those have a receive.
+    /// How many of `partials` have been matched with a receive.
     partials_matched: usize,
     rendezvous: Slab<Rendezvous>,
-    /// Gets that are to be started once the gate is open.
+    /// Gets that are to be started once the PML's lock is released, since starting one may wait for a connection.
     pub fetches: VecDeque<Fetch>,
 }
 
-/// Makes sure that an offer is not withdrawn from now on. Returns false if it has been. A peer that has gone
-/// has sent word of all that it withdrew.
+/// Settles `rts` as matched, so that its sender can no longer cancel it. Returns false if the cancel came first. A peer
+/// that has gone has no table to ask, but it sent a CANCEL for each RTS that it cancelled.
 fn claim(outgoing: &mut Outgoing, from: PeerId, rts: &mut Rts) -> bool {
     let serial = std::mem::take(&mut rts.serial);
     serial.word().is_none()
         || outgoing.rts_table_of(from).and_then(|rts_table| serial.decide(rts_table)) != Some(false)
 }
 
-/// Tells a peer how far to hold back. One that had to wait may be asleep.
+/// The callback by which the budget sets a peer's backpressure level. It wakes a peer that was held back, since that
+/// peer may have gone to sleep in its send.
 fn tell(outgoing: &mut Outgoing) -> impl FnMut(PeerId, u64, u64) {
     |peer, before, level| {
         if let Ok(link) = outgoing.encoder.sender.link(peer) {
@@ -81,23 +82,24 @@ impl Incoming {
         }
     }
 
-    /// Whether any receive needs more polls.
+    /// Whether any receive is posted or under way, and so needs this rank to poll.
     pub fn has_unfinished(&self) -> bool {
         !self.posted.is_empty() || self.partials_matched > 0 || !self.rendezvous.is_empty()
     }
 
-    /// Whether senders are held back until more is received.
+    /// Whether the unexpected queue has used up `eager_budget`, so that senders are held back.
     pub fn is_full(&self) -> bool {
         self.budget.is_spent()
     }
 
-    /// For each poll while it [is full](Self::is_full).
+    /// Must be called at each poll while [`Self::is_full`] holds, so that the budget can grow if the rank is stuck.
     #[cold]
     pub fn note_poll(&mut self, outgoing: &mut Outgoing) {
         self.budget.note_poll(now(), tell(outgoing));
     }
 
-    /// The rank of a message's sender.
+    /// The `MPI_SOURCE` for a message with this `envelope`. The routes are searched only if the receive `named` no
+    /// rank.
     #[inline(always)]
     fn rank(&self, named: i32, envelope: Envelope) -> i32 {
         if named != ANY_SOURCE {
@@ -107,7 +109,8 @@ impl Incoming {
         routes.and_then(|routes| routes.rank(envelope.source())).unwrap_or(named)
     }
 
-    /// Notes which message a receive has matched.
+    /// Sets the status of `receive` for the message of `len` bytes that it has matched, with `MPI_ERR_TRUNCATE` if that
+    /// does not fit.
     #[inline(always)]
     fn bind(&self, receive: &mut Receive, envelope: Envelope, len: usize) {
         let source = self.rank(receive.source, envelope);
@@ -119,18 +122,20 @@ impl Incoming {
         ));
     }
 
+    /// Appends `receive` to the posted queue. Its request notes the key, so that a cancel needs no search.
     #[inline(always)]
     pub fn post(&mut self, pattern: Envelope, receive: Receive) {
         receive.request.request().set_key(self.posted.next_key());
         self.posted.push(pattern, receive);
     }
 
-    /// How many bytes the newest posted receive can take, if there is one.
+    /// How many bytes the newest posted receive can take. A send uses this to guess whether it is part of an exchange.
     pub fn newest_capacity(&self) -> Option<usize> {
         self.posted.newest().map(|receive| receive.unpacker.remaining())
     }
 
-    /// Takes the oldest receive for a message out of the queue, passing over those that ob1 has matched.
+    /// Takes the oldest receive that matches `envelope` out of the posted queue. A receive whose twin ob1 has matched
+    /// is dropped, since the twin's callback completes its request.
     #[inline(always)]
     fn take_receive(&mut self, envelope: Envelope) -> Option<Receive> {
         loop {
@@ -142,12 +147,14 @@ impl Incoming {
         }
     }
 
-    /// Takes the receive of `request` out of the queue, if it is there.
+    /// Takes the receive of `request` out of the posted queue, if it is there. The request's key may be stale, so the
+    /// entry is checked.
     pub fn unpost(&mut self, request: Request<'_>) -> Option<Receive> {
         let (_, receive) = self.posted.get(request.key())?;
         (receive.request.request() == request).then(|| self.posted.remove(request.key()))
     }
 
+    /// Appends a message to the unexpected queue, and charges it to the budget.
     fn keep(&mut self, outgoing: &mut Outgoing, envelope: Envelope, arrival: Arrival) {
         COUNTS.raise_alone(Counter::PmlUnexpected);
         self.budget.change(envelope.source(), arrival.cost(), tell(outgoing));
@@ -157,6 +164,7 @@ impl Incoming {
         self.unexpected.push(envelope, arrival);
     }
 
+    /// Takes the message `key` out of the unexpected queue, and refunds it to the budget.
     fn remove(&mut self, outgoing: &mut Outgoing, key: usize, from: PeerId) -> Arrival {
         let arrival = self.unexpected.remove(key);
         self.budget.change(from, -arrival.cost(), tell(outgoing));
@@ -166,12 +174,14 @@ impl Incoming {
         arrival
     }
 
-    /// Takes the oldest message for `pattern` out of the queue. Its send can then no longer be cancelled.
+    /// Takes the oldest message that `pattern` matches out of the unexpected queue. Its send can then no longer be
+    /// cancelled.
     #[inline(always)]
     pub fn take_message(&mut self, outgoing: &mut Outgoing, pattern: Envelope) -> Option<Found> {
         if self.unexpected.is_empty() { None } else { self.take_queued(outgoing, pattern) }
     }
 
+    /// The search of [`Self::take_message`]. It drops each RTS that turns out to have been cancelled.
     #[inline(never)]
     fn take_queued(&mut self, outgoing: &mut Outgoing, pattern: Envelope) -> Option<Found> {
         loop {
@@ -184,7 +194,8 @@ impl Incoming {
         }
     }
 
-    /// What a receive for `pattern` would get now.
+    /// The status of the message that a receive with `pattern` would get now. It drops each cancelled RTS that it
+    /// meets.
     pub fn probe(&mut self, outgoing: &mut Outgoing, pattern: Envelope) -> Option<Status> {
         loop {
             let key = self.unexpected.find_message(pattern)?;
@@ -204,12 +215,12 @@ impl Incoming {
         self.unexpected.iter().next().is_some()
     }
 
-    /// The status of a probe.
+    /// The status that a probe reports for a message of `len` bytes.
     pub fn describe(&self, envelope: Envelope, len: usize) -> Status {
         status(self.rank(ANY_SOURCE, envelope), envelope.tag(), len, len)
     }
 
-    /// Gives a message that has waited to its receive.
+    /// Gives `receive` a message from the unexpected queue. That completes it, or starts the transfer of a rendezvous.
     #[inline(never)]
     pub fn hand_over(
         &mut self,
@@ -224,7 +235,8 @@ impl Incoming {
         self.buffers.recycle(arrival.data);
     }
 
-    /// Forgets a communicator, whose context may be given to another.
+    /// Drops the routes and the unreceived messages of a freed communicator, since Open MPI may give its `context` to a
+    /// new one.
     pub fn forget_context(&mut self, outgoing: &mut Outgoing, context: u16) {
         self.routes.set(context, None);
         while let Some(key) = self.unexpected.find_in_context(context)

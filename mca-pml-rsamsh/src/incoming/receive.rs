@@ -5,16 +5,20 @@ use shm::{PeerId, Sink};
 use crate::matching::Envelope;
 use crate::open_mpi::{Pending, Twin, Unpacker};
 
+/// A receive that has been started and has not completed.
 pub struct Receive {
     pub unpacker: Unpacker,
     pub request: Pending,
-    /// The rank that it names.
+    /// The source rank that the program gave, which may be `MPI_ANY_SOURCE`.
     pub source: i32,
+    /// The same receive as posted in ob1, if it is from any source and ob1 carries some ranks of the communicator.
     pub twin: Option<Twin>,
 }
 
-/// An eager message of which `left` bytes have yet to come. Until it has a receive, they are copied. It joins
-/// the unexpected queue only once it is whole, which keeps its place, as its sender starts no other before.
+/// An eager message of which `remaining` bytes have yet to come. Its pieces go into `copy` until it has a `receive`.
+///
+/// It joins the unexpected queue only once it is whole. That keeps MPI's order, since its sender starts no other
+/// message before then.
 pub struct PartialMessage {
     pub envelope: Envelope,
     pub remaining: usize,
@@ -22,16 +26,17 @@ pub struct PartialMessage {
     pub receive: Option<Receive>,
 }
 
-/// A receive that has matched an offer.
+/// A receive that has matched an RTS, and waits for a get or for `DATA` records.
 pub struct Rendezvous {
     pub receive: Receive,
     pub from: PeerId,
     pub senders_key: usize,
-    /// What the sender has yet to pack.
+    /// How many bytes have yet to come in `DATA` records. It is 0 if a get fetches the data.
     pub remaining: usize,
 }
 
-/// A get to start. Its end is to be told to [`Incoming::note_fetched`].
+/// A get that is to read a rendezvous's data from `address` in the process `from`. When it ends, `key` must be passed
+/// to `Incoming::note_fetched`.
 pub struct Fetch {
     pub from: PeerId,
     pub address: u64,

@@ -1,5 +1,6 @@
-//! The receiver's part of a rendezvous. Data that lies in one piece at both ends is fetched by a get, which the
-//! receiver can finish alone. Other data is packed by the sender while the receiver unpacks it.
+//! The receiver's part of a rendezvous. Data that is contiguous at both ends is fetched by a get, which needs no help
+//! from the sender, and a FIN follows. For other data the receiver sends a CTS, and unpacks the pieces while the sender
+//! packs them.
 
 use config::Counter;
 use shm::{PeerId, Source};
@@ -12,6 +13,8 @@ use crate::outgoing::Outgoing;
 use crate::wire::{ControlMessage, Cts, Rts};
 
 impl Incoming {
+    /// Matches an RTS with a posted receive, or appends it to the unexpected queue. Returns whether it was matched, or
+    /// `None` if `bytes` is neither all of the data nor empty.
     pub(super) fn note_rts(
         &mut self,
         outgoing: &mut Outgoing,
@@ -36,7 +39,8 @@ impl Incoming {
         Some(false)
     }
 
-    /// Drops the offer, unless a search has come across it already.
+    /// Handles a CANCEL by dropping its RTS from the unexpected queue. The RTS may be gone already, because it was
+    /// matched or a search found it cancelled.
     pub(super) fn note_cancel(
         &mut self,
         outgoing: &mut Outgoing,
@@ -52,7 +56,8 @@ impl Incoming {
         Some(false)
     }
 
-    /// Starts to receive what an offer that has been claimed holds. `bytes` is all of that, or nothing.
+    /// Starts to receive the message of an `rts` that can no longer be cancelled. `bytes` is the data that came with
+    /// the RTS, which is all of the message or nothing.
     pub(super) fn accept(
         &mut self,
         outgoing: &mut Outgoing,
@@ -89,12 +94,15 @@ impl Incoming {
         self.rendezvous.insert(Rendezvous { receive, from, senders_key, remaining });
     }
 
+    /// Completes the rendezvous `key`, whose get has ended, and sends the FIN that completes the send.
     pub fn note_fetched(&mut self, outgoing: &mut Outgoing, key: usize) {
         let Rendezvous { receive, from, senders_key, .. } = self.rendezvous.remove(key);
         outgoing.send_control(from, ControlMessage::Fin(senders_key));
         outgoing.requests.complete(receive.request);
     }
 
+    /// Unpacks a `DATA` piece of the rendezvous `key`. Returns whether that has completed the receive, or `None` if no
+    /// such piece was asked for.
     pub(super) fn note_data(
         &mut self,
         outgoing: &mut Outgoing,

@@ -1,4 +1,4 @@
-//! What a message is matched by.
+//! The envelope by which MPI matches a message with a receive: communicator, source and tag.
 
 use shm::PeerId;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -6,13 +6,15 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 const ANY_TAG: u64 = u32::MAX as u64;
 const ANY_SOURCE: u64 = (u16::MAX as u64) << 32;
 
-/// The bits that each kind of pattern leaves open.
+/// For each kind of pattern, the bits that it leaves open: none, the tag, the source, or both.
 pub(super) const WILDCARDS: [u64; 4] = [0, ANY_TAG, ANY_SOURCE, ANY_TAG | ANY_SOURCE];
 
-/// The kind of index in which all messages of a communicator have one key, whatever their tags.
+/// One more kind of index after those of [`WILDCARDS`]. It gives all messages of a communicator one key, even those
+/// with negative tags, so that they can be found when the communicator is freed.
 pub(super) const BY_CONTEXT: usize = WILDCARDS.len();
 
-/// A context, a source and a tag in one word. In a receive's pattern, a field of all ones is a wildcard.
+/// A 16-bit context id, a 16-bit source and a 32-bit tag in one word, so that an exact match is one comparison. In a
+/// receive's pattern, a source or a tag of all ones is a wildcard.
 #[derive(Clone, Copy, Debug, FromBytes, Immutable, IntoBytes)]
 // The tests bring a `PartialEq` that counts comparisons.
 #[cfg_attr(not(test), derive(PartialEq))]
@@ -20,16 +22,17 @@ pub(super) const BY_CONTEXT: usize = WILDCARDS.len();
 pub struct Envelope(pub(super) u64);
 
 impl Envelope {
-    /// The numbers of peers must be below this.
+    /// Peer ids must be below this, since the source has 16 bits and all ones means any source.
     pub const PEERS: usize = u16::MAX as usize;
 
-    /// No source stands for any, and so does the tag -1.
+    /// A `source` of `None` stands for `MPI_ANY_SOURCE`, and the `tag` -1 is `MPI_ANY_TAG`.
     pub fn new(context: u16, source: Option<PeerId>, tag: i32) -> Self {
         let source = source.map_or(ANY_SOURCE, |peer| u64::from(peer.0 as u16) << 32);
         Self(u64::from(context) << 48 | source | u64::from(tag as u32))
     }
 
-    /// As the receiver sees it, since each process numbers its peers in its own way.
+    /// This envelope with `peer` as its source. The receiver fills that in, since each process numbers its peers in its
+    /// own way.
     pub fn sent_by(self, peer: PeerId) -> Self {
         Self::new(self.context(), Some(peer), self.tag())
     }
@@ -46,19 +49,21 @@ impl Envelope {
         self.0 as i32
     }
 
-    /// Its place among so many. This is Fibonacci hashing, under which tags in a row seldom collide.
+    /// The envelope's bucket in a hash table of `buckets`. Under this Fibonacci hashing, consecutive tags seldom
+    /// collide.
     pub(super) fn bucket(self, buckets: usize) -> usize {
         ((u128::from(self.0.wrapping_mul(0x9e37_79b9_7f4a_7c15)) * buckets as u128) >> u64::BITS)
             as usize
     }
 
-    /// Which of [`WILDCARDS`] a pattern has.
+    /// The index in [`WILDCARDS`] of the wildcards that this pattern has.
     pub(super) fn kind(self) -> usize {
         usize::from(self.0 & ANY_TAG == ANY_TAG)
             | usize::from(self.0 & ANY_SOURCE == ANY_SOURCE) << 1
     }
 
-    /// The pattern of this kind that matches it. Negative tags are those of collectives, which no wildcard takes.
+    /// The pattern of this `kind` that matches this envelope. A negative tag is never widened to `MPI_ANY_TAG`, since
+    /// such tags belong to Open MPI's collectives.
     #[inline(always)]
     pub(super) fn widened(self, kind: usize) -> Self {
         match WILDCARDS.get(kind) {
@@ -67,6 +72,7 @@ impl Envelope {
         }
     }
 
+    /// Whether a receive with `pattern` may take the message that has this envelope.
     #[inline(always)]
     pub(super) fn matches(self, pattern: Self) -> bool {
         self == pattern || self.widened(pattern.kind()) == pattern

@@ -1,14 +1,14 @@
-//! A list in order of arrival, with indexes that find the oldest entry under a key.
+//! A list in order of arrival, with hash indexes that find the oldest entry with a given envelope.
 //!
-//! An index costs nothing until it is asked. It then takes in the entries that it lacks, or all if it must grow. It
-//! is a hash table that is chained through the entries, which is a tenth to a fifth faster than a `HashMap` beside them.
+//! An index costs nothing until a look-up uses it. It then adds the entries that it lacks, or is rebuilt if it must
+//! grow. Its chains run through the entries themselves, which is a tenth to a fifth faster than a separate `HashMap`.
 
 use policy::tuning;
 use slab::Slab;
 
 use super::envelope::Envelope;
 
-/// No entry.
+/// The key that stands for no entry, at the end of a list or a chain.
 const END: u32 = u32::MAX;
 
 #[derive(Clone, Copy)]
@@ -21,36 +21,40 @@ const UNLINKED: Links = Links { older: END, newer: END };
 
 struct Entry<T, const INDEXES: usize> {
     envelope: Envelope,
+    /// How many entries were pushed before this one, so the lower of two numbers is the older entry.
     number: u64,
+    /// The entry's neighbours in order of arrival.
     order: Links,
-    /// In each index that has it, the circle of entries with its key.
+    /// For each index, the entry's neighbours in its circle: the ring of the entries that have the same index key, in
+    /// order of arrival.
     circles: [Links; INDEXES],
-    /// Where it is the oldest of its circle, the oldest of the next circle in its bucket.
+    /// For each index in which the entry is the oldest of its circle, the oldest entry of the next circle in the same
+    /// bucket.
     chains: [u32; INDEXES],
     value: T,
 }
 
 #[derive(Default)]
 struct Index {
-    /// The oldest entry of the first circle in each. There are none, or a power of two.
+    /// For each bucket, the oldest entry of its first circle. The length is 0 or a power of two.
     buckets: Vec<u32>,
-    /// It has exactly the entries whose numbers are below this.
+    /// The index holds exactly those entries whose `number` is below this.
     bound: u64,
-    /// A bit for each kind of pattern that may be among the keys.
+    /// One bit for each kind of pattern that may be among the keys, so that a look-up skips the other kinds.
     kinds: u8,
 }
 
-/// What points to the oldest entry of a circle.
+/// The place that points to the oldest entry of a circle: a bucket, or the oldest entry of the circle before it.
 #[derive(Clone, Copy)]
 enum ChainLink {
     Bucket(usize),
     After(u32),
 }
 
-/// The key of an entry in the index `kind` is its envelope, widened to that kind.
+/// A queue of values, each under an envelope. The index number `kind` files an entry under `envelope.widened(kind)`.
 pub struct List<T, const INDEXES: usize> {
     entries: Slab<Entry<T, INDEXES>>,
-    /// The newest entry and the oldest, as if this were one more that closed the circle.
+    /// `older` is the newest entry and `newer` the oldest, as if this were an entry that closed the list into a ring.
     ends: Links,
     count: u64,
     indexes: [Index; INDEXES],
@@ -68,16 +72,17 @@ impl<T, const INDEXES: usize> List<T, INDEXES> {
         self.ends.newer == END
     }
 
+    /// The links of the entry `key`, or the list's own `ends` if `key` is [`END`].
     fn order(&mut self, key: u32) -> &mut Links {
         self.entries.get_mut(key as usize).map_or(&mut self.ends, |entry| &mut entry.order)
     }
 
-    /// The key that the next entry will get.
+    /// The key that the next [`Self::push`] will return.
     pub fn next_key(&self) -> usize {
         self.entries.vacant_key()
     }
 
-    /// Returns the entry's key, which holds until it is removed.
+    /// Appends an entry, and returns a key that names it until it is removed.
     #[inline(always)]
     pub fn push(&mut self, envelope: Envelope, value: T) -> usize {
         let (number, order) = (self.count, Links { older: self.ends.older, newer: END });
@@ -118,12 +123,12 @@ impl<T, const INDEXES: usize> List<T, INDEXES> {
         value
     }
 
-    /// Whether an index has taken in even the newest entry, so that asking it costs no more than a look.
+    /// Whether the index `kind` holds every entry, so that a look-up need not update it first.
     pub fn is_indexed(&self, kind: usize) -> bool {
         self.indexes[kind].bound == self.count
     }
 
-    /// The keys and envelopes, oldest first.
+    /// The key and the envelope of each entry, oldest first.
     #[inline(always)]
     pub fn iter(&self) -> impl Iterator<Item = (usize, Envelope)> {
         let mut next = self.ends.newer as usize;
@@ -133,7 +138,7 @@ impl<T, const INDEXES: usize> List<T, INDEXES> {
         })
     }
 
-    /// Of the oldest entry with each of these keys, the oldest.
+    /// The oldest entry that the index `kind` files under any of `keys`.
     #[inline(never)]
     pub fn look_up(&mut self, kind: usize, keys: impl Iterator<Item = Envelope>) -> Option<usize> {
         if !self.is_indexed(kind) {
@@ -149,7 +154,8 @@ impl<T, const INDEXES: usize> List<T, INDEXES> {
             .reduce(|one, other| if number(one) < number(other) { one } else { other })
     }
 
-    /// The link to the circle of `envelope`, and its oldest entry, or else the last link of its bucket and [`END`].
+    /// Finds the circle of `envelope` in the index `kind`, and returns the link to it and its oldest entry. If there is
+    /// no such circle, it returns the bucket's last link and [`END`].
     #[inline(always)]
     fn seek(&self, kind: usize, envelope: Envelope) -> (ChainLink, u32) {
         let buckets = &self.indexes[kind].buckets;
@@ -170,6 +176,7 @@ impl<T, const INDEXES: usize> List<T, INDEXES> {
         }
     }
 
+    /// Adds to the index `kind` the entries that were pushed since its last use, or all entries if it has to grow.
     fn update(&mut self, kind: usize) {
         let index = &mut self.indexes[kind];
         let buckets = (tuning::BUCKETS_PER_ENTRY * self.entries.len()).next_power_of_two();
@@ -196,6 +203,7 @@ impl<T, const INDEXES: usize> List<T, INDEXES> {
         }
     }
 
+    /// Adds the entry `key` to the index `kind`, as the newest of its circle.
     #[inline(always)]
     fn index(&mut self, kind: usize, key: u32) {
         let envelope = self.entries[key as usize].envelope.widened(kind);
@@ -216,6 +224,8 @@ impl<T, const INDEXES: usize> List<T, INDEXES> {
         (entry.circles[kind], entry.chains[kind]) = (circle, END);
     }
 
+    /// Takes the entry `key` out of the index `kind`. If it was the oldest of its circle, the next oldest takes its
+    /// place in the bucket's chain.
     #[inline(never)]
     fn unindex(&mut self, kind: usize, key: usize) {
         let entry = &self.entries[key];

@@ -11,10 +11,12 @@ use policy::tuning;
 use envelope::{BY_CONTEXT, WILDCARDS};
 use list::List;
 
-/// Receives that wait for a message, each under its pattern.
+/// The posted queue: receives that wait for a message. One index is enough, since a message can be looked up under each
+/// of the four patterns that match it.
 pub type Posted<T> = List<T, 1>;
 
-/// Messages that wait for a receive.
+/// The unexpected queue: messages that wait for a receive. It has an index for each kind of pattern, and one by
+/// context.
 pub type Unexpected<T> = List<T, { BY_CONTEXT + 1 }>;
 
 /// The outcome of a [`scan`].
@@ -27,7 +29,8 @@ enum Scan {
     AskIndex,
 }
 
-/// The first of the oldest entries that fits, or else whether to ask the index `kind`.
+/// Looks for an entry that `fits` among the oldest few, where most matches are. It stops after the first entry if the
+/// index `kind` is up to date, since a look-up is then cheap.
 #[inline(always)]
 fn scan<T, const N: usize>(
     list: &List<T, N>,
@@ -45,7 +48,7 @@ fn scan<T, const N: usize>(
 }
 
 impl<T> Posted<T> {
-    /// The oldest receive that takes `message`.
+    /// The key of the oldest posted receive that matches `message`.
     #[inline(always)]
     pub fn find_receive(&mut self, message: Envelope) -> Option<usize> {
         match scan(self, 0, |pattern| message.matches(pattern)) {
@@ -59,7 +62,7 @@ impl<T> Posted<T> {
 }
 
 impl<T> Unexpected<T> {
-    /// The oldest message of a communicator, with any tag.
+    /// The key of the oldest message of the communicator with this `context`, whatever its source and tag.
     pub fn find_in_context(&mut self, context: u16) -> Option<usize> {
         match scan(self, BY_CONTEXT, |message| message.context() == context) {
             Scan::AskIndex => {
@@ -70,7 +73,7 @@ impl<T> Unexpected<T> {
         }
     }
 
-    /// The oldest message that `pattern` takes.
+    /// The key of the oldest message that `pattern` matches.
     #[inline(always)]
     pub fn find_message(&mut self, pattern: Envelope) -> Option<usize> {
         match scan(self, pattern.kind(), |message| message.matches(pattern)) {

@@ -1,3 +1,4 @@
+//! Tests of the two matching queues: against a plain list, and for the cost of a search.
 use std::cell::Cell;
 
 use proptest::prelude::*;
@@ -35,7 +36,7 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
     let pattern = move || {
         (contexts(), prop::option::weighted(0.8, sources()), prop::option::weighted(0.8, tags()))
     };
-    // Either side runs ahead in some cases, so that both queues get long.
+    // The share of arrivals varies between cases, so that each of the two queues gets long in some.
     (1..8u32).prop_flat_map(move |arrivals| {
         let step = prop_oneof![
             2 * arrivals => (contexts(), sources().prop_map(Some), tags().prop_map(Some)).prop_map(Step::Arrive),
@@ -48,7 +49,7 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
     })
 }
 
-/// A plain list of what each entry is, its key in the list under test, and its value.
+/// The plain list to compare with. Each item is an envelope, its key in the list under test, and its value.
 type Reference = Vec<(Plain, usize, usize)>;
 
 fn remove<const N: usize>(list: &mut List<usize, N>, reference: &mut Reference, at: usize) {

@@ -1,19 +1,21 @@
-//! Sends that go from a copy of their data.
+//! The sends of `MPI_Bsend`, which go from a copy of their data so that the call can return at once.
 #![allow(unsafe_code)]
 
 use super::encoder::OutgoingMessage;
 use crate::open_mpi::{Communicator, Space};
 
-/// The copy that one message goes from. Only this file can make or end one, so the two stay together.
+/// The memory that holds the copy of one message. Only this file can make or free it, which keeps it from being freed
+/// while the message still points into it.
 pub struct DataCopy(Space);
 
-/// A message, and the copy that its data lies in.
+/// A message whose packer points into the [`DataCopy`] beside it.
 pub struct Buffered(OutgoingMessage, DataCopy);
 
 impl Buffered {
-    /// Copies the data of `message`, unless the attached buffer has no room. This may run progress.
+    /// Copies the data of `message`, or returns `None` if the attached buffer has no room. The caller must not hold the
+    /// PML's lock, since allocating from that buffer may run progress.
     pub fn new(communicator: Communicator, mut message: OutgoingMessage) -> Option<Self> {
-        // Open MPI's own PML never refuses a short one, and leaves the attached buffer to the long.
+        // ob1 sends short buffered messages without using the attached buffer, so they must not fail here either.
         let mut space = match message.len {
             len @ ..=policy::tuning::ALWAYS_EAGER_MAX => Space::on_heap(len),
             len => Space::attached(communicator, len)?,
@@ -29,11 +31,11 @@ impl Buffered {
 }
 
 impl DataCopy {
-    /// Frees it, with the message that goes from it.
+    /// Frees the copy. It takes `message`, whose packer points into the copy, so that the packer cannot be used again.
     pub(super) fn end_with(self, message: OutgoingMessage) {
         drop(message);
-        // SAFETY: only that message's packer pointed into the space. A peer that was given the address has said that it
-        // is done, or has gone.
+        // SAFETY: the only packer into the space was that of `message`, which has just been dropped. A peer that got
+        // the address in an RTS has sent its FIN or CTS, or has gone.
         unsafe { self.0.give_back() };
     }
 }

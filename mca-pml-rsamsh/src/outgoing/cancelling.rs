@@ -1,4 +1,4 @@
-//! Cancelling sends, and the words by which an offer is withdrawn with no help from its receiver.
+//! `MPI_Cancel` for sends. An RTS that has a word in the RTS table is cancelled with no help from its receiver.
 
 use shm::PeerId;
 
@@ -7,7 +7,8 @@ use crate::open_mpi::Request;
 use crate::wire::ControlMessage;
 
 impl Outgoing {
-    /// Cancels the send of `request`, if none of it has gone or its receiver has yet to match it.
+    /// Cancels the send of `request` if none of it has gone, or if its RTS has not been matched. Otherwise it does
+    /// nothing, and the send completes as usual.
     pub fn cancel(&mut self, request: Request<'_>) {
         let key = request.key();
         let Some(PendingSend { message, stage, owner: Owner::Request(pending) }) =
@@ -17,7 +18,8 @@ impl Outgoing {
         };
         match (*stage, message.to) {
             _ if pending.request() != request => {}
-            // Its key stays in the backlog until that gets to it, since a search would take long.
+            // Finding the key in the backlog would take a linear search. So the send only loses its owner, and is
+            // dropped when it comes to either end of the backlog.
             (Stage::Queued, to) if !message.is_begun => {
                 let owner = std::mem::replace(&mut self.sends[key].owner, Owner::Nobody);
                 self.end_cancelled(owner);
@@ -30,7 +32,7 @@ impl Outgoing {
             }
             (Stage::RtsSent(rts), to) => {
                 let is_cancelled = rts.serial.decide(&self.serials.rts_table);
-                // An offer without a word stands until its receiver says that it has dropped it.
+                // An RTS without a word (`None`) stands until the receiver answers the CANCEL with a CANCEL_ACK.
                 if is_cancelled != Some(false) {
                     self.send_control(to, ControlMessage::Cancel(rts));
                 }
@@ -42,7 +44,7 @@ impl Outgoing {
         }
     }
 
-    /// Ends a send as cancelled. It fails if there is no such offer.
+    /// Completes the send `key` as cancelled. `None` means that no such send awaits an answer from this peer.
     pub fn end_as_cancelled(&mut self, from: PeerId, key: usize) -> Option<()> {
         self.awaiting_answer(from, key)?;
         let owner = self.remove(key).owner;

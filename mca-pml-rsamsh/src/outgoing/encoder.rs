@@ -1,4 +1,5 @@
-//! Writing a send into its peer's ring, by the protocol that suits it.
+//! Writes a send into its peer's ring, as the records of `wire`. It keeps no state for a send: where the ring has no
+//! room it returns a `Refusal`, and `Outgoing` tries again later.
 
 use config::{Counter, Settings};
 use policy::{Chunks, Flow, SendFacts, Sends};
@@ -12,23 +13,23 @@ use crate::wire::{
     ControlMessage, DATA, EAGER, FIRST, First, NEXT, RTS, Rts, SHORT, Serial, ZERO_COPY,
 };
 
-/// A message to send.
+/// A message to send, and how far its sending has got.
 pub struct OutgoingMessage {
     pub to: PeerId,
     pub envelope: Envelope,
-    /// What has yet to go, of `len` bytes.
+    /// The bytes that have yet to be written, out of `len` in all.
     pub data: Packer,
     pub len: usize,
     pub flow: Flow,
     pub is_synchronous: bool,
-    /// Its caller waits for it, and cannot cancel it.
+    /// The MPI call waits for the send, so the program has no request by which to cancel it.
     pub is_blocking: bool,
-    /// It is eager, and its first piece has gone.
+    /// The message is eager and its `FIRST` record has gone, so the other pieces must follow before any other message.
     pub is_begun: bool,
 }
 
 impl OutgoingMessage {
-    /// Where its data lies, or 0 if that is not in one piece.
+    /// The address of the unsent data, or 0 if the data is not contiguous.
     pub fn address(&self) -> u64 {
         self.data.in_place().map_or(0, |bytes| bytes.as_ptr().expose_provenance() as u64)
     }
@@ -49,14 +50,16 @@ impl Encoder {
         Self { sender, chunks: Chunks::new(settings), sends: Sends::new(settings) }
     }
 
-    /// The fast path, for a message that is one cache line.
+    /// The fast path: sends a message that fits one slot, and returns whether it went. It fails if the data is longer,
+    /// the ring is full or backpressure holds eager sends back.
     #[inline(always)]
     pub fn send_short(&mut self, to: PeerId, envelope: Envelope, data: Source<'_>) -> bool {
         self.sender.backpressure(to) < SPENT
             && self.sender.send_short(to, EAGER, envelope.as_bytes().into(), data)
     }
 
-    /// Whether it may go before its receive is known.
+    /// Whether `message` goes without waiting for its receive. Once its first piece has gone, it stays eager whatever
+    /// the backpressure.
     #[inline(always)]
     pub fn is_eager(&self, message: &OutgoingMessage) -> bool {
         let &OutgoingMessage { len, is_synchronous, is_blocking, .. } = message;
@@ -65,13 +68,14 @@ impl Encoder {
             || self.sends.is_eager(SendFacts { len, is_synchronous, is_blocking }, has_backpressure)
     }
 
-    /// Whether an eager message must wait, because its receiver has no memory for more.
+    /// Whether an eager message must wait because its receiver's unexpected queue has used up `eager_budget`.
     #[inline(always)]
     pub fn is_held_back(&self, message: &OutgoingMessage) -> bool {
         !message.is_begun && self.sender.backpressure(message.to) >= SPENT
     }
 
-    /// Sends an eager message, in pieces that its receiver copies out while the next are copied in.
+    /// Sends an eager message. A long one goes in pieces, so that the receiver copies one out while the next is copied
+    /// in. After an error, a later call goes on where this one stopped.
     #[inline(always)]
     pub fn send_eager(&mut self, message: &mut OutgoingMessage) -> Result<(), Refusal> {
         let piece = self.chunks.size_for(message.len, message.flow);
@@ -92,13 +96,14 @@ impl Encoder {
         Ok(())
     }
 
-    /// Sends an eager message in one piece.
+    /// Sends an eager message as one record, or else leaves it untouched.
     #[inline(always)]
     pub fn send_whole(&mut self, message: &mut OutgoingMessage) -> Result<(), Refusal> {
         self.send(message.to, EAGER, message.envelope.as_bytes(), &mut message.data, message.len)
     }
 
-    /// Starts a rendezvous.
+    /// Sends the RTS of a rendezvous. A short message's data goes along, which saves fetching it after the match,
+    /// unless the receiver's budget is spent or no bulk buffer is free.
     pub fn send_rts(
         &mut self,
         message: &mut OutgoingMessage,
@@ -117,7 +122,7 @@ impl Encoder {
         Ok(rts)
     }
 
-    /// Asks the receiver of an eager message to copy it from where it lies.
+    /// Sends the record that asks the receiver to copy an eager message out of this rank's arena.
     pub fn send_zero_copy(
         &mut self,
         message: &OutgoingMessage,
@@ -128,7 +133,8 @@ impl Encoder {
         self.send(message.to, ZERO_COPY, rts.as_bytes(), &mut Source::EMPTY.into(), 0).map(|()| rts)
     }
 
-    /// Sends the next piece of a transfer that has `left` bytes to go, and returns its length.
+    /// Sends the next `DATA` piece of a rendezvous that has `remaining` bytes to go, and returns the piece's length.
+    /// `key` is the receiver's key from the CTS.
     pub fn send_data(
         &mut self,
         message: &mut OutgoingMessage,
@@ -144,7 +150,8 @@ impl Encoder {
         self.send(to, tag, head, &mut Source::EMPTY.into(), 0)
     }
 
-    /// Sends up to `most` bytes, and fewer if others hold too many bulk buffers.
+    /// Sends one record of `head` and up to `most` bytes of `data`, and returns how many of those went. That is fewer
+    /// than `most` if other peers hold too many of the bulk buffers.
     #[inline(never)]
     fn send_some(
         &mut self,
@@ -159,6 +166,7 @@ impl Encoder {
         Ok(write(reservation, tag, head, data))
     }
 
+    /// Sends one record of `head` and exactly `len` bytes of `data`, or nothing.
     #[inline(never)]
     fn send(
         &mut self,
@@ -173,7 +181,7 @@ impl Encoder {
     }
 }
 
-/// Fills `room` with `head` and as much of `data` as fits, and sends it. Returns how many bytes of data went.
+/// Fills `reservation` with `head` and as much of `data` as fits, and commits it. Returns how many bytes of data went.
 #[inline(always)]
 fn write(mut reservation: Reservation<'_>, tag: u8, head: &[u8], data: &mut Packer) -> usize {
     let len = reservation.size() - head.len();

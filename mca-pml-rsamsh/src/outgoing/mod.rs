@@ -1,4 +1,5 @@
-//! Sends that could not finish at once: those that wait for room, and those that wait for their receiver.
+//! The sending side. It keeps each send that could not finish at once, whether that waits for room in its peer's ring
+//! or for the receiver's answer to an RTS.
 
 mod buffered;
 mod cancelling;
@@ -21,19 +22,23 @@ use encoder::Encoder;
 pub use encoder::OutgoingMessage;
 use serials::Serials;
 
-/// What holds a send's data.
+/// What keeps a pending send's data valid, and must be released when the send ends.
 pub enum Owner {
+    /// The program's own buffer, which it may reuse once this request completes.
     Request(Pending),
+    /// The copy that `MPI_Bsend` has made.
     Buffered(DataCopy),
-    /// The send has been cancelled, and only its key is left in a backlog.
+    /// The send was cancelled while queued. Its entry stays until the backlog reaches its key.
     Nobody,
 }
 
 #[derive(Clone, Copy)]
 enum Stage {
+    /// The send waits in its peer's backlog, for room in the ring or for the backpressure to fall.
     Queued,
+    /// The RTS or zero-copy record has gone, and the send waits for a FIN or a CTS.
     RtsSent(Rts),
-    /// With what is left of it in `len`.
+    /// A CTS has come. Its `len` counts down the bytes that have yet to be packed.
     SendingData(Cts),
 }
 
@@ -46,14 +51,16 @@ struct PendingSend {
 pub struct Outgoing {
     pub encoder: Encoder,
     pub requests: Requests,
+    /// All unfinished sends. A send's index here is the key that its RTS carries.
     sends: Slab<PendingSend>,
-    /// ControlMessage messages that found no room. They may overtake sends, since a peer may be waiting for them.
+    /// Control messages that found no room. They have their own backlog, since a peer may be waiting for one while the
+    /// sends to that peer are held back.
     controls: Backlogs<ControlMessage>,
     /// The keys of the sends in [`Stage::Queued`].
     queued: Backlogs<usize>,
     /// The keys of the sends in [`Stage::SendingData`].
     sending_data: Backlogs<usize>,
-    /// By peer, how many more sends are copied because that peer has left a zero-copy message unread.
+    /// For each peer, how many more sends skip zero-copy because that peer left a zero-copy message unread.
     zero_copy_pauses: Vec<u32>,
     serials: Serials,
 }
@@ -76,12 +83,12 @@ impl Outgoing {
         }
     }
 
-    /// Whether any send or notice needs more polls.
+    /// Whether any send, control message or request callback still needs this rank to poll.
     pub fn has_unfinished(&self) -> bool {
         !self.sends.is_empty() || self.has_backlog() || !self.requests.ended.is_empty()
     }
 
-    /// Whether a message or a notice for a member has yet to get into its ring.
+    /// Whether a send or a control message has yet to enter the ring of any peer for which `is_member` holds.
     pub fn has_queued_for(&self, is_member: &dyn Fn(PeerId) -> bool) -> bool {
         self.controls.waiting().iter().chain(self.queued.waiting()).any(|to| is_member(*to))
     }
@@ -91,13 +98,13 @@ impl Outgoing {
         !(self.controls.is_empty() & self.queued.is_empty() & self.sending_data.is_empty())
     }
 
-    /// Whether a new message to `to` would overtake another.
+    /// Whether sends to `to` wait in its backlog. A new send must then queue behind them, to keep MPI's order.
     #[inline(always)]
     pub fn has_queued(&self, to: PeerId) -> bool {
         self.queued.has_waiting(to)
     }
 
-    /// Whether it is eager, and has nothing to wait for but room.
+    /// Whether `message` is eager and may be written now: no older send to its peer waits, and backpressure allows it.
     #[inline(always)]
     fn may_go_now(&self, message: &OutgoingMessage) -> bool {
         !self.has_queued(message.to)
@@ -105,18 +112,20 @@ impl Outgoing {
             && !self.encoder.is_held_back(message)
     }
 
-    /// Sends as much as it can without keeping anything, and returns whether that was all.
+    /// Writes as much of an eager message as the ring has room for, and returns whether that was all of it. If not, the
+    /// caller must pass the message to [`Self::keep`] without releasing the lock.
     #[inline(always)]
     pub fn try_send(&mut self, message: &mut OutgoingMessage) -> bool {
         self.may_go_now(message) && self.encoder.send_eager(message).is_ok()
     }
 
-    /// Likewise, but it sends all or nothing.
+    /// Like [`Self::try_send`], but writes the message as one record or not at all.
     pub fn try_send_whole(&mut self, message: &mut OutgoingMessage) -> bool {
         self.may_go_now(message) && self.encoder.send_whole(message).is_ok()
     }
 
-    /// Takes over a send that [`Self::try_send`] has not finished.
+    /// Takes over a send that [`Self::try_send`] has not finished. A rendezvous sends its RTS at once if it can, and
+    /// anything else joins the peer's backlog.
     pub fn keep(&mut self, message: OutgoingMessage, owner: Owner) {
         let (to, is_eager) = (message.to, self.encoder.is_eager(&message));
         if let Owner::Request(pending) = &owner {
@@ -133,7 +142,7 @@ impl Outgoing {
         }
     }
 
-    /// Sends what it can of a buffered message, and keeps the rest.
+    /// Sends a buffered message from its copy, and keeps the copy until all of the data has gone.
     pub fn send_buffered(&mut self, buffered: Buffered) {
         let (mut message, copy) = buffered.into_parts();
         if self.try_send(&mut message) {
@@ -143,6 +152,7 @@ impl Outgoing {
         }
     }
 
+    /// Sends a control message, or queues it if the peer's ring is full.
     pub fn send_control(&mut self, to: PeerId, control: ControlMessage) {
         if self.encoder.send_control(to, control).is_err() {
             self.controls.push_back(to, control);
@@ -150,7 +160,8 @@ impl Outgoing {
         }
     }
 
-    /// Gets a queued send out of that stage.
+    /// Tries to get the send `key` out of [`Stage::Queued`]: it finishes an eager send, or sends the RTS of a
+    /// rendezvous. After an error the send is still queued.
     fn advance(&mut self, key: usize) -> Result<(), Refusal> {
         let PendingSend { message, stage, owner } = &mut self.sends[key];
         if let Owner::Nobody = owner {
@@ -175,6 +186,7 @@ impl Outgoing {
         Ok(())
     }
 
+    /// Takes a send out of the table, and frees the word that its RTS had in the RTS table.
     fn remove(&mut self, key: usize) -> PendingSend {
         let send = self.sends.remove(key);
         if let Stage::RtsSent(rts) = send.stage {
@@ -183,6 +195,7 @@ impl Outgoing {
         send
     }
 
+    /// Ends a send whose data is no longer needed: it completes the request, or frees the buffered copy.
     fn finish(&mut self, key: usize) {
         let PendingSend { message, owner, .. } = self.remove(key);
         match owner {
@@ -192,8 +205,8 @@ impl Outgoing {
         }
     }
 
-    /// Sends what there is room for, and returns how many steps that took. As stock transports do, it takes a
-    /// message as sent if its peer has finalized without it.
+    /// Sends as much from all backlogs as the rings have room for, and returns the number of sends, control messages
+    /// and pieces that went. Like Open MPI's own transports, it treats a message to a peer that has finalized as sent.
     #[inline(never)]
     pub fn flush(&mut self) -> usize {
         self.flush_each(|outgoing| &outgoing.controls, Self::flush_controls)
@@ -201,7 +214,7 @@ impl Outgoing {
             + self.flush_each(|outgoing| &outgoing.sending_data, Self::flush_data)
     }
 
-    /// Calls `flush` for each peer that has anything in one of the backlogs, and adds up the steps that it took.
+    /// Calls `flush` for each peer that has anything in `backlogs`, and returns the sum of the results.
     fn flush_each<T>(
         &mut self,
         backlogs: impl Fn(&Self) -> &Backlogs<T>,
@@ -239,6 +252,8 @@ impl Outgoing {
         steps
     }
 
+    /// Packs pieces of the rendezvous that `to` has answered with a CTS. It stops after `PIECES_PER_POLL`, so that the
+    /// ranks of an exchange pack and unpack in turn.
     fn flush_data(&mut self, to: PeerId) -> usize {
         let mut steps = 0;
         while steps < tuning::PIECES_PER_POLL
@@ -260,24 +275,27 @@ impl Outgoing {
         steps
     }
 
-    /// The table of a peer that has not gone.
+    /// The RTS table of `peer`, in which its cancels race with this rank's matches. `None` if the peer has gone.
     pub fn rts_table_of(&mut self, peer: PeerId) -> Option<&RtsTable> {
         self.encoder.sender.link(peer).ok()?.rts_table()
     }
 
+    /// The send `key`, if it has sent an RTS to `to` and awaits the answer. Keys come from a peer, so they are checked.
     fn awaiting_answer(&mut self, to: PeerId, key: usize) -> Option<&mut PendingSend> {
         self.sends
             .get_mut(key)
             .filter(|send| send.message.to == to && matches!(send.stage, Stage::RtsSent(_)))
     }
 
-    /// Ends a send whose receiver has what it wants. Like the next two, it fails if there is no such offer.
+    /// Handles a FIN by finishing the send `key`. `None` means that no such send awaits an answer from this peer.
     pub fn note_fin(&mut self, from: PeerId, key: usize) -> Option<()> {
         self.awaiting_answer(from, key)?;
         self.finish(key);
         Some(())
     }
 
+    /// Handles a CTS by queueing its send for packing. `None` means that the CTS names no such send, or asks for more
+    /// bytes than the message has.
     pub fn note_cts(&mut self, from: PeerId, cts: Cts) -> Option<()> {
         let send = self
             .awaiting_answer(from, cts.senders_key)
@@ -289,7 +307,7 @@ impl Outgoing {
         Some(())
     }
 
-    /// Copies what this process has offered to itself.
+    /// Copies the send `key`, a rendezvous of this rank with itself, straight into `unpacker`, and finishes the send.
     pub fn copy_own(&mut self, key: usize, unpacker: &mut Unpacker) -> Option<()> {
         unpacker.unpack_from(&mut self.awaiting_answer(PeerId::OWN, key)?.message.data);
         self.note_fin(PeerId::OWN, key)

@@ -1,14 +1,15 @@
-//! The serials of RTSs that may be cancelled.
+//! Hands out the serials of the RTSs that may be cancelled, each with a word of this process's RTS table.
 
 use shm::RtsTable;
 
 use crate::wire::Serial;
 
-/// Hands out the words of this process's table.
+/// The allocator of the words in this process's [`RtsTable`].
 pub struct Serials {
     pub rts_table: RtsTable,
     last: Serial,
-    /// The words from here on have never been used, and so take no memory.
+    /// The index of the first word that has never been used. Freed words are reused first, so that the pages beyond
+    /// this one take no memory.
     unused: usize,
     free: Vec<usize>,
 }
@@ -18,11 +19,12 @@ impl Serials {
         Self { rts_table, last: Serial::NONE, unused: 0, free: Vec::new() }
     }
 
-    /// Whether the next serial will have a word.
+    /// Whether a word is free for the next serial.
     pub fn has_word(&self) -> bool {
         !self.free.is_empty() || self.unused < RtsTable::LEN
     }
 
+    /// A new serial, which has a word unless all are in use.
     pub fn take(&mut self) -> Serial {
         if self.free.is_empty() && self.has_word() {
             self.free.push(self.unused);
@@ -32,7 +34,7 @@ impl Serials {
         self.last
     }
 
-    /// For one whose offer has been settled, or never went.
+    /// Frees the word of `serial`, whose RTS has been matched or cancelled, or was never sent.
     pub fn give_back(&mut self, serial: Serial) {
         self.free.extend(serial.word());
     }

@@ -1,5 +1,8 @@
-//! Eager messages that lie in the arena. Their sender waits a moment for the receiver to copy them from there, and
-//! else recalls the loan and sends them as usual. Until it is copied, no receive or probe can see a loan.
+//! Zero-copy sends: blocking eager sends whose data lies in the arena, which the receiver has mapped.
+//!
+//! The sender waits up to the parameter `patience` for the receiver to copy the data from there. After that it recalls
+//! the send, and sends the data through the ring as usual. No receive or probe sees the message until it has been
+//! copied, so a recall never undoes a match.
 
 use policy::tuning;
 use shm::{Arena, PeerId, entry};
@@ -8,7 +11,7 @@ use super::{Outgoing, OutgoingMessage, Owner, PendingSend, Stage};
 use crate::open_mpi::Pending;
 use crate::wire::Serial;
 
-/// A zero-copy send whose receiver has been told of it.
+/// Identifies a send whose `ZERO_COPY` record has gone, for [`Outgoing::recall`].
 #[derive(Clone, Copy)]
 pub struct ZeroCopySend {
     key: usize,
@@ -16,6 +19,8 @@ pub struct ZeroCopySend {
 }
 
 impl Outgoing {
+    /// Whether `message` is to go zero-copy. Each send that otherwise qualifies also counts down the pause that a
+    /// recall has started for its peer.
     #[inline(always)]
     pub fn may_go_zero_copy(&mut self, arena: &Arena, message: &OutgoingMessage) -> bool {
         policy::is_zero_copy(message.len)
@@ -30,7 +35,8 @@ impl Outgoing {
             }
     }
 
-    /// Takes over a send that [`Self::may_go_zero_copy`]. Returns its key and serial, unless there was no room to lend it.
+    /// Starts a send for which [`Self::may_go_zero_copy`] held. If the ring has no room for the record, the message
+    /// joins the backlog as a plain eager send, and the result is `None`.
     pub fn start_zero_copy(
         &mut self,
         message: OutgoingMessage,
@@ -47,7 +53,8 @@ impl Outgoing {
         Some(ZeroCopySend { key, serial })
     }
 
-    /// Queues a send that has been lent, unless its receiver has begun to copy it.
+    /// Turns a zero-copy send into a queued eager send, unless the receiver has begun to copy it. The next
+    /// `SENDS_WITHOUT_ZERO_COPY` sends to that peer then skip zero-copy, since the peer is probably computing.
     pub fn recall(&mut self, ZeroCopySend { key, serial }: ZeroCopySend) {
         if serial.decide(&self.serials.rts_table) == Some(true) {
             self.serials.give_back(serial);

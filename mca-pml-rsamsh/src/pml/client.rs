@@ -28,7 +28,7 @@ impl Client for Pml {
         })
     }
 
-    /// If another thread is inside, there is.
+    /// If another thread holds the lock, this assumes that it is starting something.
     fn has_unfinished(&self) -> bool {
         self.state
             .try_lock()

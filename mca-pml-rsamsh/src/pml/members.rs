@@ -10,7 +10,7 @@ use crate::matching::Envelope;
 use crate::routes::{Neighbour, Routes};
 
 impl Pml {
-    /// Notes whether we may carry the messages of `proc`.
+    /// Records `proc` as a neighbour if it shares memory with this process and runs rsamsh's PML too.
     pub fn add_process(&self, runtime: &Runtime, proc: Proc) {
         if let Some(peer) = runtime.neighbour(proc).filter(|peer| peer.facts.pml != PmlUse::OFF) {
             assert!(
@@ -23,13 +23,16 @@ impl Pml {
         }
     }
 
-    /// Gets all that waits for room into the rings, if we carry any of `procs`.
+    /// If any of `procs` is a neighbour, waits until all backlogs have gone into the rings, where the messages outlive
+    /// this process.
     pub fn remove_processes(&self, runtime: &Runtime, mut procs: impl Iterator<Item = Proc>) {
         if procs.any(|proc| lock(&self.neighbours).contains_key(&proc.name())) {
             runtime.drain(|| self.state.lock().outgoing.has_backlog());
         }
     }
 
+    /// Fixes which ranks of a new communicator this PML carries. An envelope holds the sender's context id, so a
+    /// communicator whose members number it differently is left to ob1.
     pub fn add_communicator(&self, runtime: &Runtime, communicator: Communicator) {
         if communicator.has_common_context() {
             let neighbours = lock(&self.neighbours);
@@ -46,7 +49,8 @@ impl Pml {
         }
     }
 
-    /// Drops the messages that have come for it and were never received, since its context will be used again.
+    /// Drops the messages that were sent on a freed communicator and never received, including those still in the
+    /// rings. Otherwise they would match receives on the next communicator that gets its context id.
     pub fn remove_communicator(&self, runtime: &Runtime, communicator: Communicator) {
         let mut state = self.state.lock();
         (0..runtime.polls_to_drain()).any(|_| state.is_posting_twin || state.read_messages() == 0);

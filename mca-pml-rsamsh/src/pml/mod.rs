@@ -1,4 +1,5 @@
-//! The PML as a client of the runtime: its gate, its progress, and its communicators.
+//! The PML's state under its one lock, and its progress. The submodules add the sends, the receives, the handling of
+//! communicators, and the runtime's view of the PML.
 
 mod client;
 mod members;
@@ -21,11 +22,14 @@ use crate::outgoing::Outgoing;
 use crate::requests::Requests;
 use crate::routes::{Neighbour, Routes};
 
-/// What the entry points do for the safe code.
+/// Operations that need `unsafe` or a C callback. `entry` supplies them, which keeps this module safe.
 #[derive(Clone, Copy)]
 pub struct Services {
+    /// Allocates a request that carries the PML's start, cancel and free functions.
     pub make_request: fn() -> Spare,
+    /// Starts the get of a rendezvous, whose end calls [`Pml::note_fetched`].
     pub fetch: fn(Fetch),
+    /// Posts a receive from any source in ob1 too, or returns its status if ob1 completes it at once.
     pub post_twin: fn(&Call, Request<'_>) -> Result<Twin, Status>,
 }
 
@@ -33,12 +37,13 @@ struct State {
     receiver: Receiver,
     incoming: Incoming,
     outgoing: Outgoing,
-    /// A twin is being posted, and no message must slip past its receive.
+    /// A receive is being posted in ob1 with the lock released. No record may be read meanwhile, or its message would
+    /// join the unexpected queue after the receive has searched that.
     is_posting_twin: bool,
 }
 
 impl State {
-    /// Polls the lane once, and returns how many records it read.
+    /// Polls the rings of the PML's lane once, and returns how many records it read.
     #[inline(always)]
     fn read_messages(&mut self) -> usize {
         let Self { receiver, incoming, outgoing, .. } = self;
@@ -51,8 +56,9 @@ impl State {
 
 pub struct Pml {
     state: OptionalLock<State>,
+    /// The processes whose messages this PML may carry, from which each new communicator's routes are made.
     neighbours: Mutex<HashMap<Name, Neighbour>>,
-    /// It changes under the gate.
+    /// How many records all polls have read. It is written only under the lock of `state`, so a plain store is enough.
     records_read: AtomicUsize,
     services: Services,
     pub tables: Tables,
@@ -83,24 +89,25 @@ impl Pml {
         self.state.lock().incoming.routes.set(context, routes);
     }
 
-    /// That of the MPI `call` that waits for `request`.
+    /// What to report if the MPI function `call` waits long for `request`.
     fn reason(call: &'static str, request: Request<'_>) -> Reason {
         let (context, rank, tag) = request.envelope();
         Reason::of_message(call, context, rank, tag)
     }
 
-    /// Returns from the MPI `call` once `request` is complete.
+    /// Runs progress until `request` is complete. `call` names the MPI function, for the report of a long wait.
     #[inline(always)]
     pub fn wait(runtime: &Runtime, call: &'static str, request: Request<'_>) {
         runtime.wait_until(Self::reason(call, request), || request.is_complete());
     }
 
-    /// A number that changes when a poll reads anything.
+    /// A count that changes whenever a poll reads a record. A probe uses it to skip searching an unchanged queue.
     pub fn records_read(&self) -> usize {
         self.records_read.load(Relaxed)
     }
 
-    /// Runs `free`, which no completion may overlap, and recycles what it returns.
+    /// Runs `free` under the lock, so that it cannot race with the request's completion, and pools the request that it
+    /// returns. The references are dropped after the lock, since releasing a communicator calls back into the PML.
     #[inline(always)]
     pub fn recycle(&self, free: impl FnOnce() -> Option<(Spare, References)>) {
         let mut state = self.state.lock();
@@ -111,11 +118,11 @@ impl Pml {
         }
     }
 
-    /// Cancels a send or a receive, if it is not too late.
+    /// `MPI_Cancel`: cancels the send or the receive of `request`, unless it has been matched or has begun to go.
     pub fn cancel(&self, request: Request<'_>) {
         let State { incoming, outgoing, .. } = &mut *self.state.lock();
         match incoming.unpost(request) {
-            // Where ob1 has matched the twin, that completes the request.
+            // If the twin cannot be withdrawn, ob1 has matched it, and the twin's callback completes the request.
             Some(receive) => {
                 if receive.twin.is_none_or(|twin| twin.withdraw()) {
                     outgoing.requests.cancel(receive.request);
@@ -125,7 +132,7 @@ impl Pml {
         }
     }
 
-    /// Leaves the gate, and starts the gets that are due.
+    /// Releases the lock, and starts the gets of the rendezvous that were matched under it.
     #[inline(always)]
     fn unlock_and_fetch(&self, state: Guard<'_, State>) {
         if !state.incoming.fetches.is_empty() {
@@ -140,12 +147,14 @@ impl Pml {
         }
     }
 
+    /// Completes the receive whose get has ended. `key` is the [`Fetch::key`] of that get.
     pub fn note_fetched(&self, key: usize) {
         let State { incoming, outgoing, .. } = &mut *self.state.lock();
         incoming.note_fetched(outgoing, key);
     }
 
-    /// Callbacks start more, so only those that are due now are run.
+    /// Frees or completes the requests in `Requests::ended`, with the lock released for their callbacks. A callback may
+    /// end further requests, so this handles only as many as were queued at its start, and returns that number.
     #[cold]
     fn resolve_ended(&self) -> usize {
         let due = self.state.lock().outgoing.requests.ended.len();
@@ -162,7 +171,8 @@ impl Pml {
         due
     }
 
-    /// Reads the lane, sends what the backlogs hold, and runs due callbacks. Returns the number of events.
+    /// The PML's progress: reads the rings, sends from the backlogs, and runs the callbacks that are due. Returns the
+    /// number of events, which is 0 if another thread holds the lock.
     #[inline(always)]
     pub fn poll(&self) -> usize {
         let Some(mut state) = self.state.try_lock().filter(|state| !state.is_posting_twin) else {

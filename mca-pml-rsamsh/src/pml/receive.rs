@@ -1,4 +1,5 @@
-//! Receives and probes. Each returns `None` where the source is ob1's.
+//! The receives and probes. Those that take a source return `None` if ob1 carries it, and the caller then passes the
+//! call on to ob1.
 
 use std::ffi::c_int;
 
@@ -11,15 +12,16 @@ use crate::incoming::{Found, Receive};
 use crate::matching::Envelope;
 use crate::open_mpi::{Call, Pending, RequestHandle, Runtime, block};
 
-/// What a receive or a probe asks for.
+/// The envelope that a receive or a probe asks for, with its wildcards.
 #[derive(Clone, Copy)]
 struct Pattern {
     envelope: Envelope,
-    /// It is for any source, and some are ob1's.
+    /// The pattern is for any source, and ob1 carries some ranks of the communicator, so ob1 must be asked too.
     is_shared: bool,
 }
 
 impl State {
+    /// The pattern for a source `rank` and a `tag`, or `None` if this PML carries no message that could match.
     #[inline(always)]
     fn pattern(&self, context: u16, rank: i32, tag: i32) -> Option<Pattern> {
         let routes = self.incoming.routes.get(context)?;
@@ -42,6 +44,7 @@ fn receive(call: &Call, request: Pending) -> Receive {
 }
 
 impl Pml {
+    /// Gives the receive the oldest matching unexpected message, or else appends it to the posted queue.
     #[inline(always)]
     fn post(&self, mut state: Guard<'_, State>, call: &Call, pattern: Pattern, request: Pending) {
         let State { incoming, outgoing, .. } = &mut *state;
@@ -55,6 +58,8 @@ impl Pml {
         }
     }
 
+    /// Posts a receive from any source both in ob1 and here. The lock is released for the call to ob1, which may run
+    /// progress.
     #[inline(never)]
     fn post_with_twin(
         &self,
@@ -79,14 +84,15 @@ impl Pml {
         }
     }
 
-    /// Completes a receive whose twin has got a message.
+    /// Completes a receive whose twin in ob1 has received a message, and takes it out of the posted queue if it is
+    /// still there.
     pub fn note_twin_finished(&self, request: Pending) {
         let state = &mut *self.state.lock();
         state.incoming.unpost(request.request());
         state.outgoing.requests.complete(request);
     }
 
-    /// A blocking receive.
+    /// `MPI_Recv`: receives a message, and returns its status.
     #[inline(always)]
     pub fn receive(&self, runtime: &Runtime, call: &Call) -> Option<Status> {
         let state = self.state.lock();
@@ -101,7 +107,7 @@ impl Pml {
         ))
     }
 
-    /// A non-blocking receive.
+    /// `MPI_Irecv`: posts a receive, and returns its request.
     #[inline(always)]
     pub fn start_receive(&self, call: &Call) -> Option<RequestHandle> {
         let mut state = self.state.lock();
@@ -112,7 +118,7 @@ impl Pml {
         Some(handle)
     }
 
-    /// A persistent request for a send or a receive.
+    /// `MPI_Send_init` and `MPI_Recv_init`: makes an inactive persistent request for `call`.
     pub fn persist(&self, call: &Call) -> Option<RequestHandle> {
         let mut state = self.state.lock();
         let is_ours = state.destination(call).is_some()
@@ -120,7 +126,8 @@ impl Pml {
         is_ours.then(|| state.outgoing.requests.take().persist(call))
     }
 
-    /// Starts one.
+    /// `MPI_Start`: starts the `call` of a persistent request, which `pending` has just activated. The error is an MPI
+    /// error code.
     pub fn restart(&self, runtime: &Runtime, call: &Call, pending: Pending) -> Result<(), c_int> {
         if call.kind() != Kind::Receive {
             return self.restart_send(runtime, call, pending);
@@ -133,26 +140,27 @@ impl Pml {
         Ok(())
     }
 
-    /// Whether we carry any messages from `rank`, and if so whether ob1 does too.
+    /// `None` if this PML carries no message from `rank`, which may be `MPI_ANY_SOURCE`. Otherwise it says whether ob1
+    /// carries some of them too.
     #[inline(always)]
     pub fn is_shared(&self, context: u16, rank: i32) -> Option<bool> {
         self.state.peek(|state| state.pattern(context, rank, 0).map(|pattern| pattern.is_shared))
     }
 
-    /// Whether a probe could find anything.
+    /// Whether the unexpected queue holds any message. A probe asks this first, since it is cheaper than a search.
     #[inline(always)]
     pub fn has_unexpected(&self) -> bool {
         self.state.peek(|state| state.incoming.has_unexpected())
     }
 
-    /// Describes the oldest message that has come for these.
+    /// `MPI_Iprobe` without progress: the status of the oldest unexpected message that matches `rank` and `tag`.
     pub fn probe(&self, context: u16, rank: i32, tag: i32) -> Option<Status> {
         let state = &mut *self.state.lock();
         let pattern = state.pattern(context, rank, tag)?;
         state.incoming.probe(&mut state.outgoing, pattern.envelope)
     }
 
-    /// Also takes it out of the queue.
+    /// Like [`Self::probe`], for `MPI_Improbe`: it also takes the message out of the queue.
     pub fn take(&self, context: u16, rank: i32, tag: i32) -> Option<(Status, Found)> {
         let state = &mut *self.state.lock();
         let pattern = state.pattern(context, rank, tag)?;
@@ -173,7 +181,7 @@ impl Pml {
         handle
     }
 
-    /// A blocking receive of a message that has been taken.
+    /// `MPI_Mrecv`: receives a message that [`Self::take`] has returned.
     pub fn receive_found(&self, runtime: &Runtime, call: &Call, found: Found) -> Status {
         block(call, |pending, request| {
             self.hand_over(self.state.lock(), call, found, pending);
@@ -181,7 +189,7 @@ impl Pml {
         })
     }
 
-    /// A non-blocking one.
+    /// `MPI_Imrecv`: starts to receive a message that [`Self::take`] has returned.
     pub fn start_receive_found(&self, call: &Call, found: Found) -> RequestHandle {
         let mut state = self.state.lock();
         let pending = state.outgoing.requests.activate(call);

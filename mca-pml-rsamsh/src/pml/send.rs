@@ -1,4 +1,5 @@
-//! The kinds of send. Each returns `None` where the destination is ob1's.
+//! The sends. They return `None` if ob1 carries the destination, and the caller then passes the call on to ob1. An
+//! `Err` holds an MPI error code.
 
 use std::ffi::c_int;
 
@@ -14,7 +15,8 @@ use crate::matching::Envelope;
 use crate::open_mpi::{COUNTS, Call, Communicator, Pending, RequestHandle, Runtime, block};
 use crate::outgoing::{Buffered, OutgoingMessage, Owner};
 
-/// The rest of a send that needs its caller's buffer for longer, and the gate, which keeps its place in the order.
+/// A send that could not finish at once, with the lock still held, so that no other thread's send can come between its
+/// pieces or overtake it.
 type Unfinished<'a> = (Guard<'a, State>, OutgoingMessage);
 
 /// Whether the MPI call waits for the end of its send.
@@ -24,11 +26,13 @@ enum Waiting {
     NonBlocking,
 }
 
+/// The envelope of a send. Its source is a placeholder, which the receiver replaces with its own id for this process.
 fn envelope(call: &Call) -> Envelope {
     Envelope::new(call.communicator.context(), Some(PeerId::OWN), call.tag)
 }
 
 impl State {
+    /// The peer that `call` sends to, or `None` if ob1 carries that rank.
     #[inline(always)]
     pub(super) fn destination(&self, call: &Call) -> Option<PeerId> {
         self.incoming.routes.get(call.communicator.context())?.peer(call.rank)
@@ -36,7 +40,8 @@ impl State {
 }
 
 impl Pml {
-    /// The fast path of every send, for a message that is one cache line. Returns whether it has gone.
+    /// The fast path that every send tries first, for contiguous data that fits one slot. Returns whether the message
+    /// has gone. If it has not, nothing has changed.
     #[inline(always)]
     pub fn send_short(&self, call: &Call) -> bool {
         let Some(bytes) = call.in_place().filter(|_| call.kind() != Kind::Synchronous) else {
@@ -53,7 +58,8 @@ impl Pml {
         is_sent
     }
 
-    /// Sends what can go at once.
+    /// The start of every send that missed the fast path. It finishes a buffered or zero-copy send, and an eager send
+    /// for which the ring has room. Any other send comes back as [`Unfinished`].
     #[inline(always)]
     fn begin(
         &self,
@@ -91,7 +97,8 @@ impl Pml {
         Some(Ok((!state.outgoing.try_send(&mut message)).then_some((state, message))))
     }
 
-    /// Does all of a blocking send as a loan.
+    /// A whole blocking zero-copy send. If the receiver has not begun to copy the data after the parameter `patience`,
+    /// the send is recalled and goes eagerly.
     #[inline(never)]
     fn send_zero_copy(
         runtime: &Runtime,
@@ -113,7 +120,8 @@ impl Pml {
         });
     }
 
-    /// Sends a message at once, or else from a copy.
+    /// `MPI_Bsend`: sends the message at once if it can go as one record, and otherwise from a copy. It fails with
+    /// `MPI_ERR_BUFFER` if the attached buffer has no room for the copy.
     #[cold]
     fn buffer(
         &self,
@@ -121,7 +129,7 @@ impl Pml {
         communicator: Communicator,
         mut message: OutgoingMessage,
     ) -> Result<(), c_int> {
-        // No piece may go before the copy is made, since that can fail.
+        // Making the copy can fail, and a message cannot be taken back once a piece has gone. So it is all or nothing.
         if state.outgoing.try_send_whole(&mut message) {
             return Ok(());
         }
@@ -131,7 +139,7 @@ impl Pml {
         Ok(())
     }
 
-    /// A blocking send.
+    /// `MPI_Send` and its other modes: returns once the program may reuse the buffer.
     #[inline(always)]
     pub fn send(&self, runtime: &Runtime, call: &Call) -> Option<Result<(), c_int>> {
         Some(self.begin(runtime, call, Waiting::Blocking)?.map(|unfinished| {
@@ -144,7 +152,7 @@ impl Pml {
         }))
     }
 
-    /// A non-blocking send. One that has gone at once gets no request.
+    /// `MPI_Isend` and its other modes. A send that has finished at once needs no request, and gives `Ok(None)`.
     #[inline(always)]
     pub fn start_send(
         &self,
@@ -160,7 +168,7 @@ impl Pml {
         }))
     }
 
-    /// Starts a persistent send, whose destination is ours.
+    /// `MPI_Start` for a persistent send. Its request completes at once if the send does, or fails.
     pub(super) fn restart_send(
         &self,
         runtime: &Runtime,

@@ -115,7 +115,7 @@ impl Runtime {
 }
 
 pub struct Tables;
-pub type References = Arc<()>;
+pub struct References;
 
 #[derive(Clone, Copy)]
 pub struct Communicator(pub u16);

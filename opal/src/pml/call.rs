@@ -1,4 +1,4 @@
-//! The arguments of a send or a receive.
+//! The arguments of a send or a receive, and the references that keep its communicator and datatype live.
 
 use std::ffi::c_void;
 use std::ptr;
@@ -14,7 +14,7 @@ pub const ANY_TAG: i32 = RSAMSH_ANY_TAG;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
-    /// A send that may complete as soon as its buffer is free. Ready sends are these too.
+    /// A send that may complete as soon as its buffer can be reused. `MPI_Rsend` is treated as this too.
     Standard,
     Synchronous,
     Buffered,
@@ -56,12 +56,13 @@ pub struct Call {
 
 impl Call {
     /// # Safety
-    /// These must be the arguments of a call from Open MPI, and nothing that is made of them may be used after
-    /// the call's operation has completed.
+    /// `arguments` must be valid for an MPI send or receive of this `kind`. Neither the call nor a packer or unpacker
+    /// made from it may be used after the operation has completed.
     #[inline(always)]
     pub unsafe fn new(kind: Kind, arguments: Arguments) -> Self {
         let Arguments { buffer, count, datatype, rank, tag, comm } = arguments;
-        // SAFETY: the program's reference, or else a request's, keeps it live.
+        // SAFETY: the program's handle keeps the communicator live during the MPI call, and the request's `References`
+        // after it.
         let communicator = unsafe { Communicator::from_raw(comm) };
         Self { buffer: buffer.cast_mut(), count, datatype, kind, communicator, rank, tag }
     }
@@ -72,29 +73,31 @@ impl Call {
 
     #[inline(always)]
     pub fn packer(&self) -> Packer {
-        // SAFETY: the promise to `new`.
+        // SAFETY: the caller of `new` keeps the buffer readable and the datatype live until the operation completes.
         unsafe { Packer::new(self.buffer, self.count, self.datatype.cast()) }
     }
 
-    /// The data of a send, if it is plain to see that it lies in one piece.
+    /// The bytes of a send whose datatype is contiguous for any count. This is a quick test for the fast path, so it
+    /// may give `None` for other data that happens to be contiguous.
     #[inline(always)]
     pub fn in_place(&self) -> Option<Source<'static>> {
-        // SAFETY: the promise to `new`.
+        // SAFETY: the caller of `new` keeps the datatype live until the operation completes.
         unsafe { datatype::is_dense(self.datatype.cast()) }.then(|| self.packer().in_place())?
     }
 
-    /// Only a receive has one.
+    /// The unpacker into the buffer of a receive. It panics for a send, whose buffer may be read-only.
     #[inline(always)]
     pub fn unpacker(&self) -> Unpacker {
         assert!(self.kind == Kind::Receive, "the buffer of a send was about to be written to");
-        // SAFETY: the promise to `new`.
+        // SAFETY: the call is a receive, so the caller of `new` keeps its buffer writable and its datatype live until
+        // it completes.
         unsafe { Unpacker::new(self.buffer, self.count, self.datatype.cast()) }
     }
 
-    /// Keeps the communicator and the datatype, which the program may free at any time.
+    /// Retains the communicator and the datatype, since the program may free both while the operation is under way.
     #[inline(always)]
     pub(super) fn retain(&self) -> References {
-        // SAFETY: it is live.
+        // SAFETY: a request is made during the MPI call, while the program's handle keeps the datatype live.
         let is_predefined = unsafe { datatype::is_predefined(self.datatype.cast()) };
         References::new(
             self.communicator,
@@ -103,7 +106,8 @@ impl Call {
     }
 }
 
-/// Counted references, or nulls. Dropping the last one to a communicator calls the PML, so no gate may be held.
+/// Counted references to a communicator and a datatype, with null for a predefined one. Dropping the last reference to
+/// a communicator calls the PML, so the PML's lock must not be held then.
 pub struct References([*mut opal_object_t; 2]);
 
 impl References {
@@ -115,7 +119,7 @@ impl References {
             if communicator.is_predefined() { ptr::null_mut() } else { communicator.as_ptr() };
         let objects = [communicator.cast::<opal_object_t>(), datatype.cast()];
         for object in objects.into_iter().filter(|object| !object.is_null()) {
-            // SAFETY: both are live objects.
+            // SAFETY: the MPI call under way keeps both objects live, and each starts with an `opal_object_t`.
             unsafe { rsamsh_retain(object) };
         }
         Self(objects)
@@ -126,7 +130,7 @@ impl Drop for References {
     #[inline(always)]
     fn drop(&mut self) {
         for object in self.0.into_iter().filter(|object| !object.is_null()) {
-            // SAFETY: `new` retained it.
+            // SAFETY: `new` retained each non-null object once, and this is the one matching release.
             unsafe { rsamsh_release(object) };
         }
     }

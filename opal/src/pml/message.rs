@@ -1,4 +1,4 @@
-//! The handles that matched probes return.
+//! The `MPI_Message` handles that `MPI_Mprobe` and `MPI_Improbe` return.
 
 use std::ptr;
 
@@ -7,13 +7,13 @@ use opal_sys::*;
 use super::call::References;
 use crate::communicator::Communicator;
 
-/// A message that a probe has matched, and what keeps its communicator.
+/// A message that a matched probe has taken, and the reference that keeps its communicator live until it is received.
 pub struct Matched<T> {
     pub message: T,
     pub references: References,
 }
 
-/// Makes the handle for a message of `len` bytes from the rank `source`.
+/// Makes an `MPI_Message` that owns `message`, which has `len` bytes and comes from the rank `source`.
 pub fn wrap<T>(
     message: T,
     communicator: Communicator,
@@ -21,7 +21,7 @@ pub fn wrap<T>(
     len: usize,
 ) -> *mut ompi_message_t {
     let references = References::new(communicator, ptr::null_mut());
-    // SAFETY: a new handle is ours to fill.
+    // SAFETY: the allocation is null or a new object, to which nothing else points yet.
     let handle = unsafe { rsamsh_message_allocate().as_mut() }
         .expect("out of memory while allocating an MPI_Message");
     (handle.comm, handle.peer, handle.count) = (communicator.as_ptr(), source, len);
@@ -29,12 +29,12 @@ pub fn wrap<T>(
     handle
 }
 
-/// Takes the message back, and leaves `MPI_MESSAGE_NULL`.
+/// Takes the message out of `*handle`, frees the handle, and stores `MPI_MESSAGE_NULL` in its place.
 ///
 /// # Safety
-/// The handle must be one that [`wrap`] made of a `T`.
+/// `handle` must be writable, and hold a live handle that [`wrap`] made of a `T`.
 pub unsafe fn unwrap<T>(handle: *mut *mut ompi_message_t) -> Matched<T> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `wrap` stored a `Box<Matched<T>>` in `req_ptr`, and freeing the handle keeps it from being taken twice.
     unsafe {
         let matched = Box::from_raw((**handle).req_ptr.cast());
         rsamsh_message_free(handle);

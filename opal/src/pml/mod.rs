@@ -1,4 +1,5 @@
-//! The PML framework: its tables of functions, and the calls, requests and messages that pass through them.
+//! Safe types for Open MPI's PML framework: its tables of functions, and the calls, requests and messages that pass
+//! through them.
 
 pub mod attached;
 pub mod call;

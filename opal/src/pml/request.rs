@@ -1,6 +1,9 @@
-//! Requests. Open MPI reads and writes their first part from any thread, so no reference covers one.
+//! The requests of rsamsh's PML. Each starts with an `ompi_request_t`, which Open MPI reads and writes from any thread,
+//! so its fields are reached through raw pointers and never through a reference.
 //!
-//! Their owner must keep any two threads from completing, freeing or starting requests at the same time.
+//! The types follow a request's life: [`Spare`] while unused, [`Pending`] while active, and [`Ended`] if its completion
+//! has to be put off. The PML's lock must keep two threads from completing, freeing or starting requests at the same
+//! time.
 
 use std::ffi::c_int;
 use std::marker::PhantomData;
@@ -14,21 +17,23 @@ use opal_sys::*;
 use super::call::{Call, References};
 use crate::progress::uses_threads;
 
-/// How an operation ended.
+/// An `MPI_Status`.
 pub type Status = ompi_status_public_t;
 
 const CLEAN: Status = Status { MPI_SOURCE: 0, MPI_TAG: 0, MPI_ERROR: 0, _cancelled: 0, _ucount: 0 };
+/// The values of `req_complete`. While a thread waits in Open MPI, that field points to its wait object instead.
 const PENDING: *mut std::ffi::c_void = ptr::null_mut();
 const COMPLETED: *mut std::ffi::c_void = ptr::without_provenance_mut(1);
 
 static HAS_PERSISTENT_FAILED: AtomicBool = AtomicBool::new(false);
 
-/// Whether any persistent request ever has.
+/// Whether any persistent request has ever failed. Until one has, waits and tests need not look for such failures.
 pub fn has_persistent_failed() -> bool {
     HAS_PERSISTENT_FAILED.load(Relaxed)
 }
 
-/// That of a message of `len` bytes which is received into `room`.
+/// The status of a message of `len` bytes that is received into a buffer of `capacity` bytes, with `MPI_ERR_TRUNCATE`
+/// if it does not fit.
 pub fn status(source: i32, tag: i32, len: usize, capacity: usize) -> Status {
     let error = if len > capacity { RSAMSH_ERR_TRUNCATE } else { 0 };
     Status {
@@ -40,14 +45,15 @@ pub fn status(source: i32, tag: i32, len: usize, capacity: usize) -> Status {
     }
 }
 
-/// Gives a status to a call that has just one, and so does not change its error. Returns that error.
+/// Copies `status` to `place` and returns its error code. `MPI_ERROR` is not copied, since MPI forbids a call with a
+/// single status to change that field.
 ///
 /// # Safety
 /// `place` must be null or writable.
 #[inline(always)]
 pub unsafe fn report(status: Status, place: *mut Status) -> c_int {
     if !place.is_null() {
-        // SAFETY: the caller's promise.
+        // SAFETY: `place` is not null, so the caller guarantees that it is writable.
         unsafe {
             ((*place).MPI_SOURCE, (*place).MPI_TAG) = (status.MPI_SOURCE, status.MPI_TAG);
             ((*place)._ucount, (*place)._cancelled) = (status._ucount, status._cancelled);
@@ -59,60 +65,63 @@ pub unsafe fn report(status: Status, place: *mut Status) -> c_int {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
     Active,
-    /// The program has freed it while it was active.
+    /// The program has freed the request while it was active, so it is recycled as soon as it ends.
     Abandoned,
     Done,
 }
 
+/// The memory of a request. `base` comes first, so that a pointer to this is a pointer to an `ompi_request_t`.
 #[repr(C)]
 struct Raw {
     base: ompi_request_t,
     phase: Phase,
-    /// The next call to free it comes from Open MPI's error handling, and is to be ignored.
+    /// The next call to free the request comes from Open MPI's error handling, and must be ignored.
     ignores_free: bool,
+    /// The request's index in the PML's posted queue or table of sends, by which a cancel finds it.
     key: usize,
-    /// The context id, the rank and the tag that its call named.
+    /// The context id, the rank and the tag of the request's call, for the report of a long wait.
     envelope: (u16, i32, i32),
     references: References,
-    /// What a persistent one starts.
+    /// The call that `MPI_Start` repeats. Only a persistent request has it set.
     call: MaybeUninit<Call>,
 }
 
-/// A request of ours, whose memory is not used for another during `'a`.
+/// A request of rsamsh's PML. Its memory stays allocated, and is not reused for another request, during `'a`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Request<'a>(NonNull<Raw>, PhantomData<&'a ()>);
 
-/// What the program gets for a request. It may outlive that, so nothing can be done with it here.
+/// The `MPI_Request` that the program gets. It has no methods, since the request may be freed while this exists.
 pub struct RequestHandle(pub *mut ompi_request_t);
 
-/// The right and the duty to complete an active request, which lives at least until then.
+/// The sole right to complete an active request. An active request is never recycled, so it is live while this exists.
 pub struct Pending(Request<'static>);
 
-/// One that has ended and calls for more than setting a flag, which must wait until no gate is held.
+/// A finished request that must still be freed or have its callback run. Either may call back into the PML, so it has
+/// to wait until no lock is held.
 pub struct Ended(Request<'static>);
 
 /// The memory of a request that is not in use.
 pub struct Spare(NonNull<Raw>);
 
-// SAFETY: Open MPI lets any thread complete and free a request.
+// SAFETY: a request belongs to no thread, since Open MPI lets any thread complete, wait for and free it.
 unsafe impl Send for Request<'_> {}
-// SAFETY: as above.
+// SAFETY: a `Spare` is the only owner of its heap memory, which nothing else points to.
 unsafe impl Send for Spare {}
 
-/// A field of the request.
+/// The place of a field of the request, reached through the raw pointer without making a reference.
 macro_rules! field {
     ($request:expr, $($name:ident).+) => { (*$request.0.as_ptr()).$($name).+ };
 }
 
 impl Spare {
-    /// The functions must accept any request that is made of it.
+    /// Allocates a request. Open MPI will call `start`, `cancel` and `free` on every request that is made of it.
     pub fn new(
         start: ompi_request_start_fn_t,
         cancel: ompi_request_cancel_fn_t,
         free: ompi_request_free_fn_t,
     ) -> Self {
         let spare = Self(NonNull::from(Box::leak(Box::<Raw>::new_uninit())).cast());
-        // SAFETY: the memory is ours, and zeros are valid for each field.
+        // SAFETY: the new box is not shared yet, and all zeros is a valid value for each field of `Raw`.
         unsafe {
             spare.0.write_bytes(0, 1);
             rsamsh_request_construct(spare.0.as_ptr().cast());
@@ -124,10 +133,11 @@ impl Spare {
         spare
     }
 
+    /// Fills in the fields that depend on `call`, and retains its communicator and datatype.
     #[inline(always)]
     fn prepare(self, call: &Call) -> Request<'static> {
         let request = Request(std::mem::ManuallyDrop::new(self).0, PhantomData);
-        // SAFETY: nobody else knows of it.
+        // SAFETY: the `Spare` was the only owner of the memory, and its `references` are null, so nothing leaks.
         unsafe {
             field!(request, base.req_persistent) = false;
             field!(request, envelope) = (call.communicator.context(), call.rank, call.tag);
@@ -148,7 +158,7 @@ impl Spare {
     /// An inactive persistent request for `call`.
     pub fn persist(self, call: &Call) -> RequestHandle {
         let request = self.prepare(call);
-        // SAFETY: nobody else knows of it.
+        // SAFETY: the request has just been made of a `Spare`, and Open MPI has not been given it yet.
         unsafe {
             field!(request, base.req_persistent) = true;
             field!(request, call) = MaybeUninit::new(*call);
@@ -163,16 +173,17 @@ impl Spare {
 
 impl Drop for Spare {
     fn drop(&mut self) {
-        // SAFETY: `new` made it of a box, and it holds nothing.
+        // SAFETY: `new` leaked this box, the `Spare` is its only owner, and an unused request holds no references.
         drop(unsafe { Box::from_raw(self.0.as_ptr().cast::<MaybeUninit<Raw>>()) });
     }
 }
 
 impl Request<'_> {
     /// # Safety
-    /// `raw` must have been made of a [`Spare`], and the result must not be used once it is both freed and complete.
+    /// `raw` must have been made of a [`Spare`], and the result must not be used once the request is both freed and
+    /// complete.
     pub unsafe fn from_raw(raw: *mut ompi_request_t) -> Self {
-        // SAFETY: a spare is not null.
+        // SAFETY: the caller passes a pointer that came from a `Spare`, which is never null.
         Self(unsafe { NonNull::new_unchecked(raw.cast()) }, PhantomData)
     }
 
@@ -180,10 +191,10 @@ impl Request<'_> {
         self.0.as_ptr().cast()
     }
 
-    /// osc/pt2pt reads the tag in the status of a send.
+    /// Makes the request active. Its status gets `tag` even for a send, since osc/pt2pt reads the tag there.
     #[inline(always)]
     fn activate(self, tag: i32) -> Pending {
-        // SAFETY: it is live, and nobody waits for it.
+        // SAFETY: every caller passes a request that is new or inactive, so no thread waits for it or completes it.
         unsafe {
             field!(self, base.req_status) = Status { MPI_TAG: tag, ..CLEAN };
             field!(self, base.req_state) = OMPI_REQUEST_ACTIVE;
@@ -193,9 +204,11 @@ impl Request<'_> {
         Pending(Request(self.0, PhantomData))
     }
 
-    /// Activates a persistent request that is not active, and returns what it is to do. It keeps its callback.
+    /// Activates a persistent request for `MPI_Start`, and returns the call to repeat. `None` if the request is not
+    /// persistent, or is still active. Its completion callback is kept.
     pub fn restart(self) -> Option<(Call, Pending)> {
-        // SAFETY: it is live, and a persistent one has its call.
+        // SAFETY: the lifetime of `self` keeps the request live, and `persist` has set `call` in every persistent
+        // request.
         unsafe {
             (self.is_persistent() && field!(self, phase) == Phase::Done)
                 .then(|| field!(self, call).assume_init())
@@ -204,61 +217,63 @@ impl Request<'_> {
     }
 
     pub fn is_persistent(self) -> bool {
-        // SAFETY: it is live.
+        // SAFETY: the lifetime of `self` keeps the request live, and this field is set before the request is shared.
         unsafe { field!(self, base.req_persistent) }
     }
 
     pub fn is_complete(self) -> bool {
-        // SAFETY: it is live, and with threads Open MPI changes this word atomically.
+        // SAFETY: the lifetime of `self` keeps the request live, and with threads Open MPI changes this word only
+        // atomically.
         unsafe { AtomicPtr::from_ptr(&raw mut field!(self, base.req_complete)) }.load(Acquire)
             == COMPLETED
     }
 
-    /// That of a complete request.
+    /// The status, which is final only once [`Self::is_complete`] holds.
     pub fn status(self) -> Status {
-        // SAFETY: it is live.
+        // SAFETY: the lifetime of `self` keeps the request live, and no other thread writes a final status.
         unsafe { field!(self, base.req_status) }
     }
 
-    /// Waits in Open MPI's way, by which one thread runs progress and the others sleep.
+    /// Waits for completion in Open MPI's own way, in which one thread runs progress and the others sleep.
     fn wait(self) {
-        // SAFETY: it is live.
+        // SAFETY: the lifetime of `self` keeps the request live until the wait returns.
         unsafe { rsamsh_request_wait(self.as_ptr()) };
     }
 
     /// Makes a complete persistent request inactive, and returns whether it was active.
     pub fn deactivate(self) -> bool {
-        // SAFETY: it is live.
+        // SAFETY: the lifetime of `self` keeps the request live, and MPI lets only one thread wait for a request.
         unsafe {
             ptr::replace(&raw mut field!(self, base.req_state), OMPI_REQUEST_INACTIVE)
                 == OMPI_REQUEST_ACTIVE
         }
     }
 
-    /// The context id, the rank and the tag that its call named.
+    /// The context id, the rank and the tag of the request's call.
     pub fn envelope(self) -> (u16, i32, i32) {
         // SAFETY: the request is live during its lifetime, and `prepare` or `block` has set the field.
         unsafe { field!(self, envelope) }
     }
 
-    /// Notes where its owner keeps it.
+    /// Records the request's index in the PML's posted queue or table of sends, so that a cancel needs no search.
     pub fn set_key(self, key: usize) {
-        // SAFETY: it is live.
+        // SAFETY: the lifetime of `self` keeps the request live, and `key` is used only under the PML's lock.
         unsafe { field!(self, key) = key };
     }
 
-    /// What was last noted.
+    /// The index that [`Self::set_key`] last recorded. It is stale once the request has left that place.
     pub fn key(self) -> usize {
-        // SAFETY: it is live.
+        // SAFETY: the lifetime of `self` keeps the request live, and `key` is used only under the PML's lock.
         unsafe { field!(self, key) }
     }
 
-    /// The error of one of the program's persistent requests, if it has one, and whether a wait or a test has
-    /// taken that request.
+    /// For a persistent request of the program's that has failed: its error code, and whether a wait or a test has
+    /// already made it inactive.
     pub fn persistent_error(self) -> Option<(c_int, bool)> {
-        // SAFETY: it is live, and a persistent one has its call.
+        // SAFETY: the lifetime of `self` keeps the request live, and `call` is read only if it is persistent, in which
+        // case `persist` has set it.
         unsafe {
-            // Lower tags are those of Open MPI's own, which do not go through its error handling.
+            // Tags below `MPI_ANY_TAG` belong to Open MPI's collectives, whose requests skip its error handling.
             let is_programs =
                 self.is_persistent() && field!(self, call).assume_init().tag >= RSAMSH_ANY_TAG;
             (is_programs && self.is_complete() && self.status().MPI_ERROR != 0).then(|| {
@@ -267,16 +282,18 @@ impl Request<'_> {
         }
     }
 
-    /// Has [`Self::take_ignore_free`] hold once.
+    /// Makes the next call to free this request do nothing. Open MPI's error handling frees a failed request even if it
+    /// is persistent, though the program may start it again.
     pub fn ignore_next_free(self) {
-        // SAFETY: it is live.
+        // SAFETY: the lifetime of `self` keeps the request live, and only the thread that waits for it uses this flag.
         unsafe { field!(self, ignores_free) = true };
     }
 
-    /// Whether a call to free it is to be ignored. Its error has then been reported, if it is inactive.
+    /// Clears the flag of [`Self::ignore_next_free`], and returns whether it was set. If so, an inactive request also
+    /// loses its error, which has just been reported.
     #[inline(always)]
     pub fn take_ignore_free(self) -> bool {
-        // SAFETY: it is live.
+        // SAFETY: the lifetime of `self` keeps the request live, and only the thread that frees it uses this flag.
         unsafe {
             let ignores_free = ptr::replace(&raw mut field!(self, ignores_free), false);
             if ignores_free && field!(self, base.req_state) == OMPI_REQUEST_INACTIVE {
@@ -286,13 +303,15 @@ impl Request<'_> {
         }
     }
 
-    /// Frees it, or has that follow its end.
+    /// Frees a complete request, and returns its memory and references. An active request gives `None`, and is freed
+    /// when it ends.
     ///
     /// # Safety
-    /// Open MPI must be freeing it.
+    /// The program or Open MPI must be giving up the request, and no copy of `self` may be used afterwards.
     #[inline(always)]
     pub unsafe fn free(self) -> Option<(Spare, References)> {
-        // SAFETY: it is live.
+        // SAFETY: the request is live until this call retires it, and the PML's lock keeps completions away from
+        // `phase`.
         if unsafe { ptr::replace(&raw mut field!(self, phase), Phase::Abandoned) } == Phase::Done {
             Some(self.retire())
         } else {
@@ -300,9 +319,10 @@ impl Request<'_> {
         }
     }
 
+    /// Turns a request that is both freed and finished back into a [`Spare`], and releases its Fortran handle.
     #[inline(always)]
     fn retire(self) -> (Spare, References) {
-        // SAFETY: nobody uses it any more.
+        // SAFETY: both callers have seen the request both freed and finished, so nothing else uses it.
         unsafe {
             field!(self, base.req_state) = OMPI_REQUEST_INVALID;
             if field!(self, base.req_f_to_c_index) != RSAMSH_UNDEFINED {
@@ -314,6 +334,8 @@ impl Request<'_> {
 }
 
 impl Pending {
+    /// Takes over the right to complete `request`, for the callback of its twin.
+    ///
     /// # Safety
     /// `request` must be active, and no other `Pending` for it may be used again.
     pub(super) unsafe fn new(request: Request<'static>) -> Self {
@@ -328,9 +350,10 @@ impl Pending {
         RequestHandle(self.0.as_ptr())
     }
 
+    /// Sets the status that the program will see once the request completes.
     #[inline(always)]
     pub fn set_status(&mut self, status: Status) {
-        // SAFETY: it is live, and nobody reads this before it completes.
+        // SAFETY: a `Pending` keeps its request live, and no waiter reads the status before the request completes.
         unsafe { field!(self.0, base.req_status) = status };
         if status.MPI_ERROR != 0 && self.0.is_persistent() {
             HAS_PERSISTENT_FAILED.store(true, Relaxed);
@@ -341,11 +364,13 @@ impl Pending {
         self.set_status(Status { _cancelled: 1, ..CLEAN });
     }
 
-    /// Completes it, unless that would call back into the PML.
+    /// Completes the request. If it has a callback or has been freed, completing it could call back into the PML, so it
+    /// is returned as [`Ended`] instead.
     #[inline(always)]
     pub fn complete(self) -> Option<Ended> {
         let request = self.0;
-        // SAFETY: it is live until its waiter sees it complete, which is the last thing done here.
+        // SAFETY: the request is live until its waiter sees it complete, and marking it complete is the last access
+        // here.
         unsafe {
             let callback = field!(request, base.req_complete_cb);
             if field!(request, phase) == Phase::Abandoned || callback.is_some() {
@@ -363,25 +388,27 @@ impl Pending {
 }
 
 impl Ended {
-    /// Frees it if the program has. Or else returns what completes it and runs its callback.
+    /// If the program has freed the request, returns its memory and references. Otherwise the `Err` is a closure that
+    /// completes the request and runs its callback, to be called with no lock held.
     pub fn resolve(self) -> Result<(Spare, References), impl FnOnce()> {
         let request = self.0;
-        // SAFETY: it is live.
+        // SAFETY: a request is retired only in phase `Done` or here, so an `Ended` one is still live.
         match unsafe { ptr::replace(&raw mut field!(request, phase), Phase::Done) } {
             Phase::Abandoned => Ok(request.retire()),
-            // SAFETY: the owner of a callback does not free its request before that has run.
+            // SAFETY: the request has a callback, and whoever set that does not free the request before it has run.
             _ => Err(move || unsafe { rsamsh_request_complete(request.as_ptr()) }),
         }
     }
 }
 
-/// Runs a blocking operation, which needs only a few words on the stack. It ends once the `Pending` that `run` is given
-/// has completed the request, so neither can point into a frame that has gone.
+/// Runs a blocking send or receive with a request on the stack, which saves allocating one, and returns its status. It
+/// returns only after the `Pending` given to `run` has completed the request, so that cannot outlive this frame.
 #[inline(always)]
 pub fn block(call: &Call, run: impl FnOnce(Pending, Request<'_>)) -> Status {
     let mut raw = MaybeUninit::<Raw>::uninit();
     let request = Request(NonNull::from(&mut raw).cast(), PhantomData);
-    // SAFETY: with those that `activate` sets, these are all the fields that completing and waiting read.
+    // SAFETY: `raw` is local and not shared yet. These fields and those that `activate` sets are all that completing
+    // and waiting read.
     unsafe {
         field!(request, base.req_complete_cb) = None;
         field!(request, base.req_persistent) = false;

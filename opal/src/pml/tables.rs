@@ -1,8 +1,8 @@
-//! libmpi's tables of functions for messages and for completing requests, and standing in front of them.
+//! libmpi's global tables of functions for messages and for completing requests, in which the PML replaces entries.
 
 use opal_sys::*;
 
-/// Entries of the tables.
+/// The contents of `mca_pml` and `ompi_request_functions`, and the finalize function of the selected PML.
 #[derive(Clone, Copy)]
 pub struct Entries {
     pub pml: mca_pml_base_module_t,
@@ -10,22 +10,26 @@ pub struct Entries {
     pub finalize: mca_pml_base_component_finalize_fn_t,
 }
 
-/// The tables, and what they held before we took them.
+/// Where libmpi's tables are, and what they held before rsamsh replaced their entries.
 pub struct Tables {
+    /// The original entries, which get the calls that rsamsh does not carry.
     pub inner: Entries,
+    /// The addresses of the tables, and of libmpi's null and empty requests and its null message.
     pub places: rsamsh_libmpi,
 }
 
-// SAFETY: it holds only functions and the addresses of statics.
+// SAFETY: `Tables` holds only function pointers and the addresses of libmpi's statics, which are valid on every thread.
 unsafe impl Send for Tables {}
-// SAFETY: as above.
+// SAFETY: a shared `Tables` never changes, and writing through its pointers takes the unsafe `write`.
 unsafe impl Sync for Tables {}
 
 impl Tables {
+    /// Copies the tables' current entries.
+    ///
     /// # Safety
     /// ob1 must have been selected, and no other thread may be in Open MPI.
     pub unsafe fn read() -> Self {
-        // SAFETY: the tables are statics that nobody is writing.
+        // SAFETY: the tables are libmpi's statics, and the caller keeps out every thread that could write them.
         unsafe {
             let places = rsamsh_libmpi();
             let (pml, completion) = (*places.pml, *places.completion);
@@ -36,10 +40,12 @@ impl Tables {
         }
     }
 
+    /// Stores `entries` in libmpi's tables.
+    ///
     /// # Safety
-    /// No other thread may be in Open MPI, and the entries must do what it expects of them.
+    /// No other thread may be in Open MPI, and each entry must keep the contract of the function that it replaces.
     pub unsafe fn write(&self, entries: Entries) {
-        // SAFETY: the tables are statics that nobody is reading.
+        // SAFETY: the tables are libmpi's statics, and the caller keeps out every thread that could read them.
         unsafe {
             (*self.places.pml, *self.places.completion) = (entries.pml, entries.completion);
             (*self.places.selected).pmlm_finalize = entries.finalize;

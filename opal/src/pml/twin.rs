@@ -1,5 +1,7 @@
-//! A receive in ob1 that stands beside a wildcard receive of ours, for the senders that we do not carry.
-//! ob1's cancel is not safe under threads, so nothing here is.
+//! A twin: the copy in ob1 of a receive from `MPI_ANY_SOURCE`, which catches the senders that rsamsh does not carry.
+//! Both receive into the same buffer, so a local message must cancel the twin before it may match.
+//!
+//! ob1's cancel is not thread-safe, so twins are used only without `MPI_THREAD_MULTIPLE`.
 
 use std::ffi::c_int;
 use std::ptr::{self, NonNull};
@@ -10,16 +12,18 @@ use super::call::{Call, Kind};
 use super::request::{Pending, Request, Status};
 use super::tables::Tables;
 
-/// One that has not completed.
+/// ob1's request for a twin that has not completed.
 pub struct Twin(NonNull<ompi_request_t>);
 
-// SAFETY: Open MPI lets any thread use a request.
+// SAFETY: a request belongs to no thread, and twins exist only where one thread at a time calls MPI.
 unsafe impl Send for Twin {}
 
+/// Frees ob1's request, and returns its status.
+///
 /// # Safety
-/// `twin` must be complete, and is not to be used again.
+/// `twin` must be a complete request of ob1's, and must not be used again.
 unsafe fn free(mut twin: *mut ompi_request_t) -> Status {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller passes a live, complete request, and its status is read before it is freed.
     unsafe {
         let status = (*twin).req_status;
         (*twin).req_free.expect("a request of ob1 has no free function")(&mut twin);
@@ -46,7 +50,7 @@ impl Twin {
             call.communicator.as_ptr(),
         );
         assert!(call.kind == Kind::Receive, "a send was posted as a receive in ob1");
-        // SAFETY: these are the arguments of a receive, and ob1 returns a live request.
+        // SAFETY: `Call::new` vouches for the arguments of the receive, and after a success `twin` is a live request.
         unsafe {
             let error = receive(buffer, count, datatype, rank, tag, communicator, &mut twin);
             assert_eq!(error, OPAL_SUCCESS, "ob1 could not post a receive from MPI_ANY_SOURCE");
@@ -59,10 +63,12 @@ impl Twin {
         }
     }
 
-    /// Cancels and frees it, unless ob1 has matched it. Returns whether it did.
+    /// Cancels and frees the twin, and returns true. If ob1 has already matched it, this returns false, and the twin's
+    /// callback will complete the receive.
     pub fn withdraw(self) -> bool {
         let twin = self.0.as_ptr();
-        // SAFETY: it is live, since its callback has not run, and a cancel that succeeds completes it.
+        // SAFETY: the caller of `post` does not call this once the callback has run, so the twin is live. A cancel that
+        // succeeds completes it, as `free` requires.
         unsafe {
             let callback = ptr::replace(&raw mut (*twin).req_complete_cb, None);
             (*twin).req_cancel.expect("a request of ob1 has no cancel function")(twin, 1);
@@ -76,12 +82,14 @@ impl Twin {
         }
     }
 
-    /// Frees one that has received a message, and returns our request with its status.
+    /// Frees a twin that has received a message, and returns rsamsh's request with the twin's status.
     ///
     /// # Safety
-    /// `twin` must be what the callback has been given, which must then return 1.
+    /// `twin` must be the argument of the callback given to [`Self::post`], and that callback must then return 1, so
+    /// that Open MPI does not touch the freed twin.
     pub unsafe fn finish(twin: *mut ompi_request_t) -> Pending {
-        // SAFETY: `post` put our request there, which stays active while its twin does.
+        // SAFETY: `post` stored rsamsh's request in `req_complete_cb_data`, and its caller keeps that request active
+        // until now.
         unsafe {
             let mut pending = Pending::new(Request::from_raw((*twin).req_complete_cb_data.cast()));
             pending.set_status(free(twin));
