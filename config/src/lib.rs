@@ -13,5 +13,6 @@ pub use counters::{Counter, Counts};
 pub use diagnosis::{Cause, Diagnosis, RECORD, RECORDS};
 pub use lanes::{LANES, Lane};
 pub use parameters::{
-    BadValue, MAX_PAYLOAD, PARAMETERS, PREFIX, Parameter, Settings, SingleCopy, Transport,
+    BadValue, MAX_PAYLOAD, PARAMETERS, PREFIX, Parameter, Settings,
 };
+pub use value::{SingleCopy, Transport};

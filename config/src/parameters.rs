@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::value::{Count, FileName, Kind, Mode, PowerOfTwo, Size, Switch, Time, Transports};
+use crate::value::{Count, FileName, Kind, Mode, PowerOfTwo, SingleCopy, Size, Switch, Time, Transport, Transports};
 
 /// The most bytes that one message can carry, headers aside.
 pub const MAX_PAYLOAD: usize = 64 * KIB;
@@ -15,30 +15,6 @@ const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 const GIB: usize = 1 << 30;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-
-/// Which way a process may copy straight between two memories, by the kernel or by DMA.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SingleCopy {
-    /// Both ways, wherever the policy finds that faster.
-    Auto,
-    /// Only by reading from the peer.
-    Get,
-    /// Only by writing to the peer.
-    Put,
-    /// Neither way, so all data passes through shared memory.
-    Off,
-}
-
-/// Which pairs talk over SCIF.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Transport {
-    /// Only pairs on different SCIF nodes, which share no memory.
-    Auto,
-    /// No pair, so that libscif is not needed.
-    Shm,
-    /// Every pair, even on one node, which is how SCIF is tested.
-    Scif,
-}
 
 /// One parameter: a row of the table below.
 pub struct Parameter {

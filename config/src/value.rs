@@ -3,7 +3,29 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use crate::{SingleCopy, Transport};
+/// Which way a process may copy straight between two memories, by the kernel or by DMA.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SingleCopy {
+    /// Both ways, wherever the policy finds that faster.
+    Auto,
+    /// Only by reading from the peer.
+    Get,
+    /// Only by writing to the peer.
+    Put,
+    /// Neither way, so all data passes through shared memory.
+    Off,
+}
+
+/// Which pairs talk over SCIF.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    /// Only pairs on different SCIF nodes, which share no memory.
+    Auto,
+    /// No pair, so that libscif is not needed.
+    Shm,
+    /// Every pair, even on one node, which is how SCIF is tested.
+    Scif,
+}
 
 pub trait Kind {
     type Value;
