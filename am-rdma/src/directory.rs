@@ -6,13 +6,11 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use engine::{Inlet, Outlet};
+use policy::tuning;
 
 use crate::context::{Common, Context, ContextList};
 use crate::transport::Wiring;
 use crate::{Counter, Error};
-
-/// The directory sleeps after this long without a greeting, since connecting is not urgent enough to spin for.
-const SPIN: Duration = Duration::from_micros(100);
 
 /// The directory's thread. Dropping this raises `stop`, and joins the thread.
 pub struct Directory {
@@ -25,7 +23,7 @@ impl Directory {
         common: &Common,
         mut wiring: Wiring<O, I>,
     ) -> Result<Self, Error> {
-        (wiring.settings.sleep, wiring.settings.sleep_after) = (true, SPIN);
+        (wiring.settings.sleep, wiring.settings.sleep_after) = (true, tuning::DIRECTORY_SPIN);
         let without_regions = Common { regions: Arc::default(), ..common.clone() };
         let mut context = Context::new(&without_regions, ContextList::MOST_CONTEXTS, wiring);
         let stop = Counter::new();

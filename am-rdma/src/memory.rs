@@ -6,12 +6,8 @@ use std::ops::Range;
 use std::sync::{Mutex, MutexGuard};
 
 use crossbeam_utils::CachePadded;
+use policy::tuning;
 use shm::{Sink, lock};
-
-/// The most stripes that one memory has, which bounds how many mutexes a long access takes.
-const STRIPES: usize = 32;
-/// A stripe has at least this many bytes, so that a small buffer needs only one mutex.
-const SMALLEST_STRIPE: usize = 4096;
 
 pub struct Memory {
     start: *mut u8,
@@ -34,7 +30,8 @@ impl Memory {
     /// The bytes must be initialised, and stay readable and writable from any thread until `owner` is dropped. No other
     /// `Memory` may contain them, since it would have other locks.
     pub unsafe fn new(start: *mut u8, len: usize, owner: Box<dyn Send + Sync>) -> Self {
-        let stripe = len.div_ceil(STRIPES).next_power_of_two().max(SMALLEST_STRIPE);
+        let stripe =
+            len.div_ceil(tuning::BUFFER_STRIPES).next_power_of_two().max(tuning::BUFFER_STRIPE_MIN);
         let locks = (0..len.div_ceil(stripe)).map(|_| CachePadded::default()).collect();
         Self { start, len, shift: stripe.ilog2(), locks, _owner: owner }
     }
@@ -67,7 +64,10 @@ impl Memory {
 
     /// Locks `stripes` in ascending order. Every thread uses that order, so none can deadlock.
     #[inline(never)]
-    fn lock_all(&self, stripes: Range<usize>) -> [Option<MutexGuard<'_, ()>>; STRIPES] {
+    fn lock_all(
+        &self,
+        stripes: Range<usize>,
+    ) -> [Option<MutexGuard<'_, ()>>; tuning::BUFFER_STRIPES] {
         let mut locks = self.locks[stripes].iter();
         std::array::from_fn(|_| locks.next().map(|mutex| lock(mutex)))
     }

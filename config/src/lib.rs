@@ -12,7 +12,5 @@ mod value;
 pub use counters::{Counter, Counts};
 pub use diagnosis::{Cause, Diagnosis, RECORD, RECORDS};
 pub use lanes::{LANES, Lane};
-pub use parameters::{
-    BadValue, MAX_PAYLOAD, PARAMETERS, PREFIX, Parameter, Settings,
-};
+pub use parameters::{BadValue, MAX_PAYLOAD, PARAMETERS, PREFIX, Parameter, Settings};
 pub use value::{SingleCopy, Transport};

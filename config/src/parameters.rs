@@ -3,7 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::value::{Count, FileName, Kind, Mode, PowerOfTwo, SingleCopy, Size, Switch, Time, Transport, Transports};
+use crate::value::{
+    Count, FileName, Kind, Mode, PowerOfTwo, SingleCopy, Size, Switch, Time, Transport, Transports,
+};
 
 /// The most bytes that one message can carry, headers aside.
 pub const MAX_PAYLOAD: usize = 64 * KIB;

@@ -4,7 +4,7 @@
 
 use std::ffi::c_void;
 
-use opal::counts::{Array, Count, PerRank};
+use opal::counts::{Count, PerRank, PerRankArray};
 use opal::datatype::{Elements, Packer, Unpacker};
 use opal_sys::ompi_datatype_t as Datatype;
 

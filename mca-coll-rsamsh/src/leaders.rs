@@ -4,7 +4,7 @@
 //! agreement on its context ID, which a pending `MPI_Comm_idup` can hold up for ever.
 
 use kernels::Action;
-use opal::collectives::exchange;
+use opal::collectives::{Half, exchange};
 use opal::communicator::Communicator;
 use shm::{Sink, Source};
 
@@ -21,20 +21,20 @@ pub struct Leaders<'a> {
 }
 
 impl Leaders<'_> {
+    fn half<B>(&self, host: usize, buffer: B) -> Option<Half<B>> {
+        Some(Half { rank: self.ranks[host], buffer })
+    }
+
     fn send(&self, host: usize, data: Source<'_>) -> Result {
-        exchange(self.communicator, Some((self.ranks[host], data)), None)
+        exchange(self.communicator, self.half(host, data), None)
     }
 
     fn receive(&self, host: usize, destination: Sink<'_>) -> Result {
-        exchange(self.communicator, None, Some((self.ranks[host], destination)))
+        exchange(self.communicator, None, self.half(host, destination))
     }
 
     fn swap(&self, host: usize, data: Source<'_>, destination: Sink<'_>) -> Result {
-        exchange(
-            self.communicator,
-            Some((self.ranks[host], data)),
-            Some((self.ranks[host], destination)),
-        )
+        exchange(self.communicator, self.half(host, data), self.half(host, destination))
     }
 
     /// Receives the values of `host`'s leader into `spare`, and combines them into `values`.

@@ -45,7 +45,7 @@ unsafe extern "C" fn query(
 ) -> c_int {
     // SAFETY: Open MPI passes null or a C string in `hints`, and writable pointers in `priority` and `module`.
     unsafe {
-        if !(hints.is_null() || *hints == 0) || !opal::window::is_initialized() {
+        if !(hints.is_null() || *hints == 0) || !opal::lifecycle::is_initialized() {
             return OPAL_ERR_NOT_AVAILABLE;
         }
         (*priority, *module) = (PRIORITY, &raw mut MODULE);

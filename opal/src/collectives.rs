@@ -78,19 +78,28 @@ pub fn with_collectives<R>(
     unsafe { work(Collectives::new(communicator, &rsamsh_collectives_of(communicator.as_ptr()))) }
 }
 
-/// Works like `MPI_Sendrecv` on bytes, with a tag that only blocking collectives use. `send` and `receive` each give a
-/// rank and a buffer, or are `None` to skip that half. Fails with Open MPI's error code.
+/// One half of an [`exchange`].
+pub struct Half<B> {
+    /// The other end's rank in the communicator.
+    pub rank: usize,
+    /// The bytes to send, or the place for those that arrive.
+    pub buffer: B,
+}
+
+/// Works like `MPI_Sendrecv` on bytes, with a tag that only blocking collectives use. A half that is `None` is
+/// skipped. Fails with Open MPI's error code.
 pub fn exchange(
     communicator: Communicator,
-    send: Option<(usize, Source<'_>)>,
-    receive: Option<(usize, Sink<'_>)>,
+    send: Option<Half<Source<'_>>>,
+    receive: Option<Half<Sink<'_>>>,
 ) -> Result<(), c_int> {
-    let (to, data, len) = send.map_or((RSAMSH_PROC_NULL, ptr::null(), 0), |(to, data)| {
-        (to as c_int, data.as_ptr(), data.len())
-    });
+    let (to, data, len) = send
+        .map_or((RSAMSH_PROC_NULL, ptr::null(), 0), |Half { rank, buffer }| {
+            (rank as c_int, buffer.as_ptr(), buffer.len())
+        });
     let (from, buffer, buffer_len) = receive
-        .map_or((RSAMSH_PROC_NULL, ptr::null_mut(), 0), |(from, buffer)| {
-            (from as c_int, buffer.as_ptr(), buffer.len())
+        .map_or((RSAMSH_PROC_NULL, ptr::null_mut(), 0), |Half { rank, buffer }| {
+            (rank as c_int, buffer.as_ptr(), buffer.len())
         });
     // SAFETY: both buffers are borrowed until the call returns, by when its send and its receive are complete.
     match unsafe {

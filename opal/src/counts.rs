@@ -6,7 +6,7 @@ pub use opal_sys::{rsamsh_count_t as Count, rsamsh_per_rank_t as PerRank, rsamsh
 
 /// The program's array of one count or displacement for each rank. [`PerRank`] is one of the two implementing types,
 /// depending on the series.
-pub trait Array: Copy {
+pub trait PerRankArray: Copy {
     /// Returns the entry for `rank`.
     ///
     /// # Safety
@@ -14,7 +14,7 @@ pub trait Array: Copy {
     unsafe fn at(self, rank: usize) -> isize;
 }
 
-impl Array for *const c_int {
+impl PerRankArray for *const c_int {
     unsafe fn at(self, rank: usize) -> isize {
         // SAFETY: the caller guarantees that the array has more than `rank` entries.
         unsafe { self.add(rank).read() as isize }
@@ -23,7 +23,7 @@ impl Array for *const c_int {
 
 /// The form of 6.0 (`opal/util/count_disp_array.h`): an address whose lowest bit is set if the entries are `int`s, and
 /// clear if they have 64 bits.
-impl Array for isize {
+impl PerRankArray for isize {
     unsafe fn at(self, rank: usize) -> isize {
         let start = std::ptr::with_exposed_provenance::<isize>(self as usize & !1);
         // SAFETY: the caller guarantees more than `rank` entries, and Open MPI's lowest bit gives their width.

@@ -16,6 +16,7 @@ pub mod cures;
 pub mod datatype;
 pub mod global;
 pub mod hooks;
+pub mod lifecycle;
 pub mod obstacle;
 pub mod output;
 pub mod parameters;

@@ -1,4 +1,4 @@
-//! Open MPI's window object and the requests of one-sided calls, and whether MPI has started or is ending.
+//! Open MPI's window object and the requests of one-sided calls.
 
 use std::ffi::c_int;
 
@@ -60,30 +60,5 @@ impl WinRequest {
         // SAFETY: `rsamsh_window_request` took a reference for this handle, and consuming `self` releases it exactly
         // once.
         unsafe { rsamsh_window_request_finish(self.0, error) };
-    }
-}
-
-/// Whether `MPI_Init` has returned.
-pub fn is_initialized() -> bool {
-    // SAFETY: MPI allows `MPI_Initialized` at any time, and the shim checks that libmpi is loaded.
-    unsafe { rsamsh_is_initialized() }
-}
-
-/// Tells whether Open MPI is freeing the windows that the program left. Each rank frees those in its own order, so the
-/// ranks cannot synchronise then.
-pub struct Finalizing(());
-
-impl Finalizing {
-    /// # Safety
-    /// MPI must have finished starting. The result is valid only until that start of MPI has been finalized.
-    pub unsafe fn watch() -> Self {
-        // SAFETY: the caller guarantees that MPI has started, so OPAL has a list of clean-up functions to append to.
-        unsafe { rsamsh_watch_finalize() };
-        Self(())
-    }
-
-    pub fn has_begun(&self) -> bool {
-        // SAFETY: the function reads a static, or calls `MPI_Finalized`, which MPI allows at any time.
-        unsafe { rsamsh_is_finalizing() }
     }
 }

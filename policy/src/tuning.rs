@@ -106,6 +106,12 @@ table! {
     EMULATED_BATCHED_MAX: usize = 512, "none", "Zen 5";
     /// One such send holds at most this many bytes, so that the first message of a burst is not held up for long.
     EMULATED_BATCH_MAX: usize = 16 * 1024, "none", "Zen 5";
+    /// A peer may hold one part in this many of `bulk_quota` on a one-sided lane, since a pipeline needs only enough
+    /// chunks to keep two cores copying.
+    ONE_SIDED_QUOTA_FRACTION: usize = 4, "get-1m", "Zen 5";
+    /// ob1 cuts a long message into fragments of which this many make a chunk, since it keeps only three in flight, and
+    /// packs each in full before it sends any of it.
+    FRAGMENTS_PER_CHUNK: usize = 2, "face-512k", "Zen 5";
 
     // The tuner
 
@@ -188,6 +194,17 @@ table! {
     /// From Zen 5 on, they use AVX only up to this many bytes, since `rep movsb` starts slowly but then beats any
     /// vectors.
     AVX_COPY_MAX_FROM_ZEN_5: usize = 6 * 1024, "halo-8k", "Zen 5";
+    /// An idle sender prepares this many lines of a buffer between two polls, so that a message which comes meanwhile
+    /// is not held up.
+    LINES_PREPARED_AT_ONCE: usize = 16, "latency-4k", "Zen 5";
+    /// In a message of more bytes than this, the data after the header starts on a cache line, which speeds up its
+    /// copies. A shorter message starts on one itself, and so touches the fewest lines.
+    UNALIGNED_BODY_MAX: usize = 1024, "touched-1k", "Zen 5";
+    /// A size class gets new buffers, up to this many bytes but at least two, before its sender fetches credits to find
+    /// used ones, since a fetch costs a cache miss.
+    EAGERLY_CUT_BYTES: usize = 16 * 1024, "stream-4k", "Zen 5";
+    /// A class of small buffers gets at most this many in that way, so that they stay in the cache.
+    EAGERLY_CUT_BUFFERS: usize = 16, "latency-256", "Zen 5";
 
     // Rings
 
@@ -205,6 +222,9 @@ table! {
     /// A stream loses its long ring once this many records have gone to other peers. The number grows fourfold each
     /// time that the stream comes back, so that rings do not keep changing hands.
     RECORDS_FOR_SILENCE: u64 = 256, "crowded-alltoall", "Zen 5";
+    /// At most one in this many long rings goes to a stream that has not filled its short ring. The rest are for
+    /// streams that would have to wait.
+    RINGS_FOR_SPEED_FRACTION: usize = 4, "crowded-alltoall", "Zen 5";
 
     // Work between polls
 
@@ -225,6 +245,11 @@ table! {
     /// An origin that spins for a reply reads the clock once in this many polls, since the clock takes as long as a
     /// poll.
     SPINS_PER_CLOCK_READ: u32 = 16, "get-8", "Zen 5";
+    /// The pause between two nudges of a silent target doubles up to this time, since each nudge is a system call.
+    LONGEST_NUDGE_GAP: Duration = Duration::from_millis(100), "busy-target", "Zen 5";
+    /// One poll of a library user's own channel delivers at most this many messages, so that a busy peer cannot keep it
+    /// from returning.
+    CHANNEL_MESSAGES_PER_POLL: usize = 64, "none", "Zen 5";
 
     // Polling in a wait
 
@@ -300,6 +325,12 @@ table! {
     /// Before a sleep this long, a rank calls `membarrier`, so that no wake-up is lost. Doing so for shorter sleeps
     /// would interrupt the ranks that compute too often.
     FENCED_SLEEP: Duration = Duration::from_millis(4), "idle-cpu", "Zen 5";
+    /// The library's directory sleeps after this long without a greeting, since connecting is not urgent enough to spin
+    /// for.
+    DIRECTORY_SPIN: Duration = Duration::from_micros(100), "none", "Zen 5";
+    /// A waiter may be not ready to sleep this many times before it yields instead. Getting ready takes a few pauses,
+    /// in which wake-ups are requested.
+    SLEEP_ATTEMPTS: u32 = 3, "idle-cpu", "Zen 5";
 
     // Memory that is kept, and searches
 
@@ -323,4 +354,21 @@ table! {
     /// At most this many ranks meet at one node of a collective's tree. A reader's fetches of their lines overlap, so a
     /// wide node costs little more than a narrow one.
     TREE_RADIX: usize = 8, "crowded-allreduce", "Zen 5";
+    /// A buffer of the library has at most this many stripes, which bounds how many mutexes a long access takes.
+    BUFFER_STRIPES: usize = 32, "none", "Zen 5";
+    /// A stripe has at least this many bytes, so that a small buffer needs only one mutex.
+    BUFFER_STRIPE_MIN: usize = 4096, "none", "Zen 5";
+    /// The library stores a copied input of up to this many bytes inline, so that a small operation allocates nothing.
+    INLINE_INPUT_MAX: usize = 32, "none", "Zen 5";
+    /// A spare descriptor always keeps a private buffer of up to this many bytes, since freeing it would gain little.
+    DESCRIPTOR_BUFFER_KEPT: usize = 256, "rate-8", "Zen 5";
+    /// The arena tries this many of its shortest sufficient free ranges for an aligned block. It then takes one that is
+    /// long enough at any alignment, which bounds the search.
+    CLOSE_FITS: usize = 8, "alloc-cycle", "Zen 5";
+    /// The mapping of a peer's pool grows by multiples of this many bytes, so at most 32 times for a pool of the
+    /// default size.
+    POOL_MAPPING_STEP: usize = 256 << 10, "address-space", "Zen 5";
+    /// Up to this many bytes, shared memory is cleared by storing zeros. Longer blocks give their pages back, which
+    /// touches none of them.
+    CLEARED_BY_STORES_MAX: usize = 64 << 10, "brief-window", "Zen 5";
 }

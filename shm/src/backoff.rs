@@ -13,10 +13,6 @@ use policy::tuning;
 use crate::os::cache::spin_hint;
 use crate::os::thread::involuntary_switches;
 
-/// How many times in one wait a sleep may be declined before the waiter yields instead. Getting ready to sleep takes a
-/// few pauses, in which watches end and wake-ups are requested.
-const SLEEP_ATTEMPTS: u32 = 3;
-
 /// Calls `is_done` until it is true, at least once and at most `looks` times, and returns its last result. This suits
 /// an event that a running process is about to cause. A spin hint separates the calls, since many loads in flight would
 /// make leaving the loop slow.
@@ -178,7 +174,7 @@ impl Backoff {
                 return Pause::Sleep;
             }
             self.declined_sleeps = self.declined_sleeps.saturating_add(1);
-            if self.declined_sleeps <= SLEEP_ATTEMPTS {
+            if self.declined_sleeps <= tuning::SLEEP_ATTEMPTS {
                 return Pause::None;
             }
         }
@@ -295,7 +291,7 @@ mod tests {
         let (mut backoff, now) = waiter(Some(3000));
         backoff.set_beside_peer(true);
         assert_eq!(first(Pause::Sleep, backoff, now), 0);
-        assert_eq!(first(Pause::Yield, backoff, now), SLEEP_ATTEMPTS);
+        assert_eq!(first(Pause::Yield, backoff, now), tuning::SLEEP_ATTEMPTS);
     }
 
     #[test]

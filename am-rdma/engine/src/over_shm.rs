@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use config::Settings;
+use policy::tuning;
 use shm::{
     Direction, Ends, KernelCopy, Lane, Link, Malformed, Message, Node, Parcel, PeerId, Place,
     Queue, Receiver, Refusal, Refused, Share, Source, Usage,
@@ -19,8 +20,7 @@ pub fn open_lanes(
 ) -> [Pipes<ShmOutlet, Receiver>; 2] {
     let (requests, replies) = (Lane::REQUESTS, Lane::REPLIES);
     [(requests, replies), (replies, requests)].map(|(lane, answered_on)| {
-        // A pipelined transfer needs only enough bulk buffers in flight to keep two cores copying.
-        let quota = settings.bulk_quota / 4;
+        let quota = settings.bulk_quota / tuning::ONE_SIDED_QUOTA_FRACTION;
         let usage = Usage {
             lane,
             answered_on,

@@ -3,13 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use policy::tuning;
 use shm::{Sink, Source};
 use zerocopy::IntoBytes;
 
 use crate::{Buffer, Datatype, Element};
-
-/// An [`Input`] stores a copy of up to this many bytes inline, so that a small operation allocates nothing.
-const SHORT: usize = 32;
 
 /// Where an operation stores the bytes that come back: one [`Buffer`], or several that are filled in turn.
 #[derive(Clone, Debug)]
@@ -87,8 +85,8 @@ pub struct Input {
 #[derive(Clone, Debug)]
 enum Bytes {
     /// An inline copy, and its length in bytes.
-    Short([u8; SHORT], u8),
-    /// A copy of more than [`SHORT`] bytes.
+    Short([u8; tuning::INLINE_INPUT_MAX], u8),
+    /// A copy of more than [`tuning::INLINE_INPUT_MAX`] bytes.
     Long(Arc<[u8]>),
     /// The program's own buffers.
     Shared(Output),
@@ -96,7 +94,7 @@ enum Bytes {
 
 impl Input {
     pub(crate) const NONE: Self =
-        Self { bytes: Bytes::Short([0; SHORT], 0), datatype: Datatype::U8 };
+        Self { bytes: Bytes::Short([0; tuning::INLINE_INPUT_MAX], 0), datatype: Datatype::U8 };
 
     /// An input that sends `buffers` one after another.
     pub fn scattered(buffers: impl IntoIterator<Item = Buffer>) -> Self {
@@ -157,7 +155,7 @@ impl Input {
 impl<T: Element> From<&[T]> for Input {
     #[inline]
     fn from(values: &[T]) -> Self {
-        let (given, mut short) = (values.as_bytes(), [0; SHORT]);
+        let (given, mut short) = (values.as_bytes(), [0; tuning::INLINE_INPUT_MAX]);
         let bytes = match short.get_mut(..given.len()) {
             Some(front) => {
                 front.copy_from_slice(given);

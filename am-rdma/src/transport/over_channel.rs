@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use config::Settings;
 use engine::{Inlet, LONGEST_HEAD, Outlet, Pipes};
+use policy::tuning;
 use rustc_hash::FxHashMap;
 use shm::{Malformed, Message, PeerId, Refusal, Source, lock};
 
@@ -21,8 +22,6 @@ const SMALLEST_LIMIT: usize = 1024;
 const LONGEST_ADDRESS: usize = 256;
 /// This bit is set in the first byte of a reply. The other bits hold the message's kind.
 const REPLY: u8 = 0x80;
-/// One poll receives and delivers at most this many messages, so that a busy peer cannot keep it from returning.
-const BATCH: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Lane {
@@ -168,9 +167,10 @@ impl Outlet for End {
 impl Inlet for End {
     fn poll(&mut self, mut deliver: impl FnMut(Message<'_>) -> Result<(), Malformed>) -> usize {
         let mut hub = lock(&self.hub);
-        let received = (0..BATCH).take_while(|_| hub.receive()).count();
+        let received = (0..tuning::CHANNEL_MESSAGES_PER_POLL).take_while(|_| hub.receive()).count();
         let lane = &mut hub.lanes[self.lane as usize];
-        let messages: Vec<_> = lane.drain(..lane.len().min(BATCH)).collect();
+        let messages: Vec<_> =
+            lane.drain(..lane.len().min(tuning::CHANNEL_MESSAGES_PER_POLL)).collect();
         drop(hub);
         let mut rejected = Vec::new();
         for (from, bytes) in &messages {

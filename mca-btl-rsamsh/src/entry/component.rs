@@ -108,9 +108,7 @@ fn describe(role: Role, settings: &Settings) -> Module {
         Role::Messages => (200_000, 0),
         Role::Windows => (1, MCA_BTL_FLAGS_ATOMIC_OPS | MCA_BTL_FLAGS_ATOMIC_FOPS),
     };
-    // A piece is half a chunk, since ob1 keeps only three pieces of a message in flight, and packs each in full before
-    // it sends any of it.
-    let piece = settings.chunk_size / 2;
+    let piece = settings.chunk_size / policy::tuning::FRAGMENTS_PER_CHUNK;
     Module {
         btl_component: &raw mut mca_btl_rsamsh_component,
         btl_eager_limit: settings.eager_limit + EAGER_HEADER,

@@ -3,7 +3,8 @@
 use std::ffi::{c_int, c_void};
 
 use opal::counts::Unit;
-use opal::window::{Finalizing, Win};
+use opal::lifecycle::Finalizing;
+use opal::window::Win;
 use opal_sys::{OPAL_SUCCESS, RSAMSH_PROC_NULL, ompi_osc_base_module_t, ompi_win_t as RawWin};
 
 use super::state::{Module, OSC, window};

@@ -3,7 +3,8 @@
 use std::sync::OnceLock;
 
 use opal::global::Global;
-use opal::window::{Finalizing, Win};
+use opal::lifecycle::Finalizing;
+use opal::window::Win;
 use opal_sys::{ompi_osc_base_module_t, ompi_win_t};
 use runtime::Handle;
 

@@ -9,13 +9,11 @@ use opal_sys::{
     MCA_BTL_NO_ORDER, OPAL_SUCCESS, mca_btl_base_descriptor_t, mca_btl_base_segment_t,
     rsamsh_construct_descriptor,
 };
+use policy::tuning;
 use shm::{Buffer, Parcel, PeerId, Region, Sink, Source};
 
 use super::endpoint::BtlEndpoint;
 use super::module::Role;
-
-/// [`Spare::shrink`] leaves a private buffer of up to this many bytes alone, since freeing it would gain little.
-const SMALL_BUFFER: usize = 256;
 
 /// The `MCA_BTL_DES_*` bits of a descriptor.
 #[derive(Clone, Copy)]
@@ -108,10 +106,10 @@ impl Spare {
         descriptor
     }
 
-    /// Frees the private buffer if it is longer than `SMALL_BUFFER`, so that an idle descriptor holds little memory.
+    /// Frees the private buffer if it is longer than `tuning::DESCRIPTOR_BUFFER_KEPT`, so that an idle descriptor holds little memory.
     pub fn shrink(&mut self) {
         let private = &mut self.0.get_mut().private;
-        if private.capacity() > SMALL_BUFFER {
+        if private.capacity() > tuning::DESCRIPTOR_BUFFER_KEPT {
             *private = Vec::new();
         }
     }

@@ -3,11 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
-use crate::os::cache::LINE;
+use policy::tuning;
 
-/// How many of the shortest free ranges of sufficient length are tried for an aligned block. If none fits, a range is
-/// taken that is long enough at any alignment, which bounds the search.
-const CLOSE_FITS: usize = 8;
+use crate::os::cache::LINE;
 
 /// A set of free address ranges, indexed by start and by length. Adjacent ranges are always merged.
 #[derive(Default)]
@@ -47,9 +45,10 @@ impl FreeRanges {
     /// Cuts `len` aligned bytes out of a range that fits closely, and returns their address.
     fn take(&mut self, len: usize, alignment: usize) -> Option<usize> {
         let from = |len| self.by_len.range((len, 0)..);
-        let &(_, start) = (from(len).take(CLOSE_FITS).chain(from(len + alignment).take(1))).find(
-            |(available, start)| start.next_multiple_of(alignment) + len <= start + available,
-        )?;
+        let &(_, start) = (from(len).take(tuning::CLOSE_FITS).chain(from(len + alignment).take(1)))
+            .find(|(available, start)| {
+                start.next_multiple_of(alignment) + len <= start + available
+            })?;
         let (block, end) = (start.next_multiple_of(alignment), self.remove(start)?);
         self.add(start..block);
         self.add(block + len..end);

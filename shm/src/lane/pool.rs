@@ -43,7 +43,7 @@ impl BufferSpec {
     #[inline(always)]
     pub fn new(head: usize, len: usize) -> Self {
         assert!(len <= MAX_MESSAGE, "a message is too long for a bulk buffer");
-        let padding = if len > 4 * SMALLEST { head.wrapping_neg() % LINE } else { 0 };
+        let padding = if len > tuning::UNALIGNED_BODY_MAX { head.wrapping_neg() % LINE } else { 0 };
         let units = (padding + len).saturating_sub(SLACK).div_ceil(SMALLEST);
         Self { class: units.next_power_of_two().ilog2() as u8, padding: padding as u8 }
     }
@@ -168,7 +168,12 @@ impl Pool {
         }
         match class.free_list.pop_back() {
             Some(start) => Some(self.hand_out(start, spec)),
-            None if class.cut < (16 * 1024 / spec.size()).clamp(2, 16) => self.take(spec),
+            None if class.cut
+                < (tuning::EAGERLY_CUT_BYTES / spec.size())
+                    .clamp(2, tuning::EAGERLY_CUT_BUFFERS) =>
+            {
+                self.take(spec)
+            }
             None => None,
         }
     }
@@ -223,7 +228,7 @@ impl Pool {
         !self.classes[usize::from(spec.class)].free_list.is_empty()
     }
 
-    /// Prefetches, for writing, up to 16 more lines of the buffer that a message of `len` bytes would get next. The
+    /// Prefetches, for writing, up to `LINES_PREPARED_AT_ONCE` more lines of the buffer that a message of `len` bytes would get next. The
     /// step is small so that the caller soon polls again. Returns whether lines remain.
     pub fn prepare_some(&mut self, spec: BufferSpec, len: usize) -> bool {
         let Some(&start) = self.classes[usize::from(spec.class)].free_list.back() else {
@@ -231,7 +236,7 @@ impl Pool {
         };
         let (start, end) = (start as usize, start as usize + usize::from(spec.padding) + len);
         let from = if self.prepared.start == start { self.prepared.end.min(end) } else { start };
-        self.prepared = start..end.min(from + 16 * LINE);
+        self.prepared = start..end.min(from + tuning::LINES_PREPARED_AT_ONCE * LINE);
         let lines = self.region.source(from, self.prepared.end - from).unwrap_or(Source::EMPTY);
         cache::for_lines(lines, cache::prefetch_to_write);
         self.is_ready = self.prepared.end == end;

@@ -15,7 +15,7 @@ use crate::sync::write_only::WriteOnly;
 
 /// A stream that has not filled its short ring gets a long one only while fewer than this many are assigned. The rest
 /// are kept for streams that would otherwise have to wait.
-const MOST_FOR_SPEED: usize = POOLED_RINGS / 4;
+const MOST_FOR_SPEED: usize = POOLED_RINGS / tuning::RINGS_FOR_SPEED_FRACTION;
 
 /// The assignment of long ring number `ring` to the stream to one peer.
 struct Assignment {

@@ -7,15 +7,13 @@
 use std::io;
 use std::os::fd::AsFd;
 
+use policy::tuning;
 use rustix::mm::{self, MremapFlags};
 use rustix::param::page_size;
 
 use super::bytes::Source;
 use super::memfd::{User, map_shared};
 use super::region::Region;
-
-/// The mapping grows in steps of this many bytes, so at most 32 times for a pool of the default size.
-const GROWTH: usize = 256 << 10;
 
 enum Pages {
     /// A mapping of `len` bytes at `start` that the `Growing` owns. The range begins `lead` bytes into the first page.
@@ -73,7 +71,10 @@ impl Growing {
     /// move.
     pub fn grow(&mut self, wanted: usize) -> io::Result<()> {
         if let Pages::Own { start, lead, len } = &mut self.pages {
-            let wanted = wanted.min(self.whole_len).next_multiple_of(GROWTH).min(self.whole_len);
+            let wanted = wanted
+                .min(self.whole_len)
+                .next_multiple_of(tuning::POOL_MAPPING_STEP)
+                .min(self.whole_len);
             let new_len = (*lead + wanted).next_multiple_of(page_size());
             if new_len > *len {
                 // SAFETY: this value owns the mapping, and `&mut self` shows that no `Source` borrows it. The new pages

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{self, AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
 
+use policy::tuning;
 use rustix::mm::{self, Advice};
 use rustix::thread::futex;
 
@@ -162,8 +163,7 @@ impl Region {
     /// Fills the region with zeros. Above 64 KiB, whole pages are freed instead of written, so that they take no
     /// memory, unless the kernel never overcommits.
     pub fn clear(&self) {
-        const WRITTEN_MAX: usize = 64 << 10;
-        let released = if self.len > WRITTEN_MAX && !*NEVER_OVERCOMMITS {
+        let released = if self.len > tuning::CLEARED_BY_STORES_MAX && !*NEVER_OVERCOMMITS {
             self.release(0..self.len)
         } else {
             0..0

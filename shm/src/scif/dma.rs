@@ -57,7 +57,7 @@ impl Dma {
     }
 
     /// Registers `bytes`, so that the peer can copy them by DMA until the window is dropped.
-    pub fn lend(&self, bytes: &Exposed) -> Result<Window, Refused> {
+    pub fn register(&self, bytes: &Exposed) -> Result<Window, Refused> {
         let theirs = bytes.direction().reversed();
         self.allows(theirs).then(|| self.ours.expose(bytes).ok()).flatten().ok_or(Refused)
     }

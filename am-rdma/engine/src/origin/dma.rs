@@ -17,7 +17,7 @@ impl DmaStage {
     /// Registers `bytes` for the target to copy, or else plans to copy from the origin. Returns `None` if neither is
     /// possible, so that the transfer must go as messages.
     pub fn new(dma: &Dma, bytes: &Exposed) -> Option<Self> {
-        match dma.lend(bytes) {
+        match dma.register(bytes) {
             Ok(window) => Some(Self::TargetCopies { window, is_sent: false }),
             Err(_) => {
                 dma.allows(bytes.direction()).then_some(Self::AwaitingWindow { is_sent: false })

@@ -5,9 +5,6 @@ use std::time::{Duration, Instant};
 
 use policy::tuning;
 
-/// The pause between two nudges of a silent target doubles up to this time.
-const LONGEST_PAUSE: Duration = Duration::from_millis(100);
-
 #[derive(Default)]
 enum Silence {
     /// The origin has just heard from the target, or has sent it something.
@@ -37,7 +34,7 @@ impl Patience {
     }
 
     /// Notes a poll that found no reply. Returns true once the silence has lasted for `limit`, and again whenever it
-    /// has doubled or grown by [`LONGEST_PAUSE`].
+    /// has doubled or grown by [`tuning::LONGEST_NUDGE_GAP`].
     #[inline]
     pub fn runs_out(&mut self, limit: Duration, is_spinning: bool) -> bool {
         self.spins = self.spins.wrapping_add(1);
@@ -51,7 +48,7 @@ impl Patience {
             }
             Silence::Timed { since, nudged } => {
                 let lasted = since.elapsed();
-                if lasted >= *nudged + limit.max(LONGEST_PAUSE.min(*nudged)) {
+                if lasted >= *nudged + limit.max(tuning::LONGEST_NUDGE_GAP.min(*nudged)) {
                     (*nudged, self.is_spent) = (lasted, true);
                     return true;
                 }

@@ -22,7 +22,7 @@ impl<O: Outlet, H: Host> Server<O, H> {
             if tag == request::DMA_COPY {
                 return Some(Job::Dma(Reply { ticket, value: 0 }, dma.start(&bytes, window).ok()?));
             }
-            let window = dma.lend(&bytes).ok()?;
+            let window = dma.register(&bytes).ok()?;
             let reply = Reply { ticket, value: window.offset() };
             self.windows.push((from, ticket, window));
             Some(Job::Reply(reply::WINDOW, reply))
