@@ -9,8 +9,8 @@ use std::{fs, thread};
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
-use super::Options;
 use super::load::Load;
+use super::options::Options;
 use super::results::{STOCK, SUBJECT, Sample};
 use super::rows::{Launch, Row};
 use crate::installation::{PLUGIN, SEARCH_PATH, own_openmpi, own_plugin_folder};

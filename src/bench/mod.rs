@@ -3,6 +3,7 @@
 
 mod contestant;
 mod load;
+mod options;
 mod plot;
 mod results;
 mod rows;
@@ -10,47 +11,18 @@ mod rows;
 use std::collections::BTreeMap;
 use std::fs::{self, OpenOptions};
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use contestant::Contestant;
+pub use options::Options;
 use results::{Report, SUBJECT, Samples};
 use rows::{Launch, Row};
 
 /// A row gets up to this many times `--rounds` while too few of its samples saw the cores at one distance.
 const MAX_ROUNDS_FACTOR: u32 = 3;
-
-#[derive(clap::Args)]
-pub struct Options {
-    #[arg(help = format!("Rows such as latency-8, or the groups {} [default: standard]", rows::GROUPS))]
-    rows: Vec<String>,
-    /// How often to run each row
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=1000))]
-    rounds: u32,
-    /// Another MPI to time: MPICH, Intel MPI, or an Open MPI, which uses UCX if it has it
-    #[arg(long, value_name = "NAME=PREFIX")]
-    mpi: Vec<String>,
-    /// An MCA parameter for rsamsh's runs
-    #[arg(long, num_args = 2, allow_negative_numbers = true, value_names = ["KEY", "VALUE"])]
-    mca: Vec<String>,
-    /// The Open MPI that loads rsamsh [default: the one that it was built for]
-    #[arg(long, value_name = "PREFIX")]
-    openmpi: Option<PathBuf>,
-    /// The folder of mca_btl_rsamsh.so [default: the one that came with this command, or where Open MPI looks]
-    #[arg(long, value_name = "FOLDER")]
-    plugin: Option<PathBuf>,
-    /// Time the emulation of an Open MPI with ompi-patches instead, against the stock one, both over btl/tcp
-    #[arg(long, value_name = "PREFIX", conflicts_with_all = ["mpi", "plugin"])]
-    emulation: Option<PathBuf>,
-    /// Write the results as JSON
-    #[arg(long, value_name = "FILE")]
-    json: Option<PathBuf>,
-    /// Plot latency and bandwidth against message size. This adds the group sizes
-    #[arg(long, value_name = "FILE")]
-    svg: Option<PathBuf>,
-}
 
 pub fn run(options: &Options) -> Result<()> {
     let rows = rows::select(&options.rows, options.svg.is_some())?;
