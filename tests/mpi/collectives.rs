@@ -16,7 +16,7 @@ fn ranks_may_describe_the_same_values_differently() {
     own("cases/collectives/mixed_types").pass().shows(&[("collectives", 16 * 20)]);
 }
 
-#[test]
+#[test(slow)]
 fn a_root_cannot_run_far_ahead() {
     own("cases/collectives/root_ahead").pass().shows(&[("collectives", 400_000)]);
 }

@@ -87,7 +87,7 @@ fn bench_prints_a_table_and_writes_json_and_a_plot() {
     );
 }
 
-#[test]
+#[test(slow)]
 fn bench_outlasts_one_crash_of_another_mpi_but_not_two() {
     let _alone = alone();
     for crashes in [1, 2] {
@@ -109,7 +109,7 @@ fn bench_outlasts_one_crash_of_another_mpi_but_not_two() {
     }
 }
 
-#[test]
+#[test(slow)]
 fn bench_names_the_cause_of_bad_input() {
     let _alone = alone();
     for (arguments, message) in [

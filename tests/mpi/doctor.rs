@@ -364,7 +364,7 @@ fn ucx_is_found_to_bypass_it() {
     assert_found_and_fixed(harm, "problem", "pml", "ucx is chosen, and bypasses");
 }
 
-#[test]
+#[test(slow)]
 fn a_low_limit_is_found() {
     assert_found_and_fixed("ulimit -S -f 20000", "problem", "limits", "file size");
     assert_found_and_fixed("ulimit -S -n 66", "warning", "limits", "open files is 66");
@@ -391,7 +391,7 @@ fn a_seccomp_filter_is_named_as_the_reason_for_no_single_copy() {
     );
 }
 
-#[test]
+#[test(slow)]
 fn yama_and_selinux_are_named_as_reasons_for_no_single_copy() {
     needs!(NAMESPACES);
     let (user, filter) =

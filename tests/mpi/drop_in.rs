@@ -32,7 +32,7 @@ cases! {
     free_beside_backlog: pml_unexpected >= 1000;
     freed_board: collectives >= 2 * 9, mapped_copies >= 1;
     last_to_arrive: collectives >= 1, pml_sends >= 1;
-    pool_held_by_others: pml_sends >= 100;
+    #[slow] pool_held_by_others: pml_sends >= 100;
     #[slow] rare_polls: pml_rendezvous >= 1;
     reader_behind_writer: windows >= 3;
     seen_after_barrier: collectives >= 1, pml_sends >= 1;

@@ -23,7 +23,7 @@ const THREADS: usize = 4;
 /// A function that is marked with `#[test]` or `#[test(slow)]`.
 pub struct Test {
     pub path: &'static str,
-    /// This is "slow" for a test that takes several seconds, which `--skip [slow]` leaves out, and else empty.
+    /// This is "slow" for a test that takes over about two seconds, which `--skip [slow]` leaves out, and else empty.
     pub kind: &'static str,
     pub run: fn(),
 }

@@ -54,7 +54,7 @@ fn every_size_arrives_within_and_between_hosts() {
     assert_emulated(&outcome, &["emulated_puts", "emulated_gets", "emulation_passed_on"]);
 }
 
-#[test]
+#[test(slow)]
 fn the_pml_carries_the_ranks_of_a_host_and_wildcards_hear_all() {
     needs!(HOSTS);
     for (ranks, hosts, seed) in [(4, 2, "1"), (6, 3, "2"), (6, 2, "3")] {

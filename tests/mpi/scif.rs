@@ -262,7 +262,7 @@ fn ranks_whose_dma_modes_differ_fall_back_to_messages() {
     assert_eq!(job.pass_tidily().0.total("scif_dmas"), 0);
 }
 
-#[test]
+#[test(slow)]
 fn what_cannot_be_got_over_ends_the_job_with_its_cause() {
     for (faults, message) in [
         ("refuse=100", "it refused every SCIF connect"),

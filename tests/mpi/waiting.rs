@@ -37,7 +37,7 @@ fn every_sleeping_call_is_woken() {
     }
 }
 
-#[test]
+#[test(slow)]
 fn a_long_wait_gives_its_reason() {
     let outcome = Job::new("programs/slow_peer").through_pml().through_osc().verbose().run();
     outcome

@@ -123,7 +123,7 @@ fn a_rank_sleeps_in_every_wait_on_a_window() {
     assert!(outcome.counters()[&1]["sleeps"] >= 2 * 7);
 }
 
-#[test]
+#[test(slow)]
 fn every_wait_notices_a_death() {
     for call in ["lock", "fence", "wait", "flush"] {
         let outcome = own("programs/window_death").argument(call).argument("hidden").run();

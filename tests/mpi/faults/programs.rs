@@ -19,7 +19,7 @@ fn workers_that_have_gone_cost_their_parent_nothing() {
     assert_eq!(lines_with(&outcome, &["gets=5", "connections=1"]), 20);
 }
 
-#[test]
+#[test(slow)]
 fn a_worker_may_die_once_it_has_disconnected() {
     let outcome = Job::new("cases/faults/death_after_disconnect").pass();
     assert_eq!(outcome.shows(&[("receives", 1)]).total("connections"), 1);

@@ -11,7 +11,7 @@ use crate::job::{Cores, Job, alone};
 /// once the kernel has refused that call, but its main thread and its service thread may both have made it by then.
 const MOST_REFUSALS: u64 = 2 * 2;
 
-#[test]
+#[test(slow)]
 fn single_copy_may_be_refused_to_one_rank_or_all_early_or_late() {
     for cause in ["seccomp", "yama", "undumpable"] {
         for (when, rank) in [("early-", None), ("early-", Some(1)), ("", None), ("", Some(1))] {
@@ -142,7 +142,7 @@ fn tmpdir_may_be_long_and_odd() {
     job.pass().shows(&[("connections", 30)]);
 }
 
-#[test]
+#[test(slow)]
 fn a_limit_that_is_met_at_start_up_is_named_and_another_btl_may_take_over() {
     let outcome =
         troubled("cases/core/no_leftovers", "early-threads", Some(1)).mca("btl", "rsamsh,tcp,self");

@@ -78,7 +78,7 @@ fn the_builder_of_open_mpi_has_its_options() {
     ]);
 }
 
-#[test]
+#[test(slow)]
 fn cmake_has_its_variables_and_targets() {
     let (build, _alone) = (tempfile::tempdir().unwrap(), alone());
     let read = |file| fs::read_to_string(build.path().join(file)).unwrap();
