@@ -73,7 +73,7 @@ macro_rules! table {
 
         impl Default for Settings {
             fn default() -> Self {
-                Self { $($name: $kind.read($default).expect("defaults are allowed values"),)* }
+                Self { $($name: $kind.read($default).expect("a parameter's default is outside its own range"),)* }
             }
         }
 
