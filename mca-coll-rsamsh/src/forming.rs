@@ -3,13 +3,13 @@
 
 use std::cell::{Cell, OnceCell};
 use std::hash::{BuildHasher, RandomState};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use opal::collectives::Collectives;
 use opal::communicator::{Communicator, Side};
 use opal::process::{self, Name, Proc};
 use runtime::{Agreement, PmlUse, Runtime};
-use shm::{PeerId, Place, Region, User};
+use shm::{Link, PeerId, Place, Region, User};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::board::{self, Board};
@@ -23,7 +23,7 @@ use crate::tree::{Locality, Tree};
 static LOCALITY: LazyLock<Locality> =
     LazyLock::new(|| Locality::parse(&process::locality().unwrap_or_default()));
 
-/// What each rank tells the others in the allgather that forms the teams.
+/// What each rank tells the others in the allgather that forms the teams. It is small enough to travel in one slot.
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 struct RankInfo {
@@ -32,8 +32,39 @@ struct RankInfo {
     /// The random number that marks the board as open.
     identity: u64,
     /// The lowest rank of the communicator that shares memory with this rank. Ranks with the same leader form a team.
-    leader: usize,
+    leader: u32,
+    /// The index of the board's segment in the rank's arena.
+    segment: u32,
+    /// A bit for each index, which is set if this rank has mapped that segment of every other member of its team.
+    mapped: u32,
     locality: Locality,
+}
+
+/// Whether every rank has already mapped the segments of all its team's boards. None can then fail to reach a board,
+/// so the ranks need no second allgather to tell each other. That is so for most communicators but a job's first.
+fn are_boards_mapped(infos: &[RankInfo]) -> bool {
+    let mapped = infos.iter().fold(u32::MAX, |mapped, info| mapped & info.mapped);
+    infos.iter().all(|info| mapped.checked_shr(info.segment).is_some_and(|bits| bits & 1 != 0))
+}
+
+/// A rank of the communicator that is on this host.
+struct Local {
+    rank: usize,
+    peer: PeerId,
+    /// The link, if the two are connected yet. Holding it keeps the peer's segments mapped even if the peer leaves.
+    link: Option<Arc<Link>>,
+}
+
+impl Local {
+    /// The bits of [`RankInfo::mapped`] for this member alone. A rank reaches its own board in any case.
+    fn mapped_segments(&self) -> u32 {
+        let arena = self.link.as_ref().and_then(|link| link.arena());
+        if self.peer == PeerId::OWN {
+            u32::MAX
+        } else {
+            arena.map_or(0, |arena| arena.mapped_segments() as u32)
+        }
+    }
 }
 
 /// Where a rank of a communicator that spans hosts belongs.
@@ -75,17 +106,21 @@ pub fn are_all_willing(runtime: &Runtime, communicator: Communicator) -> bool {
     names().all(|name| name.job() == job) && names().all(is_willing)
 }
 
-/// Connects to `peer`, which is the communicator's rank `rank`, and maps its board. `own` is this rank's board. Returns
+/// Connects to `local` if need be, and maps its board. `own` is this rank's board. Returns
 /// `None` if the peer is lost or its board cannot be mapped.
 fn member(
     runtime: &Runtime,
     agreement: Agreement<'_>,
-    rank: usize,
-    peer: PeerId,
+    local: &Local,
     info: RankInfo,
     own: &Region,
 ) -> Option<Member> {
-    let link = if peer == PeerId::OWN { None } else { Some(runtime.wait_for_link(peer)?) };
+    let &Local { rank, peer, .. } = local;
+    let link = if peer == PeerId::OWN {
+        None
+    } else {
+        Some(local.link.clone().or_else(|| runtime.wait_for_link(peer))?)
+    };
     let region = match link.as_ref().map(|link| runtime.find(peer, link, info.address, own.len())) {
         None => own.clone(),
         Some(Place::Mapped(segment, offset)) => segment.part(offset, own.len()),
@@ -108,8 +143,8 @@ fn member(
     })
 }
 
-/// Forms the teams by two allgathers of the `previous` module, so all ranks must call it together. Every rank gets
-/// `None` if any rank cannot take part, or if no two ranks share memory.
+/// Forms the teams by one or two allgathers of the `previous` module, so all ranks must call it together. Every rank
+/// gets `None` if any rank cannot take part, or if no two ranks share memory.
 pub fn form(
     runtime: &'static Runtime,
     desks: &'static Desks,
@@ -128,8 +163,10 @@ pub fn form(
             runtime.known_neighbour(name).map(|peer| peer.id)
         }
     };
+    // Asking for a link starts its handshake, so all handshakes overlap with each other and with the allgather.
+    let local = |rank, peer| Local { rank, peer, link: runtime.node.link(peer).ok() };
     let locals = Vec::from_iter(
-        names.iter().enumerate().filter_map(|(rank, name)| Some((rank, peer(*name)?))),
+        names.iter().enumerate().filter_map(|(rank, name)| Some(local(rank, peer(*name)?))),
     );
     let (arena, ranks) = (runtime.node.arena(), locals.len());
     let allocate = || {
@@ -146,29 +183,41 @@ pub fn form(
         region.clear();
         Board::new(region.clone().into_words(), identity).open();
         let address = region.address(0).expose_provenance() as u64;
-        RankInfo { address, identity, leader: locals[0].0, locality: *LOCALITY }
+        RankInfo {
+            address,
+            identity,
+            leader: locals[0].rank as u32,
+            segment: arena.segment_of(address, board::LEN).map_or(u32::MAX, |index| index as u32),
+            mapped: locals.iter().fold(u32::MAX, |mapped, local| mapped & local.mapped_segments()),
+            locality: *LOCALITY,
+        }
     });
 
     let agree = || {
         let is_shared = |infos: &Vec<RankInfo>| {
-            infos.iter().enumerate().any(|(rank, info)| info.leader != rank)
+            infos.iter().enumerate().any(|(rank, info)| info.leader as usize != rank)
         };
         let Some((infos, region)) =
             agreement.exchange(own_info)?.filter(is_shared).zip(region.as_ref())
         else {
             return Ok(None);
         };
-        // All connections are started before `member` waits for the first, so that the handshakes overlap.
-        locals.iter().for_each(|(_, peer)| _ = runtime.node.link(*peer));
         let members: Option<Box<[_]>> = locals
             .iter()
-            .map(|&(rank, peer)| member(runtime, agreement, rank, peer, infos[rank], region))
+            .map(|local| member(runtime, agreement, local, infos[local.rank], region))
             .collect();
-        let Some(members) = agreement.confirm(members)? else { return Ok(None) };
+        let members = if are_boards_mapped(&infos) {
+            Some(members.expect(
+                "a peer named a board outside the shared memory that it said the board was in",
+            ))
+        } else {
+            agreement.confirm(members)?
+        };
+        let Some(members) = members else { return Ok(None) };
         let tree =
-            Tree::shared(Vec::from_iter(locals.iter().map(|(rank, _)| infos[*rank].locality)));
+            Tree::shared(Vec::from_iter(locals.iter().map(|local| infos[local.rank].locality)));
         let team = Team::new(runtime, desks, communicator.context(), members, tree);
-        let hosts = (ranks < names.len()).then(|| hosts(&infos, locals[team.rank].0));
+        let hosts = (ranks < names.len()).then(|| hosts(&infos, locals[team.rank].rank));
         Ok(Some(Formed { team, hosts, plan: BlockPlan::default() }))
     };
     let outcome = agree();
@@ -182,11 +231,35 @@ pub fn form(
 fn hosts(infos: &[RankInfo], own: usize) -> Hosts {
     let (mut seats, mut sizes) = (Vec::<Seat>::new(), Vec::new());
     for info in infos {
-        let host = seats.get(info.leader).map_or(sizes.len(), |seat| seat.host);
+        let host = seats.get(info.leader as usize).map_or(sizes.len(), |seat| seat.host);
         sizes.resize(sizes.len().max(host + 1), 0);
         seats.push(Seat { host, member: sizes[host] });
         sizes[host] += 1;
     }
-    let leaders = (0..infos.len()).filter(|rank| infos[*rank].leader == *rank).collect();
+    let leaders = (0..infos.len()).filter(|rank| infos[*rank].leader as usize == *rank).collect();
     Hosts { host: seats[own].host, seats: seats.into(), leaders }
+}
+
+#[cfg(test)]
+mod tests {
+    use zerocopy::FromZeros;
+
+    use super::*;
+
+    #[test]
+    fn the_second_allgather_is_spared_only_if_every_rank_has_mapped_every_board() {
+        let of = |ranks: [(u32, u32); 2]| {
+            are_boards_mapped(&ranks.map(|(segment, mapped)| RankInfo {
+                segment,
+                mapped,
+                ..RankInfo::new_zeroed()
+            }))
+        };
+        assert!(of([(0, 0b1), (0, 0b1)]) && of([(0, 0b101), (2, 0b111)]));
+        assert!(
+            !of([(0, 0b1), (0, 0)])
+                && !of([(0, 0b1), (1, 0b11)])
+                && !of([(0, u32::MAX), (32, u32::MAX)])
+        );
+    }
 }

@@ -17,7 +17,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 /// hashes are equal from index `n` on.
 #[derive(Clone, Copy, Default, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
-pub struct Locality(pub [u64; 3]);
+pub struct Locality(pub [u32; 3]);
 
 impl Locality {
     /// Parses Open MPI's locality string, such as `SK0:L32:L25:L15:CR5:HT10-11:NM1`. Ranks whose strings lack a level
@@ -26,7 +26,7 @@ impl Locality {
         Self(["L3", "NM", "SK"].map(|level| {
             let mut hasher = DefaultHasher::new();
             text.split(':').find(|field| field.starts_with(level)).hash(&mut hasher);
-            hasher.finish()
+            hasher.finish() as u32
         }))
     }
 }

@@ -13,7 +13,7 @@ use opal_sys::{
     OPAL_SUCCESS, ompi_datatype_t as Datatype, ompi_op_t as RawOp, ompi_request_t as Request,
     ompi_win_t as RawWin, rsamsh_libmpi,
 };
-use shm::{Access, Sink, Source};
+use shm::{Sink, Source};
 
 use super::state::window;
 use crate::error::{Error, code};
@@ -103,10 +103,6 @@ unsafe fn contiguous(
     len: usize,
 ) -> ContiguousOp<'static> {
     let (has_input, has_result) = (operation::has_input(kind), operation::has_result(kind));
-    if shm::is_sanitized() {
-        Access::Load.check(input.cast(), if has_input { len } else { 0 });
-        Access::Store.check(result.cast(), if has_result { len } else { 0 });
-    }
     // SAFETY: only the buffers that `kind` uses are wrapped, and the caller guarantees `len` valid bytes for each.
     unsafe {
         let input = if has_input { Source::from_raw(input.cast(), len) } else { Source::EMPTY };

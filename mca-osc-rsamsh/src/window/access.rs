@@ -42,6 +42,12 @@ impl Window {
         mut piece: ContiguousOp<'static>,
         len: usize,
     ) -> Option<()> {
+        if shm::is_sanitized() {
+            // Leaving these calls to the path that `SHIPS` spares the fastest one from saving registers.
+            SHIPS.then_some(())?;
+            shm::Access::Load.check(piece.input[0].as_ptr(), piece.input[0].len());
+            shm::Access::Store.check(piece.result.as_ptr(), piece.result.len());
+        }
         let member = self.members.get(rank).filter(|_| self.epochs.is_open(rank))?;
         let view @ MemberView { memory, control, .. } = member.view.get()?;
         let offset = displacement.checked_mul(member.info.unit)? as usize;

@@ -1,8 +1,8 @@
 //! The entry points that wait for and test requests.
 //!
-//! `MPI_Wait` and `MPI_Waitall` are done here, which is faster than Open MPI's generic code. The others go to Open MPI,
-//! and their result is corrected: Open MPI frees a persistent request that has failed, and some of its calls lose the
-//! error.
+//! `MPI_Wait`, `MPI_Waitall` and an `MPI_Waitany` that need not wait are done here, which is faster than Open MPI's
+//! generic code. The others go to Open MPI, and their result is corrected: Open MPI frees a persistent request that has
+//! failed, and some of its calls lose the error.
 
 use std::ffi::c_int;
 
@@ -139,6 +139,36 @@ unsafe fn wait_for_rest(count: usize, requests: Place, statuses: *mut Status) ->
     }
 }
 
+/// Ends the first complete request, if no request before it is another component's. Open MPI's own code would first
+/// attach a waiter to each request before that one, and then detach it again.
+unsafe extern "C" fn wait_any(
+    count: usize,
+    requests: Place,
+    index: *mut c_int,
+    status: *mut Status,
+) -> c_int {
+    // SAFETY: `MPI_Waitany` passes `count` live requests, a writable `index`, and a status that is null or writable.
+    unsafe {
+        keep_moving(count, requests);
+        let null = pml().tables.places.null_request;
+        let is_passed_over =
+            |raw| raw == null || own(raw).is_some_and(|request| !request.is_complete());
+        if let Some(at) = (0..count).find(|at| !is_passed_over(*requests.add(*at)))
+            && own(*requests.add(at)).is_some()
+            && let Some(outcome) = finish("MPI_Waitany", requests.add(at))
+        {
+            index.write(at as c_int);
+            return report(outcome, status);
+        }
+        amend(
+            inner!(completion.req_wait_any(count, requests, index, status)),
+            count,
+            requests,
+            Errors::Itself,
+        )
+    }
+}
+
 /// Defines an entry that calls Open MPI's own and [amends](amend) the result. It calls [`keep_moving`] first, since
 /// Open MPI runs no progress if a request is already complete.
 macro_rules! amended {
@@ -169,7 +199,7 @@ pub const ENTRIES: ompi_request_fns_t = ompi_request_fns_t {
     req_test_all: amended!(req_test_all, InStatus, is_complete: *mut c_int, statuses: *mut Status),
     req_test_some: amended!(req_test_some, InStatus, done: *mut c_int, indices: *mut c_int, statuses: *mut Status),
     req_wait: Some(wait),
-    req_wait_any: amended!(req_wait_any, Itself, index: *mut c_int, status: *mut Status),
+    req_wait_any: Some(wait_any),
     req_wait_all: Some(wait_all),
     req_wait_some: amended!(req_wait_some, InStatus, done: *mut c_int, indices: *mut c_int, statuses: *mut Status),
 };

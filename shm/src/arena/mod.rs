@@ -130,7 +130,12 @@ impl Arena {
     /// Whether the `len` bytes at `address` lie in one of the arena's segments, so that peers can map them.
     #[inline]
     pub fn holds(&self, address: u64, len: usize) -> bool {
-        self.directory.find(address, len).is_some()
+        self.segment_of(address, len).is_some()
+    }
+
+    /// The index in the directory of the segment that has the `len` bytes at `address`, if any has.
+    pub fn segment_of(&self, address: u64, len: usize) -> Option<usize> {
+        self.directory.find(address, len).map(|(index, _)| index)
     }
 }
 

@@ -68,6 +68,15 @@ impl ArenaView {
         }
     }
 
+    /// A bit for each index in the peer's directory, which is set if that segment is mapped here. It stays mapped for as
+    /// long as the link lasts.
+    pub fn mapped_segments(&self) -> u64 {
+        let is_mapped = |index: &usize| {
+            self.mappings.get().is_some_and(|all| matches!(all[*index].get(), Some(Ok(_))))
+        };
+        (0..self.theirs.count()).filter(is_mapped).fold(0, |bits, index| bits | 1 << index)
+    }
+
     /// Whether the `len` bytes at `address` lie in this process's own arena, so that the peer can map them.
     pub fn is_mappable(&self, address: u64, len: usize) -> bool {
         self.own.find(address, len).is_some()
