@@ -2,7 +2,6 @@
 //! either all get a team or none does.
 
 use std::cell::{Cell, OnceCell};
-use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, LazyLock};
 
 use opal::collectives::Collectives;
@@ -154,7 +153,6 @@ pub fn form(
     if !are_all_willing(runtime, communicator) {
         return Ok(None);
     }
-    let names = Vec::from_iter(communicator.members(Side::Local));
     let own = Proc::own().name();
     let peer = |name| {
         if name == own {
@@ -165,9 +163,8 @@ pub fn form(
     };
     // Asking for a link starts its handshake, so all handshakes overlap with each other and with the allgather.
     let local = |rank, peer| Local { rank, peer, link: runtime.node.link(peer).ok() };
-    let locals = Vec::from_iter(
-        names.iter().enumerate().filter_map(|(rank, name)| Some(local(rank, peer(*name)?))),
-    );
+    let names = communicator.members(Side::Local).enumerate();
+    let locals = Vec::from_iter(names.filter_map(|(rank, name)| Some(local(rank, peer(name)?))));
     let (arena, ranks) = (runtime.node.arena(), locals.len());
     let allocate = || {
         desks
@@ -178,7 +175,7 @@ pub fn form(
     let agreement =
         Agreement { collectives: previous, fallback: "leaves a communicator to another coll" };
     let region = agreement.or_explain(allocate()).flatten();
-    let identity = RandomState::new().hash_one(own.0) | 1;
+    let identity = fastrand::u64(1..);
     let own_info = region.as_ref().map(|region| {
         region.clear();
         Board::new(region.clone().into_words(), identity).open();
@@ -217,7 +214,7 @@ pub fn form(
         let tree =
             Tree::shared(Vec::from_iter(locals.iter().map(|local| infos[local.rank].locality)));
         let team = Team::new(runtime, desks, communicator.context(), members, tree);
-        let hosts = (ranks < names.len()).then(|| hosts(&infos, locals[team.rank].rank));
+        let hosts = (ranks < infos.len()).then(|| hosts(&infos, locals[team.rank].rank));
         Ok(Some(Formed { team, hosts, plan: BlockPlan::default() }))
     };
     let outcome = agree();

@@ -1,6 +1,5 @@
 //! Which processes rsamsh carries traffic for.
 
-use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, Once, OnceLock};
@@ -8,6 +7,7 @@ use std::sync::{Mutex, Once, OnceLock};
 use config::{Cause, Diagnosis, Settings, SingleCopy};
 use opal::output::{diagnose, explain, say};
 use opal::process::{self, Name, Proc};
+use rustc_hash::FxHashMap;
 use shm::{Address, Interconnect, Node, PeerId, Unreachable, lock};
 use zerocopy::IntoBytes;
 
@@ -54,9 +54,9 @@ pub struct Peers {
     facts: Mutex<Facts>,
     /// The decision for each process so far. Every component asks about every process, and deciding may take a fetch
     /// from the modex and a connect.
-    decided: Mutex<HashMap<Name, Option<Peer>>>,
+    decided: Mutex<FxHashMap<Name, Option<Peer>>>,
     /// The facts of processes that are not peers, kept because reading them may take a fetch from another host.
-    strangers: Mutex<HashMap<Name, Option<Facts>>>,
+    strangers: Mutex<FxHashMap<Name, Option<Facts>>>,
     /// Some process is reached through another BTL, whose messages would not end a sleep.
     shares_the_job: AtomicBool,
     /// Some rank of this host cannot be reached through rsamsh, and this rank has the stock BTL to fall back on.

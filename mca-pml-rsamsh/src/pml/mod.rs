@@ -6,7 +6,6 @@ mod members;
 mod receive;
 mod send;
 
-use std::collections::HashMap;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,6 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use opal::pml::request::Status;
 use opal::process::Name;
 use runtime::{Guard, OptionalLock, Reason};
+use rustc_hash::FxHashMap;
 use shm::{Ends, Receiver, Usage};
 
 use crate::incoming::{Fetch, Incoming};
@@ -57,7 +57,7 @@ impl State {
 pub struct Pml {
     state: OptionalLock<State>,
     /// The processes whose messages this PML may carry, from which each new communicator's routes are made.
-    neighbours: Mutex<HashMap<Name, Neighbour>>,
+    neighbours: Mutex<FxHashMap<Name, Neighbour>>,
     /// How many records all polls have read. It is written only under the lock of `state`, so a plain store is enough.
     records_read: AtomicUsize,
     services: Services,

@@ -1,9 +1,10 @@
 //! The arena's best-fit allocator. Its records are in private memory, where no peer can corrupt them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use policy::tuning;
+use rustc_hash::FxHashMap;
 
 use crate::os::cache::LINE;
 
@@ -64,7 +65,7 @@ pub struct Heap {
     /// Ranges that were never used, or whose pages were given back to the system.
     unused: FreeRanges,
     /// The length of each allocated block, by its address.
-    blocks: HashMap<usize, usize>,
+    blocks: FxHashMap<usize, usize>,
     pub bytes_in_use: usize,
 }
 
