@@ -16,7 +16,8 @@ impl Window {
     fn wait_for_operations<const IS_REMOTE: bool>(&self, rank: usize) -> Result {
         let Member { peer, is_shipped_to, .. } = &self.members[rank];
         // Flushes, unlocks, fences and completes all wait here, so the reason names no single MPI call.
-        let reason = || self.reason("the completion of one-sided calls", Some(rank), Detail::None);
+        let reason =
+            move || self.reason("the completion of one-sided calls", Some(rank), Detail::None);
         match is_shipped_to.load(Relaxed) {
             false => Ok(()),
             true if IS_REMOTE => self.shipping.flush(self.runtime, *peer, reason),
