@@ -4,6 +4,9 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::{fs, thread};
 
+use config::Lane;
+
+use crate::built::is_through_btl;
 use crate::job::{Cores, Job, alone};
 
 /// Runs `killed.c` with `seed`, and returns how many milliseconds rank 0 took to report the death of rank 1.
@@ -95,7 +98,9 @@ fn a_rank_that_finalizes_early_loses_nothing_that_it_sent() {
 
 #[test]
 fn nonsense_in_a_ring_is_a_protocol_error() {
+    let lane = if is_through_btl() { Lane::FRAGMENTS } else { Lane::MESSAGES };
     Job::new("programs/stray_writes")
+        .argument(&lane.index().to_string())
         .run()
         .assert_ended_by(&["it sent a malformed record", "stray writes"]);
 }
