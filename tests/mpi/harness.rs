@@ -23,7 +23,8 @@ const THREADS: usize = 4;
 /// A function that is marked with `#[test]` or `#[test(slow)]`.
 pub struct Test {
     pub path: &'static str,
-    /// This is "slow" for a test that takes over about two seconds, which `--skip [slow]` leaves out, and else empty.
+    /// This is "slow" for a test that takes several seconds, and else "mpi". It stands in brackets before the name, so
+    /// `--skip [slow]` leaves out the slow tests, and `--skip '[mpi] scif::'` a group without unit tests of a like name.
     pub kind: &'static str,
     pub run: fn(),
 }
@@ -32,7 +33,7 @@ inventory::collect!(Test);
 
 /// Defines a test's function and adds it to the inventory. `#[test]` expands to this macro.
 macro_rules! register {
-    (() $($function:tt)*) => { register! { "" $($function)* } };
+    (() $($function:tt)*) => { register! { "mpi" $($function)* } };
     ((slow) $($function:tt)*) => { register! { "slow" $($function)* } };
     ($kind:literal $(#[$attribute:meta])* fn $name:ident() $body:block) => {
         $(#[$attribute])*
