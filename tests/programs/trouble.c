@@ -128,6 +128,14 @@ static void meet_without_mpi(void)
     }
 }
 
+/* Ends the interruptions with MPI, since stdio drops a line whose write is interrupted. */
+int MPI_Finalize(void)
+{
+    int status = PMPI_Finalize();
+    signal(SIGUSR1, SIG_IGN);
+    return status;
+}
+
 int MPI_Init(int *count, char ***arguments)
 {
     const char *only = getenv("TROUBLED_RANK");
