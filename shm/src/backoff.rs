@@ -179,6 +179,8 @@ impl Backoff {
             }
         }
         let is_due = match self.core {
+            // The scheduler ignores some yields, so an untaken one does not prove that a peer on this core has left.
+            Core::Own if self.is_beside_peer && self.yield_after < tuning::TIME_SLICE => true,
             Core::Own => now >= self.next_yield,
             Core::Shared => true,
             Core::Contended { .. } => {
@@ -292,6 +294,16 @@ mod tests {
         backoff.set_beside_peer(true);
         assert_eq!(first(Pause::Sleep, backoff, now), 0);
         assert_eq!(first(Pause::Yield, backoff, now), tuning::SLEEP_ATTEMPTS);
+    }
+
+    #[test]
+    fn an_ignored_yield_does_not_delay_the_next_one_beside_a_peer() {
+        let (mut backoff, now) = waiter(None);
+        assert_eq!(first(Pause::Yield, backoff, now), 30);
+        backoff.set_beside_peer(true);
+        assert_eq!(first(Pause::Yield, backoff, now), 0);
+        let spinner = Backoff { yield_after: tuning::TIME_SLICE, ..backoff };
+        assert_eq!(first(Pause::Yield, spinner, now) * MICROSECOND, tuning::TIME_SLICE);
     }
 
     #[test]
