@@ -107,11 +107,16 @@ impl Backoff {
     }
 
     /// Records that other ranks run on this core, so that the waiter keeps yielding even after an untaken yield. This
-    /// has no effect if the user has set `yield_after` to a time slice or more, and so has asked for spinning.
+    /// has no effect if the user has asked for spinning.
     pub fn set_shared(&mut self) {
-        if self.yield_after < tuning::TIME_SLICE {
+        if !self.is_asked_to_spin() {
             (self.core, self.usual_core) = (Core::Shared, Core::Shared);
         }
+    }
+
+    /// Whether the user has set `yield_after` to a time slice or more, and so wants no early yields to other ranks.
+    fn is_asked_to_spin(&self) -> bool {
+        self.yield_after >= tuning::TIME_SLICE
     }
 
     /// Records whether a peer last waited on the same core. A yield would show that too, but the waiter avoids yields
@@ -180,7 +185,7 @@ impl Backoff {
         }
         let is_due = match self.core {
             // The scheduler ignores some yields, so an untaken one does not prove that a peer on this core has left.
-            Core::Own if self.is_beside_peer && self.yield_after < tuning::TIME_SLICE => true,
+            Core::Own if self.is_beside_peer && !self.is_asked_to_spin() => true,
             Core::Own => now >= self.next_yield,
             Core::Shared => true,
             Core::Contended { .. } => {
