@@ -4,31 +4,9 @@
 // A launcher that is starved of time may see a rank end before it has read that the rank finalized.
 // mca: orte_allowed_exit_without_sync 1
 // mca: prte_allowed_exit_without_sync 1
-#include "check.h"
-
-#include <dirent.h>
+#include "holdings.h"
 
 enum { LARGEST = 20000, ROUNDS = 10, MOST_DESCRIPTORS = 100, MAPPINGS_PER_PEER = 12, KIB_PER_PEER = 2, KIB_FOR_ALL = 256 };
-
-static int descriptors(void)
-{
-    int count = 0;
-    DIR *folder = opendir("/proc/self/fd");
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
-}
-
-static int mappings(void)
-{
-    int count = 0;
-    FILE *file = fopen("/proc/self/maps", "r");
-    for (int letter; (letter = getc(file)) != EOF;)
-        count += letter == '\n';
-    fclose(file);
-    return count;
-}
 
 /* Returns this rank's proportional share (Pss) of rsamsh's segments, in KiB. */
 static long shared_kib(void)

@@ -1,21 +1,13 @@
 /* Thousands of windows can be open at once, and take no descriptors, communicators or mappings. Their memory starts as
  * zeros even where it is used again. Some are left to MPI_Finalize, which frees them in another order on each rank. */
 // ranks: 2
-#include "check.h"
-
-#include <dirent.h>
+#include "holdings.h"
 
 enum { WINDOWS = 5000, BYTES = 100000, ALIGNMENT = 1 << 16, SLACK = 40 };
 
 static int holdings(void)
 {
-    int count = 0;
-    DIR *descriptors = opendir("/proc/self/fd");
-    FILE *maps = fopen("/proc/self/maps", "r");
-    for (; readdir(descriptors); count++) {}
-    for (int byte; (byte = getc(maps)) != EOF;)
-        count += byte == '\n';
-    closedir(descriptors), fclose(maps);
+    int count = descriptors() + mappings();
     MPI_Comm next;
     MPI_Comm_dup(WORLD, &next);
     count += MPI_Comm_c2f(next);
