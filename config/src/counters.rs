@@ -57,6 +57,8 @@ table! {
     TwoLevelCollectives: "two_level_collectives", "Collectives that this rank did through rsamsh's coll on a communicator that spans hosts.";
     Wakeups: "wakeups", "Sleeps that a message or a peer ended.";
     Timeouts: "timeouts", "Sleeps that ended because their time was up.";
+    MessageCollectives: "message_collectives", "Collectives that rsamsh's coll did for this rank by messages alone, without a team's shared memory.";
+    PassedCollectives: "passed_collectives", "Collectives on intracommunicators that rsamsh's coll left to Open MPI's components.";
     EmulatedPuts: "emulated_puts", "Puts that this rank sent as messages over another BTL.";
     EmulatedGets: "emulated_gets", "Gets that this rank sent as messages over another BTL.";
     EmulatedAtomics: "emulated_atomics", "Atomics that this rank sent as messages over another BTL.";

@@ -6,6 +6,7 @@
 mod action;
 mod datatype;
 mod error;
+mod float16;
 mod long_double;
 mod loops;
 mod matrix;
@@ -16,6 +17,7 @@ mod word;
 pub use action::Action;
 pub use datatype::{Datatype, Element};
 pub use error::Error;
+pub use float16::Float16Action;
 pub use long_double::LongDouble;
 pub use op::Op;
 pub use word::Word;

@@ -1,15 +1,15 @@
 //! The send and receive buffers that the program passes to a collective.
-
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
+use std::ops::Range;
 
-use opal::counts::{Count, PerRank, PerRankArray};
-use opal::datatype::{Elements, Packer, Unpacker};
-use opal_sys::ompi_datatype_t as Datatype;
-
-use crate::error::Result;
-use crate::team::Team;
+use opal::collectives::message::Payload;
+use opal::datatype::{self, Elements};
+use opal::retained::Retained;
+use opal_sys::{ompi_datatype_t as Datatype, rsamsh_byte};
+use schedules::{Block, Pack, Unpack};
+use shm::{Access, Sink, Source};
 
 /// Open MPI's value of `MPI_IN_PLACE`.
 pub const IN_PLACE: *const c_void = std::ptr::without_provenance(1);
@@ -17,78 +17,136 @@ pub const IN_PLACE: *const c_void = std::ptr::without_provenance(1);
 /// The address, count and datatype of a buffer, as an MPI call names them. The methods are safe because [`Self::new`]
 /// demands a valid buffer.
 #[derive(Clone, Copy)]
-pub struct Buffer {
-    address: *mut c_void,
-    count: Count,
-    datatype: *mut Datatype,
-}
+pub struct Buffer(Payload);
+
+// SAFETY: a buffer points only to the program's data and datatype, which MPI lets any thread that runs progress use.
+unsafe impl Send for Buffer {}
 
 impl Buffer {
     /// # Safety
     /// While the result is used, `datatype` must be committed and alive, and `address` must be valid for every block
     /// that is packed or unpacked. An argument that is `MPI_IN_PLACE`, or that MPI ignores on this rank, may be wrapped
     /// but must not be accessed.
-    pub unsafe fn new(address: *const c_void, count: Count, datatype: *mut Datatype) -> Self {
-        Self { address: address.cast_mut(), count, datatype }
+    #[inline(always)]
+    pub unsafe fn new(address: *const c_void, count: usize, datatype: *mut Datatype) -> Self {
+        Self(Payload { address: address.cast_mut(), count, datatype })
+    }
+
+    pub fn payload(self) -> Payload {
+        self.0
     }
 
     pub fn unless_in_place(self) -> Option<Self> {
-        (self.address.cast_const() != IN_PLACE).then_some(self)
+        (self.0.address.cast_const() != IN_PLACE).then_some(self)
     }
 
     #[inline(always)]
-    pub fn elements(self) -> Elements {
+    fn elements(self) -> Elements {
         // SAFETY: the caller of `new` keeps `datatype` committed and alive while this buffer is used.
-        unsafe { Elements::new(self.count as usize, self.datatype.cast()) }
-    }
-
-    pub fn is_empty(self) -> bool {
-        self.elements().len() == 0
-    }
-
-    #[inline(always)]
-    pub fn packer(self) -> Packer {
-        // SAFETY: the caller of `new` keeps these elements readable, and their datatype alive, during the collective.
-        unsafe { Packer::new(self.address, self.count as usize, self.datatype.cast()) }
-    }
-
-    #[inline(always)]
-    pub fn unpacker(self) -> Unpacker {
-        // SAFETY: the caller of `new` keeps these elements writable, and their datatype alive, during the collective.
-        unsafe { Unpacker::new(self.address, self.count as usize, self.datatype.cast()) }
-    }
-
-    /// Sends this buffer to all of `team` if this rank is the member `root`, and else receives the root's data into it.
-    #[inline(always)]
-    pub fn broadcast(self, team: &Team, root: usize) -> Result {
-        if root == team.rank {
-            team.broadcast(self.packer())
-        } else {
-            team.receive_broadcast(root, self.unpacker())
-        }
+        unsafe { Elements::new(self.0.count, self.0.datatype.cast()) }
     }
 
     /// The `count` elements that start `index` extents into this buffer.
     #[inline(always)]
-    pub fn block(self, index: isize, count: Count) -> Self {
-        Self {
-            address: self.address.wrapping_byte_offset(index * self.elements().extent()),
-            count,
-            ..self
-        }
+    pub fn block(self, index: isize, count: usize) -> Self {
+        let address = self.0.address.wrapping_byte_offset(index * self.elements().extent());
+        Self(Payload { address, count, ..self.0 })
     }
 
-    /// Maps a rank to its block, for a call such as `MPI_Gather` whose equal blocks follow each other in rank order.
-    pub fn even(self) -> impl Fn(usize) -> Self {
-        move |rank| self.block(rank as isize * self.count as isize, self.count)
+    pub fn retain(self, retained: &mut Retained) {
+        // SAFETY: the caller of `new` keeps `datatype` alive while this buffer is used.
+        unsafe { retained.add_datatype(self.0.datatype) };
+    }
+}
+
+impl Block for Buffer {
+    type Packer = Packer;
+    type Unpacker = Unpacker;
+
+    unsafe fn of_bytes(bytes: Source<'_>) -> Self {
+        // SAFETY: the caller keeps the bytes valid, and `MPI_BYTE` is never freed.
+        unsafe { Self::new(bytes.as_ptr().cast(), bytes.len(), rsamsh_byte()) }
     }
 
-    /// Maps a rank to its block, for a call such as `MPI_Gatherv` that gives each block's count and displacement.
-    ///
-    /// # Safety
-    /// If the returned function is called, `counts` and `displacements` must have an entry for each rank.
-    pub unsafe fn uneven(self, counts: PerRank, displacements: PerRank) -> impl Fn(usize) -> Self {
-        // SAFETY: the caller of `uneven` guarantees that both arrays have an entry for each rank of the communicator.
-        move |rank| unsafe { self.block(displacements.at(rank), counts.at(rank) as Count) }
+    #[inline(always)]
+    fn packed_len(self) -> usize {
+        self.elements().len()
+    }
+
+    #[inline(always)]
+    fn part(self, range: Range<usize>) -> Self {
+        let size = self.block(0, 1).packed_len();
+        self.block((range.start / size) as isize, range.len() / size)
+    }
+
+    #[inline(always)]
+    fn packer(self) -> Packer {
+        let Payload { address, count, datatype } = self.0;
+        // SAFETY: the caller of `new` keeps these elements readable, and their datatype alive, during the collective.
+        Packer(unsafe { datatype::Packer::new(address, count, datatype.cast()) })
+    }
+
+    #[inline(always)]
+    fn unpacker(self) -> Unpacker {
+        let Payload { address, count, datatype } = self.0;
+        // SAFETY: the caller of `new` keeps these elements writable, and their datatype alive, during the collective.
+        Unpacker(unsafe { datatype::Unpacker::new(address, count, datatype.cast()) })
+    }
+
+    #[inline(always)]
+    fn source(self) -> Option<Source<'static>> {
+        let (start, len) = self.elements().contiguous()?;
+        let start = self.0.address.cast::<u8>().wrapping_offset(start);
+        Access::Load.check(start, len);
+        // SAFETY: these are the elements' bytes, which the caller of `new` keeps readable during the collective.
+        Some(unsafe { Source::from_raw(start, len) })
+    }
+
+    #[inline(always)]
+    fn sink(self) -> Option<Sink<'static>> {
+        let (start, len) = self.elements().contiguous()?;
+        let start = self.0.address.cast::<u8>().wrapping_offset(start);
+        Access::Store.check(start, len);
+        // SAFETY: these are the elements' bytes, which the caller of `new` keeps writable during the collective.
+        Some(unsafe { Sink::from_raw(start, len) })
+    }
+
+    #[inline(always)]
+    fn copy_from(self, data: Self) {
+        self.unpacker().0.unpack_from(&mut data.packer().0);
+    }
+}
+
+pub struct Packer(datatype::Packer);
+
+impl Pack for Packer {
+    fn remaining(&self) -> usize {
+        self.0.len()
+    }
+
+    fn in_place(&self) -> Option<Source<'_>> {
+        self.0.in_place()
+    }
+
+    fn take_in_place(&mut self, len: usize) -> Option<Source<'_>> {
+        self.0.take_in_place(len)
+    }
+
+    #[inline(always)]
+    fn pack(&mut self, sink: Sink<'_>) {
+        self.0.pack(sink);
+    }
+}
+
+pub struct Unpacker(datatype::Unpacker);
+
+impl Unpack for Unpacker {
+    fn remaining(&self) -> usize {
+        self.0.remaining()
+    }
+
+    #[inline(always)]
+    fn unpack(&mut self, bytes: Source<'_>) {
+        self.0.unpack(bytes);
     }
 }

@@ -7,13 +7,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use policy::tuning;
-use runtime::{OptionalLock, Reason, Runtime};
+use runtime::{OptionalLock, Runtime};
 use shm::{Region, Sink, User};
 
 use crate::board::{self, Published, Roster, SLOTS, Stamp};
-
-/// Private buffers for a reduction's partial results, one for each level of the tree.
-pub type Scratch = [Vec<u8>; 12];
 
 /// Shared memory with one buffer for each slot of a board. A buffer is free again when its slot is.
 pub struct Desk {
@@ -66,8 +63,6 @@ struct Pool {
     idle: VecDeque<Box<Desk>>,
     /// The pool's first desk has been allocated.
     has_any: bool,
-    #[allow(clippy::vec_box, reason = "a box is quicker to take and give back")]
-    scratches: Vec<Box<Scratch>>,
 }
 
 impl Pool {
@@ -97,7 +92,7 @@ impl Pool {
     }
 }
 
-/// The desks and scratch buffers that the teams of this process share.
+/// The desks that the teams of this process share.
 pub struct Desks {
     /// The number of the job's ranks on this host. Every desk is sized for a team that large.
     ranks: usize,
@@ -131,41 +126,30 @@ impl Desks {
 
     /// Takes a desk for the team whose boards are `roster`. The desk that the team used last will do even while it is
     /// still being read, since the team reuses a buffer only after the readers of its slot have finished.
+    /// Returns `None` if memory has run out and every desk is being read.
     #[inline(always)]
-    pub fn take(
-        &self,
-        runtime: &Runtime,
-        roster: &Roster,
-        reason: impl FnOnce() -> Reason,
-    ) -> Box<Desk> {
+    pub fn take(&self, runtime: &Runtime, roster: &Roster) -> Option<Box<Desk>> {
         let latest = self.state.lock().latest.take_if(|desk| desk.was_used_by(roster));
-        latest.unwrap_or_else(|| self.take_another(runtime, roster, reason()))
+        latest.or_else(|| self.take_another(runtime, roster))
     }
 
     /// The slow path of [`Self::take`]. It tries a desk that this team used before, a desk that nobody reads, and a new
-    /// desk. If memory has run out, it waits for readers to finish with one.
+    /// desk.
     #[inline(never)]
-    fn take_another(&self, runtime: &Runtime, roster: &Roster, reason: Reason) -> Box<Desk> {
+    fn take_another(&self, runtime: &Runtime, roster: &Roster) -> Option<Box<Desk>> {
         let mut state = self.state.lock();
         let mut recent = (0..state.idle.len()).rev().take(tuning::IDLE_DESKS);
         if let Some(own) = recent
             .find(|at| state.idle[*at].was_used_by(roster))
             .and_then(|at| state.idle.remove(at))
         {
-            return own;
+            return Some(own);
         }
-        let mut desk = state.take_reusable();
+        let reusable = state.take_reusable();
         drop(state);
-        desk = desk.or_else(|| self.allocate(runtime).ok());
-        if desk.is_none() {
-            runtime.wait_until(reason, || {
-                desk = self.state.lock().take_reusable();
-                desk.is_some()
-            });
-        }
-        let mut desk = desk.expect("the wait for a collective's shared buffer ended without one");
+        let mut desk = reusable.or_else(|| self.allocate(runtime).ok())?;
         desk.last = Some(Published { roster: roster.clone(), stamp: Stamp::default() });
-        desk
+        Some(desk)
     }
 
     /// Returns `desk` to the pool at the end of a collective. Other ranks may still be reading it.
@@ -176,15 +160,6 @@ impl Desks {
             state.shelve_latest(runtime);
         }
         state.latest = Some(desk);
-    }
-
-    /// Takes scratch buffers for one reduction. They are pooled like the desks, so that a reduction rarely allocates.
-    pub fn take_scratch(&self) -> Box<Scratch> {
-        self.state.lock().scratches.pop().unwrap_or_default()
-    }
-
-    pub fn give_back_scratch(&self, scratch: Box<Scratch>) {
-        self.state.lock().scratches.push(scratch);
     }
 
     /// Whether another rank has yet to read an idle desk. This process must not exit until then, since the reader may

@@ -1,52 +1,48 @@
-//! Forms a communicator's teams, one on each host. The ranks exchange the addresses of their boards and map them, and
+//! Forms a channel's team on one host. The members exchange the addresses of their boards by messages and map them, and
 //! either all get a team or none does.
 
 use std::cell::{Cell, OnceCell};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, Mutex};
 
-use opal::collectives::Collectives;
-use opal::communicator::{Communicator, Side};
-use opal::process::{self, Name, Proc};
-use runtime::{Agreement, PmlUse, Runtime};
-use shm::{Link, PeerId, Place, Region, User};
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use config::Diagnosis;
+use opal::output::{diagnose, explain};
+use opal::retained::Retained;
+use runtime::Runtime;
+use schedules::{Mode, Result, share};
+use shm::{Link, PeerId, Place, Region, User, lock};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use crate::board::{self, Board};
-use crate::desks::Desks;
-use crate::error::Result;
+use crate::coll::Coll;
+use crate::messages::Messages;
+use crate::site::Site;
 use crate::team::{Member, Team};
-use crate::transfer::BlockPlan;
-use crate::tree::{Locality, Tree};
 
-/// The cache, NUMA node and socket that the launcher has bound this rank to.
-static LOCALITY: LazyLock<Locality> =
-    LazyLock::new(|| Locality::parse(&process::locality().unwrap_or_default()));
+/// A team, or `None` if some member cannot take part.
+type Formed = Result<Option<Box<Team>>>;
 
-/// What each rank tells the others in the allgather that forms the teams. It is small enough to travel in one slot.
+/// What each member tells the others. It is all zeros if the member cannot take part.
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
-struct RankInfo {
-    /// The address of the rank's board, in the rank's own address space.
+struct MemberInfo {
+    /// The address of the member's board, in the member's own address space.
     address: u64,
     /// The random number that marks the board as open.
     identity: u64,
-    /// The lowest rank of the communicator that shares memory with this rank. Ranks with the same leader form a team.
-    leader: u32,
-    /// The index of the board's segment in the rank's arena.
+    /// The index of the board's segment in the member's arena.
     segment: u32,
-    /// A bit for each index, which is set if this rank has mapped that segment of every other member of its team.
+    /// A bit for each index, which is set if this member has mapped that segment of every other member.
     mapped: u32,
-    locality: Locality,
 }
 
-/// Whether every rank has already mapped the segments of all its team's boards. None can then fail to reach a board,
-/// so the ranks need no second allgather to tell each other. That is so for most communicators but a job's first.
-fn are_boards_mapped(infos: &[RankInfo]) -> bool {
+/// Whether every member has already mapped the segments of all boards. None can then fail to reach a board, so the
+/// members need no second round to tell each other. That is so for most teams but a job's first.
+fn are_boards_mapped(infos: &[MemberInfo]) -> bool {
     let mapped = infos.iter().fold(u32::MAX, |mapped, info| mapped & info.mapped);
     infos.iter().all(|info| mapped.checked_shr(info.segment).is_some_and(|bits| bits & 1 != 0))
 }
 
-/// A rank of the communicator that is on this host.
+/// A member of the team that is being formed.
 struct Local {
     rank: usize,
     peer: PeerId,
@@ -55,7 +51,7 @@ struct Local {
 }
 
 impl Local {
-    /// The bits of [`RankInfo::mapped`] for this member alone. A rank reaches its own board in any case.
+    /// The bits of [`MemberInfo::mapped`] for this member alone. A rank reaches its own board in any case.
     fn mapped_segments(&self) -> u32 {
         let arena = self.link.as_ref().and_then(|link| link.arena());
         if self.peer == PeerId::OWN {
@@ -66,54 +62,14 @@ impl Local {
     }
 }
 
-/// Where a rank of a communicator that spans hosts belongs.
-#[derive(Clone, Copy)]
-pub struct Seat {
-    /// The index of the rank's host in [`Hosts::leaders`].
-    pub host: usize,
-    /// The rank's index in that host's team.
-    pub member: usize,
+fn explain_failure(why: &shm::Error) {
+    let cause = diagnose(&Diagnosis::from(why));
+    explain(format_args!("does a communicator's collectives by messages: {cause}"));
 }
 
-/// How the ranks of a communicator that spans hosts are divided into teams.
-pub struct Hosts {
-    /// The seat of each rank of the communicator.
-    pub seats: Box<[Seat]>,
-    /// For each host, the communicator rank of its leader, which is the first rank of its team.
-    pub leaders: Box<[usize]>,
-    /// The index of this rank's host in `leaders`.
-    pub host: usize,
-}
-
-/// All that a communicator needs to run its collectives through rsamsh.
-pub struct Formed {
-    pub team: Team,
-    /// This is `None` if the whole communicator is on one host.
-    pub hosts: Option<Hosts>,
-    pub plan: BlockPlan,
-}
-
-/// Whether all ranks of `communicator` belong to this job and run rsamsh's coll and PML. The answer rests only on facts
-/// published at start-up, so the ranks agree without a message.
-pub fn are_all_willing(runtime: &Runtime, communicator: Communicator) -> bool {
-    let is_willing = |name: Name| {
-        runtime
-            .facts_of(name)
-            .is_some_and(|facts| facts.has_collectives != 0 && facts.pml != PmlUse::OFF)
-    };
-    let (names, job) = (|| communicator.members(Side::Local), Proc::own().name().job());
-    names().all(|name| name.job() == job) && names().all(is_willing)
-}
-
-/// Connects to `local` if need be, and maps its board. `own` is this rank's board. Returns
-/// `None` if the peer is lost or its board cannot be mapped.
-fn member(
-    runtime: &Runtime,
-    agreement: Agreement<'_>,
-    local: &Local,
-    info: RankInfo,
-    own: &Region,
-) -> Option<Member> {
+/// Connects to `local` if need be, and maps its board. `own` is this rank's board. Returns `None` if the peer is lost or
+/// its board cannot be mapped. It waits only for service threads, and so never for a rank's next MPI call.
+fn member(runtime: &Runtime, local: &Local, info: MemberInfo, own: &Region) -> Option<Member> {
     let &Local { rank, peer, .. } = local;
     let link = if peer == PeerId::OWN {
         None
@@ -123,7 +79,10 @@ fn member(
     let region = match link.as_ref().map(|link| runtime.find(peer, link, info.address, own.len())) {
         None => own.clone(),
         Some(Place::Mapped(segment, offset)) => segment.part(offset, own.len()),
-        Some(Place::Unmappable(why)) => agreement.or_explain(Err(why))?,
+        Some(Place::Unmappable(why)) => {
+            explain_failure(why);
+            return None;
+        }
         Some(_) => return None,
     };
     let waiters = |address| {
@@ -138,118 +97,106 @@ fn member(
         link,
         board: Board::new(region.into_words(), info.identity),
         desk_segment: OnceCell::new(),
+        copies: Default::default(),
         unfinished: Cell::default(),
     })
 }
 
-/// Forms the teams by one or two allgathers of the `previous` module, so all ranks must call it together. Every rank
-/// gets `None` if any rank cannot take part, or if no two ranks share memory.
-pub fn form(
-    runtime: &'static Runtime,
-    desks: &'static Desks,
-    previous: Collectives,
-) -> Result<Option<Formed>> {
-    let communicator = previous.communicator();
-    if !are_all_willing(runtime, communicator) {
-        return Ok(None);
-    }
-    let own = Proc::own().name();
-    let peer = |name| {
-        if name == own {
-            Some(PeerId::OWN)
-        } else {
-            runtime.known_neighbour(name).map(|peer| peer.id)
-        }
-    };
-    // Asking for a link starts its handshake, so all handshakes overlap with each other and with the allgather.
-    let local = |rank, peer| Local { rank, peer, link: runtime.node.link(peer).ok() };
-    let names = communicator.members(Side::Local).enumerate();
-    let locals = Vec::from_iter(names.filter_map(|(rank, name)| Some(local(rank, peer(name)?))));
-    let (arena, ranks) = (runtime.node.arena(), locals.len());
+/// Allocates and opens this rank's board, and describes it.
+fn open_board(coll: &Coll, locals: &[Local]) -> Option<(Region, MemberInfo)> {
+    let arena = coll.runtime.node.arena();
     let allocate = || {
-        desks
-            .reserve(runtime, ranks)?
-            .then(|| arena.allocate(User::Transport, board::LEN, board::ALIGNMENT))
-            .transpose()
+        let has_desks = coll.desks.reserve(&coll.runtime, locals.len())?;
+        has_desks.then(|| arena.allocate(User::Transport, board::LEN, board::ALIGNMENT)).transpose()
     };
-    let agreement =
-        Agreement { collectives: previous, fallback: "leaves a communicator to another coll" };
-    let region = agreement.or_explain(allocate()).flatten();
-    let identity = fastrand::u64(1..);
-    let own_info = region.as_ref().map(|region| {
-        region.clear();
-        Board::new(region.clone().into_words(), identity).open();
-        let address = region.address(0).expose_provenance() as u64;
-        RankInfo {
-            address,
-            identity,
-            leader: locals[0].rank as u32,
-            segment: arena.segment_of(address, board::LEN).map_or(u32::MAX, |index| index as u32),
-            mapped: locals.iter().fold(u32::MAX, |mapped, local| mapped & local.mapped_segments()),
-            locality: *LOCALITY,
-        }
-    });
-
-    let agree = || {
-        let is_shared = |infos: &Vec<RankInfo>| {
-            infos.iter().enumerate().any(|(rank, info)| info.leader as usize != rank)
-        };
-        let Some((infos, region)) =
-            agreement.exchange(own_info)?.filter(is_shared).zip(region.as_ref())
-        else {
-            return Ok(None);
-        };
-        let members: Option<Box<[_]>> = locals
-            .iter()
-            .map(|local| member(runtime, agreement, local, infos[local.rank], region))
-            .collect();
-        let members = if are_boards_mapped(&infos) {
-            Some(members.expect(
-                "a peer named a board outside the shared memory that it said the board was in",
-            ))
-        } else {
-            agreement.confirm(members)?
-        };
-        let Some(members) = members else { return Ok(None) };
-        let tree =
-            Tree::shared(Vec::from_iter(locals.iter().map(|local| infos[local.rank].locality)));
-        let team = Team::new(runtime, desks, communicator.context(), members, tree);
-        let hosts = (ranks < infos.len()).then(|| hosts(&infos, locals[team.rank].rank));
-        Ok(Some(Formed { team, hosts, plan: BlockPlan::default() }))
-    };
-    let outcome = agree();
-    if let Some(region) = region.filter(|_| !matches!(outcome, Ok(Some(_)))) {
-        arena.free(region.address(0));
-    }
-    outcome
+    let (region, identity) = (allocate().inspect_err(explain_failure).ok()??, fastrand::u64(1..));
+    region.clear();
+    Board::new(region.clone().into_words(), identity).open();
+    let address = region.address(0).expose_provenance() as u64;
+    let segment = arena.segment_of(address, board::LEN).map_or(u32::MAX, |index| index as u32);
+    let mapped = locals.iter().fold(u32::MAX, |mapped, local| mapped & local.mapped_segments());
+    Some((region, MemberInfo { address, identity, segment, mapped }))
 }
 
-/// Groups the ranks into hosts by their leaders. `own` is this rank in the communicator.
-fn hosts(infos: &[RankInfo], own: usize) -> Hosts {
-    let (mut seats, mut sizes) = (Vec::<Seat>::new(), Vec::new());
-    for info in infos {
-        let host = seats.get(info.leader as usize).map_or(sizes.len(), |seat| seat.host);
-        sizes.resize(sizes.len().max(host + 1), 0);
-        seats.push(Seat { host, member: sizes[host] });
-        sizes[host] += 1;
+/// Maps all members' boards, in one or two rounds of messages. `own` is this rank's board, if it has one.
+async fn agree(
+    site: &Site,
+    messages: &Messages,
+    locals: &[Local],
+    own: Option<&(Region, MemberInfo)>,
+) -> Result<Option<Box<[Member]>>> {
+    let team = &site.layout.team;
+    let mut infos = vec![MemberInfo::new_zeroed(); team.size()];
+    own.inspect(|(_, info)| infos[team.own] = *info);
+    share(messages, team, messages.entry, infos.as_mut_bytes()).await?;
+    let Some((region, _)) = own.filter(|_| infos.iter().all(|info| info.identity != 0)) else {
+        return Ok(None);
+    };
+    let member = |(local, info): (_, &_)| member(messages.runtime, local, *info, region);
+    let members: Option<_> = locals.iter().zip(&infos).map(member).collect();
+    if are_boards_mapped(&infos) {
+        return Ok(Some(members.expect(
+            "a peer named a board outside the shared memory that it said the board was in",
+        )));
     }
-    let leaders = (0..infos.len()).filter(|rank| infos[*rank].leader as usize == *rank).collect();
-    Hosts { host: seats[own].host, seats: seats.into(), leaders }
+    let mut has_any_failed = [u8::from(members.is_none())];
+    share(messages, team, messages.entry, &mut has_any_failed).await?;
+    Ok(members.filter(|_| has_any_failed == [0]))
+}
+
+/// Forms the team for a channel that waits in `mode`. All members must start this in the same call.
+pub async fn form(coll: &'static Coll, site: &Site, messages: &Messages, mode: Mode) -> Formed {
+    // Asking for a link starts its handshake, so all handshakes overlap with each other and with the first round.
+    let local = |(&rank, &peer)| Local { rank, peer, link: coll.runtime.node.link(peer).ok() };
+    let locals =
+        Vec::from_iter(site.layout.team.ranks.iter().zip(site.peers.iter().flatten()).map(local));
+    let own = site.peers.as_ref().and_then(|_| open_board(coll, &locals));
+    let members = agree(site, messages, &locals, own.as_ref()).await;
+    if let Some((region, _)) = own.filter(|_| !matches!(members, Ok(Some(_)))) {
+        coll.runtime.node.arena().free(region.address(0));
+    }
+    Ok(members?.map(|members| Box::new(Team::new(coll, members, messages, mode))))
+}
+
+/// The outcome of a forming that the engine runs.
+pub struct Background(Arc<Mutex<Option<Formed>>>);
+
+impl Background {
+    /// Starts to form the team of the channel that `messages` are from. That keeps the communicator alive until it has
+    /// ended, so that no message is left for one that has gone.
+    pub fn start(coll: &'static Coll, site: Arc<Site>, mut messages: Messages) -> Self {
+        let (outcome, mut retained) = (Arc::new(Mutex::new(None)), Retained::default());
+        let (place, mode) = (outcome.clone(), std::mem::replace(&mut messages.mode, Mode::Resumed));
+        retained.add_communicator(messages.reporter.communicator);
+        let task = async move {
+            let formed = form(coll, &site, &messages, mode).await;
+            *lock(&place) = Some(formed);
+            retained.release();
+        };
+        coll.engine.spawn(&coll.runtime, task);
+        Self(outcome)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        lock(&self.0).is_some()
+    }
+
+    pub fn take(&self) -> Formed {
+        lock(&self.0).take().expect("a team was taken before it had formed")
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use zerocopy::FromZeros;
-
     use super::*;
 
     #[test]
-    fn the_second_allgather_is_spared_only_if_every_rank_has_mapped_every_board() {
-        let of = |ranks: [(u32, u32); 2]| {
-            are_boards_mapped(&ranks.map(|(segment, mapped)| RankInfo {
+    fn the_second_round_is_spared_only_if_every_member_has_mapped_every_board() {
+        let of = |members: [(u32, u32); 2]| {
+            are_boards_mapped(&members.map(|(segment, mapped)| MemberInfo {
                 segment,
                 mapped,
-                ..RankInfo::new_zeroed()
+                ..MemberInfo::new_zeroed()
             }))
         };
         assert!(of([(0, 0b1), (0, 0b1)]) && of([(0, 0b101), (2, 0b111)]));

@@ -1,30 +1,26 @@
-//! The rsamsh coll component, which runs MPI's collectives through shared memory.
+//! The rsamsh coll component, which runs the crate `schedules` for Open MPI.
 //!
-//! The ranks of a communicator that share a host form a `team`. Each rank publishes its data on a `board` of its own,
-//! which the other ranks read. `barrier`, `broadcast`, `reduce` and `transfer` are the algorithms within a team, and
-//! `two_level` joins the teams of several hosts.
+//! A communicator's collectives go in `channel`s, each of which runs one call at a time. A channel starts with
+//! `messages`. Once that pays, the ranks that share a host form a `team`, in which each publishes its data on a `board`
+//! of its own, which the others read. The `engine` advances the channels of non-blocking and persistent calls.
 //!
 //! `entry` holds what Open MPI calls. Every entry point is `extern "C"`, so a panic prints its message and aborts
 //! instead of unwinding.
 
-mod barrier;
 mod board;
-mod broadcast;
 mod buffer;
-mod call;
+mod channel;
+mod coll;
+mod combiner;
 mod desks;
+mod engine;
 mod entry;
-mod error;
-mod fold;
 mod forming;
-mod leaders;
-mod parts;
-mod reduce;
+mod messages;
 mod retired;
+mod site;
 mod team;
-mod transfer;
-mod tree;
-mod two_level;
 mod unmapped;
+mod waiting;
 
 pub use entry::mca_coll_rsamsh_component;

@@ -23,7 +23,7 @@ struct Boards {
 pub struct Retired(Mutex<Boards>);
 
 impl Retired {
-    /// Closes the board of `team`, whose communicator is being freed. If a sweep is due, it frees every retired board
+    /// Closes the board of `team`, whose communicator or persistent request is being freed. If a sweep is due, it frees every retired board
     /// that has been read.
     pub fn add(&self, team: &Team) {
         team.board().close();
@@ -31,7 +31,7 @@ impl Retired {
         boards.push_back((team.last_published(), team.rank));
         if boards.len() > *sweep_above {
             for (last, own) in boards.extract_if(|(last, _)| last.has_no_readers()) {
-                team.runtime.node.arena().free(last.roster[own].address());
+                team.coll.runtime.node.arena().free(last.roster[own].address());
             }
             *sweep_above = 2 * boards.len();
         }

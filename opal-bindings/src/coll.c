@@ -5,15 +5,20 @@
 
 #include "ompi/mca/coll/base/coll_base_util.h"
 #include "ompi/mca/coll/base/coll_tags.h"
+#include "ompi/mca/topo/topo.h"
 
 #if OPAL_MAJOR_VERSION >= 5
 #include "opal/mca/pmix/pmix-internal.h"
 #define LOCALITY PMIX_LOCALITY_STRING
 #define LOCALITY_TYPE PMIX_STRING
+#define HOST PMIX_NODEID
+#define HOST_TYPE PMIX_UINT32
 #else
 #include "opal/mca/pmix/pmix.h"
 #define LOCALITY OPAL_PMIX_LOCALITY_STRING
 #define LOCALITY_TYPE OPAL_STRING
+#define HOST OPAL_PMIX_NODEID
+#define HOST_TYPE OPAL_UINT32
 #pragma weak opal_pmix
 #pragma weak opal_value_t_class
 #endif
@@ -21,15 +26,11 @@
 #pragma weak mca_coll_base_module_t_class
 #pragma weak mca_pml
 #pragma weak ompi_mpi_byte
-#pragma weak ompi_request_functions
+#pragma weak ompi_mpi_comm_null
 
 static void destruct(rsamsh_coll_module_t *module)
 {
     module->callbacks->drop_state(module->state);
-#define RELEASE(name)                           \
-    if (module->previous.coll_##name##_module) \
-        OBJ_RELEASE(module->previous.coll_##name##_module);
-    REPLACED(RELEASE)
 }
 
 static OBJ_CLASS_INSTANCE(rsamsh_coll_module_t, mca_coll_base_module_t, NULL, destruct);
@@ -45,28 +46,25 @@ static mca_coll_base_module_t *han_of(ompi_communicator_t *communicator)
     return NULL;
 }
 
-/* Saves and retains the communicator's current collectives. Fails if any is missing, since rsamsh's module could then
- * not pass a call on. */
+/* Saves the communicator's current collectives. One that is missing stays so, since rsamsh's module could not pass a
+ * call on. */
 static int enable(mca_coll_base_module_t *base, ompi_communicator_t *communicator)
 {
     rsamsh_coll_module_t *module = (rsamsh_coll_module_t *)base;
-#define IS_MISSING(name) communicator->c_coll->coll_##name == NULL ||
-    if (REPLACED(IS_MISSING) false)
-        return OMPI_ERR_NOT_FOUND;
-    module->previous = rsamsh_collectives_of(communicator);
-    module->has_han = han_of(communicator) != NULL;
-#define RETAIN(name) OBJ_RETAIN(module->previous.coll_##name##_module);
-    REPLACED(RETAIN)
-#if OPAL_MAJOR_VERSION >= 6
+    mca_coll_base_comm_coll_t *table = communicator->c_coll;
     /* From 6.0 on, a module installs itself in the communicator's table. Earlier, the framework does that. */
-#define INSTALL(name) communicator->c_coll->coll_##name = base->coll_##name, communicator->c_coll->coll_##name##_module = base;
-    REPLACED(INSTALL)
-#endif
+#define REPLACE(name)                                                                                      \
+    module->previous.coll_##name = table->coll_##name;                                                     \
+    module->previous.coll_##name##_module = table->coll_##name##_module;                                   \
+    if (table->coll_##name == NULL)                                                                        \
+        base->coll_##name = NULL;                                                                          \
+    else if (OPAL_MAJOR_VERSION >= 6)                                                                      \
+        table->coll_##name = base->coll_##name, table->coll_##name##_module = base;
+    REPLACED(REPLACE)
     return OMPI_SUCCESS;
 }
 
-/* Moves one reference from `from` to `to`, for an entry that changes modules. `previous` holds a reference for each
- * entry, and before 6.0 so does a communicator's table. */
+/* Moves one reference from `from` to `to`. Before 6.0, a communicator's table holds one for each entry. */
 static void pass_reference(mca_coll_base_module_t *from, mca_coll_base_module_t *to)
 {
     OBJ_RETAIN(to);
@@ -88,21 +86,15 @@ static int disable(mca_coll_base_module_t *base, ompi_communicator_t *communicat
     return OMPI_SUCCESS;
 }
 
-bool rsamsh_coll_is_on_all_ranks(rsamsh_coll_module_t *module, ompi_communicator_t *communicator)
-{
-    if (module->is_on_all_ranks < 0)
-        module->is_on_all_ranks = module->callbacks->are_all_willing(communicator);
-    return module->is_on_all_ranks;
-}
-
-void rsamsh_coll_settle_han(rsamsh_coll_module_t *module, ompi_communicator_t *communicator)
+void rsamsh_coll_settle_han(rsamsh_coll_module_t *module, ompi_communicator_t *communicator, bool is_on_all_ranks)
 {
     mca_coll_base_module_t *han = han_of(communicator);
     rsamsh_coll_table_t *previous = &module->previous;
     mca_coll_base_avail_coll_t *enabled;
     bool is_below = false;
-    module->has_han = false;
-    if (!rsamsh_coll_is_on_all_ranks(module, communicator)) {
+    if (han == NULL)
+        return;
+    if (!is_on_all_ranks) {
         disable(&module->super, communicator);
         return;
     }
@@ -113,11 +105,9 @@ void rsamsh_coll_settle_han(rsamsh_coll_module_t *module, ompi_communicator_t *c
             is_below = other == han;
             continue;
         }
-#define SKIP(name)                                                                    \
-    if (previous->coll_##name##_module == han && other->coll_##name != NULL) {        \
-        previous->coll_##name = other->coll_##name, previous->coll_##name##_module = other; \
-        pass_reference(han, other);                                                   \
-    }
+#define SKIP(name)                                                           \
+    if (previous->coll_##name##_module == han && other->coll_##name != NULL) \
+        previous->coll_##name = other->coll_##name, previous->coll_##name##_module = other;
         REPLACED(SKIP)
     }
 }
@@ -129,8 +119,6 @@ rsamsh_coll_module_t *rsamsh_coll_module(void *state, const rsamsh_coll_callback
 #if OPAL_MAJOR_VERSION >= 6
     module->super.coll_module_disable = disable;
 #endif
-    module->previous = (rsamsh_coll_table_t){0}, module->has_han = false;
-    module->is_on_all_ranks = -1, module->context_reductions = 0;
     module->state = state, module->callbacks = callbacks;
     return module;
 }
@@ -171,25 +159,72 @@ rsamsh_coll_table_t rsamsh_collectives_of(const ompi_communicator_t *communicato
     return (rsamsh_coll_table_t){REPLACED(COPY)};
 }
 
-int rsamsh_exchange(ompi_communicator_t *communicator, int to, const void *data, size_t len, int from, void *buffer,
-                    size_t buffer_len)
+uint32_t rsamsh_host_number(void)
 {
-    const int tag = MCA_COLL_BASE_TAG_ALLREDUCE;
-    ompi_request_t *receive = NULL;
-    int status = OMPI_SUCCESS;
-    if (from != MPI_PROC_NULL)
-        status = mca_pml.pml_irecv(buffer, buffer_len, MPI_BYTE, from, tag, communicator, &receive);
-    if (status != OMPI_SUCCESS)
-        return status;
-    if (to != MPI_PROC_NULL)
-        status = mca_pml.pml_send(data, len, MPI_BYTE, to, tag, MCA_PML_BASE_SEND_STANDARD, communicator);
-    if (receive == NULL)
-        return status;
-    if (status != OMPI_SUCCESS)
-        ompi_request_cancel(receive);
-    ompi_status_public_t received;
-    int outcome = ompi_request_wait(&receive, &received);
-    if (status == OMPI_SUCCESS && outcome == OMPI_SUCCESS && received._ucount != buffer_len)
-        return MPI_ERR_TRUNCATE;
-    return status != OMPI_SUCCESS ? status : outcome;
+    opal_process_name_t own = OPAL_PROC_MY_NAME;
+    uint32_t number = 0, *place = &number;
+    int status;
+    OPAL_MODEX_RECV_VALUE_OPTIONAL(status, HOST, &own, &place, HOST_TYPE);
+    return status == OPAL_SUCCESS ? number : 0;
+}
+
+int rsamsh_rank_in(const ompi_communicator_t *communicator)
+{
+    return communicator->c_my_rank;
+}
+
+ompi_communicator_t *rsamsh_null_communicator(void)
+{
+    return MPI_COMM_NULL;
+}
+
+bool rsamsh_is_grid(const ompi_communicator_t *communicator)
+{
+    return OMPI_COMM_IS_CART(communicator);
+}
+
+/* The index of this rank's first edge in the edges of a graph that is not distributed. */
+static int first_edge(const ompi_communicator_t *communicator)
+{
+    int rank = communicator->c_my_rank;
+    return rank == 0 ? 0 : communicator->c_topo->mtc.graph->index[rank - 1];
+}
+
+int rsamsh_degree(const ompi_communicator_t *communicator, enum rsamsh_edges edges)
+{
+    const mca_topo_base_module_t *topology = communicator->c_topo;
+    if (OMPI_COMM_IS_CART(communicator))
+        return 2 * topology->mtc.cart->ndims;
+    if (OMPI_COMM_IS_GRAPH(communicator))
+        return topology->mtc.graph->index[communicator->c_my_rank] - first_edge(communicator);
+    if (OMPI_COMM_IS_DIST_GRAPH(communicator))
+        return edges == RSAMSH_SOURCES ? topology->mtc.dist_graph->indegree : topology->mtc.dist_graph->outdegree;
+    return 0;
+}
+
+int rsamsh_neighbour(ompi_communicator_t *communicator, enum rsamsh_edges edges, int at)
+{
+    const mca_topo_base_module_t *topology = communicator->c_topo;
+    if (OMPI_COMM_IS_CART(communicator)) {
+        int ranks[2];
+        topology->topo.cart.cart_shift(communicator, at / 2, 1, &ranks[0], &ranks[1]);
+        return ranks[at % 2];
+    }
+    if (OMPI_COMM_IS_GRAPH(communicator))
+        return topology->mtc.graph->edges[first_edge(communicator) + at];
+    return (edges == RSAMSH_SOURCES ? topology->mtc.dist_graph->in : topology->mtc.dist_graph->out)[at];
+}
+
+_Static_assert(RSAMSH_FIRST_TAG - RSAMSH_TAGS > MCA_COLL_BASE_TAG_NONBLOCKING_END, "the tags leave libnbc's range");
+
+int rsamsh_start_send(const void *data, size_t count, ompi_datatype_t *datatype, int rank, int tag,
+                      ompi_communicator_t *communicator, ompi_request_t **request)
+{
+    return mca_pml.pml_isend(data, count, datatype, rank, tag, MCA_PML_BASE_SEND_STANDARD, communicator, request);
+}
+
+int rsamsh_start_receive(void *buffer, size_t count, ompi_datatype_t *datatype, int rank, int tag,
+                         ompi_communicator_t *communicator, ompi_request_t **request)
+{
+    return mca_pml.pml_irecv(buffer, count, datatype, rank, tag, communicator, request);
 }

@@ -11,15 +11,26 @@ enum {
     RSAMSH_COLL_API_MINOR = OPAL_MAJOR_VERSION == 5 ? 4 : 0,
 };
 
-/* The collectives for which rsamsh's module has an entry. */
-#define REPLACED(X)                                                                                               \
-    X(allgather) X(allgatherv) X(allreduce) X(alltoall) X(alltoallv) X(barrier) X(bcast) X(gather) X(gatherv) \
-    X(iallreduce) X(reduce) X(scatter) X(scatterv)
+/* The collectives for which rsamsh's module has an entry: each of MPI's, in its three forms. */
+#define FORMS(X, name) X(name) X(i##name) X(name##_init)
+#define REPLACED(X)                                                                                                   \
+    FORMS(X, allgather) FORMS(X, allgatherv) FORMS(X, allreduce) FORMS(X, alltoall) FORMS(X, alltoallv)               \
+    FORMS(X, alltoallw) FORMS(X, barrier) FORMS(X, bcast) FORMS(X, exscan) FORMS(X, gather) FORMS(X, gatherv)         \
+    FORMS(X, reduce) FORMS(X, reduce_scatter) FORMS(X, reduce_scatter_block) FORMS(X, scan) FORMS(X, scatter)         \
+    FORMS(X, scatterv) FORMS(X, neighbor_allgather) FORMS(X, neighbor_allgatherv) FORMS(X, neighbor_alltoall)         \
+    FORMS(X, neighbor_alltoallv) FORMS(X, neighbor_alltoallw)
 
-/* The function and the module of each REPLACED collective. This is a sixth of a communicator's whole table, so it is
- * cheaper to copy. */
-#define ENTRY(name)                                 \
-    mca_coll_base_module_##name##_fn_t coll_##name; \
+/* Four neighbourhood collectives have the types of their namesakes, and no names of their own for them. */
+#define TYPE(name) mca_coll_base_module_##name##_fn_t
+#define NAME_TYPES(name)                          \
+    typedef TYPE(name) TYPE(neighbor_##name);     \
+    typedef TYPE(i##name) TYPE(ineighbor_##name); \
+    typedef TYPE(name##_init) TYPE(neighbor_##name##_init);
+NAME_TYPES(allgather) NAME_TYPES(allgatherv) NAME_TYPES(alltoall) NAME_TYPES(alltoallv)
+
+/* The function and the module of each REPLACED collective. */
+#define ENTRY(name)         \
+    TYPE(name) coll_##name; \
     mca_coll_base_module_t *coll_##name##_module;
 typedef struct {
     REPLACED(ENTRY)
@@ -28,35 +39,25 @@ typedef struct {
 typedef struct {
     /* Frees the module's `state`, when the module is destroyed. */
     void (*drop_state)(void *state);
-    /* Whether every rank of the communicator has rsamsh's coll component. All ranks that have it get the same
-     * answer. */
-    bool (*are_all_willing)(ompi_communicator_t *communicator);
+    /* The entries for a program's MPI_Iallreduce, and for the reductions by which Open MPI agrees on a context id. */
+    mca_coll_base_module_iallreduce_fn_t iallreduce, reduce_context;
 } rsamsh_coll_callbacks_t;
 
 typedef struct {
     mca_coll_base_module_t super;
     /* The communicator's collectives from before this module was enabled, to which it passes the calls that it
-     * declines. */
+     * declines. The communicator's list of enabled modules keeps those alive. */
     rsamsh_coll_table_t previous;
-    /* Whether coll/han is enabled for the communicator, and rsamsh_coll_settle_han has yet to be called. */
-    bool has_han;
-    /* The cached answer of rsamsh_coll_is_on_all_ranks, or -1 before the first call. */
-    int8_t is_on_all_ranks;
-    /* How many reductions Open MPI has started on this communicator to agree on context ids. contexts.c derives their
-     * tags from it. */
-    uint32_t context_reductions;
     void *state;
     const rsamsh_coll_callbacks_t *callbacks;
 } rsamsh_coll_module_t;
 
 /* Creates a module that has only its functions to enable and disable it. The caller fills in the collectives. */
 rsamsh_coll_module_t *rsamsh_coll_module(void *state, const rsamsh_coll_callbacks_t *callbacks);
-/* Whether every rank of the communicator has a module of rsamsh's. */
-bool rsamsh_coll_is_on_all_ranks(rsamsh_coll_module_t *module, ompi_communicator_t *communicator);
 /* Replaces coll/han in `previous` by the modules below it, since coll/han misplaces the blocks of gathers and scatters.
  * If some rank lacks rsamsh's module, it removes this module from the communicator instead, since coll/han rewrites the
  * communicator's table as if nothing stood above it. */
-void rsamsh_coll_settle_han(rsamsh_coll_module_t *module, ompi_communicator_t *communicator);
+void rsamsh_coll_settle_han(rsamsh_coll_module_t *module, ompi_communicator_t *communicator, bool is_on_all_ranks);
 /* Whether the running libmpi's coll modules have the size that the headers say. */
 bool rsamsh_coll_fits(void);
 /* Whether coll_tuned_use_dynamic_rules is set, which means that the user has chosen algorithms of coll/tuned. */
@@ -69,8 +70,25 @@ char *rsamsh_locality(void);
 
 /* Copies the REPLACED entries out of the communicator's current table, without taking references. */
 rsamsh_coll_table_t rsamsh_collectives_of(const ompi_communicator_t *communicator);
-/* Works like MPI_Sendrecv on bytes, with a tag that only collectives use. Either rank may be MPI_PROC_NULL. A message
- * of another length than `buffer_len` gives MPI_ERR_TRUNCATE. */
-int rsamsh_exchange(ompi_communicator_t *communicator, int to, const void *data, size_t len, int from, void *buffer,
-                    size_t buffer_len);
+
+/* The launcher's number for this process's host, or 0 if it gives none. */
+uint32_t rsamsh_host_number(void);
+
+int rsamsh_rank_in(const ompi_communicator_t *communicator);
+ompi_communicator_t *rsamsh_null_communicator(void);
+
+/* The two directions of a topology's edges. */
+enum rsamsh_edges { RSAMSH_SOURCES, RSAMSH_DESTINATIONS };
+bool rsamsh_is_grid(const ompi_communicator_t *communicator);
+int rsamsh_degree(const ompi_communicator_t *communicator, enum rsamsh_edges edges);
+/* The rank at the other end of edge number `at`, or MPI_PROC_NULL at the border of a grid. */
+int rsamsh_neighbour(ompi_communicator_t *communicator, enum rsamsh_edges edges, int at);
+
+/* The tags from here downwards, as far as -2^30, lie in libnbc's range, which needs none where rsamsh takes its calls. */
+enum { RSAMSH_FIRST_TAG = -(1 << 20), RSAMSH_TAGS = 1 << 29 };
+/* Start a send and a receive in the selected PML. */
+int rsamsh_start_send(const void *data, size_t count, ompi_datatype_t *datatype, int rank, int tag,
+                      ompi_communicator_t *communicator, ompi_request_t **request);
+int rsamsh_start_receive(void *buffer, size_t count, ompi_datatype_t *datatype, int rank, int tag,
+                         ompi_communicator_t *communicator, ompi_request_t **request);
 #endif

@@ -1,13 +1,10 @@
-/* Gives Open MPI's own non-blocking reductions separate tags. See contexts.h. */
+/* Tells Open MPI's own non-blocking reductions from the program's. See contexts.h. */
 #include "contexts.h"
 
 #include <dlfcn.h>
 
-#include "ompi/mca/coll/base/coll_tags.h"
-
-/* The 65,536 tags for context ids lie at the far end of libnbc's range, which the program's own collectives reach only
- * after a billion calls. */
-enum { TAGS = 1 << 16, FIRST_TAG = MCA_COLL_BASE_TAG_NONBLOCKING_END + 2 * TAGS };
+/* This symbol of libmpi is weak, since a program may load OPAL without libmpi. */
+#pragma weak ompi_mpi_int
 
 /* Whether the return address `caller` is in a binding of MPI_Iallreduce, so that the call is the program's and not Open
  * MPI's. dladdr takes tens of microseconds, so each answer is cached in the lowest bit beside its address. libmpi calls
@@ -32,14 +29,8 @@ int rsamsh_iallreduce(const void *input, void *result, rsamsh_count_t count, omp
                       struct ompi_op_t *op, ompi_communicator_t *communicator, ompi_request_t **request,
                       mca_coll_base_module_t *base)
 {
-    rsamsh_coll_module_t *module = (rsamsh_coll_module_t *)base;
-    bool is_apart = !is_binding(__builtin_return_address(0)) && rsamsh_coll_is_on_all_ranks(module, communicator);
-    int32_t programs_tag = communicator->c_nbc_tag;
-    if (is_apart)
-        communicator->c_nbc_tag = FIRST_TAG - (int32_t)(module->context_reductions++ % TAGS);
-    int status = module->previous.coll_iallreduce(input, result, count, datatype, op, communicator, request,
-                                                  module->previous.coll_iallreduce_module);
-    if (is_apart)
-        communicator->c_nbc_tag = programs_tag;
-    return status;
+    const rsamsh_coll_callbacks_t *callbacks = ((rsamsh_coll_module_t *)base)->callbacks;
+    bool is_for_context = count == 1 && datatype == MPI_INT && !is_binding(__builtin_return_address(0));
+    return (is_for_context ? callbacks->reduce_context : callbacks->iallreduce)(input, result, count, datatype, op,
+                                                                                communicator, request, base);
 }

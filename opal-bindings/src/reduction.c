@@ -1,6 +1,8 @@
 /* Identifies predefined operations and classifies predefined types. See reduction.h. */
 #include "reduction.h"
 
+#include "ompi/op/op.h"
+
 #pragma weak ompi_datatype_get_single_predefined_type_from_args
 #pragma weak ompi_mpi_long
 #pragma weak ompi_mpi_offset
@@ -19,6 +21,7 @@
 #pragma weak ompi_mpi_op_replace
 #pragma weak ompi_mpi_op_sum
 #pragma weak ompi_mpi_unsigned_long
+#pragma weak ompi_op_ddt_map
 
 enum rsamsh_op rsamsh_op_of(MPI_Op op)
 {
@@ -64,4 +67,14 @@ struct rsamsh_basic rsamsh_classify(const ompi_datatype_t *predefined)
 ompi_datatype_t *rsamsh_single_predefined(ompi_datatype_t *datatype)
 {
     return ompi_datatype_get_single_predefined_type_from_args(datatype);
+}
+
+bool rsamsh_op_commutes(MPI_Op op)
+{
+    return ompi_op_is_commute(op);
+}
+
+void rsamsh_apply_op(MPI_Op op, void *left, void *right, int count, ompi_datatype_t *datatype)
+{
+    ompi_op_reduce(op, left, right, count, datatype);
 }

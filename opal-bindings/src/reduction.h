@@ -46,3 +46,7 @@ struct rsamsh_basic rsamsh_classify(const ompi_datatype_t *predefined);
 
 /* Returns the one predefined type that `datatype` is built from, or null if it mixes several. */
 ompi_datatype_t *rsamsh_single_predefined(ompi_datatype_t *datatype);
+
+bool rsamsh_op_commutes(MPI_Op op);
+/* Sets `right` to `left op right`, for any operation on any datatype, in the calling convention of its language. */
+void rsamsh_apply_op(MPI_Op op, void *left, void *right, int count, ompi_datatype_t *datatype);

@@ -16,6 +16,9 @@ pub enum Side {
 #[derive(Clone, Copy)]
 pub struct Communicator(*mut ompi_communicator_t);
 
+// SAFETY: a communicator belongs to no thread, and the methods only read fields that are fixed when it is made.
+unsafe impl Send for Communicator {}
+
 impl Communicator {
     /// # Safety
     /// `raw` must stay alive while the result is used, and the running libmpi must lay communicators out as the headers
@@ -54,6 +57,12 @@ impl Communicator {
         // SAFETY: the caller of `from_raw` keeps the communicator alive, and a communicator holds a reference to each
         // of its groups.
         unsafe { members(rsamsh_group_of(self.0, side == Side::Remote)) }
+    }
+
+    /// This process's rank.
+    pub fn rank(self) -> usize {
+        // SAFETY: the caller of `from_raw` keeps the communicator alive, and only its rank is read.
+        unsafe { rsamsh_rank_in(self.0) as usize }
     }
 
     pub fn is_inter(self) -> bool {

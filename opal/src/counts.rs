@@ -2,10 +2,13 @@
 
 use std::ffi::c_int;
 
-pub use opal_sys::{rsamsh_count_t as Count, rsamsh_per_rank_t as PerRank, rsamsh_unit_t as Unit};
+pub use opal_sys::{
+    rsamsh_count_t as Count, rsamsh_offsets_t as Offsets, rsamsh_per_rank_t as PerRank,
+    rsamsh_unit_t as Unit,
+};
 
-/// The program's array of one count or displacement for each rank. [`PerRank`] is one of the two implementing types,
-/// depending on the series.
+/// The program's array of one count or displacement for each rank. [`PerRank`] and [`Offsets`] are among the
+/// implementing types, depending on the series.
 pub trait PerRankArray: Copy {
     /// Returns the entry for `rank`.
     ///
@@ -18,6 +21,13 @@ impl PerRankArray for *const c_int {
     unsafe fn at(self, rank: usize) -> isize {
         // SAFETY: the caller guarantees that the array has more than `rank` entries.
         unsafe { self.add(rank).read() as isize }
+    }
+}
+
+impl PerRankArray for *const isize {
+    unsafe fn at(self, rank: usize) -> isize {
+        // SAFETY: the caller guarantees that the array has more than `rank` entries.
+        unsafe { self.add(rank).read() }
     }
 }
 

@@ -3,11 +3,10 @@
 
 use std::ffi::c_void;
 
-use kernels::Action;
 use opal_sys::*;
 use shm::{Sink, Source};
 
-use crate::reduction::{Basic, Operator};
+use crate::reduction::{Basic, Kernel, Operator};
 
 /// Stores `old op operands` in `cells` with one of rsamsh's kernels. Returns false, having written nothing, if there is
 /// no kernel for this operation and type.
@@ -24,13 +23,9 @@ unsafe extern "C" fn combine(
 ) -> bool {
     // SAFETY: the caller passes a predefined operation and type, which live until MPI ends.
     let (operator, basic) = unsafe { (Operator::from_raw(op), Basic::new(datatype)) };
-    let Some((op, datatype)) =
-        operator.op().zip(basic.filter(|basic| basic.allows(operator)).and_then(Basic::datatype))
-    else {
-        return false;
-    };
-    let len = count * datatype.size();
-    // SAFETY: the caller guarantees `count` elements in each buffer, and `Action::combine` allows an input to be
+    let Some(kernel) = basic.and_then(|basic| Kernel::find(operator, basic)) else { return false };
+    let len = count * kernel.unit();
+    // SAFETY: the caller guarantees `count` elements in each buffer, and `Kernel::combine` allows an input to be
     // `cells` itself.
     let (cells, [old, operands]) = unsafe {
         (
@@ -38,7 +33,8 @@ unsafe extern "C" fn combine(
             [old, operands].map(|input| Source::from_raw(input.cast(), len)),
         )
     };
-    Action { op, datatype, fetches: false }.combine(cells, old, operands).is_ok()
+    kernel.combine(cells, old, operands);
+    true
 }
 
 /// Puts rsamsh's kernels into the tables of MPI's predefined operations, for the types that Open MPI may get wrong.

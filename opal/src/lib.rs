@@ -24,4 +24,5 @@ pub mod pml;
 pub mod process;
 pub mod progress;
 pub mod reduction;
+pub mod retained;
 pub mod window;

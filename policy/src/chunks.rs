@@ -67,6 +67,12 @@ impl Chunks {
         }
     }
 
+    /// The largest chunk for `len` bytes that pass through `links` ranks in a row. With a chunk for each rank, filling
+    /// the pipeline takes no longer than the data itself.
+    pub fn for_chain(len: usize, links: usize) -> usize {
+        (len / links).max(1).next_multiple_of(PAGE)
+    }
+
     /// Whether the receiver of a transfer of `len` bytes stores it past the caches, which could not hold it anyway.
     pub fn is_uncached(self, len: usize) -> bool {
         len >= self.uncached_min

@@ -65,9 +65,20 @@ pub fn is_sent_in_place(len: usize) -> bool {
 }
 
 /// Whether a reduction of `len` bytes within a host goes by slices, one for each rank, and not up the tree. Two ranks
-/// read each other's input in one step, so slices would only add a second.
-pub fn reduces_by_slices(len: usize, ranks: usize) -> bool {
-    ranks > 2 && len >= ranks * tuning::SLICE_MIN
+/// read each other's input in one step, so slices would only add a second. Unless the elements `are_plain`,
+/// what fits one step stays whole, since some programs' operations count on that.
+pub fn reduces_by_slices(len: usize, ranks: usize, are_plain: bool) -> bool {
+    ranks > 2 && len >= ranks * tuning::SLICE_MIN && (are_plain || len > config::MAX_PAYLOAD)
+}
+
+/// Whether each rank of a scan of `len` bytes reads the inputs of all before it, and not just the prefix of the last.
+pub fn scans_in_one_hop(len: usize) -> bool {
+    len <= tuning::ONE_HOP_SCAN_MAX
+}
+
+/// Whether an allgather across hosts, with `len` bytes from each rank, goes through one leader on each host.
+pub fn allgathers_in_two_levels(len: usize, ranks: usize, hosts: usize) -> bool {
+    ranks > hosts && len <= tuning::TWO_LEVEL_ALLGATHER_MAX
 }
 
 /// Whether an allreduce of `len` bytes between hosts uses recursive halving, and not recursive doubling.

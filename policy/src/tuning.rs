@@ -70,12 +70,27 @@ table! {
     TWO_LEVEL_ROOTED_MIN: usize = 64 << 10, "none", "Zen 5";
     /// Beyond this many hosts, Open MPI's pipelines carry a long broadcast or reduce faster than our leaders' tree.
     TWO_LEVEL_HOSTS_MAX: usize = 4, "none", "Zen 5";
-    /// A new communicator leaves this many short collectives to Open MPI, so that one which is freed soon never pays
-    /// for forming a team.
-    CALLS_BEFORE_TEAM: u32 = 8, "brief-comm", "Zen 5";
+    /// An allgather across hosts gains by two levels up to this many bytes from each rank.
+    TWO_LEVEL_ALLGATHER_MAX: usize = 1 << 30, "none", "Zen 5";
+    /// A new communicator runs at least this many short collectives by messages, so that one which is freed soon never
+    /// pays for setting up shared memory.
+    CALLS_BEFORE_TEAM: u64 = 8, "brief-comm", "Zen 5";
+    /// Shared memory that is set up in the background is used at the latest this many calls on. A rank waits for it
+    /// there, so this must exceed the 8 calls that a root can be ahead in shared memory.
+    CALLS_WHILE_FORMING: u64 = 16, "none", "Zen 5";
+    /// A collective of this many bytes sets up shared memory at once, since the copies that it saves pay for that.
+    TEAM_AT_ONCE_MIN: usize = 64 << 10, "split-comm", "Zen 5";
+    /// Up to this many bytes, each rank of a scan reads the inputs of all ranks before it, which saves the hops of a
+    /// chain.
+    ONE_HOP_SCAN_MAX: usize = 256, "scan-8", "Zen 5";
 
     // Sizes of pieces
 
+    /// A collective that needs private copies of its data, across hosts or for a type with gaps, works on this many
+    /// bytes at a time.
+    SEGMENT: usize = 512 << 10, "none", "Zen 5";
+    /// A segment takes at least this many bytes of each rank's block, however many ranks there are.
+    SEGMENT_SHARE_MIN: usize = 1024, "none", "Zen 5";
     /// A one-way transfer is cut into this many chunks. More would let the reader start sooner, but each costs a fence
     /// and a ring slot.
     CHUNKS_PER_TRANSFER: usize = 4, "latency-64k", "Zen 5";
@@ -270,6 +285,9 @@ table! {
     EMPTY_POLLS_FOR_SHORTCUT: u8 = 16, "iallreduce-8", "Zen 5";
     /// A wait with a time limit reads the clock once in this many polls, since the clock takes as long as a poll.
     POLLS_PER_CLOCK_READ: u32 = 16, "allocmem/latency-64k", "Zen 5";
+    /// A test that has advanced a long collective waits this long for the other ranks' next step. That covers a step
+    /// and a wake-up, so a rank that tests rarely still ends the collective while the others wait for it.
+    STREAM_PATIENCE: Duration = Duration::from_micros(100), "iallreduce-1m", "Zen 5";
     /// A collective looks at the awaited board this many times between two polls of the lanes, since a look is much
     /// cheaper than a poll.
     BOARD_LOOKS_PER_POLL: u32 = 8, "barrier", "Zen 5";
@@ -348,6 +366,10 @@ table! {
     SPARE_DESCRIPTORS: usize = 256, "rate-8", "Zen 5";
     /// Only this many of them keep a large private buffer, which bounds the memory that they hold.
     SPARE_LARGE_DESCRIPTORS: usize = 8, "stream-64k", "Zen 5";
+    /// A process keeps this many of its collectives' private buffers for later calls.
+    SPARE_SCRATCHES: usize = 8, "user-op-8k", "Zen 5";
+    /// A longer buffer than this is not kept. Only a single huge element or a very wide job needs one.
+    SPARE_SCRATCH_MAX: usize = 1 << 20, "none", "Zen 5";
     /// A process keeps this many idle desks, and looks at as many to find a free one, so that collectives on several
     /// communicators allocate none.
     IDLE_DESKS: usize = 4, "split-comm", "Zen 5";

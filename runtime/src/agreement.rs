@@ -1,4 +1,4 @@
-//! How the ranks of a communicator agree to form a team or a window. Either all of them go ahead, or all leave the
+//! How the ranks of a communicator agree to make a window. Either all of them go ahead, or all leave the
 //! work to Open MPI's next component, since one rank cannot use rsamsh's while another does not.
 
 use std::borrow::Borrow;

@@ -21,7 +21,7 @@ use crate::peers::{Peer, Peers};
 use crate::shortcut::Shortcut;
 use crate::statistics::{COUNTS, Statistics};
 
-/// A component that has a lane, as the runtime sees it. The runtime holds no lock while it calls one, so a component
+/// A component that has work to poll for, as the runtime sees it. The runtime holds no lock while it calls one, so a component
 /// may call back.
 pub trait Client: Send + Sync {
     /// Polls the component's lane, and returns the number of events, which is 0 if it was idle. Its callbacks may run
@@ -40,6 +40,17 @@ pub trait Client: Send + Sync {
     /// Whether a send, receive or other operation that this rank has started may need more polls to end. See
     /// [`note_unfinished`].
     fn has_unfinished(&self) -> bool;
+
+    /// Whether the component is amid long data that moves only while both ends poll, and the other end has just done so.
+    /// A test then keeps polling.
+    fn is_streaming(&self) -> bool {
+        false
+    }
+
+    /// Whether the component is exchanging messages that the program has not asked for, and so will not wait for.
+    fn has_background_work(&self) -> bool {
+        false
+    }
 
     /// Whether the backlog still holds a message for any peer for which `is_member` holds. A barrier waits for those to
     /// go.
@@ -68,7 +79,7 @@ pub struct Runtime {
     progress: extern "C" fn() -> std::ffi::c_int,
     pub(crate) hooks: OnceLock<PmlHooks>,
     _statistics: Option<Statistics>,
-    clients: [OnceLock<Arc<dyn Client>>; config::LANES],
+    clients: [OnceLock<Arc<dyn Client>>; config::LANES + 1],
     pub(crate) one_sided: OneSided,
     pub(crate) idle: Idle,
     pub(crate) shortcut: Shortcut,
@@ -134,11 +145,11 @@ impl Runtime {
         })
     }
 
-    /// Polls `client` from now until the runtime closes. There is a place for each lane, and every client has a lane of
-    /// its own.
+    /// Polls `client` from now until the runtime closes. There is a place for each lane, and one for the coll, which has
+    /// none.
     pub fn add_client(&self, client: Arc<dyn Client>) {
         let is_added = self.clients.iter().any(|place| place.set(Arc::clone(&client)).is_ok());
-        assert!(is_added, "more components have joined rsamsh's runtime than it has lanes");
+        assert!(is_added, "more components have joined rsamsh's runtime than it has places for");
     }
 
     /// Changes the [`Facts`] that this process publishes. Call it before Open MPI commits the modex, or peers will not
@@ -168,8 +179,13 @@ impl Runtime {
     /// the same one about us.
     pub fn claim(&self, proc: Proc) -> Option<Peer> {
         let peer = self.peers.claim(&self.node, proc)?;
-        self.registration.get_or_init(|| Registration::new(self.progress));
+        self.join_progress();
         Some(peer)
+    }
+
+    /// Has `opal_progress` poll the clients from now on.
+    pub fn join_progress(&self) {
+        self.registration.get_or_init(|| Registration::new(self.progress));
     }
 
     /// Like [`Self::claim`], but only for a process of this job that shares memory with ours. A process of another job

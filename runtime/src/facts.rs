@@ -61,6 +61,9 @@ pub struct Facts {
     /// The [hash](shm::Cores::hash) of the cores that the process may run on, by which ranks count how many share
     /// theirs.
     pub cores: [u8; 4],
+    /// The process's [host and its place there](opal::process::placement), if it has the coll component. From these the
+    /// ranks of a communicator work out their teams and trees without a message.
+    pub placement: [[u8; 4]; 4],
 }
 
 impl Facts {

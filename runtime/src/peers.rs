@@ -87,6 +87,9 @@ impl Peers {
         let facts = &mut *lock(&self.facts);
         change(facts);
         facts.has_collectives = HAS_COLLECTIVES.load(Relaxed).into();
+        if facts.has_collectives != 0 {
+            facts.placement = process::placement().map(u32::to_ne_bytes);
+        }
         facts.has_windows = HAS_WINDOWS.load(Relaxed).into();
         process::publish(&[node.address().to_bytes(), facts.as_bytes()].concat())
     }

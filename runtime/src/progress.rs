@@ -103,6 +103,7 @@ impl Runtime {
         // ob1 buffers every unexpected message that we deliver, so a sender that never stops must not be followed for
         // long.
         while self.one_sided.is_copying()
+            || self.clients().any(|client| client.is_streaming())
             || (is_moving && events < self.polls_to_drain() && self.has_unfinished())
         {
             let new = self.poll_clients();

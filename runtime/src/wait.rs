@@ -146,6 +146,11 @@ impl Runtime {
         }
     }
 
+    /// Lets the components end their background work, while Open MPI can still carry its messages. Call this as MPI ends.
+    pub fn finish_background_work(&self) {
+        self.drain(|| self.clients().any(|client| client.has_background_work()));
+    }
+
     /// Whether a wait yields at once, since other ranks of the job need this core.
     pub fn takes_turns_with_ranks(&self) -> bool {
         self.idle.takes_turns_with_ranks()

@@ -1,10 +1,78 @@
 //! Tests the collectives of rsamsh's own coll component.
 
 use crate::job::Job;
+use crate::outcome::Outcome;
 
 /// A job on rsamsh's PML, because the coll component steps aside where ob1 carries the messages.
 fn own(path: &str) -> Job {
     Job::new(path).through_pml()
+}
+
+fn in_shared_memory(outcome: &Outcome) -> u64 {
+    outcome.total("collectives") - outcome.total("message_collectives")
+}
+
+/// Runs a program of `tests/cases/forms`, and checks that rsamsh did all its collectives, and at least `least`.
+fn check_forms(name: &str, least: u64) {
+    let outcome = own(&format!("cases/forms/{name}")).pass();
+    assert_eq!(outcome.shows(&[("collectives", least)]).total("passed_collectives"), 0);
+}
+
+macro_rules! forms {
+    ($($name:ident >= $least:expr;)*) => {$(
+        #[test]
+        fn $name() {
+            check_forms(stringify!($name), $least);
+        }
+    )*};
+}
+
+forms! {
+    first_collective_waits >= 2;
+    freed_handles >= 3 * 12;
+    inplace_blocks >= 14 * 12;
+    persistent_rounds >= 5 * 48 * 6;
+    same_bits >= 5 * 36 * 3;
+    scatter_memory >= 4 * 6;
+    twin_edges >= 2 * 18;
+    type_churn >= 2 * 9000;
+}
+
+pub fn requests(part: &str) -> Job {
+    own("programs/collective_requests").argument(part)
+}
+
+#[test]
+fn thousands_of_requests_may_be_under_way_beside_blocking_calls() {
+    assert!(in_shared_memory(&requests("many_at_once").pass()) >= 3 * 1990);
+}
+
+#[test]
+fn ranks_may_start_persistent_requests_in_different_orders() {
+    assert!(in_shared_memory(&requests("starts_in_any_order").pass()) >= 3 * 60 * 4);
+}
+
+#[test]
+fn forming_a_team_holds_no_sender_up() {
+    assert!(in_shared_memory(&requests("senders_never_wait").pass()) >= 3 * 8 * 30);
+}
+
+#[test]
+fn a_graph_may_be_made_beside_requests() {
+    requests("graph_beside_requests").pass().shows(&[("collectives", 3 * 60)]);
+}
+
+#[test]
+fn a_request_reports_a_mismatch_by_messages_and_in_shared_memory() {
+    let outcome = requests("errors_reach_the_wait").ranks(2).run();
+    assert!(
+        outcome.stdout.contains("ok collective_requests") && in_shared_memory(&outcome) >= 2 * 10
+    );
+}
+
+#[test]
+fn a_job_may_end_while_a_team_is_being_formed() {
+    requests("ends_while_forming").ranks(5).pass().shows(&[("message_collectives", 5 * 18)]);
 }
 
 pub fn random(seed: usize, rounds: usize) -> Job {
@@ -31,11 +99,12 @@ fn a_random_mix_agrees_with_its_model_for_1_to_17_ranks() {
     for ranks in 1..=17 {
         let rounds = 1500 / ranks.max(2);
         let outcome = random(ranks, rounds).ranks(ranks).pass();
-        if ranks == 1 {
-            // A communicator of one rank is left to Open MPI's coll/self.
-            assert_eq!(outcome.total("collectives"), 0);
-        } else {
-            outcome.shows(&[("collectives", (ranks * rounds / 4) as u64), ("mapped_copies", 1)]);
+        // The blocking calls of one rank are coll/self's.
+        outcome.shows(&[("collectives", (ranks * rounds / 2) as u64)]);
+        assert_eq!(outcome.total("passed_collectives"), 0);
+        if ranks > 1 {
+            outcome.shows(&[("mapped_copies", 1)]);
+            assert!(in_shared_memory(&outcome) >= (ranks * rounds / 8) as u64);
         }
     }
 }
@@ -56,7 +125,7 @@ fn threads_use_a_communicator_each() {
 #[test]
 fn a_rank_sleeps_in_every_collective() {
     let outcome = own("programs/collective_waits").pass();
-    assert!(outcome.shows(&[("collectives", 210)]).counters()[&1]["sleeps"] >= 2 * 5);
+    assert!(outcome.shows(&[("collectives", 210)]).counters()[&1]["sleeps"] >= 2 * 6);
 }
 
 #[test]
@@ -82,4 +151,11 @@ fn the_layer_can_be_given_back_also_by_one_rank() {
     ] {
         assert_eq!(job.pass().total("collectives"), 0);
     }
+}
+
+#[test]
+fn calls_that_are_left_to_open_mpi_are_counted() {
+    let job = own("cases/forms/same_bits")
+        .through("[[ $OMPI_COMM_WORLD_RANK != 1 ]] || export OMPI_MCA_coll=^rsamsh; exec");
+    assert_eq!(job.pass().shows(&[("passed_collectives", 4 * 36 * 3)]).total("collectives"), 0);
 }

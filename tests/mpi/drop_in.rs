@@ -63,10 +63,20 @@ fn mismatched_collectives_name_both_calls() {
         ("no-root", ["MPI_Bcast with root 0", "MPI_Bcast with root 1"]),
         ("two-roots", ["MPI_Bcast with root 0", "MPI_Bcast with root 1"]),
     ] {
-        let outcome = own("programs/mismatches").argument(kind).run();
-        assert!(outcome.succeeded && outcome.stdout.ends_with("ok mismatches\n"));
-        assert!(outcome.stderr.lines().any(|line| calls.iter().all(|call| line.contains(call))));
+        // A mismatch of roots shows late or not at all while calls go by messages.
+        let early = (!kind.contains("root")).then(|| own("programs/mismatches").argument("early"));
+        for job in early.into_iter().chain([own("programs/mismatches")]) {
+            let outcome = job.argument(kind).run();
+            assert!(outcome.succeeded && outcome.stdout.ends_with("ok mismatches\n"));
+            assert!(
+                outcome.stderr.lines().any(|line| calls.iter().all(|call| line.contains(call)))
+            );
+        }
     }
+    let outcome = own("programs/mismatches").argument("early").argument("two-roots").run();
+    assert!(
+        outcome.succeeded && outcome.stderr.contains("in collective 2, where this rank did not")
+    );
 }
 
 #[test]

@@ -77,6 +77,21 @@ fn collectives_work_in_two_levels() {
 }
 
 #[test]
+fn every_form_is_right_across_hosts() {
+    needs!(HOSTS);
+    for name in ["inplace_blocks", "twin_edges", "freed_handles", "persistent_rounds", "same_bits"]
+    {
+        let outcome = across(Job::new(&format!("cases/forms/{name}")).through_pml(), 2).pass();
+        outcome.shows(&[("collectives", 2 * 12)]);
+    }
+    for part in ["starts_in_any_order", "graph_beside_requests"] {
+        across(crate::collectives::requests(part), 2)
+            .pass()
+            .shows(&[("two_level_collectives", 3 * 60)]);
+    }
+}
+
+#[test]
 fn two_levels_do_not_wait_for_a_duplicate_that_only_one_rank_has_begun() {
     needs!(HOSTS);
     let job = across(Job::new("cases/hosts/idup_beside_allreduce").through_pml(), 2);

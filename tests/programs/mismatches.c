@@ -1,5 +1,6 @@
-/* usage: mismatches KIND
- * The ranks make collective calls that do not match. At least one must get an error, and none a wrong value or a hang. */
+/* usage: mismatches [early] KIND
+ * The ranks make collective calls that do not match. At least one must get an error, and none a wrong value or a hang.
+ * With "early", the communicator's calls still go by messages. */
 // ranks: 2
 // cores: shared
 #include "check.h"
@@ -36,6 +37,8 @@ int main(int count, char **arguments)
     MPI_Comm comm;
     MPI_Comm_dup(WORLD, &comm);
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    for (int call = 0; count == 2 && call < 10; call++)
+        MPI_Barrier(comm);
     /* In this call it is no error that the receive buffer is longer than the data. */
     in[0] = 7;
     int status = MPI_Scatterv(in, (int[]){1, 1}, (int[]){0, 0}, MPI_DOUBLE, out, LONG, MPI_DOUBLE, 0, comm);

@@ -1,14 +1,9 @@
 //! The header of a step, which tells a reader how the step's pieces are laid out, and the sizes of their buffers.
 
-use config::MAX_PAYLOAD;
+use schedules::{CallHash, step_capacity};
 use shm::LINE;
 
-use crate::call::CallHash;
-
 pub const WORD: usize = size_of::<u64>();
-
-/// However large the team, a desk's buffer has at least this many bytes for each reader.
-const SMALLEST_PIECE: usize = 2048;
 
 // A header is one word. Bits 0 and 1 are its flags, bits 2 to 19 are `piece`, bits 20 to 39 are `remaining`, and bits
 // 40 to 63 are `check`.
@@ -64,23 +59,16 @@ impl StepHeader {
     }
 }
 
-/// The bytes that a desk's buffer has for the pieces of one step, in a team of `ranks`.
-fn capacity(ranks: usize) -> usize {
-    MAX_PAYLOAD.max(ranks * SMALLEST_PIECE)
-}
-
 /// The length of a desk's buffer for a team of up to `ranks`: the pieces, and the table of an uneven step.
 pub fn buffer_len(ranks: usize) -> usize {
-    capacity(ranks) + (ranks * WORD).next_multiple_of(LINE)
-}
-
-/// The longest piece that fits a desk's buffer when a step has one for each of the other ranks.
-pub fn longest_share(ranks: usize) -> usize {
-    capacity(ranks) / (ranks - 1).max(1) / LINE * LINE
+    step_capacity(ranks) + (ranks * WORD).next_multiple_of(LINE)
 }
 
 #[cfg(test)]
 mod tests {
+    use config::MAX_PAYLOAD;
+    use schedules::longest_share;
+
     use super::*;
 
     #[test]

@@ -11,11 +11,11 @@ mod stamp;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use schedules::{CallHash, CallRecord};
 use shm::{LINE, Memory, Sink, Source, Words};
 
-use crate::call::CallRecord;
 use header::{REMAINING_MAX, WORD};
-pub use header::{StepHeader, buffer_len, longest_share};
+pub use header::{StepHeader, buffer_len};
 pub use stamp::{SLOTS, Stamp};
 
 /// A board keeps the records of its owner's last this many calls, for the error message about a mismatch.
@@ -31,7 +31,7 @@ const RECORD: usize = size_of::<CallRecord>();
 const FIRST_SLOT: usize = FIRST_RECORD + RECORDS as usize * RECORD;
 /// The length of a board in bytes. Its memory must start as zeros.
 pub const LEN: usize = FIRST_SLOT + SLOTS * LINE;
-/// Processors fetch cache lines in aligned pairs, and [`slot_at`] relies on knowing which lines form a pair.
+/// Processors fetch cache lines in aligned pairs, and the choice of slots relies on knowing which lines form a pair.
 pub const ALIGNMENT: usize = 2 * LINE;
 
 // A slot is one cache line: the stamp, the header, and then the pieces if they fit, or else their address on a desk.
@@ -74,11 +74,8 @@ impl Published {
     }
 }
 
-/// The offset of the slot for `stamp`. Slots `n` and `n + 4` share a pair of cache lines, so a reader that fetches the
-/// pair does not take away the line that the owner writes next.
 fn slot_at(stamp: Stamp) -> usize {
-    let slot = stamp.slot();
-    FIRST_SLOT + (2 * slot % SLOTS + slot / (SLOTS / 2)) * LINE
+    FIRST_SLOT + stamp.slot() * LINE
 }
 
 fn record_at(number: u64) -> usize {
@@ -133,6 +130,12 @@ impl<M: Memory> Board<M> {
         header
     }
 
+    /// The hash of the call in the step `stamp`, for which [`Self::has`] must have returned true.
+    #[inline(always)]
+    pub fn check(&self, stamp: Stamp) -> CallHash {
+        StepHeader::from_bits(self.words.load(slot_at(stamp) + HEADER, Relaxed)).check
+    }
+
     /// Tells the peers that the owner has finished reading all steps before `stamp`, so they may reuse those slots.
     pub fn finish_before(&self, stamp: Stamp) {
         self.words.store(FINISHED, stamp.0, Release);
@@ -167,8 +170,8 @@ impl<M: Memory> Board<M> {
     /// Records the call that the owner is entering. Peers read the records only after a long wait or a mismatch, so
     /// these lines normally stay in the owner's cache.
     #[inline(always)]
-    pub fn note_call(&self, number: u64, record: CallRecord) {
-        let at = record_at(number);
+    pub fn note_call(&self, record: CallRecord) {
+        let at = record_at(record.number());
         self.words.store(at + WORD, record.signature, Relaxed);
         self.words.store(at + 2 * WORD, record.len, Relaxed);
         self.words.store(at, record.id, Release);
@@ -202,9 +205,15 @@ impl Board {
         fill: impl FnOnce(Sink<'_>),
     ) {
         let address = desk.as_ref().map(|sink| sink.as_ptr().expose_provenance() as u64);
-        let sink = desk.unwrap_or_else(|| self.words.sink(slot_at(stamp) + INLINE, len));
-        fill(sink);
-        address.inspect(|address| self.words.store(slot_at(stamp) + INLINE, *address, Relaxed));
+        fill(if let Some(sink) = desk {
+            sink
+        } else {
+            self.words.sink(slot_at(stamp) + INLINE, len)
+        });
+        // Readers are polling the slot's line, so it is written only once the pieces are ready.
+        if let Some(address) = address {
+            self.words.store(slot_at(stamp) + INLINE, address, Relaxed);
+        }
         self.show(stamp, header);
     }
 

@@ -3,7 +3,6 @@
 use shm::model::{Model, Plain, both, explore, spin};
 
 use super::*;
-use crate::call::CallHash;
 
 fn header(remaining: usize) -> StepHeader {
     StepHeader { remaining, piece: 0, is_uneven: false, is_zero_copy: false, check: CallHash(0) }

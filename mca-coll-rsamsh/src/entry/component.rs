@@ -7,16 +7,22 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use config::Cause;
-use opal::communicator::{Communicator, Side};
+use opal::communicator::Communicator;
 use opal::output::{diagnose, explain};
 use opal::{component, obstacle};
 use opal_sys::{mca_coll_base_module_t as Module, *};
-use runtime::{HAS_COLLECTIVES, Handle, OptionalLock, PmlUse};
+use runtime::{HAS_COLLECTIVES, Handle, PmlUse};
 
-use super::state::{CALLBACKS, COLL, Coll, CommState};
-use super::{reductions, transfers};
-use crate::desks::Desks;
-use crate::retired::Retired;
+use super::calls;
+use super::state::{COLL, CommState, drop_state};
+use crate::coll::Coll;
+
+/// The functions that the C side of each module calls.
+static CALLBACKS: rsamsh_coll_callbacks_t = rsamsh_coll_callbacks_t {
+    drop_state: Some(drop_state),
+    iallreduce: Some(calls::iallreduce),
+    reduce_context: Some(calls::reduce_context),
+};
 
 /// This outranks coll/tuned and coll/han, but stays below the priorities that users give to a component that they
 /// prefer.
@@ -58,11 +64,7 @@ extern "C" fn init(_: bool, _: bool) -> c_int {
         .and(has_pml.ok_or_else(|| Cause::NoColl.of("it needs rsamsh's own PML")))
     {
         Ok(()) => {
-            COLL.set(Arc::new(Coll {
-                retired: Retired::default(),
-                desks: Desks::new(&runtime, opal::process::ranks_on_node()),
-                runtime,
-            }));
+            COLL.set(Arc::new(Coll::new(runtime)));
             explain("does the collectives of its host through its own coll");
             OPAL_SUCCESS
         }
@@ -76,13 +78,17 @@ extern "C" fn init(_: bool, _: bool) -> c_int {
 /// Waits until the peers have read this rank's desks, and then frees the shared state.
 extern "C" fn close() -> c_int {
     HAS_COLLECTIVES.store(false, Relaxed);
-    COLL.get().inspect(|coll| coll.runtime.drain(|| coll.desks.have_readers()));
+    if let Some(coll) = COLL.get() {
+        coll.engine.clear();
+        coll.runtime.drain(|| coll.desks.have_readers());
+    }
+    schedules::free_spare_scratch();
     // SAFETY: Open MPI closes the component after the last collective, so no reference from `COLL.get` is in use.
     drop(unsafe { COLL.take() });
     OPAL_SUCCESS
 }
 
-/// Offers a module to an intracommunicator of two or more ranks. Open MPI may call this from within progress, so it
+/// Offers a module to an intracommunicator. Open MPI may call this from within progress, so it
 /// must not communicate, and the team is formed in a later collective.
 unsafe extern "C" fn query(
     communicator: *mut ompi_communicator_t,
@@ -90,34 +96,17 @@ unsafe extern "C" fn query(
 ) -> *mut Module {
     // SAFETY: Open MPI keeps the communicator alive during this call.
     let communicator = unsafe { Communicator::from_raw(communicator) };
-    let Some(coll) = COLL
-        .get()
-        .filter(|_| !communicator.is_inter() && communicator.members(Side::Local).len() > 1)
-    else {
+    let Some(coll) = COLL.get().filter(|_| !communicator.is_inter()) else {
         return ptr::null_mut();
     };
-    let state = Box::into_raw(Box::new(OptionalLock::new(
-        coll.runtime.threading,
-        CommState::New { calls: 0 },
-    )));
+    let state = Box::into_raw(Box::new(CommState::new(coll, communicator)));
     // SAFETY: Open MPI passes a writable `priority`. `state` is the box that `CALLBACKS.drop_state` expects, and no
     // other code has the new module yet.
     unsafe {
         priority.write(PRIORITY);
         let module = &mut (*rsamsh_coll_module(state.cast(), &CALLBACKS)).super_;
-        module.coll_barrier = Some(reductions::barrier);
-        module.coll_reduce = Some(reductions::reduce);
-        module.coll_allreduce = Some(reductions::allreduce);
+        calls::install(module);
         module.coll_iallreduce = Some(rsamsh_iallreduce);
-        module.coll_bcast = Some(transfers::bcast);
-        module.coll_gather = Some(transfers::gather);
-        module.coll_gatherv = Some(transfers::gatherv);
-        module.coll_scatter = Some(transfers::scatter);
-        module.coll_scatterv = Some(transfers::scatterv);
-        module.coll_allgather = Some(transfers::allgather);
-        module.coll_allgatherv = Some(transfers::allgatherv);
-        module.coll_alltoall = Some(transfers::alltoall);
-        module.coll_alltoallv = Some(transfers::alltoallv);
         module
     }
 }

@@ -2,10 +2,11 @@
 //! that Open MPI would have used without rsamsh.
 #![allow(unsafe_code)]
 
+mod blocking;
+mod calls;
 mod component;
-mod dispatch;
-mod reductions;
+mod describe;
+mod requests;
 mod state;
-mod transfers;
 
 pub use component::mca_coll_rsamsh_component;

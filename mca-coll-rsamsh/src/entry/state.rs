@@ -1,66 +1,168 @@
-//! The coll's state for the process and for each communicator, and the callbacks by which the C side of a module uses
-//! it.
+//! The coll's state for the process and for each communicator.
 
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
+use std::sync::{Arc, OnceLock};
 
+use config::Counter;
+use opal::collectives::Collectives;
+use opal::collectives::topology::Edges;
 use opal::communicator::Communicator;
 use opal::global::Global;
-use opal_sys::{ompi_communicator_t as Comm, rsamsh_coll_callbacks_t};
-use runtime::{Handle, OptionalLock};
+use opal_sys::{
+    mca_coll_base_module_t as Module, ompi_communicator_t as Comm, rsamsh_coll_module_t,
+    rsamsh_coll_settle_han,
+};
+use runtime::{COUNTS, OptionalLock};
 
-use crate::desks::Desks;
-use crate::forming::{self, Formed};
-use crate::retired::Retired;
-
-/// The state that all communicators of this process share. `runtime` is declared last so that it is dropped last, since
-/// the boards and desks lie in its arena.
-pub struct Coll {
-    pub retired: Retired,
-    pub desks: Desks,
-    pub runtime: Handle,
-}
+use crate::channel::{Channel, Purpose};
+use crate::coll::Coll;
+use crate::engine::QueueId;
+use crate::site::Site;
 
 /// Set by the component's `init` if the coll can run, and emptied by `close`. Open MPI frees the communicators before
 /// it calls `close`.
 pub static COLL: Global<Coll> = Global::new();
 
-/// Whether a communicator has a team. MPI lets only one thread at a time be in a collective on a communicator.
-pub enum CommState {
-    /// No team has been tried yet, and `calls` brief collectives have gone to the previous module.
-    New {
-        calls: u32,
-    },
-    Formed(Box<Formed>),
-    /// The ranks could not form a team, so the previous module runs every collective.
-    Declined,
+#[inline(always)]
+pub fn coll() -> &'static Coll {
+    COLL.get().expect("a collective reached rsamsh's coll while that component was not running")
 }
 
-/// The functions that `opal-bindings/src/coll.c` calls for each of our modules.
-pub static CALLBACKS: rsamsh_coll_callbacks_t = rsamsh_coll_callbacks_t {
-    drop_state: Some(drop_state),
-    are_all_willing: Some(are_all_willing),
-};
-
-/// Whether every rank of `communicator` has rsamsh's coll, and so will change Open MPI's behaviour in the same way.
-///
-/// # Safety
-/// `communicator` must stay alive during the call.
-unsafe extern "C" fn are_all_willing(communicator: *mut Comm) -> bool {
-    // SAFETY: the C side passes the communicator of a call from Open MPI, which keeps it alive until that call returns.
-    let communicator = unsafe { Communicator::from_raw(communicator) };
-    COLL.get().is_some_and(|coll| forming::are_all_willing(&coll.runtime, communicator))
+/// The queues of a communicator's non-blocking calls and of its context ids, and how many persistent requests it has had.
+#[derive(Default)]
+struct Queues {
+    non_blocking: Option<QueueId>,
+    contexts: Option<QueueId>,
+    persistent: u32,
 }
 
-/// Frees a communicator's state when its module is destroyed. The team's board is only retired, since peers may still
-/// be reading it.
+/// What a communicator keeps for its collectives. Each part is made by the first call that needs it.
+pub struct CommState {
+    /// This holds `None` if all collectives are left to Open MPI.
+    site: OnceLock<Option<Arc<Site>>>,
+    pub blocking: OptionalLock<Option<Channel>>,
+    queues: OptionalLock<Queues>,
+    edges: OnceLock<Edges>,
+    /// The communicator lasts until MPI ends.
+    is_predefined: bool,
+}
+
+impl CommState {
+    pub fn new(coll: &Coll, communicator: Communicator) -> Self {
+        Self {
+            site: OnceLock::new(),
+            blocking: OptionalLock::new(coll.runtime.threading, None),
+            queues: OptionalLock::new(coll.runtime.threading, Queues::default()),
+            edges: OnceLock::new(),
+            is_predefined: communicator.is_predefined(),
+        }
+    }
+}
+
+/// Frees a communicator's state when its module is destroyed.
 ///
 /// # Safety
 /// `state` must be the box that `query` stored in the module, and must not be used again.
-unsafe extern "C" fn drop_state(state: *mut c_void) {
+pub unsafe extern "C" fn drop_state(state: *mut c_void) {
     // SAFETY: `query` made `state` with `Box::into_raw`, and the module's destructor passes it here exactly once.
-    let lock = unsafe { Box::from_raw(state.cast::<OptionalLock<CommState>>()) };
-    let state = std::mem::replace(&mut *lock.lock(), CommState::Declined);
-    if let (CommState::Formed(formed), Some(coll)) = (state, COLL.get()) {
-        coll.retired.add(&formed.team);
+    let state = unsafe { Box::from_raw(state.cast::<CommState>()) };
+    // A communicator that a request has kept beyond the component's end has nothing left to give its boards back to.
+    let Some(coll) = COLL.get() else { return std::mem::forget(state) };
+    if state.is_predefined {
+        // Open MPI 4.1 destroys the communicators before it removes any process from the PML, which also does this.
+        coll.runtime.finish_background_work();
+    }
+    let Queues { non_blocking, contexts, .. } = std::mem::take(&mut *state.queues.lock());
+    [non_blocking, contexts]
+        .into_iter()
+        .flatten()
+        .for_each(|queue| coll.engine.remove_queue(queue));
+}
+
+/// The communicator of the call that Open MPI is making, and our module for it.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub communicator: Communicator,
+    module: *mut rsamsh_coll_module_t,
+    pub state: &'a CommState,
+}
+
+impl<'a> Target<'a> {
+    /// # Safety
+    /// The arguments must be those of a call from Open MPI to one of our entry points, and `'a` must end with it.
+    #[inline(always)]
+    pub unsafe fn new(communicator: *mut Comm, module: *mut Module) -> Self {
+        let module = module.cast::<rsamsh_coll_module_t>();
+        // SAFETY: `query` made `module` and stored a `CommState` in it, and Open MPI keeps both alive during the call.
+        unsafe {
+            Self {
+                communicator: Communicator::from_raw(communicator),
+                module,
+                state: &*(*module).state.cast(),
+            }
+        }
+    }
+
+    /// Where the ranks run, or `None` if their collectives are left to Open MPI.
+    pub fn site(self) -> Option<&'a Arc<Site>> {
+        let find = || {
+            let site = coll().sites.find(&coll().runtime, self.communicator);
+            // Calls that we pass on must bypass coll/han. It misplaces the blocks of gathers and scatters, and crashes
+            // below another module if the hosts have unequal numbers of ranks.
+            // SAFETY: the module is ours and enabled, and every call gets here before it uses the previous functions.
+            unsafe {
+                rsamsh_coll_settle_han(self.module, self.communicator.as_ptr(), site.is_some())
+            };
+            site
+        };
+        self.state.site.get_or_init(find).as_ref()
+    }
+
+    pub fn edges(self) -> &'a Edges {
+        self.state.edges.get_or_init(|| Edges::of(self.communicator))
+    }
+
+    /// A new channel for `purpose`, or `None` if the communicator's collectives are left to Open MPI.
+    #[cold]
+    pub fn channel(self, purpose: Purpose) -> Option<Channel> {
+        Some(Channel::new(coll(), self.communicator, self.site()?.clone(), purpose))
+    }
+
+    fn add_queue(self, purpose: Purpose) -> QueueId {
+        let channel =
+            self.channel(purpose).expect("a communicator of Open MPI's was given a queue");
+        coll().engine.add_queue(&coll().runtime, channel)
+    }
+
+    /// The queue of the non-blocking calls.
+    pub fn non_blocking_queue(self) -> QueueId {
+        *self
+            .state
+            .queues
+            .lock()
+            .non_blocking
+            .get_or_insert_with(|| self.add_queue(Purpose::NonBlocking))
+    }
+
+    /// The queue of the reductions for context ids.
+    pub fn context_queue(self) -> QueueId {
+        *self.state.queues.lock().contexts.get_or_insert_with(|| self.add_queue(Purpose::Contexts))
+    }
+
+    /// A queue for a new persistent request, which must remove it again.
+    pub fn persistent_queue(self) -> QueueId {
+        let persistent = &mut self.state.queues.lock().persistent;
+        self.add_queue(Purpose::Persistent(std::mem::replace(
+            persistent,
+            persistent.wrapping_add(1),
+        )))
+    }
+
+    /// Leaves the call to the previous module, whose function `other` calls.
+    #[inline(always)]
+    pub fn pass_on(self, other: impl FnOnce(Collectives<'_>) -> c_int) -> c_int {
+        COUNTS.raise(Counter::PassedCollectives, coll().runtime.threading.is_multiple());
+        // SAFETY: Open MPI keeps the module and the previous ones enabled for this communicator during the call.
+        other(unsafe { Collectives::new(self.communicator, &raw const (*self.module).previous) })
     }
 }

@@ -17,6 +17,8 @@ pub struct Member {
     /// The start address, in the member's process, and our mapping of the segment that held the first of its desks that
     /// we read. Later desks usually lie in the same segment, which saves a look-up.
     pub desk_segment: OnceCell<(u64, Region)>,
+    /// Copies of the member's desk and of its zero-copy buffer in the current step, if those cannot be mapped.
+    pub copies: [OnceCell<Vec<u8>>; 2],
     /// The ranks that sleep until this member publishes a step.
     pub step_waiters: Waiters<Words>,
     /// The ranks that sleep until this member finishes reading a step, because they want to reuse its slot.

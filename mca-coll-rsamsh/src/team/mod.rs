@@ -1,9 +1,8 @@
-//! A team is the ranks of a communicator that share a host. This module has the steps from which all of a team's
-//! collectives are built.
+//! A team is the ranks of a communicator that share a host. This module carries the steps of one of its channels in
+//! shared memory.
 //!
-//! In each step a rank may publish once, and may read what the others publish in that step. It publishes only after it
-//! has finished reading all earlier steps. A writer therefore waits only for ranks that are behind it, and a reader
-//! that sees a step also learns that its writer has finished the earlier ones.
+//! A member publishes only after it has finished reading all earlier steps, so a reader that sees a step also learns
+//! that its writer has finished the earlier ones.
 
 mod member;
 mod mismatch;
@@ -12,165 +11,238 @@ mod reading;
 mod waiting;
 
 use std::cell::{Cell, RefCell};
-use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 
 use opal::process::ranks_on_node;
-use runtime::Runtime;
-use shm::PeerId;
+use schedules::{Cut, Delivery, Entry, Mode, Parts, Piece, Result, Split, Steps};
+use shm::{PeerId, Waiters, Words};
 
 use crate::board::{Board, Roster, SLOTS, Stamp};
-use crate::call::{Call, CallKind, History};
-use crate::desks::{Desk, Desks};
-use crate::tree::Tree;
+use crate::coll::Coll;
+use crate::desks::Desk;
+use crate::messages::{Messages, Reporter};
 pub use member::Member;
+use publishing::Slots;
 
-/// The members that may read a step. The writer waits for them before it reuses the step's slot.
-#[derive(Clone, Copy)]
-pub enum Readers {
-    One(usize),
-    /// The writer's children in the tree, and its parent or else the other roots.
-    Neighbours,
-    All,
+/// What this rank writes to, and whom that may wake.
+struct Own {
+    board: Board,
+    step_waiters: Waiters<Words>,
+    finish_waiters: Waiters<Words>,
 }
 
-/// Whether the readers of a step all read the same piece. Writer and reader both know this from the collective.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Split {
-    OneForAll,
-    /// The step has a piece for each member but the writer, in rank order.
-    OnePerReader,
-}
-
-/// How the pieces of a step reach their readers.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Delivery {
-    /// The writer copies the pieces to its board or to a desk.
-    Copy,
-    /// The writer publishes only their addresses, and readers copy from the writer's own buffer.
-    ZeroCopy,
-}
-
-/// This rank's state for the collectives of one communicator on one host. Its methods name ranks by their index in
-/// `members`.
+/// This rank's state in a team. Its methods name ranks by their index in `members`.
 pub struct Team {
-    pub runtime: &'static Runtime,
-    pub members: Box<[Member]>,
+    pub coll: &'static Coll,
+    members: Box<[Member]>,
     /// This rank's index in `members`.
     pub rank: usize,
-    pub tree: Arc<Tree>,
-    /// The members that [`Readers::Neighbours`] stands for.
-    neighbours: Box<[usize]>,
-    /// The communicator's context ID, which names it in error messages and in the reason for a wait.
-    context: u16,
+    /// A copy of this rank's entry in `members`, which a short call reaches sooner.
+    own: Own,
+    mode: Mode,
+    reporter: Reporter,
+    /// The call that this rank is in.
+    entry: Entry,
     /// The step that this rank is in.
-    step: Cell<Stamp>,
-    /// The step in each slot of this rank's board and its readers, who must finish before the slot is reused.
-    slots: [Cell<Option<(Stamp, Readers)>>; SLOTS],
-    kind: Cell<CallKind>,
-    history: Cell<History>,
-    /// The number of the last call for which a mismatch was printed, so that no call prints two.
-    reported: Cell<u64>,
-    pub desks: &'static Desks,
+    step: Stamp,
+    slots: Slots,
+    outcome: Cell<Result>,
+    /// Another member is in a different call, so the rest of this collective neither publishes nor reads.
+    has_stopped: Cell<bool>,
+    /// The looks at the awaited board so far, for a schedule that is resumed.
+    polls: Cell<u32>,
     roster: Roster,
-    /// The desk that the current collective holds, from its first step that does not fit a slot until [`Self::end`].
+    /// The desk that the current collective holds, from its first step that does not fit a slot until its end.
     desk: RefCell<Option<Box<Desk>>>,
-    /// The current collective holds a desk or has published zero-copy. One flag for both lets a short call end after a
-    /// single test.
+    /// The current collective holds a desk, has published zero-copy or has failed. One flag for all lets a short call
+    /// end after a single test.
     needs_cleanup: Cell<bool>,
-    /// The current collective has published zero-copy, so it must not return before its readers have finished.
+    /// The current collective has published zero-copy, so it must not end before its readers have finished.
     has_zero_copy: Cell<bool>,
+    /// The current step has copies in some of [`Member::copies`].
+    has_copies: Cell<bool>,
     /// The team includes all of the job's ranks on this host.
     has_whole_host: bool,
 }
 
 impl Team {
+    /// The team that `messages` have formed, for a channel that waits in `mode`.
     pub fn new(
-        runtime: &'static Runtime,
-        desks: &'static Desks,
-        context: u16,
+        coll: &'static Coll,
         members: Box<[Member]>,
-        tree: Arc<Tree>,
+        messages: &Messages,
+        mode: Mode,
     ) -> Self {
         let rank = members
             .iter()
             .position(|member| member.peer == PeerId::OWN)
             .expect("this rank is missing from the team that it is forming");
+        let own = &members[rank];
         Self {
             has_whole_host: members.len() == ranks_on_node(),
             rank,
-            neighbours: tree.neighbours(rank).filter(|other| *other != rank).collect(),
             roster: members.iter().map(|member| member.board.clone()).collect(),
-            runtime,
+            own: Own {
+                board: own.board.clone(),
+                step_waiters: own.step_waiters.clone(),
+                finish_waiters: own.finish_waiters.clone(),
+            },
+            slots: Slots::new(members.len()),
+            coll,
             members,
-            tree,
-            context,
-            step: Cell::new(Stamp::default().next_collective()),
-            slots: Default::default(),
-            kind: Cell::new(CallKind::Barrier),
-            history: Cell::default(),
-            reported: Cell::new(0),
-            desks,
+            mode,
+            reporter: messages.reporter.clone(),
+            entry: messages.entry,
+            step: Stamp::default().next_collective(),
+            outcome: Cell::new(Ok(())),
+            has_stopped: Cell::new(false),
+            polls: Cell::new(0),
             desk: RefCell::new(None),
             needs_cleanup: Cell::new(false),
             has_zero_copy: Cell::new(false),
+            has_copies: Cell::new(false),
         }
     }
 
-    /// Adds `call` to the history and records it on the board. Call this once for each MPI call, before its first step,
-    /// even if that call takes several collectives of the team.
+    /// Records a call on the board. Do this once for each MPI call, before its first step, even if that call takes
+    /// several collectives of the team.
     #[inline(always)]
-    pub fn begin(&self, call: Call) {
-        let (history, record) = self.history.get().after(call);
-        self.kind.set(call.kind);
-        self.history.set(history);
-        self.board().note_call(history.number, record);
+    pub fn begin(&mut self, entry: Entry) {
+        self.entry = entry;
+        self.board().note_call(entry.record);
     }
 
     pub fn board(&self) -> &Board {
-        &self.members[self.rank].board
-    }
-
-    /// The indices of the other members, starting after this rank, so that the ranks do not all read the same board
-    /// first.
-    pub fn others(&self) -> impl Iterator<Item = usize> + use<> {
-        (self.rank + 1..self.members.len()).chain(0..self.rank)
+        &self.own.board
     }
 
     /// Enters the step `stamp`, and wakes the writers that wait for this rank to finish reading earlier steps.
     #[inline(always)]
-    fn go_to(&self, stamp: Stamp) {
-        self.step.set(stamp);
+    fn go_to(&mut self, stamp: Stamp) {
+        self.step = stamp;
         self.board().finish_before(stamp);
-        self.runtime.node.wake(&self.members[self.rank].finish_waiters);
-    }
-
-    #[inline(always)]
-    pub fn next_step(&self) {
-        self.go_to(self.step.get().next_step());
-    }
-
-    /// Ends the current collective and passes `outcome` through. Ranks may have taken different numbers of steps, so
-    /// all jump to the first stamp of the next collective.
-    #[inline(always)]
-    pub fn end<T>(&self, outcome: T) -> T {
-        let next = self.step.get().next_collective();
-        self.board().prepare(next);
-        self.go_to(next);
-        if self.needs_cleanup.replace(false) {
-            self.clean_up();
+        self.coll.runtime.node.wake(&self.own.finish_waiters);
+        if self.has_copies.get() {
+            self.drop_copies();
         }
-        outcome
     }
 
-    /// Waits for the readers of zero-copy data, since the program may change its buffer once the call returns, and
+    #[cold]
+    fn drop_copies(&mut self) {
+        self.has_copies.set(false);
+        self.members.iter_mut().for_each(|member| member.copies = Default::default());
+    }
+
+    /// Waits for the readers of zero-copy data, since the program may change its buffer once the call has ended, and
     /// gives the desk back to the pool.
     #[inline(never)]
-    fn clean_up(&self) {
-        if self.has_zero_copy.replace(false) {
-            (0..SLOTS).for_each(|slot| self.wait_for_readers(slot));
+    fn poll_cleanup(&mut self, task: &Context<'_>) -> Poll<Result> {
+        if self.has_zero_copy.get() {
+            for slot in 0..SLOTS {
+                ready!(self.poll_readers(task, slot));
+            }
         }
         if let Some(desk) = self.desk.take() {
-            self.desks.give_back(self.runtime, desk);
+            self.coll.desks.give_back(&self.coll.runtime, desk);
         }
+        [&self.needs_cleanup, &self.has_zero_copy, &self.has_stopped]
+            .iter()
+            .for_each(|flag| flag.set(false));
+        Poll::Ready(self.outcome.replace(Ok(())))
+    }
+}
+
+impl Steps for Team {
+    const IS_SHARED: bool = true;
+
+    /// Chooses zero-copy if some part is long enough to gain by it, and all parts lie in the arena, where readers can
+    /// map them.
+    #[inline(always)]
+    fn delivery_for(&self, parts: &(impl Parts + ?Sized)) -> Delivery {
+        let is_mappable = |part| {
+            parts.remaining(part) == 0
+                || self.coll.runtime.node.arena().holds(parts.address(part), parts.remaining(part))
+        };
+        let is_long = (0..parts.count()).any(|part| policy::is_zero_copy(parts.remaining(part)));
+        if is_long && (0..parts.count()).all(is_mappable) {
+            Delivery::ZeroCopy
+        } else {
+            Delivery::Copy
+        }
+    }
+
+    #[inline(always)]
+    fn poll_publish(
+        &self,
+        task: &mut Context<'_>,
+        readers: impl Iterator<Item = usize> + Clone,
+        parts: &mut (impl Parts + ?Sized),
+        cut: Cut,
+    ) -> Poll<()> {
+        self.publish(task, readers, parts, cut)
+    }
+
+    /// A team of two has only one board to read, and gains nothing.
+    #[inline(always)]
+    fn prefetch(&self, writers: impl Iterator<Item = usize>) {
+        if self.members.len() > 2 {
+            writers.for_each(|writer| self.members[writer].board.prefetch(self.step));
+        }
+    }
+
+    #[inline(always)]
+    fn poll_arrival(&mut self, task: &mut Context<'_>, writer: usize, _: usize) -> Poll<()> {
+        let member = &self.members[writer];
+        if !member.board.has(self.step) && !ready!(self.poll_step(task, writer)) {
+            return Poll::Ready(());
+        }
+        member.unfinished.set(self.step);
+        if member.board.check(self.step) != self.entry.record.check() {
+            self.stop_for(writer);
+        }
+        Poll::Ready(())
+    }
+
+    #[inline(always)]
+    fn piece(&self, writer: usize, split: Split) -> Piece<'_> {
+        if self.has_stopped.get() {
+            Piece::EMPTY
+        } else {
+            self.read(writer, split).unwrap_or(Piece::EMPTY)
+        }
+    }
+
+    fn note_length(&self, writer: usize, sent: usize, expected: usize) {
+        self.report_length(writer, sent, expected);
+    }
+
+    #[inline(always)]
+    fn next_step(&mut self) {
+        if self.mode == Mode::Resumed {
+            self.coll
+                .engine
+                .note_step(self.needs_cleanup.get() && !self.coll.runtime.takes_turns_with_ranks());
+        }
+        self.go_to(self.step.next_step());
+    }
+
+    /// All members jump to the first stamp of the next collective.
+    #[inline(always)]
+    fn leave(&mut self) {
+        let next = self.step.next_collective();
+        self.board().prepare(next);
+        self.go_to(next);
+    }
+
+    #[inline(always)]
+    fn poll_outcome(&mut self, task: &mut Context<'_>) -> Poll<Result> {
+        if self.needs_cleanup.get() { self.poll_cleanup(task) } else { Poll::Ready(Ok(())) }
+    }
+}
+
+impl Drop for Team {
+    /// The board is only retired, since the other members may still be reading it.
+    fn drop(&mut self) {
+        self.coll.retired.add(self);
     }
 }

@@ -1,11 +1,45 @@
 //! Publishes this rank's steps on its board, and tracks which members may still be reading each slot.
 
-use std::cell::RefMut;
+use std::cell::Cell;
+use std::task::{Context, Poll, ready};
 
-use super::{Delivery, Member, Readers, Team};
-use crate::board::{self, Published, Stamp, StepHeader};
-use crate::desks::Desk;
-use crate::parts::Parts;
+use schedules::{Cut, Delivery, Parts, Scratch};
+
+use super::{Member, Team};
+use crate::board::{self, Published, SLOTS, Stamp, StepHeader};
+
+const BITS: usize = u64::BITS as usize;
+
+/// The step in each slot of this rank's board, and its readers, who must finish before the slot is reused.
+pub struct Slots {
+    stamps: [Cell<Stamp>; SLOTS],
+    /// For each 64 members, a word for each slot, with a bit for each member that may still be reading it.
+    readers: Box<[[Cell<u64>; SLOTS]]>,
+}
+
+impl Slots {
+    pub fn new(members: usize) -> Self {
+        let readers = (0..members.div_ceil(BITS)).map(|_| Default::default()).collect();
+        Self { stamps: Default::default(), readers }
+    }
+
+    /// Records the step `stamp`, whose slot has no readers left.
+    #[inline(always)]
+    fn fill(&self, stamp: Stamp, readers: impl Iterator<Item = usize>) {
+        self.stamps[stamp.slot()].set(stamp);
+        for reader in readers {
+            self.readers[reader / BITS][stamp.slot()].update(|bits| bits | 1 << (reader % BITS));
+        }
+    }
+}
+
+/// Moves each part on by `piece` bytes without publishing them, so that a schedule ends after a mismatch.
+#[cold]
+fn discard(parts: &mut (impl Parts + ?Sized), piece: usize) {
+    let mut scratch = Scratch::default();
+    (0..parts.count())
+        .for_each(|part| parts.pack(part, scratch.sink(parts.remaining(part).min(piece))));
+}
 
 impl Team {
     /// Whether the member `rank` has finished reading the step `stamp`. Its board is read only if the cached answer is
@@ -21,53 +55,36 @@ impl Team {
     }
 
     /// A member that may still be reading `slot` of this rank's board, and the step in that slot. `None` means that the
-    /// slot can be reused.
+    /// slot can be reused. Readers that have finished are struck off.
     #[inline(always)]
     pub(super) fn reader_of(&self, slot: usize) -> Option<(usize, Stamp)> {
-        let (stamp, readers) = self.slots[slot].get()?;
-        let is_behind = |rank: &usize| !self.has_finished(*rank, stamp);
-        let rank = match readers {
-            Readers::One(rank) => Some(rank).filter(|rank| *rank != self.rank && is_behind(rank)),
-            Readers::Neighbours => self.neighbours.iter().copied().find(is_behind),
-            Readers::All => self.others().find(is_behind),
-        };
-        Some((rank?, stamp))
+        let stamp = self.slots.stamps[slot].get();
+        for (at, words) in self.slots.readers.iter().enumerate() {
+            while let bits @ 1.. = words[slot].get() {
+                let reader = at * BITS + bits.trailing_zeros() as usize;
+                if !self.has_finished(reader, stamp) {
+                    return Some((reader, stamp));
+                }
+                words[slot].set(bits & (bits - 1));
+            }
+        }
+        None
     }
 
     /// The last step on this rank's board. The other members may still be reading it after the team is dropped.
     pub fn last_published(&self) -> Published {
-        let stamps = self.slots.iter().filter_map(|slot| Some(slot.get()?.0));
+        let stamps =
+            self.slots.stamps.iter().map(Cell::get).filter(|stamp| *stamp != Stamp::default());
         let stamp = stamps.reduce(|last, stamp| if stamp.is_after(last) { stamp } else { last });
         Published { roster: self.roster.clone(), stamp: stamp.unwrap_or_default() }
     }
 
-    /// Chooses zero-copy if some part is long enough to gain by it, and all parts lie in the arena, where readers can
-    /// map them.
-    #[inline(always)]
-    pub fn delivery_for(&self, parts: &(impl Parts + ?Sized)) -> Delivery {
-        let is_mappable = |part| {
-            parts.remaining(part) == 0
-                || self.runtime.node.arena().holds(parts.address(part), parts.remaining(part))
-        };
-        let is_long = (0..parts.count()).any(|part| policy::is_zero_copy(parts.remaining(part)));
-        if is_long && (0..parts.count()).all(is_mappable) {
-            Delivery::ZeroCopy
-        } else {
-            Delivery::Copy
-        }
-    }
-
-    /// Whether `readers` share no cache with this rank, judged by the one that is likely to be farthest. If a sample of
-    /// that link's distance is due, this times a load from the reader's board.
+    /// Whether `readers` share no cache with this rank, judged by the one whose index differs most. If a sample of that
+    /// link's distance is due, this times a load from the reader's board.
     #[inline(never)]
-    fn are_far(&self, readers: Readers) -> bool {
-        let ranks = self.members.len();
-        let reader = match readers {
-            Readers::One(rank) => Some(rank),
-            Readers::Neighbours => self.neighbours.last().copied(),
-            Readers::All => Some((self.rank + ranks / 2) % ranks),
-        };
-        let Member { board, unfinished, link, .. } = &self.members[reader.unwrap_or(self.rank)];
+    fn are_far(&self, readers: impl Iterator<Item = usize>) -> bool {
+        let farthest = readers.max_by_key(|reader| reader.abs_diff(self.rank));
+        let Member { board, unfinished, link, .. } = &self.members[farthest.unwrap_or(self.rank)];
         link.as_ref().is_some_and(|link| {
             let load =
                 || board.unfinished().is_some_and(|now| now.is_after(unfinished.replace(now)));
@@ -76,34 +93,43 @@ impl Team {
         })
     }
 
-    /// Publishes the next piece of each part, of at most `max_piece` bytes, as the current step. It first waits for the
-    /// readers of the slot's previous step. Zero-copy data must not change until [`Self::end`] has returned.
+    /// Publishes the next piece of each part as the current step, once the slot's previous step has been read.
     #[inline(always)]
-    pub fn publish(
+    pub(super) fn publish(
         &self,
-        readers: Readers,
+        task: &Context<'_>,
+        readers: impl Iterator<Item = usize> + Clone,
         parts: &mut (impl Parts + ?Sized),
-        max_piece: usize,
-        delivery: Delivery,
-    ) {
-        let is_zero_copy = delivery == Delivery::ZeroCopy;
-        let (stamp, count) = (self.step.get(), parts.count());
+        cut: Cut,
+    ) -> Poll<()> {
+        let (stamp, count, is_zero_copy) =
+            (self.step, parts.count(), cut.delivery == Delivery::ZeroCopy);
         let remaining = (0..count).map(|part| parts.remaining(part)).max().unwrap_or(0);
         let is_uneven = (0..count).any(|part| parts.remaining(part) != remaining);
-        let header = StepHeader {
-            remaining,
-            piece: remaining.min(max_piece),
-            is_uneven,
-            is_zero_copy,
-            check: self.history.get().check,
-        };
-        let is_uncached =
-            !is_zero_copy && policy::is_uncached(header.piece, || self.are_far(readers));
-        if self.reader_of(stamp.slot()).is_some() {
-            self.wait_for_readers(stamp.slot());
+        let (piece, check) = (remaining.min(cut.max_piece), self.entry.record.check());
+        let header = StepHeader { remaining, piece, is_uneven, is_zero_copy, check };
+        if self.has_stopped.get() {
+            discard(parts, piece);
+            return Poll::Ready(());
         }
-        let len = header.offset(count, count);
-        let mut desk = (!board::is_inline(header, len)).then(|| self.desk());
+        let is_uncached =
+            !is_zero_copy && policy::is_uncached(piece, || self.are_far(readers.clone()));
+        if self.reader_of(stamp.slot()).is_some() {
+            ready!(self.poll_readers(task, stamp.slot()));
+        }
+        let (len, mut desk) = (header.offset(count, count), self.desk.borrow_mut());
+        let mut desk = if board::is_inline(header, len) {
+            None
+        } else {
+            self.needs_cleanup.set(true);
+            if desk.is_none() {
+                *desk = self.coll.desks.take(&self.coll.runtime, &self.roster);
+            }
+            if desk.is_none() {
+                ready!(self.poll_desk(task, &mut desk));
+            }
+            desk.as_mut()
+        };
         self.board().publish(
             stamp,
             header,
@@ -118,34 +144,26 @@ impl Team {
                     }
                     if is_zero_copy {
                         sink.slice(start..sink.len()).put_value(&parts.address(part));
-                        parts.skip(part, remaining.min(header.piece));
+                        parts.skip(part, remaining.min(piece));
                     } else if is_uncached {
-                        parts.pack_uncached(
-                            part,
-                            sink.slice(start..start + remaining.min(header.piece)),
-                        );
+                        parts.pack_uncached(part, sink.slice(start..start + remaining.min(piece)));
                     } else {
-                        parts.pack(part, sink.slice(start..start + remaining.min(header.piece)));
+                        parts.pack(part, sink.slice(start..start + remaining.min(piece)));
                     }
                 }
             },
         );
-        self.slots[stamp.slot()].set(Some((stamp, readers)));
+        self.slots.fill(stamp, readers);
         // Programs repeat their calls, so a later collective probably needs as many bytes. The one after next is
         // prepared, since the next may start before the prefetch has finished.
-        desk.inspect(|desk| desk.prepare(stamp.next_collective().next_collective(), len));
+        if let Some(desk) = desk {
+            desk.prepare(stamp.next_collective().next_collective(), len);
+        }
         if is_zero_copy {
             self.has_zero_copy.set(true);
             self.needs_cleanup.set(true);
         }
-        self.runtime.node.wake(&self.members[self.rank].step_waiters);
-    }
-
-    /// The desk of the current collective, which is taken from the pool on first use.
-    #[inline(always)]
-    fn desk(&self) -> RefMut<'_, Desk> {
-        self.needs_cleanup.set(true);
-        let take = || self.desks.take(self.runtime, &self.roster, || self.reason(None));
-        RefMut::map(self.desk.borrow_mut(), |desk| &mut **desk.get_or_insert_with(take))
+        self.coll.runtime.node.wake(&self.own.step_waiters);
+        Poll::Ready(())
     }
 }

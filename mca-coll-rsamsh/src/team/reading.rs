@@ -1,89 +1,54 @@
 //! Reads the steps that the other members of a team publish.
 
+use std::cell::OnceCell;
+
 use config::Counter;
 use runtime::COUNTS;
+use schedules::{Piece, Split};
 use shm::{Place, Region, Source};
 
-use super::{Member, Split, Team};
-use crate::board::{Pieces, StepHeader};
-use crate::error::{MISMATCH, Result};
+use super::{Member, Team};
+use crate::board::Pieces;
 use crate::unmapped;
 
 impl Team {
-    /// Prefetches the current step's slot on the boards of `ranks`, so that the cache misses overlap. A team of two has
-    /// only one board to read, and gains nothing.
+    /// This rank's piece of the current step of `writer`, which has arrived. The piece may lie in the slot, on a desk, or
+    /// in the writer's own buffer. Returns `None` if the step's header is nonsense.
     #[inline(always)]
-    pub fn prefetch(&self, ranks: impl Iterator<Item = usize>) {
-        if self.members.len() > 2 {
-            ranks.for_each(|rank| self.members[rank].board.prefetch(self.step.get()));
-        }
-    }
-
-    /// Waits until the member `from` has published the current step, and returns its header. It fails if that member is
-    /// in a different call.
-    #[inline(always)]
-    pub fn header_of(&self, from: usize) -> Result<StepHeader> {
-        let (member, stamp) = (&self.members[from], self.step.get());
-        if !member.board.has(stamp) {
-            self.wait_for_step(from)?;
-        }
-        member.unfinished.set(stamp);
-        let header = member.board.header(stamp);
-        if header.check == self.history.get().check {
-            Ok(header)
-        } else {
-            Err(self.report_mismatch(from))
-        }
-    }
-
-    /// Waits for the current step of the member `from`, and runs `with` on this rank's piece of it and on the number of
-    /// bytes that later steps will bring. The piece may lie in the slot, on a desk, or in the writer's own buffer.
-    #[inline(always)]
-    pub fn read<T>(
-        &self,
-        from: usize,
-        split: Split,
-        with: impl FnOnce(Source<'_>, usize) -> T,
-    ) -> Result<T> {
-        let (member, header) = (&self.members[from], self.header_of(from)?);
+    pub(super) fn read(&self, writer: usize, split: Split) -> Option<Piece<'_>> {
+        let member = &self.members[writer];
+        let (header, [copy_of_desk, copy_of_buffer]) =
+            (member.board.header(self.step), &member.copies);
         let (part, parts) = if split == Split::OnePerReader {
-            (self.rank - usize::from(self.rank > from), self.members.len() - 1)
+            (self.rank - usize::from(self.rank > writer), self.members.len() - 1)
         } else {
             (0, 1)
         };
-        let (mut copy_of_desk, mut copy_of_buffer);
-        let bytes = match member.board.pieces(self.step.get(), header, parts) {
+        let bytes = match member.board.pieces(self.step, header, parts) {
             Pieces::Inline(bytes) => bytes,
-            Pieces::OnDesk { address, len } => match self.desk_of(member, address, len) {
-                Some(bytes) => bytes,
-                None => {
-                    copy_of_desk = Vec::new();
-                    self.fetch(member, address, len, &mut copy_of_desk)
-                }
-            },
+            Pieces::OnDesk { address, len } => self
+                .desk_of(member, address, len)
+                .unwrap_or_else(|| self.fetch(member, address, len, copy_of_desk)),
         };
-        let word = |at: usize| {
-            bytes.get(at..bytes.len()).and_then(|mut rest| rest.take::<usize>()).ok_or(MISMATCH)
-        };
+        let word = |at: usize| bytes.get(at..bytes.len())?.take::<usize>();
         let (remaining, start) = (
             if header.is_uneven { word(part * size_of::<usize>())? } else { header.remaining },
             header.offset(part, parts),
         );
         let len = remaining.min(header.piece);
-        let piece = match (header.is_zero_copy && len > 0).then(|| word(start)).transpose()? {
-            None => bytes.get(start..start + len).ok_or(MISMATCH)?,
-            Some(address) => match self.mapped(member, address as u64, len) {
+        let bytes = if header.is_zero_copy && len > 0 {
+            let address = word(start)? as u64;
+            match self.mapped(member, address, len) {
                 Some((segment, offset)) => {
                     COUNTS.add(Counter::MappedCopies, 1);
-                    segment.source(offset, len).ok_or(MISMATCH)?
+                    segment.source(offset, len)?
                 }
-                None => {
-                    copy_of_buffer = Vec::new();
-                    self.fetch(member, address as u64, len, &mut copy_of_buffer)
-                }
-            },
+                None => self.fetch(member, address, len, copy_of_buffer),
+            }
+        } else {
+            bytes.get(start..start + len)?
         };
-        Ok(with(piece, remaining - len))
+        Some(Piece { bytes, following: remaining - len })
     }
 
     /// The `len` bytes at `address` on a desk of `owner`, or `None` if they cannot be mapped. The segment of the first
@@ -109,7 +74,7 @@ impl Team {
         address: u64,
         len: usize,
     ) -> Option<(&'a Region, usize)> {
-        match self.runtime.find(owner.peer, owner.link.as_ref()?, address, len) {
+        match self.coll.runtime.find(owner.peer, owner.link.as_ref()?, address, len) {
             Place::Mapped(segment, offset) => Some((segment, offset)),
             _ => None,
         }
@@ -123,9 +88,10 @@ impl Team {
         owner: &Member,
         address: u64,
         len: usize,
-        copy: &'a mut Vec<u8>,
+        copy: &'a OnceCell<Vec<u8>>,
     ) -> Source<'a> {
-        *copy = unmapped::fetch(self.runtime, owner.peer, address, len);
-        copy.as_slice().into()
+        self.has_copies.set(true);
+        copy.get_or_init(|| unmapped::fetch(&self.coll.runtime, owner.peer, address, len))[..]
+            .into()
     }
 }

@@ -6,11 +6,14 @@
 
 use std::ffi::c_int;
 
+use opal::collectives::request::Underway;
 use opal::pml::request::{has_persistent_failed, report};
 use opal_sys::{
     OMPI_REQUEST_PML, OPAL_SUCCESS, RSAMSH_ERR_IN_STATUS, ompi_request_fns_t,
     ompi_request_t as RawRequest, ompi_status_public_t as Status,
 };
+
+use runtime::Reason;
 
 use super::requests::{free, own};
 use super::state::{pml, runtime};
@@ -66,8 +69,13 @@ unsafe fn keep_moving(count: usize, requests: Place) {
     runtime().keep_moving_unless(|| (0..count).any(is_ob1s));
 }
 
+fn collective_reason(call: &'static str, collective: Underway<'_>) -> Reason {
+    Reason { communicator: Some(collective.context()), ..Reason::of(call) }
+}
+
 /// Waits for the request at `place`, frees or deactivates it, and returns its status. `None` leaves the request to Open
-/// MPI, because it is another component's, has failed, or is an inactive persistent request.
+/// MPI, because it is another component's, has failed, or is an inactive persistent request. A collective of rsamsh's
+/// is waited for here all the same, since Open MPI's wait does not take turns on a shared core.
 ///
 /// # Safety
 /// `place` must be writable and hold a live request, for which no other thread waits.
@@ -81,7 +89,13 @@ unsafe fn finish(call: &'static str, place: Place) -> Option<Status> {
             place.write(places.null_request);
             return Some((*raw).req_status);
         }
-        let request = own(raw)?;
+        let Some(request) = own(raw) else {
+            if let Some(collective) = Underway::of(raw) {
+                runtime()
+                    .wait_until(collective_reason(call, collective), || collective.is_complete());
+            }
+            return None;
+        };
         if !request.is_complete() {
             Pml::wait(runtime(), call, request);
         }

@@ -33,6 +33,10 @@ pub unsafe extern "C" fn add_procs(procs: *mut *mut ompi_proc_t, count: usize) -
 pub unsafe extern "C" fn del_procs(procs: *mut *mut ompi_proc_t, count: usize) -> c_int {
     // SAFETY: Open MPI passes an array of `count` processes, and releases them only after this call.
     unsafe {
+        // This process is removed only as MPI ends.
+        if each(procs, count).any(|proc| proc.name() == Proc::own().name()) {
+            runtime().finish_background_work();
+        }
         pml().remove_processes(runtime(), each(procs, count));
         inner!(pml.pml_del_procs(procs, count))
     }

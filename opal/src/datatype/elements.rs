@@ -51,6 +51,12 @@ impl Elements {
         }
     }
 
+    /// Returns the offset and the length of the bytes, if they are [in place](Self::is_in_place).
+    #[inline(always)]
+    pub fn contiguous(self) -> Option<(isize, usize)> {
+        if self.is_in_place() { Some((field!(self, true_lb), self.len())) } else { None }
+    }
+
     /// Returns the offset of the lowest byte from the buffer's address, and the length from there to the end of the
     /// highest byte. Returns `None` if either overflows.
     #[inline(always)]

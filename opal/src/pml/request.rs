@@ -9,21 +9,19 @@ use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicPtr};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use opal_sys::*;
 
 use super::call::{Call, References};
+use crate::collectives::request::{COMPLETED, PENDING, is_complete};
 use crate::progress::uses_threads;
 
 /// An `MPI_Status`.
 pub type Status = ompi_status_public_t;
 
 const CLEAN: Status = Status { MPI_SOURCE: 0, MPI_TAG: 0, MPI_ERROR: 0, _cancelled: 0, _ucount: 0 };
-/// The values of `req_complete`. While a thread waits in Open MPI, that field points to its wait object instead.
-const PENDING: *mut std::ffi::c_void = ptr::null_mut();
-const COMPLETED: *mut std::ffi::c_void = ptr::without_provenance_mut(1);
 
 static HAS_PERSISTENT_FAILED: AtomicBool = AtomicBool::new(false);
 
@@ -222,10 +220,8 @@ impl Request<'_> {
     }
 
     pub fn is_complete(self) -> bool {
-        // SAFETY: the lifetime of `self` keeps the request live, and with threads Open MPI changes this word only
-        // atomically.
-        unsafe { AtomicPtr::from_ptr(&raw mut field!(self, base.req_complete)) }.load(Acquire)
-            == COMPLETED
+        // SAFETY: the lifetime of `self` keeps the request live.
+        unsafe { is_complete(self.as_ptr()) }
     }
 
     /// The status, which is final only once [`Self::is_complete`] holds.

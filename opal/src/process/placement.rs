@@ -1,6 +1,7 @@
 //! What the launcher says about where this job's ranks run. A node is a host here.
 
 use std::ffi::CStr;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ptr::NonNull;
 
 use opal_sys::*;
@@ -17,8 +18,21 @@ pub fn job_is_on_one_node() -> bool {
     unsafe { rsamsh_job_is_on_one_node() }
 }
 
+/// Returns the launcher's number for this host, and then hashes of the L3 cache, the NUMA node and the socket that this
+/// process is bound to. Processes for which the launcher does not name one of those all get the same hash for it.
+pub fn placement() -> [u32; 4] {
+    let text = locality().unwrap_or_default();
+    let [cache, node, socket] = ["L3", "NM", "SK"].map(|level| {
+        let mut hasher = DefaultHasher::new();
+        text.split(':').find(|field| field.starts_with(level)).hash(&mut hasher);
+        hasher.finish() as u32
+    });
+    // SAFETY: the function only queries the launcher, to which Open MPI connects before it opens any component.
+    [unsafe { rsamsh_host_number() }, cache, node, socket]
+}
+
 /// Returns the sockets and caches that this process is bound to, such as `SK0:L32:L25:NM1`, if the launcher tells.
-pub fn locality() -> Option<String> {
+fn locality() -> Option<String> {
     // SAFETY: `rsamsh_locality` returns null, or a C string from `malloc` that its caller must free.
     unsafe {
         let text = NonNull::new(rsamsh_locality())?;

@@ -142,6 +142,11 @@ impl Basic {
         self.datatype
     }
 
+    /// Whether this is IEEE's type of 16 bits, `MPIX_C_FLOAT16`.
+    pub fn is_float16(self) -> bool {
+        self.allowed == allowed(RSAMSH_CLASS_REAL) && self.size() == 2
+    }
+
     /// Whether Open MPI's arithmetic can work directly on `len` packed bytes of this type. That needs no padding
     /// between the elements, and a length that fits an `int`.
     #[inline(always)]

@@ -3,8 +3,10 @@
 
 mod array;
 mod basic;
+mod kernel;
 mod operator;
 
 pub use array::Array;
 pub use basic::Basic;
+pub use kernel::Kernel;
 pub use operator::Operator;

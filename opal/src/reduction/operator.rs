@@ -27,4 +27,38 @@ impl Operator {
         ];
         IN_ORDER.get(self.name as usize).copied()
     }
+
+    pub fn as_ptr(self) -> *mut ompi_op_t {
+        self.raw
+    }
+
+    pub fn is_of_user(self) -> bool {
+        self.name == RSAMSH_OP_OF_USER
+    }
+
+    pub fn is_minloc(self) -> bool {
+        self.name == RSAMSH_OP_MINLOC
+    }
+
+    pub fn commutes(self) -> bool {
+        // SAFETY: the caller of `from_raw` keeps the operation alive, and only its flags are read.
+        !self.is_of_user() || unsafe { rsamsh_op_commutes(self.raw) }
+    }
+
+    /// Sets the elements at `right` to `left op right`, by the user's function or by Open MPI's own arithmetic.
+    ///
+    /// # Safety
+    /// Both addresses must be of separate, writable buffers of `count` elements of the live `datatype`, for which the
+    /// operation is defined.
+    pub unsafe fn apply(
+        self,
+        left: *mut u8,
+        right: *mut u8,
+        count: usize,
+        datatype: *mut ompi_datatype_t,
+    ) {
+        let count = count.try_into().expect("an operation was given over 2^31 elements at once");
+        // SAFETY: the caller guarantees the buffers and the datatype, and that of `from_raw` the operation.
+        unsafe { rsamsh_apply_op(self.raw, left.cast(), right.cast(), count, datatype) };
+    }
 }

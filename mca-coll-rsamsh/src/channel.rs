@@ -1,0 +1,201 @@
+//! A channel runs a series of one communicator's collectives, one at a time and in the order of the calls.
+//!
+//! The blocking calls have one, and the non-blocking calls another, so neither kind waits for the other. Each
+//! persistent request has its own, since MPI lets the ranks start those in any order.
+
+use std::ffi::c_int;
+use std::future::poll_fn;
+use std::sync::Arc;
+
+use config::Counter;
+use opal::communicator::Communicator;
+use opal_sys::{OPAL_SUCCESS, RSAMSH_ERR_NOT_SAME, RSAMSH_ERR_TRUNCATE};
+use policy::tuning;
+use runtime::COUNTS;
+use schedules::{Call, Entry, Fault, History, Mode, Result};
+
+use crate::coll::{Coll, Collective};
+use crate::forming::{self, Background};
+use crate::messages::{Messages, Reporter};
+use crate::site::Site;
+use crate::team::Team;
+use crate::waiting::poll_until;
+
+/// Which of a communicator's collectives a channel runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Blocking,
+    NonBlocking,
+    /// The reductions by which Open MPI agrees on the context id of a new communicator.
+    Contexts,
+    /// The request that was set up after this many others.
+    Persistent(u32),
+}
+
+impl Purpose {
+    fn number(self) -> u32 {
+        match self {
+            Self::Blocking => 0,
+            Self::NonBlocking => 1,
+            Self::Contexts => 2,
+            // Numbers come round again after 8 million requests, before their tags run out.
+            Self::Persistent(earlier) => 3 + earlier % (1 << 23),
+        }
+    }
+
+    fn mode(self) -> Mode {
+        if self == Self::Blocking { Mode::Blocking } else { Mode::Resumed }
+    }
+}
+
+pub struct Channel {
+    coll: &'static Coll,
+    pub site: Arc<Site>,
+    purpose: Purpose,
+    reporter: Reporter,
+    history: History,
+    team: Option<Box<Team>>,
+    formation: Formation,
+}
+
+/// How far a channel has got with its team. All members go through these stages in the same calls.
+enum Formation {
+    Untried,
+    /// The engine is forming the team, for the first call that may wait, or at the latest for the call `deadline`.
+    Underway {
+        outcome: Background,
+        deadline: u64,
+    },
+    /// The channel has its team, or else stays with messages.
+    Over,
+}
+
+/// The MPI error code for the outcome of a collective.
+#[inline(always)]
+pub fn error_code(outcome: Result) -> c_int {
+    match outcome {
+        Ok(()) => OPAL_SUCCESS,
+        Err(Fault::Length) => RSAMSH_ERR_TRUNCATE,
+        Err(Fault::Call) => RSAMSH_ERR_NOT_SAME,
+        Err(Fault::Network(code)) => code,
+    }
+}
+
+impl Channel {
+    /// `communicator` must outlive the channel.
+    pub fn new(
+        coll: &'static Coll,
+        communicator: Communicator,
+        site: Arc<Site>,
+        purpose: Purpose,
+    ) -> Self {
+        let (reporter, history) = (Reporter::new(communicator), History::default());
+        Self { coll, site, purpose, reporter, history, team: None, formation: Formation::Untried }
+    }
+
+    #[inline(always)]
+    fn count(&self, counter: Counter) {
+        if self.purpose != Purpose::Contexts {
+            COUNTS.raise(counter, self.coll.runtime.threading.is_multiple());
+        }
+    }
+
+    /// The messages of the call `entry`.
+    fn messages(&self, entry: Entry) -> Messages {
+        let is_in_own_pml =
+            || self.site.is_on_one_host() && self.reporter.communicator.has_common_context();
+        Messages {
+            runtime: &self.coll.runtime,
+            reporter: self.reporter.clone(),
+            mode: self.purpose.mode(),
+            channel: self.purpose.number(),
+            entry,
+            uses_ob1: self.purpose == Purpose::Blocking && !is_in_own_pml(),
+        }
+    }
+
+    /// Takes forming the team as far as the call `entry` allows. Forming needs all members, so a call that need not wait
+    /// for them leaves it to the engine, and goes by messages.
+    async fn form(&mut self, entry: Entry, collective: &Collective) -> Result {
+        let (number, may_wait) =
+            (entry.record.number(), collective.may_wait_for_all(entry.kind, self.purpose.mode()));
+        let team = match &self.formation {
+            Formation::Untried
+                if collective.pays_for_team(entry.kind, &self.site.layout, number - 1) =>
+            {
+                let (messages, mode) = (self.messages(entry), self.purpose.mode());
+                if !may_wait {
+                    let outcome = Background::start(self.coll, self.site.clone(), messages);
+                    let deadline = number + tuning::CALLS_WHILE_FORMING;
+                    self.formation = Formation::Underway { outcome, deadline };
+                    return Ok(());
+                }
+                Box::pin(forming::form(self.coll, &self.site, &messages, mode)).await
+            }
+            Formation::Underway { outcome, deadline } if may_wait || number >= *deadline => {
+                let (wait, mode) =
+                    (|| self.reporter.reason(entry, None).into(), self.purpose.mode());
+                poll_fn(|task| {
+                    poll_until(&self.coll.runtime, mode, task, wait, || outcome.is_ready())
+                })
+                .await;
+                outcome.take()
+            }
+            _ => return Ok(()),
+        };
+        self.formation = Formation::Over;
+        self.team = team?;
+        Ok(())
+    }
+
+    /// Runs one call.
+    pub async fn run(&mut self, call: Call, collective: &mut Collective) -> Result {
+        let (entry, uses_teams) = (
+            self.history.enter(call),
+            collective.uses_teams(call.kind, self.purpose.mode(), &self.site.layout),
+        );
+        if uses_teams && !matches!(self.formation, Formation::Over) {
+            self.form(entry, collective).await?;
+        }
+        let (site, messages) = (&*self.site, self.messages(entry));
+        self.count(Counter::Collectives);
+        if uses_teams && !site.is_on_one_host() {
+            self.count(Counter::TwoLevelCollectives);
+        }
+        if !uses_teams || self.team.is_none() {
+            self.count(Counter::MessageCollectives);
+        }
+        let mut team = self.team.as_deref_mut().filter(|_| uses_teams);
+        team.iter_mut().for_each(|team| team.begin(entry));
+        collective.run_on(messages.mode, &site.layout, team, &messages, entry).await
+    }
+
+    /// Runs a blocking call that can go straight to its schedule, as most can. Returns `None` for any other.
+    #[inline(always)]
+    pub fn run_usual(&mut self, call: Call, collective: &mut Collective) -> Option<Result> {
+        let (layout, has_threads) = (&self.site.layout, self.coll.runtime.threading.is_multiple());
+        let outcome = match &collective {
+            Collective::Transfer(transfer) if call.kind.is_neighbourhood() => {
+                COUNTS.raise(Counter::MessageCollectives, has_threads);
+                let entry = self.history.enter(call);
+                transfer.run_to_end(layout, &self.messages(entry), entry)
+            }
+            _ => {
+                let (team, history) = (
+                    self.team.as_deref_mut().filter(|_| self.site.is_on_one_host())?,
+                    &mut self.history,
+                );
+                collective.run_to_end(
+                    &layout.team,
+                    #[inline(always)]
+                    move || {
+                        team.begin(history.enter(call));
+                        team
+                    },
+                )?
+            }
+        };
+        COUNTS.raise(Counter::Collectives, has_threads);
+        Some(outcome)
+    }
+}

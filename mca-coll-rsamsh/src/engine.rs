@@ -1,0 +1,340 @@
+//! Advances the non-blocking and persistent collectives of this process, whenever the runtime polls.
+//!
+//! Each channel has a queue of requests, of which it runs the first. No lock is held while a schedule runs, since that
+//! may call the PML or the program, which may poll again.
+#![allow(unsafe_code)]
+
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Once};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::Instant;
+
+use opal::retained::Retained;
+use policy::tuning;
+use runtime::{Client, OptionalLock, Runtime, Threading};
+use schedules::{Call, Result};
+use shm::{PeerId, PollSet};
+use slab::Slab;
+
+use crate::channel::{Channel, error_code};
+use crate::coll::Collective;
+
+/// Names a channel's queue in the engine.
+#[derive(Clone, Copy)]
+pub struct QueueId(usize);
+
+/// What a request does each time that it is started, and in which queue.
+pub struct Work {
+    pub queue: QueueId,
+    pub call: Call,
+    pub collective: Collective,
+}
+
+#[derive(Default)]
+pub struct Job {
+    /// This is `None` for a call without data, which is complete at once.
+    pub work: Option<Work>,
+    pub retained: Retained,
+}
+
+pub type Request = opal::collectives::request::Request<Job>;
+
+/// A channel, with the memory in which it keeps the schedule of its current request.
+trait Runner {
+    fn start(&mut self, request: Request);
+
+    /// Advances the current request, and returns it once it has ended.
+    fn poll(&mut self, task: &mut Context<'_>) -> Poll<(Request, Result)>;
+}
+
+type Ended = (Box<Channel>, Request, Result);
+
+async fn run(mut channel: Box<Channel>, mut request: Request) -> Ended {
+    let Some(Work { call, collective, .. }) = &mut request.job().work else {
+        unreachable!("a request without work has been queued")
+    };
+    let outcome = channel.run(*call, collective).await;
+    (channel, request, outcome)
+}
+
+/// The [`Runner`] for [`run`], whose future `F` has no name. Every request's future lies in the one box, so starting a
+/// request allocates nothing.
+struct Reusing<F, R> {
+    run: R,
+    channel: Option<Box<Channel>>,
+    schedule: Pin<Box<Option<F>>>,
+}
+
+impl<F: Future<Output = Ended>, R: Fn(Box<Channel>, Request) -> F> Runner for Reusing<F, R> {
+    fn start(&mut self, request: Request) {
+        let channel = self.channel.take().expect("a channel was given a second request at once");
+        self.schedule.set(Some((self.run)(channel, request)));
+    }
+
+    fn poll(&mut self, task: &mut Context<'_>) -> Poll<(Request, Result)> {
+        let schedule = self.schedule.as_mut().as_pin_mut().expect("an idle channel was polled");
+        schedule.poll(task).map(|(channel, request, outcome)| {
+            self.channel = Some(channel);
+            (request, outcome)
+        })
+    }
+}
+
+struct Queue {
+    /// This is `None` while a thread runs the channel.
+    runner: Option<Box<dyn Runner>>,
+    is_busy: bool,
+    /// The requests behind the current one.
+    waiting: VecDeque<Request>,
+}
+
+// SAFETY: one thread at a time has the runner. Its schedule points only to the program's buffers and to Open MPI's
+// objects, which MPI lets any thread that runs progress use.
+unsafe impl Send for Queue {}
+
+/// Work that no request stands for, and that ends by itself.
+struct Task(Pin<Box<dyn Future<Output = ()>>>);
+
+// SAFETY: as for a queue's runner.
+unsafe impl Send for Task {}
+
+#[derive(Default)]
+struct State {
+    /// The tasks that no thread is running.
+    tasks: VecDeque<Task>,
+    /// The number of all tasks.
+    task_count: usize,
+    queues: Slab<Queue>,
+    /// The busy queues that no thread is running, in the order in which they are polled.
+    stopped: VecDeque<QueueId>,
+    /// Unused requests. None is freed before MPI ends, since the bindings look at a request once more after freeing it.
+    spare: Vec<Request>,
+}
+
+pub struct Engine {
+    state: OptionalLock<State>,
+    /// The number of busy queues and of tasks. It changes only under the lock, and lets an idle poll do without that.
+    busy: AtomicUsize,
+    /// Counts the steps that schedules take. Threads may miscount, since only a change matters.
+    steps: AtomicUsize,
+    /// When a schedule last took a step amid long data.
+    streamed: OptionalLock<Option<Instant>>,
+    joining: Once,
+}
+
+/// The waker of a poll before a sleep. It notes that the rank must stay awake.
+#[derive(Default)]
+struct Alarm(AtomicBool);
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+impl Engine {
+    pub fn new(threading: Threading) -> Self {
+        let (busy, steps) = Default::default();
+        Self {
+            state: OptionalLock::new(threading, State::default()),
+            busy,
+            steps,
+            streamed: OptionalLock::new(threading, None),
+            joining: Once::new(),
+        }
+    }
+
+    /// Has the runtime poll the engine from now on.
+    fn join(self: &Arc<Self>, runtime: &Runtime) {
+        self.joining.call_once(|| {
+            runtime.add_client(self.clone());
+            runtime.join_progress();
+        });
+    }
+
+    /// Runs `task` in the background.
+    pub fn spawn(self: &Arc<Self>, runtime: &Runtime, task: impl Future<Output = ()> + 'static) {
+        self.join(runtime);
+        let mut state = self.state.lock();
+        state.task_count += 1;
+        self.busy.store(self.busy.load(Relaxed) + 1, Relaxed);
+        drop(state);
+        self.advance_task(Task(Box::pin(task)), Waker::noop());
+        runtime::note_unfinished();
+    }
+
+    /// Returns whether the task has ended.
+    fn advance_task(&self, mut task: Task, waker: &Waker) -> bool {
+        let has_ended = task.0.as_mut().poll(&mut Context::from_waker(waker)).is_ready();
+        let mut state = self.state.lock();
+        if has_ended {
+            state.task_count -= 1;
+            self.busy.store(self.busy.load(Relaxed) - 1, Relaxed);
+        } else {
+            state.tasks.push_back(task);
+        }
+        has_ended
+    }
+
+    /// Gives `channel` a queue.
+    pub fn add_queue(self: &Arc<Self>, runtime: &Runtime, channel: Channel) -> QueueId {
+        self.join(runtime);
+        let runner = Reusing { run, channel: Some(Box::new(channel)), schedule: Box::pin(None) };
+        let queue =
+            Queue { runner: Some(Box::new(runner)), is_busy: false, waiting: VecDeque::new() };
+        QueueId(self.state.lock().queues.insert(queue))
+    }
+
+    /// Drops a queue with its channel. A queue is busy here only if the program ends MPI with a collective under way.
+    /// It is then leaked, since messages may still arrive in its schedule.
+    pub fn remove_queue(&self, QueueId(key): QueueId) {
+        let mut state = self.state.lock();
+        let Some(queue) = state.queues.try_remove(key) else { return };
+        if queue.is_busy {
+            state.stopped.retain(|QueueId(other)| *other != key);
+            self.busy.store(self.busy.load(Relaxed) - 1, Relaxed);
+            std::mem::forget(queue);
+        } else {
+            drop(state);
+        }
+    }
+
+    /// Removes the queues that the program has left behind, as the component closes.
+    pub fn clear(&self) {
+        let keys = Vec::from_iter(self.state.lock().queues.iter().map(|(key, _)| QueueId(key)));
+        keys.into_iter().for_each(|queue| self.remove_queue(queue));
+        let mut state = self.state.lock();
+        state.tasks.drain(..).for_each(std::mem::forget);
+        state.spare.clear();
+    }
+
+    pub fn take_request(&self) -> Request {
+        let spare = self.state.lock().spare.pop();
+        spare.unwrap_or_else(|| Request::new(Job::default()))
+    }
+
+    pub fn give_back(&self, request: Request) {
+        self.state.lock().spare.push(request);
+    }
+
+    /// Tells the engine that a schedule has got further, so that a rank in a long collective is not taken for idle.
+    /// `is_streaming` says that it is amid long data, for which it waits on ranks that run on other cores.
+    #[inline(always)]
+    pub fn note_step(&self, is_streaming: bool) {
+        if is_streaming {
+            *self.streamed.lock() = Some(Instant::now());
+        }
+        self.steps.store(self.steps.load(Relaxed).wrapping_add(1), Relaxed);
+    }
+
+    /// Activates `request`, and runs it as far as it goes unless its channel is busy.
+    pub fn start(&self, mut request: Request) {
+        request.activate();
+        let Some(id) = request.job().work.as_ref().map(|work| work.queue) else {
+            return request.complete(error_code(Ok(())));
+        };
+        let mut state = self.state.lock();
+        let queue = &mut state.queues[id.0];
+        if std::mem::replace(&mut queue.is_busy, true) {
+            return queue.waiting.push_back(request);
+        }
+        let mut runner = queue.runner.take().expect("an idle queue has no runner");
+        self.busy.store(self.busy.load(Relaxed) + 1, Relaxed);
+        drop(state);
+        runner.start(request);
+        if self.advance(id, runner, Waker::noop()) == 0 {
+            runtime::note_unfinished();
+        }
+    }
+
+    /// Runs the requests of the queue `id` until one has to wait or none is left. Returns how many have ended.
+    fn advance(&self, id: QueueId, mut runner: Box<dyn Runner>, waker: &Waker) -> usize {
+        for ended in 0.. {
+            let polled = runner.poll(&mut Context::from_waker(waker));
+            let mut guard = self.state.lock();
+            let State { queues, stopped, .. } = &mut *guard;
+            let queue = &mut queues[id.0];
+            let Poll::Ready((request, outcome)) = polled else {
+                queue.runner = Some(runner);
+                stopped.push_back(id);
+                return ended;
+            };
+            // The queue is put in order first, since another thread may free it as soon as the request is complete.
+            let Some(next) = queue.waiting.pop_front() else {
+                (queue.runner, queue.is_busy) = (Some(runner), false);
+                self.busy.store(self.busy.load(Relaxed) - 1, Relaxed);
+                drop(guard);
+                request.complete(error_code(outcome));
+                return ended + 1;
+            };
+            drop(guard);
+            request.complete(error_code(outcome));
+            runner.start(next);
+        }
+        unreachable!("a queue has run more requests than can be counted")
+    }
+
+    /// Advances every task and every stopped queue once. Returns 0 only if no schedule has got any further.
+    #[inline(never)]
+    fn poll(&self, waker: &Waker) -> usize {
+        let (steps, mut ended) = (self.steps.load(Relaxed), 0);
+        let (queues, tasks) = self.state.peek(|state| (state.stopped.len(), state.tasks.len()));
+        for _ in 0..tasks {
+            let Some(task) = self.state.lock().tasks.pop_front() else { break };
+            ended += usize::from(self.advance_task(task, waker));
+        }
+        for _ in 0..queues {
+            let mut state = self.state.lock();
+            let Some(id) = state.stopped.pop_front() else { break };
+            let runner = state.queues[id.0].runner.take().expect("a stopped queue has no runner");
+            drop(state);
+            ended += self.advance(id, runner, waker);
+        }
+        ended + usize::from(self.steps.load(Relaxed) != steps)
+    }
+}
+
+impl Client for Engine {
+    fn progress(&self, _: &Runtime) -> usize {
+        if self.has_unfinished() { self.poll(Waker::noop()) } else { 0 }
+    }
+
+    /// Polls each schedule once more, so that it asks to be woken. One that is being run cannot be asked.
+    fn prepare_to_sleep(&self) -> bool {
+        let are_all_stopped = self
+            .state
+            .peek(|state| state.stopped.len() + state.tasks.len() == self.busy.load(Relaxed));
+        let alarm = Arc::new(Alarm::default());
+        self.poll(&alarm.clone().into()) == 0 && are_all_stopped && !alarm.0.load(Relaxed)
+    }
+
+    fn add_to(&self, _: &mut PollSet) -> bool {
+        !self.has_unfinished()
+    }
+
+    fn has_unfinished(&self) -> bool {
+        self.busy.load(Relaxed) > 0
+    }
+
+    fn is_streaming(&self) -> bool {
+        self.has_unfinished()
+            && self
+                .streamed
+                .peek(|last| last.is_some_and(|last| last.elapsed() < tuning::STREAM_PATIENCE))
+    }
+
+    fn has_background_work(&self) -> bool {
+        self.state.peek(|state| state.task_count > 0)
+    }
+
+    fn has_queued(&self, _: &dyn Fn(PeerId) -> bool) -> bool {
+        false
+    }
+
+    fn catch_up(&self, _: &Runtime) {}
+
+    fn forget(&self, _: PeerId) {}
+}

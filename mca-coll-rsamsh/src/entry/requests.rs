@@ -1,0 +1,121 @@
+//! Makes the requests of non-blocking and persistent collectives, and holds the functions that start and free them.
+
+use std::ffi::c_int;
+
+use opal::collectives::Collectives;
+use opal::retained::Retained;
+use opal_sys::{OPAL_SUCCESS, RSAMSH_ERR_REQUEST, ompi_request_t as RawRequest};
+use schedules::{Call, CallKind};
+
+use super::describe::{Caller, Description};
+use super::state::{COLL, Target, coll};
+use crate::coll::Collective;
+use crate::engine::{Request, Work};
+
+/// The kinds of request.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    NonBlocking,
+    /// A non-blocking reduction of Open MPI's own, for a context id.
+    ForContext,
+    Persistent,
+}
+
+/// Keeps the types and the operation of `collective` alive.
+fn retain(collective: &Collective, retained: &mut Retained) {
+    match collective {
+        Collective::Barrier => {}
+        Collective::Broadcast { buffer, .. } => buffer.retain(retained),
+        Collective::Transfer(transfer) => {
+            let own = transfer.own.iter().flat_map(|(data, place)| [data, place]);
+            let blocks = transfer.sends.iter().chain(&transfer.receives).map(|(_, block)| block);
+            blocks.chain(own).for_each(|block| block.retain(retained));
+        }
+        Collective::Reduction(reduction) => {
+            reduction.input.retain(retained);
+            reduction.combiner.retain(retained);
+        }
+    }
+}
+
+/// Makes a request for `description`, and starts it unless it is persistent.
+#[inline(never)]
+fn open(target: Target<'_>, form: Form, description: Description) -> *mut RawRequest {
+    let mut request = coll().engine.take_request();
+    let job = request.job();
+    job.retained.add_communicator(target.communicator);
+    if let Some((call, collective)) = description {
+        retain(&collective, &mut job.retained);
+        let (queue, call) = match form {
+            Form::NonBlocking => (target.non_blocking_queue(), call),
+            // Open MPI does not order those of two new communicators, and copes with some of the pairs that result. So
+            // their operations are not compared.
+            Form::ForContext => (target.context_queue(), Call { operation: None, ..call }),
+            Form::Persistent => (target.persistent_queue(), call),
+        };
+        job.work = Some(Work { queue, call, collective });
+    }
+    if form == Form::Persistent {
+        let handle = request.open(target.communicator, Some(start), Some(free));
+        // The program holds an inactive request, until `start` or `free` reclaims it.
+        std::mem::forget(request);
+        handle
+    } else {
+        let handle = request.open(target.communicator, None, Some(free));
+        coll().engine.start(request);
+        handle
+    }
+}
+
+/// Stores in `place` a request for the call of `kind` that `describe` gives. If the communicator's collectives are left
+/// to Open MPI, `other` calls the previous module instead.
+///
+/// # Safety
+/// `place` must be writable.
+#[inline(always)]
+pub unsafe fn make(
+    target: Target<'_>,
+    kind: CallKind,
+    form: Form,
+    place: *mut *mut RawRequest,
+    describe: impl FnOnce(Caller<'_>) -> Description,
+    other: impl FnOnce(Collectives<'_>) -> c_int,
+) -> c_int {
+    let Some(site) = target.site() else { return target.pass_on(other) };
+    let handle = open(target, form, describe(Caller { kind, target, layout: &site.layout }));
+    // SAFETY: the caller passes a writable `place`.
+    unsafe { place.write(handle) };
+    OPAL_SUCCESS
+}
+
+/// `MPI_Startall`, for `count` persistent collectives.
+unsafe extern "C" fn start(count: usize, requests: *mut *mut RawRequest) -> c_int {
+    for at in 0..count {
+        // SAFETY: Open MPI passes `count` live requests that have this function, which only `open` gives them.
+        let Some(request) = (unsafe { Request::reclaim(*requests.add(at)) }) else {
+            return RSAMSH_ERR_REQUEST;
+        };
+        coll().engine.start(request);
+    }
+    OPAL_SUCCESS
+}
+
+/// `MPI_Request_free`, and the end of a wait. MPI does not let a program free a collective that is active.
+unsafe extern "C" fn free(place: *mut *mut RawRequest) -> c_int {
+    let Some(coll) = COLL.get() else { return OPAL_SUCCESS };
+    // SAFETY: `place` is writable, and holds a live request that has this function, which only `open` gives it.
+    let mut request = unsafe {
+        let Some(mut request) = Request::reclaim(*place) else { return RSAMSH_ERR_REQUEST };
+        request.close(place);
+        request
+    };
+    if let Some(Work { queue, collective, .. }) = request.job().work.take() {
+        if request.is_persistent() {
+            coll.engine.remove_queue(queue);
+        }
+        coll.recycle(collective);
+    }
+    request.job().retained.release();
+    coll.engine.give_back(request);
+    OPAL_SUCCESS
+}

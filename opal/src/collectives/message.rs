@@ -1,0 +1,89 @@
+//! The point-to-point messages of rsamsh's collectives, which go through the selected PML on the program's
+//! communicator, with tags that no program can name.
+
+use std::ffi::{c_int, c_void};
+use std::ptr;
+
+use opal_sys::*;
+
+use super::request::is_complete;
+use crate::communicator::Communicator;
+
+/// The data of a message, or the place for it.
+#[derive(Clone, Copy)]
+pub struct Payload {
+    pub address: *mut c_void,
+    pub count: usize,
+    pub datatype: *mut ompi_datatype_t,
+}
+
+/// A send or a receive that has been started, or else Open MPI's error code for why it could not be.
+pub struct Message(Result<*mut ompi_request_t, c_int>);
+
+impl Message {
+    /// The number of tags. Larger numbers wrap round.
+    pub const TAGS: u32 = RSAMSH_TAGS as u32;
+
+    fn start(tag: u32, start: impl FnOnce(c_int, *mut *mut ompi_request_t) -> c_int) -> Self {
+        let mut request = ptr::null_mut();
+        match start(RSAMSH_FIRST_TAG - (tag % Self::TAGS) as c_int, &raw mut request) {
+            OPAL_SUCCESS => Self(Ok(request)),
+            error => Self(Err(error)),
+        }
+    }
+
+    /// # Safety
+    /// `data` must stay readable until the message is complete, and `rank` must be in the communicator.
+    pub unsafe fn send(communicator: Communicator, rank: usize, tag: u32, data: Payload) -> Self {
+        let (Payload { address, count, datatype }, comm) = (data, communicator.as_ptr());
+        // SAFETY: the caller guarantees the data and the rank, and the communicator is live.
+        Self::start(tag, |tag, request| unsafe {
+            rsamsh_start_send(address, count, datatype, rank as c_int, tag, comm, request)
+        })
+    }
+
+    /// # Safety
+    /// `buffer` must stay writable until the message is complete, and `rank` must be in the communicator.
+    pub unsafe fn receive(
+        communicator: Communicator,
+        rank: usize,
+        tag: u32,
+        buffer: Payload,
+    ) -> Self {
+        let (Payload { address, count, datatype }, comm) = (buffer, communicator.as_ptr());
+        // SAFETY: the caller guarantees the buffer and the rank, and the communicator is live.
+        Self::start(tag, |tag, request| unsafe {
+            rsamsh_start_receive(address, count, datatype, rank as c_int, tag, comm, request)
+        })
+    }
+
+    pub fn is_complete(&self) -> bool {
+        // SAFETY: the request is live until `finish` frees it and forgets it.
+        self.0.map_or(true, |request| unsafe { is_complete(request) })
+    }
+
+    /// Waits in Open MPI's own way, which polls every transport equally often.
+    pub fn wait(&self) {
+        // SAFETY: the request is live until `finish` frees it and forgets it.
+        self.0.iter().for_each(|request| unsafe { rsamsh_request_wait(*request) });
+    }
+
+    /// If the message is complete, frees its request and returns the number of bytes received or Open MPI's error code.
+    pub fn finish(&mut self) -> Option<Result<usize, c_int>> {
+        let finish = |mut request: *mut ompi_request_t| {
+            // SAFETY: the request is complete, so its status is final, and `self` has just given it up.
+            let status = unsafe {
+                let status = (*request).req_status;
+                (*request).req_free.expect("a message's request cannot be freed")(&raw mut request);
+                status
+            };
+            if status.MPI_ERROR == OPAL_SUCCESS {
+                Ok(status._ucount)
+            } else {
+                Err(status.MPI_ERROR)
+            }
+        };
+        self.is_complete()
+            .then(|| std::mem::replace(&mut self.0, Err(RSAMSH_ERR_REQUEST)).and_then(finish))
+    }
+}

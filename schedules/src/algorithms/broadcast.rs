@@ -1,0 +1,68 @@
+//! `MPI_Bcast` within a team. The data flows piece by piece from the root along the edges of the team's tree.
+
+use config::MAX_PAYLOAD;
+use policy::{Chunks, Flow};
+
+use super::{schedule, wait};
+use crate::data::{Block, Pack, Unpack};
+use crate::fault::Result;
+use crate::layout::Shape;
+use crate::steps::{Cut, Split, Steps, arrival, check_length, end, publish};
+
+#[schedule]
+#[inline(always)]
+pub async fn broadcast(
+    steps: &mut impl Steps,
+    team: &Shape,
+    buffer: impl Block,
+    root: usize,
+) -> Result {
+    if root == team.own {
+        send(steps, team, buffer.packer()).await
+    } else {
+        receive(steps, team, root, buffer.unpacker()).await
+    }
+}
+
+/// The root's part: publishes `data` piece by piece for its neighbours in the tree.
+#[schedule]
+#[inline(always)]
+pub async fn send(steps: &mut impl Steps, team: &Shape, data: impl Pack) -> Result {
+    let (max_piece, data) = (Chunks::common_size(data.remaining(), Flow::OneWay), &mut [data][..]);
+    let cut = Cut { max_piece, delivery: steps.delivery_for(data), ..Cut::WHOLE };
+    loop {
+        wait(publish(steps, team.tree().downstream(team.own, None), data, cut)).await;
+        if data[0].remaining() == 0 {
+            return wait(end(steps)).await;
+        }
+        steps.next_step();
+    }
+}
+
+/// The part of any other member. It forwards each piece along the tree before it stores the piece, so that the members
+/// further on can start sooner.
+#[schedule]
+#[inline(always)]
+pub async fn receive(
+    steps: &mut impl Steps,
+    team: &Shape,
+    root: usize,
+    mut destination: impl Unpack,
+) -> Result {
+    let upstream = team.tree().upstream(team.own, root);
+    let readers = team.tree().downstream(team.own, Some(upstream));
+    loop {
+        wait(arrival(steps, upstream, destination.remaining().min(MAX_PAYLOAD))).await;
+        let mut piece = steps.piece(upstream, Split::OneForAll);
+        if readers.clone().next().is_some() {
+            let cut = Cut { max_piece: piece.bytes.len(), ..Cut::WHOLE };
+            wait(publish(steps, readers.clone(), &mut piece, cut)).await;
+        }
+        check_length(steps, upstream, piece, destination.remaining());
+        destination.unpack(piece.bytes);
+        if piece.following == 0 {
+            return wait(end(steps)).await;
+        }
+        steps.next_step();
+    }
+}

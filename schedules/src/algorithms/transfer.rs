@@ -1,0 +1,92 @@
+//! Gathers, scatters and all-to-alls within a team. No tree is used, since each byte has to cross only once anyway.
+
+use config::MAX_PAYLOAD;
+use policy::{Chunks, Flow};
+
+use super::{schedule, wait};
+use crate::data::{Block, Pack, Unpack};
+use crate::fault::Result;
+use crate::layout::Shape;
+use crate::steps::{Cut, Delivery, Split, Steps, arrival, check_length, end, publish};
+use crate::transfer::{Cursors, Pattern, Transfer};
+
+#[schedule]
+#[inline(always)]
+pub async fn transfer<B: Block>(
+    steps: &mut impl Steps,
+    team: &Shape,
+    transfer: &mut Transfer<B>,
+) -> Result {
+    let Transfer { pattern, sends, receives, own, cursors } = transfer;
+    for (_, block) in &*sends {
+        cursors.outgoing.push(block.packer());
+    }
+    for (writer, block) in receives.iter().filter(|(_, block)| block.packed_len() > 0) {
+        cursors.incoming.push((*writer, block.unpacker()));
+    }
+    if let Some((data, destination)) = own
+        && data.packed_len() != destination.packed_len()
+    {
+        steps.note_length(team.own, data.packed_len(), destination.packed_len());
+    }
+    let meanwhile = || _ = own.inspect(|(data, destination)| destination.copy_from(*data));
+    move_pieces(steps, team, *pattern, cursors, meanwhile).await
+}
+
+/// Moves all blocks, and leaves no cursor. In each step this member publishes the next piece of every outgoing block,
+/// and reads the next piece of every incoming one. `meanwhile` runs while the first pieces travel.
+///
+/// In place, both ends cut a block into the same pieces, so a piece is published before it is overwritten.
+#[schedule]
+#[inline(always)]
+pub async fn move_pieces<P: Pack>(
+    steps: &mut impl Steps,
+    team: &Shape,
+    pattern: Pattern,
+    Cursors { outgoing, incoming }: &mut Cursors<P, impl Unpack>,
+    meanwhile: impl FnOnce(),
+) -> Result {
+    let longest = |outgoing: &[P]| outgoing.iter().map(P::remaining).max().unwrap_or(0);
+    let (split, most, root) = match pattern {
+        Pattern::Gather(root) => (Split::OneForAll, MAX_PAYLOAD, root),
+        _ => (Split::OnePerReader, team.longest_share, None),
+    };
+    let (mut unsent, mut meanwhile, own) = (longest(outgoing), Some(meanwhile), team.own);
+    let cut = Cut {
+        split,
+        max_piece: Chunks::common_size(unsent, Flow::new(!incoming.is_empty())).min(most),
+        delivery: match pattern {
+            Pattern::InPlace => Delivery::Copy,
+            _ => steps.delivery_for(outgoing.as_slice()),
+        },
+    };
+    let readers = root.map_or(0..team.size(), |root| root..root + 1).filter(|at| *at != own);
+    loop {
+        if unsent > 0 {
+            wait(publish(steps, readers.clone(), outgoing.as_mut_slice(), cut)).await;
+            unsent = unsent.saturating_sub(cut.max_piece);
+        }
+        if let Some(work) = meanwhile.take() {
+            work();
+        }
+        steps.prefetch(incoming.iter().map(|(writer, _)| *writer));
+        let mut unfinished = 0;
+        for at in 0..incoming.len() {
+            let (writer, destination) = &mut incoming[at];
+            wait(arrival(steps, *writer, destination.remaining().min(most))).await;
+            let piece = steps.piece(*writer, split);
+            check_length(steps, *writer, piece, destination.remaining());
+            destination.unpack(piece.bytes);
+            if piece.following > 0 {
+                incoming.swap(unfinished, at);
+                unfinished += 1;
+            }
+        }
+        incoming.truncate(unfinished);
+        if unfinished == 0 && unsent == 0 {
+            outgoing.clear();
+            return wait(end(steps)).await;
+        }
+        steps.next_step();
+    }
+}

@@ -1,0 +1,53 @@
+//! The blocks that a rank moves in a gather, a scatter, an all-to-all or a neighbourhood collective.
+
+use crate::data::Block;
+
+/// Who gets the blocks that a rank sends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pattern {
+    /// There is at most one block, for this rank, or with `None` for all others.
+    Gather(Option<usize>),
+    /// There is a block for each other rank, in their order, or none at all.
+    Personal,
+    /// Like `Personal`, and each incoming block overwrites the outgoing one.
+    InPlace,
+    /// There is a block for each edge of a graph. Those of one pair of ranks are matched in their order.
+    Neighbours,
+}
+
+/// The blocks that one rank sends and receives. It can be filled again for another call, which then allocates nothing.
+pub struct Transfer<B: Block> {
+    pub pattern: Pattern,
+    /// The blocks to send, each with its receiver unless the pattern is a gather.
+    pub sends: Vec<(usize, B)>,
+    /// The ranks to receive from, each with the place for its block.
+    pub receives: Vec<(usize, B)>,
+    /// The source and the destination of the block that this rank sends to itself.
+    pub own: Option<(B, B)>,
+    pub(crate) cursors: Cursors<B::Packer, B::Unpacker>,
+}
+
+impl<B: Block> Default for Transfer<B> {
+    fn default() -> Self {
+        let (sends, receives, outgoing, incoming) = Default::default();
+        let cursors = Cursors { outgoing, incoming };
+        Self { pattern: Pattern::Personal, sends, receives, own: None, cursors }
+    }
+}
+
+impl<B: Block> Transfer<B> {
+    /// Empties the transfer for a call with `pattern`.
+    #[inline(always)]
+    pub fn reset(&mut self, pattern: Pattern) {
+        (self.pattern, self.own) = (pattern, None);
+        self.sends.clear();
+        self.receives.clear();
+    }
+}
+
+/// How far each block of a transfer has got.
+pub struct Cursors<P, U> {
+    pub outgoing: Vec<P>,
+    /// The members that still have bytes for this one, each with the rest of its block.
+    pub incoming: Vec<(usize, U)>,
+}
