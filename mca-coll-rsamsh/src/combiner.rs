@@ -33,7 +33,10 @@ impl Combiner {
         let (operator, basic, element) = unsafe {
             (Operator::from_raw(op), Basic::new(datatype), Elements::new(1, datatype.cast()))
         };
-        let kernel = basic.and_then(|basic| Kernel::find(operator, basic));
+        let kernel = match basic {
+            Some(basic) => Kernel::find(operator, basic).or_else(|| Kernel::find_location(operator, basic)),
+            None => None,
+        };
         Self { kernel, unit: element.len(), operator, datatype }
     }
 

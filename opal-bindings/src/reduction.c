@@ -4,7 +4,11 @@
 #include "ompi/op/op.h"
 
 #pragma weak ompi_datatype_get_single_predefined_type_from_args
+#pragma weak ompi_mpi_2int
+#pragma weak ompi_mpi_double_int
+#pragma weak ompi_mpi_float_int
 #pragma weak ompi_mpi_long
+#pragma weak ompi_mpi_long_int
 #pragma weak ompi_mpi_offset
 #pragma weak ompi_mpi_op_band
 #pragma weak ompi_mpi_op_bor
@@ -20,6 +24,7 @@
 #pragma weak ompi_mpi_op_prod
 #pragma weak ompi_mpi_op_replace
 #pragma weak ompi_mpi_op_sum
+#pragma weak ompi_mpi_short_int
 #pragma weak ompi_mpi_unsigned_long
 #pragma weak ompi_op_ddt_map
 
@@ -62,6 +67,15 @@ struct rsamsh_basic rsamsh_classify(const ompi_datatype_t *predefined)
     if (type->bdt_used & opal_datatype_bool.bdt_used)
         return (struct rsamsh_basic){RSAMSH_CLASS_LOGICAL, true};
     return (struct rsamsh_basic){is_unsigned(predefined) ? RSAMSH_CLASS_UNSIGNED : RSAMSH_CLASS_SIGNED, true};
+}
+
+unsigned rsamsh_pair_of(const ompi_datatype_t *predefined)
+{
+    static const MPI_Datatype pairs[] = {MPI_DOUBLE_INT, MPI_2INT, MPI_FLOAT_INT, MPI_LONG_INT, MPI_SHORT_INT};
+    unsigned index = 0;
+    while (index < sizeof pairs / sizeof *pairs && pairs[index] != predefined)
+        index++;
+    return index;
 }
 
 ompi_datatype_t *rsamsh_single_predefined(ompi_datatype_t *datatype)

@@ -44,6 +44,9 @@ struct rsamsh_basic {
 };
 struct rsamsh_basic rsamsh_classify(const ompi_datatype_t *predefined);
 
+/* The index of `predefined` among MPI_DOUBLE_INT, MPI_2INT, MPI_FLOAT_INT, MPI_LONG_INT and MPI_SHORT_INT, or else 5. */
+unsigned rsamsh_pair_of(const ompi_datatype_t *predefined);
+
 /* Returns the one predefined type that `datatype` is built from, or null if it mixes several. */
 ompi_datatype_t *rsamsh_single_predefined(ompi_datatype_t *datatype);
 

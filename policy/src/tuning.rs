@@ -193,6 +193,8 @@ table! {
     /// A collective's step of up to this many bytes does the same for a later step's buffer. For longer steps it would
     /// take more time than it saves.
     DESK_PREPARED_MAX: usize = 4096, "alltoall-1k", "Zen 5";
+    /// A rank that is behind a collective's root prefetches the root's next step too, if it has up to this many bytes.
+    READ_AHEAD_MAX: usize = 1024, "none", "Zen 5";
     /// Bulk buffers from this size class on (class 4 is 4 KiB) are used in turn, since lines that have left their
     /// reader's cache are quicker to write.
     FIRST_ROTATING_CLASS: u8 = 4, "halo-8k", "Zen 5";

@@ -56,6 +56,13 @@ impl CallKind {
         matches!(self, Allgather | Allgatherv | Alltoall | ReduceScatter | ReduceScatterBlock)
     }
 
+    /// Whether some ranks only send, and so may get several calls ahead of the others.
+    #[inline(always)]
+    pub fn is_one_way(self) -> bool {
+        use CallKind::*;
+        matches!(self, Bcast | Reduce | Scan | Exscan | Gather | Gatherv | Scatter | Scatterv)
+    }
+
     /// Whether no rank leaves the call before all have entered it.
     pub(crate) fn waits_for_all(self) -> bool {
         self.joins_all_pairs() || matches!(self, Self::Barrier | Self::Allreduce)
@@ -109,7 +116,7 @@ impl Call {
     /// the upper 32 bits. The root is stored plus 1, so that 0 means "none".
     #[inline(always)]
     fn signature(self) -> u64 {
-        let operation = self.operation.map_or(0, |operation| u16::from_le_bytes(operation.code()));
+        let operation = if let Some(operation) = self.operation { u16::from_le_bytes(operation.code()) } else { 0 };
         self.kind as u64
             | u64::from(operation) << 8
             | self.root.map_or(0, |root| root as u64 + 1) << 32

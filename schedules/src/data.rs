@@ -64,7 +64,7 @@ pub trait Combine: Copy {
 
     fn is_commutative(&self) -> bool;
 
-    /// Whether the elements are plain numbers, which all ranks are sure to keep contiguous.
+    /// Whether the elements are numbers of a predefined type, which all ranks lay out alike.
     fn is_plain(&self) -> bool;
 
     /// Stores `left op right` in `cells`. All three have one length, and either input may be `cells` itself.

@@ -39,8 +39,8 @@ unsafe fn one(address: Src, count: Count, datatype: Type) -> Buffer {
 /// Blocks of one count that follow each other, as in `MPI_Gather`.
 #[inline(always)]
 unsafe fn even(address: Src, count: Count, datatype: Type) -> impl Fn(usize) -> Buffer {
-    // SAFETY: the caller guarantees the buffer.
     move |at| {
+        // SAFETY: the caller guarantees the buffer.
         unsafe { one(address, 0, datatype) }.block(at as isize * count as isize, count as usize)
     }
 }

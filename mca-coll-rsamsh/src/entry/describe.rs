@@ -145,7 +145,7 @@ impl Caller<'_> {
         let (operation, len) = (Some(combiner.operation()), input.packed_len());
         let call = Call { operation, len, ..Call::of(self.kind, root) };
         (len > 0)
-            .then(|| (call, Collective::Reduction(Reduction { combiner, input, result, goal })))
+            .then_some((call, Collective::Reduction(Reduction { combiner, input, result, goal })))
     }
 
     /// A reduce, an allreduce or a scan. `buffers` are for the input and the result, and have the same count.

@@ -193,8 +193,12 @@ impl Steps for Team {
     #[inline(always)]
     fn poll_arrival(&mut self, task: &mut Context<'_>, writer: usize, _: usize) -> Poll<()> {
         let member = &self.members[writer];
-        if !member.board.has(self.step) && !ready!(self.poll_step(task, writer)) {
-            return Poll::Ready(());
+        if !member.board.has(self.step) {
+            if !ready!(self.poll_step(task, writer)) {
+                return Poll::Ready(());
+            }
+        } else if self.polls.take() == 0 && self.entry.kind.is_one_way() {
+            self.read_ahead(member);
         }
         member.unfinished.set(self.step);
         if member.board.check(self.step) != self.entry.record.check() {
@@ -230,7 +234,9 @@ impl Steps for Team {
     #[inline(always)]
     fn leave(&mut self) {
         let next = self.step.next_collective();
-        self.board().prepare(next);
+        if self.is_known_free(next.slot()) {
+            self.board().prepare(next);
+        }
         self.go_to(next);
     }
 

@@ -71,6 +71,15 @@ impl Team {
         None
     }
 
+    /// Whether the first reader of `slot` was last seen beyond it. Only then is it prefetched for writing, which would else
+    /// take its lines from a reader that is about to use them.
+    #[inline(always)]
+    pub(super) fn is_known_free(&self, slot: usize) -> bool {
+        let Some(words) = self.slots.readers.first().filter(|_| self.entry.kind.is_one_way()) else { return true };
+        let first = self.members.get(words[slot].get().trailing_zeros() as usize);
+        words[slot].get() == 0 || first.is_none_or(|reader| reader.unfinished.get().is_after(self.slots.stamps[slot].get()))
+    }
+
     /// The last step on this rank's board. The other members may still be reading it after the team is dropped.
     pub fn last_published(&self) -> Published {
         let stamps =
@@ -156,8 +165,11 @@ impl Team {
         self.slots.fill(stamp, readers);
         // Programs repeat their calls, so a later collective probably needs as many bytes. The one after next is
         // prepared, since the next may start before the prefetch has finished.
-        if let Some(desk) = desk {
-            desk.prepare(stamp.next_collective().next_collective(), len);
+        let later = stamp.next_collective().next_collective();
+        if let Some(desk) = desk
+            && self.is_known_free(later.slot())
+        {
+            desk.prepare(later, len);
         }
         if is_zero_copy {
             self.has_zero_copy.set(true);

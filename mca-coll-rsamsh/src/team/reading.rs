@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 
 use config::Counter;
+use policy::tuning;
 use runtime::COUNTS;
 use schedules::{Piece, Split};
 use shm::{Place, Region, Source};
@@ -49,6 +50,24 @@ impl Team {
             bytes.get(start..start + len)?
         };
         Some(Piece { bytes, following: remaining - len })
+    }
+
+    /// Prefetches the first steps of `writer`'s next collectives. A rank that has not had to wait for a root is probably
+    /// several calls behind it, and each call would else take a cache miss for its slot and another for its desk.
+    #[inline(never)]
+    pub(super) fn read_ahead(&self, writer: &Member) {
+        let next = self.step.next_collective();
+        let after_next = next.next_collective();
+        [after_next, after_next.next_collective()].into_iter().for_each(|stamp| writer.board.prefetch(stamp));
+        if !matches!(writer.board.pieces(self.step, writer.board.header(self.step), 1), Pieces::OnDesk { len: ..=tuning::READ_AHEAD_MAX, .. }) {
+            return writer.board.prefetch(next);
+        }
+        if writer.board.has(next)
+            && let Pieces::OnDesk { address, len } = writer.board.pieces(next, writer.board.header(next), 1)
+            && let Some(bytes) = self.desk_of(writer, address, len.min(tuning::READ_AHEAD_MAX))
+        {
+            shm::for_lines(bytes, shm::prefetch);
+        }
     }
 
     /// The `len` bytes at `address` on a desk of `owner`, or `None` if they cannot be mapped. The segment of the first

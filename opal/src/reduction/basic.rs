@@ -142,6 +142,13 @@ impl Basic {
         self.datatype
     }
 
+    /// The type of the value, if this is one of C's pairs of a value and an `int`, other than that of `long double`.
+    pub fn value_of_pair(self) -> Option<Datatype> {
+        use Datatype::*;
+        // SAFETY: `rsamsh_pair_of` only compares the handle with the predefined ones.
+        [F64, I32, F32, I64, I16].get(unsafe { rsamsh_pair_of(self.raw) } as usize).copied()
+    }
+
     /// Whether this is IEEE's type of 16 bits, `MPIX_C_FLOAT16`.
     pub fn is_float16(self) -> bool {
         self.allowed == allowed(RSAMSH_CLASS_REAL) && self.size() == 2

@@ -1,6 +1,6 @@
 //! Finds the kernel of rsamsh's for a reduction.
 
-use kernels::{Action, Datatype, Float16Action, Op};
+use kernels::{Action, Datatype, Float16Action, LocationAction, Op};
 use shm::{Sink, Source};
 
 use super::basic::Basic;
@@ -11,6 +11,7 @@ use super::operator::Operator;
 pub enum Kernel {
     Common(Action),
     Float16(Float16Action),
+    Location(LocationAction),
 }
 
 impl Kernel {
@@ -25,6 +26,14 @@ impl Kernel {
         }
     }
 
+    /// The kernel for `MPI_MINLOC` or `MPI_MAXLOC` on one of C's pairs. Unlike those of [`Self::find`], its elements are
+    /// shorter than those in the program's arrays, which have padding.
+    #[inline(never)]
+    pub fn find_location(operator: Operator, basic: Basic) -> Option<Self> {
+        let value = basic.value_of_pair().filter(|_| operator.op().is_none() && basic.allows(operator))?;
+        LocationAction::new(value, operator.is_minloc()).map(Self::Location)
+    }
+
     /// The type of the elements, if atomics know it too.
     pub fn datatype(self) -> Option<Datatype> {
         if let Self::Common(action) = self { Some(action.datatype) } else { None }
@@ -33,7 +42,11 @@ impl Kernel {
     /// The size of an element in bytes.
     #[inline(always)]
     pub fn unit(self) -> usize {
-        self.datatype().map_or(2, Datatype::size)
+        match self {
+            Self::Common(action) => action.datatype.size(),
+            Self::Float16(_) => size_of::<u16>(),
+            Self::Location(action) => action.unit(),
+        }
     }
 
     /// Stores `old op operands` in `cells`. Either input may be `cells` itself.
@@ -44,6 +57,7 @@ impl Kernel {
                 .combine(cells, old, operands)
                 .expect("an operation that MPI defines for a type has no kernel"),
             Self::Float16(action) => action.combine(cells, old, operands),
+            Self::Location(action) => action.combine(cells, old, operands),
         }
     }
 }

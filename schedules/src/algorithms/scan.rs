@@ -47,7 +47,7 @@ pub async fn scan<S: Steps, C: Combine>(
     };
     let (relays, mut size) = (is_chain && own > 0, values.piece_len::<S>(Flow::OneWay));
     if is_chain && S::IS_SHARED && combiner.is_plain() {
-        size = size.min(Chunks::for_chain(values.input.len(), members));
+        size = values.whole_elements(size.min(Chunks::for_chain(values.input.len(), members)));
     }
     // A fold may overwrite only its first two values, so an input in place that comes later is set aside.
     let is_set_aside = is_inclusive && values.is_in_place() && writers.len() > 1;
