@@ -102,15 +102,14 @@ impl Channel {
 
     /// The messages of the call `entry`.
     fn messages(&self, entry: Entry) -> Messages {
-        let is_in_own_pml =
-            || self.site.is_on_one_host() && self.reporter.communicator.has_common_context();
         Messages {
             runtime: &self.coll.runtime,
             reporter: self.reporter.clone(),
             mode: self.purpose.mode(),
             channel: self.purpose.number(),
             entry,
-            uses_ob1: self.purpose == Purpose::Blocking && !is_in_own_pml(),
+            uses_ob1: self.purpose == Purpose::Blocking
+                && self.site.uses_ob1(self.reporter.communicator),
         }
     }
 

@@ -34,7 +34,9 @@ impl Combiner {
             (Operator::from_raw(op), Basic::new(datatype), Elements::new(1, datatype.cast()))
         };
         let kernel = match basic {
-            Some(basic) => Kernel::find(operator, basic).or_else(|| Kernel::find_location(operator, basic)),
+            Some(basic) => {
+                Kernel::find(operator, basic).or_else(|| Kernel::find_location(operator, basic))
+            }
             None => None,
         };
         Self { kernel, unit: element.len(), operator, datatype }

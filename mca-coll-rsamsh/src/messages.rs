@@ -66,7 +66,7 @@ pub struct Messages {
     /// The channel's number, which sets its tags apart from those of the communicator's other channels.
     pub channel: u32,
     pub entry: Entry,
-    /// Some messages may go through ob1, which rsamsh's own wait polls only now and then.
+    /// A blocking call must wait in Open MPI's way. See [`Site::uses_ob1`](crate::site::Site::uses_ob1).
     pub uses_ob1: bool,
 }
 

@@ -39,6 +39,11 @@ impl Site {
         (peers.is_some() || layout.host_count() > 1).then_some(Self { layout, peers, names })
     }
 
+    /// Whether some messages of `communicator` may go through ob1, which rsamsh's own wait polls only now and then.
+    pub fn uses_ob1(&self, communicator: Communicator) -> bool {
+        !(self.is_on_one_host() && communicator.has_common_context())
+    }
+
     pub fn is_on_one_host(&self) -> bool {
         self.layout.host_count() == 1
     }

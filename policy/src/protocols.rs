@@ -76,9 +76,16 @@ pub fn scans_in_one_hop(len: usize) -> bool {
     len <= tuning::ONE_HOP_SCAN_MAX
 }
 
-/// Whether an allgather across hosts, with `len` bytes from each rank, goes through one leader on each host.
-pub fn allgathers_in_two_levels(len: usize, ranks: usize, hosts: usize) -> bool {
-    ranks > hosts && len <= tuning::TWO_LEVEL_ALLGATHER_MAX
+/// Whether an allgather of `total` bytes across hosts goes through one leader on each host, and not straight between all
+/// pairs. With two ranks on a host that saves too little to gain for long data.
+pub fn allgathers_in_two_levels(total: usize, ranks: usize, hosts: usize) -> bool {
+    ranks > 2 * hosts || (ranks > hosts && total < tuning::TWO_LEVEL_LONG_MIN)
+}
+
+/// Whether a blocking allgather or reduce-scatter of `total` bytes across hosts is faster in two levels than by Open
+/// MPI's own algorithm.
+pub fn shared_takes_two_levels(total: usize, ranks: usize, hosts: usize) -> bool {
+    ranks > 2 * hosts || total >= tuning::TWO_LEVEL_LONG_MIN
 }
 
 /// Whether an allreduce of `len` bytes between hosts uses recursive halving, and not recursive doubling.
@@ -89,7 +96,7 @@ pub fn reduces_by_halving(len: usize) -> bool {
 /// Whether a broadcast or reduce of `len` bytes across hosts goes in two levels, through one leader on each host.
 /// Otherwise Open MPI's own algorithm is as fast.
 pub fn rooted_takes_two_levels(len: usize, ranks: usize, hosts: usize) -> bool {
-    if len < tuning::TWO_LEVEL_ROOTED_MIN {
+    if len < tuning::TWO_LEVEL_LONG_MIN {
         ranks > 2 * hosts
     } else {
         hosts <= tuning::TWO_LEVEL_HOSTS_MAX

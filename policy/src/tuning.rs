@@ -66,12 +66,10 @@ table! {
     /// From this many bytes on, an allreduce between hosts uses recursive halving, which sends less than recursive
     /// doubling but takes twice the rounds.
     HALVING_MIN: usize = 32 << 10, "none", "Zen 5";
-    /// From this many bytes on, a broadcast or reduce across hosts gains by two levels even with two ranks on a host.
-    TWO_LEVEL_ROOTED_MIN: usize = 64 << 10, "none", "Zen 5";
+    /// From this many bytes on, a blocking collective across hosts gains by two levels even with two ranks on a host.
+    TWO_LEVEL_LONG_MIN: usize = 64 << 10, "none", "Zen 5";
     /// Beyond this many hosts, Open MPI's pipelines carry a long broadcast or reduce faster than our leaders' tree.
     TWO_LEVEL_HOSTS_MAX: usize = 4, "none", "Zen 5";
-    /// An allgather across hosts gains by two levels up to this many bytes from each rank.
-    TWO_LEVEL_ALLGATHER_MAX: usize = 1 << 30, "none", "Zen 5";
     /// A new communicator runs at least this many short collectives by messages, so that one which is freed soon never
     /// pays for setting up shared memory.
     CALLS_BEFORE_TEAM: u64 = 8, "brief-comm", "Zen 5";

@@ -116,7 +116,11 @@ impl Call {
     /// the upper 32 bits. The root is stored plus 1, so that 0 means "none".
     #[inline(always)]
     fn signature(self) -> u64 {
-        let operation = if let Some(operation) = self.operation { u16::from_le_bytes(operation.code()) } else { 0 };
+        let operation = if let Some(operation) = self.operation {
+            u16::from_le_bytes(operation.code())
+        } else {
+            0
+        };
         self.kind as u64
             | u64::from(operation) << 8
             | self.root.map_or(0, |root| root as u64 + 1) << 32

@@ -78,8 +78,11 @@ impl<B: Block, C: Combine> Collective<B, C> {
                 Pattern::Neighbours => false,
             },
             Self::Transfer(_) => {
-                let gains =
-                    |len| policy::allgathers_in_two_levels(len, layout.size(), layout.host_count());
+                let (ranks, hosts) = (layout.size(), layout.host_count());
+                let gains = |len| {
+                    mode == Mode::Blocking
+                        || policy::allgathers_in_two_levels(len * ranks, ranks, hosts)
+                };
                 kind == CallKind::Allgather && self.common_len(kind).is_some_and(gains)
             }
             Self::Reduction(reduction) if is_local => reduction.fits_steps(&layout.team),

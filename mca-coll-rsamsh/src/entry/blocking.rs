@@ -96,9 +96,14 @@ fn is_taken_across_hosts(kind: CallKind, collective: &Collective, layout: &Layou
     let has_two_levels = ranks > hosts && collective.uses_teams(kind, Mode::Blocking, layout);
     let len = collective.common_len(kind).unwrap_or(0);
     match (kind, collective) {
-        (CallKind::Barrier, _) => false,
         (CallKind::Bcast | CallKind::Reduce, _) => {
             has_two_levels && policy::rooted_takes_two_levels(len, ranks, hosts)
+        }
+        (CallKind::Allgather, _) => {
+            has_two_levels && policy::shared_takes_two_levels(len * ranks, ranks, hosts)
+        }
+        (CallKind::ReduceScatter | CallKind::ReduceScatterBlock, _) => {
+            has_two_levels && policy::shared_takes_two_levels(len, ranks, hosts)
         }
         (CallKind::Alltoallv | CallKind::Alltoallw, Collective::Transfer(transfer)) => {
             transfer.pattern == Pattern::InPlace

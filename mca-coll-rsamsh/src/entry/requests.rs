@@ -11,6 +11,7 @@ use super::describe::{Caller, Description};
 use super::state::{COLL, Target, coll};
 use crate::coll::Collective;
 use crate::engine::{Request, Work};
+use crate::site::Site;
 
 /// The kinds of request.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,8 +41,9 @@ fn retain(collective: &Collective, retained: &mut Retained) {
 
 /// Makes a request for `description`, and starts it unless it is persistent.
 #[inline(never)]
-fn open(target: Target<'_>, form: Form, description: Description) -> *mut RawRequest {
+fn open(target: Target<'_>, site: &Site, form: Form, description: Description) -> *mut RawRequest {
     let mut request = coll().engine.take_request();
+    request.set_local(!site.uses_ob1(target.communicator));
     let job = request.job();
     job.retained.add_communicator(target.communicator);
     if let Some((call, collective)) = description {
@@ -82,7 +84,7 @@ pub unsafe fn make(
     other: impl FnOnce(Collectives<'_>) -> c_int,
 ) -> c_int {
     let Some(site) = target.site() else { return target.pass_on(other) };
-    let handle = open(target, form, describe(Caller { kind, target, layout: &site.layout }));
+    let handle = open(target, site, form, describe(Caller { kind, target, layout: &site.layout }));
     // SAFETY: the caller passes a writable `place`.
     unsafe { place.write(handle) };
     OPAL_SUCCESS

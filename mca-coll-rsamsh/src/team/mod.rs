@@ -13,6 +13,7 @@ mod waiting;
 use std::cell::{Cell, RefCell};
 use std::task::{Context, Poll, ready};
 
+use opal::communicator::Side;
 use opal::process::ranks_on_node;
 use schedules::{Cut, Delivery, Entry, Mode, Parts, Piece, Result, Split, Steps};
 use shm::{PeerId, Waiters, Words};
@@ -63,6 +64,8 @@ pub struct Team {
     has_copies: Cell<bool>,
     /// The team includes all of the job's ranks on this host.
     has_whole_host: bool,
+    /// The communicator has ranks on other hosts too.
+    is_one_of_several: bool,
 }
 
 impl Team {
@@ -80,6 +83,8 @@ impl Team {
         let own = &members[rank];
         Self {
             has_whole_host: members.len() == ranks_on_node(),
+            is_one_of_several: members.len()
+                < messages.reporter.communicator.members(Side::Local).len(),
             rank,
             roster: members.iter().map(|member| member.board.clone()).collect(),
             own: Own {

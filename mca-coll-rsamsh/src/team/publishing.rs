@@ -75,9 +75,15 @@ impl Team {
     /// take its lines from a reader that is about to use them.
     #[inline(always)]
     pub(super) fn is_known_free(&self, slot: usize) -> bool {
-        let Some(words) = self.slots.readers.first().filter(|_| self.entry.kind.is_one_way()) else { return true };
+        let Some(words) = self.slots.readers.first().filter(|_| self.entry.kind.is_one_way())
+        else {
+            return true;
+        };
         let first = self.members.get(words[slot].get().trailing_zeros() as usize);
-        words[slot].get() == 0 || first.is_none_or(|reader| reader.unfinished.get().is_after(self.slots.stamps[slot].get()))
+        words[slot].get() == 0
+            || first.is_none_or(|reader| {
+                reader.unfinished.get().is_after(self.slots.stamps[slot].get())
+            })
     }
 
     /// The last step on this rank's board. The other members may still be reading it after the team is dropped.

@@ -58,12 +58,18 @@ impl Team {
     pub(super) fn read_ahead(&self, writer: &Member) {
         let next = self.step.next_collective();
         let after_next = next.next_collective();
-        [after_next, after_next.next_collective()].into_iter().for_each(|stamp| writer.board.prefetch(stamp));
-        if !matches!(writer.board.pieces(self.step, writer.board.header(self.step), 1), Pieces::OnDesk { len: ..=tuning::READ_AHEAD_MAX, .. }) {
+        [after_next, after_next.next_collective()]
+            .into_iter()
+            .for_each(|stamp| writer.board.prefetch(stamp));
+        if !matches!(
+            writer.board.pieces(self.step, writer.board.header(self.step), 1),
+            Pieces::OnDesk { len: ..=tuning::READ_AHEAD_MAX, .. }
+        ) {
             return writer.board.prefetch(next);
         }
         if writer.board.has(next)
-            && let Pieces::OnDesk { address, len } = writer.board.pieces(next, writer.board.header(next), 1)
+            && let Pieces::OnDesk { address, len } =
+                writer.board.pieces(next, writer.board.header(next), 1)
             && let Some(bytes) = self.desk_of(writer, address, len.min(tuning::READ_AHEAD_MAX))
         {
             shm::for_lines(bytes, shm::prefetch);

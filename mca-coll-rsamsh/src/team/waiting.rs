@@ -76,6 +76,10 @@ impl Team {
             #[inline(always)]
             || {
                 polls = polls.wrapping_add(1);
+                if self.is_one_of_several && self.mode == Mode::Blocking {
+                    // This wait spans a round on the network. It polls and yields as Open MPI's waits there do.
+                    opal::progress::run();
+                }
                 // Spinning on the board pays only early in a blocking wait. A slow writer may need this rank to poll
                 // for its messages, and a writer on the same core needs this rank to yield.
                 let is_soon = polls < tuning::POLLS_PER_CALL_CHECK

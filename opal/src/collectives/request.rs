@@ -44,6 +44,8 @@ struct Head {
     /// release in the fields that follow the base. Those have grown from 40 bytes to over 100 between releases.
     of_bindings: [usize; 48],
     communicator: *mut ompi_communicator_t,
+    /// Only rsamsh's own polls can end the request.
+    is_local: bool,
 }
 
 #[repr(C)]
@@ -124,6 +126,12 @@ impl<T> Request<T> {
         self.as_ptr()
     }
 
+    /// Says that the request needs no transport but rsamsh's, so that a wait need not poll the others as often.
+    pub fn set_local(&mut self, is_local: bool) {
+        // SAFETY: the request is live, and only its waiter reads this field, after the handle has been returned.
+        unsafe { field!(self, is_local) = is_local };
+    }
+
     pub fn activate(&mut self) {
         // SAFETY: the request is inactive, so no thread waits for it.
         unsafe {
@@ -187,7 +195,7 @@ impl<T> Drop for Request<T> {
 pub struct Underway<'a>(NonNull<Head>, PhantomData<&'a ()>);
 
 impl Underway<'_> {
-    /// `None` if `raw` is complete, or belongs to another component.
+    /// `None` if `raw` is complete, belongs to another component, or is not [local](Request::set_local).
     ///
     /// # Safety
     /// `raw` must be live while the result is used.
@@ -197,7 +205,7 @@ impl Underway<'_> {
         unsafe {
             let is_own = (*raw).req_type == OMPI_REQUEST_COLL
                 && (*raw).req_cancel.is_some_and(|cancel| ptr::fn_addr_eq(cancel, CANCEL));
-            (is_own && !is_complete(raw))
+            (is_own && (*raw.cast::<Head>()).is_local && !is_complete(raw))
                 .then(|| Self(NonNull::new_unchecked(raw.cast()), PhantomData))
         }
     }

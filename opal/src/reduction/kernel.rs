@@ -30,7 +30,8 @@ impl Kernel {
     /// shorter than those in the program's arrays, which have padding.
     #[inline(never)]
     pub fn find_location(operator: Operator, basic: Basic) -> Option<Self> {
-        let value = basic.value_of_pair().filter(|_| operator.op().is_none() && basic.allows(operator))?;
+        let value =
+            basic.value_of_pair().filter(|_| operator.op().is_none() && basic.allows(operator))?;
         LocationAction::new(value, operator.is_minloc()).map(Self::Location)
     }
 
