@@ -67,7 +67,8 @@ mod tests {
         let old = Vec::from_iter((1..=u16::MAX).map(f16::from_bits));
         let operands =
             Vec::from_iter((1..=u16::MAX).map(|at| f16::from_bits(at.wrapping_mul(40_503))));
-        let models: [(Op, fn(f64, f64) -> f64); 4] = [
+        type Model = fn(f64, f64) -> f64;
+        let models: [(Op, Model); 4] = [
             (Op::Sum, |old, new| old + new),
             (Op::Product, |old, new| old * new),
             (Op::Min, |old, new| if new < old { new } else { old }),

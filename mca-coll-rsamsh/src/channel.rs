@@ -27,22 +27,14 @@ pub enum Purpose {
     Blocking,
     NonBlocking,
     /// The reductions by which Open MPI agrees on the context id of a new communicator.
-    Contexts,
-    /// The request that was set up after this many others.
-    Persistent(u32),
+    ContextIds,
+    /// Those by which it then activates that communicator.
+    Activations,
+    /// The starts of one persistent request. This is listed last, since only it has several channels.
+    Persistent,
 }
 
 impl Purpose {
-    fn number(self) -> u32 {
-        match self {
-            Self::Blocking => 0,
-            Self::NonBlocking => 1,
-            Self::Contexts => 2,
-            // Numbers come round again after 8 million requests, before their tags run out.
-            Self::Persistent(earlier) => 3 + earlier % (1 << 23),
-        }
-    }
-
     fn mode(self) -> Mode {
         if self == Self::Blocking { Mode::Blocking } else { Mode::Resumed }
     }
@@ -52,6 +44,8 @@ pub struct Channel {
     coll: &'static Coll,
     pub site: Arc<Site>,
     purpose: Purpose,
+    /// Tells the channel's messages from those of the communicator's other channels.
+    number: u32,
     reporter: Reporter,
     history: History,
     team: Option<Box<Team>>,
@@ -82,20 +76,32 @@ pub fn error_code(outcome: Result) -> c_int {
 }
 
 impl Channel {
-    /// `communicator` must outlive the channel.
+    /// The channel that follows `earlier` ones with this `purpose`. `communicator` must outlive it.
     pub fn new(
         coll: &'static Coll,
         communicator: Communicator,
         site: Arc<Site>,
         purpose: Purpose,
+        earlier: u32,
     ) -> Self {
         let (reporter, history) = (Reporter::new(communicator), History::default());
-        Self { coll, site, purpose, reporter, history, team: None, formation: Formation::Untried }
+        // Numbers come round again after 8 million persistent requests, before their tags run out.
+        let number = purpose as u32 + earlier % (1 << 23);
+        Self {
+            coll,
+            site,
+            purpose,
+            number,
+            reporter,
+            history,
+            team: None,
+            formation: Formation::Untried,
+        }
     }
 
     #[inline(always)]
     fn count(&self, counter: Counter) {
-        if self.purpose != Purpose::Contexts {
+        if !matches!(self.purpose, Purpose::ContextIds | Purpose::Activations) {
             COUNTS.raise(counter, self.coll.runtime.threading.is_multiple());
         }
     }
@@ -106,7 +112,7 @@ impl Channel {
             runtime: &self.coll.runtime,
             reporter: self.reporter.clone(),
             mode: self.purpose.mode(),
-            channel: self.purpose.number(),
+            channel: self.number,
             entry,
             uses_ob1: self.purpose == Purpose::Blocking
                 && self.site.uses_ob1(self.reporter.communicator),

@@ -38,6 +38,7 @@ pub struct Job {
     /// This is `None` for a call without data, which is complete at once.
     pub work: Option<Work>,
     pub retained: Retained,
+    pub when_freed: Option<Box<dyn FnOnce() + Send>>,
 }
 
 pub type Request = opal::collectives::request::Request<Job>;

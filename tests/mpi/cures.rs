@@ -72,6 +72,16 @@ fn an_idup_is_not_paired_with_the_programs_own_collectives() {
 }
 
 #[test]
+fn idups_of_one_intracommunicator_all_end_and_agree() {
+    let job = Job::new("programs/concurrent_idups").through_pml().argument("intra");
+    job.argument("together")
+        .argument("ahead")
+        .argument("staggered")
+        .pass()
+        .shows(&[("pml_sends", 1000)]);
+}
+
+#[test]
 fn an_idup_across_hosts_is_not_paired_with_the_programs_own_collectives() {
     needs!(HOSTS);
     let job = Job::new("programs/idup_beside_collectives").through_pml();

@@ -1,6 +1,6 @@
 /* Several MPI_Comm_idup calls that are under way on one communicator all end, and each gives all ranks the same new
- * one. An argument names what else goes on; an unpatched Open MPI hangs or errs by chance in `together`, and is sure
- * to in the others. */
+ * one. An argument names what else goes on; Open MPI alone hangs or errs by chance in `together`, and is sure
+ * to in the others. A first argument of `intra` leaves the intercommunicators out. */
 // ranks: 4
 #include "check.h"
 
@@ -126,14 +126,14 @@ static const struct {
 } WAYS[] = {{"together", together}, {"ahead", ahead}, {"staggered", staggered}, {"mixed", mixed}, {"crossed", crossed}};
 
 /* Copies the world, the two sides of each cut through it, and the intercommunicator between those. */
-static void copy_parents(int way)
+static void copy_parents(int way, int is_intra)
 {
     for (int cut = 1; cut < ranks; cut++) {
         int is_low = rank < cut;
         MPI_Comm parents[3] = {WORLD}, copies[COPIES];
         MPI_Comm_split(WORLD, is_low, rank, &parents[1]);
         MPI_Intercomm_create(parents[1], 0, WORLD, is_low ? cut : 0, COPIES, &parents[2]);
-        for (int parent = 0; parent < COUNT(parents); parent++) {
+        for (int parent = 0; parent < COUNT(parents) - is_intra; parent++) {
             WAYS[way].make(parents[parent], copies);
             check_and_free(copies);
         }
@@ -146,14 +146,15 @@ int main(int argc, char **argv)
 {
     start();
     CHECK(ranks <= MOST_RANKS, "at most %d ranks can take part", MOST_RANKS);
-    int chosen = 0;
+    int chosen = 0, is_intra = argc > 1 && strcmp(argv[1], "intra") == 0;
+    argc -= is_intra, argv += is_intra;
     for (int way = 0; way < COUNT(WAYS); way++) {
         int is_chosen = argc == 1;
         for (int at = 1; at < argc; at++)
             is_chosen |= strcmp(argv[at], WAYS[way].name) == 0;
         chosen += is_chosen;
         for (int round = 0; is_chosen && round < ROUNDS; round++)
-            copy_parents(way);
+            copy_parents(way, is_intra);
     }
     CHECK(argc == 1 || chosen == argc - 1, "an argument names no way of copying");
     return finish("concurrent_idups");

@@ -66,7 +66,6 @@ pub fn buffer_len(ranks: usize) -> usize {
 
 #[cfg(test)]
 mod tests {
-    use config::MAX_PAYLOAD;
     use schedules::longest_share;
 
     use super::*;
@@ -82,9 +81,7 @@ mod tests {
                 is_zero_copy: false,
                 check,
             };
-            assert!(
-                piece >= SMALLEST_PIECE && header.offset(ranks - 1, ranks - 1) <= buffer_len(ranks)
-            );
+            assert!(piece >= 2048 && header.offset(ranks - 1, ranks - 1) <= buffer_len(ranks));
             let read = StepHeader::from_bits(header.to_bits());
             assert_eq!((read.remaining, read.piece, read.check), (REMAINING_MAX - 1, piece, check));
         }

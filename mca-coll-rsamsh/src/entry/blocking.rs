@@ -63,7 +63,7 @@ fn run_unusual(
 ) -> Option<Result> {
     let mut channel = target.state.blocking.try_lock()?;
     if channel.is_none() {
-        *channel = target.channel(Purpose::Blocking);
+        *channel = target.channel(Purpose::Blocking, 0);
     }
     let channel = channel.as_mut()?;
     let layout = &channel.site.layout;

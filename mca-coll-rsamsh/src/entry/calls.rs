@@ -14,9 +14,10 @@ use schedules::{CallKind, Goal};
 
 use super::blocking;
 use super::describe::Caller;
-use super::requests::{self, Form};
+use super::requests;
 use super::state::Target;
 use crate::buffer::Buffer;
+use crate::channel::Purpose;
 use crate::combiner::Combiner;
 
 type Src = *const c_void;
@@ -81,9 +82,9 @@ fn unless_in_place<T>(address: Src, blocks: T) -> Option<T> {
     (address != crate::buffer::IN_PLACE).then_some(blocks)
 }
 
-/// Defines an entry point that makes a request of `form`, or else calls the previous module's `function`.
+/// Defines an entry point that makes a request for `purpose`, or else calls the previous module's `function`.
 macro_rules! request_entry {
-    ($name:ident, $form:ident, $function:ident, $kind:ident($($argument:ident: $type:ty),*) $(+ $info:ident)?,
+    ($name:ident, $purpose:ident, $function:ident, $kind:ident($($argument:ident: $type:ty),*) $(+ $info:ident)?,
         |$caller:ident| $description:expr) => { paste! {
         pub unsafe extern "C" fn $name(
             $($argument: $type,)* comm: *mut Comm, $($info: *mut Info,)? place: *mut *mut RawRequest, module: *mut Module,
@@ -93,7 +94,7 @@ macro_rules! request_entry {
             // them. The arrays are read before this returns, and the request retains the types and the operation.
             unsafe {
                 let describe = |$caller: Caller<'_>| $description;
-                requests::make(Target::new(comm, module), CallKind::$kind, Form::$form, place, describe, |other| {
+                requests::make(Target::new(comm, module), CallKind::$kind, Purpose::$purpose, place, describe, |other| {
                     call_collective!(other, $function, [<$function _module>]($($argument),*; $($info,)? place))
                 })
             }
@@ -182,6 +183,3 @@ collectives! { |caller|
     neighbor_alltoallw, NeighborAlltoallw(src: Src, counts: PerRank, starts: Offsets, types: Types, dst: Dst, dst_counts: PerRank, dst_starts: Offsets, dst_types: Types) =>
         caller.neighbours(typed(src, counts, starts, types), typed(dst, dst_counts, dst_starts, dst_types));
 }
-
-request_entry!(reduce_context, ForContext, coll_iallreduce, Allreduce(src: Src, dst: Dst, count: Count, ty: Type, op: Op),
-    |caller| caller.reduce(Combiner::new(op, ty), [one(src, count, ty), one(dst, count, ty)], Goal::Whole(None)));

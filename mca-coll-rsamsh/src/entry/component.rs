@@ -13,15 +13,15 @@ use opal::{component, obstacle};
 use opal_sys::{mca_coll_base_module_t as Module, *};
 use runtime::{HAS_COLLECTIVES, Handle, PmlUse};
 
-use super::calls;
 use super::state::{COLL, CommState, drop_state};
+use super::{calls, contexts};
 use crate::coll::Coll;
 
 /// The functions that the C side of each module calls.
 static CALLBACKS: rsamsh_coll_callbacks_t = rsamsh_coll_callbacks_t {
     drop_state: Some(drop_state),
     iallreduce: Some(calls::iallreduce),
-    reduce_context: Some(calls::reduce_context),
+    reduce_context: Some(contexts::reduce_context),
 };
 
 /// This outranks coll/tuned and coll/han, but stays below the priorities that users give to a component that they

@@ -5,6 +5,7 @@
 mod blocking;
 mod calls;
 mod component;
+mod contexts;
 mod describe;
 mod requests;
 mod state;

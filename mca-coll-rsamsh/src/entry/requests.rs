@@ -5,22 +5,14 @@ use std::ffi::c_int;
 use opal::collectives::Collectives;
 use opal::retained::Retained;
 use opal_sys::{OPAL_SUCCESS, RSAMSH_ERR_REQUEST, ompi_request_t as RawRequest};
-use schedules::{Call, CallKind};
+use schedules::CallKind;
 
 use super::describe::{Caller, Description};
 use super::state::{COLL, Target, coll};
+use crate::channel::Purpose;
 use crate::coll::Collective;
 use crate::engine::{Request, Work};
 use crate::site::Site;
-
-/// The kinds of request.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Form {
-    NonBlocking,
-    /// A non-blocking reduction of Open MPI's own, for a context id.
-    ForContext,
-    Persistent,
-}
 
 /// Keeps the types and the operation of `collective` alive.
 fn retain(collective: &Collective, retained: &mut Retained) {
@@ -39,37 +31,33 @@ fn retain(collective: &Collective, retained: &mut Retained) {
     }
 }
 
-/// Makes a request for `description`, and starts it unless it is persistent.
+/// Makes an inactive request for `description`, in the channel for `purpose`, and stores its handle in `place`.
+///
+/// # Safety
+/// `place` must be writable.
 #[inline(never)]
-fn open(target: Target<'_>, site: &Site, form: Form, description: Description) -> *mut RawRequest {
+pub unsafe fn open(
+    target: Target<'_>,
+    site: &Site,
+    purpose: Purpose,
+    description: Description,
+    place: *mut *mut RawRequest,
+) -> Request {
     let mut request = coll().engine.take_request();
     request.set_local(!site.uses_ob1(target.communicator));
     let job = request.job();
     job.retained.add_communicator(target.communicator);
     if let Some((call, collective)) = description {
         retain(&collective, &mut job.retained);
-        let (queue, call) = match form {
-            Form::NonBlocking => (target.non_blocking_queue(), call),
-            // Open MPI does not order those of two new communicators, and copes with some of the pairs that result. So
-            // their operations are not compared.
-            Form::ForContext => (target.context_queue(), Call { operation: None, ..call }),
-            Form::Persistent => (target.persistent_queue(), call),
-        };
-        job.work = Some(Work { queue, call, collective });
+        job.work = Some(Work { queue: target.queue(purpose), call, collective });
     }
-    if form == Form::Persistent {
-        let handle = request.open(target.communicator, Some(start), Some(free));
-        // The program holds an inactive request, until `start` or `free` reclaims it.
-        std::mem::forget(request);
-        handle
-    } else {
-        let handle = request.open(target.communicator, None, Some(free));
-        coll().engine.start(request);
-        handle
-    }
+    let start = (purpose == Purpose::Persistent).then_some(start as _);
+    // SAFETY: the caller passes a writable `place`.
+    unsafe { place.write(request.open(target.communicator, start, Some(free))) };
+    request
 }
 
-/// Stores in `place` a request for the call of `kind` that `describe` gives. If the communicator's collectives are left
+/// Stores in `place` a request for the call of `kind` that `describe` gives, and starts it unless it is persistent. If the communicator's collectives are left
 /// to Open MPI, `other` calls the previous module instead.
 ///
 /// # Safety
@@ -78,15 +66,21 @@ fn open(target: Target<'_>, site: &Site, form: Form, description: Description) -
 pub unsafe fn make(
     target: Target<'_>,
     kind: CallKind,
-    form: Form,
+    purpose: Purpose,
     place: *mut *mut RawRequest,
     describe: impl FnOnce(Caller<'_>) -> Description,
     other: impl FnOnce(Collectives<'_>) -> c_int,
 ) -> c_int {
     let Some(site) = target.site() else { return target.pass_on(other) };
-    let handle = open(target, site, form, describe(Caller { kind, target, layout: &site.layout }));
+    let description = describe(Caller { kind, target, layout: &site.layout });
     // SAFETY: the caller passes a writable `place`.
-    unsafe { place.write(handle) };
+    let request = unsafe { open(target, site, purpose, description, place) };
+    if purpose == Purpose::Persistent {
+        // The program holds an inactive request, until `start` or `free` reclaims it.
+        std::mem::forget(request);
+    } else {
+        coll().engine.start(request);
+    }
     OPAL_SUCCESS
 }
 
@@ -116,6 +110,9 @@ unsafe extern "C" fn free(place: *mut *mut RawRequest) -> c_int {
             coll.engine.remove_queue(queue);
         }
         coll.recycle(collective);
+    }
+    if let Some(work) = request.job().when_freed.take() {
+        work();
     }
     request.job().retained.release();
     coll.engine.give_back(request);

@@ -14,6 +14,7 @@ use opal_sys::{
 };
 use runtime::{COUNTS, OptionalLock};
 
+use super::contexts::SharedTurns;
 use crate::channel::{Channel, Purpose};
 use crate::coll::Coll;
 use crate::engine::QueueId;
@@ -28,11 +29,11 @@ pub fn coll() -> &'static Coll {
     COLL.get().expect("a collective reached rsamsh's coll while that component was not running")
 }
 
-/// The queues of a communicator's non-blocking calls and of its context ids, and how many persistent requests it has had.
 #[derive(Default)]
 struct Queues {
-    non_blocking: Option<QueueId>,
-    contexts: Option<QueueId>,
+    /// The queue for each purpose that has just one.
+    lasting: [Option<QueueId>; Purpose::Persistent as usize],
+    /// How many persistent requests the communicator has had.
     persistent: u32,
 }
 
@@ -43,6 +44,7 @@ pub struct CommState {
     pub blocking: OptionalLock<Option<Channel>>,
     queues: OptionalLock<Queues>,
     edges: OnceLock<Edges>,
+    turns: OnceLock<SharedTurns>,
     /// The communicator lasts until MPI ends.
     is_predefined: bool,
 }
@@ -54,6 +56,7 @@ impl CommState {
             blocking: OptionalLock::new(coll.runtime.threading, None),
             queues: OptionalLock::new(coll.runtime.threading, Queues::default()),
             edges: OnceLock::new(),
+            turns: OnceLock::new(),
             is_predefined: communicator.is_predefined(),
         }
     }
@@ -72,11 +75,8 @@ pub unsafe extern "C" fn drop_state(state: *mut c_void) {
         // Open MPI 4.1 destroys the communicators before it removes any process from the PML, which also does this.
         coll.runtime.finish_background_work();
     }
-    let Queues { non_blocking, contexts, .. } = std::mem::take(&mut *state.queues.lock());
-    [non_blocking, contexts]
-        .into_iter()
-        .flatten()
-        .for_each(|queue| coll.engine.remove_queue(queue));
+    let queues = state.queues.lock().lasting;
+    queues.into_iter().flatten().for_each(|queue| coll.engine.remove_queue(queue));
 }
 
 /// The communicator of the call that Open MPI is making, and our module for it.
@@ -122,40 +122,29 @@ impl<'a> Target<'a> {
         self.state.edges.get_or_init(|| Edges::of(self.communicator))
     }
 
-    /// A new channel for `purpose`, or `None` if the communicator's collectives are left to Open MPI.
+    pub fn turns(self) -> &'a SharedTurns {
+        self.state.turns.get_or_init(SharedTurns::default)
+    }
+
+    /// A new channel that follows `earlier` ones for `purpose`, or `None` if the collectives are left to Open MPI.
     #[cold]
-    pub fn channel(self, purpose: Purpose) -> Option<Channel> {
-        Some(Channel::new(coll(), self.communicator, self.site()?.clone(), purpose))
+    pub fn channel(self, purpose: Purpose, earlier: u32) -> Option<Channel> {
+        Some(Channel::new(coll(), self.communicator, self.site()?.clone(), purpose, earlier))
     }
 
-    fn add_queue(self, purpose: Purpose) -> QueueId {
-        let channel =
-            self.channel(purpose).expect("a communicator of Open MPI's was given a queue");
-        coll().engine.add_queue(&coll().runtime, channel)
-    }
-
-    /// The queue of the non-blocking calls.
-    pub fn non_blocking_queue(self) -> QueueId {
-        *self
-            .state
-            .queues
-            .lock()
-            .non_blocking
-            .get_or_insert_with(|| self.add_queue(Purpose::NonBlocking))
-    }
-
-    /// The queue of the reductions for context ids.
-    pub fn context_queue(self) -> QueueId {
-        *self.state.queues.lock().contexts.get_or_insert_with(|| self.add_queue(Purpose::Contexts))
-    }
-
-    /// A queue for a new persistent request, which must remove it again.
-    pub fn persistent_queue(self) -> QueueId {
-        let persistent = &mut self.state.queues.lock().persistent;
-        self.add_queue(Purpose::Persistent(std::mem::replace(
-            persistent,
-            persistent.wrapping_add(1),
-        )))
+    /// The queue for `purpose`. A persistent request gets a new one, which it must remove again.
+    pub fn queue(self, purpose: Purpose) -> QueueId {
+        let add = |earlier| {
+            let channel = self
+                .channel(purpose, earlier)
+                .expect("a communicator of Open MPI's was given a queue");
+            coll().engine.add_queue(&coll().runtime, channel)
+        };
+        let Queues { lasting, persistent } = &mut *self.state.queues.lock();
+        match lasting.get_mut(purpose as usize) {
+            Some(queue) => *queue.get_or_insert_with(|| add(0)),
+            None => add(std::mem::replace(persistent, persistent.wrapping_add(1))),
+        }
     }
 
     /// Leaves the call to the previous module, whose function `other` calls.
