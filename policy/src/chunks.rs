@@ -67,6 +67,11 @@ impl Chunks {
         }
     }
 
+    /// The chunk for each of `ranks` in a step that goes as messages, whose copies take a few segments together.
+    pub fn by_messages(ranks: usize) -> usize {
+        (4 * tuning::SEGMENT / ranks).clamp(PAGE, MAX_PAYLOAD)
+    }
+
     /// The largest chunk for `len` bytes that pass through `links` ranks in a row. With a chunk for each rank, filling
     /// the pipeline takes no longer than the data itself.
     pub fn for_chain(len: usize, links: usize) -> usize {

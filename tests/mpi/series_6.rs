@@ -15,8 +15,8 @@ fn a_message_may_have_over_2_to_the_32_elements() {
 #[test]
 fn collectives_take_counts_and_displacements_of_64_bits() {
     needs!(SERIES_6);
-    // Each rank makes 15 collective calls: eight short ones, three long ones and four barriers.
-    assert_eq!(big_counts("collectives").pass().total("collectives"), 2 * 15);
+    // Each rank makes 23 collective calls: ten short ones, six long ones and seven barriers.
+    assert_eq!(big_counts("collectives").pass().total("collectives"), 2 * 23);
 }
 
 #[test]

@@ -56,6 +56,13 @@ static void far_displacements(MPI_Aint far)
     MPI_Alltoallv_c(base, counts, places, MPI_BYTE, given, counts, near, MPI_BYTE, WORLD);
     for (int from = 0; from < 2; from++)
         verify(given[from], 100, seed + rank, "alltoallv");
+    const MPI_Datatype types[] = {MPI_BYTE, MPI_BYTE};
+    MPI_Request request;
+    memset(given, 0, sizeof given);
+    MPI_Ialltoallw_c(base, counts, places, types, given, counts, near, types, WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    for (int from = 0; from < 2; from++)
+        verify(given[from], 100, seed + rank, "ialltoallw");
     memset(got, 0, 100);
     MPI_Scatterv_c(base, counts, places, MPI_BYTE, got, 100, MPI_BYTE, 1, WORLD);
     verify(got, 100, seed + rank, "scatterv");
@@ -79,6 +86,22 @@ static void collectives(void)
     renew_and_clear();
     MPI_Allreduce_c(MPI_IN_PLACE, data, SPAN, MPI_UINT8_T, MPI_SUM, WORLD);
     arrived("allreduce");
+
+    MPI_Request request;
+    renew();
+    MPI_Ibcast_c(data, SPAN, MPI_UINT8_T, 0, WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    arrived("ibcast");
+    MPI_Scan_init_c(MPI_IN_PLACE, data, SPAN, MPI_UINT8_T, MPI_SUM, WORLD, MPI_INFO_NULL, &request);
+    renew_and_clear();
+    MPI_Start(&request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Request_free(&request);
+    arrived("persistent scan");
+    renew_and_clear();
+    MPI_Ireduce_scatter_c(MPI_IN_PLACE, data, (MPI_Count[]){0, SPAN}, MPI_UINT8_T, MPI_SUM, WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    arrived("ireduce_scatter");
 }
 
 static void windows(void)

@@ -6,7 +6,7 @@ use opal::collectives::Collectives;
 use opal::communicator::{Communicator, Side};
 use opal_sys::OPAL_SUCCESS;
 use runtime::{Reason, Runtime};
-use schedules::{CallKind, Layout, Mode, Pattern, Result, finish};
+use schedules::{CallKind, Layout, Mode, Result, finish};
 
 use super::describe::{Caller, Description};
 use super::state::{Target, coll};
@@ -90,23 +90,20 @@ fn send_queued(runtime: &Runtime, communicator: Communicator, kind: CallKind) {
 }
 
 /// Whether rsamsh takes a blocking call on a communicator that spans hosts: where two levels are faster than Open MPI's
-/// algorithm, and where Open MPI's can give a wrong result.
+/// algorithm, and in a neighbourhood collective, whose algorithm is the same.
 fn is_taken_across_hosts(kind: CallKind, collective: &Collective, layout: &Layout) -> bool {
     let (ranks, hosts) = (layout.size(), layout.host_count());
     let has_two_levels = ranks > hosts && collective.uses_teams(kind, Mode::Blocking, layout);
     let len = collective.common_len(kind).unwrap_or(0);
-    match (kind, collective) {
-        (CallKind::Bcast | CallKind::Reduce, _) => {
+    match kind {
+        CallKind::Bcast | CallKind::Reduce => {
             has_two_levels && policy::rooted_takes_two_levels(len, ranks, hosts)
         }
-        (CallKind::Allgather, _) => {
+        CallKind::Allgather => {
             has_two_levels && policy::shared_takes_two_levels(len * ranks, ranks, hosts)
         }
-        (CallKind::ReduceScatter | CallKind::ReduceScatterBlock, _) => {
+        CallKind::ReduceScatter | CallKind::ReduceScatterBlock => {
             has_two_levels && policy::shared_takes_two_levels(len, ranks, hosts)
-        }
-        (CallKind::Alltoallv | CallKind::Alltoallw, Collective::Transfer(transfer)) => {
-            transfer.pattern == Pattern::InPlace
         }
         _ => has_two_levels || kind.is_neighbourhood(),
     }

@@ -39,8 +39,8 @@ pub async fn transfer<B: Block>(
 /// In place, both ends cut a block into the same pieces, so a piece is published before it is overwritten.
 #[schedule]
 #[inline(always)]
-pub async fn move_pieces<P: Pack>(
-    steps: &mut impl Steps,
+pub async fn move_pieces<S: Steps, P: Pack>(
+    steps: &mut S,
     team: &Shape,
     pattern: Pattern,
     Cursors { outgoing, incoming }: &mut Cursors<P, impl Unpack>,
@@ -49,7 +49,8 @@ pub async fn move_pieces<P: Pack>(
     let longest = |outgoing: &[P]| outgoing.iter().map(P::remaining).max().unwrap_or(0);
     let (split, most, root) = match pattern {
         Pattern::Gather(root) => (Split::OneForAll, MAX_PAYLOAD, root),
-        _ => (Split::OnePerReader, team.longest_share, None),
+        _ if S::IS_SHARED => (Split::OnePerReader, team.longest_share, None),
+        _ => (Split::OnePerReader, Chunks::by_messages(team.size()), None),
     };
     let (mut unsent, mut meanwhile, own) = (longest(outgoing), Some(meanwhile), team.own);
     let cut = Cut {
