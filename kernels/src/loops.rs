@@ -4,6 +4,7 @@
 //! "Cells" are the elements being updated. Whatever [`by_simd`] calls must be `#[inline(always)]`, since only code that
 //! is inlined into `shm::vectorised` is compiled for AVX2 and AVX-512.
 
+use policy::tuning;
 use shm::{Run, Sink, Source, vectorised};
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -97,6 +98,9 @@ pub fn by_simd<T: Sealed>(
     new: impl Fn(T, T, T) -> T + Copy,
 ) {
     const STEP: usize = size_of::<Simd>();
+    // A reduction's input often comes from a distant core, and the processor's own prefetching starts too slowly for a
+    // piece of a few pages.
+    let is_prefetched = old == Old::InInput && run.size <= tuning::REDUCTION_PREFETCHED_MAX;
     vectorised(
         #[inline(always)]
         move || {
@@ -113,6 +117,11 @@ pub fn by_simd<T: Sealed>(
                     && operands.len() == cells.len()
                     && compares.len() == cells.len()
                 {
+                    if is_prefetched && cells.len() > tuning::REDUCTION_PREFETCH {
+                        for input in [operands, compares] {
+                            shm::prefetch(input.as_ptr().wrapping_add(tuning::REDUCTION_PREFETCH));
+                        }
+                    }
                     let input = [operands.skip(STEP), compares.skip(STEP)];
                     update::<T, false>(cells.skip(STEP), input, old, STEP, new);
                 }

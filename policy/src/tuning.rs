@@ -191,6 +191,10 @@ table! {
     /// A collective's step of up to this many bytes does the same for a later step's buffer. For longer steps it would
     /// take more time than it saves.
     DESK_PREPARED_MAX: usize = 4096, "alltoall-1k", "Zen 5";
+    /// A reduction prefetches its inputs this many bytes ahead.
+    REDUCTION_PREFETCH: usize = 2048, "allreduce-8k", "Zen 5";
+    /// It does so for pieces of up to this many bytes. On longer ones the processor's own prefetching is faster.
+    REDUCTION_PREFETCHED_MAX: usize = 32 << 10, "allreduce-1m", "Zen 5";
     /// A rank that is behind a collective's root prefetches the root's next step too, if it has up to this many bytes.
     READ_AHEAD_MAX: usize = 1024, "none", "Zen 5";
     /// Bulk buffers from this size class on (class 4 is 4 KiB) are used in turn, since lines that have left their

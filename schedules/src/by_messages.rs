@@ -18,14 +18,14 @@ use crate::resumable::reduce;
 use crate::steps::{Cut, Delivery, Split, Steps};
 use crate::values::Values;
 
-/// What comes before the piece in each message.
+/// What comes before the piece in each message. With a word of data it still fits one slot of the PML's rings.
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
 #[repr(C, packed)]
 struct Envelope {
     /// The writer's call, which the reader compares with its own.
     record: CallRecord,
     following: u64,
-    piece: u64,
+    piece: u32,
     /// Not 0 if the writer has met a mismatch, so that the piece is worthless.
     is_spoilt: u8,
 }
@@ -92,7 +92,11 @@ impl<'a, N: Network> ByMessages<'a, N> {
             self.note(if envelope.is_spoilt == 0 { Ok(()) } else { Err(Fault::Length) });
             // A piece that was cut short must not pass for one that more steps follow.
             if kept < envelope.piece as usize {
-                self.note_length(writer, (envelope.piece + envelope.following) as usize, kept);
+                self.note_length(
+                    writer,
+                    envelope.piece as usize + envelope.following as usize,
+                    kept,
+                );
             }
             self.arrived.insert(writer, (bytes, envelope.following as usize));
             return;
@@ -126,7 +130,7 @@ impl<N: Network> Steps for ByMessages<'_, N> {
             let envelope = Envelope {
                 record: self.entry.record,
                 following: (remaining - piece) as u64,
-                piece: piece as u64,
+                piece: piece as u32,
                 is_spoilt: self.outcome.get().is_err().into(),
             };
             let mut bytes = vec![0; ENVELOPE + piece];
