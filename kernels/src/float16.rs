@@ -1,17 +1,19 @@
 //! Reductions of IEEE's floats of 16 bits, which few processors can add or multiply.
 //!
-//! The elements are widened to `f32` a block at a time, with the processor's vector conversions, and the result is
-//! narrowed again. An `f32` has more than twice their precision, so that gives the correctly rounded result.
+//! The elements are widened to `f32`, and the result is narrowed again. An `f32` has more than twice their precision, so
+//! that gives the correctly rounded result.
+
+use std::array::from_fn;
 
 use half::f16;
 use half::slice::HalfFloatSliceExt;
-use shm::{Sink, Source, vectorised};
+use shm::{Sink, Source};
 use zerocopy::IntoBytes;
 
 use crate::op::Op;
 
-/// How many elements are widened at a time. The copies then stay in the first-level cache.
-const BLOCK: usize = 512;
+/// How many elements are widened at a time, which fill one AVX register.
+const LANES: usize = 8;
 
 /// A sum, a product, a minimum or a maximum of 16-bit floats.
 #[derive(Clone, Copy)]
@@ -35,25 +37,57 @@ impl Float16Action {
     }
 }
 
-fn by_blocks(mut cells: Sink<'_>, mut inputs: [Source<'_>; 2], new: impl Fn(f32, f32) -> f32) {
-    let (mut narrow, mut wide) = ([f16::ZERO; BLOCK], [[0.0; BLOCK]; 2]);
-    while let count @ 1.. = BLOCK.min(cells.len() / size_of::<f16>()) {
-        let narrow = &mut narrow[..count];
-        for (input, wide) in inputs.iter_mut().zip(&mut wide) {
-            Sink::from(narrow.as_mut_bytes()).put(input.skip(count * size_of::<f16>()));
-            narrow.convert_to_f32_slice(&mut wide[..count]);
+fn by_blocks(
+    mut cells: Sink<'_>,
+    mut inputs: [Source<'_>; 2],
+    new: impl Fn(f32, f32) -> f32 + Copy,
+) {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("f16c") {
+        let len = cells.len() - cells.len() % size_of::<[f16; LANES]>();
+        #[allow(unsafe_code)]
+        // SAFETY: the condition above detected F16C, which `with_f16c` is compiled for.
+        unsafe {
+            with_f16c(cells.skip(len), inputs.each_mut().map(|input| input.skip(len)), new);
         }
-        let [values, operands] = &mut wide;
-        vectorised(
-            #[inline(always)]
-            || {
-                for (value, operand) in values[..count].iter_mut().zip(&operands[..count]) {
-                    *value = new(*value, *operand);
-                }
-            },
-        );
-        narrow.convert_from_f32_slice(&values[..count]);
-        cells.put(narrow.as_bytes().into());
+    }
+    while let count @ 1.. = LANES.min(cells.len() / size_of::<f16>()) {
+        let (mut narrow, len) = ([f16::ZERO; LANES], count * size_of::<f16>());
+        let [values, operands] = inputs.each_mut().map(|input| {
+            let mut wide = [0.0; LANES];
+            Sink::from(narrow.as_mut_bytes()).put(input.skip(len));
+            narrow.convert_to_f32_slice(&mut wide);
+            wide
+        });
+        narrow.convert_from_f32_slice(&from_fn::<_, LANES, _>(|at| new(values[at], operands[at])));
+        cells.put(narrow.as_bytes()[..len].into());
+    }
+}
+
+/// The loop of [`by_blocks`] for whole blocks, with the conversions inline. `half` makes a call for each, which takes
+/// several times as long as all the rest.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "f16c")]
+fn with_f16c(
+    mut cells: Sink<'_>,
+    [mut old, mut operands]: [Source<'_>; 2],
+    new: impl Fn(f32, f32) -> f32,
+) {
+    use std::arch::x86_64::{_MM_FROUND_TO_NEAREST_INT, _mm256_cvtph_ps, _mm256_cvtps_ph};
+
+    use zerocopy::transmute;
+
+    const LEN: usize = size_of::<[f16; LANES]>();
+    let widen = |bytes: Source<'_>| -> [f32; LANES] {
+        let mut narrow = [0_u8; LEN];
+        Sink::from(&mut narrow[..]).put(bytes);
+        transmute!(_mm256_cvtph_ps(transmute!(narrow)))
+    };
+    // The three lengths are always equal. Testing that lets the compiler drop the bounds checks in the loop.
+    while cells.len() >= LEN && old.len() == cells.len() && operands.len() == cells.len() {
+        let (values, given) = (widen(old.skip(LEN)), widen(operands.skip(LEN)));
+        let wide: [f32; LANES] = from_fn(|at| new(values[at], given[at]));
+        cells.put_value(&_mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(transmute!(wide)));
     }
 }
 
