@@ -95,7 +95,19 @@ fn with_f16c(
 mod tests {
     use super::*;
 
-    /// Sums and products of two such floats are exact as `f64`, so narrowing those rounds only once.
+    /// Whether `cell` is the float nearest to `exact`, and the even one if two are as near.
+    fn is_rounded(cell: f16, exact: f64) -> bool {
+        // From here on, a value rounds to infinity.
+        if exact.is_nan() || exact.abs() >= 65520.0 {
+            return cell.to_f64() == exact * f64::INFINITY || (cell.is_nan() && exact.is_nan());
+        }
+        let (bits, error) = (cell.to_bits(), |bits| (f16::from_bits(bits).to_f64() - exact).abs());
+        let is_better =
+            |other| error(other) < error(bits) || (error(other) == error(bits) && bits % 2 == 1);
+        cell.is_finite() && !is_better(bits.wrapping_add(1)) && !is_better(bits.wrapping_sub(1))
+    }
+
+    /// Sums and products of two such floats are exact as `f64`.
     #[test]
     fn every_value_is_combined_and_rounded_as_by_exact_arithmetic() {
         let old = Vec::from_iter((1..=u16::MAX).map(f16::from_bits));
@@ -114,10 +126,11 @@ mod tests {
             let (sink, source) = sink.with_source();
             Float16Action::new(op).unwrap().combine(sink, source, operands.as_bytes().into());
             for ((cell, old), operand) in cells.iter().zip(&old).zip(&operands) {
-                let wanted = f16::from_f64_const(model(old.to_f64(), operand.to_f64()));
-                let is_right =
-                    cell.to_bits() == wanted.to_bits() || (cell.is_nan() && wanted.is_nan());
-                assert!(is_right, "{op:?} of {old} and {operand} is {cell}, not {wanted}");
+                let exact = model(old.to_f64(), operand.to_f64());
+                assert!(
+                    is_rounded(*cell, exact),
+                    "{op:?} of {old} and {operand} is {cell}, not {exact}"
+                );
             }
         }
     }
