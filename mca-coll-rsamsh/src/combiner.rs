@@ -52,6 +52,11 @@ impl Combiner {
         }
     }
 
+    pub fn has_derived_type(&self) -> bool {
+        // SAFETY: the caller of `new` keeps the datatype alive.
+        unsafe { Basic::new(self.datatype) }.is_none()
+    }
+
     pub fn retain(&self, retained: &mut Retained) {
         retained.add_operator(self.operator);
     }

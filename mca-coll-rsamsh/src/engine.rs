@@ -246,7 +246,8 @@ impl Engine {
         self.busy.store(self.busy.load(Relaxed) + 1, Relaxed);
         drop(state);
         runner.start(request);
-        if self.advance(id, runner, Waker::noop()) == 0 {
+        self.advance(id, runner, Waker::noop());
+        if self.has_unfinished() {
             runtime::note_unfinished();
         }
     }

@@ -8,7 +8,7 @@
 
 /* Whether the return address `caller` is in a binding of MPI_Iallreduce, so that the call is the program's and not Open
  * MPI's. dladdr takes tens of microseconds, so each answer is cached in the lowest bit beside its address. libmpi calls
- * from fewer than eight places. */
+ * from fewer than eight places. In a static program the bindings have no names, and every call counts as its own. */
 static bool is_binding(const void *caller)
 {
     enum { PLACES = 8 };
@@ -19,7 +19,8 @@ static bool is_binding(const void *caller)
             return answer & 1;
     }
     Dl_info place;
-    bool is_found = dladdr(caller, &place) && place.dli_sname && strstr(place.dli_sname, "MPI_Iallreduce");
+    bool is_found = dlsym(RTLD_DEFAULT, "PMPI_Iallreduce") == NULL ||
+                    (dladdr(caller, &place) && place.dli_sname && strstr(place.dli_sname, "MPI_Iallreduce"));
     if (at < PLACES)
         __atomic_store_n(&answers[at], (uintptr_t)caller << 1 | is_found, __ATOMIC_RELAXED);
     return is_found;

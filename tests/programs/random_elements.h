@@ -1,7 +1,10 @@
 /* The datatypes and operations of random reductions, each with a plain model of its arithmetic. */
 #include "random_types.h"
 
+/* The standard ABI has no extensions. */
+#ifdef OPEN_MPI
 #include <mpi-ext.h>
+#endif
 
 /* A datatype with an operation. One element is `values` values, each of `size` packed bytes. */
 struct element {

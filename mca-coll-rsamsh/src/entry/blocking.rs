@@ -90,8 +90,12 @@ fn send_queued(runtime: &Runtime, communicator: Communicator, kind: CallKind) {
 }
 
 /// Whether rsamsh takes a blocking call on a communicator that spans hosts: where two levels are faster than Open MPI's
-/// algorithm, and in a neighbourhood collective, whose algorithm is the same.
+/// algorithm, and in a neighbourhood collective, whose algorithm is the same. It also takes every reduction of a derived
+/// type, since Open MPI's ring overruns its scratch memory if the type's first byte is not at offset 0.
 fn is_taken_across_hosts(kind: CallKind, collective: &Collective, layout: &Layout) -> bool {
+    if matches!(collective, Collective::Reduction(it) if it.combiner.has_derived_type()) {
+        return true;
+    }
     let (ranks, hosts) = (layout.size(), layout.host_count());
     let has_two_levels = ranks > hosts && collective.uses_teams(kind, Mode::Blocking, layout);
     let len = collective.common_len(kind).unwrap_or(0);

@@ -74,7 +74,6 @@ impl<T> Request<T> {
             request.0.cast::<Head>().write_bytes(0, 1);
             (&raw mut (*request.0.as_ptr()).job).write(job);
             rsamsh_request_construct(request.as_ptr());
-            field!(request, base.req_type) = OMPI_REQUEST_COLL;
             field!(request, base.req_cancel) = Some(CANCEL);
         }
         request
@@ -113,6 +112,7 @@ impl<T> Request<T> {
     ) -> *mut ompi_request_t {
         // SAFETY: the request is unused, so Open MPI has no pointer to it.
         unsafe {
+            field!(self, base.req_type) = OMPI_REQUEST_COLL;
             (field!(self, base.req_start), field!(self, base.req_free)) = (start, free);
             field!(self, base.req_persistent) = start.is_some();
             field!(self, base.req_state) = OMPI_REQUEST_INACTIVE;
@@ -135,6 +135,7 @@ impl<T> Request<T> {
     pub fn activate(&mut self) {
         // SAFETY: the request is inactive, so no thread waits for it.
         unsafe {
+            field!(self, base.req_type) = OMPI_REQUEST_COLL;
             field!(self, base.req_state) = OMPI_REQUEST_ACTIVE;
             field!(self, base.req_complete) = PENDING;
         }
@@ -148,7 +149,8 @@ impl<T> Request<T> {
         unsafe {
             field!(request, base.req_status.MPI_ERROR) = error;
             if error != OPAL_SUCCESS {
-                // Open MPI looks here for the error handler.
+                // Open MPI looks here for the error handler, but 4.1 does so only in a request of the PML.
+                field!(request, base.req_type) = OMPI_REQUEST_PML;
                 field!(request, base.req_mpi_object).comm = field!(request, communicator);
             }
             let has_callback = { field!(request, base.req_complete_cb) }.is_some();
