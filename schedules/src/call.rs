@@ -188,7 +188,7 @@ impl Entry {
 pub struct CallRecord {
     /// The call's number, shifted above the 24 bits of its [`CallHash`].
     pub id: u64,
-    /// The call's kind, operation, type and root, as [`Call::signature`] packs them.
+    /// The call's kind, operation, type and root, as `Call::signature` packs them.
     pub signature: u64,
     pub len: u64,
 }
