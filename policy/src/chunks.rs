@@ -72,6 +72,11 @@ impl Chunks {
         (4 * tuning::SEGMENT / ranks).clamp(PAGE, MAX_PAYLOAD)
     }
 
+    /// The bytes that one segment of a collective takes of the block of each of `ranks`.
+    pub fn segment_share(ranks: usize) -> usize {
+        (tuning::SEGMENT / ranks).max(tuning::SEGMENT_SHARE_MIN)
+    }
+
     /// The largest chunk for `len` bytes that pass through `links` ranks in a row. With a chunk for each rank, filling
     /// the pipeline takes no longer than the data itself.
     pub fn for_chain(len: usize, links: usize) -> usize {

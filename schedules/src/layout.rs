@@ -7,6 +7,18 @@ use std::sync::OnceLock;
 use crate::steps::longest_share;
 use crate::tree::{Locality, Tree};
 
+/// The numbers below `size` but for `own`, in rising order, which is how readers find their part of a step.
+#[inline(always)]
+fn others(own: usize, size: usize) -> impl Iterator<Item = usize> + Clone {
+    (0..size - 1).map(move |other| other + usize::from(other >= own))
+}
+
+/// Like [`others`], but starting after `own`, so that not all ranks turn to the same one first.
+#[inline(always)]
+fn others_in_turn(own: usize, size: usize) -> impl Iterator<Item = usize> + Clone {
+    (own + 1..own + size).map(move |at| if at < size { at } else { at - size })
+}
+
 /// Where one rank runs.
 #[derive(Clone, Copy)]
 pub struct Placement {
@@ -60,14 +72,12 @@ impl Shape {
 
     /// The other members, in order.
     pub(crate) fn others(&self) -> impl Iterator<Item = usize> + Clone + use<> {
-        let own = self.own;
-        (0..self.size() - 1).map(move |other| other + usize::from(other >= own))
+        others(self.own, self.size())
     }
 
-    /// The other members, starting after this one, so that not all of them turn to the same member first.
-    pub fn others_in_turn(&self) -> impl Iterator<Item = usize> + Clone + use<> {
-        let size = self.size();
-        (self.own + 1..self.own + size).map(move |at| if at < size { at } else { at - size })
+    /// The other members, starting after this one.
+    pub(crate) fn others_in_turn(&self) -> impl Iterator<Item = usize> + Clone + use<> {
+        others_in_turn(self.own, self.size())
     }
 }
 
@@ -115,6 +125,18 @@ impl Layout {
     /// The number of ranks in the communicator.
     pub fn size(&self) -> usize {
         self.hosts.as_ref().map_or(self.team.size(), |hosts| hosts.host_of.len())
+    }
+
+    /// The other ranks of the communicator, in order.
+    #[inline(always)]
+    pub fn others(&self) -> impl Iterator<Item = usize> + use<> {
+        others(self.rank(), self.size())
+    }
+
+    /// The other ranks of the communicator, starting after this one.
+    #[inline(always)]
+    pub fn others_in_turn(&self) -> impl Iterator<Item = usize> + use<> {
+        others_in_turn(self.rank(), self.size())
     }
 
     pub fn host_count(&self) -> usize {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use policy::tuning;
+use policy::{Chunks, tuning};
 use shm::{Sink, Source};
 
 use crate::data::{Block, Combine, Pack, Unpack};
@@ -109,7 +109,7 @@ impl<B: Block, C: Combine> Reduction<B, C> {
         let [mut packed_input, mut packed_result] = <[Scratch; 2]>::default();
         let (size, longest) = match &self.goal {
             Goal::Scattered(shares) => (
-                (tuning::SEGMENT / ranks).max(tuning::SEGMENT_SHARE_MIN),
+                Chunks::segment_share(ranks),
                 (0..ranks).map(|rank| shares.range(rank).len()).max().unwrap_or(0),
             ),
             _ => (tuning::SEGMENT, total),

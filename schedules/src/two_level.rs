@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use policy::tuning;
+use policy::{Chunks, tuning};
 use shm::{Sink, Source};
 
 use crate::data::{Block, Combine, Pack, Unpack};
@@ -136,7 +136,7 @@ impl<S: Steps, N: Network> TwoLevel<'_, S, N> {
             .iter()
             .for_each(|(rank, place)| unpackers[*rank] = Some(place.unpacker()));
         transfer.own.inspect(|(data, destination)| destination.copy_from(*data));
-        let size = (tuning::SEGMENT / ranks).max(tuning::SEGMENT_SHARE_MIN);
+        let size = Chunks::segment_share(ranks);
         while let len @ 1.. = packer.remaining().min(size) {
             let circle = self.circle(|_| len);
             let mut all = scratch.sink(circle.len);

@@ -22,20 +22,6 @@ pub struct Caller<'a> {
 }
 
 impl Caller<'_> {
-    /// The other ranks, starting after this one, so that not all of them turn to the same rank first.
-    #[inline(always)]
-    fn others_in_turn(self) -> impl Iterator<Item = usize> + use<> {
-        let (own, size) = (self.layout.rank(), self.layout.size());
-        (own + 1..own + size).map(move |rank| if rank < size { rank } else { rank - size })
-    }
-
-    /// The other ranks in their order, which is how readers find their part of a step.
-    #[inline(always)]
-    fn others(self) -> impl Iterator<Item = usize> + use<> {
-        let own = self.layout.rank();
-        (0..self.layout.size() - 1).map(move |other| other + usize::from(other >= own))
-    }
-
     #[inline(always)]
     pub fn barrier(self) -> Description {
         Some((Call::of(self.kind, None), Collective::Barrier))
@@ -71,7 +57,9 @@ impl Caller<'_> {
         }
         if root.is_none_or(|root| root == own) {
             transfer.own = given.map(|data| (data, receives(own)));
-            transfer.receives.extend(self.others_in_turn().map(|rank| (rank, receives(rank))));
+            transfer
+                .receives
+                .extend(self.layout.others_in_turn().map(|rank| (rank, receives(rank))));
         }
         Some((Call::of(self.kind, root), Collective::Transfer(transfer)))
     }
@@ -91,7 +79,7 @@ impl Caller<'_> {
         let mut transfer = coll().transfer(Pattern::Personal);
         if root == self.layout.rank() {
             transfer.own = given.map(|place| (sends(root), place));
-            transfer.sends.extend(self.others().map(|rank| (rank, sends(rank))));
+            transfer.sends.extend(self.layout.others().map(|rank| (rank, sends(rank))));
         } else {
             transfer.receives.push((root, receive));
         }
@@ -113,8 +101,8 @@ impl Caller<'_> {
             coll().transfer(if sends.is_some() { Pattern::Personal } else { Pattern::InPlace });
         let send = |rank| sends.as_ref().map_or_else(|| receives(rank), |sends| sends(rank));
         transfer.own = sends.as_ref().map(|sends| (sends(own), receives(own)));
-        transfer.sends.extend(self.others().map(|rank| (rank, send(rank))));
-        transfer.receives.extend(self.others_in_turn().map(|rank| (rank, receives(rank))));
+        transfer.sends.extend(self.layout.others().map(|rank| (rank, send(rank))));
+        transfer.receives.extend(self.layout.others_in_turn().map(|rank| (rank, receives(rank))));
         Some((Call::of(self.kind, None), Collective::Transfer(transfer)))
     }
 
