@@ -59,6 +59,7 @@ table! {
     Timeouts: "timeouts", "Sleeps that ended because their time was up.";
     MessageCollectives: "message_collectives", "Collectives that rsamsh's coll did for this rank by messages alone, without a team's shared memory.";
     PassedCollectives: "passed_collectives", "Collectives on intracommunicators that rsamsh's coll left to Open MPI's components.";
+    MigratorySends: "migratory_sends", "Messages, chunks and steps that this rank wrote into a buffer which it had last read from the same peer.";
     EmulatedPuts: "emulated_puts", "Puts that this rank sent as messages over another BTL.";
     EmulatedGets: "emulated_gets", "Gets that this rank sent as messages over another BTL.";
     EmulatedAtomics: "emulated_atomics", "Atomics that this rank sent as messages over another BTL.";

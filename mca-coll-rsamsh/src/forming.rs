@@ -98,6 +98,7 @@ fn member(runtime: &Runtime, local: &Local, info: MemberInfo, own: &Region) -> O
         board: Board::new(region.into_words(), info.identity),
         desk_segment: OnceCell::new(),
         copies: Default::default(),
+        migrant: Default::default(),
         unfinished: Cell::default(),
     })
 }

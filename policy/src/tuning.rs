@@ -51,6 +51,13 @@ table! {
     /// From this many bytes on, data for a distant reader is written past the caches, since that core reads memory
     /// faster than it reads our cache.
     UNCACHED_MIN: usize = 2048, "touched-16k", "Zen 5";
+    /// From this many bytes on, data for one reader goes in a migratory buffer. Less has too few lines to gain by it.
+    MIGRATORY_MIN: usize = 1536, "halo-8k", "Zen 5";
+    /// Each side of a link provides this many migratory buffers. Together they fill a core's own cache, beyond which a
+    /// buffer that was read is no quicker to write.
+    MIGRATORY_BUFFERS: usize = 8, "touched-1m", "Zen 5";
+    /// A process provides them on at most this many links, enough for all neighbours in three dimensions.
+    MIGRATORY_LINKS: usize = 32, "footprint-64", "Zen 5";
     /// Until the tuner has timed both protocols, transfers up to this many bytes are pipelined, and longer ones go by
     /// single copy.
     PIPELINED_GUESS_MAX: usize = 2 << 20, "stream-16m", "Zen 5";

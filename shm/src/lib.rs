@@ -20,6 +20,7 @@ mod lane;
 mod layout;
 mod link;
 mod memory;
+mod migratory;
 mod mutex;
 mod node;
 mod nonce;
@@ -52,6 +53,7 @@ pub use lane::{
 pub use layout::segment_sizes;
 pub use link::Link;
 pub use memory::Memory;
+pub use migratory::{Migrant, Migratory};
 pub use mutex::lock;
 pub use node::Node;
 pub use os::bytes::{Exposed, Sink, Source};

@@ -16,7 +16,10 @@ use crate::os::socket::Contact;
 use crate::pattern::Pattern;
 use crate::scif::{Bridge, Signal};
 use crate::sync::doorbell::Doorbell;
-use crate::{ArenaView, Copier, Dma, KernelCopy, PeerId, Refused, RtsTable, Share, Waiters, lock};
+use crate::{
+    ArenaView, Copier, Dma, KernelCopy, Migrant, Migratory, PeerId, Refused, RtsTable, Share,
+    Waiters, lock,
+};
 
 /// The parts of a link that exist only if the peer is reached through shared memory.
 pub(crate) struct Nearby {
@@ -34,6 +37,8 @@ pub(crate) struct Nearby {
     pub copier: Option<Copier>,
     /// The segments of the peer's arena, mapped on demand. It is `None` for the loopback link.
     pub arena: Option<Box<ArenaView>>,
+    /// The buffers that pass back and forth between the pair. It is `None` for the loopback link.
+    pub migratory: Option<Box<Migratory>>,
     /// True on exactly one side of a pair: the side that chooses for both in [`Link::trade_notice`].
     pub is_leader: bool,
     /// The socket of the peer's service thread, for [`Link::nudge`]. It is `None` for the loopback link.
@@ -51,6 +56,7 @@ impl Nearby {
             bell_bit: PeerId::OWN.bell_bit(),
             copier: None,
             arena: None,
+            migratory: None,
             is_leader: true,
             contact: None,
         }
@@ -98,6 +104,19 @@ impl Link {
     #[inline]
     pub fn arena(&self) -> Option<&ArenaView> {
         if let Reach::Memory(nearby) = &self.reach { nearby.arena.as_deref() } else { None }
+    }
+
+    /// The buffers that pass back and forth between the pair. Loopback and SCIF links have none.
+    #[inline]
+    pub fn migratory(&self) -> Option<&Migratory> {
+        if let Reach::Memory(nearby) = &self.reach { nearby.migratory.as_deref() } else { None }
+    }
+
+    /// Takes a migratory buffer for `len` bytes that start `padding` bytes after a cache line, if this side holds one
+    /// and the data is long enough to gain by it.
+    #[inline]
+    pub fn take_migrant(&self, padding: usize, len: usize) -> Option<Migrant<'_>> {
+        self.migratory()?.take(self.arena()?, padding, len)
     }
 
     /// Makes `copy` by loads and stores if the peer's bytes are mapped here, which is faster, and else by single copy.

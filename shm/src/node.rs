@@ -41,7 +41,7 @@ pub struct Node {
     /// The loaded libscif, or the reason why SCIF is unavailable. It is `None` if the settings do not ask for SCIF.
     scif: Option<Result<Arc<Calls>, Error>>,
     exports: Arc<Exports>,
-    arena: Arena,
+    arena: Arc<Arena>,
     settings: Settings,
     service: Option<JoinHandle<()>>,
 }
@@ -71,7 +71,7 @@ impl Node {
         let address = Address::new(label, lanes)?.with_scif(port, is_scif_required);
         let journal = Arc::new(Journal::new(counts));
         let local = Local::new(address, settings, Arc::clone(&journal))?;
-        let home = local.home.clone();
+        let (home, arena) = (local.home.clone(), Arc::clone(&local.supply.arena));
         let (orders, mailbox) = Orders::new()?;
         let peers = Arc::new(Peers::new(orders, home.doorbell(), Arc::clone(&journal)));
         peers.set_linked(peers.insert(&address), loopback(&home, lanes, settings)?);
@@ -83,7 +83,6 @@ impl Node {
         let service = Service::new(local, device, Arc::clone(&peers), mailbox, Arc::clone(&hook))?;
         let service = Some(spawn_masked("rsamsh", || service.run()).trying_to("start a thread")?);
         let (doorbell, settings) = (home.doorbell(), settings.clone());
-        let arena = Arena::new(home.directory(), Arc::clone(&exports), settings.arena_kept);
         Ok(Self {
             address,
             home,

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use schedules::{CallHash, CallRecord};
-use shm::{LINE, Memory, Sink, Source, Words};
+use shm::{LINE, Memory, Migrant, Sink, Source, Words};
 
 use header::{REMAINING_MAX, WORD};
 pub use header::{StepHeader, buffer_len};
@@ -34,10 +34,12 @@ pub const LEN: usize = FIRST_SLOT + SLOTS * LINE;
 /// Processors fetch cache lines in aligned pairs, and the choice of slots relies on knowing which lines form a pair.
 pub const ALIGNMENT: usize = 2 * LINE;
 
-// A slot is one cache line: the stamp, the header, and then the pieces if they fit, or else their address on a desk.
+// A slot is one cache line: the stamp, the header, and then the pieces if they fit, or else their place: an address
+// on a desk, or `MIGRATORY` and a position.
 // Its last word holds `remaining` if that is too large for the header.
 const HEADER: usize = WORD;
 const INLINE: usize = 2 * WORD;
+const MIGRATORY: u64 = 1 << 63;
 const LONG_REMAINING: usize = LINE - WORD;
 
 /// Where a reader finds the pieces of a step.
@@ -46,6 +48,16 @@ pub enum Pieces<'a> {
     Inline(Source<'a>),
     /// The pieces are on a desk, at `address` in the writer's address space.
     OnDesk { address: u64, len: usize },
+    /// The step has only one reader, and its pieces are at `position` in that pair's migratory buffers.
+    Migratory { position: usize, len: usize },
+}
+
+/// Where a writer puts the pieces of a step.
+pub enum Room<'a> {
+    /// In the slot, which they must [fit](is_inline).
+    Slot,
+    Desk(Sink<'a>),
+    Migratory(Migrant<'a>),
 }
 
 /// A handle on this rank's board or on a peer's. `M` is shared memory, or loom's model of it in the tests.
@@ -192,27 +204,28 @@ impl Board {
         self.words.address(0)
     }
 
-    /// Publishes the step `stamp`, whose `len` bytes of pieces `fill` writes. They go to `desk`, which may be `None`
-    /// only if they [fit the slot](is_inline). The owner calls this once all readers have finished with the slot's
-    /// previous step.
+    /// Publishes the step `stamp`, whose `len` bytes of pieces `fill` writes. The owner calls this once all readers
+    /// have finished with the slot's previous step.
     #[inline(always)]
     pub fn publish(
         &self,
         stamp: Stamp,
         header: StepHeader,
         len: usize,
-        desk: Option<Sink<'_>>,
+        room: Room<'_>,
         fill: impl FnOnce(Sink<'_>),
     ) {
-        let address = desk.as_ref().map(|sink| sink.as_ptr().expose_provenance() as u64);
-        fill(if let Some(sink) = desk {
-            sink
-        } else {
-            self.words.sink(slot_at(stamp) + INLINE, len)
-        });
+        let (place, sink) = match room {
+            Room::Slot => (None, self.words.sink(slot_at(stamp) + INLINE, len)),
+            Room::Desk(sink) => (Some(sink.as_ptr().expose_provenance() as u64), sink),
+            Room::Migratory(Migrant { position, bytes }) => {
+                (Some(MIGRATORY | position as u64), bytes)
+            }
+        };
+        fill(sink);
         // Readers are polling the slot's line, so it is written only once the pieces are ready.
-        if let Some(address) = address {
-            self.words.store(slot_at(stamp) + INLINE, address, Relaxed);
+        if let Some(place) = place {
+            self.words.store(slot_at(stamp) + INLINE, place, Relaxed);
         }
         self.show(stamp, header);
     }
@@ -234,9 +247,10 @@ impl Board {
         let len = header.offset(parts, parts);
         match self.words.source(slot_at(stamp) + INLINE, len).filter(|_| is_inline(header, len)) {
             Some(bytes) => Pieces::Inline(bytes),
-            None => {
-                Pieces::OnDesk { address: self.words.load(slot_at(stamp) + INLINE, Relaxed), len }
-            }
+            None => match self.words.load(slot_at(stamp) + INLINE, Relaxed) {
+                address @ ..MIGRATORY => Pieces::OnDesk { address, len },
+                place => Pieces::Migratory { position: (place - MIGRATORY) as usize, len },
+            },
         }
     }
 }

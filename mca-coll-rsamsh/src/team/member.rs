@@ -19,6 +19,8 @@ pub struct Member {
     pub desk_segment: OnceCell<(u64, Region)>,
     /// Copies of the member's desk and of its zero-copy buffer in the current step, if those cannot be mapped.
     pub copies: [OnceCell<Vec<u8>>; 2],
+    /// The position of the migratory buffer that holds the member's current step, once this rank has looked at it.
+    pub migrant: Cell<Option<usize>>,
     /// The ranks that sleep until this member publishes a step.
     pub step_waiters: Waiters<Words>,
     /// The ranks that sleep until this member finishes reading a step, because they want to reuse its slot.

@@ -60,8 +60,8 @@ pub struct Team {
     needs_cleanup: Cell<bool>,
     /// The current collective has published zero-copy, so it must not end before its readers have finished.
     has_zero_copy: Cell<bool>,
-    /// The current step has copies in some of [`Member::copies`].
-    has_copies: Cell<bool>,
+    /// The current step has something in some [`Member::copies`] or [`Member::migrant`].
+    has_borrowed: Cell<bool>,
     /// The team includes all of the job's ranks on this host.
     has_whole_host: bool,
     /// The communicator has ranks on other hosts too.
@@ -105,7 +105,7 @@ impl Team {
             desk: RefCell::new(None),
             needs_cleanup: Cell::new(false),
             has_zero_copy: Cell::new(false),
-            has_copies: Cell::new(false),
+            has_borrowed: Cell::new(false),
         }
     }
 
@@ -127,15 +127,23 @@ impl Team {
         self.step = stamp;
         self.board().finish_before(stamp);
         self.coll.runtime.node.wake(&self.own.finish_waiters);
-        if self.has_copies.get() {
-            self.drop_copies();
+        if self.has_borrowed.get() {
+            self.clear_step();
         }
     }
 
-    #[cold]
-    fn drop_copies(&mut self) {
-        self.has_copies.set(false);
-        self.members.iter_mut().for_each(|member| member.copies = Default::default());
+    /// Keeps the migratory buffers that the finished step has read, and drops its copies.
+    #[inline(never)]
+    fn clear_step(&mut self) {
+        self.has_borrowed.set(false);
+        for Member { copies, migrant, link, .. } in &mut self.members {
+            *copies = Default::default();
+            if let Some(position) = migrant.take()
+                && let Some(buffers) = link.as_ref().and_then(|link| link.migratory())
+            {
+                buffers.keep(position);
+            }
+        }
     }
 
     /// Waits for the readers of zero-copy data, since the program may change its buffer once the call has ended, and

@@ -4,9 +4,10 @@ use std::cell::Cell;
 use std::task::{Context, Poll, ready};
 
 use schedules::{Cut, Delivery, Parts, Scratch};
+use shm::Migrant;
 
 use super::{Member, Team};
-use crate::board::{self, Published, SLOTS, Stamp, StepHeader};
+use crate::board::{self, Published, Room, SLOTS, Stamp, StepHeader};
 
 const BITS: usize = u64::BITS as usize;
 
@@ -108,6 +109,18 @@ impl Team {
         })
     }
 
+    /// A migratory buffer for a step of `len` bytes, if it has only one reader. Several would share the lines, and the
+    /// next writer would have to take those from their caches all the same.
+    #[inline(always)]
+    fn migrant_for(
+        &self,
+        mut readers: impl Iterator<Item = usize>,
+        len: usize,
+    ) -> Option<Migrant<'_>> {
+        let reader = readers.next().filter(|_| readers.next().is_none())?;
+        self.members[reader].link.as_ref()?.take_migrant(0, len)
+    }
+
     /// Publishes the next piece of each part as the current step, once the slot's previous step has been read.
     #[inline(always)]
     pub(super) fn publish(
@@ -127,29 +140,32 @@ impl Team {
             discard(parts, piece);
             return Poll::Ready(());
         }
-        let is_uncached =
-            !is_zero_copy && policy::is_uncached(piece, || self.are_far(readers.clone()));
         if self.reader_of(stamp.slot()).is_some() {
             ready!(self.poll_readers(task, stamp.slot()));
         }
-        let (len, mut desk) = (header.offset(count, count), self.desk.borrow_mut());
-        let mut desk = if board::is_inline(header, len) {
-            None
-        } else {
+        let (len, mut own_desk) = (header.offset(count, count), self.desk.borrow_mut());
+        let (mut desk, mut migrant, mut is_uncached) = (None, None, false);
+        if !board::is_inline(header, len) {
             self.needs_cleanup.set(true);
-            if desk.is_none() {
-                *desk = self.coll.desks.take(&self.coll.runtime, &self.roster);
+            migrant = self.migrant_for(readers.clone(), len);
+            if migrant.is_none() {
+                if own_desk.is_none() {
+                    *own_desk = self.coll.desks.take(&self.coll.runtime, &self.roster);
+                }
+                if own_desk.is_none() {
+                    ready!(self.poll_desk(task, &mut own_desk));
+                }
+                desk = own_desk.as_mut();
+                is_uncached =
+                    !is_zero_copy && policy::is_uncached(piece, || self.are_far(readers.clone()));
             }
-            if desk.is_none() {
-                ready!(self.poll_desk(task, &mut desk));
-            }
-            desk.as_mut()
-        };
+        }
+        let on_desk = desk.as_mut().map(|desk| Room::Desk(desk.reserve(stamp, len)));
         self.board().publish(
             stamp,
             header,
             len,
-            desk.as_mut().map(|desk| desk.reserve(stamp, len)),
+            on_desk.or(migrant.map(Room::Migratory)).unwrap_or(Room::Slot),
             #[inline(always)]
             |mut sink| {
                 for part in 0..count {

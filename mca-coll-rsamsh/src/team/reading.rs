@@ -13,8 +13,8 @@ use crate::board::Pieces;
 use crate::unmapped;
 
 impl Team {
-    /// This rank's piece of the current step of `writer`, which has arrived. The piece may lie in the slot, on a desk, or
-    /// in the writer's own buffer. Returns `None` if the step's header is nonsense.
+    /// This rank's piece of the current step of `writer`, which has arrived. The piece may lie in the slot, on a desk, in a
+    /// migratory buffer, or in the writer's own buffer. Returns `None` if the step's header is nonsense.
     #[inline(always)]
     pub(super) fn read(&self, writer: usize, split: Split) -> Option<Piece<'_>> {
         let member = &self.members[writer];
@@ -30,6 +30,11 @@ impl Team {
             Pieces::OnDesk { address, len } => self
                 .desk_of(member, address, len)
                 .unwrap_or_else(|| self.fetch(member, address, len, copy_of_desk)),
+            Pieces::Migratory { position, len } => {
+                member.migrant.set(Some(position));
+                self.has_borrowed.set(true);
+                member.link.as_ref()?.migratory()?.source(position, len)?
+            }
         };
         let word = |at: usize| bytes.get(at..bytes.len())?.take::<usize>();
         let (remaining, start) = (
@@ -115,7 +120,7 @@ impl Team {
         len: usize,
         copy: &'a OnceCell<Vec<u8>>,
     ) -> Source<'a> {
-        self.has_copies.set(true);
+        self.has_borrowed.set(true);
         copy.get_or_init(|| unmapped::fetch(&self.coll.runtime, owner.peer, address, len))[..]
             .into()
     }

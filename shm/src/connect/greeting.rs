@@ -14,6 +14,7 @@ use crate::id::NEWS_BIT;
 use crate::journal::{Event, Journal};
 use crate::layout::{Home, Inbox, Inboxes, Outbox, Shape};
 use crate::link::Nearby;
+use crate::migratory::Supply;
 use crate::nonce::{Nonce, nonce};
 use crate::orders::MapOrders;
 use crate::os::copier::Identity;
@@ -24,7 +25,7 @@ use crate::os::scif::ScifEndpoint;
 use crate::os::socket::{self, Contact, Packet};
 use crate::segments::Exports;
 use crate::version::VERSION;
-use crate::{Address, ArenaView, Copier, PeerId, Unreachable};
+use crate::{Address, Arena, ArenaView, Copier, PeerId, Unreachable};
 
 #[derive(FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
@@ -59,6 +60,7 @@ pub struct Local {
     pub journal: Arc<Journal>,
     pub exports: Arc<Exports>,
     pub home: Home,
+    pub supply: Arc<Supply>,
     home_file: PrivateFd,
     inboxes: Inboxes,
     /// The datagram socket that every [`Contact`] sends from.
@@ -68,7 +70,7 @@ pub struct Local {
 }
 
 impl Local {
-    /// Creates the node's home segment, its datagram socket and its secret.
+    /// Creates the node's home segment, its arena, its datagram socket and its secret.
     pub fn new(
         address: Address,
         settings: &Settings,
@@ -79,8 +81,21 @@ impl Local {
                 .trying_to("make shared memory")?;
         let caller = socket::open_datagram().trying_to("make a socket")?.into();
         let (settings, secret) = (settings.clone(), Box::new(nonce()?));
-        let (exports, inboxes) = Default::default();
-        Ok(Self { address, settings, journal, exports, home, home_file, inboxes, caller, secret })
+        let (exports, inboxes, given) = Default::default();
+        let arena = Arena::new(home.directory(), Arc::clone(&exports), settings.arena_kept).into();
+        let supply = Arc::new(Supply { arena, counts: journal.counts, given });
+        Ok(Self {
+            address,
+            settings,
+            journal,
+            exports,
+            home,
+            supply,
+            home_file,
+            inboxes,
+            caller,
+            secret,
+        })
     }
 
     /// Allocates an inbox for a new peer, and returns it with the descriptor of its segment.
@@ -164,6 +179,7 @@ impl Local {
             bell_bit: greeting.bell_bit,
             is_leader: greeting.from.name < self.address.name,
             copier: self.copier(credentials, greeting),
+            migratory: None,
             contact: Some(Box::new(contact)),
         };
         Ok((outbox, Remote::Nearby(Box::new(nearby))))

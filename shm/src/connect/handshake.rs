@@ -18,7 +18,7 @@ use crate::link::Reach;
 use crate::os::fork::PrivateFd;
 use crate::os::scif::{ScifEndpoint, Window};
 use crate::scif::{self, Bridge, Signal};
-use crate::{Address, Dma, Link, PeerId};
+use crate::{Address, Dma, Link, Migratory, PeerId};
 
 /// The connection over which a handshake sends.
 pub enum Wire {
@@ -132,7 +132,13 @@ impl Handshake {
         let (outbox, remote) =
             self.received.expect("a link was made before the peer's greeting arrived");
         let reach = match remote {
-            Remote::Nearby(nearby) => Reach::Memory(*nearby),
+            Remote::Nearby(mut nearby) => {
+                nearby.migratory = outbox.shared().map(|theirs| {
+                    let offers = [theirs.offer(), self.inbox.offer()];
+                    Box::new(Migratory::new(Arc::clone(&local.supply), nearby.is_leader, offers))
+                });
+                Reach::Memory(*nearby)
+            }
             Remote::Across(theirs) => {
                 let inbox =
                     self.window.expect("a SCIF link was made before its inbox was registered");

@@ -8,7 +8,7 @@ use policy::tuning;
 
 use super::message::{INLINE, MAX_MESSAGE, Malformed, Message, Verdict};
 use super::poll_set::PollSet;
-use super::record::{BULK, HAND_OVER, LAST_PART, PART, Record};
+use super::record::{BULK, HAND_OVER, LAST_PART, MIGRATORY, PART, Record};
 use super::usage::Usage;
 use crate::error::{Context, Error};
 use crate::layout::POOLED_RINGS;
@@ -165,7 +165,7 @@ impl Inbound {
         Ok(tuning::RECORDS_PER_VISIT)
     }
 
-    /// Handles any record but a whole message in its slot: a hand-over, a message in a bulk buffer, or a part.
+    /// Handles any record but a whole message in its slot: a hand-over, a message in a buffer, or a part.
     #[inline(never)]
     fn deliver_long(
         &self,
@@ -186,6 +186,11 @@ impl Inbound {
             Some(bytes) => deliver(Message { from: self.from, tag, bytes })?,
             None => ControlFlow::Continue(()),
         };
+        if form & MIGRATORY != 0
+            && let Some((buffers, position)) = self.link.migratory().zip({ slot }.take())
+        {
+            buffers.keep(position);
+        }
         // The credit goes back at once, so that the sender can reuse the bulk buffer. Messages in slots share one
         // credit per batch, since a sender that is short of slots would take the credit's cache line after each store.
         if !is_nested {
@@ -223,14 +228,20 @@ impl Inbound {
         })
     }
 
-    /// The bytes of the record with `label`, in `slot` or in `pool`. It is `None` if the peer's offset or length is out
+    /// The bytes of the record with `label`, in `slot`, in `pool` or in a migratory buffer. It is `None` if the peer's offset or length is out
     /// of bounds.
     #[inline(always)]
-    fn bytes<'a>(&self, pool: &'a Growing, label: u64, mut slot: Source<'a>) -> Option<Source<'a>> {
+    fn bytes<'a>(
+        &'a self,
+        pool: &'a Growing,
+        label: u64,
+        mut slot: Source<'a>,
+    ) -> Option<Source<'a>> {
         let Record { form, len, .. } = Record::from_label(label);
-        match form & BULK {
+        match form & (BULK | MIGRATORY) {
             0 => slot.get(0..len),
-            _ => pool.source(slot.take::<u64>()?.try_into().ok()?, len),
+            BULK => pool.source(slot.take()?, len),
+            _ => self.link.migratory()?.source(slot.take()?, len),
         }
     }
 
@@ -261,7 +272,7 @@ impl Inbound {
         }
         let Record { form, len, .. } = Record::from_label(label);
         let bytes = self.bytes(pool, label, slot).ok_or(MALFORMED)?;
-        match form & !BULK {
+        match form & !(BULK | MIGRATORY) {
             0 => {
                 cache::for_lines(
                     bytes.slice(0..len.min(tuning::PREFETCHED_BYTES)),

@@ -1,7 +1,7 @@
 //! Lanes, which carry ordered messages of up to [`MAX_MESSAGE`] bytes to and from all peers.
 //!
 //! A message travels as one or more records, each in one slot of a ring. A message of up to [`INLINE`] bytes lies in
-//! the slot itself, and a longer one in a bulk buffer that the slot names.
+//! the slot itself, and a longer one in a bulk buffer or a migratory one that the slot names.
 
 mod inbound;
 mod message;

@@ -54,6 +54,10 @@ impl BufferSpec {
         (0..CLASSES).rfind(|class| size_of_class(*class) <= size).map(|class| SMALLEST << class)
     }
 
+    pub fn padding(self) -> usize {
+        self.padding.into()
+    }
+
     /// The bytes that such a buffer takes from the pool.
     pub fn size(self) -> usize {
         size_of_class(self.class.into())

@@ -13,6 +13,8 @@ pub const LAST_PART: Form = 4;
 /// The record carries no message, but moves the stream to another ring. A `len` of `n + 1` names ring `n` of the
 /// sender's ring pool, and 0 names the pair's short ring.
 pub const HAND_OVER: Form = 8;
+/// The bytes lie in a migratory buffer, and the slot holds their position as a `u64`. The receiver keeps the buffer.
+pub const MIGRATORY: Form = 16;
 
 /// A slot's label, unpacked. `len` counts the message's bytes, whether they lie in the slot or in a bulk buffer.
 #[derive(Clone, Copy)]

@@ -5,9 +5,18 @@ use policy::tuning;
 use super::message::INLINE;
 use super::outbound::Outbound;
 use super::pool::{Buffer, Pool};
-use super::record::{BULK, Form, Record};
+use super::record::{BULK, Form, MIGRATORY, Record};
 use crate::os::cache;
-use crate::{Sink, Source};
+use crate::{Migratory, Sink, Source};
+
+/// Where the bytes of a message lie.
+pub(super) enum Room {
+    /// In the ring's slot, as for up to [`INLINE`] bytes.
+    Slot,
+    Bulk(Buffer),
+    /// At this position in the link's migratory buffers.
+    Migratory(usize),
+}
 
 /// Space for one message in shared memory. Dropping it without [`Self::commit`] sends nothing and frees the space.
 pub struct Reservation<'a> {
@@ -15,8 +24,7 @@ pub struct Reservation<'a> {
     pub(super) pool: &'a mut Pool,
     /// The offset of the slot's payload in the ring.
     pub(super) slot: usize,
-    /// The bulk buffer, if the message is longer than [`INLINE`].
-    pub(super) buffer: Option<Buffer>,
+    pub(super) room: Room,
     pub(super) len: usize,
 }
 
@@ -27,21 +35,26 @@ impl Reservation<'_> {
         self.len
     }
 
-    /// The reserved bytes, in the slot or in the bulk buffer, for a caller that writes the message itself.
+    /// The reserved bytes, in the slot or in a buffer, for a caller that writes the message itself.
     #[inline(always)]
     pub fn sink(&mut self) -> Sink<'_> {
-        match &self.buffer {
-            Some(buffer) => self.pool.sink(buffer, self.len),
-            None => self.to.ring.slots().sink(self.slot, self.len),
+        match &self.room {
+            Room::Slot => self.to.ring.slots().sink(self.slot, self.len),
+            Room::Bulk(buffer) => self.pool.sink(buffer, self.len),
+            Room::Migratory(position) => self.migratory().sink(*position, self.len),
         }
     }
 
+    fn migratory(&self) -> &Migratory {
+        self.to.link.migratory().expect("a migratory buffer was taken from a link that has none")
+    }
+
     /// Whether a body of `len` bytes is written past the caches, as suits a long body for a distant reader. A prepared
-    /// buffer never is, since its lines are already in this core's cache.
+    /// or migratory buffer never is, since its lines are already in this core's cache.
     #[inline(always)]
     fn is_uncached(&self, len: usize) -> bool {
-        policy::is_uncached(len, || self.to.link.distance.is_far())
-            && !self.buffer.as_ref().is_some_and(Buffer::is_prepared)
+        matches!(&self.room, Room::Bulk(buffer) if !buffer.is_prepared())
+            && policy::is_uncached(len, || self.to.link.distance.is_far())
     }
 
     /// Like [`Self::fill`], for a body that is not contiguous. `produce` must fill each sink that it is given with the
@@ -90,19 +103,30 @@ impl Reservation<'_> {
     #[inline(always)]
     pub(super) fn commit_as(mut self, tag: u8, form: Form) {
         let record = Record { tag, form, len: self.len };
-        let Some(buffer) = self.buffer.take() else { return self.to.commit(record) };
-        self.to.ring.slots().sink(self.slot, INLINE).put_value(&(buffer.offset() as u64));
-        self.to.commit(Record { form: form | BULK, ..record });
-        self.to.in_flight.push_back((self.to.ring.committed(), buffer));
+        let room = std::mem::replace(&mut self.room, Room::Slot);
+        let (kind, place) = match &room {
+            Room::Slot => return self.to.commit(record),
+            Room::Bulk(buffer) => (BULK, buffer.offset()),
+            Room::Migratory(position) => (MIGRATORY, *position),
+        };
+        self.to.ring.slots().sink(self.slot, INLINE).put_value(&(place as u64));
+        self.to.commit(Record { form: form | kind, ..record });
+        if let Room::Bulk(buffer) = room {
+            self.to.in_flight.push_back((self.to.ring.committed(), buffer));
+        }
     }
 }
 
 impl Drop for Reservation<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(buffer) = self.buffer.take() {
-            self.to.held -= buffer.size();
-            self.pool.put(buffer);
+        match std::mem::replace(&mut self.room, Room::Slot) {
+            Room::Slot => {}
+            Room::Bulk(buffer) => {
+                self.to.held -= buffer.size();
+                self.pool.put(buffer);
+            }
+            Room::Migratory(position) => self.migratory().keep(position),
         }
     }
 }

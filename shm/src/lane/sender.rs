@@ -10,7 +10,7 @@ use super::message::INLINE;
 use super::outbound::{Outbound, Outbounds, attached};
 use super::pool::{Buffer, BufferSpec, Pool};
 use super::record::{LAST_PART, PART};
-use super::reservation::Reservation;
+use super::reservation::{Reservation, Room};
 use super::ring_pool::RingPool;
 use super::usage::Usage;
 use crate::layout::Home;
@@ -87,7 +87,7 @@ impl Sender {
         outbound.send_short(tag, head, body)
     }
 
-    /// Reserves a slot, and a bulk buffer if needed, for a message of at most [`MAX_MESSAGE`](super::MAX_MESSAGE)
+    /// Reserves a slot, and a buffer if needed, for a message of at most [`MAX_MESSAGE`](super::MAX_MESSAGE)
     /// bytes. The first `head` of its `len` bytes are a header, which lets the pool align the data after it.
     #[inline(always)]
     pub fn reserve(
@@ -97,9 +97,9 @@ impl Sender {
         len: usize,
     ) -> Result<Reservation<'_>, Refusal> {
         let slot = self.free_slot(to)?;
-        let buffer = if len > INLINE { Some(self.take_buffer(to, head, len)?) } else { None };
+        let room = self.take_room(to, head, len)?;
         let to = attached(&mut self.outbound, to);
-        Ok(Reservation { pool: &mut self.pools[to.pool], to, slot, buffer, len })
+        Ok(Reservation { pool: &mut self.pools[to.pool], to, slot, room, len })
     }
 
     /// Like [`Self::reserve`], but in place of [`Refusal::Starved`] it reserves fewer than `len` bytes, and at least
@@ -112,13 +112,12 @@ impl Sender {
         len: usize,
     ) -> Result<Reservation<'_>, Refusal> {
         let slot = self.free_slot(to)?;
-        let (len, buffer) =
-            match (len > INLINE).then(|| self.take_buffer(to, head, len)).transpose() {
-                Err(Refusal::Starved) => self.starved_piece(to, head, len)?,
-                buffer => (len, buffer?),
-            };
+        let (len, room) = match self.take_room(to, head, len) {
+            Err(Refusal::Starved) => self.starved_piece(to, head, len)?,
+            room => (len, room?),
+        };
         let to = attached(&mut self.outbound, to);
-        Ok(Reservation { pool: &mut self.pools[to.pool], to, slot, buffer, len })
+        Ok(Reservation { pool: &mut self.pools[to.pool], to, slot, room, len })
     }
 
     /// Whether this sender has set up its ring to `to`. If not, call [`Node::connect`](crate::Node::connect) before
@@ -240,6 +239,19 @@ impl Sender {
         }
     }
 
+    /// Finds the room for a message of `len` bytes: the slot, a migratory buffer, or else a bulk buffer.
+    #[inline(always)]
+    fn take_room(&mut self, to: PeerId, head: usize, len: usize) -> Result<Room, Refusal> {
+        if len <= INLINE {
+            return Ok(Room::Slot);
+        }
+        let link = &attached(&mut self.outbound, to).link;
+        match link.take_migrant(BufferSpec::new(head, len).padding(), len) {
+            Some(migrant) => Ok(Room::Migratory(migrant.position)),
+            None => self.take_buffer(to, head, len).map(Room::Bulk),
+        }
+    }
+
     /// Takes a bulk buffer for a message of `len` bytes, and counts it as held by `to`.
     #[inline]
     fn take_buffer(&mut self, to: PeerId, head: usize, len: usize) -> Result<Buffer, Refusal> {
@@ -285,10 +297,10 @@ impl Sender {
         to: PeerId,
         head: usize,
         len: usize,
-    ) -> Result<(usize, Option<Buffer>), Refusal> {
+    ) -> Result<(usize, Room), Refusal> {
         let shorter = BufferSpec::longest_within(self.fair_share).map(|longest| longest.min(len));
-        match shorter.map(|len| Ok((len, Some(self.take_buffer(to, head, len)?)))) {
-            None | Some(Err(Refusal::Starved)) => Ok((INLINE, None)),
+        match shorter.map(|len| Ok((len, Room::Bulk(self.take_buffer(to, head, len)?)))) {
+            None | Some(Err(Refusal::Starved)) => Ok((INLINE, Room::Slot)),
             Some(outcome) => outcome,
         }
     }
@@ -364,8 +376,8 @@ impl Sender {
     ) -> Result<(), Refusal> {
         let slot = self.free_slot(to)?;
         let to = attached(&mut self.outbound, to);
-        Reservation { to, pool: &mut self.pools[COMMON], slot, buffer: buffer.take(), len }
-            .commit(tag);
+        let room = buffer.take().map_or(Room::Slot, Room::Bulk);
+        Reservation { to, pool: &mut self.pools[COMMON], slot, room, len }.commit(tag);
         Ok(())
     }
 

@@ -25,11 +25,12 @@ use crate::sync::ring::{self, Consumer, Producer};
 use crate::sync::waiters::{Seat, Waiters};
 use crate::sync::write_only::WriteOnly;
 
-/// The words of an inbox that seldom change, and so can share cache lines: two for the pair, and three for each lane.
+/// The words of an inbox that seldom change, and so can share cache lines: three for the pair, and three for each lane.
 #[derive(Clone, Copy)]
 enum Flag {
     Linked,
     Farewell,
+    Offer,
     Watch(Lane),
     Backpressure(Lane),
     Stall(Lane),
@@ -40,9 +41,10 @@ impl Flag {
         match self {
             Self::Linked => 0,
             Self::Farewell => 1,
-            Self::Watch(lane) => 2 + 3 * lane.index(),
-            Self::Backpressure(lane) => 3 + 3 * lane.index(),
-            Self::Stall(lane) => 4 + 3 * lane.index(),
+            Self::Offer => 2,
+            Self::Watch(lane) => 3 + 3 * lane.index(),
+            Self::Backpressure(lane) => 4 + 3 * lane.index(),
+            Self::Stall(lane) => 5 + 3 * lane.index(),
         }
     }
 }
@@ -158,6 +160,11 @@ impl Inbox {
     /// The word in which the peer, if it is the pair's leader, posts its choice of protocol.
     pub fn notice(&self) -> Words {
         self.transfer_word(1)
+    }
+
+    /// The word in which the peer offers migratory buffers.
+    pub fn offer(&self) -> Words {
+        self.flag(Flag::Offer)
     }
 
     /// Writes to the flags before the peer can, which puts their page on the NUMA node of the owner, who reads them.

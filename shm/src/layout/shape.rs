@@ -40,9 +40,9 @@ impl Shape {
             .then(|| self.pool_at(self.lanes))
     }
 
-    /// The bytes of one inbox's flags: two words for the pair and three for each lane, in whole cache lines.
+    /// The bytes of one inbox's flags: three words for the pair and three for each lane, in whole cache lines.
     pub(super) fn flags_len(self) -> usize {
-        ((2 + 3 * self.lanes) * WORD).next_multiple_of(LINE)
+        ((3 + 3 * self.lanes) * WORD).next_multiple_of(LINE)
     }
 
     /// The bytes of one lane in one inbox: the credit, and then the ring.
