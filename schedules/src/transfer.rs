@@ -1,6 +1,8 @@
 //! The blocks that a rank moves in a gather, a scatter, an all-to-all or a neighbourhood collective.
 
-use crate::data::Block;
+use shm::{Sink, Source};
+
+use crate::data::{Block, Pack, Unpack};
 
 /// Who gets the blocks that a rank sends.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,4 +52,48 @@ pub struct Cursors<P, U> {
     pub outgoing: Vec<P>,
     /// The members that still have bytes for this one, each with the rest of its block.
     pub incoming: Vec<(usize, U)>,
+}
+
+/// What is left to copy of the block that a rank sends to itself.
+pub enum OwnCopy<B: Block> {
+    /// The source and the destination, of which nothing has been copied, or `None` if there is nothing to copy.
+    Whole(Option<(B, B)>),
+    IntoBytes(B::Packer, Sink<'static>),
+    FromBytes(Source<'static>, B::Unpacker),
+}
+
+impl<B: Block> OwnCopy<B> {
+    /// Copies the next `most` bytes, or all that remain. A block with gaps at both ends is copied whole.
+    #[inline(always)]
+    pub fn advance(&mut self, most: usize) {
+        match *self {
+            Self::Whole(None) => {}
+            Self::Whole(Some((data, destination))) if data.packed_len() <= most => {
+                destination.copy_from(data);
+                *self = Self::Whole(None);
+            }
+            _ => self.advance_in_part(most),
+        }
+    }
+
+    #[inline(never)]
+    fn advance_in_part(&mut self, most: usize) {
+        if let Self::Whole(Some((data, destination))) = *self {
+            *self = match (data.source(), destination.sink()) {
+                (_, Some(sink)) => Self::IntoBytes(data.packer(), sink),
+                (Some(source), None) => Self::FromBytes(source, destination.unpacker()),
+                (None, None) => {
+                    destination.copy_from(data);
+                    Self::Whole(None)
+                }
+            };
+        }
+        match self {
+            Self::Whole(_) => {}
+            Self::IntoBytes(from, to) => {
+                from.pack(to.skip(most.min(to.len()).min(from.remaining())))
+            }
+            Self::FromBytes(from, to) => to.unpack(from.skip(most.min(from.len()))),
+        }
+    }
 }

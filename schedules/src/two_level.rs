@@ -82,7 +82,7 @@ impl<S: Steps, N: Network> TwoLevel<'_, S, N> {
             self.team,
             pattern,
             &mut Cursors { outgoing, incoming },
-            || {},
+            |_| {},
         )
         .await
     }

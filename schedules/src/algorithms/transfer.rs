@@ -8,7 +8,7 @@ use crate::data::{Block, Pack, Unpack};
 use crate::fault::Result;
 use crate::layout::Shape;
 use crate::steps::{Cut, Delivery, Split, Steps, arrival, check_length, end, publish};
-use crate::transfer::{Cursors, Pattern, Transfer};
+use crate::transfer::{Cursors, OwnCopy, Pattern, Transfer};
 
 #[schedule]
 #[inline(always)]
@@ -29,12 +29,13 @@ pub async fn transfer<B: Block>(
     {
         steps.note_length(team.own, data.packed_len(), destination.packed_len());
     }
-    let meanwhile = || _ = own.inspect(|(data, destination)| destination.copy_from(*data));
-    move_pieces(steps, team, *pattern, cursors, meanwhile).await
+    let mut copy = OwnCopy::Whole(*own);
+    move_pieces(steps, team, *pattern, cursors, |most| copy.advance(most)).await
 }
 
 /// Moves all blocks, and leaves no cursor. In each step this member publishes the next piece of every outgoing block,
-/// and reads the next piece of every incoming one. `meanwhile` runs while the first pieces travel.
+/// and reads the next piece of every incoming one. While the pieces travel, `meanwhile` may copy as many bytes as it is
+/// told: a piece's worth, so that no reader is kept waiting, and all once nothing is left to publish.
 ///
 /// In place, both ends cut a block into the same pieces, so a piece is published before it is overwritten.
 #[schedule]
@@ -44,7 +45,7 @@ pub async fn move_pieces<S: Steps, P: Pack>(
     team: &Shape,
     pattern: Pattern,
     Cursors { outgoing, incoming }: &mut Cursors<P, impl Unpack>,
-    meanwhile: impl FnOnce(),
+    mut meanwhile: impl FnMut(usize),
 ) -> Result {
     let longest = |outgoing: &[P]| outgoing.iter().map(P::remaining).max().unwrap_or(0);
     let (split, most, root) = match pattern {
@@ -52,7 +53,7 @@ pub async fn move_pieces<S: Steps, P: Pack>(
         _ if S::IS_SHARED => (Split::OnePerReader, team.longest_share, None),
         _ => (Split::OnePerReader, Chunks::by_messages(team.size()), None),
     };
-    let (mut unsent, mut meanwhile, own) = (longest(outgoing), Some(meanwhile), team.own);
+    let (mut unsent, own) = (longest(outgoing), team.own);
     let cut = Cut {
         split,
         max_piece: Chunks::common_size(unsent, Flow::new(!incoming.is_empty())).min(most),
@@ -67,8 +68,8 @@ pub async fn move_pieces<S: Steps, P: Pack>(
             wait(publish(steps, readers.clone(), outgoing.as_mut_slice(), cut)).await;
             unsent = unsent.saturating_sub(cut.max_piece);
         }
-        if let Some(work) = meanwhile.take() {
-            work();
+        if unsent == 0 || !incoming.is_empty() {
+            meanwhile(if unsent == 0 { usize::MAX } else { cut.max_piece });
         }
         steps.prefetch(incoming.iter().map(|(writer, _)| *writer));
         let mut unfinished = 0;
