@@ -98,7 +98,7 @@ table! {
     SEGMENT_SHARE_MIN: usize = 1024, "none", "Zen 5";
     /// A one-way transfer is cut into this many chunks. More would let the reader start sooner, but each costs a fence
     /// and a ring slot.
-    CHUNKS_PER_TRANSFER: usize = 4, "latency-64k", "Zen 5";
+    CHUNKS_PER_TRANSFER: usize = 2, "latency-64k", "Zen 5";
     /// No transfer is cut into chunks of fewer bytes than this, since their fixed costs would outweigh the overlap.
     CHUNK_MIN: usize = 16 * 1024, "touched-16k", "Zen 5";
     /// An operation on the own endpoint moves this many bytes at a time, through a buffer that stays in the cache,
