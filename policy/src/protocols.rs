@@ -65,10 +65,10 @@ pub fn is_sent_in_place(len: usize) -> bool {
 }
 
 /// Whether a reduction of `len` bytes within a host goes by slices, one for each rank, and not up the tree. Two ranks
-/// read each other's input in one step, so slices would only add a second. Unless the elements `are_plain`,
-/// what fits one step stays whole, since some programs' operations count on that.
+/// read each other's input in one step, and gain by a second only if the arithmetic is slow, as it is unless the
+/// elements `are_plain`. What fits one step then stays whole, since some programs' operations count on that.
 pub fn reduces_by_slices(len: usize, ranks: usize, are_plain: bool) -> bool {
-    ranks > 2 && len >= ranks * tuning::SLICE_MIN && (are_plain || len > config::MAX_PAYLOAD)
+    len >= ranks * tuning::SLICE_MIN && if are_plain { ranks > 2 } else { len > config::MAX_PAYLOAD }
 }
 
 /// Whether each rank of a scan of `len` bytes reads the inputs of all before it, and not just the prefix of the last.

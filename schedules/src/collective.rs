@@ -68,12 +68,14 @@ impl<B: Block, C: Combine> Collective<B, C> {
         let is_local = layout.hosts.is_none();
         let fits =
             |most| mode == Mode::Blocking || self.common_len(kind).is_some_and(|len| len <= most);
+        // A writer that has nothing to read can publish several steps at once.
+        let steps = if kind.is_one_way() { STEPS_AHEAD } else { 1 };
         match self {
             Self::Barrier => true,
-            Self::Broadcast { .. } => !is_local || fits(STEPS_AHEAD * MAX_PAYLOAD),
+            Self::Broadcast { .. } => !is_local || fits(steps * MAX_PAYLOAD),
             Self::Transfer(transfer) if is_local => match transfer.pattern {
-                Pattern::Gather(_) => fits(MAX_PAYLOAD),
-                Pattern::Personal => fits(layout.team.longest_share),
+                Pattern::Gather(_) => fits(steps * MAX_PAYLOAD),
+                Pattern::Personal => fits(steps * layout.team.longest_share),
                 Pattern::InPlace => true,
                 Pattern::Neighbours => false,
             },
