@@ -24,7 +24,7 @@ static const int sizes[] = {8, 200, 3000, 20000, 150000, 1200000, 10000000, LONG
 static int rank, ranks, counts[MOST_RANKS], places[MOST_RANKS], offsets[MOST_RANKS];
 static MPI_Datatype floats[MOST_RANKS];
 static MPI_Comm comm;
-static MPI_Op user_sum;
+static MPI_Op user_sum, ordered_sum;
 static char *in, *out;
 
 static void add(void *left, void *right, int *count, MPI_Datatype *type)
@@ -42,6 +42,7 @@ static void add(void *left, void *right, int *count, MPI_Datatype *type)
     X(allreduce, Allreduce, allreduce, in, out, n, MPI_FLOAT, MPI_SUM)                                   \
     X(in_place, Allreduce, allreduce, MPI_IN_PLACE, in, n, MPI_FLOAT, MPI_MAX)                           \
     X(user_op, Allreduce, allreduce, in, out, n, MPI_FLOAT, user_sum)                                    \
+    X(ordered_op, Allreduce, allreduce, in, out, n, MPI_FLOAT, ordered_sum)                              \
     X(minloc, Allreduce, allreduce, in, out, (n + 3) / 4, MPI_DOUBLE_INT, MPI_MINLOC)                    \
     X(scan, Scan, scan, in, out, n, MPI_FLOAT, MPI_SUM)                                                  \
     X(exscan, Exscan, exscan, in, out, n, MPI_FLOAT, MPI_SUM)                                            \
@@ -143,6 +144,7 @@ int main(int count, char **names)
     if (ranks > MOST_RANKS)
         fprintf(stderr, "collectives: use at most %d ranks\n", MOST_RANKS), MPI_Abort(MPI_COMM_WORLD, 2);
     MPI_Op_create(add, 1, &user_sum);
+    MPI_Op_create(add, 0, &ordered_sum);
     in = calloc(LONGEST + 4 * MOST_RANKS, 1), out = calloc(LONGEST + 4 * MOST_RANKS, 1);
     long most = getenv("MOST") ? atol(getenv("MOST")) : LONGEST;
     for (size_t at = 0; at < sizeof cases / sizeof *cases; at++) {

@@ -69,7 +69,7 @@ impl Chunks {
 
     /// The chunk for each of `ranks` in a step that goes as messages, whose copies take a few segments together.
     pub fn by_messages(ranks: usize) -> usize {
-        (4 * tuning::SEGMENT / ranks).clamp(PAGE, MAX_PAYLOAD)
+        (4 * tuning::SEGMENT / ranks).clamp(PAGE, tuning::MESSAGE_PIECE)
     }
 
     /// The bytes that one segment of a collective takes of the block of each of `ranks`.

@@ -64,11 +64,14 @@ pub fn is_sent_in_place(len: usize) -> bool {
     len >= tuning::BTL_IN_PLACE_MIN
 }
 
-/// Whether a reduction of `len` bytes within a host goes by slices, one for each rank, and not up the tree. Two ranks
+/// Whether a reduction of `len` bytes goes by slices, one for each rank, and not up the tree. Two ranks
 /// read each other's input in one step, and gain by a second only if the arithmetic is slow, as it is unless the
 /// elements `are_plain`. What fits one step then stays whole, since some programs' operations count on that.
-pub fn reduces_by_slices(len: usize, ranks: usize, are_plain: bool) -> bool {
-    len >= ranks * tuning::SLICE_MIN && if are_plain { ranks > 2 } else { len > config::MAX_PAYLOAD }
+///
+/// Where steps go `by_messages`, slices take one for every pair of ranks, and so must be long.
+pub fn reduces_by_slices(len: usize, ranks: usize, are_plain: bool, by_messages: bool) -> bool {
+    let least = if by_messages { tuning::MESSAGE_SLICE_MIN } else { tuning::SLICE_MIN };
+    len >= ranks * least && if are_plain { ranks > 2 } else { len > config::MAX_PAYLOAD }
 }
 
 /// Whether each rank of a scan of `len` bytes reads the inputs of all before it, and not just the prefix of the last.
@@ -93,12 +96,14 @@ pub fn reduces_by_halving(len: usize) -> bool {
     len >= tuning::HALVING_MIN
 }
 
+/// How many ranks of each host carry a slice of a reduction of `len` bytes to the other hosts, if every host has at
+/// least `ranks`.
+pub fn rails(len: usize, ranks: usize) -> usize {
+    (len / tuning::RAIL_MIN).clamp(1, ranks)
+}
+
 /// Whether a broadcast or reduce of `len` bytes across hosts goes in two levels, through one leader on each host.
 /// Otherwise Open MPI's own algorithm is as fast.
-pub fn rooted_takes_two_levels(len: usize, ranks: usize, hosts: usize) -> bool {
-    if len < tuning::TWO_LEVEL_LONG_MIN {
-        ranks > 2 * hosts
-    } else {
-        hosts <= tuning::TWO_LEVEL_HOSTS_MAX
-    }
+pub fn rooted_takes_two_levels(len: usize, hosts: usize) -> bool {
+    len < tuning::TWO_LEVEL_LONG_MIN || hosts <= tuning::TWO_LEVEL_HOSTS_MAX
 }

@@ -70,6 +70,10 @@ table! {
     /// From this many bytes per rank on, each rank of a reduction combines one slice of all inputs, which spreads the
     /// arithmetic but takes a second step.
     SLICE_MIN: usize = 1024, "allreduce-8k", "Zen 5";
+    /// The same where each slice is a message, which costs much more than a look at a board.
+    MESSAGE_SLICE_MIN: usize = 16 << 10, "none", "Zen 5";
+    /// A reduction across hosts uses one more rank of each host for every this many bytes.
+    RAIL_MIN: usize = 32 << 10, "none", "Zen 5";
     /// From this many bytes on, an allreduce between hosts uses recursive halving, which sends less than recursive
     /// doubling but takes twice the rounds.
     HALVING_MIN: usize = 32 << 10, "none", "Zen 5";
@@ -94,6 +98,9 @@ table! {
     /// A collective that needs private copies of its data, across hosts or for a type with gaps, works on this many
     /// bytes at a time.
     SEGMENT: usize = 512 << 10, "none", "Zen 5";
+    /// A reduction or a scan that goes by messages sends this many bytes in each, since a network's rendezvous costs a
+    /// round trip.
+    MESSAGE_PIECE: usize = 256 << 10, "none", "Zen 5";
     /// A segment takes at least this many bytes of each rank's block, however many ranks there are.
     SEGMENT_SHARE_MIN: usize = 1024, "none", "Zen 5";
     /// A one-way transfer is cut into this many chunks. More would let the reader start sooner, but each costs a fence

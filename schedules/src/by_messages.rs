@@ -5,17 +5,17 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::task::{Context, Poll, ready};
 
-use shm::{Sink, Source};
+use shm::Sink;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::call::{CallRecord, Entry};
-use crate::data::Combine;
 use crate::fault::{Fault, Result};
 use crate::layout::Shape;
 use crate::network::{Letter, Network, Tag, judge};
 use crate::parts::{Parts, Piece};
 use crate::resumable::reduce;
 use crate::steps::{Cut, Delivery, Split, Steps};
+use crate::union::Union;
 use crate::values::Values;
 
 /// What comes before the piece in each message. With a word of data it still fits one slot of the PML's rings.
@@ -211,30 +211,6 @@ impl<N: Network> Steps for ByMessages<'_, N> {
 
     fn poll_outcome(&mut self, _: &mut Context<'_>) -> Poll<Result> {
         self.poll_sends().map(|()| self.outcome.get())
-    }
-}
-
-/// The bitwise or of bytes.
-#[derive(Clone, Copy)]
-struct Union;
-
-impl Combine for Union {
-    fn unit(&self) -> usize {
-        1
-    }
-
-    fn is_commutative(&self) -> bool {
-        true
-    }
-
-    fn is_plain(&self) -> bool {
-        true
-    }
-
-    fn combine(&self, cells: Sink<'_>, left: Source<'_>, right: Source<'_>) {
-        use kernels::{Action, Datatype, Op};
-        let action = Action { op: Op::BitOr, datatype: Datatype::U8, fetches: false };
-        action.combine(cells, left, right).expect("bytes have a bitwise or");
     }
 }
 

@@ -206,8 +206,11 @@ impl<B: Block, C: Combine> Collective<B, C> {
         entry: Entry,
     ) -> Result {
         let hosts = layout.hosts.as_ref().expect("a two-level collective was started on one host");
-        let mut levels =
-            TwoLevel { steps, team: &layout.team, leaders: Leaders { network, entry, hosts } };
+        let mut levels = TwoLevel {
+            steps,
+            team: &layout.team,
+            leaders: Leaders { network, entry, hosts, member: layout.team.own },
+        };
         match self {
             Self::Barrier => levels.barrier().await,
             Self::Broadcast { buffer, root } => levels.broadcast(*buffer, *root).await,

@@ -89,6 +89,8 @@ pub struct Hosts {
     pub host_of: Vec<usize>,
     /// The index in `teams` of this rank's host.
     pub own: usize,
+    /// The number of ranks on the host that has fewest.
+    pub smallest_team: usize,
     whole: OnceLock<Shape>,
 }
 
@@ -113,7 +115,8 @@ impl Layout {
         let (host, ranks) = (host_of[own], &teams[host_of[own]]);
         let localities = Vec::from_iter(ranks.iter().map(|rank| placements[*rank].locality));
         let team = Shape::new(ranks, ranks.partition_point(|rank| *rank < own), &localities);
-        let hosts = Hosts { teams, host_of, own: host, whole: OnceLock::new() };
+        let smallest_team = teams.iter().map(Vec::len).min().unwrap_or(0);
+        let hosts = Hosts { teams, host_of, own: host, smallest_team, whole: OnceLock::new() };
         Self { team, hosts: Some(hosts).filter(|hosts| hosts.teams.len() > 1) }
     }
 

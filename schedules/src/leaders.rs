@@ -1,4 +1,4 @@
-//! Collectives among the leaders, one rank of each host.
+//! Collectives among leaders: one rank of each host, with the same index in each team.
 //!
 //! The leaders exchange messages on the program's communicator itself. A communicator of their own would need an
 //! agreement on its context id, which a pending `MPI_Comm_idup` can hold up for ever.
@@ -17,6 +17,8 @@ pub struct Leaders<'a, N> {
     pub network: &'a N,
     pub entry: Entry,
     pub hosts: &'a Hosts,
+    /// The index in its team of each leader.
+    pub member: usize,
 }
 
 impl<N: Network> Leaders<'_, N> {
@@ -34,7 +36,7 @@ impl<N: Network> Leaders<'_, N> {
         receive: Option<(usize, Sink<'_>)>,
         send: Option<(usize, Source<'_>)>,
     ) -> Result {
-        let leader = |host: usize| self.hosts.teams[host][0];
+        let leader = |host: usize| self.hosts.teams[host][self.member];
         let receive = receive.map(|(host, sink)| (leader(host), sink));
         let send = send.map(|(host, data)| (leader(host), data));
         exchange_bytes(self.network, self.entry, receive, send).await
@@ -138,7 +140,7 @@ impl<N: Network> Leaders<'_, N> {
     }
 
     /// Fills `data`, which holds the hosts' parts in a circle that starts with this host's. The part of the host at
-    /// `distance` starts at `starts[distance]`. With no bytes at all, this is a barrier.
+    /// `distance` starts at `starts[distance]`.
     pub async fn allgather(&self, mut data: Sink<'_>, starts: &[usize]) -> Result {
         let (mut cells, all) = data.with_source();
         for (distance, count) in self.rounds() {

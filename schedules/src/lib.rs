@@ -27,6 +27,7 @@ mod tests;
 mod transfer;
 mod tree;
 mod two_level;
+mod union;
 mod values;
 
 pub use blocking::finish;

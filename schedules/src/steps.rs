@@ -6,9 +6,11 @@
 use std::task::{Context, Poll, ready};
 
 use config::MAX_PAYLOAD;
+use policy::Chunks;
 use shm::{LINE, Source};
 
 use crate::fault::Result;
+use crate::layout::Shape;
 use crate::parts::{Parts, Piece};
 
 /// How many steps a member may publish ahead of its readers in shared memory.
@@ -24,6 +26,12 @@ pub fn step_capacity(members: usize) -> usize {
 /// The longest piece that a step can have for each of the other members.
 pub fn longest_share(members: usize) -> usize {
     step_capacity(members) / (members - 1).max(1) / LINE * LINE
+}
+
+/// The longest piece that a step of `S` has for each of the other members of `team`.
+#[inline(always)]
+pub fn share_in<S: Steps>(team: &Shape) -> usize {
+    if S::IS_SHARED { team.longest_share } else { Chunks::by_messages(team.size()) }
 }
 
 /// Whether the readers of a step all read the same piece. Writer and reader both know this from the collective.

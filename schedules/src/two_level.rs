@@ -16,7 +16,8 @@ use crate::resumable::{self, reduce};
 use crate::scratch::Scratch;
 use crate::steps::Steps;
 use crate::transfer::{Cursors, Pattern, Transfer};
-use crate::values::Values;
+use crate::union::Union;
+use crate::values::{Values, window};
 
 /// The leader's index in its team.
 const LEADER: usize = 0;
@@ -24,7 +25,7 @@ const LEADER: usize = 0;
 pub struct TwoLevel<'a, S, N> {
     pub steps: &'a mut S,
     pub team: &'a Shape,
-    /// Only the team's leader may exchange messages through this.
+    /// The members of the other teams that have the same index as this one.
     pub leaders: Leaders<'a, N>,
 }
 
@@ -87,12 +88,11 @@ impl<S: Steps, N: Network> TwoLevel<'_, S, N> {
         .await
     }
 
+    /// An allreduce of no bytes.
     pub async fn barrier(&mut self) -> Result {
-        resumable::barrier(self.steps, self.team).await?;
-        if self.is_leader() {
-            self.leaders.allgather(Sink::from(&mut [][..]), &self.circle(|_| 0).starts).await?;
-        }
-        self.spread(LEADER, Sink::from(&mut [][..])).await
+        let values =
+            Values { combiner: &Union, input: Source::EMPTY, result: Sink::from(&mut [][..]) };
+        self.reduce_whole(values, None).await
     }
 
     /// If the root is not a leader, its team gets the data first, so that its leader can pass it on. On every other
@@ -190,6 +190,43 @@ impl<S: Steps, N: Network> TwoLevel<'_, S, N> {
         }
     }
 
+    /// Cuts the values into a slice for each of the teams' first `rails` members. Each of those reduces its slice within
+    /// its team, and then with its counterparts on the other hosts, so that they all compute and send at once. The order
+    /// of the arithmetic is that of [`Self::reduce_whole`].
+    async fn reduce_on_rails<C: Combine>(
+        &mut self,
+        values: Values<'_, C>,
+        root: Option<usize>,
+        rails: usize,
+    ) -> Result {
+        let (own, len, unit) = (self.team.own, values.input.len(), values.combiner.unit());
+        let size = (len / unit).div_ceil(rails) * unit;
+        let range_of = |member| window(0..len, member * size, size);
+        let (Values { combiner, input, mut result }, mut scratch) = (values, Scratch::default());
+        let mut slice = scratch.sink(range_of(own).len());
+        let values = Values { combiner, input, result: slice.slice(0..slice.len()) };
+        resumable::reduce_scatter(self.steps, self.team, values, range_of).await?;
+        let seat = root.map(|root| self.seat(root));
+        match (seat, slice.slice(0..slice.len())) {
+            (_, cells) if cells.is_empty() => {}
+            (None, cells) => self.leaders.allreduce(combiner, cells).await?,
+            (Some((host, _)), cells) => self.leaders.reduce(combiner, host, cells).await?,
+        }
+        let reader = match seat {
+            Some((_, None)) => return Ok(()),
+            seat => seat.and_then(|(_, member)| member),
+        };
+        let mut places = Vec::new();
+        if reader.is_none_or(|reader| reader == own) {
+            places.extend(
+                (0..self.team.size()).map(|member| (member, result.skip(range_of(member).len()))),
+            );
+            places.remove(own).1.put(slice.as_source());
+        }
+        let outgoing = Vec::from_iter((reader != Some(own)).then_some(slice.as_source()));
+        self.transfer(Pattern::Gather(reader), outgoing, places).await
+    }
+
     /// Reduces within each team to its leader, has each leader reduce its own host's blocks, and scatters those.
     async fn reduce_scatter<C: Combine>(
         &mut self,
@@ -220,7 +257,12 @@ impl<S: Steps, N: Network> TwoLevel<'_, S, N> {
 impl<S: Steps, N: Network> Reducer for TwoLevel<'_, S, N> {
     async fn reduce<C: Combine>(&mut self, values: Values<'_, C>, goal: &Goal) -> Result {
         match goal {
-            Goal::Whole(root) => self.reduce_whole(values, *root).await,
+            Goal::Whole(root) => {
+                match policy::rails(values.input.len(), self.leaders.hosts.smallest_team) {
+                    rails @ 2.. => self.reduce_on_rails(values, *root, rails).await,
+                    _ => self.reduce_whole(values, *root).await,
+                }
+            }
             Goal::Scattered(shares) => self.reduce_scatter(values, shares).await,
             Goal::Prefix { .. } => unreachable!("a scan does not go in two levels"),
         }

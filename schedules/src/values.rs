@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use policy::{Chunks, Flow};
+use policy::{Chunks, Flow, tuning};
 use shm::{Sink, Source};
 
 use crate::data::Combine;
@@ -45,7 +45,10 @@ impl<'a, C: Combine> Values<'a, C> {
     /// programs' operations count on getting a short vector whole, as they do from Open MPI.
     #[inline(always)]
     pub fn piece_len<S: Steps>(&self, flow: Flow) -> usize {
-        let flow = if S::IS_SHARED && self.combiner.is_plain() { flow } else { Flow::Exchange };
+        if !S::IS_SHARED {
+            return self.whole_elements(tuning::MESSAGE_PIECE);
+        }
+        let flow = if self.combiner.is_plain() { flow } else { Flow::Exchange };
         self.whole_elements(Chunks::common_size(self.input.len(), flow))
     }
 

@@ -16,6 +16,7 @@ pub use barrier::*;
 pub use broadcast::*;
 pub use direct::*;
 pub use reduce::*;
+pub use slices::reduce_scatter;
 pub use transfer::*;
 
 use super::{schedule, wait};
@@ -40,8 +41,7 @@ pub async fn reduction<C: Combine>(
         Goal::Prefix { is_inclusive } => scan::scan(steps, team, values, *is_inclusive).await,
         Goal::Scattered(shares) => {
             let combiner = &{ *values.combiner };
-            slices::reduce_scatter(steps, team, Values { combiner, ..values }, shares.ranges())
-                .await
+            reduce_scatter(steps, team, Values { combiner, ..values }, shares.ranges()).await
         }
     }
 }

@@ -45,9 +45,12 @@ async fn reduce_long<S: Steps, C: Combine>(
     root: Option<usize>,
 ) -> Result {
     let combiner = values.combiner;
-    if S::IS_SHARED
-        && policy::reduces_by_slices(values.input.len(), team.size(), combiner.is_plain())
-    {
+    if policy::reduces_by_slices(
+        values.input.len(),
+        team.size(),
+        combiner.is_plain(),
+        !S::IS_SHARED,
+    ) {
         return reduce_by_slices(steps, team, values, root).await;
     }
     let (size, delivery) =

@@ -12,7 +12,9 @@ use crate::fold::{Fold, copy_from};
 use crate::layout::Shape;
 use crate::parts::Parts;
 use crate::scratch::Scratch;
-use crate::steps::{Cut, Delivery, Split, Steps, arrival, arrivals, end, publish, publish_bytes};
+use crate::steps::{
+    Cut, Delivery, Split, Steps, arrival, arrivals, end, publish, publish_bytes, share_in,
+};
 use crate::tree::Tree;
 use crate::values::{Values, window};
 
@@ -111,13 +113,13 @@ async fn combine_slice<'a, C: Combine>(
 /// every block. In place, the result overwrites only bytes that this step or an earlier one has taken.
 #[schedule]
 #[inline(never)]
-pub async fn reduce_scatter<C: Combine>(
-    steps: &mut impl Steps,
+pub async fn reduce_scatter<S: Steps, C: Combine>(
+    steps: &mut S,
     team: &Shape,
     mut values: Values<'_, C>,
     block_of: impl Fn(usize) -> Range<usize>,
 ) -> Result {
-    let (size, delivery) = (values.whole_elements(team.longest_share), values.delivery(steps));
+    let (size, delivery) = (values.whole_elements(share_in::<S>(team)), values.delivery(steps));
     let (is_in_place, mut scratch) = (values.is_in_place(), Scratch::default());
     let longest = (0..team.size()).map(|member| block_of(member).len()).max().unwrap_or(0);
     for done in (0..longest).step_by(size) {
@@ -140,8 +142,8 @@ pub async fn reduce_scatter<C: Combine>(
 /// members combine a slice each, and in the second they publish those slices of the result.
 #[schedule]
 #[inline(never)]
-pub async fn reduce_by_slices<C: Combine>(
-    steps: &mut impl Steps,
+pub async fn reduce_by_slices<S: Steps, C: Combine>(
+    steps: &mut S,
     team: &Shape,
     mut values: Values<'_, C>,
     root: Option<usize>,
@@ -149,7 +151,7 @@ pub async fn reduce_by_slices<C: Combine>(
     let (members, own, mut scratch) = (team.size(), team.own, Scratch::default());
     let even = values.input.len().div_ceil(members).next_multiple_of(LINE);
     let (size, delivery) =
-        (values.whole_elements(even.min(team.longest_share)), values.delivery(steps));
+        (values.whole_elements(even.min(share_in::<S>(team))), values.delivery(steps));
     while !values.input.is_empty() {
         let (input, mut result) = values.take(members * size);
         let range_of = |member| window(0..input.len(), member * size, size);

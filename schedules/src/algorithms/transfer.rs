@@ -7,7 +7,7 @@ use super::{schedule, wait};
 use crate::data::{Block, Pack, Unpack};
 use crate::fault::Result;
 use crate::layout::Shape;
-use crate::steps::{Cut, Delivery, Split, Steps, arrival, check_length, end, publish};
+use crate::steps::{Cut, Delivery, Split, Steps, arrival, check_length, end, publish, share_in};
 use crate::transfer::{Cursors, OwnCopy, Pattern, Transfer};
 
 #[schedule]
@@ -50,8 +50,7 @@ pub async fn move_pieces<S: Steps, P: Pack>(
     let longest = |outgoing: &[P]| outgoing.iter().map(P::remaining).max().unwrap_or(0);
     let (split, most, root) = match pattern {
         Pattern::Gather(root) => (Split::OneForAll, MAX_PAYLOAD, root),
-        _ if S::IS_SHARED => (Split::OnePerReader, team.longest_share, None),
-        _ => (Split::OnePerReader, Chunks::by_messages(team.size()), None),
+        _ => (Split::OnePerReader, share_in::<S>(team), None),
     };
     let (mut unsent, own) = (longest(outgoing), team.own);
     let cut = Cut {
