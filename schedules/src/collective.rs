@@ -88,11 +88,15 @@ impl<B: Block, C: Combine> Collective<B, C> {
                 kind == CallKind::Allgather && self.common_len(kind).is_some_and(gains)
             }
             Self::Reduction(reduction) if is_local => reduction.fits_steps(&layout.team),
-            // Two levels combine the ranks out of their order. The bound on an element holds for a team of any size.
             Self::Reduction(Reduction { combiner, goal, .. }) => {
-                combiner.is_commutative()
-                    && combiner.unit() <= longest_share(usize::from(u16::MAX))
-                    && !matches!(goal, Goal::Prefix { .. })
+                let is_in_order = layout.hosts.as_ref().is_some_and(|hosts| hosts.is_in_order);
+                // The bound on an element holds for a team of any size.
+                combiner.unit() <= longest_share(usize::from(u16::MAX))
+                    && match goal {
+                        Goal::Whole(_) => combiner.is_commutative() || is_in_order,
+                        Goal::Scattered(_) => combiner.is_commutative(),
+                        Goal::Prefix { .. } => false,
+                    }
             }
         }
     }
@@ -119,7 +123,8 @@ impl<B: Block, C: Combine> Collective<B, C> {
                 && (mode == Mode::Blocking || matches!(self, Self::Reduction(_))))
     }
 
-    /// Runs the call `entry`, through the team's `shared` memory if it has any, and else by messages alone.
+    /// Runs the call `entry`, through the team's `shared` memory if the call [uses teams](Self::uses_teams) and there is
+    /// any, and else by messages alone.
     pub async fn run_on(
         &mut self,
         mode: Mode,
@@ -134,7 +139,11 @@ impl<B: Block, C: Combine> Collective<B, C> {
             (Some(steps), Some(_), _) => {
                 Box::pin(self.run_across(layout, steps, network, entry)).await
             }
-            (None, Some(_), _) if uses_teams => {
+            (None, Some(_), call)
+                if uses_teams
+                    || matches!(call, Self::Reduction(Reduction { goal: Goal::Whole(_), .. })) =>
+            {
+                let layout = if uses_teams { layout } else { layout.apart() };
                 let steps = &mut ByMessages::new(network, &layout.team, entry);
                 Box::pin(self.run_across(layout, steps, network, entry)).await
             }

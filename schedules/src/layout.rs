@@ -91,7 +91,10 @@ pub struct Hosts {
     pub own: usize,
     /// The number of ranks on the host that has fewest.
     pub smallest_team: usize,
+    /// Each host has consecutive ranks, so that reducing host by host keeps the ranks' order.
+    pub is_in_order: bool,
     whole: OnceLock<Shape>,
+    apart: OnceLock<Box<Layout>>,
 }
 
 pub struct Layout {
@@ -115,9 +118,19 @@ impl Layout {
         let (host, ranks) = (host_of[own], &teams[host_of[own]]);
         let localities = Vec::from_iter(ranks.iter().map(|rank| placements[*rank].locality));
         let team = Shape::new(ranks, ranks.partition_point(|rank| *rank < own), &localities);
+        let (is_in_order, (whole, apart)) = (host_of.is_sorted(), Default::default());
         let smallest_team = teams.iter().map(Vec::len).min().unwrap_or(0);
-        let hosts = Hosts { teams, host_of, own: host, smallest_team, whole: OnceLock::new() };
+        let hosts = Hosts { teams, host_of, own: host, smallest_team, is_in_order, whole, apart };
         Self { team, hosts: Some(hosts).filter(|hosts| hosts.teams.len() > 1) }
+    }
+
+    /// The layout as if each rank had a host of its own.
+    pub(crate) fn apart(&self) -> &Self {
+        let Some(hosts) = &self.hosts else { return self };
+        hosts.apart.get_or_init(|| {
+            let place = |rank| Placement { host: rank as u32, locality: Default::default() };
+            Box::new(Self::new(&Vec::from_iter((0..self.size()).map(place)), self.rank()))
+        })
     }
 
     /// This rank in the communicator.

@@ -92,13 +92,16 @@ impl<N: Network> Leaders<'_, N> {
     }
 
     /// Reduces up the binomial tree into the `values` of the host `root`. The other hosts' `values` are overwritten
-    /// with partial results.
+    /// with partial results. The tree does not keep the hosts' order, so an operation that needs it gets an allreduce.
     pub async fn reduce(
         &self,
         combiner: &impl Combine,
         root: usize,
         mut values: Sink<'_>,
     ) -> Result {
+        if !combiner.is_commutative() {
+            return self.allreduce(combiner, values).await;
+        }
         let ((parent, children), len) = (self.tree(root), values.len());
         for child in children {
             self.add(combiner, (child, values.slice(0..len)), None).await?;
@@ -106,22 +109,25 @@ impl<N: Network> Leaders<'_, N> {
         self.exchange(None, parent.map(|parent| (parent, values.as_source()))).await
     }
 
-    /// Reduces `values` on all hosts by recursive doubling, which needs a power of two of them. Each host beyond the
-    /// largest such power sends its values to a partner first, and gets the result back at the end.
+    /// Reduces `values` on all hosts by recursive doubling, in the order of the hosts. That needs a power of two of
+    /// them, so the first hosts form pairs, of which the second only sends its values and gets the result back.
     ///
     /// For long data each partner reduces only one half, and the two swap their finished halves afterwards.
     pub async fn allreduce(&self, combiner: &impl Combine, mut values: Sink<'_>) -> Result {
         let (own, rounds, len) = (self.hosts.own, self.count().ilog2(), values.len());
-        if let Some(partner) = own.checked_sub(1 << rounds) {
-            self.exchange(None, Some((partner, values.as_source()))).await?;
-            return self.exchange(Some((partner, values)), None).await;
+        let pairs = self.count() - (1 << rounds);
+        let extra = (own < 2 * pairs).then_some(own ^ 1);
+        match extra {
+            Some(partner) if partner < own => {
+                self.exchange(None, Some((partner, values.as_source()))).await?;
+                return self.exchange(Some((partner, values)), None).await;
+            }
+            Some(extra) => self.add(combiner, (extra, values.slice(0..len)), None).await?,
+            None => {}
         }
-        let extra = Some(own + (1 << rounds)).filter(|extra| *extra < self.count());
-        if let Some(extra) = extra {
-            self.add(combiner, (extra, values.slice(0..len)), None).await?;
-        }
+        let (place, host_at) = (own - pairs.min(own / 2), |place: usize| place + place.min(pairs));
         let ((mut cells, all), mut kept, mut halves) = (values.with_source(), 0..len, Vec::new());
-        for partner in (0..rounds).map(|round| own ^ 1 << round) {
+        for partner in (0..rounds).map(|round| host_at(place ^ 1 << round)) {
             let mut given = kept.clone();
             if policy::reduces_by_halving(kept.len()) {
                 let middle = kept.start + kept.len() / combiner.unit() / 2 * combiner.unit();

@@ -8,6 +8,7 @@ use std::sync::Barrier;
 use std::time::{Duration, Instant};
 
 use config::{Counter, Counts, Settings, Transport};
+use policy::tuning::MIGRATORY_BUFFERS;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use rsamsh_shm::{
@@ -506,6 +507,55 @@ fn a_sender_that_is_out_of_slots_or_buffers_is_woken_when_its_peer_reads() {
         a.node.sleep(Duration::from_secs(60));
         assert!(began.elapsed() < Duration::from_secs(60) && a.fill(to, len).0 > 0);
     }
+}
+
+/// Sends `letters` from `a` to `b`, and checks them there.
+fn pass_on(a: &mut Rank, b: &mut Rank, letters: &[Letter]) {
+    let to = a.connect(b);
+    letters.iter().for_each(|letter| _ = a.queue.send(to, letter.clone()));
+    assert!(b.receive(letters.len(), a) == letters);
+}
+
+fn migrated(rank: &Rank) -> u64 {
+    rank.counts.get(Counter::MigratorySends)
+}
+
+#[test]
+fn buffers_migrate_once_traffic_goes_both_ways_and_none_is_lost() {
+    let [mut a, mut b] = ranks(&Settings::default());
+    let burst = Vec::from_iter((0..40).map(|number| Letter::new(number, MAX_MESSAGE)));
+    pass_on(&mut a, &mut b, &burst);
+    pass_on(&mut a, &mut b, &burst);
+    assert_eq!(migrated(&a), 0);
+    until(|| {
+        pass_on(&mut b, &mut a, &burst);
+        let before = migrated(&a);
+        pass_on(&mut a, &mut b, &burst);
+        migrated(&a) - before == 2 * MIGRATORY_BUFFERS as u64
+    });
+
+    let mut random = fastrand::Rng::with_seed(1);
+    let peers = [a.connect(&b), b.connect(&a)];
+    let mut ends = [(peers[0], a, Vec::new()), (peers[1], b, Vec::new())];
+    for number in 0..3000 {
+        let (to, rank, sent) = &mut ends[random.usize(..2)];
+        let letter = Letter::new(number, random.usize(..=MAX_MESSAGE) >> random.u32(..7));
+        match random.u8(..4) {
+            0 => rank.progress(),
+            1 => drop(rank.queue.reserve(*to, 14, letter.1.len())),
+            _ => {
+                rank.queue.send(*to, letter.clone());
+                sent.push(letter);
+            }
+        }
+    }
+    let [(_, mut a, to_b), (_, mut b, to_a)] = ends;
+    assert!(b.receive(to_b.len(), &mut a) == to_b && a.receive(to_a.len(), &mut b) == to_a);
+    assert!(migrated(&a) > 300 && migrated(&b) > 300);
+    pass_on(&mut b, &mut a, &burst);
+    let before = migrated(&a);
+    pass_on(&mut a, &mut b, &burst);
+    assert_eq!(migrated(&a) - before, 2 * MIGRATORY_BUFFERS as u64);
 }
 
 #[test]

@@ -118,6 +118,12 @@ fn long_pieces_are_right_through_the_caches_and_past_them() {
 }
 
 #[test]
+fn a_pair_passes_its_buffers_back_and_forth() {
+    let outcome = random(20, 1500).ranks(2).pass();
+    assert!(outcome.total("migratory_sends") > outcome.total("pml_sends").min(500));
+}
+
+#[test]
 fn threads_use_a_communicator_each() {
     random(18, 200).argument("threads").ranks(3).unbound().pass().shows(&[("collectives", 600)]);
 }

@@ -26,13 +26,18 @@ pub fn machine(ranks: usize, is_dealt: bool) -> Vec<Placement> {
         .collect()
 }
 
-/// One of the machines, or ranks that are scattered over caches and `hosts` at random.
+/// One of the machines, or ranks that are scattered over caches at random. Each of the `hosts` gets a random share of the
+/// ranks, which is consecutive half of the time.
 fn some_machine(rng: &mut Rng, ranks: usize, hosts: u32) -> Vec<Placement> {
     let mut placements = machine(ranks, rng.bool());
     if rng.bool() {
         rng.shuffle(&mut placements);
     }
-    placements.iter_mut().for_each(|placement| placement.host = rng.u32(..hosts));
+    let mut hosts = Vec::from_iter((0..ranks).map(|_| rng.u32(..hosts)));
+    if rng.bool() {
+        hosts.sort_unstable();
+    }
+    placements.iter_mut().zip(hosts).for_each(|(placement, host)| placement.host = host);
     placements
 }
 
@@ -75,7 +80,7 @@ fn calls_across_hosts_agree_with_the_model() {
     for ranks in 2..=24 {
         run_random(2000 + ranks as u64, ranks, 2 + ranks as u32 % 6, 22, 3000);
     }
-    for (ranks, hosts) in [(4, 2), (5, 3), (7, 5)] {
+    for (ranks, hosts) in [(4, 2), (5, 3), (7, 5), (9, 2)] {
         run_random(2100 + ranks as u64, ranks, hosts, 20, 1_200_000);
     }
     run_random(2200, 256, 13, 8, 600);
@@ -84,13 +89,20 @@ fn calls_across_hosts_agree_with_the_model() {
 /// Every rank's elements repeat with a short period, so each result must too, wherever the pieces and slices were cut.
 #[test]
 fn sums_that_round_have_the_same_bits_whatever_the_call_the_length_and_the_medium() {
-    for ranks in [3, 9, 20] {
+    use CallKind::{Allreduce, Reduce, ReduceScatterBlock};
+    let (all, long) = (&[Allreduce, Reduce, ReduceScatterBlock][..], 7000);
+    // Across hosts, the order of the arithmetic depends on who gets the result.
+    for (ranks, hosts, kinds, most) in [
+        (3, 1, all, 500),
+        (9, 1, all, 166),
+        (20, 1, all, 75),
+        (9, 1, &[Allreduce, Reduce], long),
+        (14, 3, &[Allreduce], long),
+    ] {
         let rng = &mut Rng::with_seed(ranks as u64);
-        let (placements, mut plans) = (some_machine(rng, ranks, 1), Vec::new());
-        for kind in [CallKind::Allreduce, CallKind::Reduce, CallKind::ReduceScatterBlock] {
-            for (periods, has_boards) in
-                [(1, true), (1, false), (1500 / ranks, true), (1500 / ranks, false)]
-            {
+        let (placements, mut plans) = (some_machine(rng, ranks, hosts), Vec::new());
+        for &kind in kinds {
+            for (periods, has_boards) in [(1, true), (1, false), (most, true), (most, false)] {
                 let plan = Plan::of_kind(rng, kind, ranks, 0);
                 let (count, unit) = (periods * calls::PERIOD, 8);
                 plans.push(Plan {
