@@ -1,6 +1,6 @@
 //! The sizes of the chunks in which a long transfer passes through shared memory.
 
-use config::{MAX_PAYLOAD, Settings};
+use config::Settings;
 
 use crate::tuning;
 
@@ -56,14 +56,14 @@ impl Chunks {
         Self::common_size(len, flow).min(self.largest)
     }
 
-    /// The chunk size for a collective, at most [`MAX_PAYLOAD`]. It ignores the parameters, since they may differ
+    /// The chunk size for a collective, at most `STEP_MAX`. It ignores the parameters, since they may differ
     /// between ranks and all ranks must cut alike.
     pub fn common_size(len: usize, flow: Flow) -> usize {
         match flow {
             Flow::OneWay => (len / tuning::CHUNKS_PER_TRANSFER)
                 .next_multiple_of(PAGE)
-                .clamp(tuning::CHUNK_MIN, MAX_PAYLOAD),
-            Flow::Exchange => MAX_PAYLOAD,
+                .clamp(tuning::CHUNK_MIN, tuning::STEP_MAX),
+            Flow::Exchange => tuning::STEP_MAX,
         }
     }
 

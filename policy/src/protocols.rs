@@ -71,7 +71,7 @@ pub fn is_sent_in_place(len: usize) -> bool {
 /// Where steps go `by_messages`, slices take one for every pair of ranks, and so must be long.
 pub fn reduces_by_slices(len: usize, ranks: usize, are_plain: bool, by_messages: bool) -> bool {
     let least = if by_messages { tuning::MESSAGE_SLICE_MIN } else { tuning::SLICE_MIN };
-    len >= ranks * least && if are_plain { ranks > 2 } else { len > config::MAX_PAYLOAD }
+    len >= ranks * least && if are_plain { ranks > 2 } else { len > tuning::STEP_MAX }
 }
 
 /// Whether each rank of a scan of `len` bytes reads the inputs of all before it, and not just the prefix of the last.

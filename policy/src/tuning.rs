@@ -98,6 +98,9 @@ table! {
     /// A collective that needs private copies of its data, across hosts or for a type with gaps, works on this many
     /// bytes at a time.
     SEGMENT: usize = 512 << 10, "none", "Zen 5";
+    /// A collective's step holds up to this many bytes. Each step costs a distant reader about half a microsecond, and
+    /// longer ones would no longer stay in a core's own cache together with their source and destination.
+    STEP_MAX: usize = 128 << 10, "allreduce-1m", "Zen 5";
     /// A reduction or a scan that goes by messages sends this many bytes in each, since a network's rendezvous costs a
     /// round trip.
     MESSAGE_PIECE: usize = 256 << 10, "none", "Zen 5";
@@ -223,7 +226,7 @@ table! {
     /// vectors and `rep movsb` does not suit another core's lines.
     OWN_COPY_MIN: usize = 2048, "halo-8k", "Zen 4 and Zen 5";
     /// Up to Zen 4, such copies use AVX up to this many bytes, since `rep movsb` is slow on another core's lines.
-    AVX_COPY_MAX_BEFORE_ZEN_5: usize = config::MAX_PAYLOAD, "halo-64k", "Zen 4";
+    AVX_COPY_MAX_BEFORE_ZEN_5: usize = STEP_MAX, "halo-64k", "Zen 4";
     /// From Zen 5 on, they use AVX only up to this many bytes, since `rep movsb` starts slowly but then beats any
     /// vectors.
     AVX_COPY_MAX_FROM_ZEN_5: usize = 6 * 1024, "halo-8k", "Zen 5";

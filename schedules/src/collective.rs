@@ -1,8 +1,8 @@
 //! Any collective as a value, and the choice of how it runs. Every choice rests only on what MPI makes equal on all
 //! ranks, so they all choose alike.
 
-use config::MAX_PAYLOAD;
 use policy::tuning;
+use policy::tuning::STEP_MAX;
 
 use crate::by_messages::ByMessages;
 use crate::call::{CallKind, Entry};
@@ -72,9 +72,9 @@ impl<B: Block, C: Combine> Collective<B, C> {
         let steps = if kind.is_one_way() { STEPS_AHEAD } else { 1 };
         match self {
             Self::Barrier => true,
-            Self::Broadcast { .. } => !is_local || fits(steps * MAX_PAYLOAD),
+            Self::Broadcast { .. } => !is_local || fits(steps * STEP_MAX),
             Self::Transfer(transfer) if is_local => match transfer.pattern {
-                Pattern::Gather(_) => fits(steps * MAX_PAYLOAD),
+                Pattern::Gather(_) => fits(steps * STEP_MAX),
                 Pattern::Personal => fits(steps * layout.team.longest_share),
                 Pattern::InPlace => true,
                 Pattern::Neighbours => false,

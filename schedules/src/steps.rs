@@ -5,8 +5,8 @@
 
 use std::task::{Context, Poll, ready};
 
-use config::MAX_PAYLOAD;
 use policy::Chunks;
+use policy::tuning::STEP_MAX;
 use shm::{LINE, Source};
 
 use crate::fault::Result;
@@ -20,7 +20,7 @@ const SMALLEST_SHARE: usize = 2048;
 
 /// The bytes that all pieces of one step may take together, in a team of `members`.
 pub fn step_capacity(members: usize) -> usize {
-    MAX_PAYLOAD.max(members * SMALLEST_SHARE)
+    STEP_MAX.max(members * SMALLEST_SHARE)
 }
 
 /// The longest piece that a step can have for each of the other members.

@@ -12,20 +12,21 @@ use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::{Arc, Once, OnceLock};
 
 use config::{Counter, Counts};
-use policy::tuning::{MIGRATORY_BUFFERS, MIGRATORY_LINKS, MIGRATORY_MIN};
+use policy::tuning::{MIGRATORY_BUFFERS, MIGRATORY_LINKS, MIGRATORY_MIN, STEP_MAX};
 
 use crate::memory::Memory;
 use crate::os::region::Words;
 use crate::{Arena, ArenaView, LINE, MAX_MESSAGE, Place, Region, Sink, Source, User};
 
-/// The length of a buffer: the longest message, and room to align its data.
-const BUFFER: usize = MAX_MESSAGE + LINE;
+/// The length of a buffer: a collective's longest step. That also holds any message.
+const BUFFER: usize = STEP_MAX;
 /// Each side of a link allocates one block of buffers, and gives them all to the other side.
 const BLOCK: usize = MIGRATORY_BUFFERS * BUFFER;
 /// A side's offer is 0 at first, this once it has sent enough to want buffers, and at last the address of its block.
 const WANTS: u64 = 1;
 
 static_assertions::const_assert!(2 * MIGRATORY_BUFFERS <= u32::BITS as usize);
+static_assertions::const_assert!(BUFFER >= MAX_MESSAGE + LINE);
 
 /// A node's source of blocks. It never takes one back, since a peer that was disconnected may still write to it.
 pub(crate) struct Supply {

@@ -1,6 +1,6 @@
 //! `MPI_Bcast` within a team. The data flows piece by piece from the root along the edges of the team's tree.
 
-use config::MAX_PAYLOAD;
+use policy::tuning::STEP_MAX;
 use policy::{Chunks, Flow};
 
 use super::{schedule, wait};
@@ -52,7 +52,7 @@ pub async fn receive(
     let upstream = team.tree().upstream(team.own, root);
     let readers = team.tree().downstream(team.own, Some(upstream));
     loop {
-        wait(arrival(steps, upstream, destination.remaining().min(MAX_PAYLOAD))).await;
+        wait(arrival(steps, upstream, destination.remaining().min(STEP_MAX))).await;
         let mut piece = steps.piece(upstream, Split::OneForAll);
         if readers.clone().next().is_some() {
             let cut = Cut { max_piece: piece.bytes.len(), ..Cut::WHOLE };

@@ -1,6 +1,6 @@
 //! Gathers, scatters and all-to-alls within a team. No tree is used, since each byte has to cross only once anyway.
 
-use config::MAX_PAYLOAD;
+use policy::tuning::STEP_MAX;
 use policy::{Chunks, Flow};
 
 use super::{schedule, wait};
@@ -49,7 +49,7 @@ pub async fn move_pieces<S: Steps, P: Pack>(
 ) -> Result {
     let longest = |outgoing: &[P]| outgoing.iter().map(P::remaining).max().unwrap_or(0);
     let (split, most, root) = match pattern {
-        Pattern::Gather(root) => (Split::OneForAll, MAX_PAYLOAD, root),
+        Pattern::Gather(root) => (Split::OneForAll, STEP_MAX, root),
         _ => (Split::OnePerReader, share_in::<S>(team), None),
     };
     let (mut unsent, own) = (longest(outgoing), team.own);

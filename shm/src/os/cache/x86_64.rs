@@ -19,7 +19,7 @@ static HAS_PREFETCHW: AtomicBool = AtomicBool::new(false);
 /// to Zen 4, `rep movsb` is slow for such lines, and many times slower at some distances between source and
 /// destination. From Zen 5 on, it only starts slowly, and then beats any vector loop.
 static COPIED_BY_AVX_MAX: AtomicUsize = AtomicUsize::new(0);
-const OWN_COPIES: RangeInclusive<usize> = tuning::OWN_COPY_MIN..=config::MAX_PAYLOAD;
+const OWN_COPIES: RangeInclusive<usize> = tuning::OWN_COPY_MIN..=tuning::STEP_MAX;
 /// The CPUID family of AMD's Zen 5.
 const ZEN_5: u32 = 0x1a;
 
