@@ -123,6 +123,8 @@ pub struct Engine {
     steps: AtomicUsize,
     /// When a schedule last took a step amid long data.
     streamed: OptionalLock<Option<Instant>>,
+    /// The schedule that stopped last waits for a step that all other ranks of this core have reached.
+    is_last_on_core: AtomicBool,
     joining: Once,
 }
 
@@ -138,12 +140,13 @@ impl Wake for Alarm {
 
 impl Engine {
     pub fn new(threading: Threading) -> Self {
-        let (busy, steps) = Default::default();
+        let (busy, steps, is_last_on_core) = Default::default();
         Self {
             state: OptionalLock::new(threading, State::default()),
             busy,
             steps,
             streamed: OptionalLock::new(threading, None),
+            is_last_on_core,
             joining: Once::new(),
         }
     }
@@ -231,6 +234,11 @@ impl Engine {
         self.steps.store(self.steps.load(Relaxed).wrapping_add(1), Relaxed);
     }
 
+    /// Tells the engine that a schedule is about to stop, in a step that all other ranks of this core have reached.
+    pub fn note_last_on_core(&self) {
+        self.is_last_on_core.store(true, Relaxed);
+    }
+
     /// Activates `request`, and runs it as far as it goes unless its channel is busy.
     pub fn start(&self, mut request: Request) {
         request.activate();
@@ -255,6 +263,7 @@ impl Engine {
     /// Runs the requests of the queue `id` until one has to wait or none is left. Returns how many have ended.
     fn advance(&self, id: QueueId, mut runner: Box<dyn Runner>, waker: &Waker) -> usize {
         for ended in 0.. {
+            self.is_last_on_core.store(false, Relaxed);
             let polled = runner.poll(&mut Context::from_waker(waker));
             let mut guard = self.state.lock();
             let State { queues, stopped, .. } = &mut *guard;
@@ -330,6 +339,10 @@ impl Client for Engine {
 
     fn has_background_work(&self) -> bool {
         self.state.peek(|state| state.task_count > 0)
+    }
+
+    fn is_last_on_core(&self) -> bool {
+        self.busy.load(Relaxed) == 1 && self.is_last_on_core.load(Relaxed)
     }
 
     fn has_queued(&self, _: &dyn Fn(PeerId) -> bool) -> bool {

@@ -52,6 +52,11 @@ pub trait Client: Send + Sync {
         false
     }
 
+    /// Whether the component's only unfinished work is a collective that all other ranks of this core have reached.
+    fn is_last_on_core(&self) -> bool {
+        false
+    }
+
     /// Whether the backlog still holds a message for any peer for which `is_member` holds. A barrier waits for those to
     /// go.
     fn has_queued(&self, is_member: &dyn Fn(PeerId) -> bool) -> bool;

@@ -129,6 +129,14 @@ impl Runtime {
         let _ = self.wait(reason.into(), is_done);
     }
 
+    /// [`Self::wait_until`] for the request of a collective, which keeps a shared core as a blocking call would.
+    #[inline(always)]
+    pub fn wait_for_collective(&self, reason: Reason, is_done: impl FnMut() -> bool) {
+        let is_last_on_core =
+            self.takes_turns_with_ranks() && self.clients().any(|client| client.is_last_on_core());
+        let _ = self.wait(Wait { is_last_on_core, ..reason.into() }, is_done);
+    }
+
     /// Waits, for at most `connect_timeout`, until no message is left in a backlog. Messages in the rings outlive this
     /// process, but those in a backlog would be lost.
     pub fn drain(&self, has_queued: impl Fn() -> bool) {

@@ -27,7 +27,11 @@ impl Team {
             is_last_on_core: runtime.takes_turns_with_ranks() && self.is_last_on_core(),
             ..self.reporter.reason(self.entry, Some(self.members[member].rank)).into()
         };
-        poll_until(runtime, self.mode, task, wait, is_done)
+        let polled = poll_until(runtime, self.mode, task, wait, is_done);
+        if polled.is_pending() && runtime.takes_turns_with_ranks() && self.is_last_on_core() {
+            self.coll.engine.note_last_on_core();
+        }
+        polled
     }
 
     /// Whether all other ranks on this core have already reached the current step, so that yielding to them is useless.

@@ -91,8 +91,9 @@ unsafe fn finish(call: &'static str, place: Place) -> Option<Status> {
         }
         let Some(request) = own(raw) else {
             if let Some(collective) = Underway::of(raw) {
-                runtime()
-                    .wait_until(collective_reason(call, collective), || collective.is_complete());
+                runtime().wait_for_collective(collective_reason(call, collective), || {
+                    collective.is_complete()
+                });
             }
             return None;
         };
