@@ -82,13 +82,9 @@ impl Network for Messages {
     type Request = (Message, usize);
 
     fn send(&self, rank: usize, tag: Tag, data: Buffer) -> Self::Request {
+        let communicator = self.reporter.communicator;
         // SAFETY: a `Buffer` is valid until its collective ends, and a schedule polls every request to its end before.
-        (
-            unsafe {
-                Message::send(self.reporter.communicator, rank, self.tag(tag), data.payload())
-            },
-            rank,
-        )
+        (unsafe { Message::send(communicator, rank, self.tag(tag), data.payload()) }, rank)
     }
 
     fn receive(&self, rank: usize, tag: Tag, buffer: Buffer) -> Self::Request {

@@ -8,6 +8,7 @@ pub mod abi;
 pub mod btl;
 pub mod collectives;
 pub mod communicator;
+mod completion;
 pub mod component;
 pub mod convertor;
 pub mod counters;

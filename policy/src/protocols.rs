@@ -64,14 +64,18 @@ pub fn is_sent_in_place(len: usize) -> bool {
     len >= tuning::BTL_IN_PLACE_MIN
 }
 
-/// Whether a reduction of `len` bytes goes by slices, one for each rank, and not up the tree. Two ranks
-/// read each other's input in one step, and gain by a second only if the arithmetic is slow, as it is unless the
-/// elements `are_plain`. What fits one step then stays whole, since some programs' operations count on that.
-///
-/// Where steps go `by_messages`, slices take one for every pair of ranks, and so must be long.
+/// Whether a reduction of `len` bytes may be cut up for speed. Unless its elements `are_plain`, what fits one step stays
+/// whole, since some programs' operations count on that.
+fn may_cut(len: usize, are_plain: bool) -> bool {
+    are_plain || len > tuning::STEP_MAX
+}
+
+/// Whether a reduction of `len` bytes goes by slices, one for each rank, and not up the tree. Two ranks read each
+/// other's input in one step, and gain by a second only if the arithmetic is slow, as it is unless the elements
+/// `are_plain`. Where steps go `by_messages`, slices take one for every pair of ranks, and so must be long.
 pub fn reduces_by_slices(len: usize, ranks: usize, are_plain: bool, by_messages: bool) -> bool {
     let least = if by_messages { tuning::MESSAGE_SLICE_MIN } else { tuning::SLICE_MIN };
-    len >= ranks * least && if are_plain { ranks > 2 } else { len > tuning::STEP_MAX }
+    (ranks > 2 || !are_plain) && len >= ranks * least && may_cut(len, are_plain)
 }
 
 /// Whether each rank of a scan of `len` bytes reads the inputs of all before it, and not just the prefix of the last.
@@ -92,14 +96,14 @@ pub fn shared_takes_two_levels(total: usize, ranks: usize, hosts: usize) -> bool
 }
 
 /// Whether an allreduce of `len` bytes between hosts uses recursive halving, and not recursive doubling.
-pub fn reduces_by_halving(len: usize) -> bool {
-    len >= tuning::HALVING_MIN
+pub fn reduces_by_halving(len: usize, are_plain: bool) -> bool {
+    len >= tuning::HALVING_MIN && may_cut(len, are_plain)
 }
 
 /// How many ranks of each host carry a slice of a reduction of `len` bytes to the other hosts, if every host has at
 /// least `ranks`.
-pub fn rails(len: usize, ranks: usize) -> usize {
-    (len / tuning::RAIL_MIN).clamp(1, ranks)
+pub fn rails(len: usize, ranks: usize, are_plain: bool) -> usize {
+    if may_cut(len, are_plain) { (len / tuning::RAIL_MIN).clamp(1, ranks) } else { 1 }
 }
 
 /// Whether a broadcast or reduce of `len` bytes across hosts goes in two levels, through one leader on each host.

@@ -53,8 +53,8 @@ table! {
     UNCACHED_MIN: usize = 2048, "touched-16k", "Zen 5";
     /// From this many bytes on, data for one reader goes in a migratory buffer. Less has too few lines to gain by it.
     MIGRATORY_MIN: usize = 1536, "halo-8k", "Zen 5";
-    /// Each side of a link provides this many migratory buffers. Together they fill a core's own cache, beyond which a
-    /// buffer that was read is no quicker to write.
+    /// Each side of a link provides this many migratory buffers. With a message's chunk in each, those of both sides fill
+    /// a core's own cache, beyond which a buffer that was read is not much quicker to write.
     MIGRATORY_BUFFERS: usize = 8, "touched-1m", "Zen 5";
     /// A process provides them on at most this many links, enough for all neighbours in three dimensions.
     MIGRATORY_LINKS: usize = 32, "footprint-64", "Zen 5";
@@ -77,7 +77,7 @@ table! {
     /// From this many bytes on, an allreduce between hosts uses recursive halving, which sends less than recursive
     /// doubling but takes twice the rounds.
     HALVING_MIN: usize = 32 << 10, "none", "Zen 5";
-    /// From this many bytes on, a blocking collective across hosts gains by two levels even with two ranks on a host.
+    /// From this many bytes on, a collective across hosts counts as long, in the choice between two levels and one.
     TWO_LEVEL_LONG_MIN: usize = 64 << 10, "none", "Zen 5";
     /// Beyond this many hosts, Open MPI's pipelines carry a long broadcast or reduce faster than our leaders' tree.
     TWO_LEVEL_HOSTS_MAX: usize = 4, "none", "Zen 5";
@@ -106,8 +106,8 @@ table! {
     MESSAGE_PIECE: usize = 256 << 10, "none", "Zen 5";
     /// A segment takes at least this many bytes of each rank's block, however many ranks there are.
     SEGMENT_SHARE_MIN: usize = 1024, "none", "Zen 5";
-    /// A one-way transfer is cut into this many chunks. More would let the reader start sooner, but each costs a fence
-    /// and a ring slot.
+    /// A one-way transfer is cut into this many chunks. More would let the reader start sooner, but each costs a distant
+    /// reader a cache miss that nothing hides.
     CHUNKS_PER_TRANSFER: usize = 2, "latency-64k", "Zen 5";
     /// No transfer is cut into chunks of fewer bytes than this, since their fixed costs would outweigh the overlap.
     CHUNK_MIN: usize = 16 * 1024, "touched-16k", "Zen 5";

@@ -129,7 +129,7 @@ impl<N: Network> Leaders<'_, N> {
         let ((mut cells, all), mut kept, mut halves) = (values.with_source(), 0..len, Vec::new());
         for partner in (0..rounds).map(|round| host_at(place ^ 1 << round)) {
             let mut given = kept.clone();
-            if policy::reduces_by_halving(kept.len()) {
+            if policy::reduces_by_halving(kept.len(), combiner.is_plain()) {
                 let middle = kept.start + kept.len() / combiner.unit() / 2 * combiner.unit();
                 let (lower, upper) = (kept.start..middle, middle..kept.end);
                 (kept, given) = if own < partner { (lower, upper) } else { (upper, lower) };

@@ -258,7 +258,8 @@ impl<S: Steps, N: Network> Reducer for TwoLevel<'_, S, N> {
     async fn reduce<C: Combine>(&mut self, values: Values<'_, C>, goal: &Goal) -> Result {
         match goal {
             Goal::Whole(root) => {
-                match policy::rails(values.input.len(), self.leaders.hosts.smallest_team) {
+                let (len, ranks) = (values.input.len(), self.leaders.hosts.smallest_team);
+                match policy::rails(len, ranks, values.combiner.is_plain()) {
                     rails @ 2.. => self.reduce_on_rails(values, *root, rails).await,
                     _ => self.reduce_whole(values, *root).await,
                 }

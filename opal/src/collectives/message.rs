@@ -6,8 +6,8 @@ use std::ptr;
 
 use opal_sys::*;
 
-use super::request::is_complete;
 use crate::communicator::Communicator;
+use crate::completion::is_complete;
 
 /// The data of a message, or the place for it.
 #[derive(Clone, Copy)]

@@ -1,31 +1,15 @@
 //! The requests of rsamsh's non-blocking and persistent collectives. Each starts with an `ompi_request_t`, which Open
 //! MPI reads and writes from any thread, so its fields are reached through raw pointers and never through a reference.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use opal_sys::*;
 
 use crate::communicator::Communicator;
-use crate::progress::uses_threads;
-
-/// The values of `req_complete`. While a thread waits in Open MPI, that field points to its wait object instead.
-pub(crate) const PENDING: *mut c_void = ptr::null_mut();
-pub(crate) const COMPLETED: *mut c_void = ptr::without_provenance_mut(1);
-
-/// Whether a request of any component is complete.
-///
-/// # Safety
-/// `request` must be live.
-#[inline(always)]
-pub(crate) unsafe fn is_complete(request: *mut ompi_request_t) -> bool {
-    // SAFETY: the caller keeps the request live, and with threads Open MPI changes this word only atomically.
-    unsafe { AtomicPtr::from_ptr(&raw mut (*request).req_complete) }.load(Acquire) == COMPLETED
-}
+use crate::completion::{self, COMPLETED, PENDING, is_complete};
 
 type Cancel = unsafe extern "C" fn(*mut ompi_request_t, c_int) -> c_int;
 
@@ -153,15 +137,7 @@ impl<T> Request<T> {
                 field!(request, base.req_type) = OMPI_REQUEST_PML;
                 field!(request, base.req_mpi_object).comm = field!(request, communicator);
             }
-            let has_callback = { field!(request, base.req_complete_cb) }.is_some();
-            if uses_threads().load(Relaxed)
-                || has_callback
-                || field!(request, base.req_complete) != PENDING
-            {
-                rsamsh_request_complete(request.as_ptr());
-            } else {
-                field!(request, base.req_complete) = COMPLETED;
-            }
+            completion::complete(request.as_ptr());
         }
     }
 

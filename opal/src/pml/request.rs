@@ -15,8 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use opal_sys::*;
 
 use super::call::{Call, References};
-use crate::collectives::request::{COMPLETED, PENDING, is_complete};
-use crate::progress::uses_threads;
+use crate::completion::{self, COMPLETED, PENDING, is_complete};
 
 /// An `MPI_Status`.
 pub type Status = ompi_status_public_t;
@@ -373,11 +372,7 @@ impl Pending {
                 return Some(Ended(request));
             }
             field!(request, phase) = Phase::Done;
-            if !uses_threads().load(Relaxed) && field!(request, base.req_complete) == PENDING {
-                field!(request, base.req_complete) = COMPLETED;
-            } else {
-                rsamsh_request_complete(request.as_ptr());
-            }
+            completion::complete(request.as_ptr());
         }
         None
     }

@@ -51,13 +51,13 @@ fn short_calls_take_these_transfers_of_cache_lines() {
 #[test]
 fn calls_on_1_mib_copy_this_many_kib() {
     let table = [
-        (Bcast, [1088, 1088, 2304, 2432]),
-        (Reduce, [1088, 2824, 3040, 3064]),
+        (Bcast, [1152, 1152, 2560, 2816]),
+        (Reduce, [1152, 2824, 3040, 3064]),
         (Allreduce, [2048, 2830, 3040, 3064]),
-        (Scan, [1088, 2816, 4032, 4080]),
+        (Scan, [1152, 3584, 4032, 4080]),
         (ReduceScatterBlock, [1024, 1792, 2016, 2040]),
-        (Gather, [576, 960, 1024, 1024]),
-        (Scatter, [576, 903, 1010, 1022]),
+        (Gather, [640, 960, 1024, 1024]),
+        (Scatter, [640, 912, 1010, 1022]),
         (Allgather, [1024, 1024, 1024, 1024]),
         (Alltoall, [1024, 1792, 2016, 2040]),
     ];
