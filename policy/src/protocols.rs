@@ -54,6 +54,12 @@ pub fn is_uncached(len: usize, is_reader_far: impl FnOnce() -> bool) -> bool {
     len >= tuning::UNCACHED_MIN && is_reader_far()
 }
 
+/// Whether `len` bytes for one reader go in a migratory buffer, if the writer holds one.
+#[inline(always)]
+pub fn migrates(len: usize) -> bool {
+    len >= tuning::MIGRATORY_MIN
+}
+
 /// Whether a block of `len` bytes, in a one-sided operation with gaps, goes in a message of its own.
 pub fn is_block_sent_alone(len: usize) -> bool {
     len >= tuning::UNGATHERED_BLOCK_MIN

@@ -114,8 +114,9 @@ impl Link {
 
     /// Takes a migratory buffer for `len` bytes that start `padding` bytes after a cache line, if this side holds one
     /// and the data is long enough to gain by it.
-    #[inline]
+    #[inline(always)]
     pub fn take_migrant(&self, padding: usize, len: usize) -> Option<Migrant<'_>> {
+        policy::migrates(len).then_some(())?;
         self.migratory()?.take(self.arena()?, padding, len)
     }
 

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::{Arc, Once, OnceLock};
 
 use config::{Counter, Counts};
-use policy::tuning::{MIGRATORY_BUFFERS, MIGRATORY_LINKS, MIGRATORY_MIN, STEP_MAX};
+use policy::tuning::{MIGRATORY_BUFFERS, MIGRATORY_LINKS, STEP_MAX};
 
 use crate::memory::Memory;
 use crate::os::region::Words;
@@ -77,9 +77,9 @@ impl Migratory {
 
     /// Takes a buffer for `len` bytes that start `padding` bytes after a cache line. It is always the first that this
     /// side holds, so a pair touches only as many as it has under way.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn take(&self, view: &ArenaView, padding: usize, len: usize) -> Option<Migrant<'_>> {
-        (len >= MIGRATORY_MIN && padding + len <= BUFFER).then_some(())?;
+        (padding + len <= BUFFER).then_some(())?;
         let without_first = |held: u32| held.checked_sub(1).map(|below| held & below);
         let Ok(held) = self.held.fetch_update(Acquire, Relaxed, without_first) else {
             self.note_miss(view, len);
