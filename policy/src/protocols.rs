@@ -117,3 +117,9 @@ pub fn rails(len: usize, ranks: usize, are_plain: bool) -> usize {
 pub fn rooted_takes_two_levels(len: usize, hosts: usize) -> bool {
     len < tuning::TWO_LEVEL_LONG_MIN || hosts <= tuning::TWO_LEVEL_HOSTS_MAX
 }
+
+/// [`rooted_takes_two_levels`] for a reduce, for which Open MPI's algorithm is also faster at the middle lengths.
+pub fn reduce_takes_two_levels(len: usize, hosts: usize) -> bool {
+    rooted_takes_two_levels(len, hosts)
+        && !(tuning::TWO_LEVEL_SHORT_REDUCE_MAX + 1..tuning::TWO_LEVEL_LONG_MIN).contains(&len)
+}

@@ -79,6 +79,8 @@ table! {
     HALVING_MIN: usize = 32 << 10, "none", "Zen 5";
     /// From this many bytes on, a collective across hosts counts as long, in the choice between two levels and one.
     TWO_LEVEL_LONG_MIN: usize = 64 << 10, "none", "Zen 5";
+    /// Above this many bytes, a blocking reduce across hosts gains by two levels only once it is long.
+    TWO_LEVEL_SHORT_REDUCE_MAX: usize = 8 << 10, "none", "Zen 5";
     /// Beyond this many hosts, Open MPI's pipelines carry a long broadcast or reduce faster than our leaders' tree.
     TWO_LEVEL_HOSTS_MAX: usize = 4, "none", "Zen 5";
     /// A new communicator runs at least this many short collectives by messages, so that one which is freed soon never

@@ -100,9 +100,8 @@ fn is_taken_across_hosts(kind: CallKind, collective: &Collective, layout: &Layou
     let has_two_levels = ranks > hosts && collective.uses_teams(kind, Mode::Blocking, layout);
     let len = collective.common_len(kind).unwrap_or(0);
     match kind {
-        CallKind::Bcast | CallKind::Reduce => {
-            has_two_levels && policy::rooted_takes_two_levels(len, hosts)
-        }
+        CallKind::Bcast => has_two_levels && policy::rooted_takes_two_levels(len, hosts),
+        CallKind::Reduce => has_two_levels && policy::reduce_takes_two_levels(len, hosts),
         CallKind::Allgather => {
             has_two_levels && policy::shared_takes_two_levels(len * ranks, ranks, hosts)
         }
