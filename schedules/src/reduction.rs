@@ -68,6 +68,11 @@ pub struct Reduction<B, C> {
 
 /// Runs the algorithms on packed values, within a team or across hosts.
 pub trait Reducer {
+    /// Among how many ranks it divides the private copies that a long reduce or allreduce needs.
+    fn rails(&self) -> usize {
+        1
+    }
+
     async fn reduce<C: Combine>(&mut self, values: Values<'_, C>, goal: &Goal) -> Result;
 }
 
@@ -101,8 +106,8 @@ impl<B: Block, C: Combine> Reduction<B, C> {
         })
     }
 
-    /// Reduces about `SEGMENT` bytes at a time, so that the copies of data with gaps stay small. The cuts do not depend
-    /// on where the gaps are, since that may differ between the `ranks`.
+    /// Reduces about `SEGMENT` bytes at a time, so that the copies of data with gaps stay small. Unless the elements
+    /// are plain, the cuts do not depend on where the gaps are, since that may differ between the `ranks`.
     pub(crate) async fn run_in_segments(&self, reducer: &mut impl Reducer, ranks: usize) -> Result {
         let (combiner, unit, total) =
             (&self.combiner, self.combiner.unit(), self.input.packed_len());
@@ -112,6 +117,10 @@ impl<B: Block, C: Combine> Reduction<B, C> {
                 Chunks::segment_share(ranks),
                 (0..ranks).map(|rank| shares.range(rank).len()).max().unwrap_or(0),
             ),
+            // Plain numbers without gaps are not packed, so only the reducer's own copies count.
+            _ if combiner.is_plain() && self.input.source().is_some() => {
+                (tuning::SEGMENT * reducer.rails(), total)
+            }
             _ => (tuning::SEGMENT, total),
         };
         let size = (size / unit).max(1) * unit;

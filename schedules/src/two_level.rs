@@ -255,10 +255,14 @@ impl<S: Steps, N: Network> TwoLevel<'_, S, N> {
 }
 
 impl<S: Steps, N: Network> Reducer for TwoLevel<'_, S, N> {
+    fn rails(&self) -> usize {
+        self.leaders.hosts.smallest_team
+    }
+
     async fn reduce<C: Combine>(&mut self, values: Values<'_, C>, goal: &Goal) -> Result {
         match goal {
             Goal::Whole(root) => {
-                let (len, ranks) = (values.input.len(), self.leaders.hosts.smallest_team);
+                let (len, ranks) = (values.input.len(), self.rails());
                 match policy::rails(len, ranks, values.combiner.is_plain()) {
                     rails @ 2.. => self.reduce_on_rails(values, *root, rails).await,
                     _ => self.reduce_whole(values, *root).await,
