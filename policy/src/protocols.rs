@@ -84,6 +84,12 @@ pub fn reduces_by_slices(len: usize, ranks: usize, are_plain: bool, by_messages:
     (ranks > 2 || !are_plain) && len >= ranks * least && may_cut(len, are_plain)
 }
 
+/// Whether a broadcast of `len` bytes without shared memory sends the buffer itself, and not steps, which name their
+/// call but take a copy for each reader.
+pub fn is_broadcast_whole(len: usize) -> bool {
+    len > tuning::ALWAYS_EAGER_MAX
+}
+
 /// Whether each rank of a scan of `len` bytes reads the inputs of all before it, and not just the prefix of the last.
 pub fn scans_in_one_hop(len: usize) -> bool {
     len <= tuning::ONE_HOP_SCAN_MAX

@@ -151,7 +151,7 @@ impl<B: Block, C: Combine> Collective<B, C> {
                 resumable::transfer_directly(network, entry, layout, transfer).await
             }
             (None, _, Self::Broadcast { buffer, root })
-                if buffer.packed_len() > tuning::ALWAYS_EAGER_MAX =>
+                if policy::is_broadcast_whole(buffer.packed_len()) =>
             {
                 resumable::broadcast_directly(network, entry, &layout.team, *buffer, *root).await
             }

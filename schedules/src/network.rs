@@ -9,6 +9,7 @@ use shm::{Sink, Source};
 use crate::call::{CallKind, Entry};
 use crate::data::Block;
 use crate::fault::{Fault, Result};
+use crate::layout::Shape;
 
 /// Keeps the messages of different kinds of call apart. It is below [`Tag::COUNT`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -86,6 +87,19 @@ pub async fn exchange_bytes<N: Network>(
     let [receive, send] = [receive.as_ref().map(|(rank, sink)| (*rank, sink.as_source())), send]
         .map(|half| half.map(|(rank, bytes)| (rank, unsafe { N::Block::of_bytes(bytes) })));
     crate::resumable::exchange(network, entry, receive.into_iter(), send.into_iter()).await
+}
+
+/// Broadcasts plain bytes from the member `root` of `team`, in whole messages.
+pub async fn broadcast_bytes<N: Network>(
+    network: &N,
+    entry: Entry,
+    team: &Shape,
+    data: Sink<'_>,
+    root: usize,
+) -> Result {
+    // SAFETY: this future borrows the writable buffer until the broadcast has ended, and cannot be dropped before.
+    let buffer = unsafe { N::Block::of_bytes(data.as_source()) };
+    crate::resumable::broadcast_directly(network, entry, team, buffer, root).await
 }
 
 /// A message that owns its bytes, so that it can stay under way while its schedule goes on.

@@ -10,7 +10,7 @@ use crate::data::{Block, Combine, Pack, Unpack};
 use crate::fault::Result;
 use crate::layout::Shape;
 use crate::leaders::Leaders;
-use crate::network::Network;
+use crate::network::{Network, broadcast_bytes};
 use crate::reduction::{Goal, Reducer, Shares};
 use crate::resumable::{self, reduce};
 use crate::scratch::Scratch;
@@ -63,7 +63,9 @@ impl<S: Steps, N: Network> TwoLevel<'_, S, N> {
 
     /// Broadcasts `data` from the member `root` within the team.
     async fn spread(&mut self, root: usize, data: Sink<'_>) -> Result {
-        if self.team.own == root {
+        if !S::IS_SHARED && policy::is_broadcast_whole(data.len()) {
+            broadcast_bytes(self.leaders.network, self.leaders.entry, self.team, data, root).await
+        } else if self.team.own == root {
             resumable::send(self.steps, self.team, data.as_source()).await
         } else {
             resumable::receive(self.steps, self.team, root, data).await

@@ -118,9 +118,12 @@ fn long_pieces_are_right_through_the_caches_and_past_them() {
 }
 
 #[test]
-fn a_pair_passes_its_buffers_back_and_forth() {
-    let outcome = random(20, 1500).ranks(2).pass();
-    assert!(outcome.total("migratory_sends") > outcome.total("pml_sends").min(500));
+fn messages_and_collectives_pass_buffers_back_and_forth() {
+    let job = |way| own("programs/exchanges").argument(way);
+    job("messages").pass().shows(&[("migratory_sends", 300)]);
+    let outcome = job("collectives").pass();
+    assert!(outcome.total("migratory_sends") >= 300 + outcome.total("pml_sends"));
+    job("messages").argument("collectives").unbound().pass().shows(&[("migratory_sends", 600)]);
 }
 
 #[test]
