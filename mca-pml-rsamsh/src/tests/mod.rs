@@ -76,7 +76,7 @@ fn assert_seen(tally: &Tally, events: &[&str]) {
 
 #[test]
 fn every_protocol_delivers_what_mpi_demands() {
-    let tally = simulate(&defaults(), 0..30, 100_000);
+    let tally = simulate(&defaults(), 0..120, 100_000);
     assert_seen(
         &tally,
         &[
