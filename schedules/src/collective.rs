@@ -1,8 +1,7 @@
 //! Any collective as a value, and the choice of how it runs. Every choice rests only on what MPI makes equal on all
 //! ranks, so they all choose alike.
 
-use policy::tuning;
-use policy::tuning::STEP_MAX;
+use policy::tuning::{self, STEP_MAX};
 
 use crate::by_messages::ByMessages;
 use crate::call::{CallKind, Entry};

@@ -35,8 +35,7 @@ pub const LEN: usize = FIRST_SLOT + SLOTS * LINE;
 pub const ALIGNMENT: usize = 2 * LINE;
 
 // A slot is one cache line: the stamp, the header, and then the pieces if they fit, or else their place: an address
-// on a desk, or `MIGRATORY` and a position.
-// Its last word holds `remaining` if that is too large for the header.
+// on a desk, or `MIGRATORY` and a position. Its last word holds `remaining` if that is too large for the header.
 const HEADER: usize = WORD;
 const INLINE: usize = 2 * WORD;
 const MIGRATORY: u64 = 1 << 63;

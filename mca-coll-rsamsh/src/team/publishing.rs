@@ -143,23 +143,28 @@ impl Team {
         if self.reader_of(stamp.slot()).is_some() {
             ready!(self.poll_readers(task, stamp.slot()));
         }
-        let (len, mut own_desk) = (header.offset(count, count), self.desk.borrow_mut());
-        let (mut desk, mut migrant, mut is_uncached) = (None, None, false);
-        if !board::is_inline(header, len) {
+        let (len, mut desk) = (header.offset(count, count), self.desk.borrow_mut());
+        let is_inline = board::is_inline(header, len);
+        let migrant = if is_inline {
+            None
+        } else {
             self.needs_cleanup.set(true);
-            migrant = self.migrant_for(readers.clone(), len);
-            if migrant.is_none() {
-                if own_desk.is_none() {
-                    *own_desk = self.coll.desks.take(&self.coll.runtime, &self.roster);
-                }
-                if own_desk.is_none() {
-                    ready!(self.poll_desk(task, &mut own_desk));
-                }
-                desk = own_desk.as_mut();
-                is_uncached =
-                    !is_zero_copy && policy::is_uncached(piece, || self.are_far(readers.clone()));
+            self.migrant_for(readers.clone(), len)
+        };
+        let mut desk = if is_inline || migrant.is_some() {
+            None
+        } else {
+            if desk.is_none() {
+                *desk = self.coll.desks.take(&self.coll.runtime, &self.roster);
             }
-        }
+            if desk.is_none() {
+                ready!(self.poll_desk(task, &mut desk));
+            }
+            desk.as_mut()
+        };
+        let is_uncached = desk.is_some()
+            && !is_zero_copy
+            && policy::is_uncached(piece, || self.are_far(readers.clone()));
         let on_desk = desk.as_mut().map(|desk| Room::Desk(desk.reserve(stamp, len)));
         self.board().publish(
             stamp,

@@ -228,8 +228,8 @@ impl Inbound {
         })
     }
 
-    /// The bytes of the record with `label`, in `slot`, in `pool` or in a migratory buffer. It is `None` if the peer's offset or length is out
-    /// of bounds.
+    /// The bytes of the record with `label`, in `slot`, in `pool` or in a migratory buffer. It is `None` if the
+    /// peer's offset or length is out of bounds.
     #[inline(always)]
     fn bytes<'a>(
         &'a self,
