@@ -22,6 +22,7 @@ fn main() {
             "arithmetic",
             "accumulates",
             "truncation",
+            "topologies",
         ]
         .into_iter()
         .chain(emulation),

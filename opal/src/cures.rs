@@ -1,5 +1,5 @@
-//! Installs the workarounds for bugs in Open MPI that would give a program wrong data. `arithmetic.h`, `accumulates.h`
-//! and `truncation.h` in `opal-sys` describe the bugs.
+//! Installs the workarounds for bugs in Open MPI that would give a program wrong data or crash it. `arithmetic.h`,
+//! `accumulates.h`, `topologies.h` and `truncation.h` in `opal-sys` describe the bugs.
 
 use std::ffi::c_void;
 
@@ -55,6 +55,16 @@ pub unsafe fn cure_accumulates() {
     // SAFETY: the first `btl_add_procs` comes while MPI starts, before any window exists, and later calls find the hook
     // in place.
     unsafe { rsamsh_hook_accumulates() };
+}
+
+/// Keeps two threads that make their first topologies at once from crashing.
+///
+/// # Safety
+/// The caller must be in `btl_add_procs`.
+pub unsafe fn cure_topologies() {
+    // SAFETY: the first `btl_add_procs` comes while MPI starts, before any topology is made, and later calls find the
+    // framework open.
+    unsafe { rsamsh_open_topologies() };
 }
 
 /// Keeps ob1 from writing past the end of a receive buffer that is shorter than its message.

@@ -66,6 +66,13 @@ fn collectives_are_right_on_uneven_hosts_where_han_is_wanted() {
 }
 
 #[test]
+fn threads_make_their_first_topologies_at_once() {
+    for _ in 0..3 {
+        Job::new("programs/first_topologies").unbound().pass().shows(&[("connections", 1)]);
+    }
+}
+
+#[test]
 fn an_idup_is_not_paired_with_the_programs_own_collectives() {
     let job = Job::new("programs/idup_beside_collectives").through_pml();
     job.pass().shows(&[("pml_sends", 20)]);

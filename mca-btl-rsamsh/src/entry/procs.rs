@@ -23,8 +23,11 @@ pub unsafe extern "C" fn add(
     endpoints: *mut *mut RawEndpoint,
     reachable: *mut opal_bitmap_t,
 ) -> c_int {
-    // SAFETY: Open MPI calls this function as `btl_add_procs`, which is where `cure_accumulates` must run.
-    unsafe { opal::cures::cure_accumulates() };
+    // SAFETY: Open MPI calls this function as `btl_add_procs`, which is where these cures must run.
+    unsafe {
+        opal::cures::cure_accumulates();
+        opal::cures::cure_topologies();
+    }
     let role = Role::of(module);
     // SAFETY: Open MPI passes `count` processes in `procs`, and keeps them alive during this call.
     let procs = (0..count).map(|at| unsafe { Proc::from_raw(procs.add(at).read()) });
