@@ -18,11 +18,13 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use contestant::Contestant;
 pub use options::Options;
-use results::{Report, SUBJECT, Samples};
+use results::{Report, SUBJECT, Sample, Samples};
 use rows::{Launch, Row};
 
 /// A row gets up to this many times `--rounds` while too few of its samples saw the cores at one distance.
 const MAX_ROUNDS_FACTOR: u32 = 3;
+/// How many jobs of its own each row gets after a job of another MPI has failed.
+const TRIES_ALONE: u32 = 4;
 
 pub fn run(options: &Options) -> Result<()> {
     let rows = rows::select(&options.rows, options.svg.is_some())?;
@@ -54,6 +56,17 @@ fn cannot_write(path: &Path) -> String {
     format!("cannot write {}; name a file in a folder that you can write to", path.display())
 }
 
+/// Runs each of `cases` in a job of its own, so that a rare crash of another MPI does not lose all earlier rounds. Such
+/// a job is short enough to try several times, and cannot inherit a fault from the row before it.
+fn run_apart(contestant: &Contestant, launch: &Launch, cases: &[&str]) -> Result<Vec<Sample>> {
+    let mut samples = Vec::new();
+    for case in cases {
+        let run = || contestant.run(launch, &[case]);
+        samples.extend((1..TRIES_ALONE).find_map(|_| run().ok()).map_or_else(run, Ok)?);
+    }
+    Ok(samples)
+}
+
 /// Runs the rounds, and returns the samples of each of `rows`.
 fn measure(contestants: &[Contestant], rows: &[Row], rounds: u32) -> Result<Vec<Samples>> {
     let style = ProgressStyle::with_template("{wide_bar} {percent:>3}% {eta:>4} left  {msg:24}")?;
@@ -77,10 +90,9 @@ fn measure(contestants: &[Contestant], rows: &[Row], rounds: u32) -> Result<Vec<
             bar.set_message(format!("round {}: {}", round + 1, contestant.name));
             let cases: Vec<_> = due.iter().map(|at| rows[*at].case.as_str()).collect();
             let found = match contestant.run(launch, &cases) {
-                // Another MPI gets a second try, so that a rare crash of it does not lose all earlier rounds.
                 Err(error) if contestant.name != SUBJECT => {
-                    bar.suspend(|| eprintln!("rsamsh: trying once more, since {error:#}"));
-                    contestant.run(launch, &cases)?
+                    bar.suspend(|| eprintln!("rsamsh: trying row by row, since {error:#}"));
+                    run_apart(contestant, launch, &cases)?
                 }
                 outcome => outcome?,
             };

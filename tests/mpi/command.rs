@@ -88,12 +88,14 @@ fn bench_prints_a_table_and_writes_json_and_a_plot() {
 }
 
 #[test(slow)]
-fn bench_outlasts_one_crash_of_another_mpi_but_not_two() {
+fn bench_tries_each_row_alone_four_times_after_another_mpi_has_crashed() {
     let _alone = alone();
-    for crashes in [1, 2] {
+    for crashes in [1, 4, 5] {
         let other = TempDir::new().unwrap();
+        // This MPI prints only its job's last row, so it never gets through a job of two.
         let launcher = format!(
-            "echo >>runs; [ $(wc -l <runs) -gt {crashes} ] || exit 139; echo put-8 7 us 0 0"
+            "echo >>runs; [ $(wc -l <runs) -gt {crashes} ] || exit 139
+             for row; do :; done; echo $row 7 us 0 0"
         );
         fs::create_dir(other.path().join("bin")).unwrap();
         for (name, script) in [("bin/mpicc", ""), ("bin/mpiexec", &launcher)] {
@@ -101,11 +103,11 @@ fn bench_outlasts_one_crash_of_another_mpi_but_not_two() {
             fs::write(&path, format!("#!/bin/sh\n{script}\n")).unwrap();
             fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
         }
-        let mut bench = rsamsh("bench put-8 --rounds 1 --mpi other=.");
+        let mut bench = rsamsh("bench put-8 get-8 --rounds 1 --mpi other=.");
         let output = bench.current_dir(&other).output().unwrap();
         let stderr = String::from_utf8_lossy(&output.stderr);
-        assert!(stderr.contains("trying once more, since other failed"), "{stderr}");
-        assert_eq!(output.status.success(), crashes == 1, "{stderr}");
+        assert!(stderr.contains("trying row by row, since other failed"), "{stderr}");
+        assert_eq!(output.status.success(), crashes < 5, "{stderr}");
     }
 }
 
@@ -125,6 +127,6 @@ fn bench_names_the_cause_of_bad_input() {
         let output = rsamsh(&format!("bench {arguments}")).output().unwrap();
         let stderr = String::from_utf8_lossy(&output.stderr);
         assert!(!output.status.success() && stderr.contains(message), "{arguments}: {stderr}");
-        assert!(!stderr.contains("once more"), "{arguments}: {stderr}");
+        assert!(!stderr.contains("row by row"), "{arguments}: {stderr}");
     }
 }
