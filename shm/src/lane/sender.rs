@@ -235,7 +235,7 @@ impl Sender {
         if self.attach(to)?.is_across() {
             Err(Refusal::Starved)
         } else {
-            self.take_buffer(to, head, len)
+            self.take_buffer(to, BufferSpec::new(head, len), len)
         }
     }
 
@@ -245,17 +245,17 @@ impl Sender {
         if len <= INLINE {
             return Ok(Room::Slot);
         }
-        let link = &attached(&mut self.outbound, to).link;
-        match link.take_migrant(BufferSpec::new(head, len).padding(), len) {
+        let spec = BufferSpec::new(head, len);
+        match attached(&mut self.outbound, to).link.take_migrant(spec.padding(), len) {
             Some(migrant) => Ok(Room::Migratory(migrant.position)),
-            None => self.take_buffer(to, head, len).map(Room::Bulk),
+            None => self.take_buffer(to, spec, len).map(Room::Bulk),
         }
     }
 
     /// Takes a bulk buffer for a message of `len` bytes, and counts it as held by `to`.
     #[inline]
-    fn take_buffer(&mut self, to: PeerId, head: usize, len: usize) -> Result<Buffer, Refusal> {
-        let (spec, outbound) = (BufferSpec::new(head, len), attached(&mut self.outbound, to));
+    fn take_buffer(&mut self, to: PeerId, spec: BufferSpec, len: usize) -> Result<Buffer, Refusal> {
+        let outbound = attached(&mut self.outbound, to);
         if outbound.is_across() {
             return outbound.take_own_buffer(&mut self.pools[outbound.pool], spec);
         }
@@ -299,7 +299,9 @@ impl Sender {
         len: usize,
     ) -> Result<(usize, Room), Refusal> {
         let shorter = BufferSpec::longest_within(self.fair_share).map(|longest| longest.min(len));
-        match shorter.map(|len| Ok((len, Room::Bulk(self.take_buffer(to, head, len)?)))) {
+        let take =
+            |len| Ok((len, Room::Bulk(self.take_buffer(to, BufferSpec::new(head, len), len)?)));
+        match shorter.map(take) {
             None | Some(Err(Refusal::Starved)) => Ok((INLINE, Room::Slot)),
             Some(outcome) => outcome,
         }
