@@ -136,10 +136,12 @@ table! {
     watched_peers: usize = "16", Count(0..=1024),
         "How many recent senders are polled directly. The others ring a doorbell.";
     serve_from_thread: bool = "1", Switch,
-        "Let the service thread answer one-sided requests while the rank is outside MPI.";
+        "Let the rank's service thread and deputy move its messages, collectives and one-sided operations \
+         on while it is outside MPI. With 0, it also lends its core to no other rank's deputy.";
     patience: Duration = "20us", Time(Duration::from_micros(1)..=DAY),
         "How long a one-sided operation waits for a silent target before it copies alone or wakes \
-         the target's service thread, and a blocking send for its receiver to copy it from the arena.";
+         the target's service thread, a blocking send for its receiver to copy it from the arena, and \
+         any wait before it calls the deputy of a peer that is outside MPI.";
     sleep: bool = "1", Switch,
         "Let a rank that has long been waiting in a blocking call sleep until a message comes. \
          Ranks that also use a network never do.";

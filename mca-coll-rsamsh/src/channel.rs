@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use config::Counter;
 use opal::communicator::Communicator;
+use opal::retained::Retained;
 use opal_sys::{OPAL_SUCCESS, RSAMSH_ERR_NOT_SAME, RSAMSH_ERR_TRUNCATE};
 use policy::tuning;
 use runtime::COUNTS;
@@ -99,6 +100,10 @@ impl Channel {
         }
     }
 
+    pub fn communicator(&self) -> Communicator {
+        self.reporter.communicator
+    }
+
     #[inline(always)]
     fn count(&self, counter: Counter) {
         if !matches!(self.purpose, Purpose::ContextIds | Purpose::Activations) {
@@ -109,7 +114,7 @@ impl Channel {
     /// The messages of the call `entry`.
     fn messages(&self, entry: Entry) -> Messages {
         Messages {
-            runtime: &self.coll.runtime,
+            coll: self.coll,
             reporter: self.reporter.clone(),
             mode: self.purpose.mode(),
             channel: self.number,
@@ -121,7 +126,12 @@ impl Channel {
 
     /// Takes forming the team as far as the call `entry` allows. Forming needs all members, so a call that need not wait
     /// for them leaves it to the engine, and goes by messages.
-    async fn form(&mut self, entry: Entry, collective: &Collective) -> Result {
+    async fn form(
+        &mut self,
+        entry: Entry,
+        collective: &Collective,
+        spare: &mut Retained,
+    ) -> Result {
         let (number, may_wait) =
             (entry.record.number(), collective.may_wait_for_all(entry.kind, self.purpose.mode()));
         let team = match &self.formation {
@@ -130,7 +140,12 @@ impl Channel {
             {
                 let (messages, mode) = (self.messages(entry), self.purpose.mode());
                 if !may_wait {
-                    let outcome = Background::start(self.coll, self.site.clone(), messages);
+                    let outcome = Background::start(
+                        self.coll,
+                        self.site.clone(),
+                        messages,
+                        std::mem::take(spare),
+                    );
                     let deadline = number + tuning::CALLS_WHILE_FORMING;
                     self.formation = Formation::Underway { outcome, deadline };
                     return Ok(());
@@ -153,14 +168,19 @@ impl Channel {
         Ok(())
     }
 
-    /// Runs one call.
-    pub async fn run(&mut self, call: Call, collective: &mut Collective) -> Result {
+    /// Runs one call. On the deputy, `spare` must hold a reference to the communicator, which forming may take.
+    pub async fn run(
+        &mut self,
+        call: Call,
+        collective: &mut Collective,
+        spare: &mut Retained,
+    ) -> Result {
         let (entry, uses_teams) = (
             self.history.enter(call),
             collective.uses_teams(call.kind, self.purpose.mode(), &self.site.layout),
         );
         if uses_teams && !matches!(self.formation, Formation::Over) {
-            self.form(entry, collective).await?;
+            self.form(entry, collective, spare).await?;
         }
         let (site, messages) = (&*self.site, self.messages(entry));
         self.count(Counter::Collectives);

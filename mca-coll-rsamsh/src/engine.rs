@@ -1,10 +1,12 @@
 //! Advances the non-blocking and persistent collectives of this process, whenever the runtime polls.
 //!
 //! Each channel has a queue of requests, of which it runs the first. No lock is held while a schedule runs, since that
-//! may call the PML or the program, which may poll again.
+//! may call the PML or the program, which may poll again. The deputy advances schedules too, but leaves their requests for
+//! the rank to complete.
 #![allow(unsafe_code)]
 
 use std::collections::VecDeque;
+use std::ffi::c_int;
 use std::pin::Pin;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -12,79 +14,42 @@ use std::sync::{Arc, Once};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Instant;
 
-use opal::retained::Retained;
+use opal::communicator::Communicator;
 use policy::tuning;
-use runtime::{Client, OptionalLock, Runtime, Threading};
-use schedules::{Call, Result};
+use runtime::{Client, Guard, OptionalLock, Runtime, Threading, Unfinished, is_deputy};
 use shm::{PeerId, PollSet};
 use slab::Slab;
 
 use crate::channel::{Channel, error_code};
-use crate::coll::Collective;
+use crate::job::{Job, Movers, QueueId, Request};
+use crate::runner::{self, Runner};
+use crate::site::Site;
 
-/// Names a channel's queue in the engine.
-#[derive(Clone, Copy)]
-pub struct QueueId(usize);
+/// The value of `Engine::awaited` while a schedule has named no rank.
+const NOBODY: usize = usize::MAX;
 
-/// What a request does each time that it is started, and in which queue.
-pub struct Work {
-    pub queue: QueueId,
-    pub call: Call,
-    pub collective: Collective,
+/// Who can get a stopped schedule going again.
+struct Stop {
+    site: Arc<Site>,
+    movers: Movers,
+    /// The rank that it waits for, or [`NOBODY`].
+    awaited: usize,
 }
 
-#[derive(Default)]
-pub struct Job {
-    /// This is `None` for a call without data, which is complete at once.
-    pub work: Option<Work>,
-    pub retained: Retained,
-    pub when_freed: Option<Box<dyn FnOnce() + Send>>,
-}
-
-pub type Request = opal::collectives::request::Request<Job>;
-
-/// A channel, with the memory in which it keeps the schedule of its current request.
-trait Runner {
-    fn start(&mut self, request: Request);
-
-    /// Advances the current request, and returns it once it has ended.
-    fn poll(&mut self, task: &mut Context<'_>) -> Poll<(Request, Result)>;
-}
-
-type Ended = (Box<Channel>, Request, Result);
-
-async fn run(mut channel: Box<Channel>, mut request: Request) -> Ended {
-    let Some(Work { call, collective, .. }) = &mut request.job().work else {
-        unreachable!("a request without work has been queued")
-    };
-    let outcome = channel.run(*call, collective).await;
-    (channel, request, outcome)
-}
-
-/// The [`Runner`] for [`run`], whose future `F` has no name. Every request's future lies in the one box, so starting a
-/// request allocates nothing.
-struct Reusing<F, R> {
-    run: R,
-    channel: Option<Box<Channel>>,
-    schedule: Pin<Box<Option<F>>>,
-}
-
-impl<F: Future<Output = Ended>, R: Fn(Box<Channel>, Request) -> F> Runner for Reusing<F, R> {
-    fn start(&mut self, request: Request) {
-        let channel = self.channel.take().expect("a channel was given a second request at once");
-        self.schedule.set(Some((self.run)(channel, request)));
+impl Stop {
+    fn new(site: Arc<Site>, movers: Movers) -> Self {
+        Self { site, movers, awaited: NOBODY }
     }
 
-    fn poll(&mut self, task: &mut Context<'_>) -> Poll<(Request, Result)> {
-        let schedule = self.schedule.as_mut().as_pin_mut().expect("an idle channel was polled");
-        schedule.poll(task).map(|(channel, request, outcome)| {
-            self.channel = Some(channel);
-            (request, outcome)
-        })
+    /// The awaited peer, if its deputy could help. The communicator is then on one host, so ranks are members.
+    fn awaited_peer(&self) -> Option<PeerId> {
+        self.site.peers.as_ref()?.get(self.awaited).copied().filter(|_| self.movers != Movers::Rank)
     }
 }
 
 struct Queue {
+    communicator: Communicator,
+    stop: Stop,
     /// This is `None` while a thread runs the channel.
     runner: Option<Box<dyn Runner>>,
     is_busy: bool,
@@ -97,7 +62,7 @@ struct Queue {
 unsafe impl Send for Queue {}
 
 /// Work that no request stands for, and that ends by itself.
-struct Task(Pin<Box<dyn Future<Output = ()>>>);
+struct Task(Pin<Box<dyn Future<Output = ()>>>, Stop);
 
 // SAFETY: as for a queue's runner.
 unsafe impl Send for Task {}
@@ -111,13 +76,22 @@ struct State {
     queues: Slab<Queue>,
     /// The busy queues that no thread is running, in the order in which they are polled.
     stopped: VecDeque<QueueId>,
+    /// The requests that the deputy has run to their end, with their MPI error codes.
+    ended: Vec<(Request, c_int)>,
     /// Unused requests. None is freed before MPI ends, since the bindings look at a request once more after freeing it.
     spare: Vec<Request>,
 }
 
+impl State {
+    fn stops(&self) -> impl Iterator<Item = &Stop> {
+        let queues = self.stopped.iter().map(|id| &self.queues[id.0].stop);
+        queues.chain(self.tasks.iter().map(|Task(_, stop)| stop))
+    }
+}
+
 pub struct Engine {
     state: OptionalLock<State>,
-    /// The number of busy queues and of tasks. It changes only under the lock, and lets an idle poll do without that.
+    /// The number of busy queues, tasks and `ended` requests. It changes only under the lock, and lets an idle poll do without that.
     busy: AtomicUsize,
     /// Counts the steps that schedules take. Threads may miscount, since only a change matters.
     steps: AtomicUsize,
@@ -125,6 +99,8 @@ pub struct Engine {
     streamed: OptionalLock<Option<Instant>>,
     /// The schedule that stopped last waits for a step that all other ranks of this core have reached.
     is_last_on_core: AtomicBool,
+    /// The rank that the schedule which stopped last waits for. Threads may mix these up, until the next poll.
+    awaited: AtomicUsize,
     joining: Once,
 }
 
@@ -147,6 +123,7 @@ impl Engine {
             steps,
             streamed: OptionalLock::new(threading, None),
             is_last_on_core,
+            awaited: NOBODY.into(),
             joining: Once::new(),
         }
     }
@@ -159,20 +136,28 @@ impl Engine {
         });
     }
 
-    /// Runs `task` in the background.
-    pub fn spawn(self: &Arc<Self>, runtime: &Runtime, task: impl Future<Output = ()> + 'static) {
+    /// Runs `task`, which exchanges messages among the ranks of `site`, in the background.
+    pub fn spawn(
+        self: &Arc<Self>,
+        runtime: &Runtime,
+        site: Arc<Site>,
+        movers: Movers,
+        task: impl Future<Output = ()> + 'static,
+    ) {
         self.join(runtime);
         let mut state = self.state.lock();
         state.task_count += 1;
         self.busy.store(self.busy.load(Relaxed) + 1, Relaxed);
         drop(state);
-        self.advance_task(Task(Box::pin(task)), Waker::noop());
-        runtime::note_unfinished();
+        self.advance_task(Task(Box::pin(task), Stop::new(site, movers)), Waker::noop());
+        runtime.note_started();
     }
 
     /// Returns whether the task has ended.
     fn advance_task(&self, mut task: Task, waker: &Waker) -> bool {
-        let has_ended = task.0.as_mut().poll(&mut Context::from_waker(waker)).is_ready();
+        let has_ended = task.1.movers.include_caller()
+            && task.0.as_mut().poll(&mut Context::from_waker(waker)).is_ready();
+        task.1.awaited = self.take_awaited();
         let mut state = self.state.lock();
         if has_ended {
             state.task_count -= 1;
@@ -186,9 +171,13 @@ impl Engine {
     /// Gives `channel` a queue.
     pub fn add_queue(self: &Arc<Self>, runtime: &Runtime, channel: Channel) -> QueueId {
         self.join(runtime);
-        let runner = Reusing { run, channel: Some(Box::new(channel)), schedule: Box::pin(None) };
-        let queue =
-            Queue { runner: Some(Box::new(runner)), is_busy: false, waiting: VecDeque::new() };
+        let queue = Queue {
+            communicator: channel.communicator(),
+            stop: Stop::new(channel.site.clone(), Movers::Rank),
+            runner: Some(runner::for_channel(channel)),
+            is_busy: false,
+            waiting: VecDeque::new(),
+        };
         QueueId(self.state.lock().queues.insert(queue))
     }
 
@@ -212,6 +201,7 @@ impl Engine {
         keys.into_iter().for_each(|queue| self.remove_queue(queue));
         let mut state = self.state.lock();
         state.tasks.drain(..).for_each(std::mem::forget);
+        state.ended.drain(..).for_each(std::mem::forget);
         state.spare.clear();
     }
 
@@ -239,24 +229,44 @@ impl Engine {
         self.is_last_on_core.store(true, Relaxed);
     }
 
+    /// Tells the engine that a schedule is about to stop, since it waits for `rank`.
+    #[inline(always)]
+    pub fn note_awaited(&self, rank: usize) {
+        self.awaited.store(rank, Relaxed);
+    }
+
+    fn take_awaited(&self) -> usize {
+        let rank = self.awaited.load(Relaxed);
+        self.awaited.store(NOBODY, Relaxed);
+        rank
+    }
+
     /// Activates `request`, and runs it as far as it goes unless its channel is busy.
-    pub fn start(&self, mut request: Request) {
+    pub fn start(&self, runtime: &Runtime, mut request: Request) {
         request.activate();
-        let Some(id) = request.job().work.as_ref().map(|work| work.queue) else {
+        let Some(work) = &mut request.job().work else {
             return request.complete(error_code(Ok(())));
         };
+        if let Movers::DeputyInMode(mode) = &mut work.movers {
+            *mode = shm::float_mode();
+        }
+        let (id, movers) = (work.queue, work.movers);
         let mut state = self.state.lock();
         let queue = &mut state.queues[id.0];
         if std::mem::replace(&mut queue.is_busy, true) {
-            return queue.waiting.push_back(request);
+            request.job().for_forming.add_communicator(queue.communicator);
+            queue.waiting.push_back(request);
+            drop(state);
+            return runtime.note_started();
         }
+        queue.stop.movers = movers;
         let mut runner = queue.runner.take().expect("an idle queue has no runner");
         self.busy.store(self.busy.load(Relaxed) + 1, Relaxed);
         drop(state);
         runner.start(request);
         self.advance(id, runner, Waker::noop());
         if self.has_unfinished() {
-            runtime::note_unfinished();
+            runtime.note_started();
         }
     }
 
@@ -265,34 +275,68 @@ impl Engine {
         for ended in 0.. {
             self.is_last_on_core.store(false, Relaxed);
             let polled = runner.poll(&mut Context::from_waker(waker));
-            let mut guard = self.state.lock();
-            let State { queues, stopped, .. } = &mut *guard;
-            let queue = &mut queues[id.0];
+            let mut state = self.state.lock();
+            let queue = &mut state.queues[id.0];
             let Poll::Ready((request, outcome)) = polled else {
-                queue.runner = Some(runner);
-                stopped.push_back(id);
+                (queue.runner, queue.stop.awaited) = (Some(runner), self.take_awaited());
+                state.stopped.push_back(id);
                 return ended;
             };
             // The queue is put in order first, since another thread may free it as soon as the request is complete.
-            let Some(next) = queue.waiting.pop_front() else {
+            let Some(mut next) = queue.waiting.pop_front() else {
                 (queue.runner, queue.is_busy) = (Some(runner), false);
                 self.busy.store(self.busy.load(Relaxed) - 1, Relaxed);
-                drop(guard);
-                request.complete(error_code(outcome));
+                self.complete(state, request, error_code(outcome));
                 return ended + 1;
             };
-            drop(guard);
-            request.complete(error_code(outcome));
+            let movers = next.job().work.as_ref().map_or(Movers::Rank, |work| work.movers);
+            queue.stop.movers = movers;
             runner.start(next);
+            if !movers.include_caller() {
+                queue.runner = Some(runner);
+                state.stopped.push_back(id);
+                self.complete(state, request, error_code(outcome));
+                return ended + 1;
+            }
+            self.complete(state, request, error_code(outcome));
         }
         unreachable!("a queue has run more requests than can be counted")
+    }
+
+    /// Releases the lock and completes `request`, or on the deputy leaves that to the rank's next poll.
+    #[inline(always)]
+    fn complete(&self, mut state: Guard<'_, State>, request: Request, error: c_int) {
+        if is_deputy() {
+            state.ended.push((request, error));
+            self.busy.store(self.busy.load(Relaxed) + 1, Relaxed);
+        } else {
+            drop(state);
+            request.complete(error);
+        }
+    }
+
+    /// Completes the requests that the deputy has ended, and returns their number.
+    #[cold]
+    fn complete_ended(&self) -> usize {
+        let mut state = self.state.lock();
+        let ended = std::mem::take(&mut state.ended);
+        self.busy.store(self.busy.load(Relaxed) - ended.len(), Relaxed);
+        drop(state);
+        let count = ended.len();
+        ended.into_iter().for_each(|(request, error)| request.complete(error));
+        count
     }
 
     /// Advances every task and every stopped queue once. Returns 0 only if no schedule has got any further.
     #[inline(never)]
     fn poll(&self, waker: &Waker) -> usize {
         let (steps, mut ended) = (self.steps.load(Relaxed), 0);
-        let (queues, tasks) = self.state.peek(|state| (state.stopped.len(), state.tasks.len()));
+        let (queues, tasks, has_ended) = self
+            .state
+            .peek(|state| (state.stopped.len(), state.tasks.len(), !state.ended.is_empty()));
+        if has_ended && !is_deputy() {
+            ended += self.complete_ended();
+        }
         for _ in 0..tasks {
             let Some(task) = self.state.lock().tasks.pop_front() else { break };
             ended += usize::from(self.advance_task(task, waker));
@@ -300,6 +344,10 @@ impl Engine {
         for _ in 0..queues {
             let mut state = self.state.lock();
             let Some(id) = state.stopped.pop_front() else { break };
+            if !state.queues[id.0].stop.movers.include_caller() {
+                state.stopped.push_back(id);
+                continue;
+            }
             let runner = state.queues[id.0].runner.take().expect("a stopped queue has no runner");
             drop(state);
             ended += self.advance(id, runner, waker);
@@ -311,6 +359,25 @@ impl Engine {
 impl Client for Engine {
     fn progress(&self, _: &Runtime) -> usize {
         if self.has_unfinished() { self.poll(Waker::noop()) } else { 0 }
+    }
+
+    fn deputize(&self, runtime: &Runtime) -> usize {
+        self.progress(runtime)
+    }
+
+    /// A schedule that another thread is running counts, since it may stop again.
+    fn left_for_deputy(&self) -> Unfinished {
+        let state = self.state.lock();
+        let is_any_running = state.stops().count() + state.ended.len() < self.busy.load(Relaxed);
+        if is_any_running || state.stops().any(|stop| stop.movers.include_caller()) {
+            Unfinished::Work
+        } else {
+            Unfinished::Nothing
+        }
+    }
+
+    fn name_awaited(&self, peers: &mut Vec<PeerId>) {
+        self.state.peek(|state| peers.extend(state.stops().filter_map(Stop::awaited_peer)));
     }
 
     /// Polls each schedule once more, so that it asks to be woken. One that is being run cannot be asked.

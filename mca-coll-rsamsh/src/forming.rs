@@ -2,18 +2,21 @@
 //! either all get a team or none does.
 
 use std::cell::{Cell, OnceCell};
+use std::future::poll_fn;
 use std::sync::{Arc, Mutex};
+use std::task::Poll;
 
 use config::Diagnosis;
 use opal::output::{diagnose, explain};
 use opal::retained::Retained;
-use runtime::Runtime;
+use runtime::{Runtime, is_deputy};
 use schedules::{Mode, Result, share};
 use shm::{Link, PeerId, Place, Region, User, lock};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
 use crate::board::{self, Board};
 use crate::coll::Coll;
+use crate::job::Movers;
 use crate::messages::Messages;
 use crate::site::Site;
 use crate::team::{Member, Team};
@@ -133,7 +136,7 @@ async fn agree(
     let Some((region, _)) = own.filter(|_| infos.iter().all(|info| info.identity != 0)) else {
         return Ok(None);
     };
-    let member = |(local, info): (_, &_)| member(messages.runtime, local, *info, region);
+    let member = |(local, info): (_, &_)| member(&messages.coll.runtime, local, *info, region);
     let members: Option<_> = locals.iter().zip(&infos).map(member).collect();
     if are_boards_mapped(&infos) {
         return Ok(Some(members.expect(
@@ -164,17 +167,25 @@ pub struct Background(Arc<Mutex<Option<Formed>>>);
 
 impl Background {
     /// Starts to form the team of the channel that `messages` are from. That keeps the communicator alive until it has
-    /// ended, so that no message is left for one that has gone.
-    pub fn start(coll: &'static Coll, site: Arc<Site>, mut messages: Messages) -> Self {
-        let (outcome, mut retained) = (Arc::new(Mutex::new(None)), Retained::default());
+    /// ended, so that no message is left for one that has gone. `retained` may hold that reference already.
+    pub fn start(
+        coll: &'static Coll,
+        site: Arc<Site>,
+        mut messages: Messages,
+        mut retained: Retained,
+    ) -> Self {
+        let (outcome, members) = (Arc::new(Mutex::new(None)), site.clone());
+        let uses_ob1 = site.uses_ob1(messages.reporter.communicator);
         let (place, mode) = (outcome.clone(), std::mem::replace(&mut messages.mode, Mode::Resumed));
         retained.add_communicator(messages.reporter.communicator);
         let task = async move {
             let formed = form(coll, &site, &messages, mode).await;
             *lock(&place) = Some(formed);
+            poll_fn(|_| if is_deputy() { Poll::Pending } else { Poll::Ready(()) }).await;
             retained.release();
         };
-        coll.engine.spawn(&coll.runtime, task);
+        let movers = if uses_ob1 { Movers::Rank } else { Movers::Deputy };
+        coll.engine.spawn(&coll.runtime, members, movers, task);
         Self(outcome)
     }
 

@@ -9,10 +9,11 @@ use opal::collectives::message::Message;
 use opal::communicator::Communicator;
 use opal::output::say;
 use opal_sys::RSAMSH_ERR_TRUNCATE;
-use runtime::{Awaited, Detail, Reason, Runtime};
+use runtime::{Awaited, Detail, Reason};
 use schedules::{Entry, Fault, Mode, Network, Result, Tag};
 
 use crate::buffer::Buffer;
+use crate::coll::Coll;
 
 /// Names a channel's current call to the user, in the reason for a wait and in the message about a mismatch.
 #[derive(Clone)]
@@ -60,7 +61,7 @@ impl Reporter {
 
 /// The messages of one call.
 pub struct Messages {
-    pub runtime: &'static Runtime,
+    pub coll: &'static Coll,
     pub reporter: Reporter,
     pub mode: Mode,
     /// The channel's number, which sets its tags apart from those of the communicator's other channels.
@@ -99,9 +100,9 @@ impl Network for Messages {
             Mode::Blocking if self.uses_ob1 => message.wait(),
             Mode::Blocking => {
                 let reason = self.reporter.reason(self.entry, Some(*rank));
-                self.runtime.wait_until(reason, || message.is_complete());
+                self.coll.runtime.wait_until(reason, || message.is_complete());
             }
-            Mode::Resumed => {}
+            Mode::Resumed => self.coll.engine.note_awaited(*rank),
         }
         let fault = |error| {
             if error == RSAMSH_ERR_TRUNCATE { Fault::Length } else { Fault::Network(error) }

@@ -17,14 +17,15 @@ pub fn fetch(runtime: &Runtime, peer: PeerId, address: u64, len: usize) -> Vec<u
     let done = |flag, _| unsafe {
         (*std::ptr::with_exposed_provenance::<AtomicBool>(flag)).store(true, Release)
     };
-    let token = Token::Own { to: peer, done, number: (&raw const is_done).expose_provenance() };
+    let token =
+        Token::Internal { to: peer, done, number: (&raw const is_done).expose_provenance() };
     // SAFETY: the peer keeps published bytes unchanged until this rank finishes the step. `copy` is neither touched nor
     // dropped until the get has completed.
     let task =
         unsafe { Trusted::new(address, Work::Get(Sink::from_raw(copy.as_mut_ptr(), len)), token) };
     let would_retry = false;
     runtime.start(task, would_retry);
-    runtime.wait_until(
+    runtime.wait_for_service(
         runtime.reason_for("a collective, to fetch bytes that cannot be mapped", peer),
         || is_done.load(Acquire),
     );

@@ -17,7 +17,7 @@ mod real {
     pub use opal::pml::request::{Ended, Pending, Request, RequestHandle, Spare, block};
     pub use opal::pml::tables::Tables;
     pub use opal::pml::twin::Twin;
-    pub use runtime::{COUNTS, Runtime};
+    pub use runtime::{COUNTS, Runtime, is_deputy};
 
     /// The time. The tests count steps instead, so that a seed always gives the same run.
     pub fn now() -> Instant {

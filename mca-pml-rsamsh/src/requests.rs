@@ -1,16 +1,26 @@
-//! The pool of unused requests, and the queue of finished requests that cannot be completed under the PML's lock.
+//! The pool of unused requests, and the queue of what has finished but cannot be ended at once.
 
 use std::collections::VecDeque;
 
-use crate::open_mpi::{Call, Ended, Pending, Spare};
+use crate::open_mpi::{Call, Ended, Pending, Spare, is_deputy};
+
+/// What is left to do for a finished send or receive.
+pub enum Deferred {
+    /// The request has a callback, or the program has already freed it. The caller that finished it may hold a lock
+    /// that a callback takes.
+    Callback(Ended),
+    /// The deputy has finished the request, and may not tell Open MPI.
+    Completion(Pending),
+    /// The deputy has finished a buffered send, and may not give its copy back to the attached buffer.
+    Release(Box<dyn FnOnce() + Send>),
+}
 
 pub struct Requests {
     make: fn() -> Spare,
     /// Freed requests, kept so that starting an operation allocates nothing.
     pub spare: Vec<Spare>,
-    /// Finished requests that have a callback, or that the program has already freed. Progress deals with them later,
-    /// since the current caller may hold a lock that a callback takes.
-    pub ended: VecDeque<Ended>,
+    /// What the rank's next progress has to do.
+    pub ended: VecDeque<Deferred>,
 }
 
 impl Requests {
@@ -29,11 +39,27 @@ impl Requests {
         self.take().activate(call)
     }
 
-    /// Completes `request` now, or queues it in `ended` if completing it would call back into Open MPI.
+    /// Completes `request` now, or queues it in `ended` if it cannot be completed here.
     #[inline(always)]
     pub fn complete(&mut self, request: Pending) {
-        if let Some(ended) = request.complete() {
-            self.ended.push_back(ended);
+        if is_deputy() {
+            self.complete_as_deputy(request);
+        } else if let Some(ended) = request.complete() {
+            self.ended.push_back(Deferred::Callback(ended));
+        }
+    }
+
+    #[cold]
+    fn complete_as_deputy(&mut self, request: Pending) {
+        self.ended.extend(request.complete_if_internal().err().map(Deferred::Completion));
+    }
+
+    /// Runs `release` now, or in the rank's next progress if the caller is the deputy.
+    pub fn release(&mut self, release: impl FnOnce() + Send + 'static) {
+        if is_deputy() {
+            self.ended.push_back(Deferred::Release(Box::new(release)))
+        } else {
+            release()
         }
     }
 

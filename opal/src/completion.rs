@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use opal_sys::{ompi_request_t, rsamsh_request_complete};
 
@@ -21,6 +21,18 @@ pub const COMPLETED: *mut c_void = ptr::without_provenance_mut(1);
 pub unsafe fn is_complete(request: *mut ompi_request_t) -> bool {
     // SAFETY: the caller keeps the request live, and with threads Open MPI changes this word only atomically.
     unsafe { AtomicPtr::from_ptr(&raw mut (*request).req_complete) }.load(Acquire) == COMPLETED
+}
+
+/// Marks a request as complete without calling Open MPI, unless a thread has put its wait object there. Returns whether
+/// it did.
+///
+/// # Safety
+/// `request` must be live and have no callback. Without threads, Open MPI must not be asked to wait for it among
+/// others, since it then changes the word by a plain load and store.
+pub unsafe fn try_complete(request: *mut ompi_request_t) -> bool {
+    // SAFETY: the caller keeps the request live, and rules out the one change of this word that is not atomic.
+    let word = unsafe { AtomicPtr::from_ptr(&raw mut (*request).req_complete) };
+    word.compare_exchange(PENDING, COMPLETED, Release, Relaxed).is_ok()
 }
 
 /// Marks a request as complete. A plain store does that, unless Open MPI has a callback to run or may have a waiter to

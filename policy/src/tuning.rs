@@ -333,6 +333,28 @@ table! {
     /// poll.
     LIBRARY_POLLS_PER_CLOCK_READ: usize = 32, "none", "Zen 5";
 
+    // Lending a core to a deputy
+
+    /// A rank that has waited for `patience` looks for absent peers this often within that time. A peer that has not
+    /// polled between two looks counts as absent.
+    LOOKS_PER_PATIENCE: u32 = 4, "busy/exchange-1m", "Zen 5";
+    /// The time between two looks grows by as much again for every so many links, since a look reads a word of each.
+    LINKS_PER_LOOK: usize = 4, "none", "Zen 5";
+    /// Where cores are short, a rank waits at least this long before it looks, which is more than a time slice.
+    CROWDED_PATIENCE: Duration = Duration::from_millis(8), "crowded-iallreduce", "Zen 5";
+    /// However useless earlier calls were, a deputy is called once its rank has been absent for this long. A call
+    /// interrupts that rank for some microseconds, so this keeps its loss far below a hundredth.
+    LONGEST_FIRST_SUMMONS: Duration = Duration::from_millis(2), "late-reply", "Zen 5";
+    /// Calls that achieve nothing are repeated ever more rarely during one absence, but at least this often.
+    RAREST_SUMMONS: Duration = Duration::from_millis(16), "idle-cpu", "Zen 5";
+    /// A deputy that finds nothing to do yields to its caller this many times, before it goes back to sleep.
+    DEPUTY_IDLE_TURNS: u32 = 8, "busy/iallreduce-1m", "Zen 5";
+    /// A visit in which nothing has moved for this long is over, for the deputy and for its caller.
+    LONGEST_IDLE_VISIT: Duration = Duration::from_millis(1), "busy/iallreduce-1m", "Zen 5";
+    /// After a visit, a rank takes this many locks by atomic instructions before it goes back to plain stores. They
+    /// cost it about as much as the `membarrier` that they spare it if another visit follows.
+    SHARED_LOCKINGS: u32 = 256, "busy/exchange-1m", "Zen 5";
+
     // Yielding and sleeping
 
     /// With more time than this between two pauses, the program has been computing, so the backoff starts afresh.

@@ -9,17 +9,30 @@ use opal::output::say;
 use opal::parameters;
 use opal::process::{Name, Proc};
 use opal::progress::Registration;
-use shm::{Cores, Direction, Node, PeerId, PollSet};
+use shm::{Cores, Direction, Node, PeerId, PollSet, Presence, Words};
 
+use crate::absences::Absences;
+use crate::deputy_thread::Deputy;
 use crate::facts::Facts;
 use crate::idle::Idle;
-use crate::lock::Threading;
+use crate::lock::{OptionalLock, Threading};
 use crate::losses::Losses;
 use crate::one_sided::{OneSided, Token};
 use crate::pace::{Pace, note_unfinished};
 use crate::peers::{Peer, Peers};
 use crate::shortcut::Shortcut;
 use crate::statistics::{COUNTS, Statistics};
+
+/// How much a component has left that its deputy could move on, from least to most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unfinished {
+    /// No operation is under way.
+    Nothing,
+    /// Operations are under way, and the peers at their other ends know that they wait for this rank.
+    Work,
+    /// Messages have yet to go, so that their receivers cannot know whom they wait for.
+    Backlog,
+}
 
 /// A component that has work to poll for, as the runtime sees it. The runtime holds no lock while it calls one, so a component
 /// may call back.
@@ -40,6 +53,22 @@ pub trait Client: Send + Sync {
     /// Whether a send, receive or other operation that this rank has started may need more polls to end. See
     /// [`note_unfinished`].
     fn has_unfinished(&self) -> bool;
+
+    /// The deputy's poll, while the rank is outside MPI or in a call that does not poll. It must not call Open MPI or
+    /// the program, which includes completing a request and counting references, and leaves that to the rank's next
+    /// [`Self::progress`]. Returns the number of events.
+    fn deputize(&self, _: &Runtime) -> usize {
+        0
+    }
+
+    /// What [`Self::deputize`] could still move on. Whoever starts such work calls [`Runtime::note_started`].
+    fn left_for_deputy(&self) -> Unfinished {
+        Unfinished::Nothing
+    }
+
+    /// Adds the peers that must act for an operation of this rank's to go on. The deputies of those that are outside
+    /// MPI are called. Naming one connects to it.
+    fn name_awaited(&self, _peers: &mut Vec<PeerId>) {}
 
     /// Whether the component is amid long data that moves only while both ends poll, and the other end has just done so.
     /// A test then keeps polling.
@@ -86,6 +115,9 @@ pub struct Runtime {
     _statistics: Option<Statistics>,
     clients: [OnceLock<Arc<dyn Client>>; config::LANES + 1],
     pub(crate) one_sided: OneSided,
+    pub(crate) deputy: Arc<Deputy>,
+    pub(crate) presence: Presence<Words>,
+    pub(crate) absences: OptionalLock<Absences>,
     pub(crate) idle: Idle,
     pub(crate) shortcut: Shortcut,
     pub(crate) pace: Pace,
@@ -101,11 +133,12 @@ pub struct Runtime {
 
 impl Runtime {
     /// Reads the parameters, opens the node, and publishes its address in the modex. `progress` is the function to
-    /// register with `opal_progress`.
+    /// register with `opal_progress`, and `deputy_main` that of the deputy's thread.
     pub(crate) fn open(
         threading: Threading,
         memory: AddressSpace,
         progress: extern "C" fn() -> std::ffi::c_int,
+        deputy_main: fn(),
     ) -> Result<Self, Diagnosis> {
         opal::process::note_start();
         let mut settings =
@@ -132,13 +165,19 @@ impl Runtime {
         let cores = Cores::find();
         peers.publish(&node, |facts| facts.cores = cores.hash.to_ne_bytes())?;
         let (registration, hooks, clients, pace, losses) = Default::default();
+        let deputy = Arc::new(Deputy::new(&settings, node.presence(), deputy_main));
+        let called = Arc::clone(&deputy);
+        let on_nudge = move || called.start_if_called();
         Ok(Self {
             registration,
             progress,
             hooks,
             _statistics: settings.stats.then(|| Statistics::start(Counter::OF_BTL)),
             clients,
-            one_sided: OneSided::new(&node, &settings, threading, memory),
+            one_sided: OneSided::new(&node, &settings, threading, memory, on_nudge),
+            deputy,
+            presence: node.presence(),
+            absences: OptionalLock::new(threading, Absences::default()),
             idle: Idle::new(&settings, threading, cores),
             shortcut: Shortcut::new(threading, node.poll_set(2 * settings.watched_peers)),
             pace,

@@ -23,6 +23,11 @@ extern "C" fn progress() -> c_int {
     RUNTIME.get().map_or(0, |runtime| runtime.poll() as c_int)
 }
 
+/// The function of the deputy's thread. Peers call the deputy only for work that was started on the open runtime.
+fn deputy_main() {
+    RUNTIME.get().inspect(|runtime| runtime.serve_as_deputy());
+}
+
 /// A component's share in the runtime, which closes when the last handle is dropped.
 pub struct Handle(&'static Runtime);
 
@@ -41,7 +46,7 @@ impl Handle {
             // SAFETY: the handshake admits only ranks of this user's job, and MPI lets them name only addresses that
             // this process has exposed.
             let memory = unsafe { AddressSpace::trusting_peers() };
-            RUNTIME.set(Arc::new(Runtime::open(threading, memory, progress)?));
+            RUNTIME.set(Arc::new(Runtime::open(threading, memory, progress, deputy_main)?));
         }
         *handles += 1;
         Ok(Self(
@@ -74,7 +79,8 @@ impl Drop for Handle {
         let mut handles = lock(&HANDLES);
         *handles -= 1;
         if *handles == 0 {
-            // SAFETY: this was the last handle, so no reference to the runtime is left, and the caller of `open` has
+            self.0.dismiss_deputy();
+            // SAFETY: this was the last handle and the deputy has ended, so no reference to the runtime is left, and the caller of `open` has
             // promised that no other thread is inside Open MPI when it is dropped.
             drop(unsafe { RUNTIME.take() });
         }

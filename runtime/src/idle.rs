@@ -141,6 +141,22 @@ impl Idle {
         self.is_contended.load(Relaxed)
     }
 
+    /// Whether ranks or other processes compete for the cores.
+    pub fn is_short_of_cores(&self) -> bool {
+        self.is_crowded.load(Relaxed) || self.is_contended()
+    }
+
+    /// Whether the pause that is due is the first since anything happened.
+    fn is_first_pause(&self) -> bool {
+        self.polls.load(Relaxed) == tuning::POLLS_PER_PAUSE
+    }
+
+    /// Whether nothing has happened for `time`, as of the pause before the one that is due.
+    pub fn has_lasted(&self, time: Duration) -> bool {
+        !self.is_first_pause()
+            && self.clock.update_quietly(|clock| clock.backoff.waited() >= time) == Some(true)
+    }
+
     fn note(&self, backoff: &Backoff) {
         self.takes_turns.store(backoff.takes_turns(), Relaxed);
         self.takes_turns_with_ranks.store(backoff.takes_turns_with_ranks(), Relaxed);
@@ -222,7 +238,7 @@ impl Idle {
             return false;
         };
         let Clock { backoff, longest_sleep, is_fenced } = &mut *clock;
-        let is_first = self.polls.load(Relaxed) == tuning::POLLS_PER_PAUSE;
+        let is_first = self.is_first_pause();
         *is_fenced &= !is_first;
         let sleep = |time: Duration| {
             if !may_sleep() {

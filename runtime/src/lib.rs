@@ -4,9 +4,13 @@
 //!
 //! This crate is internal to rsamsh, and its interface may change in any release.
 
+mod absences;
 mod agreement;
+mod bias;
 mod core;
 mod deaths;
+mod deputy;
+mod deputy_thread;
 mod dispatcher;
 mod facts;
 mod handle;
@@ -22,10 +26,12 @@ mod reason;
 mod serving;
 mod shortcut;
 mod statistics;
+mod summons;
 mod wait;
 
-pub use self::core::{Client, Runtime};
+pub use self::core::{Client, Runtime, Unfinished};
 pub use agreement::Agreement;
+pub use bias::is_deputy;
 pub use dispatcher::Dispatcher;
 pub use facts::{Facts, HAS_COLLECTIVES, HAS_WINDOWS, PmlUse, Rival};
 pub use handle::Handle;
@@ -37,13 +43,34 @@ pub use reason::{Awaited, Detail, Reason};
 pub use statistics::{COUNTS, Statistics};
 pub use wait::{Interrupted, Wait};
 
-/// The atomics and thread calls that `lock.rs` is built on. Its test supplies loom's in their place, so that loom
-/// checks the shipped code.
+/// The atomics and thread calls that `lock.rs` and `bias.rs` are built on. Their test supplies loom's in their place, so
+/// that loom checks the shipped code.
 mod primitives {
     pub use std::sync::atomic::{AtomicBool, AtomicUsize};
+    use std::sync::atomic::{AtomicU32, Ordering, compiler_fence};
     pub use std::thread::yield_now;
 
+    pub use policy::tuning::SHARED_LOCKINGS;
     pub use shm::spin_hint as spin_loop;
+
+    #[inline(always)]
+    pub fn bias() -> &'static AtomicU32 {
+        static BIAS: AtomicU32 = AtomicU32::new(0);
+        &BIAS
+    }
+
+    /// The [`thread_number`] of the thread that has last been the deputy.
+    #[inline(always)]
+    pub fn deputy_number() -> &'static AtomicUsize {
+        static NUMBER: AtomicUsize = AtomicUsize::new(0);
+        &NUMBER
+    }
+
+    /// The rank's half of a fence, which costs nothing. The deputy's `membarrier` makes it a full one.
+    #[inline(always)]
+    pub fn light_fence() {
+        compiler_fence(Ordering::SeqCst);
+    }
 
     /// A number for the calling thread that no other living thread has. It is never 0, which `ReentrantLock` uses for
     /// "free".

@@ -4,9 +4,12 @@
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use crate::primitives::{AtomicBool, AtomicUsize, spin_loop, thread_number, yield_now};
+use crate::bias::{is_biased, note_shared_locking};
+use crate::primitives::{
+    AtomicBool, AtomicUsize, light_fence, spin_loop, thread_number, yield_now,
+};
 
 /// Whether several threads may want a lock at once. It follows a flag, since a Session can turn threads on after
 /// start-up.
@@ -35,7 +38,7 @@ impl Threading {
 
     /// # Safety
     /// Once set, `flag` must stay set, and it may be set only while no such lock is held. Until then, the caller must
-    /// keep any two threads from using such a lock at the same time.
+    /// keep any two threads but the deputy from using such a lock at the same time.
     pub unsafe fn while_set(flag: &'static Flag) -> Self {
         Self(flag)
     }
@@ -45,38 +48,50 @@ impl Threading {
     }
 }
 
-/// A spin lock that uses an atomic instruction only if [`Threading`] says so. Even without threads it marks itself as
-/// held, so that a callback which re-enters finds it locked and cannot get a second `&mut T`.
+/// A spin lock that uses an atomic instruction only with threads, or while the deputy is about (`bias.rs`). It marks
+/// itself as held in any case, so that a callback which re-enters finds it locked and cannot get a second `&mut T`.
 pub struct OptionalLock<T> {
-    is_locked: AtomicBool,
+    /// The rank sets this by a plain store. The deputy must not hold the lock by the same word, since that store may
+    /// come late, from a rank that has yet to see the bias end.
+    is_held_plainly: AtomicBool,
+    is_held_atomically: AtomicBool,
     threading: Threading,
     value: UnsafeCell<T>,
 }
 
-// SAFETY: only a `Guard` reaches the value, and `try_lock` makes one at a time: by compare-exchange with threads, and
-// else by the promise of `Threading::while_set`.
+// SAFETY: only a `Guard` reaches the value, and `try_lock` makes one at a time. The plain way is open to one thread, by
+// the promise of `Threading::while_set`, and the deputy's `membarrier` either shuts it or shows that it was taken.
 unsafe impl<T: Send> Sync for OptionalLock<T> {}
 
-/// Gives access to the value of an [`OptionalLock`], and unlocks it when dropped.
-pub struct Guard<'a, T>(&'a OptionalLock<T>, PhantomData<&'a mut T>);
+/// Gives access to the value of an [`OptionalLock`], and unlocks it when dropped, by clearing the word that it took.
+pub struct Guard<'a, T>(&'a OptionalLock<T>, &'a AtomicBool, PhantomData<&'a mut T>);
 
 impl<T> OptionalLock<T> {
     pub fn new(threading: Threading, value: T) -> Self {
-        Self { is_locked: AtomicBool::new(false), threading, value: UnsafeCell::new(value) }
+        let [is_held_plainly, is_held_atomically] = [false; 2].map(AtomicBool::new);
+        Self { is_held_plainly, is_held_atomically, threading, value: UnsafeCell::new(value) }
     }
 
     #[inline(always)]
     pub fn try_lock(&self) -> Option<Guard<'_, T>> {
-        if self.is_locked.load(Relaxed) {
+        if self.is_held_plainly.load(Acquire) || self.is_held_atomically.load(Acquire) {
             return None;
         }
         if !self.threading.is_multiple() {
-            self.is_locked.store(true, Relaxed);
             disturb();
-        } else if self.is_locked.compare_exchange(false, true, Acquire, Relaxed).is_err() {
-            return None;
+            if is_biased() {
+                self.is_held_plainly.store(true, Relaxed);
+                light_fence();
+                if is_biased() {
+                    return Some(Guard(self, &self.is_held_plainly, PhantomData));
+                }
+                self.is_held_plainly.store(false, Release);
+            }
+            note_shared_locking();
         }
-        Some(Guard(self, PhantomData))
+        self.is_held_atomically.compare_exchange(false, true, AcqRel, Acquire).ok()?;
+        let guard = Guard(self, &self.is_held_atomically, PhantomData);
+        (!self.is_held_plainly.load(Acquire)).then_some(guard)
     }
 
     /// Takes the lock, spinning while another thread has it. Do not hold it while Open MPI is called back, since the
@@ -90,9 +105,20 @@ impl<T> OptionalLock<T> {
     /// next poll.
     #[inline(always)]
     pub fn peek<R>(&self, read: impl FnOnce(&T) -> R) -> R {
+        self.quietly(|| read(&self.lock()))
+    }
+
+    /// Changes a value that makes no work for the next poll, without ending the shortcut for idle polls. Returns `None`
+    /// if the lock is held.
+    pub fn update_quietly<R>(&self, update: impl FnOnce(&mut T) -> R) -> Option<R> {
+        self.quietly(|| self.try_lock().map(|mut value| update(&mut value)))
+    }
+
+    #[inline(always)]
+    fn quietly<R>(&self, work: impl FnOnce() -> R) -> R {
         let polls = UNDISTURBED_POLLS.load(Relaxed);
-        let outcome = read(&self.lock());
-        if !self.threading.is_multiple() {
+        let outcome = work();
+        if !self.threading.is_multiple() && is_biased() {
             UNDISTURBED_POLLS.store(polls, Relaxed);
         }
         outcome
@@ -112,11 +138,11 @@ impl<T> OptionalLock<T> {
 
     #[cold]
     fn wait(&self) -> Guard<'_, T> {
-        assert!(
-            self.threading.is_multiple(),
-            "MPI was called from two threads without MPI_THREAD_MULTIPLE"
-        );
         loop {
+            assert!(
+                self.threading.is_multiple() || !is_biased(),
+                "MPI was called from two threads without MPI_THREAD_MULTIPLE"
+            );
             for _ in 0..64 {
                 if let Some(guard) = self.try_lock() {
                     return guard;
@@ -161,7 +187,7 @@ impl<T> DerefMut for Guard<'_, T> {
 
 impl<T> Drop for Guard<'_, T> {
     fn drop(&mut self) {
-        self.0.is_locked.store(false, Release);
+        self.1.store(false, Release);
     }
 }
 

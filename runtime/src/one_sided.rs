@@ -23,6 +23,8 @@ pub enum Token {
     /// One of rsamsh's components. `done` gets `number`, which the component chose, and whether the operation
     /// succeeded.
     Own { to: PeerId, done: fn(usize, bool), number: usize },
+    /// The same, with a `done` that the deputy may call too.
+    Internal { to: PeerId, done: fn(usize, bool), number: usize },
 }
 
 impl Token {
@@ -30,7 +32,7 @@ impl Token {
     pub(crate) fn peer(&self) -> PeerId {
         match self {
             Self::Btl(completion) => completion.to.peer(),
-            Self::Own { to, .. } => *to,
+            Self::Own { to, .. } | Self::Internal { to, .. } => *to,
         }
     }
 
@@ -38,14 +40,16 @@ impl Token {
     pub(crate) fn complete(self) {
         match self {
             Self::Btl(completion) => completion.call(true),
-            Self::Own { done, number, .. } => done(number, true),
+            Self::Own { done, number, .. } | Self::Internal { done, number, .. } => {
+                done(number, true)
+            }
         }
     }
 
     /// Ends an operation whose peer is lost. The BTL's callback is not called, since Open MPI has already recycled its
     /// arguments.
     pub(crate) fn fail(self) {
-        if let Self::Own { done, number, .. } = self {
+        if let Self::Own { done, number, .. } | Self::Internal { done, number, .. } = self {
             done(number, false);
         }
     }
@@ -62,9 +66,11 @@ fn count(request: Request) {
     }
 }
 
+type OwnOrigin = Origin<ShmOutlet, Receiver, Trusted<Token>>;
+
 /// The origin and the target of this process. The flags let an idle poll skip both without taking a lock.
 pub struct OneSided {
-    origin: OptionalLock<Origin<ShmOutlet, Receiver, Trusted<Token>>>,
+    origin: OptionalLock<OwnOrigin>,
     /// An operation of this rank's is under way.
     is_busy: AtomicBool,
     is_copying: AtomicBool,
@@ -76,12 +82,13 @@ pub struct OneSided {
 
 impl OneSided {
     /// Opens the lanes for requests and replies. With `serve_from_thread`, the service thread answers requests while
-    /// the rank computes.
+    /// the rank computes, and first runs `on_nudge`.
     pub fn new(
         node: &Node,
         settings: &Settings,
         threading: Threading,
         memory: AddressSpace,
+        on_nudge: impl Fn() + Send + Sync + 'static,
     ) -> Self {
         let [requests, replies] = engine::open_lanes(node, settings, true);
         let serving =
@@ -89,6 +96,7 @@ impl OneSided {
         if settings.serve_from_thread {
             let serving = Arc::clone(&serving);
             node.on_nudge(move || {
+                on_nudge();
                 let has_more = serving.serve_from_thread();
                 disturb();
                 has_more
@@ -157,9 +165,33 @@ impl OneSided {
             origin = origin.unlocked(|| done(token, outcome));
             events += 1;
         }
+        self.note_state(&origin);
+        events
+    }
+
+    #[inline(always)]
+    fn note_state(&self, origin: &OwnOrigin) {
         self.is_busy.store(!origin.is_idle(), Relaxed);
         self.is_copying.store(origin.is_copying() && !origin.is_idle(), Relaxed);
-        events
+    }
+
+    /// The deputy's [`Self::progress`]. It ends only the operations with a [`Token::Internal`] that have succeeded.
+    pub fn deputize(&self) -> usize {
+        let mut events = 0;
+        if self.is_busy.load(Relaxed)
+            && let Some(mut origin) = self.origin.try_lock()
+        {
+            origin.set_spinning(false);
+            events += origin.progress();
+            while let Some(token) =
+                origin.take_success(|token| matches!(token, Token::Internal { .. }))
+            {
+                origin = origin.unlocked(|| token.complete());
+                events += 1;
+            }
+            self.note_state(&origin);
+        }
+        events + self.serving.progress(events == 0)
     }
 
     /// Asks to be woken by the next request and by any awaited reply. See

@@ -22,6 +22,7 @@ impl Runtime {
     /// Polls every component once, and returns the number of events.
     #[inline(always)]
     fn poll_clients(&self) -> usize {
+        self.presence.note_poll();
         let mut events = 0;
         for client in self.clients() {
             events += client.progress(self);
@@ -120,14 +121,19 @@ impl Runtime {
     /// the kernel's clock, so rare calls all do it, and frequent ones pay next to nothing.
     #[inline(always)]
     pub fn keep_moving(&self) {
-        self.keep_moving_unless(|| false);
+        if HAS_UNFINISHED.load(Relaxed) && self.pace.is_due() {
+            self.move_on();
+        }
     }
 
-    /// Like [`Self::keep_moving`], but does nothing if `is_exception`, which is asked only when a poll is due.
+    /// Like [`Self::keep_moving`], for a call that waits for or tests requests. It also calls the deputies of absent
+    /// peers, since a program that tests rarely never gets to rest. It does nothing if `is_exception`, which is asked
+    /// only when a poll is due.
     #[inline(always)]
-    pub fn keep_moving_unless(&self, is_exception: impl FnOnce() -> bool) {
+    pub fn keep_completing_unless(&self, is_exception: impl FnOnce() -> bool) {
         if HAS_UNFINISHED.load(Relaxed) && self.pace.is_due() && !is_exception() {
             self.move_on();
+            self.call_for_help();
         }
     }
 

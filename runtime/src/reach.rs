@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use shm::{Link, PeerId, Place, Refusal};
 
+use crate::bias::is_deputy;
 use crate::core::Runtime;
 use crate::reason::{Awaited, Reason};
 
@@ -20,9 +21,9 @@ impl Runtime {
         if self.node.link(peer).is_err() {
             self.node.connect(peer);
             let reason = self.reason_for("a first contact", peer);
-            self.wait_until(reason, || self.node.link(peer).err() != Some(Refusal::Full));
+            self.wait_for_service(reason, || self.node.link(peer).err() != Some(Refusal::Full));
         }
-        self.node.link(peer).inspect_err(|_| _ = self.has_lost(peer)).ok()
+        self.node.link(peer).inspect_err(|_| _ = is_deputy() || self.has_lost(peer)).ok()
     }
 
     /// Looks up `len` bytes at `address` in the memory of `peer`. If they are in a segment of its arena that is not
@@ -42,6 +43,6 @@ impl Runtime {
     #[cold]
     fn wait_for_mapping(&self, peer: PeerId, is_mapped: &dyn Fn() -> bool) {
         let reason = self.reason_for("a first use of shared memory", peer);
-        self.wait_until(reason, || is_mapped() || self.node.link(peer).is_err());
+        self.wait_for_service(reason, || is_mapped() || self.node.link(peer).is_err());
     }
 }

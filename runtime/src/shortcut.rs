@@ -17,8 +17,8 @@ pub struct Shortcut {
     threading: Threading,
 }
 
-// SAFETY: `poll` changes the set only while `threading` is off, when one thread at a time uses the runtime. With
-// threads it is only read.
+// SAFETY: `poll` changes the set only while `threading` is off, when one thread at a time polls, and the deputy never
+// takes the shortcut. With threads it is only read.
 unsafe impl Sync for Shortcut {}
 
 impl Shortcut {
@@ -46,7 +46,7 @@ impl Shortcut {
         let events = poll();
         if events == 0 && !self.threading.is_multiple() {
             let is_ready = before >= tuning::EMPTY_POLLS_FOR_SHORTCUT && {
-                // SAFETY: `threading` is off, so no other thread is in the runtime, and the shared reference in
+                // SAFETY: `threading` is off, so no other thread polls this way, and the shared reference in
                 // `is_open` does not outlive that call.
                 let set = unsafe { &mut *self.set.get() };
                 set.clear();

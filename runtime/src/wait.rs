@@ -154,9 +154,11 @@ impl Runtime {
         }
     }
 
-    /// Lets the components end their background work, while Open MPI can still carry its messages. Call this as MPI ends.
+    /// Lets the components end their background work, while Open MPI can still carry its messages, and ends the
+    /// deputy. Call this as MPI ends.
     pub fn finish_background_work(&self) {
         self.drain(|| self.clients().any(|client| client.has_background_work()));
+        self.dismiss_deputy();
     }
 
     /// Whether a wait yields at once, since other ranks of the job need this core.
@@ -223,6 +225,9 @@ impl Runtime {
             }
             self.idle.yield_to_threads();
         }
+        if self.lend_core(waited >= self.patience_with_peers(), is_idle) {
+            return Ok(false);
+        }
         if is_idle {
             self.rest(Rest::MaySleep, wait.waiters);
         } else if self.idle.takes_turns() {
@@ -234,7 +239,13 @@ impl Runtime {
     /// Yields or sleeps after many empty polls from `opal_progress`, as far as the MPI call that is running allows.
     #[cold]
     pub(crate) fn rest_in_open_mpi(&self) {
-        match Caller::current() {
+        let caller = Caller::current();
+        if caller != Caller::OwnWait
+            && self.lend_core(self.idle.has_lasted(self.patience_with_peers()), true)
+        {
+            return;
+        }
+        match caller {
             Caller::OpenMpiWait => self.rest(Rest::MaySleep, None),
             // The program may have work to do, so a test yields only to other ranks. A yield to any other process would
             // cost it a time slice.

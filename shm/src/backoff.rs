@@ -141,6 +141,11 @@ impl Backoff {
         matches!(self.core, Core::Contended { .. })
     }
 
+    /// How long the present wait had lasted at its last pause.
+    pub fn waited(&self) -> Duration {
+        self.last_pause - self.waiting_since
+    }
+
     /// Yields or sleeps if either is due. Call it after every few dozen empty polls, with `is_first` true if anything
     /// has happened since the last call, which starts a new wait. `sleep` gets the longest time to sleep for, and
     /// returns false if the caller cannot sleep now.

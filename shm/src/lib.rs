@@ -57,11 +57,13 @@ pub use migratory::{Migrant, Migratory};
 pub use mutex::lock;
 pub use node::Node;
 pub use os::bytes::{Exposed, Sink, Source};
-pub use os::cache::{LINE, for_lines, prefetch, prefetch_to_write, spin_hint, vectorised};
+pub use os::cache::{
+    LINE, float_mode, for_lines, prefetch, prefetch_to_write, spin_hint, vectorised,
+};
 pub use os::copier::{Copier, is_under_memcheck};
 pub use os::cores::{Cores, clock_tick};
 pub use os::kernel_copy::{KernelCopy, Refused, RemoteSink};
-pub use os::membarrier::fence_all_processes;
+pub use os::membarrier::{fence_all_processes, fence_of_own_threads};
 pub use os::memfd::User;
 pub use os::region::{Region, Words};
 pub use os::runs::Scattered;
@@ -77,6 +79,7 @@ pub use segments::{Segment, SegmentId};
 pub use sync::claims::Share;
 #[cfg(feature = "model")]
 pub use sync::model;
+pub use sync::presence::Presence;
 pub use sync::rts_table::RtsTable;
 pub use sync::rw_lock::{Holder, LockMode, LockRequest, RwLock};
 pub use sync::spin_lock::SpinLock;

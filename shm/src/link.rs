@@ -16,6 +16,7 @@ use crate::os::socket::Contact;
 use crate::pattern::Pattern;
 use crate::scif::{Bridge, Signal};
 use crate::sync::doorbell::Doorbell;
+use crate::sync::presence::{Answer, Presence};
 use crate::{
     ArenaView, Copier, Dma, KernelCopy, Migrant, Migratory, PeerId, Refused, RtsTable, Share,
     Waiters, lock,
@@ -23,10 +24,11 @@ use crate::{
 
 /// The parts of a link that exist only if the peer is reached through shared memory.
 pub(crate) struct Nearby {
-    /// The peer's home segment, in which `doorbell` and `rts_table` lie.
+    /// The peer's home segment, in which `doorbell`, `rts_table` and `presence` lie.
     pub home: Home,
     pub doorbell: Doorbell<Words>,
     pub rts_table: RtsTable,
+    pub presence: Presence<Words>,
     /// The peer's pools of bulk buffers, by lane, until each lane's receiver takes its own. The list is empty for the
     /// loopback link, whose pools are mapped with `home`.
     pub pools: Mutex<Vec<Option<Growing>>>,
@@ -51,6 +53,7 @@ impl Nearby {
         Self {
             doorbell: home.doorbell(),
             rts_table: home.rts_table(),
+            presence: home.presence(),
             home,
             pools: Mutex::default(),
             bell_bit: PeerId::OWN.bell_bit(),
@@ -177,6 +180,25 @@ impl Link {
             Reach::Memory(_) => {}
             Reach::Scif(bridge) => bridge.signal(Signal::Nudge),
         }
+    }
+
+    /// The peer's signs of work and the state of its deputy. A link over SCIF has none.
+    pub fn presence(&self) -> Option<&Presence<Words>> {
+        if let Reach::Memory(nearby) = &self.reach { Some(&nearby.presence) } else { None }
+    }
+
+    /// Calls the peer's deputy to `core`, and returns whether it will come.
+    pub fn call_deputy(&self, core: usize) -> bool {
+        let answer = self.presence().map_or(Answer::Unavailable, |presence| presence.call(core));
+        if answer == Answer::Unstarted {
+            self.nudge();
+        }
+        answer != Answer::Unavailable
+    }
+
+    /// Whether the peer is in [`Node::sleep`](crate::Node::sleep).
+    pub fn is_asleep(&self) -> bool {
+        matches!(&self.reach, Reach::Memory(nearby) if nearby.doorbell.is_asleep())
     }
 
     /// Wakes the peer from [`Node::sleep`](crate::Node::sleep). If it is awake, its next sleep returns at once, so no

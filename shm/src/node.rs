@@ -27,6 +27,7 @@ use crate::refusal::Refusal;
 use crate::scif::{self, Device};
 use crate::segments::{Exports, Fetch, Segment, SegmentId};
 use crate::sync::doorbell::Doorbell;
+use crate::sync::presence::Presence;
 use crate::sync::waiters::{Seat, Waiters};
 
 /// A process's address, its table of peers, and the service thread that connects to them. Dropping the node tells all
@@ -240,7 +241,19 @@ impl Node {
         if self.home.core() != Some(core) {
             self.home.set_core(core);
         }
-        self.peers.has_any_on(core)
+        let mut is_shared = false;
+        self.for_each_link(|_, link| is_shared |= link.home().and_then(Home::core) == Some(core));
+        is_shared
+    }
+
+    /// Calls `visit` for each other process that is linked. `visit` must not use the node.
+    pub fn for_each_link(&self, visit: impl FnMut(PeerId, &Link)) {
+        self.peers.for_each_link(visit);
+    }
+
+    /// This process's signs of work, and the state of its deputy. Peers find them by [`Link::presence`].
+    pub fn presence(&self) -> Presence<Words> {
+        self.home.presence()
     }
 
     /// A waker by which another thread ends [`Self::sleep`]. Later sleeps also return at once, until the receiver of

@@ -12,7 +12,6 @@ use crate::address::Address;
 use crate::error::Error;
 use crate::id::{NEWS_BIT, PeerId};
 use crate::journal::{Event, Journal};
-use crate::layout::Home;
 use crate::nonce::Nonce;
 use crate::orders::Orders;
 use crate::os::region::Words;
@@ -173,11 +172,13 @@ impl Peers {
         links.iter().for_each(|link| link.wake());
     }
 
-    /// Whether a linked peer, other than the node itself in row 0, last waited on `core`.
-    pub fn has_any_on(&self, core: usize) -> bool {
-        lock(&self.table).rows.iter().skip(1).any(|(_, state)| {
-            matches!(state, State::Linked(link) if link.home().and_then(Home::core) == Some(core))
-        })
+    /// Calls `visit` for each linked peer, other than the node itself in row 0, with the table locked.
+    pub fn for_each_link(&self, mut visit: impl FnMut(PeerId, &Link)) {
+        for (peer, (_, state)) in (0..).map(PeerId).zip(&lock(&self.table).rows).skip(1) {
+            if let State::Linked(link) = state {
+                visit(peer, link);
+            }
+        }
     }
 
     /// Whether `peer` is neither linked nor gone, so that a handshake with it may still start or go on.

@@ -4,6 +4,7 @@ use std::ffi::c_int;
 
 use opal::collectives::Collectives;
 use opal::communicator::{Communicator, Side};
+use opal::retained::Retained;
 use opal_sys::OPAL_SUCCESS;
 use runtime::{Reason, Runtime};
 use schedules::{CallKind, Layout, Mode, Result, finish};
@@ -72,7 +73,8 @@ fn run_unusual(
     };
     let is_taken =
         channel.site.is_on_one_host() || is_taken_across_hosts(kind, &collective, layout);
-    let outcome = is_taken.then(|| finish(channel.run(call, &mut collective)));
+    let outcome =
+        is_taken.then(|| finish(channel.run(call, &mut collective, &mut Retained::default())));
     coll().recycle(collective);
     outcome
 }

@@ -79,6 +79,7 @@ extern "C" fn init(_: bool, _: bool) -> c_int {
 extern "C" fn close() -> c_int {
     HAS_COLLECTIVES.store(false, Relaxed);
     if let Some(coll) = COLL.get() {
+        coll.runtime.dismiss_deputy();
         coll.engine.clear();
         coll.runtime.drain(|| coll.desks.have_readers());
     }

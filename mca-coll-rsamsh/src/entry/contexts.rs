@@ -25,7 +25,7 @@ use super::state::{Target, coll};
 use crate::buffer::Buffer;
 use crate::channel::Purpose;
 use crate::combiner::Combiner;
-use crate::engine::Request;
+use crate::job::Request;
 
 /// Open MPI keeps all values of one agreement in one struct, within this many bytes of the proposal.
 const NEARBY: usize = 32;
@@ -128,13 +128,13 @@ pub unsafe extern "C" fn reduce_context(
                 request.job().when_freed = Some(Box::new(move || {
                     let is_agreed = *std::ptr::with_exposed_provenance::<c_int>(result) != 0;
                     let next = is_agreed.then(|| lock(&turns).pass_on()).flatten();
-                    next.into_iter().for_each(|next| coll().engine.start(next));
+                    next.into_iter().for_each(|next| coll().engine.start(&coll().runtime, next));
                 }));
                 Some(request)
             }
             _ => Some(request),
         };
-        startable.into_iter().for_each(|request| coll().engine.start(request));
+        startable.into_iter().for_each(|request| coll().engine.start(&coll().runtime, request));
     }
     OPAL_SUCCESS
 }

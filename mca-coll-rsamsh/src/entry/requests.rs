@@ -5,13 +5,13 @@ use std::ffi::c_int;
 use opal::collectives::Collectives;
 use opal::retained::Retained;
 use opal_sys::{OPAL_SUCCESS, RSAMSH_ERR_REQUEST, ompi_request_t as RawRequest};
-use schedules::CallKind;
+use schedules::{CallKind, Operation};
 
 use super::describe::{Caller, Description};
 use super::state::{COLL, Target, coll};
 use crate::channel::Purpose;
 use crate::coll::Collective;
-use crate::engine::{Request, Work};
+use crate::job::{Movers, Request, Work};
 use crate::site::Site;
 
 /// Keeps the types and the operation of `collective` alive.
@@ -44,12 +44,23 @@ pub unsafe fn open(
     place: *mut *mut RawRequest,
 ) -> Request {
     let mut request = coll().engine.take_request();
-    request.set_local(!site.uses_ob1(target.communicator));
+    let is_local = !site.uses_ob1(target.communicator);
+    request.set_local(is_local);
     let job = request.job();
     job.retained.add_communicator(target.communicator);
     if let Some((call, collective)) = description {
         retain(&collective, &mut job.retained);
-        job.work = Some(Work { queue: target.queue(purpose), call, collective });
+        let movers = match &collective {
+            _ if !is_local => Movers::Rank,
+            // Open MPI's own code goes on after each of these reductions, so little would be gained.
+            _ if matches!(purpose, Purpose::ContextIds | Purpose::Activations) => Movers::Rank,
+            Collective::Reduction(_) if matches!(call.operation, Some(Operation::OfUser)) => {
+                Movers::Rank
+            }
+            Collective::Reduction(_) => Movers::DeputyInMode(0),
+            _ => Movers::Deputy,
+        };
+        job.work = Some(Work { queue: target.queue(purpose), call, collective, movers });
     }
     let start = (purpose == Purpose::Persistent).then_some(start as _);
     // SAFETY: the caller passes a writable `place`.
@@ -79,7 +90,7 @@ pub unsafe fn make(
         // The program holds an inactive request, until `start` or `free` reclaims it.
         std::mem::forget(request);
     } else {
-        coll().engine.start(request);
+        coll().engine.start(&coll().runtime, request);
     }
     OPAL_SUCCESS
 }
@@ -91,7 +102,7 @@ unsafe extern "C" fn start(count: usize, requests: *mut *mut RawRequest) -> c_in
         let Some(request) = (unsafe { Request::reclaim(*requests.add(at)) }) else {
             return RSAMSH_ERR_REQUEST;
         };
-        coll().engine.start(request);
+        coll().engine.start(&coll().runtime, request);
     }
     OPAL_SUCCESS
 }
@@ -114,6 +125,7 @@ unsafe extern "C" fn free(place: *mut *mut RawRequest) -> c_int {
     if let Some(work) = request.job().when_freed.take() {
         work();
     }
+    request.job().for_forming.release();
     request.job().retained.release();
     coll.engine.give_back(request);
     OPAL_SUCCESS

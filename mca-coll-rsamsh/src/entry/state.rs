@@ -17,7 +17,7 @@ use runtime::{COUNTS, OptionalLock};
 use super::contexts::SharedTurns;
 use crate::channel::{Channel, Purpose};
 use crate::coll::Coll;
-use crate::engine::QueueId;
+use crate::job::QueueId;
 use crate::site::Site;
 
 /// Set by the component's `init` if the coll can run, and emptied by `close`. Open MPI frees the communicators before

@@ -28,8 +28,11 @@ impl Team {
             ..self.reporter.reason(self.entry, Some(self.members[member].rank)).into()
         };
         let polled = poll_until(runtime, self.mode, task, wait, is_done);
-        if polled.is_pending() && runtime.takes_turns_with_ranks() && self.is_last_on_core() {
-            self.coll.engine.note_last_on_core();
+        if polled.is_pending() {
+            self.coll.engine.note_awaited(self.members[member].rank);
+            if runtime.takes_turns_with_ranks() && self.is_last_on_core() {
+                self.coll.engine.note_last_on_core();
+            }
         }
         polled
     }

@@ -66,7 +66,7 @@ unsafe fn keep_moving(count: usize, requests: Place) {
     let is_ob1s = |at| unsafe {
         own(*requests.add(at)).is_none() && (**requests.add(at)).req_type == OMPI_REQUEST_PML
     };
-    runtime().keep_moving_unless(|| (0..count).any(is_ob1s));
+    runtime().keep_completing_unless(|| (0..count).any(is_ob1s));
 }
 
 fn collective_reason(call: &'static str, collective: Underway<'_>) -> Reason {

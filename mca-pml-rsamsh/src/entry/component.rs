@@ -14,7 +14,7 @@ use opal::{component, obstacle};
 use opal_sys::{mca_pml_base_module_t as Module, *};
 use runtime::{HAS_WINDOWS, Handle, PmlUse};
 
-use super::state::{PML, RUNTIME, pml};
+use super::state::{PML, RUNTIME, pml, runtime};
 use super::{completion, members, probe, requests, transfer};
 use crate::pml::{Pml, Services};
 
@@ -131,8 +131,9 @@ fn entries(inner: Entries) -> Entries {
 
 /// Replaces ob1's finalize: it restores Open MPI's tables, drops the PML, and then finalizes ob1.
 extern "C" fn finalize() -> c_int {
+    runtime().dismiss_deputy();
     let inner = pml().tables.inner;
-    // SAFETY: Open MPI finalizes the PML with no other call under way, so nothing reads the tables or the globals.
+    // SAFETY: Open MPI finalizes the PML with no other call under way and the deputy has ended, so nothing reads the tables or the globals.
     // `inner` holds Open MPI's own entries.
     unsafe {
         pml().tables.write(inner);

@@ -50,7 +50,7 @@ pub unsafe extern "C" fn start(count: usize, requests: *mut *mut RawRequest) -> 
             .unwrap_or(OPAL_SUCCESS)
     };
     let error = (0..count).map(start_one).find(|error| *error != OPAL_SUCCESS);
-    runtime::note_unfinished();
+    runtime().note_started();
     error.unwrap_or(OPAL_SUCCESS)
 }
 

@@ -18,7 +18,7 @@ use crate::incoming::Fetch;
 pub fn fetch(Fetch { from, address, sink, key }: Fetch) {
     // A get fails only if the sender is lost, which ends the job, so the receive is then left incomplete.
     let done = |key, has_succeeded: bool| _ = has_succeeded.then(|| pml().note_fetched(key));
-    let token = Token::Own { to: from, done, number: key };
+    let token = Token::Internal { to: from, done, number: key };
     // SAFETY: `address` comes from the sender's RTS, and the sender keeps those bytes unchanged until it gets the FIN,
     // which follows the get.
     runtime().start(unsafe { Trusted::new(address, Work::Get(sink), token) }, false);
@@ -31,7 +31,7 @@ pub fn fetch(Fetch { from, address, sink, key }: Fetch) {
 /// `place` must be writable.
 #[inline(always)]
 pub unsafe fn hand_out(request: Option<RequestHandle>, place: *mut *mut RawRequest) -> c_int {
-    let request = request.inspect(|_| note_unfinished());
+    let request = request.inspect(|_| runtime().note_started());
     // SAFETY: the caller passes a writable `place`, and a request or Open MPI's static empty one goes there.
     unsafe {
         place.write(request.map_or_else(|| pml().tables.places.empty_request, |handle| handle.0))

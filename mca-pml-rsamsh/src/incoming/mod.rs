@@ -27,6 +27,8 @@ use receive::{PartialMessage, Rendezvous};
 pub struct Incoming {
     pub routes: RouteTable,
     posted: Posted<Receive>,
+    /// How many of `posted` have a twin.
+    twins: usize,
     unexpected: Unexpected<Arrival>,
     /// The key in `unexpected` of each RTS that its sender may still cancel, so that a CANCEL needs no search.
     cancellable: HashMap<(PeerId, Serial), usize>,
@@ -71,6 +73,7 @@ impl Incoming {
         Self {
             routes,
             posted,
+            twins: 0,
             unexpected,
             cancellable,
             budget,
@@ -126,7 +129,22 @@ impl Incoming {
     #[inline(always)]
     pub fn post(&mut self, pattern: Envelope, receive: Receive) {
         receive.request.request().set_key(self.posted.next_key());
+        self.twins += usize::from(receive.twin.is_some());
         self.posted.push(pattern, receive);
+    }
+
+    pub fn has_twins(&self) -> bool {
+        self.twins > 0
+    }
+
+    /// Takes the receive `key` out of the posted queue.
+    #[inline(always)]
+    fn take_posted(&mut self, key: usize) -> Receive {
+        let receive = self.posted.remove(key);
+        if receive.twin.is_some() {
+            self.twins -= 1;
+        }
+        receive
     }
 
     /// How many bytes the newest posted receive can take. A send uses this to guess whether it is part of an exchange.
@@ -140,7 +158,7 @@ impl Incoming {
     fn take_receive(&mut self, envelope: Envelope) -> Option<Receive> {
         loop {
             let key = self.posted.find_receive(envelope)?;
-            let mut receive = self.posted.remove(key);
+            let mut receive = self.take_posted(key);
             if receive.twin.take().is_none_or(Twin::withdraw) {
                 return Some(receive);
             }
@@ -151,7 +169,7 @@ impl Incoming {
     /// entry is checked.
     pub fn unpost(&mut self, request: Request<'_>) -> Option<Receive> {
         let (_, receive) = self.posted.get(request.key())?;
-        (receive.request.request() == request).then(|| self.posted.remove(request.key()))
+        (receive.request.request() == request).then(|| self.take_posted(request.key()))
     }
 
     /// Appends a message to the unexpected queue, and charges it to the budget.

@@ -89,6 +89,7 @@ impl Incoming {
                 from,
                 ControlMessage::Cts(Cts { senders_key, receivers_key: key, len }),
             );
+            outgoing.awaited.add(from);
             remaining = len;
         }
         self.rendezvous.insert(Rendezvous { receive, from, senders_key, remaining });
@@ -118,6 +119,7 @@ impl Incoming {
         rendezvous.receive.unpacker.unpack(bytes);
         let is_whole = rendezvous.remaining == 0;
         if is_whole {
+            outgoing.awaited.remove(from);
             outgoing.requests.complete(self.rendezvous.remove(key).receive.request);
         }
         Some(is_whole)

@@ -27,7 +27,7 @@ impl Outgoing {
                     && let Owner::Nobody = self.sends[last].owner
                 {
                     self.queued.pop_back(to);
-                    self.sends.remove(last);
+                    self.remove(last);
                 }
             }
             (Stage::RtsSent(rts), to) => {

@@ -1,6 +1,7 @@
 //! The sending side. It keeps each send that could not finish at once, whether that waits for room in its peer's ring
 //! or for the receiver's answer to an RTS.
 
+mod awaited;
 mod buffered;
 mod cancelling;
 mod encoder;
@@ -10,12 +11,13 @@ mod zero_copy;
 use config::{Counter, Settings};
 use policy::tuning;
 use runtime::note_unfinished;
-use shm::{Backlogs, PeerId, Refusal, RtsTable, Sender};
+use shm::{Backlogs, PeerId, Presence, Refusal, RtsTable, Sender, Words};
 use slab::Slab;
 
 use crate::open_mpi::{COUNTS, Pending, Unpacker};
 use crate::requests::Requests;
 use crate::wire::{ControlMessage, Cts, Rts, Serial};
+use awaited::Awaited;
 pub use buffered::Buffered;
 use buffered::DataCopy;
 use encoder::Encoder;
@@ -51,6 +53,9 @@ struct PendingSend {
 pub struct Outgoing {
     pub encoder: Encoder,
     pub requests: Requests,
+    pub awaited: Awaited,
+    /// Where the peers learn that this rank has a backlog.
+    presence: Presence<Words>,
     /// All unfinished sends. A send's index here is the key that its RTS carries.
     sends: Slab<PendingSend>,
     /// Control messages that found no room. They have their own backlog, since a peer may be waiting for one while the
@@ -66,7 +71,12 @@ pub struct Outgoing {
 }
 
 impl Outgoing {
-    pub fn new(mut sender: Sender, settings: &Settings, requests: Requests) -> Self {
+    pub fn new(
+        mut sender: Sender,
+        settings: &Settings,
+        requests: Requests,
+        presence: Presence<Words>,
+    ) -> Self {
         let rts_table = sender.link(PeerId::OWN).ok().and_then(|link| link.rts_table().cloned());
         let (sends, controls, queued, sending_data, zero_copy_pauses) = Default::default();
         let serials =
@@ -74,6 +84,8 @@ impl Outgoing {
         Self {
             encoder: Encoder::new(sender, settings),
             requests,
+            awaited: Awaited::default(),
+            presence,
             sends,
             controls,
             queued,
@@ -85,7 +97,11 @@ impl Outgoing {
 
     /// Whether any send, control message or request callback still needs this rank to poll.
     pub fn has_unfinished(&self) -> bool {
-        !self.sends.is_empty() || self.has_backlog() || !self.requests.ended.is_empty()
+        self.has_sends() || self.has_backlog() || !self.requests.ended.is_empty()
+    }
+
+    pub fn has_sends(&self) -> bool {
+        !self.sends.is_empty()
     }
 
     /// Whether a send or a control message has yet to enter the ring of any peer for which `is_member` holds.
@@ -131,11 +147,12 @@ impl Outgoing {
         if let Owner::Request(pending) = &owner {
             pending.request().set_key(self.sends.vacant_key());
         }
-        let key = self.sends.insert(PendingSend { message, stage: Stage::Queued, owner });
+        let key = self.insert(PendingSend { message, stage: Stage::Queued, owner });
         note_unfinished();
         if is_eager || self.has_queued(to) || self.advance(key).is_err() {
             COUNTS.add(Counter::QueuedSends, 1);
             self.queued.push_back(to, key);
+            self.presence.note_backlog();
             if self.queued.len(to).is_multiple_of(tuning::SENDS_PER_RETRY) {
                 self.flush_queued(to);
             }
@@ -149,6 +166,7 @@ impl Outgoing {
             copy.end_with(message);
         } else {
             self.keep(message, Owner::Buffered(copy));
+            self.presence.note_work();
         }
     }
 
@@ -156,6 +174,7 @@ impl Outgoing {
     pub fn send_control(&mut self, to: PeerId, control: ControlMessage) {
         if self.encoder.send_control(to, control).is_err() {
             self.controls.push_back(to, control);
+            self.presence.note_backlog();
             note_unfinished();
         }
     }
@@ -186,9 +205,16 @@ impl Outgoing {
         Ok(())
     }
 
+    /// Puts a send in the table, and returns its key.
+    fn insert(&mut self, send: PendingSend) -> usize {
+        self.awaited.add(send.message.to);
+        self.sends.insert(send)
+    }
+
     /// Takes a send out of the table, and frees the word that its RTS had in the RTS table.
     fn remove(&mut self, key: usize) -> PendingSend {
         let send = self.sends.remove(key);
+        self.awaited.remove(send.message.to);
         if let Stage::RtsSent(rts) = send.stage {
             self.serials.give_back(rts.serial);
         }
@@ -200,7 +226,7 @@ impl Outgoing {
         let PendingSend { message, owner, .. } = self.remove(key);
         match owner {
             Owner::Request(pending) => self.requests.complete(pending),
-            Owner::Buffered(copy) => copy.end_with(message),
+            Owner::Buffered(copy) => self.requests.release(|| copy.end_with(message)),
             Owner::Nobody => {}
         }
     }

@@ -1,6 +1,6 @@
 //! The PML as a [`Client`] of the runtime, which polls it and asks it whether the rank may sleep.
 
-use runtime::{Client, Runtime};
+use runtime::{Client, Runtime, Unfinished};
 use shm::{PeerId, PollSet};
 
 use super::{Pml, State};
@@ -12,7 +12,9 @@ impl Client for Pml {
 
     fn prepare_to_sleep(&self) -> bool {
         self.state.try_lock().is_some_and(|mut state| {
-            state.receiver.prepare_to_sleep() & state.outgoing.encoder.sender.prepare_to_sleep()
+            state.receiver.prepare_to_sleep()
+                & state.outgoing.encoder.sender.prepare_to_sleep()
+                & state.outgoing.requests.ended.is_empty()
         })
     }
 
@@ -33,6 +35,25 @@ impl Client for Pml {
         self.state
             .try_lock()
             .is_none_or(|state| state.incoming.has_unfinished() || state.outgoing.has_unfinished())
+    }
+
+    fn deputize(&self, _: &Runtime) -> usize {
+        self.poll_as_deputy()
+    }
+
+    fn left_for_deputy(&self) -> Unfinished {
+        let State { incoming, outgoing, .. } = &*self.state.lock();
+        if outgoing.has_backlog() {
+            Unfinished::Backlog
+        } else if incoming.has_unfinished() || outgoing.has_sends() {
+            Unfinished::Work
+        } else {
+            Unfinished::Nothing
+        }
+    }
+
+    fn name_awaited(&self, peers: &mut Vec<PeerId>) {
+        self.state.peek(|state| peers.extend(state.outgoing.awaited.peers()));
     }
 
     fn catch_up(&self, runtime: &Runtime) {

@@ -19,7 +19,7 @@ use shm::{Ends, Receiver, Usage};
 use crate::incoming::{Fetch, Incoming};
 use crate::open_mpi::{Call, References, Request, Runtime, Spare, Tables, Twin};
 use crate::outgoing::Outgoing;
-use crate::requests::Requests;
+use crate::requests::{Deferred, Requests};
 use crate::routes::{Neighbour, Routes};
 
 /// Operations that need `unsafe` or a C callback. `entry` supplies them, which keeps this module safe.
@@ -72,7 +72,8 @@ impl Pml {
     ) -> Self {
         let Ends { sender, receiver } =
             node.open_lane(Usage::two_way(shm::Lane::MESSAGES, settings.bulk_quota));
-        let outgoing = Outgoing::new(sender, settings, Requests::new(services.make_request));
+        let requests = Requests::new(services.make_request);
+        let outgoing = Outgoing::new(sender, settings, requests, node.presence());
         let state =
             State { receiver, incoming: Incoming::new(settings), outgoing, is_posting_twin: false };
         Self {
@@ -160,8 +161,19 @@ impl Pml {
         let due = self.state.lock().outgoing.requests.ended.len();
         for _ in 0..due {
             let mut state = self.state.lock();
-            let Some(ended) = state.outgoing.requests.ended.pop_front() else { break };
-            let outcome = ended.resolve();
+            let requests = &mut state.outgoing.requests;
+            let outcome = match requests.ended.pop_front() {
+                Some(Deferred::Callback(ended)) => ended.resolve(),
+                Some(Deferred::Completion(request)) => {
+                    requests.complete(request);
+                    continue;
+                }
+                Some(Deferred::Release(release)) => {
+                    release();
+                    continue;
+                }
+                None => break,
+            };
             drop(state);
             match outcome {
                 Ok(freed) => self.recycle(|| Some(freed)),
@@ -171,6 +183,24 @@ impl Pml {
         due
     }
 
+    #[inline(always)]
+    fn read_and_count(&self, state: &mut State) -> usize {
+        let records = state.read_messages();
+        self.records_read.store(self.records_read().wrapping_add(records), Relaxed);
+        records
+    }
+
+    /// The deputy's [`Self::poll`]. It reads nothing while a receive has a twin, since a match would have to call ob1.
+    /// Nor does it let the budget grow, since the rank is not stuck, but only away.
+    pub fn poll_as_deputy(&self) -> usize {
+        let Some(mut state) = self.state.try_lock() else { return 0 };
+        let may_read = !state.is_posting_twin && !state.incoming.has_twins();
+        let events = if may_read { self.read_and_count(&mut state) } else { 0 };
+        let events = events + state.outgoing.flush();
+        self.unlock_and_fetch(state);
+        events
+    }
+
     /// The PML's progress: reads the rings, sends from the backlogs, and runs the callbacks that are due. Returns the
     /// number of events, which is 0 if another thread holds the lock.
     #[inline(always)]
@@ -178,8 +208,7 @@ impl Pml {
         let Some(mut state) = self.state.try_lock().filter(|state| !state.is_posting_twin) else {
             return 0;
         };
-        let mut events = state.read_messages();
-        self.records_read.store(self.records_read().wrapping_add(events), Relaxed);
+        let mut events = self.read_and_count(&mut state);
         let State { incoming, outgoing, .. } = &mut *state;
         if incoming.is_full() {
             incoming.note_poll(outgoing);

@@ -99,6 +99,7 @@ fn every_protocol_delivers_what_mpi_demands() {
             "a probe",
             "a matched probe",
             "a twin withdrawn",
+            "a request finished by the deputy",
         ],
     );
     assert_seen(

@@ -170,6 +170,7 @@ impl<'a> Rank<'a> {
                 18..20 => self.probe(),
                 20 => self.receive_matched(),
                 21..24 => self.cancel(),
+                _ if fastrand::bool() => self.leave(),
                 _ => (0..fastrand::u8(..8)).for_each(|_| self.process.runtime.poll()),
             }
             self.reap();
@@ -180,6 +181,17 @@ impl<'a> Rank<'a> {
     }
 
     /// The guard must be dropped before the next step, or the next rank to run would block on it.
+    /// Leaves MPI for a random time, during which the deputy polls.
+    fn leave(&self) {
+        IS_DEPUTY.set(true);
+        for _ in 0..fastrand::u8(..32) {
+            step();
+            self.process.pml.poll_as_deputy();
+            maybe_finish_a_get(&self.process.pml);
+        }
+        IS_DEPUTY.set(false);
+    }
+
     fn job(&self) -> MutexGuard<'a, Job> {
         lock(self.job)
     }

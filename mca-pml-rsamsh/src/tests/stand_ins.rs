@@ -5,7 +5,7 @@
 //! but not filled, or with a message claimed but not copied.
 #![allow(unsafe_code)]
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -27,6 +27,12 @@ pub type Tally = BTreeMap<&'static str, u64>;
 thread_local! {
     /// The tally of the rank that runs on this thread.
     pub static TALLY: RefCell<Tally> = RefCell::default();
+    /// Whether that rank is away, and the thread acts as its deputy.
+    pub static IS_DEPUTY: Cell<bool> = Cell::default();
+}
+
+pub fn is_deputy() -> bool {
+    IS_DEPUTY.get()
 }
 
 pub fn note(event: &'static str) {
@@ -131,6 +137,7 @@ pub struct Twin;
 
 impl Twin {
     pub fn withdraw(self) -> bool {
+        assert!(!is_deputy(), "the deputy has called ob1");
         note("a twin withdrawn");
         true
     }
@@ -267,6 +274,7 @@ impl Space {
     /// # Safety
     /// Nothing that [`Self::fill`] has returned may be used again.
     pub unsafe fn give_back(mut self) {
+        assert!(!is_deputy(), "the deputy has used the attached buffer");
         self.0.fill(0xdd);
         std::hint::black_box(&self.0);
     }
@@ -357,7 +365,14 @@ impl Pending {
         None
     }
 
+    /// No request is internal here.
+    pub fn complete_if_internal(self) -> Result<(), Self> {
+        note("a request finished by the deputy");
+        Err(self)
+    }
+
     fn end(self) {
+        assert!(!is_deputy(), "the deputy has completed a request");
         let is_first = self.0.end.set(End { status: self.1, at: clock() }).is_ok();
         assert!(is_first, "a request has completed twice");
     }

@@ -12,6 +12,13 @@ use crate::datatype::{self, Packer, Unpacker};
 pub const ANY_SOURCE: i32 = RSAMSH_ANY_SOURCE;
 pub const ANY_TAG: i32 = RSAMSH_ANY_TAG;
 
+/// Whether `tag` is one of those that rsamsh's other components use for their own messages. Open MPI's non-blocking
+/// collectives get to these tags too, after a million calls, and also poll each request and retain what they use.
+#[inline(always)]
+pub(super) fn is_internal(tag: i32) -> bool {
+    tag <= RSAMSH_FIRST_TAG
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     /// A send that may complete as soon as its buffer can be reused. `MPI_Rsend` is treated as this too.
@@ -95,8 +102,12 @@ impl Call {
     }
 
     /// Retains the communicator and the datatype, since the program may free both while the operation is under way.
+    /// Whoever sends an [internal](is_internal) message retains both itself, which lets the deputy start one.
     #[inline(always)]
     pub(super) fn retain(&self) -> References {
+        if is_internal(self.tag) {
+            return References::NONE;
+        }
         // SAFETY: a request is made during the MPI call, while the program's handle keeps the datatype live.
         let is_predefined = unsafe { datatype::is_predefined(self.datatype.cast()) };
         References::new(

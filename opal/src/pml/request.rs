@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use opal_sys::*;
 
-use super::call::{Call, References};
+use super::call::{Call, References, is_internal};
 use crate::completion::{self, COMPLETED, PENDING, is_complete};
 
 /// An `MPI_Status`.
@@ -375,6 +375,20 @@ impl Pending {
             completion::complete(request.as_ptr());
         }
         None
+    }
+
+    /// The deputy's [`Self::complete`], which it can do only for an internal message. Any other request comes back.
+    pub fn complete_if_internal(self) -> Result<(), Self> {
+        let request = self.0;
+        // SAFETY: the request is live, and freeing it takes the PML's lock, which the caller holds. An internal message
+        // is only polled or waited for by itself.
+        unsafe {
+            let is_done = is_internal(request.envelope().2)
+                && field!(request, phase) == Phase::Active
+                && { field!(request, base.req_complete_cb) }.is_none()
+                && completion::try_complete(request.as_ptr());
+            is_done.then(|| field!(request, phase) = Phase::Done).ok_or(self)
+        }
     }
 }
 

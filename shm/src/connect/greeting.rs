@@ -168,6 +168,7 @@ impl Local {
         let nearby = Nearby {
             doorbell: home.doorbell(),
             rts_table: home.rts_table(),
+            presence: home.presence(),
             arena: Some(Box::new(ArenaView::new(
                 home.directory(),
                 self.home.directory(),

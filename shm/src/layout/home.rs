@@ -1,7 +1,8 @@
 //! The layout of a home: a process's own segment, which all its peers map.
 //!
 //! The first page has the doorbell, the signs of life, the directory of the arena, and the bits of waiting processes.
-//! The [`RtsTable`] follows, then a pool of long rings for each lane, and last a pool of bulk buffers for each lane.
+//! The [`Presence`] and the [`RtsTable`] follow, then a pool of long rings for each lane, and last a pool of bulk buffers
+//! for each lane.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -19,6 +20,7 @@ use crate::os::growing::Growing;
 use crate::os::memfd::{User, sealed_len};
 use crate::os::region::{Region, Words};
 use crate::sync::doorbell::{self, Doorbell};
+use crate::sync::presence::{self, Presence};
 use crate::sync::ring::{MAX_SLOTS, SLOT};
 use crate::sync::rts_table::RtsTable;
 use crate::sync::waiters::Waiters;
@@ -36,8 +38,9 @@ const DIRECTORY: usize = CORE + APART;
 /// only a needless wake-up.
 const WAITER_LINES: usize = 32;
 const WAITERS: usize = PAGE - WAITER_LINES * LINE;
-const RTS_TABLE: usize = PAGE;
-const RINGS: usize = RTS_TABLE + RtsTable::LEN * WORD;
+const PRESENCE: usize = PAGE;
+const RTS_TABLE: usize = PRESENCE + presence::SIZE;
+const RINGS: usize = (RTS_TABLE + RtsTable::LEN * WORD).next_multiple_of(PAGE);
 const_assert!(doorbell::SIZE <= LINE && DIRECTORY + Directory::SIZE <= WAITERS);
 
 /// A mapping of this process's home or of a peer's.
@@ -113,7 +116,11 @@ impl Home {
     }
 
     pub fn rts_table(&self) -> RtsTable {
-        RtsTable(self.region.part(RTS_TABLE, RINGS - RTS_TABLE).into_words())
+        RtsTable(self.region.part(RTS_TABLE, RtsTable::LEN * WORD).into_words())
+    }
+
+    pub fn presence(&self) -> Presence<Words> {
+        Presence(self.region.part(PRESENCE, presence::SIZE).into_words())
     }
 
     pub fn directory(&self) -> Directory {

@@ -26,6 +26,18 @@ impl Cores {
         unsafe { libc::sched_getcpu() }.max(0) as usize
     }
 
+    /// Binds the calling thread to `core`, if the kernel allows that.
+    pub fn move_to(core: usize) {
+        let is_there = Self::current() == core;
+        if core < CpuSet::MAX_CPU
+            && !(is_there && sched_getaffinity(None).is_ok_and(|cores| cores.count() == 1))
+        {
+            let mut cores = CpuSet::new();
+            cores.set(core);
+            let _ = sched_setaffinity(None, &cores);
+        }
+    }
+
     /// Reads the calling thread's limits from the kernel. If the affinity cannot be read, no limit is reported.
     pub fn find() -> Self {
         let Ok(own) = sched_getaffinity(None) else {

@@ -1,4 +1,4 @@
-//! The `membarrier` system call, which runs a memory fence in other processes so that their fast paths need none.
+//! The `membarrier` system call, which runs a memory fence in other threads and processes so that their fast paths need none.
 
 use rustix::thread::{MembarrierCommand, membarrier};
 
@@ -12,4 +12,15 @@ pub fn accept_fences() {
 /// later loads see the caller's stores. This interrupts those cores, so call it only in a wait that is already long.
 pub fn fence_all_processes() {
     let _ = membarrier(MembarrierCommand::GlobalExpedited);
+}
+
+/// Returns a function that does the same on the cores that run this process's threads, or `None` if the kernel refuses
+/// that. This call takes some milliseconds.
+pub fn fence_of_own_threads() -> Option<fn()> {
+    membarrier(MembarrierCommand::RegisterPrivateExpedited).ok()?;
+    membarrier(MembarrierCommand::PrivateExpedited).ok()?;
+    Some(|| {
+        membarrier(MembarrierCommand::PrivateExpedited)
+            .expect("the kernel has refused a membarrier that it allowed before");
+    })
 }

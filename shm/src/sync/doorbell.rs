@@ -40,6 +40,11 @@ impl<M: Memory> Doorbell<M> {
         self.0.load(word(lane), Relaxed) != 0
     }
 
+    /// Whether the owner sleeps, or is about to.
+    pub fn is_asleep(&self) -> bool {
+        self.0.load(ASLEEP, Relaxed) != 0
+    }
+
     /// Clears the bits of `lane` and returns them. What the writers stored before they set those bits is visible
     /// afterwards.
     #[inline]

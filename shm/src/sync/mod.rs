@@ -3,6 +3,7 @@
 
 pub mod claims;
 pub mod doorbell;
+pub mod presence;
 pub mod ring;
 pub mod rts_table;
 pub mod rw_lock;

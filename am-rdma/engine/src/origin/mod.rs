@@ -176,6 +176,13 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
         self.state.completed.pop_front()
     }
 
+    /// Like [`Self::take_completion`], for the first operation that has succeeded and `is_wanted`.
+    pub fn take_success(&mut self, is_wanted: impl Fn(&T::Done) -> bool) -> Option<T::Done> {
+        let completed = &mut self.state.completed;
+        let at = completed.iter().position(|(done, outcome)| outcome.is_ok() && is_wanted(done))?;
+        completed.remove(at).map(|(done, _)| done)
+    }
+
     /// Whether every operation has completed, and has been taken from [`Self::take_completion`].
     #[inline]
     pub fn is_idle(&self) -> bool {

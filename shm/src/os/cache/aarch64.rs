@@ -82,3 +82,13 @@ pub fn stream_lines(sink: Sink<'_>, source: Source<'_>) {
         }
     }
 }
+
+/// The settings by which the calling thread rounds, flushes tiny numbers to zero, and traps. Threads with equal modes
+/// get the same bits from the same arithmetic.
+#[inline(always)]
+pub fn float_mode() -> u32 {
+    let fpcr: u64;
+    // SAFETY: any program may read this register, and nothing else changes.
+    unsafe { asm!("mrs {}, fpcr", out(reg) fpcr, options(nomem, nostack, preserves_flags)) };
+    fpcr as u32
+}

@@ -31,3 +31,8 @@ pub use std::ptr::copy;
 pub fn stream_lines(mut sink: Sink<'_>, source: Source<'_>) {
     sink.put(source);
 }
+
+/// The floating-point mode cannot be read here, so all threads count as having the same.
+pub fn float_mode() -> u32 {
+    0
+}

@@ -1,5 +1,6 @@
 //! Cache hints, barriers and copies for x86-64. Instructions that some processors lack are detected at run time.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -196,4 +197,16 @@ macro_rules! streams {
 streams! {
     stream_with_sse2: "sse2", __m128i, _mm_loadu_si128, _mm_stream_si128;
     stream_with_avx: "avx", __m256i, _mm256_loadu_si256, _mm256_stream_si256;
+}
+
+/// The settings by which the calling thread rounds, flushes tiny numbers to zero, and traps. Threads with equal modes
+/// get the same bits from the same arithmetic.
+#[inline(always)]
+pub fn float_mode() -> u32 {
+    /// These bits of MXCSR only record which exceptions have occurred.
+    const FLAGS: u32 = 0x3f;
+    let mut mxcsr = 0u32;
+    // SAFETY: the instruction writes four bytes at the address, which is that of a `u32`.
+    unsafe { asm!("stmxcsr [{}]", in(reg) &raw mut mxcsr, options(nostack, preserves_flags)) };
+    mxcsr & !FLAGS
 }
