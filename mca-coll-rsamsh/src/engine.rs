@@ -21,7 +21,7 @@ use shm::{PeerId, PollSet};
 use slab::Slab;
 
 use crate::channel::{Channel, error_code};
-use crate::job::{Job, Movers, QueueId, Request};
+use crate::job::{Job, Movers, QueueId, Request, Work};
 use crate::runner::{self, Runner};
 use crate::site::Site;
 
@@ -54,7 +54,7 @@ struct Queue {
     runner: Option<Box<dyn Runner>>,
     is_busy: bool,
     /// The requests behind the current one.
-    waiting: VecDeque<Request>,
+    waiting: VecDeque<(Request, Movers)>,
 }
 
 // SAFETY: one thread at a time has the runner. Its schedule points only to the program's buffers and to Open MPI's
@@ -244,18 +244,15 @@ impl Engine {
     /// Activates `request`, and runs it as far as it goes unless its channel is busy.
     pub fn start(&self, runtime: &Runtime, mut request: Request) {
         request.activate();
-        let Some(work) = &mut request.job().work else {
+        let Some(&Work { queue: id, mut movers, .. }) = request.job().work.as_ref() else {
             return request.complete(error_code(Ok(())));
         };
-        if let Movers::DeputyInMode(mode) = &mut work.movers {
-            *mode = shm::float_mode();
-        }
-        let (id, movers) = (work.queue, work.movers);
         let mut state = self.state.lock();
         let queue = &mut state.queues[id.0];
         if std::mem::replace(&mut queue.is_busy, true) {
             request.job().for_forming.add_communicator(queue.communicator);
-            queue.waiting.push_back(request);
+            movers.note_mode();
+            queue.waiting.push_back((request, movers));
             drop(state);
             return runtime.note_started();
         }
@@ -279,17 +276,17 @@ impl Engine {
             let queue = &mut state.queues[id.0];
             let Poll::Ready((request, outcome)) = polled else {
                 (queue.runner, queue.stop.awaited) = (Some(runner), self.take_awaited());
+                queue.stop.movers.note_mode();
                 state.stopped.push_back(id);
                 return ended;
             };
             // The queue is put in order first, since another thread may free it as soon as the request is complete.
-            let Some(mut next) = queue.waiting.pop_front() else {
+            let Some((next, movers)) = queue.waiting.pop_front() else {
                 (queue.runner, queue.is_busy) = (Some(runner), false);
                 self.busy.store(self.busy.load(Relaxed) - 1, Relaxed);
                 self.complete(state, request, error_code(outcome));
                 return ended + 1;
             };
-            let movers = next.job().work.as_ref().map_or(Movers::Rank, |work| work.movers);
             queue.stop.movers = movers;
             runner.start(next);
             if !movers.include_caller() {

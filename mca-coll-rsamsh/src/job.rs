@@ -15,12 +15,24 @@ pub enum Movers {
     Deputy,
     /// The deputy too, if it has this [floating-point mode](shm::float_mode), so that it would get the same bits.
     DeputyInMode(u32),
+    /// The same, for the mode of the thread that starts the request. Reading that is slow, so it is put off until the
+    /// schedule has to stop.
+    DeputyInStartersMode,
 }
 
 impl Movers {
+    /// Notes the mode of the calling thread, if it has yet to be noted.
+    #[inline(always)]
+    pub fn note_mode(&mut self) {
+        if *self == Self::DeputyInStartersMode {
+            *self = Self::DeputyInMode(shm::float_mode());
+        }
+    }
+
+    #[inline(always)]
     pub fn include_caller(self) -> bool {
         match self {
-            Self::Rank => !is_deputy(),
+            Self::Rank | Self::DeputyInStartersMode => !is_deputy(),
             Self::Deputy => true,
             Self::DeputyInMode(mode) => !is_deputy() || mode == shm::float_mode(),
         }

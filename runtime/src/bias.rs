@@ -19,8 +19,6 @@ pub fn is_biased() -> bool {
 }
 
 /// Counts a lock that is taken by an atomic instruction in a program without threads.
-#[cold]
-#[inline(never)]
 pub fn note_shared_locking() {
     let left = bias().load(Relaxed);
     if !matches!(left, BIASED | VISITED) {
@@ -35,14 +33,15 @@ pub fn is_deputy() -> bool {
     bias().load(Relaxed) == VISITED && deputy_number().load(Relaxed) == thread_number()
 }
 
-/// Runs `work` as the deputy, which only one thread may be at a time. `fence_rank` must run a full fence on the rank's
-/// threads, and is called only if the locks were biased.
-pub fn visit<R>(fence_rank: impl FnOnce(), work: impl FnOnce() -> R) -> R {
+/// Runs `work` as the deputy, which only one thread may be at a time. If the locks were biased, `fence_rank` must first
+/// run a full fence on the rank's threads. If it fails, `work` is not run and the result is false, and no further visit
+/// may follow.
+pub fn visit(fence_rank: impl FnOnce() -> bool, work: impl FnOnce()) -> bool {
     deputy_number().store(thread_number(), Relaxed);
-    if bias().swap(VISITED, AcqRel) == BIASED {
-        fence_rank();
+    let is_safe = bias().swap(VISITED, AcqRel) != BIASED || fence_rank();
+    if is_safe {
+        work();
     }
-    let outcome = work();
     bias().store(SHARED_LOCKINGS, Release);
-    outcome
+    is_safe
 }

@@ -21,17 +21,20 @@ use crate::statistics::COUNTS;
 impl Runtime {
     /// The deputy's life: it sleeps until a peer calls, and works on that peer's core.
     pub(crate) fn serve_as_deputy(&self) {
-        let Some(fence_rank) = shm::fence_of_own_threads() else {
-            explain("moves messages only in its own calls, since the kernel refuses membarrier");
-            return self.presence.dismiss();
-        };
+        shm::accept_own_fences();
         while let Some(core) = self.presence.wait_for_call() {
             // Where the kernel refuses that, as under a cpuset for each rank, the work is done on the rank's own core.
             Cores::move_to(core);
-            visit(fence_rank, || {
+            let has_worked = visit(shm::fence_own_threads, || {
                 self.work_while_absent(core);
                 self.renew_signs();
             });
+            if !has_worked {
+                explain(
+                    "moves messages only in its own calls, since the kernel refuses membarrier",
+                );
+                self.presence.dismiss();
+            }
             disturb();
             self.presence.end_visit(core);
         }

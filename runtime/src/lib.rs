@@ -66,6 +66,10 @@ mod primitives {
         &NUMBER
     }
 
+    /// Nothing, since the accesses on both sides are sequentially consistent. Loom knows that only of fences.
+    #[inline(always)]
+    pub fn order_after_exchange() {}
+
     /// The rank's half of a fence, which costs nothing. The deputy's `membarrier` makes it a full one.
     #[inline(always)]
     pub fn light_fence() {

@@ -4,11 +4,11 @@
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
-use crate::bias::{is_biased, note_shared_locking};
+use crate::bias::{is_biased, is_deputy, note_shared_locking};
 use crate::primitives::{
-    AtomicBool, AtomicUsize, light_fence, spin_loop, thread_number, yield_now,
+    AtomicBool, AtomicUsize, light_fence, order_after_exchange, spin_loop, thread_number, yield_now,
 };
 
 /// Whether several threads may want a lock at once. It follows a flag, since a Session can turn threads on after
@@ -51,10 +51,10 @@ impl Threading {
 /// A spin lock that uses an atomic instruction only with threads, or while the deputy is about (`bias.rs`). It marks
 /// itself as held in any case, so that a callback which re-enters finds it locked and cannot get a second `&mut T`.
 pub struct OptionalLock<T> {
-    /// The rank sets this by a plain store. The deputy must not hold the lock by the same word, since that store may
-    /// come late, from a rank that has yet to see the bias end.
-    is_held_plainly: AtomicBool,
-    is_held_atomically: AtomicBool,
+    is_locked: AtomicBool,
+    /// Without threads, the deputy holds the lock by a word of its own. A plain store to `is_locked` may come late, from
+    /// a rank that has yet to see the bias end.
+    is_with_deputy: AtomicBool,
     threading: Threading,
     value: UnsafeCell<T>,
 }
@@ -68,30 +68,59 @@ pub struct Guard<'a, T>(&'a OptionalLock<T>, &'a AtomicBool, PhantomData<&'a mut
 
 impl<T> OptionalLock<T> {
     pub fn new(threading: Threading, value: T) -> Self {
-        let [is_held_plainly, is_held_atomically] = [false; 2].map(AtomicBool::new);
-        Self { is_held_plainly, is_held_atomically, threading, value: UnsafeCell::new(value) }
+        let [is_locked, is_with_deputy] = [false; 2].map(AtomicBool::new);
+        Self { is_locked, is_with_deputy, threading, value: UnsafeCell::new(value) }
     }
 
     #[inline(always)]
     pub fn try_lock(&self) -> Option<Guard<'_, T>> {
-        if self.is_held_plainly.load(Acquire) || self.is_held_atomically.load(Acquire) {
+        if self.is_locked.load(Relaxed) {
             return None;
         }
-        if !self.threading.is_multiple() {
-            disturb();
-            if is_biased() {
-                self.is_held_plainly.store(true, Relaxed);
-                light_fence();
-                if is_biased() {
-                    return Some(Guard(self, &self.is_held_plainly, PhantomData));
-                }
-                self.is_held_plainly.store(false, Release);
-            }
-            note_shared_locking();
+        let word = if self.threading.is_multiple() {
+            Self::take(&self.is_locked, &self.is_with_deputy)?
+        } else if self.take_plainly() {
+            &self.is_locked
+        } else {
+            self.take_beside_deputy()?
+        };
+        Some(Guard(self, word, PhantomData))
+    }
+
+    #[inline(always)]
+    fn take_plainly(&self) -> bool {
+        disturb();
+        if !is_biased() {
+            return false;
         }
-        self.is_held_atomically.compare_exchange(false, true, AcqRel, Acquire).ok()?;
-        let guard = Guard(self, &self.is_held_atomically, PhantomData);
-        (!self.is_held_plainly.load(Acquire)).then_some(guard)
+        self.is_locked.store(true, Relaxed);
+        light_fence();
+        is_biased() || {
+            self.is_locked.store(false, Release);
+            false
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn take_beside_deputy(&self) -> Option<&AtomicBool> {
+        if is_deputy() {
+            return Self::take(&self.is_with_deputy, &self.is_locked);
+        }
+        note_shared_locking();
+        Self::take(&self.is_locked, &self.is_with_deputy)
+    }
+
+    /// Sets `own` and returns it, unless it or `other` is set. Two threads that come at once may both fail.
+    #[inline(always)]
+    fn take<'a>(own: &'a AtomicBool, other: &AtomicBool) -> Option<&'a AtomicBool> {
+        own.compare_exchange(false, true, SeqCst, Acquire).ok()?;
+        order_after_exchange();
+        if other.load(SeqCst) {
+            own.store(false, Release);
+            return None;
+        }
+        Some(own)
     }
 
     /// Takes the lock, spinning while another thread has it. Do not hold it while Open MPI is called back, since the

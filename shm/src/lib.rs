@@ -63,7 +63,7 @@ pub use os::cache::{
 pub use os::copier::{Copier, is_under_memcheck};
 pub use os::cores::{Cores, clock_tick};
 pub use os::kernel_copy::{KernelCopy, Refused, RemoteSink};
-pub use os::membarrier::{fence_all_processes, fence_of_own_threads};
+pub use os::membarrier::{accept_own_fences, fence_all_processes, fence_own_threads};
 pub use os::memfd::User;
 pub use os::region::{Region, Words};
 pub use os::runs::Scattered;

@@ -71,3 +71,63 @@ fn a_peer_that_never_answers_ends_the_job_with_the_cause_and_the_cure() {
                    stopped, raise btl_rsamsh_connect_timeout";
     assert!(!outcome.succeeded && outcome.stderr.contains(message));
 }
+
+#[test(slow)]
+fn a_rank_that_waits_is_not_held_up_by_one_that_computes() {
+    for name in ["away_sender", "away_collective"] {
+        let job = Job::new(&format!("cases/overlap/{name}")).through_pml();
+        job.pass().shows(&[("served_by_thread", 10)]);
+    }
+}
+
+fn absent(ranks: usize) -> Job {
+    Job::new("programs/absent_ranks").through_pml().ranks(ranks)
+}
+
+#[test]
+fn a_waiter_finishes_every_transfer_and_collective_of_an_absent_rank() {
+    for job in [absent(2), absent(2).argument("threads"), absent(2).set("single_copy", "off")] {
+        job.pass().shows(&[("served_by_thread", 1000), ("collectives", 100)]);
+    }
+}
+
+#[test(slow)]
+fn deputies_call_the_deputies_that_they_wait_for() {
+    let outcome = absent(6).pass();
+    assert!(outcome.counters().values().all(|rank| rank["served_by_thread"] > 0));
+}
+
+#[test]
+fn without_a_deputy_a_rank_finishes_its_part_when_it_is_back() {
+    let switched_off = absent(2).argument("unhelped").set("serve_from_thread", "0");
+    assert_eq!(switched_off.pass().shows(&[("pml_sends", 1000)]).total("served_by_thread"), 0);
+    let outcome = absent(2).argument("no_membarrier").verbose().run();
+    assert!(outcome.succeeded && outcome.total("served_by_thread") == 0);
+    outcome.explains("moves messages only in its own calls, since the kernel refuses membarrier");
+}
+
+#[test(slow)]
+fn the_random_programs_are_right_with_ranks_that_leave_mpi() {
+    for (ranks, patience, rounds) in [(2, "1us", "400"), (2, "20us", "400"), (5, "20us", "100")] {
+        for (program, extra) in
+            [("messages", "local"), ("messages", "threads"), ("collectives", "")]
+        {
+            let job = Job::linked(&format!("programs/random_{program}"), &["programs/absences"]);
+            let job = job.through_pml().ranks(ranks).set("patience", patience);
+            let job = job.argument(&ranks.to_string());
+            let job = match extra {
+                "" => job.argument(rounds),
+                "threads" => job.argument("40").argument(extra).unbound(),
+                _ => job.argument(rounds).argument(extra),
+            };
+            // Of three threads, one mostly polls, so that the rank is hardly ever absent.
+            job.pass()
+                .shows(&[(if extra == "threads" { "pml_sends" } else { "served_by_thread" }, 1)]);
+        }
+    }
+    for (program, [first, second]) in [("mix", ["1", "9"]), ("windows", ["9", "15"])] {
+        let job = Job::linked(&format!("programs/random_{program}"), &["programs/absences"]);
+        let job = job.through_pml().ranks(2).set("patience", "1us");
+        job.argument(first).argument(second).pass().shows(&[("sends", 1)]);
+    }
+}

@@ -57,7 +57,7 @@ pub unsafe fn open(
             Collective::Reduction(_) if matches!(call.operation, Some(Operation::OfUser)) => {
                 Movers::Rank
             }
-            Collective::Reduction(_) => Movers::DeputyInMode(0),
+            Collective::Reduction(_) => Movers::DeputyInStartersMode,
             _ => Movers::Deputy,
         };
         job.work = Some(Work { queue: target.queue(purpose), call, collective, movers });

@@ -14,13 +14,13 @@ pub fn fence_all_processes() {
     let _ = membarrier(MembarrierCommand::GlobalExpedited);
 }
 
-/// Returns a function that does the same on the cores that run this process's threads, or `None` if the kernel refuses
-/// that. This call takes some milliseconds.
-pub fn fence_of_own_threads() -> Option<fn()> {
-    membarrier(MembarrierCommand::RegisterPrivateExpedited).ok()?;
-    membarrier(MembarrierCommand::PrivateExpedited).ok()?;
-    Some(|| {
-        membarrier(MembarrierCommand::PrivateExpedited)
-            .expect("the kernel has refused a membarrier that it allowed before");
-    })
+/// Registers this process for [`fence_own_threads`]. The first call takes some milliseconds.
+pub fn accept_own_fences() {
+    // If the kernel refuses this, it refuses each fence too.
+    let _ = membarrier(MembarrierCommand::RegisterPrivateExpedited);
+}
+
+/// Runs a full fence on the cores that are running threads of this process. Returns false if the kernel refuses.
+pub fn fence_own_threads() -> bool {
+    membarrier(MembarrierCommand::PrivateExpedited).is_ok()
 }

@@ -1,4 +1,5 @@
-//! Loom tests of the ring, the doorbell and the claim counter, which run small scenarios in all their interleavings.
+//! Loom tests of the ring, the doorbell, the claim counter and the deputy's calls, which run small scenarios in all their
+//! interleavings.
 
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use loom::thread;
 use super::claims::{Claims, Share};
 use super::doorbell::{self, Doorbell, Watch, Watcher};
 use super::model::{Model, Plain, explore, spin};
+use super::presence::{self, Answer, Presence};
 use super::ring::{Consumer, Producer, SLOT};
 use super::waiters::{Seat, Waiters};
 use super::write_only::WriteOnly;
@@ -275,5 +277,27 @@ fn a_late_partner_never_touches_a_transfer_that_has_ended() {
         }
         partner.join().unwrap();
         assert!((0..4).all(|at| bytes.get(at) == 99));
+    });
+}
+
+#[test]
+fn a_deputy_comes_to_each_call_that_it_has_answered_and_ends_when_dismissed() {
+    explore(|| {
+        let presence = Presence(Model::new(presence::SIZE));
+        assert_eq!((presence.call(5), presence.call(6)), (Answer::Unstarted, Answer::Unavailable));
+        let own = presence.clone();
+        let deputy = thread::spawn(move || {
+            let mut cores = Vec::new();
+            while let Some(core) = own.wait_for_call() {
+                cores.push(core);
+                own.note_step();
+                own.end_visit(core);
+            }
+            cores
+        });
+        spin(|| (presence.call(0) == Answer::Coming).then_some(()));
+        spin(|| (presence.steps() == 2).then_some(()));
+        presence.dismiss();
+        assert_eq!((deputy.join().unwrap(), presence.call(0)), (vec![5, 0], Answer::Unavailable));
     });
 }
