@@ -40,7 +40,8 @@ table! {
     ScifSends: "scif_sends", "Records of any kind that this rank wrote to peers on other SCIF nodes.";
     ScifDmas: "scif_dmas", "Transfers that this rank started on SCIF's DMA engine.";
     Connections: "connections", "Other processes that this rank has been connected to.";
-    ServedByThread: "served_by_thread", "Requests and chunks that the service thread handled in the rank's place.";
+    ServedByThread: "served_by_thread", "Messages, steps, requests and chunks that the service thread or the deputy handled in the rank's place.";
+    Collapses: "collapses", "Ranges of 2 MiB of the program's memory that the service thread moved to a huge page.";
     Yields: "yields", "Times that the waiting rank offered its core to others.";
     Sleeps: "sleeps", "Times that the waiting rank slept.";
     PmlSends: "pml_sends", "Messages that this rank sent through the PML.";

@@ -133,6 +133,9 @@ table! {
     arena_kept: usize = "64m", Size(0..=1024 * GIB),
         "How much of the freed memory of MPI_Alloc_mem and MPI_Win_allocate a rank keeps for the next such \
          call. The rest goes back to the system.";
+    huge_pages: bool = "1", Switch,
+        "Move buffers that carry many long messages to huge pages, and the long blocks of MPI_Alloc_mem and \
+         MPI_Win_allocate if malloc's get them. The system's and the program's own settings still hold.";
     watched_peers: usize = "16", Count(0..=1024),
         "How many recent senders are polled directly. The others ring a doorbell.";
     serve_from_thread: bool = "1", Switch,

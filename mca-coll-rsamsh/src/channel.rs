@@ -15,7 +15,7 @@ use policy::tuning;
 use runtime::COUNTS;
 use schedules::{Call, Entry, Fault, History, Mode, Result};
 
-use crate::coll::{Coll, Collective};
+use crate::coll::{Coll, Collective, Transfer};
 use crate::forming::{self, Background};
 use crate::messages::{Messages, Reporter};
 use crate::site::Site;
@@ -195,6 +195,12 @@ impl Channel {
         collective.run_on(messages.mode, &site.layout, team, &messages, entry).await
     }
 
+    #[inline(never)]
+    fn send_announced(&self, transfer: &mut Transfer) -> Result {
+        let entry = self.team.as_ref().expect("blocks were announced without a team").entry;
+        transfer.send_announced(&self.site.layout, &self.messages(entry), entry)
+    }
+
     /// Runs a blocking call that can go straight to its schedule, as most can. Returns `None` for any other.
     #[inline(always)]
     pub fn run_usual(&mut self, call: Call, collective: &mut Collective) -> Option<Result> {
@@ -210,14 +216,20 @@ impl Channel {
                     self.team.as_deref_mut().filter(|_| self.site.is_on_one_host())?,
                     &mut self.history,
                 );
-                collective.run_to_end(
+                let outcome = collective.run_to_end(
                     &layout.team,
                     #[inline(always)]
                     move || {
                         team.begin(history.enter(call));
                         team
                     },
-                )?
+                )?;
+                match collective {
+                    Collective::Transfer(transfer) if transfer.has_announced() => {
+                        outcome.and(self.send_announced(transfer))
+                    }
+                    _ => outcome,
+                }
             }
         };
         COUNTS.raise(Counter::Collectives, has_threads);

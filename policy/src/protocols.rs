@@ -1,5 +1,8 @@
 //! The choices of protocol that follow from a threshold. [`tuning`] gives the reason for each threshold.
 
+use std::ops::Range;
+use std::time::Duration;
+
 use config::Settings;
 
 use crate::tuning;
@@ -58,6 +61,35 @@ pub fn is_uncached(len: usize, is_reader_far: impl FnOnce() -> bool) -> bool {
 #[inline(always)]
 pub fn migrates(len: usize) -> bool {
     len >= tuning::MIGRATORY_MIN
+}
+
+/// Whether a transfer of `len` bytes, of which `huge` lie on huge pages, counts as lying on those.
+pub fn is_mostly_huge(huge: u64, len: u64) -> bool {
+    huge >= len - len / 4
+}
+
+/// How many messages a range of a buffer of `len` bytes must have carried before it is collapsed, if that has lately
+/// taken `cost`, and how many ranges may be collapsed during one transfer.
+pub fn collapses(len: usize, cost: Duration) -> (u32, usize) {
+    let uses = cost.div_duration_f32(tuning::COLLAPSE_GAIN).round() as u32;
+    (uses.max(tuning::COLLAPSE_USES_MIN), 1 + len / tuning::BYTES_PER_COLLAPSE)
+}
+
+/// Whether a blocking collective only announces a block of `len` bytes with one reader, and then sends it as a message,
+/// if it lies on huge pages. Beyond the caches, memory sets the pace, and the second copy of a step costs nothing.
+#[inline(always)]
+pub fn may_announce(len: usize) -> bool {
+    len >= tuning::ANNOUNCED_BLOCK_MIN && len <= tuning::uncached_transfer_min() / 2
+}
+
+/// The ends of the parts in which a rendezvous of `len` bytes is fetched, if the stretch `huge` of its source lies on huge pages.
+/// Each kind of page then gets the protocol that suits it. Some parts may be empty.
+pub fn parts_by_page(len: usize, huge: Range<usize>) -> [usize; 3] {
+    if huge.is_empty() || is_mostly_huge(huge.len() as u64, len as u64) {
+        [0, len, len]
+    } else {
+        [huge.start, huge.end, len]
+    }
 }
 
 /// Whether a block of `len` bytes, in a one-sided operation with gaps, goes in a message of its own.

@@ -70,6 +70,12 @@ impl Sampler {
         }
     }
 
+    /// Puts the first probe off, for a guess that is rarely far wrong.
+    pub fn trusting_guess(self) -> Self {
+        let samples = tuning::SAMPLES_BEFORE_DOUBT;
+        Self { samples_left: samples, interval: samples, ..self }
+    }
+
     fn current(&self) -> Protocol {
         match (self.best, self.samples_left) {
             (Protocol::Pipelined, 0) => Protocol::SingleCopy,

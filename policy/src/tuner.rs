@@ -1,7 +1,7 @@
 //! Chooses how a long put or get goes: pipelined through messages, by single copy, or by DMA.
 //!
-//! Where both pipelining and single copy are possible, the tuner times them for each peer, direction and size. When
-//! two ranks exchange data, a protocol can be slower for either alone and faster for both. So one rank of each pair,
+//! Where both pipelining and single copy are possible, the tuner times them for each peer, direction, size and kind of
+//! page. When two ranks exchange data, a protocol can be slower for either alone and faster for both. So one rank of each pair,
 //! the leader, posts a notice of each choice, and the other, its follower, goes along.
 
 use std::collections::VecDeque;
@@ -11,6 +11,7 @@ use config::{Settings, SingleCopy};
 
 use crate::chunks::{Chunks, PAGE};
 use crate::direction::Direction;
+use crate::protocols::is_mostly_huge;
 use crate::sampling::{Pick, Protocol, Sampler};
 use crate::tuning;
 
@@ -55,6 +56,8 @@ pub enum Access<'a> {
         is_mapped: bool,
         /// The target can map the origin's bytes.
         is_mappable: bool,
+        /// How many of the target's bytes lie on huge pages. Asking may take a system call.
+        huge_bytes: &'a dyn Fn() -> usize,
         /// On the leader, posts a notice and returns `None`. On the follower, returns the last notice, or 0.
         trade_notice: &'a dyn Fn(u64) -> Option<u64>,
     },
@@ -62,8 +65,15 @@ pub enum Access<'a> {
     Dma,
 }
 
-/// The transfers that are timed together: those of one direction whose lengths have this base-2 logarithm.
-type Class = (Direction, u32);
+/// The transfers that are timed together.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Class {
+    direction: Direction,
+    /// The base-2 logarithm of their lengths.
+    magnitude: u32,
+    /// The target's bytes are mapped or lie on huge pages, so that a single copy need not pin each small page.
+    is_direct: bool,
+}
 
 /// A transfer that is being timed.
 struct Timed {
@@ -138,11 +148,17 @@ impl Tuner {
     ) -> Method {
         let (LongTransfer { direction, len, is_unguarded, .. }, settings) =
             (transfer, &self.settings);
-        let (can_copy, is_mapped, is_mappable, trade_notice) = match access {
-            Access::Kernel { can_copy, is_mapped, is_mappable, trade_notice }
+        let (can_copy, is_mapped, is_mappable, huge_bytes, trade_notice) = match access {
+            Access::Kernel { can_copy, is_mapped, is_mappable, huge_bytes, trade_notice }
                 if len >= settings.single_copy_min =>
             {
-                (is_mapped || (is_unguarded && can_copy), is_mapped, is_mappable, trade_notice)
+                (
+                    is_mapped || (is_unguarded && can_copy),
+                    is_mapped,
+                    is_mappable,
+                    huge_bytes,
+                    trade_notice,
+                )
             }
             Access::Dma if is_unguarded && len >= settings.scif_dma_min => return Method::Dma,
             _ => return Method::Messages,
@@ -158,7 +174,12 @@ impl Tuner {
         // Even mapped bytes may gain by a pipeline, since a distant core's cache is slower to read than memory.
         let may_pipeline =
             settings.single_copy == SingleCopy::Auto && len <= settings.overlap_max && would_finish;
-        if may_pipeline && history.pick(transfer, is_mapped, trade_notice) == Protocol::Pipelined {
+        let is_direct = || {
+            is_mapped
+                || (len >= tuning::PAGE_KIND_MIN && is_mostly_huge(huge_bytes() as u64, len as u64))
+        };
+        if may_pipeline && history.pick(transfer, is_direct(), trade_notice) == Protocol::Pipelined
+        {
             let can_take_over = direction == Direction::Read && can_copy;
             return if can_take_over { Method::Stream } else { Method::Messages };
         }
@@ -176,15 +197,17 @@ impl History {
     fn pick(
         &mut self,
         LongTransfer { id, direction, len, .. }: LongTransfer,
-        is_mapped: bool,
+        is_direct: bool,
         trade_notice: &dyn Fn(u64) -> Option<u64>,
     ) -> Protocol {
-        let class = (direction, len.min(tuning::LAST_SIZE_CLASS).ilog2());
+        let class =
+            Class { direction, magnitude: len.min(tuning::LAST_SIZE_CLASS).ilog2(), is_direct };
         let known = self.samplers.iter().position(|(known, _)| *known == class);
         let sampler = known.unwrap_or_else(|| {
-            let is_pipelined = len <= tuning::PIPELINED_GUESS_MAX && !is_mapped;
+            let is_pipelined = len <= tuning::PIPELINED_GUESS_MAX && !is_direct;
             let guess = if is_pipelined { Protocol::Pipelined } else { Protocol::SingleCopy };
-            self.samplers.push((class, Sampler::new(guess, len)));
+            let sampler = Sampler::new(guess, len);
+            self.samplers.push((class, if is_direct { sampler.trusting_guess() } else { sampler }));
             self.samplers.len() - 1
         });
         let pick = self.samplers[sampler].1.pick();
@@ -246,7 +269,9 @@ impl History {
     ) -> Option<Protocol> {
         self.transfers += 1;
         // A notice has the protocol in bit 0, the class in bits 1 to 7, and above them a count that makes it new.
-        let subject = u64::from(class.1) << 1 | class.0 as u64;
+        let subject = u64::from(class.magnitude) << 2
+            | u64::from(class.is_direct) << 1
+            | class.direction as u64;
         let notice = trade_notice(self.transfers << 8 | subject << 1 | own as u64)?;
         if notice != self.notice.0 {
             self.notice = (notice, self.transfers);
@@ -270,8 +295,13 @@ mod tests {
         direction: Direction,
         len: usize,
     ) -> Method {
-        let access =
-            Access::Kernel { can_copy: true, is_mapped: false, is_mappable: false, trade_notice };
+        let access = Access::Kernel {
+            can_copy: true,
+            is_mapped: false,
+            is_mappable: false,
+            huge_bytes: &|| 0,
+            trade_notice,
+        };
         tuner.choose(history, LongTransfer { id: 0, direction, len, is_unguarded: true }, access)
     }
 

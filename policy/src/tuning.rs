@@ -58,9 +58,12 @@ table! {
     MIGRATORY_BUFFERS: usize = 8, "touched-1m", "Zen 5";
     /// A process provides them on at most this many links, enough for all neighbours in three dimensions.
     MIGRATORY_LINKS: usize = 32, "footprint-64", "Zen 5";
-    /// Until the tuner has timed both protocols, transfers up to this many bytes are pipelined, and longer ones go by
-    /// single copy.
+    /// Until the tuner has timed both protocols, transfers up to this many bytes are pipelined unless they lie on huge
+    /// pages, and others go by single copy.
     PIPELINED_GUESS_MAX: usize = 2 << 20, "stream-16m", "Zen 5";
+    /// From this many bytes on, a blocking collective sends a block that lies on huge pages and has one reader as a
+    /// message, for which the tuner may find a single copy faster than two.
+    ANNOUNCED_BLOCK_MIN: usize = 256 << 10, "huge/halo-4m", "Zen 5";
     /// A block of this many bytes, in a one-sided operation with gaps, gets a message of its own, which saves gathering
     /// it with others.
     UNGATHERED_BLOCK_MIN: usize = 8 * 1024, "patch-32k", "Zen 5";
@@ -167,6 +170,9 @@ table! {
     /// A sample of long transfers has fewer, down to two, once it has this many bytes, so that probing the slower
     /// protocol stays cheap.
     LONG_SAMPLE_BYTES: usize = 16 << 20, "stream-16m", "Zen 5";
+    /// Where a single copy need not pin small pages, it is hardly ever much slower than a pipeline, so that is first
+    /// probed after this many samples, and not after two.
+    SAMPLES_BEFORE_DOUBT: u32 = 16, "huge/touched-1m", "Zen 5";
     /// At most this many samples of the faster protocol lie between two probes of the other, times the factor by which
     /// that was slower.
     SAMPLES_PER_SLOWNESS: f32 = 64.0, "latency-1m", "Zen 5";
@@ -175,6 +181,29 @@ table! {
     SPEED_SHIFT: f32 = 1.4, "latency-1m", "Zen 5";
     /// A target that is copying a chunk is not nudged for as long as the copy would take at this slow speed.
     SLOW_COPY_BYTES_PER_MICROSECOND: usize = 2000, "get-1m", "Zen 5";
+
+    // Huge pages
+
+    /// From this many bytes on, the tuner asks whether a transfer lies on huge pages. Below, single copy loses anyway.
+    PAGE_KIND_MIN: usize = 128 << 10, "huge/halo-256k", "Zen 5";
+    /// The kernel is asked about a peer's pages at most once for this many bytes of transfers, which take fifty times
+    /// as long as a question.
+    BYTES_PER_PAGE_QUESTION: u64 = 8 << 20, "cold-halo-128k", "Zen 5";
+    /// The answers for this many of a peer's buffers are kept, and as many questions may be asked in a row.
+    KNOWN_BUFFERS: usize = 16, "huge/halo-256k", "Zen 5";
+    /// A range of a buffer has carried at least this many messages before it is collapsed.
+    COLLAPSE_USES_MIN: u32 = 32, "halo-4m", "Zen 5";
+    /// A huge page saves each message about this much. A range is collapsed only once it would have saved what a
+    /// collapse has lately cost, so that at worst as much is lost as could have been gained.
+    COLLAPSE_GAIN: Duration = Duration::from_micros(30), "halo-4m", "Zen 5";
+    /// One range is collapsed during a transfer, and one more for every this many bytes, which spreads the cost.
+    BYTES_PER_COLLAPSE: usize = 16 << 20, "stream-16m", "Zen 5";
+    /// The counts of uses start again once there are this many, for 128 GiB of buffers, which bounds their memory.
+    COUNTED_RANGES_MAX: usize = 1 << 16, "none", "Zen 5";
+    /// The service thread first looks this soon whether a new block of the arena has been touched.
+    FIRST_TOUCH_LOOK: Duration = Duration::from_millis(2), "none", "Zen 5";
+    /// While it finds none, it looks ever more rarely, but at least this often.
+    RAREST_TOUCH_LOOK: Duration = Duration::from_millis(200), "none", "Zen 5";
 
     // A peer's distance
 
@@ -306,6 +335,8 @@ table! {
     /// After this many empty polls with no other call between them, the runtime looks only at the words that a message
     /// would change, since more empty polls are likely.
     EMPTY_POLLS_FOR_SHORTCUT: u8 = 16, "iallreduce-8", "Zen 5";
+    /// While no message comes, `MPI_Waitany` looks at its requests only so often that a poll pays for this many.
+    REQUESTS_PER_POLL: usize = 8, "wait-any-256", "Zen 5";
     /// A wait with a time limit reads the clock once in this many polls, since the clock takes as long as a poll.
     POLLS_PER_CLOCK_READ: u32 = 16, "allocmem/latency-64k", "Zen 5";
     /// A test that has advanced a long collective waits this long for the other ranks' next step. That covers a step

@@ -141,9 +141,13 @@ impl Idle {
         self.is_contended.load(Relaxed)
     }
 
+    pub fn is_crowded(&self) -> bool {
+        self.is_crowded.load(Relaxed)
+    }
+
     /// Whether ranks or other processes compete for the cores.
     pub fn is_short_of_cores(&self) -> bool {
-        self.is_crowded.load(Relaxed) || self.is_contended()
+        self.is_crowded() || self.is_contended()
     }
 
     /// Whether the pause that is due is the first since anything happened.
@@ -195,7 +199,7 @@ impl Idle {
     /// Whether other ranks need this core, because they outnumber the cores or because one of them polls here too. It
     /// also publishes which core this rank is on.
     pub fn is_needed_by_ranks(&self, node: &Node) -> bool {
-        if self.is_crowded.load(Relaxed) {
+        if self.is_crowded() {
             return true;
         }
         let tick = shm::clock_tick();

@@ -134,7 +134,10 @@ impl<T> OptionalLock<T> {
     /// next poll.
     #[inline(always)]
     pub fn peek<R>(&self, read: impl FnOnce(&T) -> R) -> R {
-        self.quietly(|| read(&self.lock()))
+        self.quietly(
+            #[inline(always)]
+            || read(&self.lock()),
+        )
     }
 
     /// Changes a value that makes no work for the next poll, without ending the shortcut for idle polls. Returns `None`

@@ -68,6 +68,17 @@ impl Runtime {
         events.max(self.idle.is_contended().into())
     }
 
+    /// Whether a call that only tests may go without progress, since no message has come. It still runs Open MPI's
+    /// progress as often as a wait does, though that takes longer than all the rest of the call.
+    #[inline(always)]
+    pub fn may_skip_progress(&self) -> bool {
+        self.shortcut.is_open()
+            && self.peers.are_all()
+            && !self.idle.is_crowded()
+            && !self.pace.count().is_multiple_of(tuning::POLLS_PER_PROGRESS)
+            && self.idle.count_unless_due()
+    }
+
     /// Polls every component. For a call that only tests, it goes on while that makes progress, and after many empty
     /// polls it rests.
     #[inline(never)]

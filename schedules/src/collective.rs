@@ -134,6 +134,10 @@ impl<B: Block, C: Combine> Collective<B, C> {
     ) -> Result {
         let uses_teams = self.uses_teams(entry.kind, mode, layout);
         match (shared.filter(|_| uses_teams), &layout.hosts, &mut *self) {
+            (Some(steps), None, Self::Transfer(transfer)) if mode == Mode::Blocking => {
+                let outcome = resumable::transfer(steps, &layout.team, transfer, true).await;
+                outcome.and(resumable::transfer_announced(network, entry, layout, transfer).await)
+            }
             (Some(steps), None, _) => self.run(steps, &layout.team).await,
             (Some(steps), Some(_), _) => {
                 Box::pin(self.run_across(layout, steps, network, entry)).await
@@ -167,7 +171,7 @@ impl<B: Block, C: Combine> Collective<B, C> {
             Self::Broadcast { buffer, root } => {
                 resumable::broadcast(steps, team, *buffer, *root).await
             }
-            Self::Transfer(transfer) => resumable::transfer(steps, team, transfer).await,
+            Self::Transfer(transfer) => resumable::transfer(steps, team, transfer, false).await,
             Self::Reduction(reduction) => match reduction.values() {
                 Some(values) => resumable::reduction(steps, team, values, &reduction.goal).await,
                 None => {
@@ -178,7 +182,8 @@ impl<B: Block, C: Combine> Collective<B, C> {
     }
 
     /// Like [`Self::run_on`] for a blocking call in the shared memory of the only team. Returns `None`, with nothing
-    /// done, if the call is a reduction that needs segments or messages. Otherwise `begin` gives the steps.
+    /// done, if the call is a reduction that needs segments or messages. Otherwise `begin` gives the steps, and a
+    /// transfer must then [send what it has announced](Transfer::send_announced).
     #[inline(always)]
     pub fn run_to_end<'a, S: Steps + 'a>(
         &mut self,
@@ -192,7 +197,7 @@ impl<B: Block, C: Combine> Collective<B, C> {
             team: &Shape,
             transfer: &mut Transfer<B>,
         ) -> Result {
-            blocking::transfer(steps, team, transfer)
+            blocking::transfer(steps, team, transfer, true)
         }
 
         Some(match self {
@@ -231,6 +236,16 @@ impl<B: Block, C: Combine> Collective<B, C> {
 }
 
 impl<B: Block> Transfer<B> {
+    /// The end of a blocking call, whose steps may have [announced](Self::has_announced) long blocks.
+    pub fn send_announced(
+        &mut self,
+        layout: &Layout,
+        network: &impl Network<Block = B>,
+        entry: Entry,
+    ) -> Result {
+        blocking::transfer_announced(network, entry, layout, self)
+    }
+
     /// Like [`Collective::run_on`] for a blocking neighbourhood collective.
     pub fn run_to_end(
         &self,

@@ -78,6 +78,16 @@ pub trait Steps {
     /// Chooses zero-copy if the parts allow it and gain by it.
     fn delivery_for(&self, parts: &(impl Parts + ?Sized)) -> Delivery;
 
+    /// Whether `blocks` of up to `longest` bytes, each with one reader, would get there sooner as messages. A block with
+    /// gaps is `None`.
+    fn prefers_messages<'a>(
+        &self,
+        _longest: usize,
+        _blocks: impl Iterator<Item = Option<Source<'a>>>,
+    ) -> bool {
+        false
+    }
+
     /// Publishes the next piece of each part as the current step, once there is room. Each of `readers` must read it.
     fn poll_publish(
         &self,

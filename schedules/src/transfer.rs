@@ -31,8 +31,8 @@ pub struct Transfer<B: Block> {
 
 impl<B: Block> Default for Transfer<B> {
     fn default() -> Self {
-        let (sends, receives, outgoing, incoming) = Default::default();
-        let cursors = Cursors { outgoing, incoming };
+        let (sends, receives, outgoing, incoming, announcers) = Default::default();
+        let cursors = Cursors { outgoing, incoming, announcers };
         Self { pattern: Pattern::Personal, sends, receives, own: None, cursors }
     }
 }
@@ -45,6 +45,12 @@ impl<B: Block> Transfer<B> {
         self.sends.clear();
         self.receives.clear();
     }
+
+    /// Whether the steps have left blocks that must still go as messages.
+    #[inline(always)]
+    pub fn has_announced(&self) -> bool {
+        !self.cursors.announcers.is_empty()
+    }
 }
 
 /// How far each block of a transfer has got.
@@ -52,6 +58,8 @@ pub struct Cursors<P, U> {
     pub outgoing: Vec<P>,
     /// The members that still have bytes for this one, each with the rest of its block.
     pub incoming: Vec<(usize, U)>,
+    /// The members, perhaps this one among them, whose steps have only announced their blocks.
+    pub announcers: Vec<usize>,
 }
 
 /// What is left to copy of the block that a rank sends to itself.

@@ -84,7 +84,8 @@ impl<S: Steps, N: Network> TwoLevel<'_, S, N> {
             self.steps,
             self.team,
             pattern,
-            &mut Cursors { outgoing, incoming },
+            &mut Cursors { outgoing, incoming, announcers: Vec::new() },
+            false,
             |_| {},
         )
         .await

@@ -80,8 +80,9 @@ pub fn rings(bytes: &[u8]) -> usize {
 pub fn greetings(bytes: &[u8]) -> bool {
     let address = Address::new(0, LANES).expect("cannot make an address");
     let settings = Settings { bulk_size: 0, ..Settings::default() };
-    let local =
-        Local::new(address, &settings, Arc::default()).expect("cannot create shared memory");
+    let (orders, _) = crate::orders::Orders::new().expect("cannot make an eventfd");
+    let local = Local::new(address, &settings, Arc::default(), &orders)
+        .expect("cannot create shared memory");
     let (socket, _other) =
         socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::NONBLOCK, None)
             .expect("cannot create a socket pair");

@@ -1,6 +1,6 @@
 //! The node: one process's end of the transport, from which it opens lanes, adds peers and sleeps.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Wake, Waker};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -9,6 +9,7 @@ use config::{Counts, Lane, Settings, SingleCopy, Transport};
 
 use crate::address::{Address, Interconnect};
 use crate::arena::Arena;
+use crate::collapsing::Collapser;
 use crate::connect::{Hook, Local, Service};
 use crate::error::{Context, Error, Unreachable};
 use crate::id::{NEWS_BIT, PeerId};
@@ -17,11 +18,14 @@ use crate::lane::{Ends, PollSet, Receiver, Sender, Usage};
 use crate::layout::{Home, Inbox, Outbox, Shape};
 use crate::link::{Link, Nearby, Reach};
 use crate::orders::Orders;
+use crate::os::bytes::Source;
 use crate::os::memfd::User;
+use crate::os::pages::first_huge_stretch;
 use crate::os::region::{Region, Words};
 use crate::os::scif::Calls;
 use crate::os::thread::spawn_masked;
 use crate::os::{cache, copier};
+use crate::page_kinds::PageKinds;
 use crate::peers::Peers;
 use crate::refusal::Refusal;
 use crate::scif::{self, Device};
@@ -43,6 +47,8 @@ pub struct Node {
     scif: Option<Result<Arc<Calls>, Error>>,
     exports: Arc<Exports>,
     arena: Arc<Arena>,
+    collapser: Option<Arc<Collapser>>,
+    page_kinds: Mutex<PageKinds>,
     settings: Settings,
     service: Option<JoinHandle<()>>,
 }
@@ -71,9 +77,10 @@ impl Node {
         let port = device.as_ref().map(|device| device.port).unwrap_or_default();
         let address = Address::new(label, lanes)?.with_scif(port, is_scif_required);
         let journal = Arc::new(Journal::new(counts));
-        let local = Local::new(address, settings, Arc::clone(&journal))?;
-        let (home, arena) = (local.home.clone(), Arc::clone(&local.supply.arena));
         let (orders, mailbox) = Orders::new()?;
+        let local = Local::new(address, settings, Arc::clone(&journal), &orders)?;
+        let collapser = settings.huge_pages.then(|| Arc::clone(&local.collapser));
+        let (home, arena) = (local.home.clone(), Arc::clone(&local.supply.arena));
         let peers = Arc::new(Peers::new(orders, home.doorbell(), Arc::clone(&journal)));
         peers.set_linked(peers.insert(&address), loopback(&home, lanes, settings)?);
         if settings.single_copy != SingleCopy::Off {
@@ -94,6 +101,8 @@ impl Node {
             scif,
             exports,
             arena,
+            collapser,
+            page_kinds: Mutex::default(),
             settings,
             service,
         })
@@ -135,6 +144,20 @@ impl Node {
     /// This process's arena: the allocator of memory that peers can map.
     pub fn arena(&self) -> &Arena {
         &self.arena
+    }
+
+    /// What moves the program's buffers to huge pages, unless the setting `huge_pages` is off.
+    pub fn collapser(&self) -> Option<Arc<Collapser>> {
+        self.collapser.clone()
+    }
+
+    /// Whether most of this process's `bytes` are thought to lie on huge pages.
+    pub fn is_on_huge_pages(&self, bytes: Source<'_>) -> bool {
+        let start = bytes.as_ptr().addr() as u64;
+        let buffer = start..start + bytes.len() as u64;
+        let ask = || first_huge_stretch("self", buffer.clone());
+        let huge = crate::lock(&self.page_kinds).huge_stretch(buffer.clone(), ask);
+        policy::is_mostly_huge(huge.end - huge.start, bytes.len() as u64)
     }
 
     /// The link to `peer`, or [`Refusal::Full`] while the handshake runs. The first use of a peer starts the handshake.

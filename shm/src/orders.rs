@@ -18,6 +18,8 @@ pub enum Order {
     Dialled(PeerId, Result<ScifEndpoint, Error>),
     /// Map the segment that has this index in the peer's arena directory.
     Map(PeerId, usize),
+    /// Look for pages to collapse.
+    Wake,
     Stop,
 }
 
@@ -48,6 +50,10 @@ impl Orders {
 
     pub fn dialled(&self, peer: PeerId, outcome: Result<ScifEndpoint, Error>) {
         self.give(Order::Dialled(peer, outcome));
+    }
+
+    pub fn wake(&self) {
+        self.give(Order::Wake);
     }
 
     pub fn stop(&self) {

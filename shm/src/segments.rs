@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use rustix::fs::{SeekFrom, seek};
 use rustix::io::Errno;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -58,6 +59,12 @@ impl Segment {
     /// Allocates the pages of `range` at once where a later page fault could fail: see [`memfd::reserve`].
     pub(crate) fn reserve(&self, range: Range<usize>) -> Result<(), Error> {
         memfd::reserve(&lock(&self.exports.files)[&self.id], range).trying_to("make shared memory")
+    }
+
+    /// The offset of the first page at or after `offset` that has been touched.
+    pub(crate) fn next_data(&self, offset: usize) -> Option<usize> {
+        let files = lock(&self.exports.files);
+        seek(files.get(&self.id)?, SeekFrom::Data(offset as u64)).ok().map(|at| at as usize)
     }
 
     /// Gives forked children a private copy of the segment until the result is dropped.

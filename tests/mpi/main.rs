@@ -19,6 +19,7 @@ mod doctor;
 mod drop_in;
 mod faults;
 mod hosts;
+mod huge_pages;
 mod in_tree;
 mod job;
 mod loading;

@@ -38,6 +38,15 @@ pub const HOSTS: Need = Need::of_machine("network namespaces", || {
     let links = "PATH=$PATH:/usr/sbin:/sbin; ip link add type bridge && ip link add type veth";
     can_unshare(&["--net", "--pid", "--fork", "--mount-proc", "sh", "-c", links])
 });
+/// Linux 6.7 or later, which gives private memory huge pages on request, and shared memory none.
+pub const HUGE_PAGES: Need = Need::of_machine("huge pages on request", || {
+    let read = |path: &str| std::fs::read_to_string(path).unwrap_or_default();
+    let is_never =
+        |name| read(&format!("/sys/kernel/mm/transparent_hugepage/{name}")).contains("[never]");
+    let release = read("/proc/sys/kernel/osrelease");
+    let version = release.split(['.', '-']).map_while(|number| number.parse::<u32>().ok());
+    version.ge([6, 7]) && is_never("shmem_enabled") && !is_never("enabled") && !is_never("defrag")
+});
 pub const X86_64: Need = Need::of_machine("x86-64", || cfg!(target_arch = "x86_64"));
 
 pub const SERIES_4: Need = Need::of_set_up("Open MPI 4.1", || series() == 4);

@@ -103,7 +103,9 @@ fn without_a_deputy_a_rank_finishes_its_part_when_it_is_back() {
     assert_eq!(switched_off.pass().shows(&[("pml_sends", 1000)]).total("served_by_thread"), 0);
     let outcome = absent(2).argument("no_membarrier").verbose().run();
     assert!(outcome.succeeded && outcome.total("served_by_thread") == 0);
-    outcome.explains("moves messages only in its own calls, since the kernel refuses membarrier");
+    outcome.explains(
+        "rank 1 moves messages only in its own calls, since the kernel refuses membarrier",
+    );
 }
 
 #[test(slow)]

@@ -134,6 +134,11 @@ pub trait KernelCopier {
         false
     }
 
+    /// How many of the peer's `len` bytes at `address` are thought to lie on huge pages.
+    fn huge_bytes(&self, _address: u64, _len: usize) -> usize {
+        0
+    }
+
     /// Whether this process's `len` bytes at `address` lie in its arena, so that the peer can map them.
     fn is_mappable(&self, _address: u64, _len: usize) -> bool {
         false

@@ -192,6 +192,10 @@ impl KernelCopier for Link {
         self.arena().is_some_and(|arena| matches!(arena.find(address, len), Place::Mapped(..)))
     }
 
+    fn huge_bytes(&self, address: u64, len: usize) -> usize {
+        self.copier().map_or(0, |copier| copier.huge_stretch(address, len).len())
+    }
+
     fn is_mappable(&self, address: u64, len: usize) -> bool {
         self.arena().is_some_and(|arena| arena.is_mappable(address, len))
     }

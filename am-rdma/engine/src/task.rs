@@ -101,13 +101,18 @@ impl Exposure {
         }
     }
 
+    /// The address and the length of the target's bytes, unless only the target may copy.
+    pub(crate) fn remote(&self) -> Option<(u64, usize)> {
+        match self {
+            Self::Readable(_) => None,
+            Self::Put(source, to) => Some((to.address(), source.len())),
+            Self::Get(from, sink) => Some((*from, sink.len())),
+        }
+    }
+
     /// Whether the target's bytes are mapped in this process, so that the origin can use `memcpy`.
     pub(crate) fn is_mapped(&self, by: &dyn KernelCopier) -> bool {
-        match self {
-            Self::Readable(_) => false,
-            Self::Put(source, to) => by.is_mapped(to.address(), source.len()),
-            Self::Get(from, sink) => by.is_mapped(*from, sink.len()),
-        }
+        self.remote().is_some_and(|(address, len)| by.is_mapped(address, len))
     }
 
     /// Copies the bytes at offsets `range` of the transfer by single copy, as the origin.

@@ -16,7 +16,7 @@ use std::task::{Context, Poll, ready};
 use opal::communicator::Side;
 use opal::process::ranks_on_node;
 use schedules::{Cut, Delivery, Entry, Mode, Parts, Piece, Result, Split, Steps};
-use shm::{PeerId, Waiters, Words};
+use shm::{PeerId, Source, Waiters, Words};
 
 use crate::board::{Board, Roster, SLOTS, Stamp};
 use crate::coll::Coll;
@@ -43,7 +43,7 @@ pub struct Team {
     mode: Mode,
     reporter: Reporter,
     /// The call that this rank is in.
-    entry: Entry,
+    pub entry: Entry,
     /// The step that this rank is in.
     step: Stamp,
     slots: Slots,
@@ -227,6 +227,15 @@ impl Steps for Team {
         } else {
             self.read(writer, split).unwrap_or(Piece::EMPTY)
         }
+    }
+
+    #[inline(always)]
+    fn prefers_messages<'a>(
+        &self,
+        longest: usize,
+        blocks: impl Iterator<Item = Option<Source<'a>>>,
+    ) -> bool {
+        policy::may_announce(longest) && self.suit_single_copy(blocks)
     }
 
     fn note_length(&self, writer: usize, sent: usize, expected: usize) {

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::task::{Context, Poll, ready};
 
 use schedules::{Cut, Delivery, Parts, Scratch};
-use shm::Migrant;
+use shm::{Direction, Migrant, Source};
 
 use super::{Member, Team};
 use crate::board::{self, Published, Room, SLOTS, Stamp, StepHeader};
@@ -119,6 +119,23 @@ impl Team {
     ) -> Option<Migrant<'_>> {
         let reader = readers.next().filter(|_| readers.next().is_none())?;
         self.members[reader].link.as_ref()?.take_migrant(0, len)
+    }
+
+    /// Whether readers could fetch `blocks` by a single copy that is as fast as `memcpy`, judging by the longest.
+    #[inline(never)]
+    pub(super) fn suit_single_copy<'a>(
+        &self,
+        mut blocks: impl Iterator<Item = Option<Source<'a>>>,
+    ) -> bool {
+        let can_copy = |member: &Member| {
+            let copier = member.link.as_ref().map(|link| link.copier());
+            copier.is_none_or(|copier| copier.is_some_and(|copier| copier.can(Direction::Read)))
+        };
+        let longest = blocks.try_fold(Source::EMPTY, |longest, block| {
+            Some(std::cmp::max_by_key(longest, block?, |block| block.len()))
+        });
+        self.members.iter().all(can_copy)
+            && longest.is_some_and(|block| self.coll.runtime.node.is_on_huge_pages(block))
     }
 
     /// Publishes the next piece of each part as the current step, once the slot's previous step has been read.

@@ -1,6 +1,6 @@
 //! The entry points that wait for and test requests.
 //!
-//! `MPI_Wait`, `MPI_Waitall` and an `MPI_Waitany` that need not wait are done here, which is faster than Open MPI's
+//! `MPI_Wait`, `MPI_Waitall` and `MPI_Waitany` are done here, which is faster than Open MPI's
 //! generic code. The others go to Open MPI, and their result is corrected: Open MPI frees a persistent request that has
 //! failed, and some of its calls lose the error.
 
@@ -13,6 +13,7 @@ use opal_sys::{
     ompi_request_t as RawRequest, ompi_status_public_t as Status,
 };
 
+use policy::tuning;
 use runtime::Reason;
 
 use super::requests::{free, own};
@@ -154,6 +155,45 @@ unsafe fn wait_for_rest(count: usize, requests: Place, statuses: *mut Status) ->
     }
 }
 
+/// What `MPI_Waitany` finds among its requests.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Scan {
+    /// The request at this index is complete, and all before it are null, inactive or pending requests of this PML.
+    Complete(usize),
+    /// Some are pending, and all are this PML's.
+    Pending,
+    /// Another component's request comes before any that is complete, or none is active.
+    ForOpenMpi,
+}
+
+/// # Safety
+/// `requests` must point to `count` live requests, which no other thread changes.
+#[inline(always)]
+unsafe fn scan(count: usize, requests: Place) -> Scan {
+    const STRIDE: usize = 8;
+    let (places, mut scan) = (&pml().tables.places, Scan::ForOpenMpi);
+    // SAFETY: the caller passes that many handles, of live requests. With none, the pointer may be null.
+    unsafe {
+        let handles = if count == 0 { &[] } else { std::slice::from_raw_parts(requests, count) };
+        // A program that ends its requests one by one leaves ever more nulls, which vectors pass over.
+        let is_null = |handles: &&[_; STRIDE]| {
+            handles.iter().fold(true, |all, raw| all & (*raw == places.null_request))
+        };
+        let first = STRIDE * handles.as_chunks().0.iter().take_while(is_null).count();
+        for (at, &raw) in handles.iter().enumerate().skip(first) {
+            match own(raw) {
+                Some(request) if !request.is_complete() => scan = Scan::Pending,
+                Some(request) if request.is_active() => return Scan::Complete(at),
+                Some(_) => {}
+                None if raw == places.null_request => {}
+                None if raw == places.empty_request => return Scan::Complete(at),
+                None => return Scan::ForOpenMpi,
+            }
+        }
+    }
+    scan
+}
+
 /// Ends the first complete request, if no request before it is another component's. Open MPI's own code would first
 /// attach a waiter to each request before that one, and then detach it again.
 unsafe extern "C" fn wait_any(
@@ -165,11 +205,23 @@ unsafe extern "C" fn wait_any(
     // SAFETY: `MPI_Waitany` passes `count` live requests, a writable `index`, and a status that is null or writable.
     unsafe {
         keep_moving(count, requests);
-        let null = pml().tables.places.null_request;
-        let is_passed_over =
-            |raw| raw == null || own(raw).is_some_and(|request| !request.is_complete());
-        if let Some(at) = (0..count).find(|at| !is_passed_over(*requests.add(*at)))
-            && own(*requests.add(at)).is_some()
+        let (mut records, mut found) = (pml().records_read(), scan(count, requests));
+        if found == Scan::Pending {
+            // A long scan is repeated at once only if a record has been read, which is what ends most requests.
+            // It is repeated before the rank can go to sleep in any case.
+            let (mut polls, longest) =
+                (0, tuning::REQUESTS_PER_POLL * tuning::POLLS_PER_PROGRESS as usize);
+            runtime().wait_until(Reason::of("MPI_Waitany"), || {
+                polls += tuning::REQUESTS_PER_POLL;
+                if std::mem::replace(&mut records, pml().records_read()) != records
+                    || polls >= count.min(longest)
+                {
+                    (found, polls) = (scan(count, requests), 0);
+                }
+                found != Scan::Pending
+            });
+        }
+        if let Scan::Complete(at) = found
             && let Some(outcome) = finish("MPI_Waitany", requests.add(at))
         {
             index.write(at as c_int);

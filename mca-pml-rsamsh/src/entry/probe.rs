@@ -107,6 +107,19 @@ impl Probe {
     /// `is_found` must be writable.
     #[inline(always)]
     unsafe fn test(self, is_found: *mut c_int) -> c_int {
+        let is_none = runtime().may_skip_progress()
+            && pml().has_only_rings_to_probe(self.communicator().context(), self.rank);
+        // SAFETY: the caller passes the probe's writable `flag` argument as `is_found`.
+        unsafe {
+            is_found.write(0);
+            if is_none { OPAL_SUCCESS } else { self.test_in_full(is_found) }
+        }
+    }
+
+    /// # Safety
+    /// `is_found` must be writable.
+    #[inline(never)]
+    unsafe fn test_in_full(self, is_found: *mut c_int) -> c_int {
         let outcome = if self.look() {
             runtime().keep_moving();
             Ok(true)

@@ -1,6 +1,6 @@
 //! A receive, in each state between its posting and its completion.
 
-use shm::{PeerId, Sink};
+use shm::{Lease, PeerId, Sink};
 
 use crate::matching::Envelope;
 use crate::open_mpi::{Pending, Twin, Unpacker};
@@ -33,6 +33,10 @@ pub struct Rendezvous {
     pub senders_key: usize,
     /// How many bytes have yet to come in `DATA` records. It is 0 if a get fetches the data.
     pub remaining: usize,
+    /// How many gets have yet to end.
+    pub gets: usize,
+    /// Lets the service thread move the buffer to huge pages while the get is under way.
+    pub lease: Option<Lease>,
 }
 
 /// A get that is to read a rendezvous's data from `address` in the process `from`. When it ends, `key` must be passed

@@ -3,7 +3,7 @@
 //! packs them.
 
 use config::Counter;
-use shm::{PeerId, Source};
+use shm::{Direction, HUGE_PAGE, Link, PeerId, Source};
 
 use super::arrival::Arrival;
 use super::receive::{Fetch, Receive, Rendezvous};
@@ -79,11 +79,13 @@ impl Incoming {
                 .expect("a send to the own rank vanished after it was matched");
             return outgoing.requests.complete(receive.request);
         }
-        let (key, mut remaining) = (self.rendezvous.vacant_key(), 0);
+        let (key, mut remaining, mut lease) = (self.rendezvous.vacant_key(), 0, None);
+        let fetches_before = self.fetches.len();
         if rts.address != 0
             && let Some(sink) = receive.unpacker.take_in_place(len)
         {
-            self.fetches.push_back(Fetch { from, address: rts.address, sink, key });
+            lease = outgoing.lease(from, sink.as_source());
+            self.plan_gets(outgoing, Fetch { from, address: rts.address, sink, key });
         } else {
             outgoing.send_control(
                 from,
@@ -92,12 +94,38 @@ impl Incoming {
             outgoing.awaited.add(from);
             remaining = len;
         }
-        self.rendezvous.insert(Rendezvous { receive, from, senders_key, remaining });
+        let gets = self.fetches.len() - fetches_before;
+        self.rendezvous.insert(Rendezvous { receive, from, senders_key, remaining, gets, lease });
     }
 
-    /// Completes the rendezvous `key`, whose get has ended, and sends the FIN that completes the send.
+    /// Queues `whole`, or its parts if only some of its source lies on huge pages.
+    fn plan_gets(&mut self, outgoing: &mut Outgoing, whole: Fetch) {
+        let Fetch { from, address, ref sink, key } = whole;
+        let link = outgoing.encoder.sender.link(from).ok().filter(|_| sink.len() > HUGE_PAGE);
+        let Some(copier) = link.and_then(Link::copier).filter(|copier| copier.can(Direction::Read))
+        else {
+            return self.fetches.push_back(whole);
+        };
+        let (len, mut rest, mut done) = (sink.len(), whole.sink, 0);
+        let ends = policy::parts_by_page(len, copier.huge_stretch(address, len));
+        let [head, body, tail] = ends.map(|end| {
+            let start = std::mem::replace(&mut done, end);
+            let address = address.wrapping_add(start as u64);
+            (end > start).then(|| Fetch { from, address, sink: rest.skip(end - start), key })
+        });
+        // The single copy comes first, since in an exchange neither side serves the other's pipeline meanwhile.
+        self.fetches.extend([body, head, tail].into_iter().flatten());
+    }
+
+    /// Completes the rendezvous `key`, if the get that has ended was its last, and sends the FIN that completes the
+    /// send.
     pub fn note_fetched(&mut self, outgoing: &mut Outgoing, key: usize) {
-        let Rendezvous { receive, from, senders_key, .. } = self.rendezvous.remove(key);
+        self.rendezvous[key].gets -= 1;
+        if self.rendezvous[key].gets > 0 {
+            return;
+        }
+        let Rendezvous { receive, from, senders_key, lease, .. } = self.rendezvous.remove(key);
+        drop(lease);
         outgoing.send_control(from, ControlMessage::Fin(senders_key));
         outgoing.requests.complete(receive.request);
     }

@@ -11,7 +11,7 @@ impl Outgoing {
     /// nothing, and the send completes as usual.
     pub fn cancel(&mut self, request: Request<'_>) {
         let key = request.key();
-        let Some(PendingSend { message, stage, owner: Owner::Request(pending) }) =
+        let Some(PendingSend { message, stage, owner: Owner::Request(pending), .. }) =
             self.sends.get(key)
         else {
             return;
@@ -22,6 +22,7 @@ impl Outgoing {
             // dropped when it comes to either end of the backlog.
             (Stage::Queued, to) if !message.is_begun => {
                 let owner = std::mem::replace(&mut self.sends[key].owner, Owner::Nobody);
+                self.sends[key].lease = None;
                 self.end_cancelled(owner);
                 while let Some(&last) = self.queued.back(to)
                     && let Owner::Nobody = self.sends[last].owner

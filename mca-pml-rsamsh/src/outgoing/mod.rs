@@ -8,10 +8,15 @@ mod encoder;
 mod serials;
 mod zero_copy;
 
+use std::sync::Arc;
+
 use config::{Counter, Settings};
 use policy::tuning;
 use runtime::note_unfinished;
-use shm::{Backlogs, PeerId, Presence, Refusal, RtsTable, Sender, Words};
+use shm::{
+    Backlogs, Collapser, Direction, HUGE_PAGE, Lease, Node, PeerId, Presence, Refusal, RtsTable,
+    Sender, Source, Words,
+};
 use slab::Slab;
 
 use crate::open_mpi::{COUNTS, Pending, Unpacker};
@@ -48,6 +53,8 @@ struct PendingSend {
     message: OutgoingMessage,
     stage: Stage,
     owner: Owner,
+    /// Lets the service thread move the buffer to huge pages while the send is under way.
+    lease: Option<Lease>,
 }
 
 pub struct Outgoing {
@@ -56,6 +63,7 @@ pub struct Outgoing {
     pub awaited: Awaited,
     /// Where the peers learn that this rank has a backlog.
     presence: Presence<Words>,
+    collapser: Option<Arc<Collapser>>,
     /// All unfinished sends. A send's index here is the key that its RTS carries.
     sends: Slab<PendingSend>,
     /// Control messages that found no room. They have their own backlog, since a peer may be waiting for one while the
@@ -71,12 +79,7 @@ pub struct Outgoing {
 }
 
 impl Outgoing {
-    pub fn new(
-        mut sender: Sender,
-        settings: &Settings,
-        requests: Requests,
-        presence: Presence<Words>,
-    ) -> Self {
+    pub fn new(mut sender: Sender, settings: &Settings, requests: Requests, node: &Node) -> Self {
         let rts_table = sender.link(PeerId::OWN).ok().and_then(|link| link.rts_table().cloned());
         let (sends, controls, queued, sending_data, zero_copy_pauses) = Default::default();
         let serials =
@@ -85,7 +88,8 @@ impl Outgoing {
             encoder: Encoder::new(sender, settings),
             requests,
             awaited: Awaited::default(),
-            presence,
+            presence: node.presence(),
+            collapser: node.collapser(),
             sends,
             controls,
             queued,
@@ -147,7 +151,8 @@ impl Outgoing {
         if let Owner::Request(pending) = &owner {
             pending.request().set_key(self.sends.vacant_key());
         }
-        let key = self.insert(PendingSend { message, stage: Stage::Queued, owner });
+        let lease = message.data.in_place().and_then(|bytes| self.lease(to, bytes));
+        let key = self.insert(PendingSend { message, stage: Stage::Queued, owner, lease });
         note_unfinished();
         if is_eager || self.has_queued(to) || self.advance(key).is_err() {
             COUNTS.add(Counter::QueuedSends, 1);
@@ -157,6 +162,16 @@ impl Outgoing {
                 self.flush_queued(to);
             }
         }
+    }
+
+    /// Counts a transfer of the program's `bytes` to or from `peer`, if single copy could gain by their lying on huge
+    /// pages. The result must be dropped before the request completes.
+    #[inline(always)]
+    pub fn lease(&mut self, peer: PeerId, bytes: Source<'_>) -> Option<Lease> {
+        let collapser = self.collapser.as_ref().filter(|_| bytes.len() >= HUGE_PAGE)?;
+        let copier = self.encoder.sender.link(peer).ok()?.copier()?;
+        let start = copier.can(Direction::Read).then(|| bytes.as_ptr().addr())?;
+        collapser.note_transfer(start..start + bytes.len())
     }
 
     /// Sends a buffered message from its copy, and keeps the copy until all of the data has gone.
@@ -182,7 +197,7 @@ impl Outgoing {
     /// Tries to get the send `key` out of [`Stage::Queued`]: it finishes an eager send, or sends the RTS of a
     /// rendezvous. After an error the send is still queued.
     fn advance(&mut self, key: usize) -> Result<(), Refusal> {
-        let PendingSend { message, stage, owner } = &mut self.sends[key];
+        let PendingSend { message, stage, owner, .. } = &mut self.sends[key];
         if let Owner::Nobody = owner {
             self.finish(key);
         } else if self.encoder.is_eager(message) {
@@ -213,7 +228,8 @@ impl Outgoing {
 
     /// Takes a send out of the table, and frees the word that its RTS had in the RTS table.
     fn remove(&mut self, key: usize) -> PendingSend {
-        let send = self.sends.remove(key);
+        let mut send = self.sends.remove(key);
+        send.lease = None;
         self.awaited.remove(send.message.to);
         if let Stage::RtsSent(rts) = send.stage {
             self.serials.give_back(rts.serial);

@@ -49,7 +49,7 @@ impl Outgoing {
             self.keep(message, owner);
             return None;
         };
-        self.insert(PendingSend { message, stage: Stage::RtsSent(rts), owner });
+        self.insert(PendingSend { message, stage: Stage::RtsSent(rts), owner, lease: None });
         Some(ZeroCopySend { key, serial })
     }
 

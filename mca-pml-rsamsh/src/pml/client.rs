@@ -1,5 +1,7 @@
 //! The PML as a [`Client`] of the runtime, which polls it and asks it whether the rank may sleep.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use runtime::{Client, Runtime, Unfinished};
 use shm::{PeerId, PollSet};
 
@@ -19,6 +21,8 @@ impl Client for Pml {
     }
 
     fn add_to(&self, set: &mut PollSet) -> bool {
+        // The shortcut is about to open again, and the state may have changed since it last was.
+        self.idle_probe.store(0, Relaxed);
         self.state.try_lock().is_some_and(|state| {
             let State { receiver, incoming, outgoing, is_posting_twin } = &*state;
             !is_posting_twin

@@ -7,8 +7,8 @@ mod receive;
 mod send;
 
 use std::sync::Mutex;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use opal::pml::request::Status;
 use opal::process::Name;
@@ -60,6 +60,8 @@ pub struct Pml {
     neighbours: Mutex<FxHashMap<Name, Neighbour>>,
     /// How many records all polls have read. It is written only under the lock of `state`, so a plain store is enough.
     records_read: AtomicUsize,
+    /// The context and the rank of the last probe for which [`Self::has_only_rings_to_probe`] held, or 0.
+    idle_probe: AtomicU64,
     services: Services,
     pub tables: Tables,
 }
@@ -73,13 +75,14 @@ impl Pml {
         let Ends { sender, receiver } =
             node.open_lane(Usage::two_way(shm::Lane::MESSAGES, settings.bulk_quota));
         let requests = Requests::new(services.make_request);
-        let outgoing = Outgoing::new(sender, settings, requests, node.presence());
+        let outgoing = Outgoing::new(sender, settings, requests, node);
         let state =
             State { receiver, incoming: Incoming::new(settings), outgoing, is_posting_twin: false };
         Self {
             state: OptionalLock::new(*threading, state),
             neighbours: Mutex::default(),
             records_read: 0.into(),
+            idle_probe: 0.into(),
             services,
             tables,
         }

@@ -2,6 +2,7 @@
 //! call on to ob1.
 
 use std::ffi::c_int;
+use std::sync::atomic::Ordering::Relaxed;
 
 use opal::pml::call::{ANY_SOURCE, Kind};
 use opal::pml::request::Status;
@@ -151,6 +152,21 @@ impl Pml {
     #[inline(always)]
     pub fn has_unexpected(&self) -> bool {
         self.state.peek(|state| state.incoming.has_unexpected())
+    }
+
+    /// Whether only this PML's rings can have a message for a probe from `rank`: none has come, and ob1 carries none.
+    /// Ask this only while the runtime's shortcut for idle polls is open, since the last answer is kept that long.
+    #[inline(always)]
+    pub fn has_only_rings_to_probe(&self, context: u16, rank: i32) -> bool {
+        let probe = 1 << 48 | u64::from(context) << 32 | u64::from(rank as u32);
+        self.idle_probe.load(Relaxed) == probe || self.note_idle_probe(context, rank, probe)
+    }
+
+    #[inline(never)]
+    fn note_idle_probe(&self, context: u16, rank: i32, probe: u64) -> bool {
+        let is_idle = !self.has_unexpected() && self.is_shared(context, rank) == Some(false);
+        self.idle_probe.store(if is_idle { probe } else { 0 }, Relaxed);
+        is_idle
     }
 
     /// `MPI_Iprobe` without progress: the status of the oldest unexpected message that matches `rank` and `tag`.

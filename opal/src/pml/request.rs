@@ -235,6 +235,12 @@ impl Request<'_> {
         unsafe { rsamsh_request_wait(self.as_ptr()) };
     }
 
+    /// Whether the request has been started, and no wait or test has reported its end.
+    pub fn is_active(self) -> bool {
+        // SAFETY: the lifetime of `self` keeps the request live, and only the thread that waits for it writes this.
+        unsafe { field!(self, base.req_state) == OMPI_REQUEST_ACTIVE }
+    }
+
     /// Makes a complete persistent request inactive, and returns whether it was active.
     pub fn deactivate(self) -> bool {
         // SAFETY: the lifetime of `self` keeps the request live, and MPI lets only one thread wait for a request.

@@ -71,28 +71,49 @@ pub async fn transfer_directly<N: Network>(
     if *pattern == Pattern::Neighbours {
         return exchange(network, entry, receives.iter().copied(), sends.iter().copied()).await;
     }
-    // Each rank starts with the one after it, so that they do not all send to the same rank first.
-    let (own, ranks) = (layout.rank(), layout.size());
-    let count = if *pattern == Pattern::Gather(None) { ranks - 1 } else { sends.len() };
-    let sends = (0..count).map(|at| match pattern {
-        Pattern::Gather(root) => (root.unwrap_or((own + 1 + at) % ranks), sends[0].1),
-        _ => sends[(own + at) % count],
-    });
     if let Some((data, destination)) = transfer.own {
         let (sent, expected) = (data.packed_len(), destination.packed_len());
         if sent != expected {
-            outcome = judge(network, entry, own, Ok(sent), expected);
+            outcome = judge(network, entry, layout.rank(), Ok(sent), expected);
         }
         destination.copy_from(data);
     }
-    let has_bytes = |(_, block): &(usize, N::Block)| block.packed_len() > 0;
-    outcome.and(
-        exchange(
-            network,
-            entry,
-            receives.iter().copied().filter(has_bytes),
-            sends.filter(has_bytes),
-        )
-        .await,
-    )
+    let receives = receives.iter().copied().filter(has_bytes);
+    outcome.and(exchange(network, entry, receives, messages_of(transfer, layout)).await)
+}
+
+/// Moves the blocks that the steps of `transfer` have only announced. The communicator must be on one host.
+#[schedule]
+#[inline(never)]
+pub async fn transfer_announced<N: Network>(
+    network: &N,
+    entry: Entry,
+    layout: &Layout,
+    transfer: &mut Transfer<N::Block>,
+) -> Result {
+    let mut announcers = std::mem::take(&mut transfer.cursors.announcers);
+    announcers.sort_unstable();
+    let has_announced = |rank: usize| announcers.binary_search(&rank).is_ok();
+    let receives = transfer.receives.iter().copied().filter(|(rank, _)| has_announced(*rank));
+    let sends = has_announced(layout.rank()).then(|| messages_of(transfer, layout));
+    exchange(network, entry, receives, sends.into_iter().flatten()).await
+}
+
+fn has_bytes((_, block): &(usize, impl Block)) -> bool {
+    block.packed_len() > 0
+}
+
+/// The blocks that `transfer` sends, each with its receiver. Each rank starts with the one after it, so that they do
+/// not all send to the same rank first.
+fn messages_of<B: Block>(
+    Transfer { pattern, sends, .. }: &Transfer<B>,
+    layout: &Layout,
+) -> impl Iterator<Item = (usize, B)> {
+    let (own, ranks) = (layout.rank(), layout.size());
+    let count = if *pattern == Pattern::Gather(None) { ranks - 1 } else { sends.len() };
+    let message = move |at| match pattern {
+        Pattern::Gather(root) => (root.unwrap_or((own + 1 + at) % ranks), sends[0].1),
+        _ => sends[(own + at) % count],
+    };
+    (0..count).map(message).filter(has_bytes)
 }

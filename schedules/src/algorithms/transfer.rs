@@ -10,12 +10,15 @@ use crate::layout::Shape;
 use crate::steps::{Cut, Delivery, Split, Steps, arrival, check_length, end, publish, share_in};
 use crate::transfer::{Cursors, OwnCopy, Pattern, Transfer};
 
+/// If it `may_announce`, a member whose blocks are better sent as messages only publishes their lengths, and the caller must then send
+/// them as messages. Each writer decides that alone, so the members need not agree on any length.
 #[schedule]
 #[inline(always)]
 pub async fn transfer<B: Block>(
     steps: &mut impl Steps,
     team: &Shape,
     transfer: &mut Transfer<B>,
+    may_announce: bool,
 ) -> Result {
     let Transfer { pattern, sends, receives, own, cursors } = transfer;
     for (_, block) in &*sends {
@@ -30,7 +33,7 @@ pub async fn transfer<B: Block>(
         steps.note_length(team.own, data.packed_len(), destination.packed_len());
     }
     let mut copy = OwnCopy::Whole(*own);
-    move_pieces(steps, team, *pattern, cursors, |most| copy.advance(most)).await
+    move_pieces(steps, team, *pattern, cursors, may_announce, |most| copy.advance(most)).await
 }
 
 /// Moves all blocks, and leaves no cursor. In each step this member publishes the next piece of every outgoing block,
@@ -44,7 +47,8 @@ pub async fn move_pieces<S: Steps, P: Pack>(
     steps: &mut S,
     team: &Shape,
     pattern: Pattern,
-    Cursors { outgoing, incoming }: &mut Cursors<P, impl Unpack>,
+    Cursors { outgoing, incoming, announcers }: &mut Cursors<P, impl Unpack>,
+    may_announce: bool,
     mut meanwhile: impl FnMut(usize),
 ) -> Result {
     let longest = |outgoing: &[P]| outgoing.iter().map(P::remaining).max().unwrap_or(0);
@@ -53,7 +57,7 @@ pub async fn move_pieces<S: Steps, P: Pack>(
         _ => (Split::OnePerReader, share_in::<S>(team), None),
     };
     let (mut unsent, own) = (longest(outgoing), team.own);
-    let cut = Cut {
+    let mut cut = Cut {
         split,
         max_piece: Chunks::common_size(unsent, Flow::new(!incoming.is_empty())).min(most),
         delivery: match pattern {
@@ -61,11 +65,22 @@ pub async fn move_pieces<S: Steps, P: Pack>(
             _ => steps.delivery_for(outgoing.as_slice()),
         },
     };
+    if may_announce
+        && unsent > 0
+        && cut.delivery == Delivery::Copy
+        && (matches!(pattern, Pattern::Personal | Pattern::Gather(Some(_)))
+            || (pattern == Pattern::Gather(None) && team.size() == 2))
+        && steps.prefers_messages(unsent, outgoing.iter().map(P::in_place))
+    {
+        // An announcement is a step that has none of the bytes that it counts.
+        cut.max_piece = 0;
+        announcers.push(own);
+    }
     let readers = root.map_or(0..team.size(), |root| root..root + 1).filter(|at| *at != own);
     loop {
         if unsent > 0 {
             wait(publish(steps, readers.clone(), outgoing.as_mut_slice(), cut)).await;
-            unsent = unsent.saturating_sub(cut.max_piece);
+            unsent = if cut.max_piece == 0 { 0 } else { unsent.saturating_sub(cut.max_piece) };
         }
         if unsent == 0 || !incoming.is_empty() {
             meanwhile(if unsent == 0 { usize::MAX } else { cut.max_piece });
@@ -78,7 +93,9 @@ pub async fn move_pieces<S: Steps, P: Pack>(
             let piece = steps.piece(*writer, split);
             check_length(steps, *writer, piece, destination.remaining());
             destination.unpack(piece.bytes);
-            if piece.following > 0 {
+            if may_announce && piece.following > 0 && piece.bytes.len() == 0 {
+                announcers.push(*writer);
+            } else if piece.following > 0 {
                 incoming.swap(unfinished, at);
                 unfinished += 1;
             }

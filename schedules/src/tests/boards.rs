@@ -166,6 +166,15 @@ impl Steps for Boards<'_> {
         piece
     }
 
+    /// Lengths are random, so about a third of the writers announce.
+    fn prefers_messages<'b>(
+        &self,
+        longest: usize,
+        _: impl Iterator<Item = Option<Source<'b>>>,
+    ) -> bool {
+        longest.is_multiple_of(3)
+    }
+
     fn note_length(&self, writer: usize, sent: usize, expected: usize) {
         panic!(
             "member {writer} has {sent} bytes for member {}, which expects {expected}",

@@ -92,6 +92,11 @@ impl Heap {
         }
     }
 
+    /// The bytes of the block at `start`, if there is one.
+    pub fn block(&self, start: usize) -> Option<Range<usize>> {
+        self.blocks.get(&start).map(|len| start..start + len)
+    }
+
     /// Moves the longest freed ranges from `kept` to `unused` until at most `most` bytes are kept. `release` gets each
     /// range to free its pages, widened to `page` boundaries as far as the neighbouring bytes are unused too.
     pub fn trim(&mut self, most: usize, page: usize, mut release: impl FnMut(Range<usize>)) {

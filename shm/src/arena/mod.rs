@@ -3,22 +3,28 @@
 
 pub mod directory;
 mod heap;
+mod touched;
 pub mod view;
 
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
+use config::Settings;
 use rustix::io::Errno;
 use rustix::param::page_size;
 
 use crate::error::{Context, Error};
 use crate::lock;
+use crate::orders::Orders;
 use crate::os::cache::LINE;
 use crate::os::memfd::User;
-use crate::os::region::{HUGE_PAGE, Region};
+use crate::os::pages::{HUGE_PAGE, malloc_gets_huge_pages};
+use crate::os::region::Region;
 use crate::os::snapshot::PrivateInChild;
 use crate::segments::{Exports, Segment};
 use directory::Directory;
 use heap::Heap;
+use touched::Untouched;
 
 /// The least length of a segment, indexed by [`User`]. rsamsh's own is shorter, since its blocks are small and every
 /// peer maps their first segment.
@@ -31,6 +37,7 @@ struct Pool {
     heap: Heap,
     segments: Vec<Segment>,
     private_in_child: Vec<PrivateInChild>,
+    untouched: Untouched,
 }
 
 /// Returns the segment that holds `address`, and the address's offset in that segment.
@@ -60,11 +67,20 @@ pub struct Arena {
     exports: Arc<Exports>,
     /// How many freed bytes of each pool keep their pages, from the `arena_kept` setting.
     most_kept: usize,
+    /// Wakes the service thread to give blocks huge pages. It is `None` if the `huge_pages` setting is off.
+    collapsing: Option<Orders>,
 }
 
 impl Arena {
-    pub(crate) fn new(directory: Directory, exports: Arc<Exports>, most_kept: usize) -> Self {
-        Self { pools: Mutex::default(), directory, exports, most_kept }
+    pub(crate) fn new(
+        directory: Directory,
+        exports: Arc<Exports>,
+        settings: &Settings,
+        orders: &Orders,
+    ) -> Self {
+        let (most_kept, collapsing) =
+            (settings.arena_kept, settings.huge_pages.then(|| orders.clone()));
+        Self { pools: Mutex::default(), directory, exports, most_kept, collapsing }
     }
 
     /// Allocates `len` bytes, which are not cleared. The block is aligned to `alignment` rounded up to a power of two,
@@ -94,8 +110,22 @@ impl Arena {
         }
         if is_huge {
             block.prefer_huge_pages();
+            if let Some(orders) = &self.collapsing
+                && user == User::Program
+                && malloc_gets_huge_pages()
+            {
+                pool.untouched.add(start..start + len);
+                orders.wake();
+            }
         }
         Ok(block)
+    }
+
+    /// Gives a huge page to one touched range of the program's blocks, if that is due. Returns whether it has, and when
+    /// to call this again. No block is freed meanwhile.
+    pub(crate) fn collapse_touched(&self) -> (bool, Option<Instant>) {
+        let Pool { untouched, segments, .. } = &mut lock(&self.pools)[User::Program as usize];
+        (untouched.collapse_one(segments), untouched.next_look())
     }
 
     /// Adds a segment to `pool`. If the usual length cannot be had, `least` bytes are tried instead.
@@ -122,6 +152,10 @@ impl Arena {
     /// Frees the block that starts at `address`. Any other address is ignored.
     pub fn free(&self, address: *const u8) {
         for pool in lock(&self.pools).iter_mut() {
+            pool.heap
+                .block(address.addr())
+                .into_iter()
+                .for_each(|block| pool.untouched.remove(block));
             pool.heap.free(address.addr());
             pool.trim(self.most_kept);
         }

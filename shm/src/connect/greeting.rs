@@ -9,6 +9,7 @@ use static_assertions::const_assert_eq;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::address::Interconnect;
+use crate::collapsing::Collapser;
 use crate::error::{Context, Error, NoSingleCopy};
 use crate::id::NEWS_BIT;
 use crate::journal::{Event, Journal};
@@ -16,7 +17,7 @@ use crate::layout::{Home, Inbox, Inboxes, Outbox, Shape};
 use crate::link::Nearby;
 use crate::migratory::Supply;
 use crate::nonce::{Nonce, nonce};
-use crate::orders::MapOrders;
+use crate::orders::{MapOrders, Orders};
 use crate::os::copier::Identity;
 use crate::os::credentials::Credentials;
 use crate::os::fork::PrivateFd;
@@ -61,6 +62,7 @@ pub struct Local {
     pub exports: Arc<Exports>,
     pub home: Home,
     pub supply: Arc<Supply>,
+    pub collapser: Arc<Collapser>,
     home_file: PrivateFd,
     inboxes: Inboxes,
     /// The datagram socket that every [`Contact`] sends from.
@@ -75,6 +77,7 @@ impl Local {
         address: Address,
         settings: &Settings,
         journal: Arc<Journal>,
+        orders: &Orders,
     ) -> Result<Self, Error> {
         let (home, home_file) =
             Home::create(address.lanes(), settings.ring_slots, settings.bulk_size)
@@ -82,7 +85,8 @@ impl Local {
         let caller = socket::open_datagram().trying_to("make a socket")?.into();
         let (settings, secret) = (settings.clone(), Box::new(nonce()?));
         let (exports, inboxes, given) = Default::default();
-        let arena = Arena::new(home.directory(), Arc::clone(&exports), settings.arena_kept).into();
+        let arena = Arena::new(home.directory(), Arc::clone(&exports), &settings, orders).into();
+        let collapser = Arc::new(Collapser::new(orders.clone(), journal.counts));
         let supply = Arc::new(Supply { arena, counts: journal.counts, given });
         Ok(Self {
             address,
@@ -91,6 +95,7 @@ impl Local {
             exports,
             home,
             supply,
+            collapser,
             home_file,
             inboxes,
             caller,

@@ -78,7 +78,9 @@ fn greet(address: &Address) -> Caller {
 fn greet_over(socket: PrivateFd, address: &Address) -> Caller {
     let (inbox, inbox_file) = Inbox::create(shape()).unwrap();
     let settings = Settings { bulk_size: 0, ..Settings::default() };
-    let local = Local::new(Address::new(1, 1).unwrap(), &settings, Arc::default()).unwrap();
+    let (orders, _) = crate::orders::Orders::new().unwrap();
+    let local =
+        Local::new(Address::new(1, 1).unwrap(), &settings, Arc::default(), &orders).unwrap();
     let nudges = socket::bind_datagram(&local.address.socket_name()).unwrap();
     local.greet(&socket, PeerId(1), address, &inbox, &inbox_file).unwrap();
     Caller { socket, inbox, nudges }

@@ -6,6 +6,7 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, fence};
@@ -20,9 +21,11 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::bytes::Sink;
 use super::kernel_copy::{KernelCopy, Refused, transfer};
+use super::pages::first_huge_stretch;
 use crate::error::NoSingleCopy;
 use crate::journal::{Event, Journal};
 use crate::nonce::Nonce;
+use crate::page_kinds::PageKinds;
 
 /// The name of the system call for each `Direction`, for messages.
 const CALLS: [&str; 2] = ["process_vm_readv", "process_vm_writev"];
@@ -80,6 +83,7 @@ pub struct Copier {
     /// For each `Direction`, whether the settings allow the copy and the kernel has not refused it for good.
     allowed: [AtomicBool; 2],
     journal: Arc<Journal>,
+    page_kinds: Mutex<PageKinds>,
 }
 
 impl Copier {
@@ -92,8 +96,27 @@ impl Copier {
     ) -> Self {
         let may_write = Direction::Write.is_allowed_by(mode) && identity.is_read_only == 0;
         let allowed = [Direction::Read.is_allowed_by(mode), may_write].map(AtomicBool::new);
-        let (proven, proven_at) = Default::default();
-        Self { reported_pid, identity, proven, proven_at, label, mode, allowed, journal }
+        let (proven, proven_at, page_kinds) = Default::default();
+        Self {
+            reported_pid,
+            identity,
+            proven,
+            proven_at,
+            label,
+            mode,
+            allowed,
+            journal,
+            page_kinds,
+        }
+    }
+
+    /// The offsets of the first stretch of the peer's `len` bytes at `address` that is thought to lie on huge pages.
+    pub fn huge_stretch(&self, address: u64, len: usize) -> Range<usize> {
+        let pid = self.proven.get().copied().flatten().unwrap_or(self.reported_pid);
+        let buffer = address..address.saturating_add(len as u64);
+        let ask = || first_huge_stretch(pid, buffer.clone());
+        let huge = crate::lock(&self.page_kinds).huge_stretch(buffer.clone(), ask);
+        (huge.start - address) as usize..(huge.end - address) as usize
     }
 
     /// Whether a copy in `direction` is worth trying: it is allowed, and has not been refused for good.

@@ -9,7 +9,10 @@ use std::sync::LazyLock;
 use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::param::page_size;
 use rustix::process::{Resource, getrlimit};
+
+use super::pages::HUGE_PAGE;
 
 /// Who uses a mapping, which decides how it behaves in `fork` and `munmap`.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,10 +69,23 @@ pub(super) fn map_shared(
     len: usize,
 ) -> io::Result<*mut u8> {
     let access = ProtFlags::READ | ProtFlags::WRITE;
-    // SAFETY: the kernel picks the address, so no mapping is replaced. `madvise` and `munmap` cover only the new
-    // mapping, to which nothing refers yet.
+    // A huge page can be mapped only at an aligned address, so the program's long segments start at one.
+    let slack = if user == User::Program && len >= HUGE_PAGE { HUGE_PAGE } else { 0 };
+    // SAFETY: the kernel picks the address of the first mapping, so only that one is ever replaced. `madvise` and
+    // `munmap` cover only the new mapping, to which nothing refers yet.
     unsafe {
-        let start = mm::mmap(ptr::null_mut(), len, access, MapFlags::SHARED, file, offset as u64)?;
+        let map = |at, len, flags| mm::mmap(at, len, access, flags, &file, offset as u64);
+        let mut start = map(ptr::null_mut(), len + slack, MapFlags::SHARED)?;
+        if slack > 0 {
+            let (whole, before) = (start, start.cast::<u8>().align_offset(HUGE_PAGE));
+            start = map(whole.byte_add(before), len, MapFlags::SHARED | MapFlags::FIXED)
+                .inspect_err(|_| _ = mm::munmap(whole, len + slack))?;
+            let end = start.byte_add(len.next_multiple_of(page_size()));
+            for (spare, len) in [(whole, before), (end, slack - before)] {
+                // This fails only for an empty stretch.
+                let _ = mm::munmap(spare, len);
+            }
+        }
         if user == User::Transport {
             mm::madvise(start, len, Advice::LinuxDontFork)
                 .inspect_err(|_| _ = mm::munmap(start, len))?;

@@ -21,8 +21,6 @@ use super::snapshot::PrivateInChild;
 use crate::memory::Memory;
 
 const WORD: usize = size_of::<u64>();
-/// The size of a huge page with 4 KiB base pages, to which the arena aligns its long blocks.
-pub const HUGE_PAGE: usize = 2 << 20;
 
 /// Owns one mapping from `map_shared`, and unmaps it when the last `Region` on it is dropped.
 struct Mapping {

@@ -64,7 +64,7 @@ impl<O: Outlet, T: Task> State<O, T> {
         operation.stage = Stage::Sending(0);
         let Some(exposure) = operation.task.exposure() else { return self.step(ticket) };
         let is_unguarded = !matches!(exposure, Exposure::Readable(_));
-        let (direction, len) = (request.direction(), request.len);
+        let (direction, len, remote) = (request.direction(), request.len, exposure.remote());
         let transfer = LongTransfer { id: ticket.0, direction, len, is_unguarded };
         let access = match direct {
             Direct::None => Access::None,
@@ -73,6 +73,7 @@ impl<O: Outlet, T: Task> State<O, T> {
                 can_copy: copier.can(direction),
                 is_mapped: exposure.is_mapped(copier),
                 is_mappable: copier.is_mappable(exposure.address(), len),
+                huge_bytes: &move || remote.map_or(0, |(at, len)| copier.huge_bytes(at, len)),
                 trade_notice: &move |own| copier.trade_notice(own),
             },
         };

@@ -99,6 +99,7 @@ pub struct Service {
     mappings: Vec<PendingMapping>,
     /// Whether `hook` is due, because a peer has asked for it or its last run returned true.
     nudged: bool,
+    next_collapse: Option<Instant>,
 }
 
 impl Service {
@@ -136,6 +137,7 @@ impl Service {
             hung_up,
             mappings,
             nudged,
+            next_collapse: None,
         })
     }
 
@@ -175,6 +177,7 @@ impl Service {
                                 Order::Connect(peer) => _ = self.begin_handshake(peer),
                                 Order::Dialled(peer, outcome) => self.take_dialled(peer, outcome),
                                 Order::Map(peer, index) => self.begin_mapping(peer, index),
+                                Order::Wake => {}
                                 Order::Stop => return Ok(()),
                             }
                         }
@@ -187,6 +190,7 @@ impl Service {
             self.drop_silent_callers()?;
             self.advance_handshakes();
             self.advance_mappings()?;
+            self.collapse_pages();
             let now = Instant::now();
             if self.heartbeats.next().is_some_and(|when| when <= now) {
                 self.heartbeats.beat(now).into_iter().for_each(|peer| self.note_end(peer));
@@ -194,6 +198,14 @@ impl Service {
             let due: Vec<_> = self.hung_up.extract_if(.., |(when, ..)| *when <= now).collect();
             due.into_iter().for_each(|(_, peer, error)| self.remove_peer(peer, error));
         }
+    }
+
+    /// Makes at most one huge page of a buffer and one of the arena, since each may take milliseconds.
+    fn collapse_pages(&mut self) {
+        let has_more = self.local.collapser.step();
+        let (has_made, next) = self.local.supply.arena.collapse_touched();
+        self.local.journal.counts.add(config::Counter::Collapses, has_made.into());
+        self.next_collapse = if has_more { Some(Instant::now()) } else { next };
     }
 
     /// Returns the time until the next retry, deadline, heartbeat or report, or `None` if only an event can bring work.
@@ -212,6 +224,7 @@ impl Service {
             .map(next_step)
             .chain(self.heartbeats.next())
             .chain(self.next_mapping_step(now))
+            .chain(self.next_collapse)
             .chain(self.hung_up.iter().map(|(when, ..)| *when));
         times.chain(self.nudged.then_some(now)).min().map(|when| when.duration_since(now))
     }
