@@ -19,6 +19,7 @@ fn main() {
             "reduction",
             "coll",
             "contexts",
+            "part",
             "arithmetic",
             "accumulates",
             "truncation",

@@ -61,6 +61,8 @@ table! {
     MessageCollectives: "message_collectives", "Collectives that rsamsh's coll did for this rank by messages alone, without a team's shared memory.";
     PassedCollectives: "passed_collectives", "Collectives on intracommunicators that rsamsh's coll left to Open MPI's components.";
     MigratorySends: "migratory_sends", "Messages, chunks and steps that this rank wrote into a buffer which it had last read from the same peer.";
+    PartitionsSent: "partitions_sent", "Partitions that this rank sent through rsamsh's own part component.";
+    PartitionsReceived: "partitions_received", "Partitions, as their senders divide the data, that reached this rank through rsamsh's own part component.";
     EmulatedPuts: "emulated_puts", "Puts that this rank sent as messages over another BTL.";
     EmulatedGets: "emulated_gets", "Gets that this rank sent as messages over another BTL.";
     EmulatedAtomics: "emulated_atomics", "Atomics that this rank sent as messages over another BTL.";
@@ -125,11 +127,17 @@ impl Counts {
         if has_threads { self.add(counter, 1) } else { self.raise_alone(counter) }
     }
 
-    /// Adds 1 with a plain load and store. The caller must hold a lock that keeps others from raising this counter, or
-    /// a count may be lost.
+    /// Adds with a plain load and store. The caller must hold a lock that keeps others from raising this counter, or a
+    /// count may be lost.
+    #[inline(always)]
+    pub fn add_alone(&self, counter: Counter, count: u64) {
+        let word = &self.0[counter as usize];
+        word.store(word.load(Relaxed).wrapping_add(count), Relaxed);
+    }
+
+    /// Adds 1, on the terms of [`Self::add_alone`].
     #[inline(always)]
     pub fn raise_alone(&self, counter: Counter) {
-        let count = &self.0[counter as usize];
-        count.store(count.load(Relaxed).wrapping_add(1), Relaxed);
+        self.add_alone(counter, 1);
     }
 }

@@ -84,8 +84,14 @@ int rsamsh_degree(const ompi_communicator_t *communicator, enum rsamsh_edges edg
 /* The rank at the other end of edge number `at`, or MPI_PROC_NULL at the border of a grid. */
 int rsamsh_neighbour(ompi_communicator_t *communicator, enum rsamsh_edges edges, int at);
 
-/* The tags from here downwards, as far as -2^30, lie in libnbc's range, which needs none where rsamsh takes its calls. */
-enum { RSAMSH_FIRST_TAG = -(1 << 20), RSAMSH_TAGS = 1 << 29 };
+/* The tags from here downwards, as far as -2^30, lie in libnbc's range, which needs none where rsamsh takes its calls.
+ * Those of the collectives come first, and then those of partitioned communication. */
+enum {
+    RSAMSH_FIRST_TAG = -(1 << 20),
+    RSAMSH_COLLECTIVE_TAGS = 1 << 29,
+    RSAMSH_PARTITIONED_TAGS = 1 << 28,
+    RSAMSH_TAGS = RSAMSH_COLLECTIVE_TAGS + RSAMSH_PARTITIONED_TAGS,
+};
 /* Start a send and a receive in the selected PML. */
 int rsamsh_start_send(const void *data, size_t count, ompi_datatype_t *datatype, int rank, int tag,
                       ompi_communicator_t *communicator, ompi_request_t **request);

@@ -21,6 +21,7 @@ pub mod lifecycle;
 pub mod obstacle;
 pub mod output;
 pub mod parameters;
+pub mod partitioned;
 pub mod pml;
 pub mod process;
 pub mod progress;

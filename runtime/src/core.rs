@@ -113,7 +113,7 @@ pub struct Runtime {
     progress: extern "C" fn() -> std::ffi::c_int,
     pub(crate) hooks: OnceLock<PmlHooks>,
     _statistics: Option<Statistics>,
-    clients: [OnceLock<Arc<dyn Client>>; config::LANES + 1],
+    clients: [OnceLock<Arc<dyn Client>>; config::LANES + 2],
     pub(crate) one_sided: OneSided,
     pub(crate) deputy: Arc<Deputy>,
     pub(crate) presence: Presence<Words>,
@@ -189,8 +189,8 @@ impl Runtime {
         })
     }
 
-    /// Polls `client` from now until the runtime closes. There is a place for each lane, and one for the coll, which has
-    /// none.
+    /// Polls `client` from now until the runtime closes. There is a place for each lane, and one each for the coll and
+    /// the part component, which have none.
     pub fn add_client(&self, client: Arc<dyn Client>) {
         let is_added = self.clients.iter().any(|place| place.set(Arc::clone(&client)).is_ok());
         assert!(is_added, "more components have joined rsamsh's runtime than it has places for");

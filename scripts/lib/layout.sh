@@ -4,7 +4,7 @@
 
 # The plugin is one file, mca_btl_rsamsh.so. Open MPI finds a component by its file's name, so each of these
 # frameworks gets a link to the plugin, named mca_FRAMEWORK_rsamsh.so.
-linked_frameworks="pml osc mpool coll"
+linked_frameworks="pml osc mpool coll part"
 
 # The folder under a user's home in which every Open MPI looks for plugins. scripts/install --user puts the loader
 # (plugin/loader.c) there, under the plugin's names.

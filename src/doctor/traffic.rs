@@ -16,6 +16,7 @@ pub fn examine(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
         report.ok(Topic::Messages, "rsamsh carried those of a job of two ranks");
         examine_windows(openmpi, trial, report);
         examine_collectives(openmpi, trial, report);
+        examine_partitions(openmpi, report);
     } else if let Some(path) = misleading_search_path(openmpi, trial) {
         let message =
             format!("But mpirun has the ranks look in {path} instead, which is PMIx's setting");
@@ -52,6 +53,15 @@ fn examine_collectives(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
         report.ok(Topic::Collectives, format!("{SLOWER}. That steps aside, as {why}"));
     } else {
         report_unused(openmpi, "coll", Topic::Collectives, SLOWER, report);
+    }
+}
+
+/// Reports only if the part component is left out. The trial makes no partitioned call, which Open MPI 4.1 lacks.
+fn examine_partitions(openmpi: &OpenMpi, report: &mut Report) {
+    const WORSE: &str = "Partitions go through part/persist, which can stall or misplace data";
+    let is_admitted = admitting(openmpi.parameter("part").unwrap_or_default(), "rsamsh").is_none();
+    if !(openmpi.version().starts_with("4.") || (openmpi.has_component("part") && is_admitted)) {
+        report_unused(openmpi, "part", Topic::Messages, WORSE, report);
     }
 }
 

@@ -50,11 +50,11 @@ is_installed() {
     says "at full speed" rsamsh doctor
 }
 
-# Asserts that the command, and all five components in ompi_info, report the version $1.
+# Asserts that the command, and the five components that every Open MPI has in ompi_info, report the version $1.
 has_version() {
     local listing
     says "rsamsh $1 (for Open MPI " rsamsh --version
-    listing=$(ompi_info | grep ': rsamsh (') || true
+    listing=$(ompi_info | grep ': rsamsh (' | grep -v 'MCA part:') || true
     (($(grep -cF "Component v$1)" <<<"$listing") == 5)) || fail "ompi_info lacks five components of $1" "$listing"
 }
 
@@ -102,9 +102,9 @@ holds_only() {
 # Prints the files in the home of a user who has installed rsamsh for the Open MPIs in these prefixes.
 users_files() {
     local prefix
-    printf '%s\n' .local/{bin/rsamsh,share/rsamsh/{install,source.tar.gz}} .openmpi/components/mca_{btl,coll,mpool,osc,pml}_rsamsh.so
+    printf '%s\n' .local/{bin/rsamsh,share/rsamsh/{install,source.tar.gz}} .openmpi/components/mca_{btl,coll,mpool,osc,part,pml}_rsamsh.so
     for prefix in "$@"; do
-        printf '%s\n' ".openmpi/components/rsamsh$(realpath "$prefix")"/mca_{btl,coll,mpool,osc,pml}_rsamsh.so
+        printf '%s\n' ".openmpi/components/rsamsh$(realpath "$prefix")"/mca_{btl,coll,mpool,osc,part,pml}_rsamsh.so
     done
 }
 

@@ -20,11 +20,11 @@ pub fn plugin() -> PathBuf {
     build().join(PLUGIN)
 }
 
-/// Copies the plugin `file` to `folder`, and makes the links by which Open MPI finds its other four components.
+/// Copies the plugin `file` to `folder`, and makes the links by which Open MPI finds its other components.
 pub fn install(file: &Path, folder: &Path) {
     fs::create_dir_all(folder).unwrap();
     fs::copy(file, folder.join(PLUGIN)).expect("the plugin is not built; run scripts/test");
-    for link in ["pml", "osc", "mpool", "coll"]
+    for link in ["pml", "osc", "mpool", "coll", "part"]
         .map(|framework| folder.join(format!("mca_{framework}_rsamsh.so")))
     {
         if !link.exists() {

@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::built::{plugin, prefix, search_path, stdout_of, tool};
+use crate::built::{plugin, prefix, search_path, series, stdout_of, tool};
 use crate::job::alone;
 
 pub fn rsamsh(arguments: &str) -> Command {
@@ -30,7 +30,8 @@ fn ompi_info_shows_the_version_of_every_component() {
     let path = search_path(plugin().parent().unwrap());
     let listing =
         stdout_of(Command::new(tool("ompi_info")).env("OMPI_MCA_mca_base_component_path", path));
-    for framework in ["btl", "pml", "osc", "mpool", "coll"] {
+    let since_5_0 = (series() >= 5).then_some("part");
+    for framework in ["btl", "pml", "osc", "mpool", "coll"].into_iter().chain(since_5_0) {
         let line = listing.lines().find(|line| line.contains(&format!("MCA {framework}: rsamsh ")));
         assert!(line.unwrap().ends_with(&format!("Component v{VERSION})")), "{line:?}");
     }

@@ -330,6 +330,17 @@ fn parameters_that_stand_in_the_way_are_found_with_their_source() {
 }
 
 #[test]
+fn a_part_component_that_is_left_out_is_found_and_fixed() {
+    needs!(SERIES_5, SYSTEMS_LIBC);
+    for (harm, words) in [
+        ("export OMPI_MCA_part=persist", "part is set to persist"),
+        ("rm ~/.openmpi/components/mca_part_rsamsh.so", "mca_part_rsamsh.so is missing"),
+    ] {
+        assert_found_and_fixed(harm, "warning", "messages", words);
+    }
+}
+
+#[test]
 fn each_layer_is_named_and_so_is_what_it_steps_aside_for() {
     for (script, words) in [
         ("rsamsh doctor", "rsamsh's own"),

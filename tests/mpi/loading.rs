@@ -43,7 +43,7 @@ fn the_plugin_and_the_loader_export_only_their_components() {
     for file in [plugin(), loader()] {
         let symbols = stdout_of(Command::new("nm").args(["-D", "--defined-only", "-j"]).arg(file));
         assert!(
-            symbols.lines().eq(["btl", "coll", "mpool", "osc", "pml"]
+            symbols.lines().eq(["btl", "coll", "mpool", "osc", "part", "pml"]
                 .map(|name| format!("mca_{name}_rsamsh_component")))
         );
     }

@@ -29,6 +29,7 @@ mod observing;
 mod outcome;
 mod outside;
 mod parameters;
+mod partitioned;
 mod progress;
 mod released;
 mod scale;

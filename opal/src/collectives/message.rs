@@ -1,5 +1,5 @@
-//! The point-to-point messages of rsamsh's collectives, which go through the selected PML on the program's
-//! communicator, with tags that no program can name.
+//! The point-to-point messages of rsamsh's collectives and partitioned transfers, which go through the selected PML on
+//! the program's communicator, with tags that no program can name.
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
@@ -17,16 +17,37 @@ pub struct Payload {
     pub datatype: *mut ompi_datatype_t,
 }
 
+/// One of the tags that are reserved for rsamsh, counted from the first.
+#[derive(Clone, Copy)]
+pub struct Tag(u32);
+
+impl Tag {
+    /// The number of tags for partitioned transfers.
+    pub const PARTITIONED: u32 = RSAMSH_PARTITIONED_TAGS as u32;
+
+    /// The tag with this `number` among those for partitioned transfers. Larger numbers wrap round.
+    pub fn partitioned(number: u32) -> Self {
+        Self(RSAMSH_COLLECTIVE_TAGS as u32 + number % Self::PARTITIONED)
+    }
+}
+
+/// The tag with this number among those for collectives. Larger numbers wrap round.
+impl From<u32> for Tag {
+    fn from(number: u32) -> Self {
+        Self(number % RSAMSH_COLLECTIVE_TAGS as u32)
+    }
+}
+
 /// A send or a receive that has been started, or else Open MPI's error code for why it could not be.
 pub struct Message(Result<*mut ompi_request_t, c_int>);
 
 impl Message {
-    /// The number of tags. Larger numbers wrap round.
-    pub const TAGS: u32 = RSAMSH_TAGS as u32;
-
-    fn start(tag: u32, start: impl FnOnce(c_int, *mut *mut ompi_request_t) -> c_int) -> Self {
+    fn start(
+        tag: impl Into<Tag>,
+        start: impl FnOnce(c_int, *mut *mut ompi_request_t) -> c_int,
+    ) -> Self {
         let mut request = ptr::null_mut();
-        match start(RSAMSH_FIRST_TAG - (tag % Self::TAGS) as c_int, &raw mut request) {
+        match start(RSAMSH_FIRST_TAG - tag.into().0 as c_int, &raw mut request) {
             OPAL_SUCCESS => Self(Ok(request)),
             error => Self(Err(error)),
         }
@@ -34,7 +55,12 @@ impl Message {
 
     /// # Safety
     /// `data` must stay readable until the message is complete, and `rank` must be in the communicator.
-    pub unsafe fn send(communicator: Communicator, rank: usize, tag: u32, data: Payload) -> Self {
+    pub unsafe fn send(
+        communicator: Communicator,
+        rank: usize,
+        tag: impl Into<Tag>,
+        data: Payload,
+    ) -> Self {
         let (Payload { address, count, datatype }, comm) = (data, communicator.as_ptr());
         // SAFETY: the caller guarantees the data and the rank, and the communicator is live.
         Self::start(tag, |tag, request| unsafe {
@@ -47,7 +73,7 @@ impl Message {
     pub unsafe fn receive(
         communicator: Communicator,
         rank: usize,
-        tag: u32,
+        tag: impl Into<Tag>,
         buffer: Payload,
     ) -> Self {
         let (Payload { address, count, datatype }, comm) = (buffer, communicator.as_ptr());

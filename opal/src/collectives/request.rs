@@ -1,5 +1,6 @@
-//! The requests of rsamsh's non-blocking and persistent collectives. Each starts with an `ompi_request_t`, which Open
-//! MPI reads and writes from any thread, so its fields are reached through raw pointers and never through a reference.
+//! The requests of rsamsh's non-blocking and persistent collectives, and of its partitioned transfers. Each starts with
+//! an `ompi_request_t`, which Open MPI reads and writes from any thread, so its fields are reached through raw pointers
+//! and never through a reference.
 
 use std::ffi::c_int;
 use std::marker::PhantomData;
@@ -13,13 +14,25 @@ use crate::completion::{self, COMPLETED, PENDING, is_complete};
 
 type Cancel = unsafe extern "C" fn(*mut ompi_request_t, c_int) -> c_int;
 
-/// MPI does not let a collective be cancelled.
+/// MPI does not let a collective or a partitioned transfer be cancelled.
 extern "C" fn cancel(_: *mut ompi_request_t, _: c_int) -> c_int {
     RSAMSH_ERR_REQUEST
 }
 
 /// The one address of [`cancel`], by which these requests are told from others.
 static CANCEL: Cancel = cancel;
+
+/// Whether `raw` is a [`Request`].
+///
+/// # Safety
+/// `raw` must be live.
+#[inline(always)]
+unsafe fn has_own_cancel(raw: *mut ompi_request_t) -> bool {
+    // SAFETY: the caller keeps `raw` live, and only `Request::new` stores `CANCEL` in a request.
+    unsafe { (*raw).req_cancel }.is_some_and(|cancel| ptr::fn_addr_eq(cancel, CANCEL))
+}
+
+const PARTITIONED: ompi_request_type_t = RSAMSH_REQUEST_PART as ompi_request_type_t;
 
 #[repr(C)]
 struct Head {
@@ -28,6 +41,8 @@ struct Head {
     /// release in the fields that follow the base. Those have grown from 40 bytes to over 100 between releases.
     of_bindings: [usize; 48],
     communicator: *mut ompi_communicator_t,
+    /// The request's `req_type`, which a failure changes until the next start.
+    kind: ompi_request_type_t,
     /// Only rsamsh's own polls can end the request.
     is_local: bool,
 }
@@ -43,8 +58,8 @@ macro_rules! field {
     ($request:expr, $($name:ident).+) => { (*$request.0.as_ptr().cast::<Head>()).$($name).+ };
 }
 
-/// The sole right to change a request, and to use the `T` in it. The coll holds it while the request is unused or
-/// active, and the program while it is complete.
+/// The sole right to change a request, and to use the `T` in it. Its component holds it while the request is unused
+/// or active, and the program while it is complete.
 pub struct Request<T>(NonNull<Raw<T>>);
 
 // SAFETY: a request belongs to no thread, and this is the only handle through which its job is reached.
@@ -59,8 +74,33 @@ impl<T> Request<T> {
             (&raw mut (*request.0.as_ptr()).job).write(job);
             rsamsh_request_construct(request.as_ptr());
             field!(request, base.req_cancel) = Some(CANCEL);
+            field!(request, kind) = OMPI_REQUEST_COLL;
         }
         request
+    }
+
+    /// Like [`Self::new`], for a partitioned transfer.
+    pub fn partitioned(job: T) -> Self {
+        let request = Self::new(job);
+        // SAFETY: the new request is not shared yet.
+        unsafe { field!(request, kind) = PARTITIONED };
+        request
+    }
+
+    /// A copy of the job of `raw`, which may be active. `None` unless it comes from [`Self::partitioned`].
+    ///
+    /// # Safety
+    /// `raw` must be live. Every partitioned request must have this `T`, and keep its job unchanged while it is open.
+    #[inline(always)]
+    pub unsafe fn partitioned_job(raw: *mut ompi_request_t) -> Option<T>
+    where
+        T: Copy,
+    {
+        // SAFETY: the caller keeps `raw` live, and only a request with `CANCEL` is read beyond its base.
+        unsafe {
+            (has_own_cancel(raw) && (*raw.cast::<Head>()).kind == PARTITIONED)
+                .then(|| (*raw.cast::<Raw<T>>()).job)
+        }
     }
 
     /// Takes back a request that the program starts or frees. `None` if it is still active.
@@ -68,7 +108,7 @@ impl<T> Request<T> {
     /// # Safety
     /// `raw` must come from [`Self::open`] for this `T`, and must not have been [closed](Self::close).
     pub unsafe fn reclaim(raw: *mut ompi_request_t) -> Option<Self> {
-        // SAFETY: the caller passes a live request, and the coll gave up its handle when it completed it.
+        // SAFETY: the caller passes a live request, and its component gave up its handle when it completed it.
         unsafe { is_complete(raw).then(|| Self(NonNull::new_unchecked(raw.cast()))) }
     }
 
@@ -96,7 +136,7 @@ impl<T> Request<T> {
     ) -> *mut ompi_request_t {
         // SAFETY: the request is unused, so Open MPI has no pointer to it.
         unsafe {
-            field!(self, base.req_type) = OMPI_REQUEST_COLL;
+            field!(self, base.req_type) = field!(self, kind);
             (field!(self, base.req_start), field!(self, base.req_free)) = (start, free);
             field!(self, base.req_persistent) = start.is_some();
             field!(self, base.req_state) = OMPI_REQUEST_INACTIVE;
@@ -119,9 +159,19 @@ impl<T> Request<T> {
     pub fn activate(&mut self) {
         // SAFETY: the request is inactive, so no thread waits for it.
         unsafe {
-            field!(self, base.req_type) = OMPI_REQUEST_COLL;
+            field!(self, base.req_type) = field!(self, kind);
             field!(self, base.req_state) = OMPI_REQUEST_ACTIVE;
             field!(self, base.req_complete) = PENDING;
+        }
+    }
+
+    /// Sets what the program will find in the status of an active request, but for the error.
+    pub fn set_status(&mut self, source: c_int, tag: c_int, len: usize) {
+        // SAFETY: the request is live, and no waiter reads the status before the request is complete.
+        unsafe {
+            (field!(self, base.req_status.MPI_SOURCE), field!(self, base.req_status.MPI_TAG)) =
+                (source, tag);
+            field!(self, base.req_status._ucount) = len;
         }
     }
 
@@ -160,7 +210,7 @@ impl<T> Request<T> {
 
 impl<T> Drop for Request<T> {
     fn drop(&mut self) {
-        // SAFETY: `new` leaked this box and wrote its job, and the coll drops only requests that are unused.
+        // SAFETY: `new` leaked this box and wrote its job, and a component drops only requests that are unused.
         unsafe {
             (&raw mut (*self.0.as_ptr()).job).drop_in_place();
             drop(Box::from_raw(self.0.as_ptr().cast::<MaybeUninit<Raw<T>>>()));
@@ -179,11 +229,9 @@ impl Underway<'_> {
     /// `raw` must be live while the result is used.
     #[inline(always)]
     pub unsafe fn of(raw: *mut ompi_request_t) -> Option<Self> {
-        // SAFETY: the caller keeps `raw` live, and only `Request::new` stores `CANCEL` in a collective's request.
+        // SAFETY: the caller keeps `raw` live, and only a request with `CANCEL` is read beyond its base.
         unsafe {
-            let is_own = (*raw).req_type == OMPI_REQUEST_COLL
-                && (*raw).req_cancel.is_some_and(|cancel| ptr::fn_addr_eq(cancel, CANCEL));
-            (is_own && (*raw.cast::<Head>()).is_local && !is_complete(raw))
+            (has_own_cancel(raw) && (*raw.cast::<Head>()).is_local && !is_complete(raw))
                 .then(|| Self(NonNull::new_unchecked(raw.cast()), PhantomData))
         }
     }

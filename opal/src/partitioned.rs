@@ -1,0 +1,18 @@
+//! What partitioned communication needs to know of the job.
+
+use opal_sys::{rsamsh_job_size, rsamsh_part_is_offered};
+
+use crate::process::{Name, Proc};
+
+/// Whether this process is going to offer rsamsh's part component. Call it while Open MPI starts.
+pub fn is_offered() -> bool {
+    // SAFETY: the function checks that libmpi is loaded, and Open MPI starts on one thread.
+    unsafe { rsamsh_part_is_offered() }
+}
+
+/// The names of all processes of this job.
+pub fn job() -> impl Iterator<Item = Name> {
+    let first = u64::from(Proc::own().name().job()) << u32::BITS;
+    // SAFETY: the function only reads a static of OPAL's, which is set as MPI starts.
+    (0..unsafe { rsamsh_job_size() }).map(move |rank| Name(first | u64::from(rank)))
+}
