@@ -4,7 +4,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-/// The one file that holds all five components.
+/// The one file that holds all components.
 pub const PLUGIN: &str = "mca_btl_rsamsh.so";
 /// The file that CMake builds from `plugin/loader.c`. A user's install has it in place of [`PLUGIN`].
 pub const LOADER: &str = "rsamsh-loader.so";

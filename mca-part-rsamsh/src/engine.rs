@@ -13,6 +13,7 @@ use opal::collectives::message::Tag;
 use opal::communicator::Communicator;
 use opal::retained::Retained;
 use opal_sys::OPAL_SUCCESS;
+use policy::tuning::{ROOM_POLL_INTERVAL, TRANSFERS_PER_SKIPPED_SWEEP};
 use runtime::{Client, Guard, OptionalLock, Runtime, Unfinished};
 use rustc_hash::FxHashSet;
 use shm::{PeerId, PollSet, Presence, Words};
@@ -22,7 +23,6 @@ use crate::error::{Error, Result};
 use crate::offers::Offers;
 use crate::receiver::Receiver;
 use crate::sender::Sender;
-use crate::tuning::{ROOM_POLL_INTERVAL, TRANSFERS_PER_SKIPPED_SWEEP};
 use crate::wire::OFFER_TAG;
 
 /// Its job is the key of its transfer.

@@ -18,7 +18,6 @@ mod order;
 mod receiver;
 mod route;
 mod sender;
-mod tuning;
 mod wire;
 
 pub use entry::mca_part_rsamsh_component;

@@ -14,8 +14,7 @@ use zerocopy::IntoBytes;
 use crate::buffer::Buffer;
 use crate::error::{Error, Result};
 use crate::route::{Parcel, Route, Underway};
-use crate::tuning::LONGEST_BATCH;
-use crate::wire::{Identity, OFFER_TAG, Offer, Piece};
+use crate::wire::{Identity, LONGEST_BATCH, OFFER_TAG, Offer, Piece};
 
 pub struct Sender {
     buffer: Buffer,

@@ -8,7 +8,10 @@ use std::ops::Range;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::tuning::{LONGEST_BATCH, LONGEST_INLINE};
+/// The most data that a piece carries within its batch. Up to here, two more copies cost less than a second message.
+const LONGEST_INLINE: usize = 2048;
+/// The most bytes in a batch. Up to here, a send to a receiver that has fallen behind does not turn to rendezvous.
+pub const LONGEST_BATCH: usize = 4096;
 
 /// The number of the tag for all offers. No transfer gets it.
 pub const OFFER_TAG: u32 = 0;

@@ -1,4 +1,4 @@
-//! The `mca_base_component_t` with which each of rsamsh's five components starts.
+//! The `mca_base_component_t` with which each of rsamsh's components starts.
 
 use std::ffi::{c_char, c_int};
 

@@ -363,6 +363,13 @@ table! {
     /// A wait in the `am-rdma` library reads the clock once in this many polls, since the clock takes as long as a
     /// poll.
     LIBRARY_POLLS_PER_CLOCK_READ: usize = 32, "none", "Zen 5";
+    /// `MPI_Pready` polls for room at most this often. The receiver has a full ring to read meanwhile, and the
+    /// partitions that gather in this time share their messages. `bench/partitions.c` times this and the next.
+    ROOM_POLL_INTERVAL: Duration = Duration::from_micros(5), "none", "Zen 5";
+    /// After a sweep of the partitioned transfers that has found messages, one poll is left to the PML alone for every
+    /// so many of them. A poll may bring just one message, so a sweep at each would take time in the square of their
+    /// number.
+    TRANSFERS_PER_SKIPPED_SWEEP: usize = 16, "none", "Zen 5";
 
     // Lending a core to a deputy
 

@@ -4,7 +4,7 @@
 use std::cmp::Ordering;
 use std::sync::atomic::AtomicBool;
 
-use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// Whether rsamsh's coll component is open, for the next publishing of the facts. It is a static because that component
 /// may open before the runtime does.
@@ -45,7 +45,7 @@ impl PmlUse {
 
 /// What a process publishes about itself. Peers read it as bytes, so a change needs a new version of the segments'
 /// layout.
-#[derive(Clone, Copy, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
 #[repr(C)]
 pub struct Facts {
     /// How the process's other BTLs rank beside rsamsh.
@@ -66,14 +66,6 @@ pub struct Facts {
     /// The process's [host and its place there](opal::process::placement), if it has the coll component. From these the
     /// ranks of a communicator work out their teams and trees without a message.
     pub placement: [[u8; 4]; 4],
-}
-
-/// The facts of this process before any component has added its own.
-impl Default for Facts {
-    fn default() -> Self {
-        // The part component opens only after the modex, which is too late for it to publish anything itself.
-        Self { has_partitions: opal::partitioned::is_offered().into(), ..Self::new_zeroed() }
-    }
 }
 
 impl Facts {

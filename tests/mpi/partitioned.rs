@@ -131,3 +131,9 @@ fn a_rank_without_it_has_the_others_use_part_persist() {
         assert_eq!(outcome.total("partitions_sent"), 0);
     }
 }
+
+#[test]
+fn a_halo_arrives_in_partitions_that_its_ends_divide_differently() {
+    needs!(SERIES_5);
+    pass(&Job::new("cases/overlap/partitioned_halo"), 100);
+}

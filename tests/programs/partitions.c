@@ -1,4 +1,4 @@
-/* Partitioned sends, which Open MPI makes of persistent ones, arrive whole each time that they are started. */
+/* Partitioned sends arrive whole each time that they are started. */
 // ranks: 2
 // needs: 5.0
 #include "check.h"

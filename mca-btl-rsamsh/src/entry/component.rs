@@ -68,6 +68,8 @@ unsafe fn start() -> Result<(), Diagnosis> {
     runtime.publish(|facts| {
         facts.rival = Rival::new(top_exclusivity(), Role::Messages.exclusivity());
         facts.has_stock_btl = has_stock_btl().into();
+        // The part component opens only after the modex, which is too late for it to publish anything itself.
+        facts.has_partitions = opal::partitioned::is_offered().into();
     })?;
     let btl = Arc::new(Btl::new(&runtime));
     runtime.add_client(btl.clone());

@@ -69,6 +69,7 @@ unsafe extern "C" fn forget(communicator: *mut ompi_communicator_t) {
 extern "C" fn end() {
     // SAFETY: Open MPI runs its clean-ups with no other call under way, so no reference from `PART.get` is in use.
     if let Some(part) = unsafe { PART.take() } {
+        part.runtime.dismiss_deputy();
         part.clear();
     }
 }
