@@ -33,7 +33,7 @@ table! {
     QueuedSends: "queued_sends", "Sends that had to wait for a connection or for room.";
     Receives: "receives", "Messages and fragments that this rank received.";
     Puts: "puts", "Puts that this rank issued.";
-    Gets: "gets", "Gets that this rank issued. A contiguous message above eager_limit is a get by its receiver.";
+    Gets: "gets", "Gets that this rank issued. A contiguous message that waits for its receive is fetched by one, or by up to three if only some of it lies on huge pages.";
     Atomics: "atomics", "Atomics that this rank issued.";
     SingleCopies: "single_copies", "Chunks that the kernel copied for this rank.";
     SingleCopyRefusals: "single_copy_refusals", "Chunks that the kernel refused to copy.";

@@ -103,7 +103,8 @@ table! {
     single_copy_chunk: usize = "1m", Size(4 * KIB..=GIB),
         "The most that one rank claims at a time of a kernel copy that both ranks share.";
     eager_limit: usize = "64k", Size(256..=MAX_PAYLOAD),
-        "The largest message that is sent without waiting for its receive.";
+        "The largest message that is sent without waiting for its receive. At 64k, rsamsh's PML also sends \
+         up to 256k that way, for as long as such messages find their receives posted.";
     eager_budget: usize = "32m", Size(0..=1024 * GIB),
         "How much memory a rank gives to messages that came before their receives. From a quarter of \
          this, non-blocking sends of over 4k wait for their receive, and from all of it every eager send waits. \

@@ -32,6 +32,8 @@ pub const FIN: u8 = 7;
 pub const ZERO_COPY: u8 = 8;
 /// Confirms that the receiver has dropped an RTS without a word, as [`CANCEL`] asked: [`Rts::key`].
 pub const CANCEL_ACK: u8 = 9;
+/// Says whether the sender may send longer messages than `eager_limit` as eager ones: a byte that is 1 or 0.
+pub const INVITATION: u8 = 10;
 
 /// The header of a [`FIRST`] record.
 #[derive(Clone, Copy, FromBytes, Immutable, IntoBytes)]
@@ -110,6 +112,7 @@ pub enum ControlMessage {
     Cts(Cts),
     Fin(usize),
     CancelAck(usize),
+    Invitation(bool),
 }
 
 impl ControlMessage {
@@ -120,6 +123,7 @@ impl ControlMessage {
             Self::Cts(cts) => (CTS, cts.as_bytes()),
             Self::Fin(key) => (FIN, key.as_bytes()),
             Self::CancelAck(key) => (CANCEL_ACK, key.as_bytes()),
+            Self::Invitation(is_invited) => (INVITATION, is_invited.as_bytes()),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use config::Settings;
+use config::{MAX_PAYLOAD, Settings};
 
 use crate::tuning;
 
@@ -16,6 +16,8 @@ pub struct SendFacts {
     pub is_synchronous: bool,
     /// The caller waits for the send, so a rendezvous would stall it.
     pub is_blocking: bool,
+    /// The message [may go early](Sends::may_go_early), and its receiver has invited that.
+    pub is_early: bool,
 }
 
 /// Chooses between eager and rendezvous, within the parameter `eager_limit`.
@@ -34,9 +36,18 @@ impl Sends {
     /// rendezvous, since their callers keep the data anyway. `has_backpressure` reads shared memory, so it is asked last.
     #[inline(always)]
     pub fn is_eager(self, send: SendFacts, has_backpressure: impl FnOnce() -> bool) -> bool {
+        let is_within_limit = send.len <= self.eager_limit;
+        let is_assured =
+            is_within_limit && (send.is_blocking || send.len <= tuning::ALWAYS_EAGER_MAX);
         !send.is_synchronous
-            && send.len <= self.eager_limit
-            && (send.is_blocking || send.len <= tuning::ALWAYS_EAGER_MAX || !has_backpressure())
+            && (is_assured || ((is_within_limit || send.is_early) && !has_backpressure()))
+    }
+
+    /// Whether a message of `len` bytes is above `eager_limit`, but may go without a rendezvous to a receiver that has
+    /// lately been waiting for such messages. A user who has lowered the limit does not want that.
+    #[inline(always)]
+    pub fn may_go_early(self, len: usize) -> bool {
+        (MAX_PAYLOAD + 1..=tuning::EARLY_MAX).contains(&len) && self.eager_limit == MAX_PAYLOAD
     }
 
     /// The longest message whose data travels in its RTS, which saves fetching the data after the match.

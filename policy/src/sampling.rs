@@ -24,7 +24,11 @@ pub struct Pick {
     pub protocol: Protocol,
     /// The number of the sample that the transfer counts for, or `None` if it only warms the caches.
     sample: Option<u32>,
+    /// The number of the probe of single copy, if this is its second or third transfer, which may end it early.
+    scouts_for: Option<u32>,
 }
+
+const NO_SCOUTS: (f32, usize) = (f32::MAX, 0);
 
 /// The transfers timed so far of one run with one protocol.
 #[derive(Default)]
@@ -42,6 +46,8 @@ pub struct Sampler {
     sample_transfers: usize,
     /// After a change of protocol, this many transfers pay for moving data between caches and do not count.
     warming: usize,
+    /// The lowest seconds per byte of the present probe's scouts, and how many of them have ended.
+    scouts: (f32, usize),
     /// How many more samples the best protocol gets before the other is probed. A probe runs while this is zero.
     samples_left: u32,
     /// How many samples the best protocol was given after the last probe. It grows fourfold with each probe that it
@@ -63,6 +69,7 @@ impl Sampler {
             sample,
             sample_transfers,
             warming: 2,
+            scouts: NO_SCOUTS,
             samples_left: 2,
             interval: 1,
             recent,
@@ -86,13 +93,41 @@ impl Sampler {
 
     pub fn pick(&mut self) -> Pick {
         let sample = (self.warming == 0).then_some(self.sample.number);
+        let is_scout = (self.best, self.samples_left) == (Protocol::Pipelined, 0)
+            && self.warming > 0
+            && matches!(self.warm_up().saturating_sub(self.warming), 1 | 2);
         self.warming = self.warming.saturating_sub(1);
-        Pick { protocol: self.current(), sample }
+        Pick {
+            protocol: self.current(),
+            sample,
+            scouts_for: is_scout.then_some(self.sample.number),
+        }
+    }
+
+    /// How many transfers warm the caches after a change of protocol.
+    fn warm_up(&self) -> usize {
+        self.sample_transfers * 3 / 2
+    }
+
+    /// Ends the probe of single copy if both its scouts show that it is hopeless.
+    fn note_scout(&mut self, cost: f32) {
+        self.scouts = (self.scouts.0.min(cost), self.scouts.1 + 1);
+        if let (cost, 2) = self.scouts
+            && cost > self.best_cost() * tuning::HOPELESS_SLOWNESS
+        {
+            self.sample =
+                Sample { number: self.sample.number.wrapping_add(1), ..Sample::default() };
+            self.end_probe(cost);
+            self.warming = 2;
+        }
     }
 
     /// Adds the `time` of a transfer to its sample, and ends the sample once that is large enough. A transfer that
     /// began in an earlier sample is ignored.
     pub fn note(&mut self, pick: Pick, bytes: usize, time: Duration) {
+        if pick.scouts_for == Some(self.sample.number) {
+            return self.note_scout(time.as_secs_f32() / bytes as f32);
+        }
         let sample = &mut self.sample;
         if pick.sample != Some(sample.number) {
             return;
@@ -110,7 +145,7 @@ impl Sampler {
             self.end_sample_of_best(cost)
         }
         if self.current() != pick.protocol {
-            self.warming = self.sample_transfers * 3 / 2;
+            (self.warming, self.scouts) = (self.warm_up(), NO_SCOUTS);
         }
     }
 
@@ -167,6 +202,12 @@ mod tests {
         assert!(direct_share(&mut sampler, 5000, [170, 55]) > 0.95);
         assert!(direct_share(&mut sampler, 5000, [110, 240]) < 0.05);
         assert!(direct_share(&mut sampler, 5000, [110, 90]) > 0.85);
+    }
+
+    #[test]
+    fn a_hopeless_single_copy_costs_few_transfers() {
+        let mut sampler = Sampler::new(Protocol::Pipelined, 1 << 20);
+        assert_eq!((direct_share(&mut sampler, 150, [50, 90]) * 150.0).round(), 6.0);
     }
 
     #[test]

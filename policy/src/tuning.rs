@@ -42,6 +42,14 @@ table! {
     /// since an extra copy costs less than fetching the data after the match. btl/sm is eager up to the same size, and
     /// programs count on that.
     ALWAYS_EAGER_MAX: usize = 4096, "latency-4k", "Zen 5";
+    /// Up to this many bytes, a message above `eager_limit` may go early. The rendezvous of a longer one takes under a
+    /// twentieth of its time, and its pieces would not all stay in a core's own cache. A receiver refuses more, so a
+    /// change needs a new version of the segments' layout.
+    EARLY_MAX: usize = 256 << 10, "halo-256k", "Zen 5";
+    /// A receiver invites such messages once this many in a row have found their receives posted.
+    AWAITED_BEFORE_INVITATION: u32 = 8, "halo-256k", "Zen 5";
+    /// A message that fills at most this many slots goes in those, which saves taking and reclaiming a buffer.
+    SPREAD_SLOTS_MAX: usize = 4, "wait-any-256", "Zen 5";
     /// Below this many bytes, zero-copy is slower than an eager copy: the sender's next write must take the lines back
     /// from the receiver's cache.
     ZERO_COPY_MIN: usize = 48 * 1024, "allocmem/latency-64k", "Zen 5";
@@ -170,6 +178,9 @@ table! {
     /// A sample of long transfers has fewer, down to two, once it has this many bytes, so that probing the slower
     /// protocol stays cheap.
     LONG_SAMPLE_BYTES: usize = 16 << 20, "stream-16m", "Zen 5";
+    /// A probe of single copy ends at once if its second and third transfers are both this many times as slow as the
+    /// pipeline. Unlike that, it has no buffers to warm up.
+    HOPELESS_SLOWNESS: f32 = 1.25, "touched-1m", "Zen 5";
     /// Where a single copy need not pin small pages, it is hardly ever much slower than a pipeline, so that is first
     /// probed after this many samples, and not after two.
     SAMPLES_BEFORE_DOUBT: u32 = 16, "huge/touched-1m", "Zen 5";

@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 
 use config::{Counter, MAX_PAYLOAD};
+use policy::tuning;
 use shm::{Malformed, Message, PeerId, Place, Source, Verdict, entry};
 
 use super::Incoming;
@@ -12,8 +13,8 @@ use crate::matching::Envelope;
 use crate::open_mpi::COUNTS;
 use crate::outgoing::Outgoing;
 use crate::wire::{
-    CANCEL, CANCEL_ACK, CTS, ControlMessage, DATA, EAGER, FIN, FIRST, First, NEXT, RTS, Rts,
-    ZERO_COPY,
+    CANCEL, CANCEL_ACK, CTS, ControlMessage, DATA, EAGER, FIN, FIRST, First, INVITATION, NEXT, RTS,
+    Rts, ZERO_COPY,
 };
 
 const MALFORMED: Malformed = "a malformed MPI message";
@@ -91,7 +92,7 @@ impl Incoming {
         match tag {
             FIRST => {
                 let First { envelope, len } =
-                    bytes.take().filter(|first: &First| first.len <= MAX_PAYLOAD)?;
+                    bytes.take().filter(|first: &First| first.len <= tuning::EARLY_MAX)?;
                 COUNTS.raise_alone(Counter::PmlReceives);
                 let partial = PartialMessage {
                     envelope: envelope.sent_by(from),
@@ -115,6 +116,10 @@ impl Incoming {
             CTS => outgoing.note_cts(from, bytes.take()?).map(|()| false),
             FIN => outgoing.note_fin(from, bytes.take()?).map(|()| true),
             CANCEL_ACK => outgoing.end_as_cancelled(from, bytes.take()?).map(|()| true),
+            INVITATION => {
+                *entry(&mut outgoing.invitations, from) = bytes.take::<u8>()? != 0;
+                Some(false)
+            }
             _ => None,
         }
     }
@@ -175,6 +180,7 @@ impl Incoming {
                 return Some(true);
             }
             PartialMessage { remaining: 0, copy, .. } => {
+                self.invitations.note_unexpected(outgoing, from, copy.len());
                 self.keep(outgoing, envelope, Arrival { data: Data::Long(copy), rts: None })
             }
             _ => *entry(&mut self.partials, from) = Some(partial),

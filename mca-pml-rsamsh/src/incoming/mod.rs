@@ -2,6 +2,7 @@
 
 mod arrival;
 mod delivery;
+mod invitations;
 mod receive;
 mod rendezvous;
 
@@ -21,6 +22,7 @@ use crate::routes::RouteTable;
 use crate::wire::{Rts, Serial};
 pub use arrival::Found;
 use arrival::{Arrival, BufferCache};
+use invitations::Invitations;
 pub use receive::{Fetch, Receive};
 use receive::{PartialMessage, Rendezvous};
 
@@ -34,6 +36,7 @@ pub struct Incoming {
     cancellable: HashMap<(PeerId, Serial), usize>,
     budget: Budget,
     buffers: BufferCache,
+    invitations: Invitations,
     /// For each peer, the eager message of which only some pieces have come.
     partials: Vec<Option<PartialMessage>>,
     /// How many of `partials` have been matched with a receive.
@@ -78,6 +81,7 @@ impl Incoming {
             cancellable,
             budget,
             buffers,
+            invitations: Invitations::default(),
             partials,
             partials_matched,
             rendezvous,

@@ -25,7 +25,9 @@ impl Incoming {
         [0, rts.len].contains(&bytes.len()).then_some(())?;
         COUNTS.raise_alone(Counter::PmlReceives);
         rts.envelope = rts.envelope.sent_by(from);
-        if self.posted.find_receive(rts.envelope).is_some() {
+        let was_awaited = self.posted.find_receive(rts.envelope).is_some();
+        self.invitations.note_rts(outgoing, from, rts.len, was_awaited);
+        if was_awaited {
             if !claim(outgoing, from, &mut rts) {
                 return Some(false);
             }

@@ -24,6 +24,8 @@ pub struct OutgoingMessage {
     pub is_synchronous: bool,
     /// The MPI call waits for the send, so the program has no request by which to cancel it.
     pub is_blocking: bool,
+    /// The message is above `eager_limit`, but its receiver has invited it.
+    pub is_early: bool,
     /// The message is eager and its `FIRST` record has gone, so the other pieces must follow before any other message.
     pub is_begun: bool,
 }
@@ -42,7 +44,7 @@ impl OutgoingMessage {
 pub struct Encoder {
     pub sender: Sender,
     chunks: Chunks,
-    sends: Sends,
+    pub sends: Sends,
 }
 
 impl Encoder {
@@ -50,7 +52,7 @@ impl Encoder {
         Self { sender, chunks: Chunks::new(settings), sends: Sends::new(settings) }
     }
 
-    /// The fast path: sends a message that fits one slot, and returns whether it went. It fails if the data is longer,
+    /// The fast path: sends a message that fits a few slots, and returns whether it went. It fails if the data is longer,
     /// the ring is full or backpressure holds eager sends back.
     #[inline(always)]
     pub fn send_short(&mut self, to: PeerId, envelope: Envelope, data: Source<'_>) -> bool {
@@ -62,10 +64,13 @@ impl Encoder {
     /// the backpressure.
     #[inline(always)]
     pub fn is_eager(&self, message: &OutgoingMessage) -> bool {
-        let &OutgoingMessage { len, is_synchronous, is_blocking, .. } = message;
+        let &OutgoingMessage { len, is_synchronous, is_blocking, is_early, .. } = message;
         let has_backpressure = || self.sender.backpressure(message.to) != FREE;
         message.is_begun
-            || self.sends.is_eager(SendFacts { len, is_synchronous, is_blocking }, has_backpressure)
+            || self.sends.is_eager(
+                SendFacts { len, is_synchronous, is_blocking, is_early },
+                has_backpressure,
+            )
     }
 
     /// Whether an eager message must wait because its receiver's unexpected queue has used up `eager_budget`.

@@ -76,6 +76,8 @@ pub struct Outgoing {
     /// For each peer, how many more sends skip zero-copy because that peer left a zero-copy message unread.
     zero_copy_pauses: Vec<u32>,
     serials: Serials,
+    /// For each peer, whether it has invited this rank to send longer messages than `eager_limit` early.
+    pub invitations: Vec<bool>,
 }
 
 impl Outgoing {
@@ -96,6 +98,7 @@ impl Outgoing {
             sending_data,
             zero_copy_pauses,
             serials,
+            invitations: Vec::new(),
         }
     }
 
@@ -122,6 +125,18 @@ impl Outgoing {
     #[inline(always)]
     pub fn has_queued(&self, to: PeerId) -> bool {
         self.queued.has_waiting(to)
+    }
+
+    /// Whether `message` is above `eager_limit`, but is to go as an eager one all the same. That takes its receiver's
+    /// invitation, and data that a single copy would not fetch faster.
+    #[inline(always)]
+    pub fn may_go_early(&self, node: &Node, message: &OutgoingMessage) -> bool {
+        let suits_single_copy = |bytes: Source<'_>| {
+            node.arena().holds(message.address(), message.len) || node.is_on_huge_pages(bytes)
+        };
+        self.encoder.sends.may_go_early(message.len)
+            && self.invitations.get(message.to.index()) == Some(&true)
+            && !message.data.in_place().is_some_and(suits_single_copy)
     }
 
     /// Whether `message` is eager and may be written now: no older send to its peer waits, and backpressure allows it.

@@ -40,7 +40,7 @@ impl State {
 }
 
 impl Pml {
-    /// The fast path that every send tries first, for contiguous data that fits one slot. Returns whether the message
+    /// The fast path that every send tries first, for contiguous data that fits a few slots. Returns whether the message
     /// has gone. If it has not, nothing has changed.
     #[inline(always)]
     pub fn send_short(&self, call: &Call) -> bool {
@@ -85,11 +85,13 @@ impl Pml {
             flow,
             is_synchronous,
             is_blocking,
+            is_early: false,
             is_begun: false,
         };
         if call.kind() == Kind::Buffered {
             return Some(self.buffer(state, call.communicator, message).map(|()| None));
         }
+        message.is_early = state.outgoing.may_go_early(&runtime.node, &message);
         if state.outgoing.may_go_zero_copy(runtime.node.arena(), &message) {
             Self::send_zero_copy(runtime, state, call, message);
             return Some(Ok(None));

@@ -56,6 +56,7 @@ pub fn note_record(Message { tag, bytes, .. }: Message<'_>) {
         wire::CANCEL => "CANCEL",
         wire::CANCEL_ACK => "CANCEL_ACK",
         wire::ZERO_COPY => "ZERO_COPY",
+        wire::INVITATION => "INVITATION",
         _ => panic!("a record has the unknown tag {tag}"),
     });
 }

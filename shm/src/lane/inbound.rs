@@ -5,10 +5,11 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use policy::tuning;
+use zerocopy::IntoBytes;
 
-use super::message::{INLINE, MAX_MESSAGE, Malformed, Message, Verdict};
+use super::message::{INLINE, MAX_MESSAGE, Malformed, Message, SPREAD_MAX, Verdict};
 use super::poll_set::PollSet;
-use super::record::{BULK, HAND_OVER, LAST_PART, MIGRATORY, PART, Record};
+use super::record::{BULK, HAND_OVER, LAST_PART, MIGRATORY, PART, Record, SPREAD};
 use super::usage::Usage;
 use crate::error::{Context, Error};
 use crate::layout::POOLED_RINGS;
@@ -17,7 +18,7 @@ use crate::os::growing::Growing;
 use crate::os::region::Words;
 use crate::sync::doorbell::Watcher;
 use crate::sync::ring::{Consumer, Entry, SLOT};
-use crate::{Link, PeerId, Source, Waiters};
+use crate::{Link, PeerId, Sink, Source, Waiters};
 
 /// The reason that is reported for a record whose form, length or offset is invalid.
 const MALFORMED: Malformed = "a malformed record";
@@ -148,6 +149,7 @@ impl Inbound {
                 Some(bytes) if record.form == 0 => {
                     deliver(Message { from: self.from, tag: record.tag, bytes })
                 }
+                _ if record.form == SPREAD => self.deliver_spread(record, slot, deliver),
                 _ => self.deliver_long(
                     label,
                     slot,
@@ -165,7 +167,27 @@ impl Inbound {
         Ok(tuning::RECORDS_PER_VISIT)
     }
 
-    /// Handles any record but a whole message in its slot: a hand-over, a message in a buffer, or a part.
+    /// Gathers a message from its first `slot` and the next ones, and delivers the copy.
+    #[inline(never)]
+    fn deliver_spread(
+        &self,
+        Record { tag, len, .. }: Record,
+        slot: Source<'_>,
+        deliver: &mut impl FnMut(Message<'_>) -> Verdict,
+    ) -> Verdict {
+        // It is made of words, so that a header in it is aligned as in a slot.
+        let mut whole = [0u64; SPREAD_MAX / size_of::<u64>()];
+        let mut sink = Sink::from(whole.as_mut_bytes());
+        sink.put(slot);
+        for _ in 1..(len <= SPREAD_MAX).then(|| len.div_ceil(INLINE)).ok_or(MALFORMED)? {
+            let Entry { payload, .. } = self.ring.peek().ok_or(MALFORMED)?;
+            sink.put(self.ring.slots().source(payload, INLINE).ok_or(MALFORMED)?);
+            self.ring.advance();
+        }
+        deliver(Message { from: self.from, tag, bytes: whole.as_bytes()[..len].into() })
+    }
+
+    /// Handles any record but a whole message in its slots: a hand-over, a message in a buffer, or a part.
     #[inline(never)]
     fn deliver_long(
         &self,

@@ -9,6 +9,9 @@ use crate::sync::ring;
 /// The longest message that fits in a ring slot, and so costs its reader a single cache miss: 56 bytes.
 pub const INLINE: usize = ring::PAYLOAD;
 
+/// The longest message that may be spread over consecutive slots.
+pub const SPREAD_MAX: usize = policy::tuning::SPREAD_SLOTS_MAX * INLINE;
+
 /// The longest message on any lane: `config::MAX_PAYLOAD`, and 128 bytes for the header of the layer above.
 pub const MAX_MESSAGE: usize = config::MAX_PAYLOAD + 128;
 

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use config::{Counter, Counts, Lane};
 use policy::tuning;
 
-use super::message::INLINE;
+use super::message::{INLINE, SPREAD_MAX};
 use super::pool::{Buffer, BufferSpec, Pool};
-use super::record::{HAND_OVER, Record};
+use super::record::{HAND_OVER, Record, SPREAD};
 use crate::layout::Inbox;
 use crate::os::cache;
 use crate::os::region::Words;
@@ -124,14 +124,17 @@ impl Outbound {
             .is_none_or(|peer_inbox| peer_inbox.stall(self.lane).enlist(Inbox::WRITER))
     }
 
-    /// Sends `head` and `body` in one slot of a ring in shared memory. Returns false, having sent nothing, if they do
-    /// not fit, no slot is known to be free, or the peer is across SCIF.
+    /// Sends `head` and `body` in the slots of a ring in shared memory. Returns false, having sent nothing, if they are
+    /// too long, too few slots are known to be free, or the peer is across SCIF.
     #[inline(always)]
     pub fn send_short(&mut self, tag: u8, head: Source<'_>, body: Source<'_>) -> bool {
         // SCIF links are left to the general path, so that `commit` needs no test of `is_across` between the stores of
         // the payload and of the header.
         let fits = !self.is_across() && head.len() <= INLINE && body.len() <= INLINE - head.len();
-        if !fits || !self.has_free_slot() {
+        if !fits {
+            return body.len() < SPREAD_MAX && self.send_spread(tag, head, body);
+        }
+        if !self.has_free_slot() {
             return false;
         }
         let mut sink = self.ring.slots().sink(self.ring.payload(), INLINE);
@@ -141,17 +144,44 @@ impl Outbound {
         true
     }
 
+    /// The rest of [`Self::send_short`], for a message that takes several slots.
+    #[inline(never)]
+    fn send_spread(&mut self, tag: u8, head: Source<'_>, mut body: Source<'_>) -> bool {
+        let len = head.len() + body.len();
+        let slots = len.div_ceil(INLINE) as u64;
+        let has_room = self.ring.known_free_slots() >= slots + u64::from(self.is_in_short_ring);
+        if self.is_across() || head.len() > INLINE || len > SPREAD_MAX || !has_room {
+            return false;
+        }
+        let sink = |slot| self.ring.slots().sink(self.ring.payload_ahead(slot), INLINE);
+        let first = body.skip(INLINE - head.len());
+        (1..slots).for_each(|slot| sink(slot).put(body.skip(body.len().min(INLINE))));
+        let mut sink = sink(0);
+        sink.put(head);
+        sink.put(first);
+        self.ring.commit_several(Record { tag, form: SPREAD, len }.label(), slots);
+        self.note_commit(slots);
+        true
+    }
+
     /// Publishes `record` in the next slot, and rings the peer's doorbell unless the peer polls this ring. In a stream
     /// of sends it also prefetches a later slot for writing.
     #[inline(always)]
     pub fn commit(&mut self, record: Record) {
         self.ring.commit(record.label());
+        self.note_commit(1);
+    }
+
+    /// What follows the commit of a message in so many `slots`.
+    #[inline(always)]
+    fn note_commit(&self, slots: u64) {
         if self.is_across() {
             self.counts.add(Counter::ScifSends, 1);
         }
         let slot_ahead = |records| self.ring.slots().address(self.ring.slot_ahead(records));
         if self.link.patterns[self.lane.index()].note_sent(slot_ahead(0)) {
-            cache::prefetch_to_write(slot_ahead(tuning::SLOTS_WRITTEN_AHEAD));
+            let first = tuning::SLOTS_WRITTEN_AHEAD * slots;
+            (first..first + slots).for_each(|slot| cache::prefetch_to_write(slot_ahead(slot)));
         }
         if self.watch.must_notify() {
             self.notify();

@@ -15,6 +15,8 @@ pub const LAST_PART: Form = 4;
 pub const HAND_OVER: Form = 8;
 /// The bytes lie in a migratory buffer, and the slot holds their position as a `u64`. The receiver keeps the buffer.
 pub const MIGRATORY: Form = 16;
+/// The bytes fill this slot and as many of the next as they need. Those are records too, but their labels mean nothing.
+pub const SPREAD: Form = 32;
 
 /// A slot's label, unpacked. `len` counts the message's bytes, whether they lie in the slot or in a bulk buffer.
 #[derive(Clone, Copy)]

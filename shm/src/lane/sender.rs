@@ -78,8 +78,8 @@ impl Sender {
         }
     }
 
-    /// The fast path: sends `head` and then `body` in one slot. Returns false if they exceed [`INLINE`] bytes, no slot
-    /// is known to be free, or `to` is new or across SCIF. The caller then tries [`Self::reserve`], which handles those
+    /// The fast path: sends `head` and then `body` in a few slots. Returns false if they are too long, too few slots
+    /// are known to be free, or `to` is new or across SCIF. The caller then tries [`Self::reserve`], which handles those
     /// cases.
     #[inline(always)]
     pub fn send_short(&mut self, to: PeerId, tag: u8, head: Source<'_>, body: Source<'_>) -> bool {

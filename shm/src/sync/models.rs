@@ -46,6 +46,22 @@ fn a_ring_hands_payloads_over_in_order_across_a_wrap() {
 }
 
 #[test]
+fn the_first_of_several_records_brings_the_others_with_it() {
+    explore(|| {
+        let ((mut producer, consumer), payloads) = (ring(2), Plain::new(2));
+        let written = payloads.clone();
+        let writer = thread::spawn(move || {
+            (0..2).for_each(|slot| written.set(slot, 7));
+            producer.commit_several(5, 2);
+        });
+        assert_eq!(spin(|| consumer.peek()).label, 5);
+        consumer.advance();
+        assert_eq!(payloads.get(consumer.peek().unwrap().payload / SLOT), 7);
+        writer.join().unwrap();
+    });
+}
+
+#[test]
 fn a_bulk_buffer_is_rewritten_only_after_its_reader_has_let_go() {
     explore(|| {
         let ((mut producer, consumer), buffer) = (ring(4), Plain::new(1));

@@ -67,7 +67,7 @@ impl<M: Memory> Producer<M> {
 
     /// The offset in [`Self::slots`] of the next record's payload. The caller may write there only if a slot is free.
     pub fn payload(&self) -> usize {
-        self.slot_ahead(0) + HEADER
+        self.payload_ahead(0)
     }
 
     /// The offset of the next record's payload, or `None` if the ring is still full after a fresh look at the credit.
@@ -85,6 +85,23 @@ impl<M: Memory> Producer<M> {
         debug_assert!(self.count < self.limit, "a record was committed to a full ring");
         self.slots.publish(self.slot_ahead(0), label << STAMP_BITS | u64::from(stamp(self.count)));
         self.count += 1;
+    }
+
+    /// Like [`Self::commit`], for the next `count` slots. The first is published last, so that whoever reads it finds
+    /// the others too.
+    #[inline(always)]
+    pub fn commit_several(&mut self, label: u64, count: u64) {
+        debug_assert!(count <= self.known_free_slots(), "records were committed to a full ring");
+        for later in 1..count {
+            self.slots.publish(self.slot_ahead(later), stamp(self.count + later).into());
+        }
+        self.commit(label);
+        self.count += count - 1;
+    }
+
+    /// The offset of the payload that lies `records` slots after the next one to be written.
+    pub fn payload_ahead(&self, records: u64) -> usize {
+        self.slot_ahead(records) + HEADER
     }
 
     /// Commits a record whose `label` tells the reader to go on in `slots`, a ring of `count` slots that nobody may be
