@@ -149,7 +149,7 @@ impl Inbound {
                 Some(bytes) if record.form == 0 => {
                     deliver(Message { from: self.from, tag: record.tag, bytes })
                 }
-                _ if record.form == SPREAD => self.deliver_spread(record, slot, deliver),
+                _ if record.form == SPREAD => self.deliver_spread(record, slot, answer, deliver),
                 _ => self.deliver_long(
                     label,
                     slot,
@@ -173,13 +173,19 @@ impl Inbound {
         &self,
         Record { tag, len, .. }: Record,
         slot: Source<'_>,
+        answer: Option<*const u8>,
         deliver: &mut impl FnMut(Message<'_>) -> Verdict,
     ) -> Verdict {
+        let slots = (len <= SPREAD_MAX).then(|| len.div_ceil(INLINE)).ok_or(MALFORMED)?;
+        // An answer is probably as long. Nobody polls its later slots, so their lines can be taken early.
+        if let Some(first) = answer {
+            (1..slots).for_each(|later| cache::prefetch_to_write(first.wrapping_add(later * SLOT)));
+        }
         // It is made of words, so that a header in it is aligned as in a slot.
         let mut whole = [0u64; SPREAD_MAX / size_of::<u64>()];
         let mut sink = Sink::from(whole.as_mut_bytes());
         sink.put(slot);
-        for _ in 1..(len <= SPREAD_MAX).then(|| len.div_ceil(INLINE)).ok_or(MALFORMED)? {
+        for _ in 1..slots {
             let Entry { payload, .. } = self.ring.peek().ok_or(MALFORMED)?;
             sink.put(self.ring.slots().source(payload, INLINE).ok_or(MALFORMED)?);
             self.ring.advance();
