@@ -49,7 +49,7 @@ table! {
     /// A receiver invites such messages once this many in a row have found their receives posted.
     AWAITED_BEFORE_INVITATION: u32 = 8, "halo-256k", "Zen 5";
     /// A message that fills at most this many slots goes in those, which saves taking and reclaiming a buffer.
-    SPREAD_SLOTS_MAX: usize = 4, "wait-any-256", "Zen 5";
+    SPREAD_SLOTS_MAX: usize = 5, "wait-any-256", "Zen 5";
     /// Below this many bytes, zero-copy is slower than an eager copy: the sender's next write must take the lines back
     /// from the receiver's cache.
     ZERO_COPY_MIN: usize = 48 * 1024, "allocmem/latency-64k", "Zen 5";
