@@ -3,5 +3,6 @@
 fn main() {
     let file = "src/long_double.c";
     println!("cargo::rerun-if-changed={file}");
-    cc::Build::new().file(file).compile("am_rdma_long_double");
+    // A fused multiply-add would round a complex product differently from one processor to the next.
+    cc::Build::new().file(file).flag("-ffp-contract=off").compile("am_rdma_long_double");
 }

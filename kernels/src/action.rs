@@ -1,11 +1,12 @@
 //! [`Action`] pairs an operation with an element type. This file encodes one for a message, and applies one to
 //! elements.
 
+use policy::tuning;
 use shm::{Run, Sink, Source};
 
 use crate::datatype::Datatype;
 use crate::error::Error;
-use crate::loops::Old;
+use crate::loops::{self, Kernel, Old};
 use crate::op::Op;
 
 /// An operation on elements of one type, such as a sum of `f64`s.
@@ -61,9 +62,53 @@ impl Action {
     /// the compare values, or any bytes of that length if there are none. A caller that fetches must copy the old
     /// values out first.
     #[inline(always)]
-    pub fn apply(self, cells: Sink<'_>, run: Run, input: [Source<'_>; 2]) -> Result<(), Error> {
-        self.datatype.kernel(self.op).ok_or(Error::Unsupported)?(cells, &run, &input, Old::InCells);
+    pub fn apply(self, mut cells: Sink<'_>, run: Run, input: [Source<'_>; 2]) -> Result<(), Error> {
+        let kernel = self.datatype.kernel(self.op).ok_or(Error::Unsupported)?;
+        if self.op == Op::Read {
+            return Ok(());
+        }
+        if run.count == 1 {
+            let cells = cells.slice(run.start..run.start.wrapping_add(run.size));
+            loops::run(kernel, cells, input, Old::InCells);
+        } else {
+            self.apply_to_blocks(kernel, cells, run, input);
+        }
         Ok(())
+    }
+
+    /// Runs `kernel` on each block of `run`. Short blocks are gathered, updated together and scattered again, unless they
+    /// overlap or the operation must not store the values that it leaves unchanged.
+    #[inline(never)]
+    fn apply_to_blocks(
+        self,
+        kernel: Kernel,
+        mut cells: Sink<'_>,
+        run: Run,
+        mut input: [Source<'_>; 2],
+    ) {
+        let is_short = (1..=tuning::ACCUMULATE_GATHERED_MAX).contains(&run.size);
+        if run.len() == 0 {
+            return;
+        }
+        if self.op == Op::Write {
+            cells.scatter(run, input[0]);
+        } else if is_short
+            && run.count > tuning::DATATYPE_FIELDS_MAX
+            && run.stride.unsigned_abs() >= run.size
+            && !self.compares()
+        {
+            let (mut copy, mut done) = ([0; tuning::MAPPED_STAGE], 0);
+            while done < run.len() {
+                let part = run.after(done, tuning::MAPPED_STAGE);
+                let (copy, operands) = (&mut copy[..part.len()], input[0].skip(part.len()));
+                cells.as_source().gather(part, Sink::from(&mut *copy));
+                loops::run(kernel, Sink::from(&mut *copy), [operands; 2], Old::InCells);
+                cells.scatter(part, Source::from(&*copy));
+                done += part.len();
+            }
+        } else {
+            loops::run_strided(kernel, cells, run, input);
+        }
     }
 
     /// Stores `old op operands` in `cells` in one pass, which saves a reduction from copying `old` there first. Either
@@ -76,8 +121,7 @@ impl Action {
         operands: Source<'_>,
     ) -> Result<(), Error> {
         let kernel = self.datatype.kernel(self.op).filter(|_| self.inputs() == 1);
-        let run = (0..cells.len()).into();
-        kernel.ok_or(Error::Unsupported)?(cells, &run, &[operands, old], Old::InInput);
+        loops::run(kernel.ok_or(Error::Unsupported)?, cells, [operands, old], Old::InInput);
         Ok(())
     }
 }

@@ -1,7 +1,8 @@
 //! The element types that have kernels: as the enum [`Datatype`], and as the Rust types that implement [`Element`].
 
 use crate::long_double::LongDouble;
-use crate::matrix::{self, Kernel};
+use crate::loops::Kernel;
+use crate::matrix;
 use crate::number::Sealed;
 use crate::op::Op;
 
@@ -72,8 +73,8 @@ datatypes! {
     U64: u64, integer;
     F32: f32, real;
     F64: f64, real;
-    LongDouble: LongDouble, real;
+    LongDouble: LongDouble, long_real;
     ComplexF32: [f32; 2], number;
     ComplexF64: [f64; 2], number;
-    ComplexLongDouble: [LongDouble; 2], number;
+    ComplexLongDouble: [LongDouble; 2], long_complex;
 }

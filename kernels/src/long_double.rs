@@ -25,6 +25,34 @@ unsafe extern "C" {
     safe fn am_rdma_long_double_compare(a: &LongDouble, b: &LongDouble) -> c_int;
 }
 
+/// A loop of long_double.c, which sets `len` bytes of cells to `old op operands`. One call of C for each number would
+/// take several times as long as the arithmetic.
+pub(crate) struct CLoop {
+    pub update:
+        unsafe extern "C" fn(cells: *mut u8, old: *const u8, operands: *const u8, len: usize),
+    /// The size of an element, of which `len` must be a multiple.
+    pub size: usize,
+}
+
+macro_rules! loops {
+    ($($name:ident: $type:ty, $function:ident;)*) => {$(
+        pub(crate) const $name: CLoop = {
+            unsafe extern "C" {
+                fn $function(cells: *mut u8, old: *const u8, operands: *const u8, len: usize);
+            }
+            CLoop { update: $function, size: size_of::<$type>() }
+        };
+    )*};
+}
+
+loops! {
+    SUMS: LongDouble, am_rdma_long_double_sums;
+    PRODUCTS: LongDouble, am_rdma_long_double_products;
+    MINIMA: LongDouble, am_rdma_long_double_minima;
+    MAXIMA: LongDouble, am_rdma_long_double_maxima;
+    COMPLEX_PRODUCTS: [LongDouble; 2], am_rdma_long_double_complex_products;
+}
+
 impl LongDouble {
     /// The number that a C program keeps in these bytes.
     pub const fn from_ne_bytes(bytes: [u8; 16]) -> Self {

@@ -3,15 +3,10 @@
 
 use std::ops::{BitAnd, BitOr, BitXor};
 
-use shm::{Run, Sink, Source};
-
-use crate::long_double::LongDouble;
-use crate::loops::{Old, Simd, UpdateOne, by_elements, by_simd, pick, update};
+use crate::long_double::{self, LongDouble};
+use crate::loops::{Kernel, block_kernel, pick};
 use crate::number::{Integer, Number, Signed};
 use crate::op::Op;
-
-/// Updates the elements that `run` selects in `cells`. `input` has an operand and a compare value for each, packed.
-pub type Kernel = fn(cells: Sink<'_>, run: &Run, input: &[Source<'_>; 2], old: Old);
 
 /// Makes the [`Kernel`] that sets each element to `$new(old, operand, compare)`.
 ///
@@ -25,23 +20,12 @@ macro_rules! kernel {
         kernel!(simd: $has_simd, conditional: false, $new)
     };
     (simd: $has_simd:expr, conditional: $is_conditional:literal, $new:expr) => {
-        Some(|mut cells, run, input, old| {
-            let one: UpdateOne = |cells, input, old| {
-                update::<T, $is_conditional>(cells, *input, old, size_of::<T>(), $new)
-            };
-            if run.count == 1 && run.size == size_of::<T>() {
-                return one(cells.slice(run.start..cells.len()), input, old);
-            }
+        block_kernel!(|blocks| {
             // `long double` is computed by calls into C, which SIMD cannot speed up.
-            let mut done = 0;
-            if const { $has_simd && align_of::<T>() < align_of::<LongDouble>() }
-                && run.size >= size_of::<Simd>()
-            {
-                by_simd::<T>(cells.slice(0..cells.len()), *run, *input, old, $new);
-                done = run.size - run.size % size_of::<Simd>();
-            }
-            if done < run.size {
-                by_elements(cells, run, input, old, done, size_of::<T>(), one);
+            if const { $has_simd && align_of::<T>() < align_of::<LongDouble>() } {
+                blocks.by_simd::<T>($new)
+            } else {
+                blocks.by_elements::<T, $is_conditional>($new)
             }
         })
     };
@@ -53,22 +37,26 @@ fn logical<T: Number>(a: T, b: T, combine: impl Fn(bool, bool) -> bool) -> T {
     pick(combine(a != T::default(), b != T::default()), T::one(), T::default())
 }
 
+/// The kernels of [`Op::Read`] and [`Op::Write`], which all types share.
+const READ: Option<Kernel> = Some(|_, _, _, _, _, _| {});
+const WRITE: Option<Kernel> = block_kernel!(|blocks| blocks.write());
+
 /// The kernels that every type has, including the complex ones, which have no order.
 pub const fn number<T: Number>(op: Op) -> Option<Kernel> {
     match op {
         Op::Sum => kernel!(simd: true, |old, operand, _| old.sum(operand)),
         Op::Product => kernel!(simd: true, |old, operand, _| old.product(operand)),
         Op::LogicalAnd => {
-            kernel!(simd: size_of::<T>() <= 4, |old, operand, _| logical(old, operand, bool::bitand))
+            kernel!(simd: size_of::<T>() <= 8, |old, operand, _| logical(old, operand, bool::bitand))
         }
         Op::LogicalOr => {
-            kernel!(simd: size_of::<T>() <= 4, |old, operand, _| logical(old, operand, bool::bitor))
+            kernel!(simd: size_of::<T>() <= 8, |old, operand, _| logical(old, operand, bool::bitor))
         }
         Op::LogicalXor => {
-            kernel!(simd: size_of::<T>() <= 4, |old, operand, _| logical(old, operand, bool::bitxor))
+            kernel!(simd: size_of::<T>() <= 8, |old, operand, _| logical(old, operand, bool::bitxor))
         }
-        Op::Read => Some(|_, _, _, _| {}),
-        Op::Write => kernel!(simd: true, |_, operand, _| operand),
+        Op::Read => READ,
+        Op::Write => WRITE,
         Op::SwapIfEq => {
             kernel!(conditional, |old, operand, compare| pick(compare == old, operand, old))
         }
@@ -119,5 +107,25 @@ pub const fn signed<T: Signed>(op: Op) -> Option<Kernel> {
             real::<T>(op)
         }
         _ => integer::<T::Bits>(op),
+    }
+}
+
+/// The kernels of `long double`: those of [`real`], with a loop in C for the operations that programs run over arrays.
+pub const fn long_real<T: Number + PartialOrd>(op: Op) -> Option<Kernel> {
+    match op {
+        Op::Sum => block_kernel!(|blocks| blocks.by_c(long_double::SUMS)),
+        Op::Product => block_kernel!(|blocks| blocks.by_c(long_double::PRODUCTS)),
+        Op::Min => block_kernel!(|blocks| blocks.by_c(long_double::MINIMA)),
+        Op::Max => block_kernel!(|blocks| blocks.by_c(long_double::MAXIMA)),
+        _ => real::<T>(op),
+    }
+}
+
+/// The same for its complex numbers, whose sum is that of their parts.
+pub const fn long_complex<T: Number>(op: Op) -> Option<Kernel> {
+    match op {
+        Op::Sum => block_kernel!(|blocks| blocks.by_c(long_double::SUMS)),
+        Op::Product => block_kernel!(|blocks| blocks.by_c(long_double::COMPLEX_PRODUCTS)),
+        _ => number::<T>(op),
     }
 }

@@ -9,7 +9,7 @@ use zerocopy::IntoBytes;
 use crate::action::Action;
 use crate::datatype::Datatype;
 use crate::error::Error;
-use crate::loops::Old;
+use crate::loops::{self, Old};
 use crate::op::Op;
 
 /// The positions of the `len` least significant bytes of a `u64` in memory.
@@ -75,12 +75,7 @@ impl Word {
                         let kernel = datatype.kernel(op).ok_or(Error::Unsupported)?;
                         word.fetch_update(SeqCst, SeqCst, |mut value| {
                             let input = [operand.as_bytes().into(), compare.as_bytes().into()];
-                            kernel(
-                                value.as_mut_bytes().into(),
-                                &(0..size_of::<$int>()).into(),
-                                &input,
-                                Old::InCells,
-                            );
+                            loops::run(kernel, value.as_mut_bytes().into(), input, Old::InCells);
                             (op != Op::Read).then_some(value)
                         })
                     }

@@ -1,7 +1,7 @@
 //! Carries out a put, a get or an accumulate by loads and stores, on target memory that this process has mapped.
 
 use engine::Kind;
-use kernels::{Action, Word};
+use kernels::{Action, Op, Word};
 use opal::datatype::Runs;
 use policy::tuning;
 use shm::{Run, Sink, Source, SpinLock, Words};
@@ -18,31 +18,29 @@ pub fn try_apply(
     piece: &mut ContiguousOp<'_>,
     lock: &SpinLock<'_, Words>,
 ) -> bool {
-    let result = piece.result.slice(0..piece.result.len());
     match piece.kind {
         Kind::Put => cells.scatter(run, piece.input[0]),
         Kind::Vector(_) if !lock.try_lock() => return false,
-        Kind::Vector(action) if action.compares() => {
-            compare_and_swap(
-                action,
-                cells.slice(run.start..run.start + run.size),
-                piece.input,
-                result,
-            );
-            lock.unlock();
-        }
         Kind::Vector(action) => {
-            let cells = cells.slice(0..cells.len());
-            if action.fetches && piece.input[0].as_ptr() == result.as_ptr() {
-                accumulate_over_input(action, cells, run, piece.input, result);
-            } else {
-                accumulate(action, cells, run, piece.input, result);
-            }
+            update(action, cells.slice(0..cells.len()), run, piece);
             lock.unlock();
         }
-        _ => cells.as_source().gather(run, result),
+        _ => cells.as_source().gather(run, piece.result.slice(0..piece.result.len())),
     }
     true
+}
+
+/// Applies the accumulate `piece` to the blocks of `cells` that `run` describes. The caller holds the accumulate lock.
+#[inline(always)]
+fn update(action: Action, mut cells: Sink<'_>, run: Run, piece: &mut ContiguousOp<'_>) {
+    let result = piece.result.slice(0..piece.result.len());
+    if action.compares() {
+        compare_and_swap(action, cells.slice(run.start..run.start + run.size), piece.input, result);
+    } else if action.fetches && piece.input[0].as_ptr() == result.as_ptr() {
+        accumulate_over_input(action, cells, run, piece.input, result);
+    } else {
+        accumulate(action, cells, run, piece.input, result);
+    }
 }
 
 /// Does a compare-and-swap under the accumulate lock. It loads `cell` once and stores only if it swaps, so it cannot
@@ -102,63 +100,89 @@ pub struct Mapped<'a> {
 impl Mapped<'_> {
     /// Carries out the next `len` bytes of `operation` on the blocks of `cells` that `runs` describes. An accumulate
     /// holds the lock for at most `ACCUMULATE_LOCKED_MAX` bytes at a time, so that other origins get their turn.
-    pub fn carry(&mut self, operation: &mut Operation, mut runs: Runs, mut len: usize) -> Result {
+    #[inline]
+    pub fn carry(mut self, operation: &mut Operation, mut runs: Runs, len: usize) -> Result {
         match operation.kind {
-            _ if operation.is_in_place() => {
-                let max_len = if matches!(operation.kind, Kind::Vector(_)) {
-                    tuning::ACCUMULATE_LOCKED_MAX
-                } else {
-                    len
-                };
-                while len > 0 {
-                    let run = runs.next(len.min(max_len));
-                    self.apply(run, operation.take_contiguous(run.len()))?;
-                    len -= run.len();
+            Kind::Put => operation.input.pack_into(self.cells, runs, len),
+            Kind::Vector(action) if operation.is_in_place() => {
+                for done in (0..len).step_by(tuning::ACCUMULATE_LOCKED_MAX) {
+                    let len = tuning::ACCUMULATE_LOCKED_MAX.min(len - done);
+                    self.accumulate(action, operation.take_contiguous(len), &mut runs, len)?;
                 }
             }
-            Kind::Put if runs.is_in_place() => operation.input.pack(self.cells.slice(0..len)),
-            Kind::Get if runs.is_in_place() => {
-                operation.result.unpack(self.cells.as_source().slice(0..len))
-            }
-            _ => return self.carry_staged(operation, runs, len),
+            Kind::Vector(action) => self.accumulate_staged(action, operation, runs, len)?,
+            _ => operation.result.unpack_out_of(self.cells.as_source(), runs, len),
         }
         Ok(())
     }
 
-    /// Passes the data through buffers on the stack, for a put or a get with gaps at both ends, or an accumulate with
-    /// gaps at the origin.
+    /// Passes an accumulate with gaps at the origin through buffers on the stack.
     #[inline(never)]
-    fn carry_staged(
+    fn accumulate_staged(
         &mut self,
+        action: Action,
         operation: &mut Operation,
         mut runs: Runs,
-        mut len: usize,
+        len: usize,
     ) -> Result {
         let [mut input, mut result] = [[0; tuning::MAPPED_STAGE]; 2];
-        while len > 0 {
-            let run = runs.next(len.min(tuning::MAPPED_STAGE));
-            let (input, result) = (&mut input[..run.len()], &mut result[..run.len()]);
+        for done in (0..len).step_by(tuning::MAPPED_STAGE) {
+            let len = tuning::MAPPED_STAGE.min(len - done);
+            let (input, result) = (&mut input[..len], &mut result[..len]);
             if operation.has_input() {
                 operation.input.pack(Sink::from(&mut *input));
             }
-            self.apply(
-                run,
-                ContiguousOp::new(
-                    operation.kind,
-                    Source::from(&*input),
-                    Some(Sink::from(&mut *result)),
-                ),
-            )?;
+            let sink = Sink::from(&mut *result);
+            let piece = ContiguousOp::new(operation.kind, Source::from(&*input), Some(sink));
+            self.accumulate(action, piece, &mut runs, len)?;
             operation.result.unpack(Source::from(&*result));
-            len -= run.len();
         }
         Ok(())
     }
 
-    fn apply(&mut self, run: Run, mut piece: ContiguousOp<'_>) -> Result {
-        while !try_apply(&mut self.cells, run, &mut piece, &self.lock) {
+    /// Applies `piece` to the next `len` bytes of `runs`, under one hold of the lock.
+    fn accumulate(
+        &mut self,
+        action: Action,
+        mut piece: ContiguousOp<'_>,
+        runs: &mut Runs,
+        mut len: usize,
+    ) -> Result {
+        while !self.lock.try_lock() {
             (self.wait_for_lock)()?;
         }
+        while len > 0 {
+            let cells = self.cells.slice(0..self.cells.len());
+            let short = runs.short_disjoint_len().min(len).min(tuning::MAPPED_STAGE);
+            if short > 0 {
+                update_a_copy(action, cells, runs, short, piece.skip(short));
+                len -= short;
+            } else {
+                let run = runs.next(len);
+                update(action, cells, run, &mut piece.skip(run.len()));
+                len -= run.len();
+            }
+        }
+        self.lock.unlock();
         Ok(())
+    }
+}
+
+/// Gathers the next `len` bytes of `runs` from `cells`, applies `piece` to that copy, and scatters it back. The blocks
+/// must not overlap, or some updates would be lost. The caller holds the accumulate lock.
+#[inline(never)]
+fn update_a_copy(
+    action: Action,
+    mut cells: Sink<'_>,
+    runs: &mut Runs,
+    len: usize,
+    mut piece: ContiguousOp<'_>,
+) {
+    let mut copy = [0; tuning::MAPPED_STAGE];
+    let (copy, way_back) = (&mut copy[..len], (action.op != Op::Read).then(|| runs.clone()));
+    runs.gather(cells.as_source(), Sink::from(&mut *copy));
+    update(action, Sink::from(&mut *copy), (0..len).into(), &mut piece);
+    if let Some(mut runs) = way_back {
+        runs.scatter(&mut cells, Source::from(&*copy));
     }
 }

@@ -24,6 +24,13 @@ impl<'a> ContiguousOp<'a> {
     pub fn new(kind: Kind, input: Source<'a>, result: Option<Sink<'a>>) -> Self {
         Self { kind, input: [input; 2], result: result.unwrap_or(Sink::from(&mut [][..])) }
     }
+
+    /// Splits off and returns the first `len` bytes of each buffer that is not empty.
+    #[inline(always)]
+    pub fn skip(&mut self, len: usize) -> Self {
+        let input = self.input.each_mut().map(|input| input.skip(len.min(input.len())));
+        Self { kind: self.kind, input, result: self.result.skip(len.min(self.result.len())) }
+    }
 }
 
 /// Whether the operation reads a buffer at the origin. A get and an accumulate with `MPI_NO_OP` do not.

@@ -10,33 +10,30 @@
 #pragma weak ompi_mpi_long
 #pragma weak ompi_mpi_long_int
 #pragma weak ompi_mpi_offset
-#pragma weak ompi_mpi_op_band
-#pragma weak ompi_mpi_op_bor
-#pragma weak ompi_mpi_op_bxor
-#pragma weak ompi_mpi_op_land
-#pragma weak ompi_mpi_op_lor
-#pragma weak ompi_mpi_op_lxor
-#pragma weak ompi_mpi_op_max
 #pragma weak ompi_mpi_op_maxloc
-#pragma weak ompi_mpi_op_min
-#pragma weak ompi_mpi_op_minloc
-#pragma weak ompi_mpi_op_no_op
-#pragma weak ompi_mpi_op_prod
-#pragma weak ompi_mpi_op_replace
-#pragma weak ompi_mpi_op_sum
 #pragma weak ompi_mpi_short_int
 #pragma weak ompi_mpi_unsigned_long
 #pragma weak ompi_op_ddt_map
 
+#define NAMED(NAME) [OMPI_OP_BASE_FORTRAN_##NAME] = RSAMSH_OP_##NAME
+const enum rsamsh_op rsamsh_op_by_handle[RSAMSH_NAMED_OPS] = {
+    [OMPI_OP_BASE_FORTRAN_NULL] = RSAMSH_OP_OF_USER,
+    NAMED(SUM), NAMED(REPLACE), NAMED(NO_OP), NAMED(MAX),  NAMED(MIN),  NAMED(PROD),   NAMED(LAND),
+    NAMED(LOR), NAMED(LXOR),    NAMED(BAND),  NAMED(BOR),  NAMED(BXOR), NAMED(MAXLOC), NAMED(MINLOC),
+};
+const size_t rsamsh_op_handle_offset = offsetof(ompi_op_t, o_f_to_c_index);
+
 enum rsamsh_op rsamsh_op_of(MPI_Op op)
 {
-    static const MPI_Op handles[RSAMSH_OP_OF_USER] = {MPI_SUM, MPI_REPLACE, MPI_NO_OP, MPI_MAX,    MPI_MIN,
-                                                      MPI_PROD, MPI_LAND,   MPI_LOR,   MPI_LXOR,   MPI_BAND,
-                                                      MPI_BOR,  MPI_BXOR,   MPI_MAXLOC, MPI_MINLOC};
-    enum rsamsh_op index = 0;
-    while (index < RSAMSH_OP_OF_USER && handles[index] != op)
-        index++;
-    return index;
+    return (unsigned)op->o_f_to_c_index < RSAMSH_NAMED_OPS ? rsamsh_op_by_handle[op->o_f_to_c_index] : RSAMSH_OP_OF_USER;
+}
+
+/* Whether Open MPI has the arithmetic of MPI_MAXLOC for `predefined`. Built without Fortran, it still names Fortran's
+ * pairs. */
+static bool has_location(const ompi_datatype_t *predefined)
+{
+    int place = ompi_op_ddt_map[predefined->id];
+    return place >= 0 && MPI_MAXLOC->o_func.intrinsic.fns[place] != NULL;
 }
 
 /* Whether `predefined` is an unsigned integer. The bits of bdt_used differ between releases, so they are read from
@@ -59,7 +56,7 @@ struct rsamsh_basic rsamsh_classify(const ompi_datatype_t *predefined)
     if (data == OMPI_DATATYPE_FLAG_DATA_COMPLEX && type->nbElems == 1)
         return (struct rsamsh_basic){RSAMSH_CLASS_COMPLEX, !is_fortran || type->size <= 16};
     if (type->nbElems != 1)
-        return (struct rsamsh_basic){data == OMPI_DATATYPE_FLAG_DATA_COMPLEX ? RSAMSH_CLASS_NONE : RSAMSH_CLASS_PAIR, false};
+        return (struct rsamsh_basic){has_location(predefined) ? RSAMSH_CLASS_PAIR : RSAMSH_CLASS_NONE, false};
     if (data == OMPI_DATATYPE_FLAG_DATA_FLOAT)
         return (struct rsamsh_basic){RSAMSH_CLASS_REAL, !is_fortran || type->size <= 8};
     if (data == 0 && is_fortran)

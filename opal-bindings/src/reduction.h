@@ -21,6 +21,11 @@ enum rsamsh_op {
     RSAMSH_OP_OF_USER,
 };
 enum rsamsh_op rsamsh_op_of(MPI_Op op);
+/* The table behind rsamsh_op_of, for fast paths that make no call. Its index is an operation's Fortran handle, the int
+ * at rsamsh_op_handle_offset. A user's operations have higher handles. */
+enum { RSAMSH_NAMED_OPS = RSAMSH_OP_OF_USER + 1 };
+extern const size_t rsamsh_op_handle_offset;
+extern const enum rsamsh_op rsamsh_op_by_handle[RSAMSH_NAMED_OPS];
 
 /* The predefined types that a program can name have fixed Fortran handles below RSAMSH_NAMED_TYPES, so a handle can
  * index a cache. */

@@ -130,8 +130,11 @@ table! {
     /// An accumulate holds its target's lock for at most this many bytes at a time, so that other origins do not wait
     /// long.
     ACCUMULATE_LOCKED_MAX: usize = 64 * 1024, "allocated/accumulate-32k", "Zen 5";
-    /// An access to a mapped window passes through a buffer of this many bytes, which fits the first-level cache, if
-    /// both ends have gaps or an accumulate's origin has.
+    /// An accumulate gathers evenly spaced blocks of up to this many bytes and updates them together, since the
+    /// kernel's choice of steps for each takes longer than the two copies.
+    ACCUMULATE_GATHERED_MAX: usize = 32, "none", "Zen 5";
+    /// An accumulate passes short blocks of its target, and an origin with gaps on a mapped window, through a buffer of
+    /// this many bytes, which fits the first-level cache.
     MAPPED_STAGE: usize = 4096, "allocated/patch-32k", "Zen 5";
     /// An access with gaps to a private window is described, and packed if need be, this many bytes at a time, so that
     /// the target can start early.
@@ -139,6 +142,34 @@ table! {
     /// A copy between two datatypes with gaps passes through a buffer of this many bytes, which fits the first-level
     /// cache.
     DATATYPE_STAGE: usize = 8192, "none", "Zen 5";
+    /// Blocks of this many bytes or more skip such a buffer, since a call for each costs less than a second copy.
+    DATATYPE_UNSTAGED_MIN: usize = 256, "allocated/patch-32k", "Zen 5";
+    /// A datatype is compiled only once it has described this many bytes, which take about as long to copy as the
+    /// smallest type takes to compile.
+    DATATYPE_COMPILED_AFTER_BYTES: usize = 8 * 1024, "none", "Zen 5";
+    /// It must also have been used this many times, since compiling costs about as much as that many uncompiled walks.
+    DATATYPE_COMPILED_AFTER_USES: usize = 5, "none", "Zen 5";
+    /// Fewer uses do if they come to this many bytes for each step of the description, which is then walked many times.
+    DATATYPE_COMPILED_AFTER_BYTES_PER_STEP: usize = 2048, "none", "Zen 5";
+    /// A run or a loop is spelt out in a table if that takes at most this many blocks for each step of its description,
+    /// which bounds a compiled type's memory.
+    DATATYPE_BLOCKS_PER_STEP: usize = 8, "none", "Zen 5";
+    /// A table has at most this many blocks, so that their lines stay in the first-level cache from one size class to
+    /// the next.
+    DATATYPE_TABLE_BLOCKS: usize = 256, "none", "Zen 5";
+    /// A block of more bytes than this stays out of tables, since its copy takes much longer than a step of the walk.
+    DATATYPE_TABLE_BLOCK_MAX: usize = 1024, "none", "Zen 5";
+    /// A repeated pattern of up to this many blocks is copied field by field, since a loop over so few costs more to
+    /// start than to run.
+    DATATYPE_FIELDS_MAX: usize = 16, "none", "Zen 5";
+    /// Each field is copied for as many repeats as lie within this many bytes, which stay in the first-level cache until
+    /// the last field.
+    DATATYPE_FIELD_SWEEP: usize = 2048, "none", "Zen 5";
+    /// A sweep has at least this many repeats. Their lines may all fall into one set of the cache, which holds no more.
+    DATATYPE_SWEEP_MIN: usize = 8, "none", "Zen 5";
+    /// The columns of a matrix are copied one by one if a column has at most this many lines in each set of that cache.
+    /// Beyond that, fetching the lines again for each column costs more than a sweep's scattered packed bytes.
+    DATATYPE_UNSWEPT_PER_SET: usize = 16, "none", "Zen 5";
     /// Open MPI's own operations are given this many bytes at a time, in buffers that fit the first-level cache.
     OPEN_MPI_OP_STEP: usize = 4096, "minloc", "Zen 5";
     /// Data with gaps is packed this many bytes at a time before it is written past the caches, which takes whole

@@ -70,7 +70,7 @@ pub use os::membarrier::{accept_own_fences, fence_all_processes, fence_own_threa
 pub use os::memfd::User;
 pub use os::pages::HUGE_PAGE;
 pub use os::region::{Region, Words};
-pub use os::runs::Scattered;
+pub use os::runs::{SIZE_CLASSES, Scattered, copy_blocks, size_class};
 pub use os::sanitizer::{Access, find_sanitizer, is_sanitized};
 pub use os::scif::Window;
 pub use os::thread::spawn_masked;

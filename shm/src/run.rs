@@ -69,6 +69,7 @@ impl Run {
     }
 
     /// Returns one run that equals `self` followed by `next`, or `None` if there is none whose blocks do not overlap.
+    #[inline(always)]
     fn join(self, next: Self) -> Option<Self> {
         let step = next.start.wrapping_sub(self.block(self.count - 1)) as isize;
         if self.count == 1 && next.count == 1 && step == self.size as isize {
@@ -92,6 +93,7 @@ pub struct Layout {
 impl Layout {
     /// Appends `run`, and merges it with the last run where possible. Returns `None` if an offset or the total length
     /// overflows.
+    #[inline(always)]
     pub fn push(&mut self, mut run: Run) -> Option<()> {
         let (before, len) = (self.len, run.size.checked_mul(run.count)?);
         self.len = before.checked_add(len)?;
@@ -102,11 +104,24 @@ impl Layout {
         if len == 0 {
             return Some(());
         }
-        match self.runs.last_mut().and_then(|(_, last)| Some((last.join(run)?, last))) {
-            Some((both, last)) => *last = both,
-            None => self.runs.push((before, run)),
+        if !self.extend_last(run) {
+            self.runs.push((before, run));
+        } else if let [.., (_, earlier), (_, last)] = &mut self.runs[..]
+            && last.count == 1
+            && let Some(both) = earlier.join(*last)
+        {
+            // The last block has grown, and now continues the run before it.
+            *earlier = both;
+            self.runs.pop();
         }
         Some(())
+    }
+
+    /// Merges `run` into the last run, and returns whether that was possible.
+    #[inline(always)]
+    fn extend_last(&mut self, run: Run) -> bool {
+        let Some((_, last)) = self.runs.last_mut() else { return false };
+        last.join(run).map(|both| *last = both).is_some()
     }
 
     /// The total packed bytes of all runs.
@@ -175,6 +190,12 @@ mod tests {
         assert_eq!(runs([64, 32, 0]), [Run { start: 64, size: 8, stride: -32, count: 3 }]);
         assert_eq!(runs([0, 8, 16]), [(0..24).into()]);
         assert_eq!(runs([0, 0, 0]).len(), 3);
+        let mut layout = Layout::default();
+        [0..4, 4..6, 8..12, 12..14].into_iter().for_each(|part| layout.push(part.into()).unwrap());
+        assert_eq!(
+            Vec::from_iter(layout.runs(0..12)),
+            [Run { start: 0, size: 6, stride: 8, count: 2 }]
+        );
     }
 
     #[test]

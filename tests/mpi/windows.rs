@@ -44,6 +44,15 @@ fn pairs_accumulate_with_their_padding() {
 }
 
 #[test]
+fn compiled_types_are_right_when_replaced_and_pairs_keep_their_padding() {
+    let job = own("programs/compiled_types");
+    let uses = job.constant("ROUNDS") * job.constant("USES");
+    let outcome = job.pass();
+    outcome.shows(&[("mapped_atomics", 4 * uses), ("mapped_gets", 4 * uses)]);
+    assert!(outcome.shipped("atomics") >= 4 * uses);
+}
+
+#[test]
 fn posts_and_starts_pair_up() {
     Job::new("cases/windows/pscw_groups").pass().shows_by_osc(&[("puts", 2000)], &[("puts", 500)]);
 }

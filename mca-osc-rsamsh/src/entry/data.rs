@@ -16,8 +16,8 @@ use opal_sys::{
 use shm::{Sink, Source};
 
 use super::state::window;
-use crate::error::{Error, code};
-use crate::operation::{self, ContiguousOp, Operation, TargetBuffer};
+use crate::error::{Error, Result, code};
+use crate::operation::{self, ContiguousOp, OpenMpiOp, Operation, TargetBuffer};
 
 /// The count and datatype that describe one buffer of a call.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -124,6 +124,37 @@ unsafe fn accumulate_kind(datatype: *mut Datatype, op: *mut RawOp, fetches: bool
     Some(Kind::Vector(Action { op, datatype, fetches }))
 }
 
+/// Tries the fast path of an accumulate on a named type that has no kernel. `origin` and `result` are the address and
+/// the shape of those buffers, which must equal that of `target`.
+///
+/// # Safety
+/// The arguments must be those of Open MPI's current call.
+#[inline(always)]
+unsafe fn accumulate_arrays(
+    origin: (*const c_void, Shape),
+    result: Option<(*mut c_void, Shape)>,
+    (rank, displacement, target): (c_int, isize, Shape),
+    op: *mut RawOp,
+    win: *mut RawWin,
+) -> Option<Result> {
+    // SAFETY: Open MPI keeps the datatype and the operation of its call alive until it returns.
+    let (basic, operator) = unsafe { (Basic::new(target.datatype)?, Operator::from_raw(op)) };
+    let (count, has_input) = (target.count as usize, operator.op() != Some(Op::Read));
+    let suits = basic.datatype().is_none()
+        && basic.allows(operator)
+        && (!has_input || origin.1 == target)
+        && result.map_or(has_input, |(_, shape)| shape == target);
+    let span = basic.span(count).filter(|_| suits)?;
+    // SAFETY: `win` is one of our windows. Each buffer that the call uses holds `count` elements of `basic`, which
+    // reach over `span` bytes, and MPI makes the program keep it valid.
+    unsafe {
+        let input = if has_input { Source::from_raw(origin.0.cast(), span) } else { Source::EMPTY };
+        let result = result.map(|(address, _)| Sink::from_raw(address.cast(), span));
+        let op = OpenMpiOp { basic, operator };
+        window(win).accumulate_arrays(rank as usize, displacement, op, count, input, result)
+    }
+}
+
 /// The kind of a compare-and-swap on an element of `size` bytes. It compares bits, so the unsigned integer of that size
 /// serves every datatype.
 #[inline(always)]
@@ -136,15 +167,16 @@ fn swap_kind(size: usize) -> Option<Kind> {
 
 /// Defines the entry point `$name`, and `$requesting` if the call has a form that returns a request. `$contiguous`
 /// gives the call as a `ContiguousOp` and its length, or leaves by `?` if it is not one. `$otherwise` handles any call.
+/// An accumulate also gives `$arrays`, its fast path for the types without a kernel.
 ///
 /// The entry point tries mapped memory first, then `shipped`, and then `any`. Each is a function of its own, so that
 /// the faster ones need not save the registers that the slower ones use.
 macro_rules! entry {
-    ($name:ident $(and $requesting:ident)?, $rank:ident, $displacement:ident, $win:ident: $parameters:tt, $contiguous:expr, $otherwise:expr) => {
-        entry!(@plain $name, $rank, $displacement, $win: $parameters, $contiguous, $otherwise);
+    ($name:ident $(and $requesting:ident)?, $rank:ident, $displacement:ident, $win:ident: $parameters:tt, $contiguous:expr, $otherwise:expr $(, $arrays:expr)?) => {
+        entry!(@plain $name, $rank, $displacement, $win: $parameters, $contiguous, $otherwise $(, $arrays)?);
         $(entry!(@requesting $requesting, $name, $rank, $win: $parameters);)?
     };
-    (@plain $name:ident, $rank:ident, $displacement:ident, $win:ident: ($($argument:ident: $type:ty),*), $contiguous:expr, $otherwise:expr) => {
+    (@plain $name:ident, $rank:ident, $displacement:ident, $win:ident: ($($argument:ident: $type:ty),*), $contiguous:expr, $otherwise:expr $(, $arrays:expr)?) => {
         pub unsafe extern "C" fn $name($($argument: $type,)* $win: *mut RawWin) -> c_int {
             #[inline(always)]
             #[allow(unused_variables, clippy::too_many_arguments)]
@@ -158,8 +190,13 @@ macro_rules! entry {
             }
             #[inline(never)]
             unsafe extern "C" fn shipped($($argument: $type,)* $win: *mut RawWin) -> c_int {
-                // SAFETY: `fast` and `any` get the arguments of Open MPI's call unchanged, while it lasts.
-                unsafe { fast::<true>($($argument,)* $win).map_or_else(|| any($($argument,)* $win), |()| OPAL_SUCCESS) }
+                // SAFETY: each path gets the arguments of Open MPI's call unchanged, while it lasts.
+                unsafe {
+                    $(if let Some(outcome) = $arrays {
+                        return code(outcome);
+                    })?
+                    fast::<true>($($argument,)* $win).map_or_else(|| any($($argument,)* $win), |()| OPAL_SUCCESS)
+                }
             }
             #[inline(never)]
             unsafe extern "C" fn any($($argument: $type,)* $win: *mut RawWin) -> c_int {
@@ -220,6 +257,9 @@ entry!(accumulate and raccumulate, rank, displacement, win: (
     let (target, operator) = (target(rank, displacement, count, datatype), Operator::from_raw(op));
     let input = operands(origin, origin_count, origin_type, operator);
     window(win).accumulate(target, Basic::within(datatype), operator, input, None)
+}, {
+    let origin = (origin, Shape { count: origin_count, datatype: origin_type });
+    accumulate_arrays(origin, None, (rank, displacement, Shape { count, datatype }), op, win)
 });
 
 entry!(get_accumulate and rget_accumulate, rank, displacement, win: (
@@ -236,6 +276,10 @@ entry!(get_accumulate and rget_accumulate, rank, displacement, win: (
     let input = operands(origin, origin_count, origin_type, operator);
     let result = unpacker(result, result_count, result_type);
     window(win).accumulate(target, Basic::within(datatype), operator, input, Some(result))
+}, {
+    let origin = (origin, Shape { count: origin_count, datatype: origin_type });
+    let result = (result, Shape { count: result_count, datatype: result_type });
+    accumulate_arrays(origin, Some(result), (rank, displacement, Shape { count, datatype }), op, win)
 });
 
 entry!(fetch_and_op, rank, displacement, win: (
@@ -250,6 +294,9 @@ entry!(fetch_and_op, rank, displacement, win: (
         let (input, result) = (operands(origin, 1, datatype, operator), unpacker(result, 1, datatype));
         window(win).accumulate(target, Some(basic), operator, input, Some(result))
     })
+}, {
+    let one = Shape { count: 1, datatype };
+    accumulate_arrays((origin, one), Some((result, one)), (rank, displacement, one), op, win)
 });
 
 entry!(compare_and_swap, rank, displacement, win: (

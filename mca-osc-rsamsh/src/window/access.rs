@@ -29,6 +29,21 @@ impl Window {
         }
     }
 
+    /// The view of `rank`, and the offset in its memory of the `len` bytes at `displacement`. It is `None` unless the
+    /// epoch is open, the view exists, and the bytes are at least one and lie inside the window.
+    #[inline(always)]
+    pub(super) fn open_bytes(
+        &self,
+        rank: usize,
+        displacement: isize,
+        len: usize,
+    ) -> Option<(&MemberView, usize)> {
+        let member = self.members.get(rank).filter(|_| self.epochs.is_open(rank))?;
+        let view = member.view.get()?;
+        let offset = displacement.checked_mul(member.info.unit)? as usize;
+        (len > 0 && offset.checked_add(len)? <= view.memory.len()).then_some((view, offset))
+    }
+
     /// The fast path of every data call, for `len` bytes that are contiguous at both ends.
     ///
     /// Without `SHIPS` it handles only mapped memory, and no put of `UNCACHED_MIN` bytes or more. It returns `None`,
@@ -48,10 +63,8 @@ impl Window {
             shm::Access::Load.check(piece.input[0].as_ptr(), piece.input[0].len());
             shm::Access::Store.check(piece.result.as_ptr(), piece.result.len());
         }
-        let member = self.members.get(rank).filter(|_| self.epochs.is_open(rank))?;
-        let view @ MemberView { memory, control, .. } = member.view.get()?;
-        let offset = displacement.checked_mul(member.info.unit)? as usize;
-        (len > 0 && offset.checked_add(len)? <= memory.len()).then_some(())?;
+        let (view @ MemberView { memory, control, .. }, offset) =
+            self.open_bytes(rank, displacement, len)?;
         let Some(mut cells) = memory.mapped(offset, len) else {
             SHIPS.then_some(())?;
             let remote = self.remote(rank, memory, offset, len);
@@ -108,7 +121,7 @@ impl Window {
     /// The memory of `target` in a window that is not dynamic, and the offset in it of the lowest byte accessed.
     /// `lowest` and `span` are the bounds of the target's elements. It fails with `Error::Range` if they leave the
     /// window.
-    pub(super) fn locate(
+    fn locate(
         &self,
         target: TargetBuffer,
         lowest: isize,

@@ -29,8 +29,8 @@ impl Window {
                 .map(|()| Some(Datatype::U8)),
         }?;
         Error::Op.unless(fetches || op != Some(Op::Read))?;
-        // The defaults are placeholders for a type with no kernel, where `action` only tells which buffers the call
-        // has.
+        // A type with no kernel is replaced and read as bytes. For its other operations `action` only tells which
+        // buffers the call has.
         let action = Action {
             op: op.unwrap_or(Op::Max),
             datatype: datatype.unwrap_or(Datatype::U8),

@@ -11,82 +11,117 @@ use policy::tuning;
 use runtime::{COUNTS, Detail};
 use shm::{Sink, Source, lock, spin_until};
 
-use super::{Flavor, Window};
+use super::Window;
+use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::operation::{OpenMpiOp, Operation, TargetBuffer};
 
 impl Window {
-    /// Does an accumulate under the target's fallback lock: directly on its memory if that is mapped and contiguous,
-    /// and else on a copy.
+    /// The fast path, which accumulates where the bytes lie. The target, `operands` and `result` are C arrays of `count`
+    /// elements each, padding included. It returns `None`, having done nothing, for a call that is in error, or whose
+    /// target is not mapped or is a dynamic window.
+    #[inline(always)]
+    pub fn accumulate_arrays(
+        &self,
+        rank: usize,
+        displacement: isize,
+        OpenMpiOp { basic, operator }: OpenMpiOp,
+        count: usize,
+        operands: Source<'_>,
+        result: Option<Sink<'_>>,
+    ) -> Option<Result> {
+        // The sanitizer must see each block, and not the padding, which the general path takes care of.
+        let span = basic.span(count).filter(|_| !shm::is_sanitized())?;
+        result.as_ref().is_none_or(|result| operands.as_ptr() != result.as_ptr()).then_some(())?;
+        let open = || self.open_bytes(rank, displacement, span);
+        let (view, offset) =
+            open().or_else(|| self.prepare_access(rank).ok().and_then(|()| open()))?;
+        let cells = view.memory.mapped(offset, span)?;
+        Some(self.with_fallback_lock(
+            rank,
+            &view.control,
+            #[inline(always)]
+            || {
+                if let Some(result) = result {
+                    basic.copy(result, cells.as_source(), count);
+                }
+                match operator.op() {
+                    Some(Op::Read) => {}
+                    Some(Op::Write) => basic.copy(cells, operands, count),
+                    _ => basic.reduce(operator, cells, operands, count),
+                }
+                COUNTS.raise(Counter::MappedAtomics, self.runtime.threading.is_multiple());
+                Ok(())
+            },
+        ))
+    }
+
+    /// Waits for the post of `rank` if the epoch needs one, and maps its memory if this is the first access.
+    #[cold]
+    fn prepare_access(&self, rank: usize) -> Result {
+        self.check_access(rank)?;
+        self.view(rank).map(drop)
+    }
+
+    /// The general path, for any buffers and any target.
     #[inline(never)]
     pub(super) fn accumulate_at_origin(
         &self,
         target: TargetBuffer,
-        OpenMpiOp { basic, operator }: OpenMpiOp,
-        mut operation: Operation,
+        op: OpenMpiOp,
+        operation: Operation,
     ) -> Result {
         self.check_access(target.rank)?;
         let len = target.len_of(&operation)?;
         if len == 0 {
             return Ok(());
         }
-        Error::Type.unless(len.is_multiple_of(basic.size()))?;
-        let control = &self.view(target.rank)?.control;
-        // The target's bytes are located before the lock is taken, to keep the hold short, since every rank and thread
-        // may want that lock.
-        let (in_place, fallback) = (
-            self.find_in_place(target, OpenMpiOp { basic, operator }, &operation, len),
-            control.fallback_lock(),
-        );
-        let take = || !fallback.is_locked() && fallback.try_lock();
-        if !fallback.try_lock() && !spin_until(tuning::ACCUMULATE_LOCK_SPINS, take) {
-            let _turn = lock(&self.members[target.rank].fallback_turn);
-            let reason = self.reason("an accumulate", Some(target.rank), Detail::None);
-            self.wait(reason, Some(&control.lock_waiters), take)?;
-        }
-        let is_in_place = in_place.is_some();
-        let outcome = match in_place {
-            Some((cells, operands)) => {
-                if operation.has_result() {
-                    operation.result.unpack(cells.as_source());
-                }
-                basic.reduce(operator, cells, operands);
-                Ok(())
+        Error::Type.unless(len.is_multiple_of(op.basic.size()))?;
+        self.with_fallback_lock(target.rank, &self.view(target.rank)?.control, || {
+            match op.operator.op() {
+                // These two only move bytes, which the target can do in one round trip.
+                Some(Op::Read | Op::Write) => self.issue_and_finish(target, operation),
+                _ => self.reduce_a_copy(target, op, operation, len),
             }
-            None => self.reduce_a_copy(target, OpenMpiOp { basic, operator }, operation, len),
-        };
-        fallback.unlock();
-        self.runtime.node.wake(&control.lock_waiters);
-        if is_in_place {
-            COUNTS.raise(Counter::MappedAtomics, self.runtime.threading.is_multiple());
+        })
+    }
+
+    /// Runs `work` under the fallback lock in `control`, which is the control block of `rank`.
+    #[inline(always)]
+    fn with_fallback_lock(
+        &self,
+        rank: usize,
+        control: &Control,
+        work: impl FnOnce() -> Result,
+    ) -> Result {
+        if !control.fallback_lock().try_lock() {
+            self.wait_for_fallback_lock(rank, control)?;
         }
+        let outcome = work();
+        control.fallback_lock().unlock();
+        self.runtime.node.wake(&control.lock_waiters);
         outcome
     }
 
-    /// The target's bytes and the operands, if Open MPI can combine them where they lie: the target must be mapped, and
-    /// both must be laid out as a C array of `basic`.
-    fn find_in_place(
-        &self,
-        target: TargetBuffer,
-        OpenMpiOp { basic, operator }: OpenMpiOp,
-        operation: &Operation,
-        len: usize,
-    ) -> Option<(Sink<'_>, Source<'static>)> {
-        let is_plain = self.flavor != Flavor::Dynamic
-            && basic.is_packed_in(len)
-            && target.elements.is_in_place();
-        let operands = operation
-            .input
-            .in_place()
-            .filter(|_| is_plain && !matches!(operator.op(), Some(Op::Read | Op::Write)))?;
-        let (lowest, span) = target.elements.bounds()?;
-        let (memory, offset) = self.locate(target, lowest, span).ok()?;
-        Some((memory.mapped(offset, len)?, operands))
+    #[cold]
+    fn wait_for_fallback_lock(&self, rank: usize, control: &Control) -> Result {
+        let fallback = control.fallback_lock();
+        let take = || !fallback.is_locked() && fallback.try_lock();
+        if spin_until(tuning::ACCUMULATE_LOCK_SPINS, take) {
+            return Ok(());
+        }
+        let _turn = lock(&self.members[rank].fallback_turn);
+        let reason = self.reason("an accumulate", Some(rank), Detail::None);
+        self.wait(reason, Some(&control.lock_waiters), take)
+    }
+
+    /// Carries out `operation`, and waits for it to complete even if it fails.
+    fn issue_and_finish(&self, target: TargetBuffer, operation: Operation) -> Result {
+        self.issue(target, operation).and(self.finish(target.rank))
     }
 
     /// Gets the target's elements, combines the operands into that copy, and puts it back. The caller holds the
     /// fallback lock.
-    #[cold]
     fn reduce_a_copy(
         &self,
         target: TargetBuffer,
@@ -94,7 +129,7 @@ impl Window {
         mut operation: Operation,
         len: usize,
     ) -> Result {
-        let carry = |operation| self.issue(target, operation).and(self.finish(target.rank));
+        let carry = |operation| self.issue_and_finish(target, operation);
         let mut cells = Array::new(basic, target.elements.len() / basic.size());
         // SAFETY: `cells` outlives every packer and unpacker made from it, and no two are in use at once, since `carry`
         // waits for its operation to complete even if it fails.
@@ -102,11 +137,7 @@ impl Window {
             carry(Operation::get(cells.unpacker()))?;
             operation.result.unpack_from(&mut cells.packer());
             cells.truncate(len / basic.size());
-            match operator.op() {
-                Some(Op::Read) => return Ok(()),
-                Some(Op::Write) => cells.unpacker().unpack_from(&mut operation.input),
-                _ => cells.reduce(operator, &mut operation.input),
-            }
+            cells.reduce(operator, &mut operation.input);
             carry(Operation::put(cells.packer()))
         }
     }

@@ -2,7 +2,7 @@
 //! target of a one-sided operation.
 
 use opal_sys::opal_datatype_t;
-use shm::{Layout, Run};
+use shm::{Layout, Run, Sink, Source};
 
 use super::flags::{CONTIGUOUS, has_flags, is_dense};
 use super::walk::Walk;
@@ -78,25 +78,31 @@ impl Elements {
 
     #[inline(never)]
     fn start_walk(self) -> (isize, Option<Box<Walk>>) {
-        let lowest = self.bounds().map_or(0, |(lowest, _)| lowest);
+        let (lowest, span) = self.bounds().unwrap_or((0, usize::MAX));
         // SAFETY: the caller of `new` keeps the committed datatype alive while anything made from `self` is used.
-        (lowest, Some(unsafe { Walk::new(lowest, self.count, self.datatype) }))
+        (lowest, Some(unsafe { Walk::new(lowest, span, self.count, self.datatype) }))
     }
 
     /// Returns the offsets of all bytes in packed order, counted from the lowest byte.
     #[inline(always)]
     pub fn runs(self) -> Runs {
-        Runs { passed: 0, walk: self.walk().1 }
+        Runs::from(self.walk().1)
     }
 }
 
 /// A cursor over the offsets of a buffer's bytes, in packed order. The default is contiguous from offset 0. It does not
 /// know the buffer's length, so its user must stop in time.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Runs {
     /// The next offset, if there is no walk.
-    pub(super) passed: usize,
+    passed: usize,
     pub(super) walk: Option<Box<Walk>>,
+}
+
+impl From<Option<Box<Walk>>> for Runs {
+    fn from(walk: Option<Box<Walk>>) -> Self {
+        Self { passed: 0, walk }
+    }
 }
 
 impl Runs {
@@ -116,6 +122,37 @@ impl Runs {
                 (self.passed - most..self.passed).into()
             }
         }
+    }
+
+    /// Returns how many of the next bytes lie in short blocks that are known not to overlap. A caller that updates
+    /// bytes can then [gather](Self::gather) and [scatter](Self::scatter) those, which is quicker than a call for each
+    /// block. A byte must remain.
+    #[inline(always)]
+    pub fn short_disjoint_len(&mut self) -> usize {
+        self.walk.as_mut().map_or(0, |walk| walk.short_disjoint_len())
+    }
+
+    /// Fills `packed` with the next bytes of `buffer`, which starts at the lowest byte. Panics if `buffer` is too short
+    /// for the elements, or too few bytes remain.
+    #[inline]
+    pub fn gather(&mut self, buffer: Source<'_>, packed: Sink<'_>) {
+        let Some(walk) = &mut self.walk else {
+            return buffer.gather(self.next(packed.len()), packed);
+        };
+        walk.assert_fits(buffer.len(), packed.len());
+        // SAFETY: `assert_fits` has checked both lengths, and a gather writes only to `packed`, which is a `Sink`.
+        unsafe { walk.copy::<true>(buffer.as_ptr().cast_mut(), packed.as_ptr(), packed.len()) }
+    }
+
+    /// The reverse of [`Self::gather`]: stores `packed` in the next bytes of `buffer`.
+    #[inline]
+    pub fn scatter(&mut self, buffer: &mut Sink<'_>, packed: Source<'_>) {
+        let Some(walk) = &mut self.walk else {
+            return buffer.scatter(self.next(packed.len()), packed);
+        };
+        walk.assert_fits(buffer.len(), packed.len());
+        // SAFETY: `assert_fits` has checked both lengths, and a scatter writes only to `buffer`, which is a `Sink`.
+        unsafe { walk.copy::<false>(buffer.as_ptr(), packed.as_ptr().cast_mut(), packed.len()) }
     }
 
     /// Returns the layout of the next `len` bytes, and advances past them. `visit` is called with each run.

@@ -1,6 +1,7 @@
 //! Packs a send buffer and unpacks into a receive buffer, in pieces that may end at any byte.
 
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 
 use opal_sys::opal_datatype_t;
 use policy::tuning;
@@ -32,6 +33,23 @@ impl Cursor {
         let elements = unsafe { Elements::new(count, datatype) };
         let (lowest, walk) = elements.walk();
         Self { next: buffer.cast::<u8>().wrapping_offset(lowest), len: elements.len(), walk }
+    }
+
+    /// Returns a cursor over the next `len` bytes of `runs` in `buffer`, which starts at their lowest byte. Panics if
+    /// they do not fit. The caller must drop the cursor before the borrow of `buffer` ends.
+    #[inline(always)]
+    fn within(buffer: Source<'_>, mut runs: Runs, len: usize) -> Self {
+        let bytes = match &runs.walk {
+            Some(walk) => {
+                walk.assert_fits(buffer.len(), len);
+                buffer
+            }
+            None => {
+                let start = runs.next(len).start;
+                buffer.slice(start..start + len)
+            }
+        };
+        Self { next: bytes.as_ptr().cast_mut(), len, walk: runs.walk }
     }
 
     /// Counts `len` bytes as done, and returns the value that `next` had. The caller advances the walk, if there is
@@ -93,6 +111,12 @@ impl Packer {
             }
         }
     }
+
+    /// Copies the next `len` bytes to the places that `runs` names in `buffer`. Panics if they do not fit.
+    #[inline]
+    pub fn pack_into(&mut self, buffer: Sink<'_>, runs: Runs, len: usize) {
+        Unpacker(Cursor::within(buffer.as_source(), runs, len)).unpack_from(self);
+    }
 }
 
 impl From<Source<'static>> for Packer {
@@ -140,7 +164,7 @@ impl Unpacker {
     /// Returns the destination of the next `len` bytes, gaps or not, and advances past it, so that the caller can fill
     /// it later.
     pub fn take(&mut self, len: usize) -> Scattered {
-        let (base, mut runs) = (self.0.skip(len), Runs { passed: 0, walk: self.0.walk.take() });
+        let (base, mut runs) = (self.0.skip(len), Runs::from(self.0.walk.take()));
         let layout = runs.take(len, |run| walk::check(Access::Store, base, run));
         self.0.walk = runs.walk;
         // SAFETY: `skip` has checked that `len` bytes remained, so `layout` names only bytes of the buffer, which the
@@ -165,7 +189,7 @@ impl Unpacker {
         }
     }
 
-    /// Copies as much of `data` as fits. If both sides have gaps, the bytes pass through a buffer on the stack.
+    /// Copies as much of `data` as fits.
     pub fn unpack_from(&mut self, data: &mut Packer) {
         let len = data.len().min(self.remaining());
         if let Some(bytes) = data.take_in_place(len) {
@@ -173,11 +197,39 @@ impl Unpacker {
         } else if let Some(sink) = self.take_in_place(len) {
             data.pack(sink);
         } else {
-            let mut piece = [0; tuning::DATATYPE_STAGE];
-            for done in (0..len).step_by(tuning::DATATYPE_STAGE) {
-                let piece = &mut piece[..tuning::DATATYPE_STAGE.min(len - done)];
-                data.pack(Sink::from(&mut *piece));
-                self.unpack(Source::from(&*piece));
+            self.unpack_between_gaps(data, len);
+        }
+    }
+
+    /// Stores the `len` bytes that `runs` names in `buffer`. Panics if they do not lie inside it.
+    #[inline]
+    pub fn unpack_out_of(&mut self, buffer: Source<'_>, runs: Runs, len: usize) {
+        self.unpack_from(&mut Packer(Cursor::within(buffer, runs, len)));
+    }
+
+    /// Copies `len` bytes of `data` where both sides have gaps. Long blocks of this side are filled one by one, and the
+    /// bytes of short ones pass through a buffer on the stack.
+    #[inline(never)]
+    fn unpack_between_gaps(&mut self, data: &mut Packer, len: usize) {
+        let mut stage = MaybeUninit::<[u8; tuning::DATATYPE_STAGE]>::uninit();
+        let (base, end) = (self.0.next, self.remaining() - len);
+        while let left @ 1.. = self.remaining() - end
+            && let Some(walk) = &mut self.0.walk
+        {
+            if walk.is_at_long_block() {
+                let run = walk.next(left);
+                self.0.skip(run.len());
+                walk::check(Access::Store, base, run);
+                for block in (0..run.count).map(|index| base.wrapping_add(run.block(index))) {
+                    // SAFETY: the walk names only bytes of the buffer, which the unpacker's maker keeps writable.
+                    data.pack(unsafe { Sink::from_raw(block, run.size) });
+                }
+            } else {
+                let len = left.min(tuning::DATATYPE_STAGE);
+                // SAFETY: `stage` has `len` bytes and outlives `piece`, which `pack` fills before it is read.
+                let mut piece = unsafe { Sink::from_raw(stage.as_mut_ptr().cast(), len) };
+                data.pack(piece.slice(0..len));
+                self.unpack(piece.as_source());
             }
         }
     }

@@ -21,9 +21,7 @@ pub struct Array {
 impl Array {
     /// Allocates `count` elements, all zero.
     pub fn new(basic: Basic, count: usize) -> Self {
-        let datatype = basic.raw.cast::<opal_datatype_t>();
-        // SAFETY: a `Basic` holds only a predefined type, which lives until MPI ends.
-        let extent = unsafe { (*datatype).ub.abs_diff((*datatype).lb) };
+        let (extent, _) = basic.extent_and_end();
         Self { basic, count, extent, memory: vec![0; (count * extent).div_ceil(size_of::<u128>())] }
     }
 

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use kernels::Datatype;
 use opal_sys::*;
-use shm::{Sink, Source};
+use shm::{Run, Sink, Source};
 
 use super::operator::Operator;
 use crate::datatype::is_predefined;
@@ -154,34 +154,60 @@ impl Basic {
         self.allowed == allowed(RSAMSH_CLASS_REAL) && self.size() == 2
     }
 
-    /// Whether Open MPI's arithmetic can work directly on `len` packed bytes of this type. That needs no padding
-    /// between the elements, and a length that fits an `int`.
+    /// Returns the distance from one element of a C array to the next, and from the start of an element to the end of
+    /// its last byte. Only a pair, which may have padding before and after its index, has other values than its size.
     #[inline(always)]
-    pub fn is_packed_in(self, len: usize) -> bool {
-        // SAFETY: a `Basic` holds only a predefined type, which lives until MPI ends and does not change.
-        let datatype = unsafe { &*self.raw.cast::<opal_datatype_t>() };
-        let extent = if len == datatype.size { datatype.true_ub } else { datatype.ub };
-        extent == datatype.size as isize && len <= c_int::MAX as usize
+    pub(super) fn extent_and_end(self) -> (usize, usize) {
+        let datatype = self.raw.cast::<opal_datatype_t>();
+        // SAFETY: a `Basic` holds only a predefined type, which lives until MPI ends. Its bounds start at 0.
+        unsafe { ((*datatype).ub as usize, (*datatype).true_ub as usize) }
     }
 
-    /// Combines `operands` into `cells` with Open MPI's arithmetic. Both must have the same length, for which
-    /// [`Self::is_packed_in`] holds.
+    /// Returns the length of a C array of `count` elements, without the padding at its end. Returns `None` unless the
+    /// count is positive and fits an `int`, as Open MPI's arithmetic needs.
     #[inline(always)]
-    pub fn reduce(self, operator: Operator, cells: Sink<'_>, operands: Source<'_>) {
+    pub fn span(self, count: usize) -> Option<usize> {
+        let (extent, end) = self.extent_and_end();
+        (1..=c_int::MAX as usize).contains(&count).then(|| (count - 1) * extent + end)
+    }
+
+    /// Copies `count` elements from one C array to another, and leaves the padding alone.
+    #[inline(always)]
+    pub fn copy(self, mut to: Sink<'_>, from: Source<'_>, count: usize) {
+        let (size, (extent, end)) = (self.size(), self.extent_and_end());
+        let span = self.span(count).filter(|span| *span <= to.len().min(from.len()));
+        let span = span.expect("an array is too short for its elements");
+        if span == count * size {
+            return to.put(from.slice(0..span));
+        }
+        let index = if end == size { 0 } else { size_of::<c_int>() };
+        for field in
+            [0..size - index, end - index..end].into_iter().filter(|field| !field.is_empty())
+        {
+            let (first, run) =
+                (field.start, Run { stride: extent as isize, count, ..field.into() });
+            // SAFETY: both arrays have been checked to hold `count` elements, and `run` is one field of each.
+            unsafe {
+                run.copy_spaced::<true>(from.as_ptr().cast_mut(), to.as_ptr().add(first), extent)
+            };
+        }
+    }
+
+    /// Combines `operands` into `cells`, two C arrays of `count` elements, with Open MPI's arithmetic.
+    #[inline(always)]
+    pub fn reduce(self, operator: Operator, cells: Sink<'_>, operands: Source<'_>, count: usize) {
         assert!(
             self.allows(operator)
-                && self.is_packed_in(cells.len())
-                && cells.len() == operands.len(),
+                && self.span(count).is_some_and(|span| span <= cells.len().min(operands.len())),
             "a reduction was given an operation or lengths that do not suit its datatype"
         );
-        let count = (cells.len() / self.size()) as c_int;
         // SAFETY: the assertion shows that both buffers hold `count` elements and that the type allows the operation.
         // Open MPI's kernels touch no padding.
         unsafe {
             rsamsh_reduce_local(
                 operands.as_ptr().cast(),
                 cells.as_ptr().cast(),
-                count,
+                count as c_int,
                 self.raw,
                 operator.raw,
             )

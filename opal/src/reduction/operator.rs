@@ -13,9 +13,14 @@ pub struct Operator {
 impl Operator {
     /// # Safety
     /// `raw` must point to an operation that stays alive while the result is used.
+    #[inline(always)]
     pub unsafe fn from_raw(raw: *mut ompi_op_t) -> Self {
-        // SAFETY: `rsamsh_op_of` only compares `raw` with the predefined handles, and does not follow it.
-        Self { raw, name: unsafe { rsamsh_op_of(raw) } }
+        // SAFETY: the caller keeps `raw` alive, the offset is that of its `int` handle, and the table is constant.
+        let name = unsafe {
+            let handle = raw.byte_add(rsamsh_op_handle_offset).cast::<u32>().read();
+            rsamsh_op_by_handle.get(handle as usize).copied()
+        };
+        Self { raw, name: name.unwrap_or(RSAMSH_OP_OF_USER) }
     }
 
     /// Returns the matching operation of the kernels. `MPI_MAXLOC`, `MPI_MINLOC` and a user's operation have none.

@@ -1,7 +1,10 @@
 //! Compares the datatype walk with a plain model, on seeded random datatypes. Open MPI is neither linked nor started.
 #![allow(unsafe_code)]
 
+mod memory;
 mod model;
+
+use std::collections::HashSet;
 
 use fastrand::Rng;
 use model::Buffer;
@@ -20,7 +23,7 @@ fn for_seeds(count: u64, mut test: impl FnMut(&mut Rng)) {
 fn random_pieces(random: &mut Rng, mut len: usize) -> Vec<usize> {
     let mut pieces = Vec::new();
     while len > 0 {
-        let longest = [1, 7, 100, len][random.usize(..4)].min(len);
+        let longest = [1, 7, 100, 2000, len][random.usize(..5)].min(len);
         pieces.push(random.usize(1..=longest));
         len -= pieces[pieces.len() - 1];
     }
@@ -164,5 +167,93 @@ fn a_copy_between_two_datatypes_keeps_the_packed_order() {
             assert_eq!(packer.len(), surplus);
         });
         assert_eq!(to.memory, expected);
+    });
+}
+
+#[test]
+fn a_window_is_read_and_written_through_its_runs() {
+    for_seeds(400, |random| {
+        let (mut window, mut own) = (Buffer::random(random, 0), Buffer::random(random, 0));
+        let (len, lowest) = (window.offsets.len().min(own.offsets.len()), window.lowest());
+        let expected = own.memory_after(&window.packed());
+        window.with_elements(|elements| {
+            let bytes = Source::from(&window.memory[lowest..]);
+            own.with_unpacker(|mut unpacker| unpacker.unpack_out_of(bytes, elements.runs(), len));
+        });
+        assert_eq!(own.memory, expected);
+
+        random.fill(&mut own.memory);
+        let (expected, mut memory) =
+            (window.memory_after(&own.packed()), std::mem::take(&mut window.memory));
+        window.with_elements(|elements| {
+            let bytes = Sink::from(&mut memory[lowest..]);
+            own.with_packer(|mut packer| packer.pack_into(bytes, elements.runs(), len));
+        });
+        assert_eq!(memory, expected);
+    });
+}
+
+#[test]
+fn bytes_that_are_called_disjoint_are_so_and_can_be_gathered_and_scattered() {
+    let mut disjoint = 0;
+    for_seeds(600, |random| {
+        let buffer = Buffer::random(random, 0);
+        let (offsets, lowest, packed) = (&buffer.offsets, buffer.lowest(), buffer.packed());
+        let message = random_bytes(random, offsets.len());
+        let (mut memory, mut done) = (buffer.memory.clone(), 0);
+        buffer.with_elements(|elements| {
+            let mut runs = elements.runs();
+            for piece in random_pieces(random, offsets.len()) {
+                let len = runs.short_disjoint_len().min(offsets.len() - done);
+                assert_eq!(HashSet::<_>::from_iter(&offsets[done..done + len]).len(), len);
+                disjoint += usize::from(len > 0);
+
+                let mut old = vec![0; piece];
+                runs.clone()
+                    .gather(Source::from(&buffer.memory[lowest..]), Sink::from(&mut old[..]));
+                assert_eq!(old, packed[done..done + piece]);
+                runs.scatter(
+                    &mut Sink::from(&mut memory[lowest..]),
+                    Source::from(&message[done..done + piece]),
+                );
+                done += piece;
+            }
+        });
+        assert_eq!(memory, buffer.memory_after(&message));
+    });
+    assert!(disjoint > 100, "only {disjoint} pieces began in a table");
+}
+
+#[test]
+fn a_plan_is_made_once_in_proportion_to_the_description_and_freed_with_the_type() {
+    let mut compiled = 0;
+    for_seeds(600, |random| {
+        let (before, destructed) = (memory::in_use(), model::DESTRUCTED.get());
+        let buffer = Buffer::unused(random, 0);
+        let unused = memory::in_use();
+        buffer.use_often();
+        let plan = memory::in_use() - unused;
+        assert!(plan <= 1024 + 16 * buffer.description_len() as isize, "a plan of {plan} bytes");
+        compiled += usize::from(plan > 0);
+        buffer.use_often();
+        assert_eq!(memory::in_use() - unused, plan);
+        drop(buffer);
+        assert_eq!((memory::in_use(), model::DESTRUCTED.get()), (before, destructed + 1));
+    });
+    assert!(compiled > 300, "only {compiled} types were compiled");
+}
+
+#[test]
+fn threads_may_use_a_new_type_at_once() {
+    for_seeds(100, |random| {
+        let (buffer, start) = (Buffer::unused(random, 0), std::sync::Barrier::new(3));
+        let pack = || {
+            start.wait();
+            buffer.use_often();
+            let mut packed = vec![0; buffer.offsets.len()];
+            buffer.with_packer(|mut packer| packer.pack(Sink::from(&mut packed[..])));
+            assert_eq!(packed, buffer.packed());
+        };
+        std::thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(pack))));
     });
 }

@@ -1,9 +1,11 @@
 //! Random datatypes in Open MPI's internal format, each with a plain list of the offsets of its bytes.
 
+use std::cell::Cell;
 use std::{mem, ptr};
 
 use fastrand::Rng;
 use opal_sys::*;
+use policy::tuning;
 use rsamsh_opal::datatype::{Elements, Packer, Unpacker};
 
 /// Open MPI's number for its integer of 1 byte. The next four numbers are those of 2, 4, 8 and 16 bytes.
@@ -30,6 +32,22 @@ static mut BASIC_TABLE: [*const opal_datatype_t; FIRST_BASIC + BASICS] = {
         index += 1;
     }
     table
+};
+
+thread_local! {
+    /// How many datatypes this thread has passed to the destructor of [`CLASS`].
+    pub static DESTRUCTED: Cell<usize> = const { Cell::new(0) };
+}
+
+unsafe extern "C" fn count_destruction(_: *mut opal_object_t) {
+    DESTRUCTED.set(DESTRUCTED.get() + 1);
+}
+
+/// Stands in for the class of Open MPI's datatypes.
+static mut CLASS: opal_class_t = {
+    static DESTRUCTORS: [opal_destruct_t; 2] = [Some(count_destruction), None];
+    // SAFETY: zeros are valid for every field of this C struct.
+    opal_class_t { cls_destruct_array: DESTRUCTORS.as_ptr().cast_mut(), ..unsafe { mem::zeroed() } }
 };
 
 /// One entry of a description, with a loop's entries nested inside the loop.
@@ -65,6 +83,58 @@ fn random_entries(random: &mut Rng, depth: usize) -> Vec<Entry> {
         Entry::Blocks { basic, blocklen, count, stride, start: random.isize(-100..100) }
     };
     (0..count).map(entry).collect()
+}
+
+/// Blocks of bytes as an indexed type or a struct has them, mostly in rising order. One list in four has overlaps.
+fn random_list(random: &mut Rng, blocks: usize) -> Vec<Entry> {
+    let (longest, overlaps) = ([1, 8, 40, 140, 1100][random.usize(..5)], random.u8(..4) == 0);
+    let (fixed, mut next) = (random.bool().then(|| random.usize(1..=longest.min(140))), 0);
+    let mut list = Vec::from_iter((0..blocks.min(20_000 / longest)).map(|_| {
+        let blocklen = fixed.unwrap_or_else(|| random.usize(1..=longest));
+        let count = [1, 1, 2, random.u32(1..12)][random.usize(..4)];
+        let stride = blocklen as isize + random.isize(if overlaps { -1 } else { 1 }..9);
+        let start = next + random.isize(if overlaps { -9 } else { 0 }..9);
+        next = start + count as isize * stride;
+        Entry::Blocks { basic: 0, blocklen, count, stride, start }
+    }));
+    if random.u8(..4) == 0 {
+        random.shuffle(&mut list);
+    }
+    list
+}
+
+/// The entries of a type such as programs make, and its extent if that is not random.
+fn random_kind(random: &mut Rng) -> (Vec<Entry>, Option<isize>) {
+    let span = |entries: &[Entry]| {
+        let offsets = offsets_of(entries, 0);
+        offsets.iter().max().unwrap() - offsets.iter().min().unwrap() + 1
+    };
+    let fields = random.usize(1..6);
+    match random.u8(..8) {
+        // A long list, which takes several tables.
+        0 => (random_list(random, 3 * tuning::DATATYPE_TABLE_BLOCKS / 2), None),
+        // A struct, whose elements lie apart or overlap by a byte.
+        1 => {
+            let fields = random_list(random, fields);
+            let extent = (span(&fields) + random.isize(-1..9)) * [1, 1, -1][random.usize(..3)];
+            (fields, Some(extent))
+        }
+        // Arrays of structs between other blocks.
+        2 => {
+            let body = random_list(random, fields.min(2));
+            let (turns, stride) = (random.u32(1..40), span(&body) + random.isize(-1..9));
+            let mut entries = random_list(random, 2);
+            entries.insert(random.usize(..=2), Entry::Loop { turns, stride, body });
+            (entries, None)
+        }
+        // The columns of a matrix, which run into the next row if there are more than it has.
+        3 => {
+            let (basic, count) = (random.usize(..BASICS), random.u32(2..30));
+            let stride = (random.isize(1..20) << basic) * [1, 1, -1][random.usize(..3)];
+            (vec![Entry::Blocks { basic, blocklen: 1, count, stride, start: 0 }], Some(1 << basic))
+        }
+        depth => (random_entries(random, usize::from(depth) - 4), None),
+    }
 }
 
 /// The model: the offset of each byte that `entries` describe at `origin`, in the order in which MPI packs them.
@@ -116,9 +186,10 @@ fn describe(entries: &[Entry]) -> Vec<dt_elem_desc> {
 
 /// `count` elements of a random datatype, in memory of random bytes with a margin on both sides.
 pub struct Buffer {
-    datatype: opal_datatype_t,
+    /// The datatype, from a `Box`. Open MPI's datatypes can be written to, whatever the pointer to them says.
+    datatype: *mut opal_datatype_t,
     /// `datatype.opt_desc` points into this.
-    _description: Vec<dt_elem_desc>,
+    description: Vec<dt_elem_desc>,
     count: usize,
     /// The offset from the buffer's address of each packed byte.
     pub offsets: Vec<isize>,
@@ -128,16 +199,36 @@ pub struct Buffer {
 }
 
 impl Buffer {
-    /// A buffer of up to four elements, or of as many more as it takes to pack `min_len` bytes, unless they are empty.
+    /// A buffer of a few elements, or of as many more as it takes to pack `min_len` bytes, unless they are empty. Two
+    /// datatypes in three have been used often enough to be compiled.
     pub fn random(random: &mut Rng, min_len: usize) -> Self {
-        let depth = random.usize(..4);
-        let entries = random_entries(random, depth);
+        let buffer = Self::unused(random, min_len);
+        if random.u8(..3) > 0 {
+            buffer.use_often();
+        }
+        buffer
+    }
+
+    /// Starts as many walks as it takes for the datatype to be compiled.
+    pub fn use_often(&self) {
+        // SAFETY: `self` owns the datatype, and the walks are dropped unused.
+        let elements =
+            unsafe { Elements::new(tuning::DATATYPE_COMPILED_AFTER_BYTES, self.datatype) };
+        (0..tuning::DATATYPE_COMPILED_AFTER_USES).for_each(|_| drop(elements.runs()));
+    }
+
+    /// Like [`Self::random`], but the datatype is new.
+    pub fn unused(random: &mut Rng, min_len: usize) -> Self {
+        let (entries, extent) = random_kind(random);
         let (element, mut description) = (offsets_of(&entries, 0), describe(&entries));
-        let extent = random_stride(random, element.len());
-        let count = random.usize(..=4) + min_len.checked_div(element.len()).unwrap_or(0);
+        let most = if extent.is_some() { (4000 / element.len()).min(40) } else { 4 };
+        let extent = extent.unwrap_or_else(|| random_stride(random, element.len()));
+        let count = random.usize(..=most.min(20_000 / element.len().max(1)).max(1))
+            + min_len.checked_div(element.len()).unwrap_or(0);
 
         // SAFETY: zeros are valid for every field of this C struct.
         let mut datatype: opal_datatype_t = unsafe { mem::zeroed() };
+        datatype.super_.obj_class = &raw mut CLASS;
         datatype.size = element.len();
         datatype.true_lb = element.iter().copied().min().unwrap_or(0);
         datatype.true_ub = element.iter().max().map_or(0, |highest| highest + 1);
@@ -158,7 +249,18 @@ impl Buffer {
         let origin = reach + 64;
         let mut memory = vec![0; 2 * origin as usize];
         random.fill(&mut memory);
-        Self { datatype, _description: description, count, offsets, memory, origin }
+        let datatype = Box::into_raw(Box::new(datatype));
+        Self { datatype, description, count, offsets, memory, origin }
+    }
+
+    /// The bytes of Open MPI's description of the datatype.
+    pub fn description_len(&self) -> usize {
+        size_of_val(&self.description[..])
+    }
+
+    /// The index in `memory` of the lowest byte.
+    pub fn lowest(&self) -> usize {
+        (self.origin + self.offsets.iter().min().unwrap_or(&0)) as usize
     }
 
     /// The bytes that packing the whole buffer must give.
@@ -177,18 +279,36 @@ impl Buffer {
 
     pub fn with_elements(&self, work: impl FnOnce(Elements)) {
         // SAFETY: `self`, which owns the datatype and its description, is borrowed while `work` uses them.
-        work(unsafe { Elements::new(self.count, &self.datatype) })
+        work(unsafe { Elements::new(self.count, self.datatype) })
     }
 
     pub fn with_packer(&self, work: impl FnOnce(Packer)) {
         let address = self.memory.as_ptr().wrapping_offset(self.origin).cast_mut();
         // SAFETY: `memory` covers every offset, and `self` is borrowed while `work` reads it.
-        work(unsafe { Packer::new(address.cast(), self.count, &self.datatype) })
+        work(unsafe { Packer::new(address.cast(), self.count, self.datatype) })
     }
 
     pub fn with_unpacker(&mut self, work: impl FnOnce(Unpacker)) {
         let address = self.memory.as_mut_ptr().wrapping_offset(self.origin);
         // SAFETY: `memory` covers every offset, and `self` is borrowed exclusively while `work` writes it.
-        work(unsafe { Unpacker::new(address.cast(), self.count, &self.datatype) })
+        work(unsafe { Unpacker::new(address.cast(), self.count, self.datatype) })
+    }
+}
+
+// SAFETY: a shared `Buffer` changes only the class of its datatype, which the code under test must do atomically.
+unsafe impl Sync for Buffer {}
+
+impl Drop for Buffer {
+    /// Does what Open MPI's `OBJ_RELEASE` does.
+    fn drop(&mut self) {
+        // SAFETY: `self` owns the datatype, and a class's array of destructors ends with a null.
+        unsafe {
+            let mut next = (*(*self.datatype).super_.obj_class).cls_destruct_array;
+            while let Some(destructor) = *next {
+                destructor(self.datatype.cast());
+                next = next.add(1);
+            }
+            drop(Box::from_raw(self.datatype));
+        }
     }
 }

@@ -1,10 +1,99 @@
-//! The loops that copy between the strided blocks of a [`Run`] and a contiguous buffer.
+//! The loops that copy between blocks with gaps, such as those of a [`Run`], and a contiguous buffer.
 
 use std::mem::MaybeUninit;
 use std::ptr;
 
 use super::bytes::{Sink, Source};
 use crate::run::{Layout, Run};
+
+/// Defines [`size_class`] and [`copy_blocks`] from rows of `sizes => head + tail`. A block of those sizes is copied as
+/// its first `head` and its last `tail` bytes, which takes a few moves and no branch.
+macro_rules! size_classes {
+    ($($least:literal..=$most:literal => $head:literal + $tail:literal,)*) => {
+        /// How many size classes there are. The last is for blocks that are long enough to repay a call of `memmove`.
+        pub const SIZE_CLASSES: usize = [$($most),*].len() + 1;
+
+        /// Returns the number of the class of blocks of `size` bytes. [`copy_blocks`] has one loop for each class.
+        #[inline]
+        pub fn size_class(size: usize) -> usize {
+            const LIMITS: [usize; SIZE_CLASSES - 1] = [$($most),*];
+            static CLASSES: [u8; LIMITS[SIZE_CLASSES - 2]] = {
+                let (mut classes, mut at, mut class) = ([0; _], 0, 0);
+                while at < classes.len() {
+                    class += (at == LIMITS[class]) as usize;
+                    (classes[at], at) = (class as u8, at + 1);
+                }
+                classes
+            };
+            CLASSES.get(size.wrapping_sub(1)).map_or(SIZE_CLASSES - 1, |class| *class as usize)
+        }
+
+        /// Copies blocks that are all in the [class](size_class) of `size`. Each is given as its place among the gaps,
+        /// its packed place and its size. It goes from the first place to the second if `GATHERS`, and else back.
+        ///
+        /// # Safety
+        /// Every block must be in that class, readable on the source side and writable on the other.
+        #[inline(always)]
+        pub unsafe fn copy_blocks<const GATHERS: bool>(
+            size: usize,
+            blocks: impl Iterator<Item = (*mut u8, *mut u8, usize)>,
+        ) {
+            let blocks = blocks.map(|(spread, packed, size)| {
+                if GATHERS { (spread, packed, size) } else { (packed, spread, size) }
+            });
+            // SAFETY: the caller guarantees that each block is valid and has one of the sizes of the arm, none of which
+            // is below the arm's head or tail.
+            unsafe {
+                match size {
+                    $($least..=$most => {
+                        for (from, to, size) in blocks {
+                            copy_ends::<$head, $tail>(from, to, size)
+                        }
+                    })*
+                    _ => blocks.for_each(|(from, to, size)| ptr::copy(from, to, size)),
+                }
+            }
+        }
+    };
+}
+
+size_classes! {
+    1..=1 => 1 + 0,
+    2..=2 => 2 + 0,
+    3..=3 => 2 + 1,
+    4..=4 => 4 + 0,
+    5..=7 => 4 + 4,
+    8..=8 => 8 + 0,
+    9..=11 => 8 + 4,
+    12..=12 => 12 + 0,
+    13..=15 => 8 + 8,
+    16..=16 => 16 + 0,
+    17..=23 => 16 + 8,
+    24..=24 => 24 + 0,
+    25..=31 => 16 + 16,
+    32..=32 => 32 + 0,
+    33..=48 => 32 + 16,
+    49..=64 => 48 + 16,
+    65..=80 => 64 + 16,
+    81..=96 => 80 + 16,
+    97..=128 => 96 + 32,
+}
+
+/// Copies the first `HEAD` and the last `TAIL` of `size` bytes.
+///
+/// # Safety
+/// `from` must be readable and `to` writable for `size` bytes, which must be no fewer than `HEAD` or `TAIL`.
+#[inline(always)]
+unsafe fn copy_ends<const HEAD: usize, const TAIL: usize>(from: *mut u8, to: *mut u8, size: usize) {
+    type Raw<const N: usize> = MaybeUninit<[u8; N]>;
+    // SAFETY: both parts lie inside the `size` bytes that the caller guarantees, and `Raw` needs no alignment.
+    unsafe {
+        let head = from.cast::<Raw<HEAD>>().read();
+        let tail = from.add(size - TAIL).cast::<Raw<TAIL>>().read();
+        to.cast::<Raw<HEAD>>().write(head);
+        to.add(size - TAIL).cast::<Raw<TAIL>>().write(tail);
+    }
+}
 
 impl Run {
     /// Gathers the run's blocks into `packed` if `GATHERS` is true, and otherwise scatters `packed` into the blocks.
@@ -14,28 +103,25 @@ impl Run {
     /// Every block, and `self.len()` bytes at `packed`, must be readable on the source side and writable on the other.
     #[inline(always)]
     pub unsafe fn copy<const GATHERS: bool>(self, base: *mut u8, packed: *mut u8) {
-        let places = |size: usize| {
-            (0..self.count).map(move |at| {
-                let ends = (base.wrapping_add(self.block(at)), packed.wrapping_add(at * size));
-                if GATHERS { ends } else { (ends.1, ends.0) }
-            })
-        };
-        // Common block sizes get a loop of their own, in which a block takes a few moves instead of a call of
-        // `memmove`.
-        macro_rules! by_size {
-            ($($size:literal)*) => {
-                match self.size {
-                    $($size => places($size).for_each(|(from, to)| {
-                        type Block = MaybeUninit<[u8; $size]>;
-                        to.cast::<Block>().write(from.cast::<Block>().read())
-                    }),)*
-                    size => places(size).for_each(|(from, to)| ptr::copy(from, to, size)),
-                }
-            };
-        }
-        // SAFETY: `places` yields exactly the blocks and the packed bytes that the caller guarantees to be valid, and
-        // `Block` needs no alignment.
-        unsafe { by_size!(1 2 4 8 12 16 24 32 40 48 64) }
+        // SAFETY: blocks that are packed `size` bytes apart fill the `self.len()` bytes that the caller guarantees.
+        unsafe { self.copy_spaced::<GATHERS>(base, packed, self.size) }
+    }
+
+    /// Like [`Self::copy`], but the packed places of the blocks start `spacing` bytes apart.
+    ///
+    /// # Safety
+    /// Every block, and its packed place, must be readable on the source side and writable on the other.
+    #[inline(always)]
+    pub unsafe fn copy_spaced<const GATHERS: bool>(
+        self,
+        base: *mut u8,
+        packed: *mut u8,
+        spacing: usize,
+    ) {
+        let place =
+            |at| (base.wrapping_add(self.block(at)), packed.wrapping_add(at * spacing), self.size);
+        // SAFETY: `place` yields exactly the places that the caller guarantees to be valid, and all have one size.
+        unsafe { copy_blocks::<GATHERS>(self.size, (0..self.count).map(place)) }
     }
 
     /// Like [`Self::copy`], but panics unless the blocks lie inside `spread` and their total fits `packed`.
