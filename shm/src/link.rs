@@ -67,6 +67,10 @@ impl Nearby {
 }
 
 /// The interconnect by which a peer is reached, with the state that only that interconnect has.
+#[allow(
+    clippy::large_enum_variant,
+    reason = "the larger is the usual one, and a box would slow it down"
+)]
 pub(crate) enum Reach {
     Memory(Nearby),
     Scif(Bridge),

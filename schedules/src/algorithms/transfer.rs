@@ -93,7 +93,7 @@ pub async fn move_pieces<S: Steps, P: Pack>(
             let piece = steps.piece(*writer, split);
             check_length(steps, *writer, piece, destination.remaining());
             destination.unpack(piece.bytes);
-            if may_announce && piece.following > 0 && piece.bytes.len() == 0 {
+            if may_announce && piece.following > 0 && piece.bytes.is_empty() {
                 announcers.push(*writer);
             } else if piece.following > 0 {
                 incoming.swap(unfinished, at);
