@@ -41,7 +41,6 @@ table! {
     ScifDmas: "scif_dmas", "Transfers that this rank started on SCIF's DMA engine.";
     Connections: "connections", "Other processes that this rank has been connected to.";
     ServedByThread: "served_by_thread", "Messages, steps, requests and chunks that the service thread or the deputy handled in the rank's place.";
-    Collapses: "collapses", "Ranges of 2 MiB of the program's memory that the service thread moved to a huge page.";
     Yields: "yields", "Times that the waiting rank offered its core to others.";
     Sleeps: "sleeps", "Times that the waiting rank slept.";
     PmlSends: "pml_sends", "Messages that this rank sent through the PML.";
@@ -63,6 +62,8 @@ table! {
     MigratorySends: "migratory_sends", "Messages, chunks and steps that this rank wrote into a buffer which it had last read from the same peer.";
     PartitionsSent: "partitions_sent", "Partitions that this rank sent through rsamsh's own part component.";
     PartitionsReceived: "partitions_received", "Partitions, as their senders divide the data, that reached this rank through rsamsh's own part component.";
+    EarlySends: "early_sends", "Messages above eager_limit that this rank sent through the PML without waiting for their receives.";
+    Collapses: "collapses", "Ranges of 2 MiB of the program's memory that the service thread moved to a huge page.";
     EmulatedPuts: "emulated_puts", "Puts that this rank sent as messages over another BTL.";
     EmulatedGets: "emulated_gets", "Gets that this rank sent as messages over another BTL.";
     EmulatedAtomics: "emulated_atomics", "Atomics that this rank sent as messages over another BTL.";

@@ -105,3 +105,10 @@ fn a_random_mix_is_right_when_everything_is_short() {
     let job = random("7", "60", "local").set("bulk_size", "0").set("eager_limit", "1k");
     pass(&job.ranks(2)).shows(&[("pml_rendezvous", 100)]);
 }
+
+#[test]
+fn long_messages_go_early_only_while_their_receives_are_posted() {
+    pass(&Job::new("programs/early_sends").through_pml()).shows(&[("early_sends", 50)]);
+    let lowered = Job::new("cases/core/threads").through_pml().set("eager_limit", "63k");
+    assert_eq!(pass(&lowered).shows(&[("gets", 400)]).total("early_sends"), 0);
+}

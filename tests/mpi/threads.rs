@@ -29,10 +29,8 @@ impl Outcome {
         // once. At least one in THREADS of the long messages is therefore a get.
         let gets = self.total("gets");
         if self.total("pml_sends") > 0 {
-            assert_eq!(
-                self.shows(&[("pml_sends", SHORT + LONG), ("atomics", 400)]).total("gets"),
-                LONG
-            );
+            self.shows(&[("pml_sends", SHORT + LONG), ("atomics", 400)]);
+            assert_eq!(gets + self.total("early_sends"), LONG);
             return gets;
         }
         assert!((LONG / THREADS..=LONG).contains(&gets), "there were {gets} gets");

@@ -94,6 +94,9 @@ impl Encoder {
         if !message.is_begun {
             self.send_some(to, FIRST, First { envelope, len }.as_bytes(), data, piece)?;
             message.is_begun = true;
+            if message.is_early {
+                COUNTS.raise_alone(Counter::EarlySends);
+            }
         }
         while data.len() > 0 {
             self.send_some(to, NEXT, &[], data, piece)?;

@@ -47,8 +47,8 @@ fn two_hundred_kills_are_reported_and_leave_nothing() {
     delays.sort_unstable();
     println!("noticed after a median of {} ms, and at most {}", delays[100], delays[199]);
     assert_eq!(shared_files().difference(&before).next(), None);
-    // The job has left no file: its folder holds only the program, the plugin, the plugin's four links and two notes.
-    assert!(jobs.iter().all(|job| fs::read_dir(&job.folder).unwrap().count() == 8));
+    // The job has left no file: its folder holds only the program, the plugin, the plugin's five links and two notes.
+    assert!(jobs.iter().all(|job| fs::read_dir(&job.folder).unwrap().count() == 9));
 }
 
 #[test]
