@@ -61,7 +61,11 @@ impl Client for Pml {
     }
 
     fn catch_up(&self, runtime: &Runtime) {
-        if self.state.peek(|state| state.receiver.has_records()) {
+        // The deputy may have read the messages, but has then left their requests to be completed.
+        let has_news = |state: &State| {
+            state.receiver.has_records() || !state.outgoing.requests.ended.is_empty()
+        };
+        if self.state.peek(has_news) {
             (0..runtime.polls_to_drain()).any(|_| self.progress(runtime) == 0);
         }
     }
