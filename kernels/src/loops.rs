@@ -159,18 +159,28 @@ impl<'a> Blocks<'a> {
                 |block| unsafe { block.finish::<T, NARROW>(0, new) },
             )
         } else {
-            vectorised(
-                #[inline(always)]
-                move || {
-                    self.for_each(
-                        #[inline(always)]
-                        // SAFETY: each block has at least `WIDE` bytes, and `start_wide` leaves that many.
-                        |block| unsafe { block.finish::<T, WIDE>(block.start_wide(new), new) },
-                    )
-                },
-            )
+            // SAFETY: each block has at least `WIDE` bytes.
+            unsafe { by_simd_wide(self, new) }
         }
     }
+}
+
+/// The long blocks of [`Blocks::by_simd`]. It is a function of its own, so that a test can find it in the plugin's code.
+///
+/// # Safety
+/// Each block must have at least `WIDE` bytes.
+#[inline(never)]
+unsafe fn by_simd_wide<T: Sealed>(blocks: Blocks<'_>, new: impl Fn(T, T, T) -> T + Copy) {
+    vectorised(
+        #[inline(always)]
+        || {
+            blocks.for_each(
+                #[inline(always)]
+                // SAFETY: the caller guarantees `WIDE` bytes, and `start_wide` leaves that many.
+                |block| unsafe { block.finish::<T, WIDE>(block.start_wide(new), new) },
+            )
+        },
+    )
 }
 
 /// Contiguous cells and their inputs, with `len` valid bytes at each address.
@@ -303,6 +313,9 @@ impl Block {
         // a piece of a few pages.
         let is_prefetched =
             self.old == self.compares && self.len <= tuning::REDUCTION_PREFETCHED_MAX;
+        if !is_prefetched && self.len > tuning::UNROLLED_BLOCK_MAX {
+            return at;
+        }
         let prefetched =
             pick(is_prefetched, self.len.saturating_sub(tuning::REDUCTION_PREFETCH), 0);
         while at + (STEPS + 1) * WIDE <= self.len {

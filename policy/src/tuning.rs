@@ -285,6 +285,9 @@ table! {
     REDUCTION_PREFETCH: usize = 2048, "allreduce-8k", "Zen 5";
     /// It does so for pieces of up to this many bytes. On longer ones the processor's own prefetching is faster.
     REDUCTION_PREFETCHED_MAX: usize = 32 << 10, "allreduce-1m", "Zen 5";
+    /// A kernel takes several steps at a time in a block of up to this many bytes. Beyond the first-level cache, a loop
+    /// of single steps is faster.
+    UNROLLED_BLOCK_MAX: usize = 16 << 10, "allocated/accumulate-32k", "Zen 5";
     /// A rank that is behind a collective's root prefetches the root's next step too, if it has up to this many bytes.
     READ_AHEAD_MAX: usize = 1024, "none", "Zen 5";
     /// Bulk buffers from this size class on (class 4 is 4 KiB) are used in turn, since lines that have left their
