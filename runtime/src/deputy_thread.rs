@@ -6,7 +6,7 @@ use std::thread::JoinHandle;
 use config::Settings;
 use shm::{Presence, Words, lock};
 
-/// The deputy's thread, which is started by the first call, so that most programs never have one.
+/// The deputy's thread, which is started by the first call, so that a program which needs none has none.
 pub struct Deputy {
     presence: Presence<Words>,
     thread: Mutex<Option<JoinHandle<()>>>,
