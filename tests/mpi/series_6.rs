@@ -40,8 +40,8 @@ fn programs_for_the_standard_abi_use_every_component() {
     job("cases/collectives/mixed_types").pass().shows(&[("collectives", 16 * 20)]);
     job("cases/windows/pair_accumulate").pass().shows(&[
         ("windows", 96),
-        ("puts", 86),
-        ("mapped_atomics", 10),
+        ("puts", 66),
+        ("mapped_atomics", 30),
     ]);
     job("programs/arena").pass().shows(&[("arena_blocks", 2), ("mapped_copies", 1)]);
 }
