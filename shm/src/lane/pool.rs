@@ -121,9 +121,9 @@ impl Pool {
     pub fn new(region: Region) -> Self {
         Self {
             rotated: tuning::rotated_bytes().min(region.len() / tuning::ROTATIONS_PER_POOL),
+            blocks: Vec::with_capacity(region.len() / BLOCK),
             region,
             classes: Default::default(),
-            blocks: Vec::new(),
             prepared: 0..0,
             is_ready: false,
             in_use: 0,
@@ -201,6 +201,10 @@ impl Pool {
             self.classes[index].uncut = block * BLOCK..(block + 1) * BLOCK;
         }
         let class = &mut self.classes[index];
+        if class.cut == 0 && spec.class >= tuning::FIRST_ROTATING_CLASS {
+            // The class will grow over thousands of messages, none of which should have to allocate.
+            class.free_list.reserve(self.rotated.div_ceil(spec.size()));
+        }
         let start = class.uncut.start as u32;
         class.uncut.start += spec.size();
         class.cut += 1;
