@@ -447,6 +447,11 @@ table! {
     /// A yield that takes this long has given a whole time slice to a process that computes, so the core counts as
     /// contended.
     TIME_SLICE: Duration = Duration::from_micros(500), "loaded/halo-8k", "Zen 5";
+    /// Among ranks that share a core, such time slices do not count while a rank loses at most this many times what it
+    /// runs. They then go to ranks that compute as it does, and sleeping would slow CP2K down by a fifth.
+    LOST_PER_TIME_RUN: u32 = 12, "none", "Zen 5";
+    /// A rank saves up at most this much for those slices, which bounds what an unrelated process can take from it.
+    LARGEST_ALLOWANCE: Duration = Duration::from_millis(16), "none", "Zen 5";
     /// A core stays contended for as long again as it has been, but for at most this many such time slices, so that a
     /// passing load is soon forgotten.
     CONTENDED_SLICES: u32 = 64, "loaded/halo-8k", "Zen 5";

@@ -167,7 +167,7 @@ impl Idle {
         self.is_contended.store(backoff.is_contended(), Relaxed);
     }
 
-    /// Whether a wait should yield at once, because the rank that can end it probably needs this core.
+    /// Whether a wait should give up the core at once, because the rank that can end it probably needs this core.
     pub fn takes_turns(&self) -> bool {
         self.takes_turns.load(Relaxed)
     }
@@ -189,6 +189,11 @@ impl Idle {
             self.note(&clock.backoff);
             COUNTS.raise_alone(Counter::Yields);
         }
+    }
+
+    /// Makes the next empty poll pause.
+    pub fn hasten_pause(&self) {
+        self.polls.store(self.polls.load(Relaxed) | (tuning::POLLS_PER_PAUSE - 1), Relaxed);
     }
 
     /// Takes back the last count, so that the pause which was just due is made by the next empty poll.

@@ -172,8 +172,8 @@ impl Runtime {
         wait.is_last_on_core && Clocked::of(clocked).since.elapsed() < self.settings.yield_after
     }
 
-    /// What a wait on a shared core does after a poll that found `events`. It yields unless it has a reason to keep the
-    /// core.
+    /// What a wait on a shared core does after a poll that found `events`. It gives the core up, unless it has a reason
+    /// to keep it.
     #[inline(never)]
     fn take_turn(&self, wait: &Wait<'_>, clocked: &mut Option<Clocked<'_>>, events: usize) {
         if events > 0 {
@@ -184,6 +184,10 @@ impl Runtime {
             // Put off `opal_progress` too, since it yields where ranks outnumber the cores.
             self.pace.postpone();
             self.idle.count(1);
+        } else if self.idle.is_contended() {
+            // A yield would cost a time slice, so go on to a sleep, after Open MPI has had its progress.
+            self.pace.hasten();
+            self.idle.hasten_pause();
         } else {
             self.idle.give_turn();
         }

@@ -3,7 +3,8 @@
 //! The best choice depends on who else wants the core, which the duration of a yield shows. A yield that returns soon
 //! went to another waiter, and yielding is then the cheapest way to take turns. A yield that lasts a time slice went to
 //! a process that computes. Sleeping is then better, since a woken sleeper gets the core back at once, and a yielder
-//! does not.
+//! does not. Where a job's ranks share cores and all compute, though, they only lose those slices to each other, and
+//! sleeps would cost more than they save.
 
 use std::time::{Duration, Instant};
 
@@ -11,7 +12,7 @@ use config::Settings;
 use policy::tuning;
 
 use crate::os::cache::spin_hint;
-use crate::os::thread::involuntary_switches;
+use crate::os::thread::{involuntary_switches, processor_time};
 
 /// Calls `is_done` until it is true, at least once and at most `looks` times, and returns its last result. This suits
 /// an event that a running process is about to cause. A spin hint separates the calls, since many loads in flight would
@@ -47,6 +48,26 @@ enum Core {
     Contended { until: Instant },
 }
 
+/// How much time a rank that shares its core with other ranks may still lose in yields, before that is more than their
+/// fair share. It earns that by running.
+#[derive(Clone, Copy, Default)]
+struct Allowance {
+    left: Duration,
+    /// The thread's processor time, as last read.
+    used: Duration,
+}
+
+impl Allowance {
+    /// Pays for a yield that has `lost` a time slice, now that the thread has run for `used` in all. Returns whether
+    /// anything is left.
+    fn pay(&mut self, lost: Duration, used: Duration) -> bool {
+        let earned = used.saturating_sub(self.used) * tuning::LOST_PER_TIME_RUN;
+        let left = (self.left + earned).min(tuning::LARGEST_ALLOWANCE).saturating_sub(lost);
+        *self = Self { left, used };
+        !left.is_zero()
+    }
+}
+
 /// The state from which one waiter times its yields and sleeps. It lasts across waits, so that what a yield has shown
 /// is not lost.
 #[derive(Clone, Copy)]
@@ -75,6 +96,7 @@ pub struct Backoff {
     declined_sleeps: u32,
     /// The kernel's count of this thread's involuntary context switches, as last read.
     switches: i64,
+    allowance: Allowance,
 }
 
 impl Backoff {
@@ -97,6 +119,7 @@ impl Backoff {
             yield_gap: settings.yield_after,
             declined_sleeps: 0,
             switches: 0,
+            allowance: Allowance::default(),
         }
     }
 
@@ -125,15 +148,16 @@ impl Backoff {
         self.is_beside_peer = is_beside_peer;
     }
 
-    /// Whether other waiters share the core, so that a wait should begin with [`Self::yield_now`] instead of spinning.
+    /// Whether other waiters share the core, so that a wait should not spin. It begins with [`Self::yield_now`], or with
+    /// [`Self::pause`] if the core [is contended](Self::is_contended) too.
     pub fn takes_turns(&self) -> bool {
-        self.core == Core::Shared
+        self.core == Core::Shared || self.takes_turns_with_ranks()
     }
 
     /// Whether the waiters that share the core are known to be other ranks. If not, the caller must skip no yield,
     /// since only a yield shows that an unrelated process has gone.
     pub fn takes_turns_with_ranks(&self) -> bool {
-        self.takes_turns() && self.usual_core == Core::Shared
+        self.usual_core == Core::Shared
     }
 
     /// Whether a process that computes shares the core, so that a yield is likely to cost a whole time slice.
@@ -224,7 +248,11 @@ impl Backoff {
         if self.core == Core::Own && lost.is_some_and(|lost| lost < tuning::TIME_SLICE) {
             (now, lost) = self.timed_yield();
         }
-        self.note_yield(now, lost);
+        let is_fair = self.takes_turns_with_ranks()
+            && lost.is_some_and(|lost| {
+                lost >= tuning::TIME_SLICE && self.allowance.pay(lost, processor_time())
+            });
+        self.note_yield(now, lost.filter(|_| !is_fair));
     }
 
     /// Yields once. Returns the time afterwards, and the yield's duration if another process ran meanwhile.
@@ -324,6 +352,24 @@ mod tests {
         backoff.set_shared();
         backoff.note_yield(now, None);
         assert!(backoff.takes_turns() && backoff.takes_turns_with_ranks());
+    }
+
+    #[test]
+    fn ranks_that_share_a_contended_core_do_not_spin_on_it() {
+        let (mut backoff, now) = waiter(None);
+        backoff.set_shared();
+        backoff.note_yield(now, Some(tuning::TIME_SLICE));
+        assert!(backoff.is_contended() && backoff.takes_turns());
+    }
+
+    #[test]
+    fn lost_time_slices_are_fair_only_to_a_rank_that_computes_too() {
+        let fair_slices = |micros_between: u32| {
+            let mut allowance = Allowance::default();
+            let used = |slice| Duration::from_secs(1) + slice * micros_between * MICROSECOND;
+            (0..100).filter(|slice| allowance.pay(3000 * MICROSECOND, used(*slice))).count()
+        };
+        assert_eq!([1000, 10].map(fair_slices), [100, 5]);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Starting threads that take none of the program's signals, and reading the calling thread's context switches.
+//! Starting threads that take none of the program's signals, and reading what the calling thread has used.
 
 use std::io;
 use std::mem::MaybeUninit;
@@ -44,10 +44,21 @@ pub fn spawn_masked(
 
 /// Returns how often the scheduler has preempted this thread. Some kernels always report 0.
 pub fn involuntary_switches() -> i64 {
+    usage().ru_nivcsw
+}
+
+/// Returns how long this thread has run.
+pub fn processor_time() -> Duration {
+    let libc::rusage { ru_utime, ru_stime, .. } = usage();
+    let micros = |time: libc::timeval| time.tv_sec * 1_000_000 + time.tv_usec;
+    Duration::from_micros((micros(ru_utime) + micros(ru_stime)) as u64)
+}
+
+fn usage() -> libc::rusage {
     // SAFETY: `rusage` has only integers, so all zeros are valid, and `getrusage` writes only to `usage`.
     unsafe {
-        let mut usage = std::mem::zeroed::<libc::rusage>();
+        let mut usage = std::mem::zeroed();
         libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
-        usage.ru_nivcsw
+        usage
     }
 }
