@@ -9,6 +9,7 @@
 mod caches;
 mod chunks;
 mod direction;
+mod hold_off;
 mod protocols;
 mod sampling;
 mod tuner;
@@ -16,5 +17,6 @@ pub mod tuning;
 
 pub use chunks::{Chunks, Flow};
 pub use direction::Direction;
+pub use hold_off::HoldOff;
 pub use protocols::*;
 pub use tuner::{Access, History, LongTransfer, Method, Tuner};

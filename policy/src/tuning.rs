@@ -71,7 +71,9 @@ table! {
     PIPELINED_GUESS_MAX: usize = 2 << 20, "stream-16m", "Zen 5";
     /// From this many bytes on, a blocking collective sends a block that lies on huge pages and has one reader as a
     /// message, for which the tuner may find a single copy faster than two.
-    ANNOUNCED_BLOCK_MIN: usize = 256 << 10, "huge/halo-4m", "Zen 5";
+    ANNOUNCED_BLOCK_MIN: usize = 128 << 10, "huge/halo-4m", "Zen 5";
+    /// A pair's broadcast counts as such a block from this many bytes on. Below, its two copies overlap within the caches.
+    SCATTERED_BROADCAST_MIN: usize = 2 << 20, "huge/stream-16m", "Zen 5";
     /// A block of this many bytes, in a one-sided operation with gaps, gets a message of its own, which saves gathering
     /// it with others.
     UNGATHERED_BLOCK_MIN: usize = 8 * 1024, "patch-32k", "Zen 5";
@@ -213,8 +215,8 @@ table! {
     /// pipeline. Unlike that, it has no buffers to warm up.
     HOPELESS_SLOWNESS: f32 = 1.25, "touched-1m", "Zen 5";
     /// Where a single copy need not pin small pages, it is hardly ever much slower than a pipeline, so that is first
-    /// probed after this many samples, and not after two.
-    SAMPLES_BEFORE_DOUBT: u32 = 16, "huge/touched-1m", "Zen 5";
+    /// probed after this many transfers, of which the probe then takes a few percent.
+    TRANSFERS_BEFORE_DOUBT: usize = 192, "huge/touched-1m", "Zen 5";
     /// At most this many samples of the faster protocol lie between two probes of the other, times the factor by which
     /// that was slower.
     SAMPLES_PER_SLOWNESS: f32 = 64.0, "latency-1m", "Zen 5";
@@ -320,6 +322,17 @@ table! {
 
     // Rings
 
+    /// A hold-off before the first poll for an answer lasts this many spin hints, which covers the answer to a short
+    /// message.
+    HOLD_OFF_HINTS: u32 = 2, "latency-8", "Zen 5";
+    /// A sample of the speed with or without it has this many turns, so that a change of way is a small part of it.
+    SAMPLE_TURNS: u32 = 32, "latency-8", "Zen 5";
+    /// It is used only if it cuts the time to less than this share, so that noise does not turn it on.
+    HOLD_OFF_WINS_BELOW: f32 = 0.92, "get-8", "Zen 5";
+    /// At most this many samples lie between two probes of the way that has lost, which then costs about 1%.
+    SAMPLES_PER_HOLD_OFF_PROBE: u32 = 64, "latency-8", "Zen 5";
+    /// Turns that take longer than this could not gain that much, so it is not even probed.
+    SLOWEST_HELD_TURN: Duration = Duration::from_micros(2), "touched-1k", "Zen 5";
     /// One poll reads at most this many records of a ring, so that a busy sender neither starves the others nor piles
     /// up unexpected messages.
     RECORDS_PER_VISIT: usize = 32, "rate-8", "Zen 5";

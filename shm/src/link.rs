@@ -161,6 +161,23 @@ impl Link {
         (if share.is_origin() { peer_inbox } else { &self.inbox }).claims().claim(share, most)
     }
 
+    /// Whether this side chooses for both. Across SCIF and on the loopback link, nobody does.
+    pub(crate) fn is_leader(&self) -> bool {
+        matches!(self.reach, Reach::Memory(Nearby { is_leader: true, contact: Some(_), .. }))
+    }
+
+    /// Says whether this side and the peer hold off their polls for answers, each on its one of `lanes`.
+    #[cold]
+    pub(crate) fn set_hold_off(&self, lanes: [Lane; 2], is_held: bool) {
+        for (inbox, lane) in [&self.inbox].into_iter().chain(self.outbox.shared()).zip(lanes) {
+            let word = inbox.hold_off(lane);
+            // A needless store would take the line from a reader that loads it for each message.
+            if word.load(0, Relaxed) != u64::from(is_held) {
+                word.store(0, is_held.into(), Relaxed);
+            }
+        }
+    }
+
     /// Lets both sides of an exchange use the same protocol. The pair's leader posts its choice `own`, and gets `None`.
     /// The follower gets the leader's last notice, or 0 if there has been none.
     pub fn trade_notice(&self, own: u64) -> Option<u64> {

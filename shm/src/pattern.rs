@@ -23,11 +23,16 @@ impl Pattern {
         is_stream
     }
 
-    /// Records an arrival. If this process has sent since the previous arrival, which marks a conversation, it returns
-    /// the slot that the answer will use.
-    pub fn take_answer_slot(&self) -> Option<*const u8> {
+    /// The slot of the next send, if this process has sent since the previous arrival.
+    pub fn answer_slot(&self) -> Option<*const u8> {
         let slot = self.0.load(Relaxed);
-        self.0.store(ptr::null_mut(), Relaxed);
         (!slot.is_null()).then_some(slot.cast_const())
+    }
+
+    /// Records an arrival. In a conversation, it returns the slot that the answer will use.
+    pub fn take_answer_slot(&self) -> Option<*const u8> {
+        let slot = self.answer_slot();
+        self.0.store(ptr::null_mut(), Relaxed);
+        slot
     }
 }

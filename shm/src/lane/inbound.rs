@@ -3,8 +3,9 @@
 use std::cell::{Cell, RefCell};
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
 
-use policy::tuning;
+use policy::{HoldOff, tuning};
 use zerocopy::IntoBytes;
 
 use super::message::{INLINE, MAX_MESSAGE, Malformed, Message, SPREAD_MAX, Verdict};
@@ -13,9 +14,11 @@ use super::record::{BULK, HAND_OVER, LAST_PART, MIGRATORY, PART, Record, SPREAD}
 use super::usage::Usage;
 use crate::error::{Context, Error};
 use crate::layout::POOLED_RINGS;
+use crate::memory::Memory;
 use crate::os::cache;
 use crate::os::growing::Growing;
 use crate::os::region::Words;
+use crate::pattern::Pattern;
 use crate::sync::doorbell::Watcher;
 use crate::sync::ring::{Consumer, Entry, SLOT};
 use crate::{Link, PeerId, Sink, Source, Waiters};
@@ -49,6 +52,9 @@ pub struct Inbound {
     pub failure: Cell<Option<Error>>,
     /// The bytes so far of a message that arrives in several parts.
     parts: Cell<Vec<u8>>,
+    /// The word that says whether the pair holds off its polls for answers, and on the leader what decides that.
+    is_held: Words,
+    timings: Option<RefCell<HoldOff>>,
     link: Arc<Link>,
     usage: Usage,
 }
@@ -70,6 +76,8 @@ impl Inbound {
             pool: RefCell::new(link.take_bulk(usage.lane)),
             failure: Cell::new(None),
             parts,
+            is_held: link.inbox.hold_off(usage.lane),
+            timings: link.is_leader().then(RefCell::default),
             link,
             usage,
         }
@@ -83,6 +91,42 @@ impl Inbound {
     #[inline(always)]
     pub fn has_records(&self) -> bool {
         self.ring.peek().is_some()
+    }
+
+    /// Whether this process has sent to the peer since its last message, and so may be waiting for an answer.
+    #[inline(always)]
+    pub fn is_answer_due(&self) -> bool {
+        self.pattern().answer_slot().is_some()
+    }
+
+    #[inline(always)]
+    fn pattern(&self) -> &Pattern {
+        &self.link.patterns[self.usage.answered_on.index()]
+    }
+
+    /// Comes before the first poll for an answer, and delays it if the pair has found that faster. Returns whether it
+    /// did.
+    #[inline(always)]
+    pub fn hold_off(&self) -> bool {
+        if let Some(is_held) = self.timings.as_ref().and_then(|it| it.borrow_mut().note_turn()) {
+            self.link.set_hold_off([self.usage.lane, self.usage.answered_on], is_held);
+        }
+        let is_held = self.is_held.load(0, Ordering::Relaxed) != 0;
+        if is_held {
+            self.let_peer_answer();
+        }
+        is_held
+    }
+
+    #[inline(never)]
+    fn let_peer_answer(&self) {
+        // Counting from the end of the send's store lets a pair get back into step after a poll that came too early.
+        fence(Ordering::SeqCst);
+        cache::hold_loads();
+        // The peer holds off too, so this line stays here until the next send has filled it.
+        self.pattern().answer_slot().into_iter().for_each(cache::prefetch_to_write);
+        (0..tuning::HOLD_OFF_HINTS).for_each(|_| cache::spin_hint());
+        cache::hold_loads();
     }
 
     /// Adds the slot of the next record to `set`. Returns false if the record has already come, since `set` would then
@@ -127,12 +171,9 @@ impl Inbound {
     ) -> Result<usize, Malformed> {
         // On a lane that answers every message at once, sends and arrivals always alternate. Only `is_busy` can then
         // tell a stream from a conversation.
-        let Usage { answered_on, is_answered_at_once, .. } = self.usage;
-        let answer = if is_answered_at_once && is_busy {
-            None
-        } else {
-            self.link.patterns[answered_on.index()].take_answer_slot()
-        };
+        let is_answered_at_once = self.usage.is_answered_at_once;
+        let answer =
+            if is_answered_at_once && is_busy { None } else { self.pattern().take_answer_slot() };
         if is_answered_at_once && let Some(slot) = answer {
             cache::prefetch_to_write(slot);
         }
@@ -177,6 +218,7 @@ impl Inbound {
         deliver: &mut impl FnMut(Message<'_>) -> Verdict,
     ) -> Verdict {
         let slots = (len <= SPREAD_MAX).then(|| len.div_ceil(INLINE)).ok_or(MALFORMED)?;
+        (1..slots).for_each(|later| cache::prefetch(slot.as_ptr().wrapping_add(later * SLOT)));
         // An answer is probably as long. Nobody polls its later slots, so their lines can be taken early.
         if let Some(first) = answer {
             (1..slots).for_each(|later| cache::prefetch_to_write(first.wrapping_add(later * SLOT)));

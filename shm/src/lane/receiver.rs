@@ -30,6 +30,8 @@ struct Watched {
     /// Whether the peer has been told to use the doorbell again. The ring stays watched for one more tick, since a
     /// record may have been sent just before the peer saw that.
     is_ending: bool,
+    /// Whether a poll has looked for the answer to what was sent after the last record.
+    is_awaited: bool,
 }
 
 /// Receives messages from all peers on one lane. A handler may poll again, since `rings` is not borrowed during a
@@ -95,9 +97,14 @@ impl Receiver {
     pub fn poll_while(&self, mut deliver: impl FnMut(Message<'_>) -> Verdict) -> usize {
         let (mut rings, mut at, mut count) = (self.rings.borrow_mut(), 0, 0);
         while let Some(ring) = rings.watched.get_mut(at) {
+            if !ring.is_awaited && ring.inbound.is_answer_due() {
+                ring.is_awaited = true;
+                // A hold-off takes the place of the empty polls that tell a conversation from a stream.
+                ring.is_busy &= !ring.inbound.hold_off();
+            }
             let was_busy = std::mem::replace(&mut ring.is_busy, ring.inbound.has_records());
             if ring.is_busy {
-                ring.silent_ticks = 0;
+                (ring.silent_ticks, ring.is_awaited) = (0, false);
                 let inbound = Rc::clone(&ring.inbound);
                 drop(rings);
                 count += self.drain(&inbound, was_busy, &mut deliver);
@@ -234,8 +241,9 @@ impl Rings {
         let has_place = self.watched.len() < self.most_watched || inbound.is_across();
         if has_place && !self.leaving.contains(&inbound.from) {
             inbound.watch.begin();
+            let (silent_ticks, is_ending, is_awaited) = Default::default();
             let watched =
-                |inbound| Watched { inbound, is_busy: true, silent_ticks: 0, is_ending: false };
+                |inbound| Watched { inbound, is_busy: true, silent_ticks, is_ending, is_awaited };
             self.watched.extend(self.others[index].take().map(watched));
         }
         Some(inbound)

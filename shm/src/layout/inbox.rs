@@ -25,7 +25,7 @@ use crate::sync::ring::{self, Consumer, Producer};
 use crate::sync::waiters::{Seat, Waiters};
 use crate::sync::write_only::WriteOnly;
 
-/// The words of an inbox that seldom change, and so can share cache lines: three for the pair, and three for each lane.
+/// The words of an inbox that seldom change, and so can share cache lines: three for the pair, and four for each lane.
 #[derive(Clone, Copy)]
 enum Flag {
     Linked,
@@ -34,6 +34,7 @@ enum Flag {
     Watch(Lane),
     Backpressure(Lane),
     Stall(Lane),
+    HoldOff(Lane),
 }
 
 impl Flag {
@@ -42,9 +43,10 @@ impl Flag {
             Self::Linked => 0,
             Self::Farewell => 1,
             Self::Offer => 2,
-            Self::Watch(lane) => 3 + 3 * lane.index(),
-            Self::Backpressure(lane) => 4 + 3 * lane.index(),
-            Self::Stall(lane) => 5 + 3 * lane.index(),
+            Self::Watch(lane) => 3 + 4 * lane.index(),
+            Self::Backpressure(lane) => 4 + 4 * lane.index(),
+            Self::Stall(lane) => 5 + 4 * lane.index(),
+            Self::HoldOff(lane) => 6 + 4 * lane.index(),
         }
     }
 }
@@ -150,6 +152,11 @@ impl Inbox {
     /// there, so one word is enough.
     pub fn stall(&self, lane: Lane) -> Waiters<Words> {
         Waiters(self.flag(Flag::Stall(lane)))
+    }
+
+    /// The word in which the pair's leader says whether the owner holds off its polls for answers on `lane`.
+    pub fn hold_off(&self, lane: Lane) -> Words {
+        self.flag(Flag::HoldOff(lane))
     }
 
     /// The counter for the split transfers of which the peer is the origin and the owner is the target.

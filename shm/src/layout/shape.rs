@@ -42,7 +42,7 @@ impl Shape {
 
     /// The bytes of one inbox's flags: three words for the pair and three for each lane, in whole cache lines.
     pub(super) fn flags_len(self) -> usize {
-        ((3 + 3 * self.lanes) * WORD).next_multiple_of(LINE)
+        ((3 + 4 * self.lanes) * WORD).next_multiple_of(LINE)
     }
 
     /// The bytes of one lane in one inbox: the credit, and then the ring.
