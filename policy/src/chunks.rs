@@ -22,10 +22,10 @@ impl Flow {
         if is_exchange { Self::Exchange } else { Self::OneWay }
     }
 
-    /// The flow of a send of `len` bytes, given the capacity of the sender's newest posted receive. A receive for half
-    /// as many bytes or more suggests a halo exchange.
-    pub fn of_send(len: usize, newest_receive: Option<usize>) -> Self {
-        Self::new(newest_receive.is_some_and(|capacity| capacity >= len / 2))
+    /// The flow of a message of `len` bytes, if this rank has so many `opposite` bytes to receive or send. Half as many
+    /// or more suggest a halo exchange.
+    pub fn between(len: usize, opposite: Option<usize>) -> Self {
+        Self::new(opposite.is_some_and(|opposite| opposite >= len / 2))
     }
 }
 

@@ -87,10 +87,10 @@ pub fn collapses(len: usize, cost: Duration) -> (u32, usize) {
 }
 
 /// Whether a blocking collective only announces a block of `len` bytes with one reader, and then sends it as a message,
-/// if it lies on huge pages. Beyond the caches, memory sets the pace, and the second copy of a step costs nothing.
+/// if it lies on huge pages.
 #[inline(always)]
 pub fn may_announce(len: usize) -> bool {
-    len >= tuning::ANNOUNCED_BLOCK_MIN && len <= tuning::uncached_transfer_min() / 2
+    len >= tuning::ANNOUNCED_BLOCK_MIN
 }
 
 /// The ends of the parts in which a rendezvous of `len` bytes is fetched, if the stretch `huge` of its source lies on huge pages.
@@ -131,6 +131,12 @@ pub fn reduces_by_slices(len: usize, ranks: usize, are_plain: bool, by_messages:
 /// call but take a copy for each reader.
 pub fn is_broadcast_whole(len: usize) -> bool {
     len > tuning::ALWAYS_EAGER_MAX
+}
+
+/// Whether a broadcast of `len` bytes goes as a scatter of one block, which [may be announced](may_announce).
+#[inline(always)]
+pub fn is_broadcast_scattered(len: usize, ranks: usize) -> bool {
+    len >= tuning::SCATTERED_BROADCAST_MIN && ranks == 2
 }
 
 /// Whether each rank of a scan of `len` bytes reads the inputs of all before it, and not just the prefix of the last.

@@ -79,7 +79,7 @@ impl Sampler {
 
     /// Puts the first probe off, for a guess that is rarely far wrong.
     pub fn trusting_guess(self) -> Self {
-        let samples = tuning::SAMPLES_BEFORE_DOUBT;
+        let samples = (tuning::TRANSFERS_BEFORE_DOUBT / self.sample_transfers) as u32;
         Self { samples_left: samples, interval: samples, ..self }
     }
 

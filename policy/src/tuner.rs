@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use config::{Settings, SingleCopy};
 
-use crate::chunks::{Chunks, PAGE};
+use crate::chunks::{Chunks, Flow, PAGE};
 use crate::direction::Direction;
 use crate::protocols::is_mostly_huge;
 use crate::sampling::{Pick, Protocol, Sampler};
@@ -41,6 +41,8 @@ pub struct LongTransfer {
     pub len: usize,
     /// The target's bytes need no check by the target, so the origin or a device may copy them too.
     pub is_unguarded: bool,
+    /// Whether it is one half of an exchange.
+    pub flow: Flow,
 }
 
 /// How the origin can reach the target's bytes without messages.
@@ -183,6 +185,10 @@ impl Tuner {
             let can_take_over = direction == Direction::Read && can_copy;
             return if can_take_over { Method::Stream } else { Method::Messages };
         }
+        // In an exchange the target has its own half to copy, and its help would only leave our bytes in its cache.
+        if can_copy && matches!(transfer.flow, Flow::Exchange) {
+            return Method::Alone;
+        }
         // Up to two chunks, asking the target to help is a noticeable part of the time, so it is done only if it pays.
         let is_short = len <= 2 * settings.single_copy_chunk;
         // The target's kernel copy of half would take longer than the origin's `memcpy` of everything.
@@ -302,7 +308,9 @@ mod tests {
             huge_bytes: &|| 0,
             trade_notice,
         };
-        tuner.choose(history, LongTransfer { id: 0, direction, len, is_unguarded: true }, access)
+        let transfer =
+            LongTransfer { id: 0, direction, len, is_unguarded: true, flow: Flow::OneWay };
+        tuner.choose(history, transfer, access)
     }
 
     #[test]

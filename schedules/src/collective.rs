@@ -48,7 +48,8 @@ impl<B: Block, C: Combine> Collective<B, C> {
                     .map(|(_, block)| block.packed_len());
                 match kind {
                     CallKind::Allgatherv => lengths.max(),
-                    CallKind::Gather
+                    CallKind::Bcast
+                    | CallKind::Gather
                     | CallKind::Scatter
                     | CallKind::Allgather
                     | CallKind::Alltoall => lengths.next(),

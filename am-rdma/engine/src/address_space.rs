@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use kernels::{Action, Word};
+use policy::Flow;
 use shm::{Exposed, LINE, Layout, Region, RemoteSink, Scattered, Sink, Source, SpinLock, Words};
 
 use crate::fault::Fault;
@@ -152,6 +153,7 @@ pub struct Trusted<T> {
     work: Work,
     /// Whether `work` is a [`Work::Atomic`] whose type and alignment suit the processor's atomic instructions.
     is_word: bool,
+    flow: Flow,
     /// The caller's value, which `Origin::take_completion` returns when the operation has completed.
     pub token: T,
 }
@@ -177,7 +179,18 @@ impl<T> Trusted<T> {
     pub unsafe fn under_lock(lock: u64, address: u64, work: Work, token: T) -> Self {
         let is_word = matches!(work, Work::Atomic(word, _)
             if Word::suits(word.action.datatype) && address & (word.size() as u64 - 1) == 0);
-        Self { start: Location { key: Key::from_bits(lock), address }, work, is_word, token }
+        Self {
+            start: Location { key: Key::from_bits(lock), address },
+            work,
+            is_word,
+            flow: Flow::OneWay,
+            token,
+        }
+    }
+
+    /// Says whether the operation is one half of an exchange.
+    pub fn with_flow(self, flow: Flow) -> Self {
+        Self { flow, ..self }
     }
 }
 
@@ -268,6 +281,10 @@ impl<T> Task for Trusted<T> {
                 _ => None,
             }
         }
+    }
+
+    fn flow(&self) -> Flow {
+        self.flow
     }
 
     fn finish(self) -> T {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use kernels::{Action, Op, Word};
+use policy::Flow;
 use shm::{Direction, Exposed, KernelCopy, Layout, Refused, RemoteSink, Run, Sink, Source};
 
 use crate::channel::KernelCopier;
@@ -167,6 +168,11 @@ pub trait Task {
 
     /// The task's buffers, if single copy or DMA may move its bytes.
     fn exposure(&self) -> Option<Exposure>;
+
+    /// Whether the origin has as much to give as it takes, so that its target is probably busy too.
+    fn flow(&self) -> Flow {
+        Flow::OneWay
+    }
 
     /// Tells the task that it is aborted while the target may still be copying from its buffer.
     fn abandon(&mut self) {}

@@ -29,7 +29,16 @@ impl Caller<'_> {
 
     #[inline(always)]
     pub fn broadcast(self, buffer: Buffer, root: usize) -> Description {
-        (buffer.packed_len() > 0 && self.layout.size() > 1)
+        let (len, ranks) = (buffer.packed_len(), self.layout.size());
+        if policy::is_broadcast_scattered(len, ranks) && self.layout.host_count() == 1 {
+            let mut transfer = coll().transfer(Pattern::Personal);
+            match root == self.layout.rank() {
+                true => transfer.sends.push((1 - root, buffer)),
+                false => transfer.receives.push((root, buffer)),
+            }
+            return Some((Call::of(self.kind, Some(root)), Collective::Transfer(transfer)));
+        }
+        (len > 0 && ranks > 1)
             .then(|| (Call::of(self.kind, Some(root)), Collective::Broadcast { buffer, root }))
     }
 

@@ -15,13 +15,14 @@ use super::state::{pml, runtime};
 use crate::incoming::Fetch;
 
 /// Starts the get that reads a rendezvous's data from the sender's buffer.
-pub fn fetch(Fetch { from, address, sink, key }: Fetch) {
+pub fn fetch(Fetch { from, address, sink, key, flow }: Fetch) {
     // A get fails only if the sender is lost, which ends the job, so the receive is then left incomplete.
     let done = |key, has_succeeded: bool| _ = has_succeeded.then(|| pml().note_fetched(key));
     let token = Token::Internal { to: from, done, number: key };
     // SAFETY: `address` comes from the sender's RTS, and the sender keeps those bytes unchanged until it gets the FIN,
     // which follows the get.
-    runtime().start(unsafe { Trusted::new(address, Work::Get(sink), token) }, false);
+    runtime()
+        .start(unsafe { Trusted::new(address, Work::Get(sink), token) }.with_flow(flow), false);
 }
 
 /// Stores a new request in Open MPI's output argument. A send that finished at once has `None`, and gets Open MPI's

@@ -11,6 +11,7 @@ use std::collections::{HashMap, VecDeque};
 use config::{Counter, Settings};
 use opal::pml::call::ANY_SOURCE;
 use opal::pml::request::{Status, status};
+use policy::Flow;
 use shm::PeerId;
 use slab::Slab;
 
@@ -42,6 +43,9 @@ pub struct Incoming {
     /// How many of `partials` have been matched with a receive.
     partials_matched: usize,
     rendezvous: Slab<Rendezvous>,
+    /// Whether this rank was sending too during its last get. A rank that finds the RTS waiting has yet to start its own
+    /// half of an exchange, so only the past can tell.
+    last_flow: Flow,
     /// Gets that are to be started once the PML's lock is released, since starting one may wait for a connection.
     pub fetches: VecDeque<Fetch>,
 }
@@ -85,6 +89,7 @@ impl Incoming {
             partials,
             partials_matched,
             rendezvous,
+            last_flow: Flow::OneWay,
             fetches,
         }
     }

@@ -1,5 +1,6 @@
 //! A receive, in each state between its posting and its completion.
 
+use policy::Flow;
 use shm::{Lease, PeerId, Sink};
 
 use crate::matching::Envelope;
@@ -35,6 +36,9 @@ pub struct Rendezvous {
     pub remaining: usize,
     /// How many gets have yet to end.
     pub gets: usize,
+    /// The bytes to receive, and `Outgoing::bytes_ended` at the match.
+    pub len: usize,
+    pub sent_before: usize,
     /// Lets the service thread move the buffer to huge pages while the get is under way.
     pub lease: Option<Lease>,
 }
@@ -46,4 +50,5 @@ pub struct Fetch {
     pub address: u64,
     pub sink: Sink<'static>,
     pub key: usize,
+    pub flow: Flow,
 }

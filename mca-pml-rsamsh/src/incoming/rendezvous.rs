@@ -3,6 +3,7 @@
 //! packs them.
 
 use config::Counter;
+use policy::Flow;
 use shm::{Direction, HUGE_PAGE, Link, PeerId, Source};
 
 use super::arrival::Arrival;
@@ -82,12 +83,16 @@ impl Incoming {
             return outgoing.requests.complete(receive.request);
         }
         let (key, mut remaining, mut lease) = (self.rendezvous.vacant_key(), 0, None);
-        let fetches_before = self.fetches.len();
+        let (fetches_before, sent_before) = (self.fetches.len(), outgoing.bytes_ended);
         if rts.address != 0
             && let Some(sink) = receive.unpacker.take_in_place(len)
         {
             lease = outgoing.lease(from, sink.as_source());
-            self.plan_gets(outgoing, Fetch { from, address: rts.address, sink, key });
+            let flow = match self.last_flow {
+                Flow::OneWay => Flow::between(len, Some(outgoing.bytes_begun - sent_before)),
+                flow => flow,
+            };
+            self.plan_gets(outgoing, Fetch { from, address: rts.address, sink, key, flow });
         } else {
             outgoing.send_control(
                 from,
@@ -97,12 +102,21 @@ impl Incoming {
             remaining = len;
         }
         let gets = self.fetches.len() - fetches_before;
-        self.rendezvous.insert(Rendezvous { receive, from, senders_key, remaining, gets, lease });
+        self.rendezvous.insert(Rendezvous {
+            receive,
+            from,
+            senders_key,
+            remaining,
+            gets,
+            len,
+            sent_before,
+            lease,
+        });
     }
 
     /// Queues `whole`, or its parts if only some of its source lies on huge pages.
     fn plan_gets(&mut self, outgoing: &mut Outgoing, whole: Fetch) {
-        let Fetch { from, address, ref sink, key } = whole;
+        let Fetch { from, address, ref sink, key, flow } = whole;
         let link = outgoing.encoder.sender.link(from).ok().filter(|_| sink.len() > HUGE_PAGE);
         let Some(copier) = link.and_then(Link::copier).filter(|copier| copier.can(Direction::Read))
         else {
@@ -113,7 +127,7 @@ impl Incoming {
         let [head, body, tail] = ends.map(|end| {
             let start = std::mem::replace(&mut done, end);
             let address = address.wrapping_add(start as u64);
-            (end > start).then(|| Fetch { from, address, sink: rest.skip(end - start), key })
+            (end > start).then(|| Fetch { from, address, sink: rest.skip(end - start), key, flow })
         });
         // The single copy comes first, since in an exchange neither side serves the other's pipeline meanwhile.
         self.fetches.extend([body, head, tail].into_iter().flatten());
@@ -126,7 +140,9 @@ impl Incoming {
         if self.rendezvous[key].gets > 0 {
             return;
         }
-        let Rendezvous { receive, from, senders_key, lease, .. } = self.rendezvous.remove(key);
+        let Rendezvous { receive, from, senders_key, len, sent_before, lease, .. } =
+            self.rendezvous.remove(key);
+        self.last_flow = Flow::between(len, Some(outgoing.bytes_begun - sent_before));
         drop(lease);
         outgoing.send_control(from, ControlMessage::Fin(senders_key));
         outgoing.requests.complete(receive.request);

@@ -66,6 +66,9 @@ pub struct Outgoing {
     collapser: Option<Arc<Collapser>>,
     /// All unfinished sends. A send's index here is the key that its RTS carries.
     sends: Slab<PendingSend>,
+    /// The bytes of all that have ever entered `sends`, and of all that have left it.
+    pub bytes_begun: usize,
+    pub bytes_ended: usize,
     /// Control messages that found no room. They have their own backlog, since a peer may be waiting for one while the
     /// sends to that peer are held back.
     controls: Backlogs<ControlMessage>,
@@ -93,6 +96,8 @@ impl Outgoing {
             presence: node.presence(),
             collapser: node.collapser(),
             sends,
+            bytes_begun: 0,
+            bytes_ended: 0,
             controls,
             queued,
             sending_data,
@@ -238,6 +243,7 @@ impl Outgoing {
     /// Puts a send in the table, and returns its key.
     fn insert(&mut self, send: PendingSend) -> usize {
         self.awaited.add(send.message.to);
+        self.bytes_begun += send.message.len;
         self.sends.insert(send)
     }
 
@@ -246,6 +252,7 @@ impl Outgoing {
         let mut send = self.sends.remove(key);
         send.lease = None;
         self.awaited.remove(send.message.to);
+        self.bytes_ended += send.message.len;
         if let Stage::RtsSent(rts) = send.stage {
             self.serials.give_back(rts.serial);
         }

@@ -76,7 +76,7 @@ impl Pml {
         let (envelope, data) = (envelope(call), call.packer());
         let (len, is_synchronous) = (data.len(), call.kind() == Kind::Synchronous);
         let is_blocking = waiting == Waiting::Blocking;
-        let flow = Flow::of_send(len, state.incoming.newest_capacity());
+        let flow = Flow::between(len, state.incoming.newest_capacity());
         let mut message = OutgoingMessage {
             to,
             envelope,

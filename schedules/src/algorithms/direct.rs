@@ -11,7 +11,7 @@ use crate::data::Block;
 use crate::fault::Result;
 use crate::layout::{Layout, Shape};
 use crate::network::{InFlight, Network, Tag, judge};
-use crate::transfer::{Pattern, Transfer};
+use crate::transfer::{OwnCopy, Pattern, Transfer};
 
 /// Starts all `receives` and `sends` of the call `entry`, each with its rank, and waits for them.
 #[schedule]
@@ -96,7 +96,10 @@ pub async fn transfer_announced<N: Network>(
     let has_announced = |rank: usize| announcers.binary_search(&rank).is_ok();
     let receives = transfer.receives.iter().copied().filter(|(rank, _)| has_announced(*rank));
     let sends = has_announced(layout.rank()).then(|| messages_of(transfer, layout));
-    exchange(network, entry, receives, sends.into_iter().flatten()).await
+    let outcome = exchange(network, entry, receives, sends.into_iter().flatten()).await;
+    // The own block comes last, since copying it would push the others out of the cache before they are fetched.
+    OwnCopy::Whole(transfer.own.filter(|_| has_announced(layout.rank()))).advance(usize::MAX);
+    outcome
 }
 
 fn has_bytes((_, block): &(usize, impl Block)) -> bool {

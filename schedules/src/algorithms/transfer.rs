@@ -11,7 +11,7 @@ use crate::steps::{Cut, Delivery, Split, Steps, arrival, check_length, end, publ
 use crate::transfer::{Cursors, OwnCopy, Pattern, Transfer};
 
 /// If it `may_announce`, a member whose blocks are better sent as messages only publishes their lengths, and the caller must then send
-/// them as messages. Each writer decides that alone, so the members need not agree on any length.
+/// them as messages and copy its own block. Each writer decides that alone, so the members need not agree on any length.
 #[schedule]
 #[inline(always)]
 pub async fn transfer<B: Block>(
@@ -65,13 +65,13 @@ pub async fn move_pieces<S: Steps, P: Pack>(
             _ => steps.delivery_for(outgoing.as_slice()),
         },
     };
-    if may_announce
+    let is_announced = may_announce
         && unsent > 0
         && cut.delivery == Delivery::Copy
         && (matches!(pattern, Pattern::Personal | Pattern::Gather(Some(_)))
             || (pattern == Pattern::Gather(None) && team.size() == 2))
-        && steps.prefers_messages(unsent, outgoing.iter().map(P::in_place))
-    {
+        && steps.prefers_messages(unsent, outgoing.iter().map(P::in_place));
+    if is_announced {
         // An announcement is a step that has none of the bytes that it counts.
         cut.max_piece = 0;
         announcers.push(own);
@@ -82,7 +82,7 @@ pub async fn move_pieces<S: Steps, P: Pack>(
             wait(publish(steps, readers.clone(), outgoing.as_mut_slice(), cut)).await;
             unsent = if cut.max_piece == 0 { 0 } else { unsent.saturating_sub(cut.max_piece) };
         }
-        if unsent == 0 || !incoming.is_empty() {
+        if !is_announced && (unsent == 0 || !incoming.is_empty()) {
             meanwhile(if unsent == 0 { usize::MAX } else { cut.max_piece });
         }
         steps.prefetch(incoming.iter().map(|(writer, _)| *writer));

@@ -10,7 +10,7 @@ mod sharing;
 mod state;
 
 use config::Settings;
-use policy::Tuner;
+use policy::{Flow, Tuner};
 use shm::{Message, PeerId, entry};
 
 use crate::channel::{Inlet, Outlet};
@@ -75,6 +75,8 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
             && !state.unsent.has_waiting(to)
             && encoder.ask(to, ticket, &task).is_ok();
         let stage = if is_sent { Stage::Asked } else { Stage::New };
+        // One half of an exchange may be copied all at once, which a caller that does not wait must be spared.
+        let awaits_progress = !is_sent && matches!(task.flow(), Flow::Exchange);
         state.operations.insert(Operation { to, task, stage, settled: 0 });
         let peer = entry(&mut state.peers, to);
         if peer.under_way == 0 {
@@ -86,7 +88,9 @@ impl<O: Outlet, I: Inlet, T: Task> Origin<O, I, T> {
         }
         if !is_sent {
             state.unsent.push_back(to, ticket);
-            state.send_unsent(to);
+            if !awaits_progress {
+                state.send_unsent(to);
+            }
         }
     }
 

@@ -65,7 +65,8 @@ impl<O: Outlet, T: Task> State<O, T> {
         let Some(exposure) = operation.task.exposure() else { return self.step(ticket) };
         let is_unguarded = !matches!(exposure, Exposure::Readable(_));
         let (direction, len, remote) = (request.direction(), request.len, exposure.remote());
-        let transfer = LongTransfer { id: ticket.0, direction, len, is_unguarded };
+        let flow = operation.task.flow();
+        let transfer = LongTransfer { id: ticket.0, direction, len, is_unguarded, flow };
         let access = match direct {
             Direct::None => Access::None,
             Direct::Dma(_) => Access::Dma,
