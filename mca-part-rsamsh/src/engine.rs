@@ -13,7 +13,7 @@ use opal::collectives::message::Tag;
 use opal::communicator::Communicator;
 use opal::retained::Retained;
 use opal_sys::OPAL_SUCCESS;
-use policy::tuning::{ROOM_POLL_INTERVAL, TRANSFERS_PER_SKIPPED_SWEEP};
+use policy::tuning::{PACED_TRANSFERS_MIN, POLLING_PER_TRANSFER, ROOM_POLL_INTERVAL};
 use runtime::{Client, Guard, OptionalLock, Runtime, Unfinished};
 use rustc_hash::FxHashSet;
 use shm::{PeerId, PollSet, Presence, Words};
@@ -98,8 +98,10 @@ struct State {
     running: Vec<usize>,
     /// The keys of those whose epoch has ended, but whose requests are not complete yet.
     ended: Vec<usize>,
-    /// How many polls are to pass before the next sweep of the running transfers.
-    skips: usize,
+    /// The earliest time for the next sweep, if very many are running.
+    next_sweep: Option<Instant>,
+    /// Whether the last sweep has found messages.
+    is_moving: bool,
     /// The earliest time for the next [`Engine::poll_for_room`].
     next_room_poll: Option<Instant>,
     offers: Offers,
@@ -112,11 +114,10 @@ struct State {
 
 impl State {
     /// Sweeps the running transfers, advancing each that `may_advance` once, and returns the number of events. A sweep
-    /// that is skipped counts as one event, so that the caller polls again.
+    /// that is put off counts as one event if more are likely, so that the caller polls again.
     fn advance(&mut self, may_advance: impl Fn(&Transfer) -> bool) -> usize {
-        if self.skips > 0 {
-            self.skips -= 1;
-            return 1;
+        if self.next_sweep.is_some_and(|next| Instant::now() < next) {
+            return self.is_moving.into();
         }
         let mut events = 0;
         self.ended.extend(self.running.extract_if(.., |key| {
@@ -126,9 +127,10 @@ impl State {
             }
             transfer.outcome().is_some()
         }));
-        if events > 0 {
-            self.skips = self.running.len() / TRANSFERS_PER_SKIPPED_SWEEP;
-        }
+        let running = self.running.len();
+        self.next_sweep = (running >= PACED_TRANSFERS_MIN)
+            .then(|| Instant::now() + POLLING_PER_TRANSFER * running as u32);
+        self.is_moving = events > 0;
         events
     }
 
@@ -329,7 +331,9 @@ impl Client for Engine {
 
     /// Only a message or a credit advances a transfer, and the PML asks to be woken for those.
     fn prepare_to_sleep(&self) -> bool {
-        !self.has_unfinished() || self.poll() == Some(0)
+        !self.has_unfinished()
+            || (self.state.update_quietly(|state| state.next_sweep = None).is_some()
+                && self.poll() == Some(0))
     }
 
     fn add_to(&self, _: &mut PollSet) -> bool {

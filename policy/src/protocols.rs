@@ -47,13 +47,19 @@ impl Sends {
     /// lately been waiting for such messages. A user who has lowered the limit does not want that.
     #[inline(always)]
     pub fn may_go_early(self, len: usize) -> bool {
-        (MAX_PAYLOAD + 1..=tuning::EARLY_MAX).contains(&len) && self.eager_limit == MAX_PAYLOAD
+        needs_invitation(len) && self.eager_limit == MAX_PAYLOAD
     }
 
     /// The longest message whose data travels in its RTS, which saves fetching the data after the match.
     pub fn longest_in_rts(self) -> usize {
         tuning::ALWAYS_EAGER_MAX.min(self.eager_limit)
     }
+}
+
+/// Whether a message of `len` bytes goes early if its receiver has invited that, and else by rendezvous.
+#[inline(always)]
+pub fn needs_invitation(len: usize) -> bool {
+    (MAX_PAYLOAD + 1..=tuning::EARLY_MAX).contains(&len)
 }
 
 /// Whether `len` bytes that the reader can map are left for it to copy from where they lie.

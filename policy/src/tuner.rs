@@ -301,6 +301,17 @@ mod tests {
         direction: Direction,
         len: usize,
     ) -> Method {
+        choose_in(Flow::OneWay, tuner, history, trade_notice, direction, len)
+    }
+
+    fn choose_in(
+        flow: Flow,
+        tuner: &Tuner,
+        history: &mut History,
+        trade_notice: &dyn Fn(u64) -> Option<u64>,
+        direction: Direction,
+        len: usize,
+    ) -> Method {
         let access = Access::Kernel {
             can_copy: true,
             is_mapped: false,
@@ -308,8 +319,7 @@ mod tests {
             huge_bytes: &|| 0,
             trade_notice,
         };
-        let transfer =
-            LongTransfer { id: 0, direction, len, is_unguarded: true, flow: Flow::OneWay };
+        let transfer = LongTransfer { id: 0, direction, len, is_unguarded: true, flow };
         tuner.choose(history, transfer, access)
     }
 
@@ -337,6 +347,15 @@ mod tests {
             (0..tuning::NOTICE_LIFE).map(|_| method(Direction::Read)).last(),
             Some(Method::Stream)
         );
+    }
+
+    #[test]
+    fn each_side_of_an_exchange_copies_its_half_alone() {
+        let tuner = Tuner::new(&Settings { overlap_max: 0, ..Settings::default() });
+        let method = |flow| {
+            choose_in(flow, &tuner, &mut History::default(), &|_| None, Direction::Read, 8 << 20)
+        };
+        assert_eq!([Flow::OneWay, Flow::Exchange].map(method), [Method::Split, Method::Alone]);
     }
 
     #[test]

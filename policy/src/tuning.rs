@@ -424,10 +424,11 @@ table! {
     /// `MPI_Pready` polls for room at most this often. The receiver has a full ring to read meanwhile, and the
     /// partitions that gather in this time share their messages. `bench/partitions.c` times this and the next.
     ROOM_POLL_INTERVAL: Duration = Duration::from_micros(5), "none", "Zen 5";
-    /// After a sweep of the partitioned transfers that has found messages, one poll is left to the PML alone for every
-    /// so many of them. A poll may bring just one message, so a sweep at each would take time in the square of their
-    /// number.
-    TRANSFERS_PER_SKIPPED_SWEEP: usize = 16, "none", "Zen 5";
+    /// With this many partitioned transfers under way, a sweep of them takes far longer than a poll of the PML.
+    PACED_TRANSFERS_MIN: usize = 128, "none", "Zen 5";
+    /// The PML then gets this long for each of them between two sweeps. A poll may bring just one message, so a sweep
+    /// at each would take time in the square of their number.
+    POLLING_PER_TRANSFER: Duration = Duration::from_nanos(30), "none", "Zen 5";
 
     // Lending a core to a deputy
 

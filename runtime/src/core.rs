@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use config::{Cause, Counter, Diagnosis, PREFIX, Settings, SingleCopy};
 use engine::{AddressSpace, Trusted};
+use opal::communicator::Communicator;
 use opal::hooks::PmlHooks;
 use opal::output::say;
 use opal::parameters;
@@ -69,6 +70,11 @@ pub trait Client: Send + Sync {
     /// Adds the peers that must act for an operation of this rank's to go on. The deputies of those that are outside
     /// MPI are called. Naming one connects to it.
     fn name_awaited(&self, _peers: &mut Vec<PeerId>) {}
+
+    /// Whether the component carries the messages to and from `rank`, on the communicator with this `context`.
+    fn carries(&self, _context: u16, _rank: i32) -> bool {
+        false
+    }
 
     /// Whether the component is amid long data that moves only while both ends poll, and the other end has just done so.
     /// A test then keeps polling.
@@ -252,6 +258,12 @@ impl Runtime {
 
     pub(crate) fn clients(&self) -> impl Iterator<Item = &Arc<dyn Client>> {
         self.clients.iter().map_while(OnceLock::get)
+    }
+
+    /// Whether rsamsh's own PML, and not ob1, carries the messages to and from `rank` of `communicator`.
+    pub fn carries(&self, communicator: Communicator, rank: i32) -> bool {
+        communicator.has_common_context()
+            && self.clients().any(|client| client.carries(communicator.context(), rank))
     }
 
     /// Starts a put, a get or an atomic. Returns false, with nothing started, if `max_operations` are under way and the

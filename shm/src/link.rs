@@ -18,8 +18,8 @@ use crate::scif::{Bridge, Signal};
 use crate::sync::doorbell::Doorbell;
 use crate::sync::presence::{Answer, Presence};
 use crate::{
-    ArenaView, Copier, Dma, KernelCopy, Migrant, Migratory, PeerId, Refused, RtsTable, Share,
-    Waiters, lock,
+    ArenaView, Copier, Direction, Dma, KernelCopy, Migrant, Migratory, PeerId, Refused, RtsTable,
+    Share, Waiters, lock,
 };
 
 /// The parts of a link that exist only if the peer is reached through shared memory.
@@ -105,6 +105,12 @@ impl Link {
     #[inline]
     pub fn copier(&self) -> Option<&Copier> {
         if let Reach::Memory(nearby) = &self.reach { nearby.copier.as_ref() } else { None }
+    }
+
+    /// The [copier](Self::copier), if the kernel is thought to let this process read the peer's memory.
+    #[inline]
+    pub fn reading_copier(&self) -> Option<&Copier> {
+        self.copier().filter(|copier| copier.can(Direction::Read))
     }
 
     /// The view of the peer's arena, through which this process maps that memory. Loopback and SCIF links have none.

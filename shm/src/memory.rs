@@ -4,6 +4,9 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+/// Words with different writers lie this many bytes apart, since processors fetch cache lines in pairs.
+pub const APART: usize = 128;
+
 /// 64-bit words that another process also uses, addressed by the byte offset `at`. The first five methods are those of
 /// `AtomicU64`.
 pub trait Memory {

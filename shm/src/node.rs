@@ -20,7 +20,6 @@ use crate::link::{Link, Nearby, Reach};
 use crate::orders::Orders;
 use crate::os::bytes::Source;
 use crate::os::memfd::User;
-use crate::os::pages::first_huge_stretch;
 use crate::os::region::{Region, Words};
 use crate::os::scif::Calls;
 use crate::os::thread::spawn_masked;
@@ -153,11 +152,9 @@ impl Node {
 
     /// Whether most of this process's `bytes` are thought to lie on huge pages.
     pub fn is_on_huge_pages(&self, bytes: Source<'_>) -> bool {
-        let start = bytes.as_ptr().addr() as u64;
-        let buffer = start..start + bytes.len() as u64;
-        let ask = || first_huge_stretch("self", buffer.clone());
-        let huge = crate::lock(&self.page_kinds).huge_stretch(buffer.clone(), ask);
-        policy::is_mostly_huge(huge.end - huge.start, bytes.len() as u64)
+        let (address, len) = (bytes.as_ptr().addr() as u64, bytes.len());
+        let huge = crate::lock(&self.page_kinds).huge_stretch("self", address, len);
+        policy::is_mostly_huge(huge.len() as u64, len as u64)
     }
 
     /// The link to `peer`, or [`Refusal::Full`] while the handshake runs. The first use of a peer starts the handshake.

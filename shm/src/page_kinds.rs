@@ -1,10 +1,13 @@
 //! Remembers which parts of a process's buffers lie on huge pages, where single copy is as fast as `memcpy`. The answers
 //! only steer the choice of a protocol, so a stale or a guessed one costs nothing but time.
 
+use std::fmt::Display;
 use std::io;
 use std::ops::Range;
 
 use policy::tuning;
+
+use crate::os::pages::first_huge_stretch;
 
 /// The first stretch of a buffer that lies on huge pages, which is empty if there is none.
 struct Known {
@@ -24,12 +27,26 @@ pub struct PageKinds {
     owed: u64,
     /// Whether the buffer of the last question was mostly huge. That is the guess where a question would not pay.
     was_huge: bool,
+    /// The kernel has refused a question for a reason that will last.
     is_refused: bool,
 }
 
 impl PageKinds {
-    /// The first stretch of `buffer` that lies on huge pages. `ask` puts that question to the kernel.
+    /// The offsets of the first stretch of the `len` bytes at `address` that is thought to lie on huge pages, in the
+    /// `process` that `/proc` names so.
     pub fn huge_stretch(
+        &mut self,
+        process: impl Display,
+        address: u64,
+        len: usize,
+    ) -> Range<usize> {
+        let buffer = address..address.saturating_add(len as u64);
+        let huge = self.find(buffer.clone(), || first_huge_stretch(process, buffer));
+        (huge.start - address) as usize..(huge.end - address) as usize
+    }
+
+    /// The first stretch of `buffer` that lies on huge pages. `ask` puts that question to the kernel.
+    fn find(
         &mut self,
         buffer: Range<u64>,
         ask: impl FnOnce() -> io::Result<Option<Range<u64>>>,
@@ -52,7 +69,13 @@ impl PageKinds {
             _ => self.owed = self.owed.max(self.carried) + step,
         }
         let answer = ask();
-        self.is_refused = answer.is_err();
+        let is_passing = |error: &io::Error| {
+            matches!(
+                error.raw_os_error(),
+                Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM | libc::EINTR | libc::EFAULT)
+            )
+        };
+        self.is_refused = answer.as_ref().is_err_and(|error| !is_passing(error));
         let huge = answer.ok().flatten().unwrap_or(none);
         self.was_huge = policy::is_mostly_huge(huge.end - huge.start, len);
         if let Some(at) = at.or((self.known.len() == tuning::KNOWN_BUFFERS).then_some(0)) {
@@ -82,7 +105,7 @@ mod tests {
                 asked.set(asked.get() + 1);
                 Ok(answer)
             };
-            !kinds.huge_stretch(buffer, ask).is_empty()
+            !kinds.find(buffer, ask).is_empty()
         };
         assert!((0..1000).all(|turn| find(turn % 4) == turn.is_multiple_of(2)));
         assert!(asked.replace(0) <= 40);

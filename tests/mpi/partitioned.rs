@@ -27,6 +27,16 @@ fn random_transfers_arrive_through_either_pml() {
     pass(&random("2").through_btl(), 1000).shows(&[("gets", 1)]);
 }
 
+#[test(slow)]
+fn random_transfers_arrive_while_ranks_leave_mpi() {
+    needs!(SERIES_5);
+    for (ranks, patience) in [(2, "1us"), (2, "20us"), (3, "20us")] {
+        let job = Job::linked("programs/random_partitions", &["programs/absences"]);
+        let job = job.through_pml().ranks(ranks).set("patience", patience);
+        pass(&job.argument("5").argument("20"), 100).shows(&[("served_by_thread", 1)]);
+    }
+}
+
 #[test]
 fn random_transfers_arrive_through_tiny_rings() {
     needs!(SERIES_5);

@@ -1,6 +1,6 @@
-/* Linked with another test program, this makes each rank leave MPI for a random time before it waits or tests. Most
- * absences are about as long as the peers' patience, so that ranks come back while their deputies work. A few are long
- * enough for a deputy to be called where ranks share cores. */
+/* Linked with another test program, this makes each rank leave MPI for a random time before it waits, and between its
+ * partitions. Most absences are about as long as the peers' patience, so that ranks come back while their deputies
+ * work. A few are long enough for a deputy to be called where ranks share cores. */
 #include <mpi.h>
 #include <stdint.h>
 #include <time.h>
@@ -62,3 +62,18 @@ int MPI_Request_free(MPI_Request *request)
     leave();
     return PMPI_Request_free(request);
 }
+
+#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
+int MPI_Parrived(MPI_Request request, int partition, int *flag)
+{
+    leave();
+    return PMPI_Parrived(request, partition, flag);
+}
+
+int MPI_Pready(int partition, MPI_Request request)
+{
+    int status = PMPI_Pready(partition, request);
+    leave();
+    return status;
+}
+#endif

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::task::{Context, Poll, ready};
 
 use schedules::{Cut, Delivery, Parts, Scratch};
-use shm::{Direction, Migrant, Source};
+use shm::{Migrant, Source};
 
 use super::{Member, Team};
 use crate::board::{self, Published, Room, SLOTS, Stamp, StepHeader};
@@ -128,8 +128,7 @@ impl Team {
         mut blocks: impl Iterator<Item = Option<Source<'a>>>,
     ) -> bool {
         let can_copy = |member: &Member| {
-            let copier = member.link.as_ref().map(|link| link.copier());
-            copier.is_none_or(|copier| copier.is_some_and(|copier| copier.can(Direction::Read)))
+            member.link.as_ref().is_none_or(|link| link.reading_copier().is_some())
         };
         let longest = blocks.try_fold(Source::EMPTY, |longest, block| {
             Some(std::cmp::max_by_key(longest, block?, |block| block.len()))

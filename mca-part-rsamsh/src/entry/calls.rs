@@ -83,7 +83,7 @@ unsafe extern "C" fn init<const SENDS: bool>(
         } else {
             (End::Null, (RSAMSH_PROC_NULL, ANY_TAG))
         };
-        let is_local = peer.is_some_and(|peer| part.is_local(communicator, peer));
+        let is_local = peer.is_some() && part.runtime.carries(communicator, rank);
         let transfer = Transfer { end, parts, communicator, envelope, is_local, retained };
         let mut request = part.engine().add(transfer);
         request.set_local(is_local);

@@ -2,13 +2,12 @@
 
 use std::sync::{Arc, Mutex, Once, OnceLock};
 
-use opal::communicator::{Communicator, Side};
 use opal::global::Global;
 use opal::output::explain;
 use opal::partitioned::job;
 use opal::process::{Name, Proc};
 use opal_sys::{rsamsh_part_module_t as Module, rsamsh_part_poll_persist};
-use runtime::{Handle, PmlUse};
+use runtime::Handle;
 
 use crate::engine::Engine;
 use crate::error::{Error, Result};
@@ -53,22 +52,6 @@ impl Part {
 
     pub fn clear(&self) {
         self.engine.get().inspect(|engine| engine.clear());
-    }
-
-    /// Whether rsamsh's own PML is sure to carry the messages to `peer` on `communicator`. Where some member lacks that
-    /// PML or is on another host, it leaves to ob1 any pair in which either process has threads, and may leave the own
-    /// rank too.
-    pub fn is_local(&self, communicator: Communicator, peer: Name) -> bool {
-        let pml =
-            |name| self.runtime.known_neighbour(name).map_or(PmlUse::OFF, |peer| peer.facts.pml);
-        let (own, ends) = (Proc::own().name(), [self.runtime.facts().pml, pml(peer)]);
-        let has_outsiders = || {
-            let members = [Side::Local, Side::Remote].map(|side| communicator.members(side));
-            members.into_iter().flatten().any(|member| pml(member) == PmlUse::OFF)
-        };
-        communicator.has_common_context()
-            && !ends.contains(&PmlUse::OFF)
-            && !((peer == own || ends.contains(&PmlUse::THREADS)) && has_outsiders())
     }
 
     /// The module of part/persist, if that must carry the transfers with `peer`. The answer rests on published facts,

@@ -3,7 +3,6 @@
 //! The round trip of a rendezvous is a good part of such a message's time, and is for nothing if its receive is posted
 //! already. So a peer is invited once several in a row have found theirs, and until one has not.
 
-use config::MAX_PAYLOAD;
 use policy::tuning;
 use shm::{PeerId, entry};
 
@@ -24,7 +23,7 @@ impl Invitations {
         len: usize,
         was_awaited: bool,
     ) {
-        if from != PeerId::OWN && (MAX_PAYLOAD + 1..=tuning::EARLY_MAX).contains(&len) {
+        if from != PeerId::OWN && policy::needs_invitation(len) {
             let streak = entry(&mut self.0, from);
             *streak = if was_awaited { streak.saturating_add(1) } else { 0 };
             if *streak == tuning::AWAITED_BEFORE_INVITATION {
@@ -35,7 +34,7 @@ impl Invitations {
 
     /// Notes that an eager message of `len` bytes has had to be copied to the unexpected queue.
     pub fn note_unexpected(&mut self, outgoing: &mut Outgoing, from: PeerId, len: usize) {
-        if len > MAX_PAYLOAD {
+        if policy::needs_invitation(len) {
             *entry(&mut self.0, from) = 0;
             outgoing.send_control(from, ControlMessage::Invitation(false));
         }

@@ -4,7 +4,7 @@
 
 use config::Counter;
 use policy::Flow;
-use shm::{Direction, HUGE_PAGE, Link, PeerId, Source};
+use shm::{HUGE_PAGE, Link, PeerId, Source};
 
 use super::arrival::Arrival;
 use super::receive::{Fetch, Receive, Rendezvous};
@@ -118,8 +118,7 @@ impl Incoming {
     fn plan_gets(&mut self, outgoing: &mut Outgoing, whole: Fetch) {
         let Fetch { from, address, ref sink, key, flow } = whole;
         let link = outgoing.encoder.sender.link(from).ok().filter(|_| sink.len() > HUGE_PAGE);
-        let Some(copier) = link.and_then(Link::copier).filter(|copier| copier.can(Direction::Read))
-        else {
+        let Some(copier) = link.and_then(Link::reading_copier) else {
             return self.fetches.push_back(whole);
         };
         let (len, mut rest, mut done) = (sink.len(), whole.sink, 0);

@@ -14,8 +14,8 @@ use config::{Counter, Settings};
 use policy::tuning;
 use runtime::note_unfinished;
 use shm::{
-    Backlogs, Collapser, Direction, HUGE_PAGE, Lease, Node, PeerId, Presence, Refusal, RtsTable,
-    Sender, Source, Words,
+    Backlogs, Collapser, HUGE_PAGE, Lease, Node, PeerId, Presence, Refusal, RtsTable, Sender,
+    Source, Words,
 };
 use slab::Slab;
 
@@ -189,8 +189,8 @@ impl Outgoing {
     #[inline(always)]
     pub fn lease(&mut self, peer: PeerId, bytes: Source<'_>) -> Option<Lease> {
         let collapser = self.collapser.as_ref().filter(|_| bytes.len() >= HUGE_PAGE)?;
-        let copier = self.encoder.sender.link(peer).ok()?.copier()?;
-        let start = copier.can(Direction::Read).then(|| bytes.as_ptr().addr())?;
+        self.encoder.sender.link(peer).ok()?.reading_copier()?;
+        let start = bytes.as_ptr().addr();
         collapser.note_transfer(start..start + bytes.len())
     }
 

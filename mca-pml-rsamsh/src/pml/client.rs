@@ -60,6 +60,10 @@ impl Client for Pml {
         self.state.peek(|state| peers.extend(state.outgoing.awaited.peers()));
     }
 
+    fn carries(&self, context: u16, rank: i32) -> bool {
+        self.is_shared(context, rank).is_some()
+    }
+
     fn catch_up(&self, runtime: &Runtime) {
         // The deputy may have read the messages, but has then left their requests to be completed.
         let has_news = |state: &State| {

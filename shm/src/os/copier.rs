@@ -21,7 +21,6 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::bytes::Sink;
 use super::kernel_copy::{KernelCopy, Refused, transfer};
-use super::pages::first_huge_stretch;
 use crate::error::NoSingleCopy;
 use crate::journal::{Event, Journal};
 use crate::nonce::Nonce;
@@ -113,10 +112,7 @@ impl Copier {
     /// The offsets of the first stretch of the peer's `len` bytes at `address` that is thought to lie on huge pages.
     pub fn huge_stretch(&self, address: u64, len: usize) -> Range<usize> {
         let pid = self.proven.get().copied().flatten().unwrap_or(self.reported_pid);
-        let buffer = address..address.saturating_add(len as u64);
-        let ask = || first_huge_stretch(pid, buffer.clone());
-        let huge = crate::lock(&self.page_kinds).huge_stretch(buffer.clone(), ask);
-        (huge.start - address) as usize..(huge.end - address) as usize
+        crate::lock(&self.page_kinds).huge_stretch(pid, address, len)
     }
 
     /// Whether a copy in `direction` is worth trying: it is allowed, and has not been refused for good.

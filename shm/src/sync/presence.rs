@@ -6,10 +6,7 @@
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::time::Duration;
 
-use crate::memory::Memory;
-
-/// Processors fetch cache lines in pairs, so words this far apart do not disturb each other.
-const APART: usize = 128;
+use crate::memory::{APART, Memory};
 
 // These are byte offsets. Words that change often lie apart from those that peers read often.
 const POLLS: usize = 0;
