@@ -15,7 +15,7 @@ use policy::tuning;
 use runtime::COUNTS;
 use schedules::{Call, Entry, Fault, History, Mode, Result};
 
-use crate::coll::{Coll, Collective, Transfer};
+use crate::coll::{Coll, Collective};
 use crate::forming::{self, Background};
 use crate::messages::{Messages, Reporter};
 use crate::site::Site;
@@ -196,9 +196,9 @@ impl Channel {
     }
 
     #[inline(never)]
-    fn send_announced(&self, transfer: &mut Transfer) -> Result {
+    fn send_announced(&self, collective: &mut Collective) -> Result {
         let entry = self.team.as_ref().expect("blocks were announced without a team").entry;
-        transfer.send_announced(&self.site.layout, &self.messages(entry), entry)
+        collective.send_announced(&self.site.layout, &self.messages(entry), entry)
     }
 
     /// Runs a blocking call that can go straight to its schedule, as most can. Returns `None` for any other.
@@ -224,11 +224,10 @@ impl Channel {
                         team
                     },
                 )?;
-                match collective {
-                    Collective::Transfer(transfer) if transfer.has_announced() => {
-                        outcome.and(self.send_announced(transfer))
-                    }
-                    _ => outcome,
+                if collective.has_announced() {
+                    outcome.and(self.send_announced(collective))
+                } else {
+                    outcome
                 }
             }
         };

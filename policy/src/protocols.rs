@@ -99,6 +99,12 @@ pub fn may_announce(len: usize) -> bool {
     len >= tuning::ANNOUNCED_BLOCK_MIN
 }
 
+/// Whether the own block of an allgather is copied only after the announced ones have moved. It has the same source, which
+/// a long copy would push out of the cache. A short one fills the wait for the announcements instead.
+pub fn copies_own_block_last(len: usize) -> bool {
+    len > tuning::EARLY_OWN_BLOCK_MAX
+}
+
 /// The ends of the parts in which a rendezvous of `len` bytes is fetched, if the stretch `huge` of its source lies on huge pages.
 /// Each kind of page then gets the protocol that suits it. Some parts may be empty.
 pub fn parts_by_page(len: usize, huge: Range<usize>) -> [usize; 3] {
@@ -139,10 +145,10 @@ pub fn is_broadcast_whole(len: usize) -> bool {
     len > tuning::ALWAYS_EAGER_MAX
 }
 
-/// Whether a broadcast of `len` bytes goes as a scatter of one block, which [may be announced](may_announce).
+/// [`may_announce`] for a broadcast, whose data has one reader only in a pair.
 #[inline(always)]
-pub fn is_broadcast_scattered(len: usize, ranks: usize) -> bool {
-    len >= tuning::SCATTERED_BROADCAST_MIN && ranks == 2
+pub fn may_announce_broadcast(len: usize, ranks: usize) -> bool {
+    may_announce(len) && ranks == 2
 }
 
 /// Whether each rank of a scan of `len` bytes reads the inputs of all before it, and not just the prefix of the last.

@@ -72,8 +72,8 @@ table! {
     /// From this many bytes on, a blocking collective sends a block that lies on huge pages and has one reader as a
     /// message, for which the tuner may find a single copy faster than two.
     ANNOUNCED_BLOCK_MIN: usize = 128 << 10, "huge/halo-4m", "Zen 5";
-    /// A pair's broadcast counts as such a block from this many bytes on. Below, its two copies overlap within the caches.
-    SCATTERED_BROADCAST_MIN: usize = 2 << 20, "huge/stream-16m", "Zen 5";
+    /// An allgather copies its own block before the announced ones move if it has at most this many bytes.
+    EARLY_OWN_BLOCK_MAX: usize = 2 << 20, "allgather-256k", "Zen 5";
     /// A block of this many bytes, in a one-sided operation with gaps, gets a message of its own, which saves gathering
     /// it with others.
     UNGATHERED_BLOCK_MIN: usize = 8 * 1024, "patch-32k", "Zen 5";

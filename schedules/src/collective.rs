@@ -28,7 +28,12 @@ pub enum Mode {
 /// One rank's part in a collective. It can be run any number of times, and reads its buffers anew each time.
 pub enum Collective<B: Block, C> {
     Barrier,
-    Broadcast { buffer: B, root: usize },
+    /// `is_announced` is set by a run whose steps have left the data to a message.
+    Broadcast {
+        buffer: B,
+        root: usize,
+        is_announced: bool,
+    },
     Transfer(Box<Transfer<B>>),
     Reduction(Reduction<B, C>),
 }
@@ -48,8 +53,7 @@ impl<B: Block, C: Combine> Collective<B, C> {
                     .map(|(_, block)| block.packed_len());
                 match kind {
                     CallKind::Allgatherv => lengths.max(),
-                    CallKind::Bcast
-                    | CallKind::Gather
+                    CallKind::Gather
                     | CallKind::Scatter
                     | CallKind::Allgather
                     | CallKind::Alltoall => lengths.next(),
@@ -139,6 +143,20 @@ impl<B: Block, C: Combine> Collective<B, C> {
                 let outcome = resumable::transfer(steps, &layout.team, transfer, true).await;
                 outcome.and(resumable::transfer_announced(network, entry, layout, transfer).await)
             }
+            (Some(steps), None, Self::Broadcast { buffer, root, is_announced })
+                if mode == Mode::Blocking =>
+            {
+                let outcome =
+                    resumable::broadcast(steps, &layout.team, *buffer, *root, true, is_announced)
+                        .await;
+                if !*is_announced {
+                    return outcome;
+                }
+                outcome.and(
+                    resumable::broadcast_directly(network, entry, &layout.team, *buffer, *root)
+                        .await,
+                )
+            }
             (Some(steps), None, _) => self.run(steps, &layout.team).await,
             (Some(steps), Some(_), _) => {
                 Box::pin(self.run_across(layout, steps, network, entry)).await
@@ -154,7 +172,7 @@ impl<B: Block, C: Combine> Collective<B, C> {
             (None, _, Self::Transfer(transfer)) if transfer.pattern != Pattern::InPlace => {
                 resumable::transfer_directly(network, entry, layout, transfer).await
             }
-            (None, _, Self::Broadcast { buffer, root })
+            (None, _, Self::Broadcast { buffer, root, .. })
                 if policy::is_broadcast_whole(buffer.packed_len()) =>
             {
                 resumable::broadcast_directly(network, entry, &layout.team, *buffer, *root).await
@@ -169,8 +187,8 @@ impl<B: Block, C: Combine> Collective<B, C> {
     async fn run(&mut self, steps: &mut impl Steps, team: &Shape) -> Result {
         match self {
             Self::Barrier => resumable::barrier(steps, team).await,
-            Self::Broadcast { buffer, root } => {
-                resumable::broadcast(steps, team, *buffer, *root).await
+            Self::Broadcast { buffer, root, is_announced } => {
+                resumable::broadcast(steps, team, *buffer, *root, false, is_announced).await
             }
             Self::Transfer(transfer) => resumable::transfer(steps, team, transfer, false).await,
             Self::Reduction(reduction) => match reduction.values() {
@@ -183,8 +201,8 @@ impl<B: Block, C: Combine> Collective<B, C> {
     }
 
     /// Like [`Self::run_on`] for a blocking call in the shared memory of the only team. Returns `None`, with nothing
-    /// done, if the call is a reduction that needs segments or messages. Otherwise `begin` gives the steps, and a
-    /// transfer must then [send what it has announced](Transfer::send_announced).
+    /// done, if the call is a reduction that needs segments or messages. Otherwise `begin` gives the steps, and the
+    /// caller must then [send what they have announced](Self::send_announced).
     #[inline(always)]
     pub fn run_to_end<'a, S: Steps + 'a>(
         &mut self,
@@ -203,13 +221,43 @@ impl<B: Block, C: Combine> Collective<B, C> {
 
         Some(match self {
             Self::Barrier => blocking::barrier(begin(), team),
-            Self::Broadcast { buffer, root } => blocking::broadcast(begin(), team, *buffer, *root),
+            Self::Broadcast { buffer, root, is_announced } => {
+                blocking::broadcast(begin(), team, *buffer, *root, true, is_announced)
+            }
             Self::Transfer(transfer) => move_blocks(begin(), team, transfer),
             Self::Reduction(reduction) => {
                 let values = reduction.values().filter(|_| reduction.fits_steps(team))?;
                 blocking::reduction(begin(), team, values, &reduction.goal)
             }
         })
+    }
+
+    /// Whether the steps have left data that must still go as messages.
+    #[inline(always)]
+    pub fn has_announced(&self) -> bool {
+        match self {
+            Self::Broadcast { is_announced, .. } => *is_announced,
+            Self::Transfer(transfer) => !transfer.cursors.announcers.is_empty(),
+            _ => false,
+        }
+    }
+
+    /// The end of a blocking call that [has announced](Self::has_announced) long data.
+    pub fn send_announced(
+        &mut self,
+        layout: &Layout,
+        network: &impl Network<Block = B>,
+        entry: Entry,
+    ) -> Result {
+        match self {
+            Self::Broadcast { buffer, root, .. } => {
+                blocking::broadcast_directly(network, entry, &layout.team, *buffer, *root)
+            }
+            Self::Transfer(transfer) => {
+                blocking::transfer_announced(network, entry, layout, transfer)
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn run_across(
@@ -227,7 +275,7 @@ impl<B: Block, C: Combine> Collective<B, C> {
         };
         match self {
             Self::Barrier => levels.barrier().await,
-            Self::Broadcast { buffer, root } => levels.broadcast(*buffer, *root).await,
+            Self::Broadcast { buffer, root, .. } => levels.broadcast(*buffer, *root).await,
             Self::Transfer(transfer) => levels.allgather(transfer).await,
             Self::Reduction(reduction) => {
                 reduction.run_in_segments(&mut levels, layout.size()).await
@@ -237,16 +285,6 @@ impl<B: Block, C: Combine> Collective<B, C> {
 }
 
 impl<B: Block> Transfer<B> {
-    /// The end of a blocking call, whose steps may have [announced](Self::has_announced) long blocks.
-    pub fn send_announced(
-        &mut self,
-        layout: &Layout,
-        network: &impl Network<Block = B>,
-        entry: Entry,
-    ) -> Result {
-        blocking::transfer_announced(network, entry, layout, self)
-    }
-
     /// Like [`Collective::run_on`] for a blocking neighbourhood collective.
     pub fn run_to_end(
         &self,

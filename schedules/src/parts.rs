@@ -63,6 +63,13 @@ pub struct Piece<'a> {
     pub following: usize,
 }
 
+impl Piece<'_> {
+    /// Whether the step has none of the bytes that it counts, since those will come as a message.
+    pub fn is_announcement(self) -> bool {
+        self.following > 0 && self.bytes.is_empty()
+    }
+}
+
 impl<'a> Piece<'a> {
     pub const EMPTY: Self = Self { bytes: Source::EMPTY, following: 0 };
 

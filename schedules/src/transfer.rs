@@ -17,6 +17,13 @@ pub enum Pattern {
     Neighbours,
 }
 
+impl Pattern {
+    /// Whether a rank that has announced a block of `len` bytes copies its own only after the messages.
+    pub fn defers_own(self, len: usize) -> bool {
+        self == Self::Gather(None) && policy::copies_own_block_last(len)
+    }
+}
+
 /// The blocks that one rank sends and receives. It can be filled again for another call, which then allocates nothing.
 pub struct Transfer<B: Block> {
     pub pattern: Pattern,
@@ -44,12 +51,6 @@ impl<B: Block> Transfer<B> {
         (self.pattern, self.own) = (pattern, None);
         self.sends.clear();
         self.receives.clear();
-    }
-
-    /// Whether the steps have left blocks that must still go as messages.
-    #[inline(always)]
-    pub fn has_announced(&self) -> bool {
-        !self.cursors.announcers.is_empty()
     }
 }
 

@@ -68,7 +68,7 @@ impl<S: Steps, N: Network> TwoLevel<'_, S, N> {
         } else if self.team.own == root {
             resumable::send(self.steps, self.team, data.as_source()).await
         } else {
-            resumable::receive(self.steps, self.team, root, data).await
+            resumable::receive(self.steps, self.team, root, data, &mut false).await
         }
     }
 

@@ -57,3 +57,11 @@ fn transfers_are_right_on_every_mix_of_pages() {
         outcome.shows(&[("gets", messages + 10)]);
     }
 }
+
+#[test]
+fn an_announced_broadcast_into_too_few_bytes_is_an_error_and_no_hang() {
+    needs!(HUGE_PAGES);
+    let outcome = scene("truncated").run();
+    assert!(outcome.succeeded && outcome.stderr.contains("to receive 8 bytes"));
+    outcome.shows(&[("pml_rendezvous", 2)]);
+}

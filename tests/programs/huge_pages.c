@@ -7,7 +7,8 @@
  *   unwanted      ... nor where the job's or the system's settings say no
  *   sparse        ... nor where the sender has only read the buffer, so that it takes no memory
  *   blocks        long blocks of MPI_Alloc_mem and MPI_Win_allocate get them when touched, if malloc's do
- *   mixed         messages and collectives between buffers on huge pages, on small ones, and on both */
+ *   mixed         messages and collectives between buffers on huge pages, on small ones, and on both
+ *   truncated     a broadcast from huge pages into too few bytes gives an error, and holds nobody up */
 // ranks: 2
 #include "check.h"
 
@@ -156,7 +157,26 @@ static void mixed(void)
         MPI_Gather(out, MIB, MPI_BYTE, in, MIB, MPI_BYTE, round % ranks, WORLD);
         for (int other = 0; other < ranks && rank == round % ranks; other++)
             verify(in + other * MIB, MIB, other * 8, "a block at the root");
+
+        int root = round / 2 % ranks;
+        fill(out, bytes, rank);
+        MPI_Bcast(rank == root ? out : in, bytes, MPI_BYTE, root, WORLD);
+        verify(rank == root ? out : in, bytes, root, "a broadcast");
+        MPI_Allgather(out, bytes / ranks, MPI_BYTE, in, bytes / ranks, MPI_BYTE, WORLD);
+        for (int other = 0; other < ranks; other++)
+            verify(in + other * (bytes / ranks), bytes / ranks, other, "a long gathered block");
     }
+}
+
+static void truncated(void)
+{
+    uint8_t *buffer = mixed_buffer(0xf);
+    int class;
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Bcast(buffer, 2 * HUGE, MPI_BYTE, 0, WORLD);
+    MPI_Error_class(MPI_Bcast(buffer, rank ? 8 : 2 * HUGE, MPI_BYTE, 0, WORLD), &class);
+    CHECK(class == (rank ? MPI_ERR_TRUNCATE : MPI_SUCCESS), "the error's class is %d", class);
+    CHECK(MPI_Barrier(WORLD) == MPI_SUCCESS, "the communicator is spoilt");
 }
 
 int main(int count, char **arguments)
@@ -167,6 +187,8 @@ int main(int count, char **arguments)
         blocks();
     else if (!strcmp(arguments[1], "mixed"))
         mixed();
+    else if (!strcmp(arguments[1], "truncated"))
+        truncated();
     else
         reused(arguments[1]);
     return finish("huge_pages");

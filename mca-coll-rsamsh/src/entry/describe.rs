@@ -29,17 +29,12 @@ impl Caller<'_> {
 
     #[inline(always)]
     pub fn broadcast(self, buffer: Buffer, root: usize) -> Description {
-        let (len, ranks) = (buffer.packed_len(), self.layout.size());
-        if policy::is_broadcast_scattered(len, ranks) && self.layout.host_count() == 1 {
-            let mut transfer = coll().transfer(Pattern::Personal);
-            match root == self.layout.rank() {
-                true => transfer.sends.push((1 - root, buffer)),
-                false => transfer.receives.push((root, buffer)),
-            }
-            return Some((Call::of(self.kind, Some(root)), Collective::Transfer(transfer)));
-        }
-        (len > 0 && ranks > 1)
-            .then(|| (Call::of(self.kind, Some(root)), Collective::Broadcast { buffer, root }))
+        (buffer.packed_len() > 0 && self.layout.size() > 1).then(|| {
+            (
+                Call::of(self.kind, Some(root)),
+                Collective::Broadcast { buffer, root, is_announced: false },
+            )
+        })
     }
 
     /// A gather to `root`, or an allgather if there is none.

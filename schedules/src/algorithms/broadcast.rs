@@ -9,6 +9,8 @@ use crate::fault::Result;
 use crate::layout::Shape;
 use crate::steps::{Cut, Split, Steps, arrival, check_length, end, publish};
 
+/// If it `may_announce`, the root of a pair only publishes the length of data that is better sent as a message. Both
+/// members then set `is_announced`, and the caller must send the data.
 #[schedule]
 #[inline(always)]
 pub async fn broadcast(
@@ -16,12 +18,22 @@ pub async fn broadcast(
     team: &Shape,
     buffer: impl Block,
     root: usize,
+    may_announce: bool,
+    is_announced: &mut bool,
 ) -> Result {
-    if root == team.own {
-        send(steps, team, buffer.packer()).await
-    } else {
-        receive(steps, team, root, buffer.unpacker()).await
+    if root != team.own {
+        return receive(steps, team, root, buffer.unpacker(), is_announced).await;
     }
+    let data = buffer.packer();
+    *is_announced = may_announce
+        && policy::may_announce_broadcast(data.remaining(), team.size())
+        && steps.prefers_messages(data.remaining(), [data.in_place()].into_iter());
+    if !*is_announced {
+        return send(steps, team, data).await;
+    }
+    let cut = Cut { max_piece: 0, ..Cut::WHOLE };
+    wait(publish(steps, team.tree().downstream(team.own, None), &mut [data][..], cut)).await;
+    wait(end(steps)).await
 }
 
 /// The root's part: publishes `data` piece by piece for its neighbours in the tree.
@@ -48,6 +60,7 @@ pub async fn receive(
     team: &Shape,
     root: usize,
     mut destination: impl Unpack,
+    is_announced: &mut bool,
 ) -> Result {
     let upstream = team.tree().upstream(team.own, root);
     let readers = team.tree().downstream(team.own, Some(upstream));
@@ -60,7 +73,8 @@ pub async fn receive(
         }
         check_length(steps, upstream, piece, destination.remaining());
         destination.unpack(piece.bytes);
-        if piece.following == 0 {
+        *is_announced = piece.is_announcement();
+        if piece.following == 0 || *is_announced {
             return wait(end(steps)).await;
         }
         steps.next_step();

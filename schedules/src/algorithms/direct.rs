@@ -97,8 +97,10 @@ pub async fn transfer_announced<N: Network>(
     let receives = transfer.receives.iter().copied().filter(|(rank, _)| has_announced(*rank));
     let sends = has_announced(layout.rank()).then(|| messages_of(transfer, layout));
     let outcome = exchange(network, entry, receives, sends.into_iter().flatten()).await;
-    // The own block comes last, since copying it would push the others out of the cache before they are fetched.
-    OwnCopy::Whole(transfer.own.filter(|_| has_announced(layout.rank()))).advance(usize::MAX);
+    let is_deferred = |(data, _): &(N::Block, _)| {
+        has_announced(layout.rank()) && transfer.pattern.defers_own(data.packed_len())
+    };
+    OwnCopy::Whole(transfer.own.filter(is_deferred)).advance(usize::MAX);
     outcome
 }
 

@@ -11,7 +11,7 @@ use crate::steps::{Cut, Delivery, Split, Steps, arrival, check_length, end, publ
 use crate::transfer::{Cursors, OwnCopy, Pattern, Transfer};
 
 /// If it `may_announce`, a member whose blocks are better sent as messages only publishes their lengths, and the caller must then send
-/// them as messages and copy its own block. Each writer decides that alone, so the members need not agree on any length.
+/// them as messages, and copy its own block if that [is deferred](Pattern::defers_own). Each writer decides that alone, so the members need not agree on any length.
 #[schedule]
 #[inline(always)]
 pub async fn transfer<B: Block>(
@@ -72,17 +72,17 @@ pub async fn move_pieces<S: Steps, P: Pack>(
             || (pattern == Pattern::Gather(None) && team.size() == 2))
         && steps.prefers_messages(unsent, outgoing.iter().map(P::in_place));
     if is_announced {
-        // An announcement is a step that has none of the bytes that it counts.
         cut.max_piece = 0;
         announcers.push(own);
     }
+    let defers_own = is_announced && pattern.defers_own(unsent);
     let readers = root.map_or(0..team.size(), |root| root..root + 1).filter(|at| *at != own);
     loop {
         if unsent > 0 {
             wait(publish(steps, readers.clone(), outgoing.as_mut_slice(), cut)).await;
             unsent = if cut.max_piece == 0 { 0 } else { unsent.saturating_sub(cut.max_piece) };
         }
-        if !is_announced && (unsent == 0 || !incoming.is_empty()) {
+        if !defers_own && (unsent == 0 || !incoming.is_empty()) {
             meanwhile(if unsent == 0 { usize::MAX } else { cut.max_piece });
         }
         steps.prefetch(incoming.iter().map(|(writer, _)| *writer));
@@ -93,7 +93,7 @@ pub async fn move_pieces<S: Steps, P: Pack>(
             let piece = steps.piece(*writer, split);
             check_length(steps, *writer, piece, destination.remaining());
             destination.unpack(piece.bytes);
-            if may_announce && piece.following > 0 && piece.bytes.is_empty() {
+            if may_announce && piece.is_announcement() {
                 announcers.push(*writer);
             } else if piece.following > 0 {
                 incoming.swap(unfinished, at);

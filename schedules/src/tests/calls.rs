@@ -180,7 +180,7 @@ impl Part {
                 let bytes = plan.bytes(plan.root, 0, plan.len(0, 0));
                 let buffer =
                     if rank == plan.root { part.input(&bytes) } else { part.output(&bytes) };
-                Collective::Broadcast { buffer, root: plan.root }
+                Collective::Broadcast { buffer, root: plan.root, is_announced: false }
             }
             Reduce | Allreduce | Scan | Exscan | ReduceScatter | ReduceScatterBlock => {
                 Collective::Reduction(part.reduction(plan, rank))
