@@ -62,16 +62,17 @@ impl Team {
     #[inline(never)]
     pub(super) fn read_ahead(&self, writer: &Member) {
         let next = self.step.next_collective();
-        let after_next = next.next_collective();
-        [after_next, after_next.next_collective()]
-            .into_iter()
-            .for_each(|stamp| writer.board.prefetch(stamp));
+        // Slots further on are fetched only to find their desks, since the root may be about to write them.
         if !matches!(
             writer.board.pieces(self.step, writer.board.header(self.step), 1),
             Pieces::OnDesk { len: ..=tuning::READ_AHEAD_MAX, .. }
         ) {
             return writer.board.prefetch(next);
         }
+        let after_next = next.next_collective();
+        [after_next, after_next.next_collective()]
+            .into_iter()
+            .for_each(|stamp| writer.board.prefetch(stamp));
         if writer.board.has(next)
             && let Pieces::OnDesk { address, len } =
                 writer.board.pieces(next, writer.board.header(next), 1)
