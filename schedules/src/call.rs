@@ -63,6 +63,11 @@ impl CallKind {
         matches!(self, Bcast | Reduce | Scan | Exscan | Gather | Gatherv | Scatter | Scatterv)
     }
 
+    /// Whether the root reads from all other ranks, and they read nothing.
+    pub fn collects_at_root(self) -> bool {
+        matches!(self, Self::Reduce | Self::Gather | Self::Gatherv)
+    }
+
     /// Whether no rank leaves the call before all have entered it.
     pub(crate) fn waits_for_all(self) -> bool {
         self.joins_all_pairs() || matches!(self, Self::Barrier | Self::Allreduce)

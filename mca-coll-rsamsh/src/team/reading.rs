@@ -62,14 +62,17 @@ impl Team {
     #[inline(never)]
     pub(super) fn read_ahead(&self, writer: &Member) {
         let next = self.step.next_collective();
-        // Slots further on are fetched only to find their desks, since the root may be about to write them.
+        let after_next = next.next_collective();
+        // A slot that is fetched too early is taken from its writer. But a root that collects is the slower side.
+        if self.entry.kind.collects_at_root() {
+            writer.board.prefetch(after_next);
+        }
         if !matches!(
             writer.board.pieces(self.step, writer.board.header(self.step), 1),
             Pieces::OnDesk { len: ..=tuning::READ_AHEAD_MAX, .. }
         ) {
             return writer.board.prefetch(next);
         }
-        let after_next = next.next_collective();
         [after_next, after_next.next_collective()]
             .into_iter()
             .for_each(|stamp| writer.board.prefetch(stamp));
