@@ -1,6 +1,5 @@
 //! The choices of protocol that follow from a threshold. [`tuning`] gives the reason for each threshold.
 
-use std::ops::Range;
 use std::time::Duration;
 
 use config::{MAX_PAYLOAD, Settings};
@@ -81,8 +80,8 @@ pub fn migrates(len: usize) -> bool {
 }
 
 /// Whether a transfer of `len` bytes, of which `huge` lie on huge pages, counts as lying on those.
-pub fn is_mostly_huge(huge: u64, len: u64) -> bool {
-    huge >= len - len / 4
+pub fn counts_as_huge(huge: u64, len: u64) -> bool {
+    huge >= len / tuning::HUGE_SHARE_DIVISOR
 }
 
 /// How many messages a range of a buffer of `len` bytes must have carried before it is collapsed, if that has lately
@@ -103,16 +102,6 @@ pub fn may_announce(len: usize) -> bool {
 /// a long copy would push out of the cache. A short one fills the wait for the announcements instead.
 pub fn copies_own_block_last(len: usize) -> bool {
     len > tuning::EARLY_OWN_BLOCK_MAX
-}
-
-/// The ends of the parts in which a rendezvous of `len` bytes is fetched, if the stretch `huge` of its source lies on huge pages.
-/// Each kind of page then gets the protocol that suits it. Some parts may be empty.
-pub fn parts_by_page(len: usize, huge: Range<usize>) -> [usize; 3] {
-    if huge.is_empty() || is_mostly_huge(huge.len() as u64, len as u64) {
-        [0, len, len]
-    } else {
-        [huge.start, huge.end, len]
-    }
 }
 
 /// Whether a block of `len` bytes, in a one-sided operation with gaps, goes in a message of its own.

@@ -11,7 +11,7 @@ use config::{Settings, SingleCopy};
 
 use crate::chunks::{Chunks, Flow, PAGE};
 use crate::direction::Direction;
-use crate::protocols::is_mostly_huge;
+use crate::protocols::counts_as_huge;
 use crate::sampling::{Pick, Protocol, Sampler};
 use crate::tuning;
 
@@ -178,7 +178,7 @@ impl Tuner {
             settings.single_copy == SingleCopy::Auto && len <= settings.overlap_max && would_finish;
         let is_direct = || {
             is_mapped
-                || (len >= tuning::PAGE_KIND_MIN && is_mostly_huge(huge_bytes() as u64, len as u64))
+                || (len >= tuning::PAGE_KIND_MIN && counts_as_huge(huge_bytes() as u64, len as u64))
         };
         if may_pipeline && history.pick(transfer, is_direct(), trade_notice) == Protocol::Pipelined
         {

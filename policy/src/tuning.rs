@@ -230,6 +230,9 @@ table! {
 
     /// From this many bytes on, the tuner asks whether a transfer lies on huge pages. Below, single copy loses anyway.
     PAGE_KIND_MIN: usize = 128 << 10, "huge/halo-256k", "Zen 5";
+    /// A transfer counts as lying on huge pages if one part in this many does. numpy's arrays are not aligned, so those of
+    /// a few megabytes have only a third there, and a single copy of them is already hard to beat.
+    HUGE_SHARE_DIVISOR: u64 = 4, "none", "Zen 5";
     /// The kernel is asked about a peer's pages at most once for this many bytes of transfers, which take fifty times
     /// as long as a question.
     BYTES_PER_PAGE_QUESTION: u64 = 8 << 20, "cold-halo-128k", "Zen 5";
@@ -279,7 +282,7 @@ table! {
     PREPARED_MAX: usize = 8 * 1024 + 128, "latency-4k", "Zen 5";
     /// In a stream of messages of up to this many bytes, each send does that for a later buffer, since a stream has no
     /// idle moments.
-    WRITTEN_AHEAD_MAX: usize = 1024 + 128, "stream-4k", "Zen 5";
+    WRITTEN_AHEAD_MAX: usize = 4096 + 128, "stream-4k", "Zen 5";
     /// A collective's step of up to this many bytes does the same for a later step's buffer. For longer steps it would
     /// take more time than it saves.
     DESK_PREPARED_MAX: usize = 4096, "alltoall-1k", "Zen 5";

@@ -150,11 +150,11 @@ impl Node {
         self.collapser.clone()
     }
 
-    /// Whether most of this process's `bytes` are thought to lie on huge pages.
+    /// Whether enough of this process's `bytes` are thought to lie on huge pages for a single copy to be fast.
     pub fn is_on_huge_pages(&self, bytes: Source<'_>) -> bool {
         let (address, len) = (bytes.as_ptr().addr() as u64, bytes.len());
         let huge = crate::lock(&self.page_kinds).huge_stretch("self", address, len);
-        policy::is_mostly_huge(huge.len() as u64, len as u64)
+        policy::counts_as_huge(huge.len() as u64, len as u64)
     }
 
     /// The link to `peer`, or [`Refusal::Full`] while the handshake runs. The first use of a peer starts the handshake.

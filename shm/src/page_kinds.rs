@@ -25,7 +25,7 @@ pub struct PageKinds {
     carried: u64,
     /// How many bytes it takes to pay for the questions that the kernel has been asked.
     owed: u64,
-    /// Whether the buffer of the last question was mostly huge. That is the guess where a question would not pay.
+    /// Whether the buffer of the last question counted as huge. That is the guess where a question would not pay.
     was_huge: bool,
     /// The kernel has refused a question for a reason that will last.
     is_refused: bool,
@@ -77,7 +77,7 @@ impl PageKinds {
         };
         self.is_refused = answer.as_ref().is_err_and(|error| !is_passing(error));
         let huge = answer.ok().flatten().unwrap_or(none);
-        self.was_huge = policy::is_mostly_huge(huge.end - huge.start, len);
+        self.was_huge = policy::counts_as_huge(huge.end - huge.start, len);
         if let Some(at) = at.or((self.known.len() == tuning::KNOWN_BUFFERS).then_some(0)) {
             self.known.remove(at);
         }

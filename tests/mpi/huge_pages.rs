@@ -49,12 +49,11 @@ fn long_blocks_get_huge_pages_where_those_of_malloc_do() {
 fn transfers_are_right_on_every_mix_of_pages() {
     needs!(HUGE_PAGES);
     for ranks in [2, 3] {
+        // Each rank sends 12 messages of its own. Further ones are the blocks of collectives.
         let outcome = scene("mixed").ranks(ranks).pass();
-        // Each rank sends 12 messages of its own. Further ones are the blocks of collectives, and further gets the
-        // parts of messages that lie on both kinds of page.
         let messages =
             outcome.shows(&[("pml_rendezvous", 16 * ranks as u64)]).total("pml_rendezvous");
-        outcome.shows(&[("gets", messages + 10)]);
+        outcome.shows(&[("gets", messages)]);
     }
 }
 

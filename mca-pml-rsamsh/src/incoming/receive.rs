@@ -34,8 +34,6 @@ pub struct Rendezvous {
     pub senders_key: usize,
     /// How many bytes have yet to come in `DATA` records. It is 0 if a get fetches the data.
     pub remaining: usize,
-    /// How many gets have yet to end.
-    pub gets: usize,
     /// The bytes to receive, and `Outgoing::bytes_ended` at the match.
     pub len: usize,
     pub sent_before: usize,

@@ -4,7 +4,7 @@
 
 use config::Counter;
 use policy::Flow;
-use shm::{HUGE_PAGE, Link, PeerId, Source};
+use shm::{PeerId, Source};
 
 use super::arrival::Arrival;
 use super::receive::{Fetch, Receive, Rendezvous};
@@ -83,7 +83,7 @@ impl Incoming {
             return outgoing.requests.complete(receive.request);
         }
         let (key, mut remaining, mut lease) = (self.rendezvous.vacant_key(), 0, None);
-        let (fetches_before, sent_before) = (self.fetches.len(), outgoing.bytes_ended);
+        let sent_before = outgoing.bytes_ended;
         if rts.address != 0
             && let Some(sink) = receive.unpacker.take_in_place(len)
         {
@@ -92,7 +92,7 @@ impl Incoming {
                 Flow::OneWay => Flow::between(len, Some(outgoing.bytes_begun - sent_before)),
                 flow => flow,
             };
-            self.plan_gets(outgoing, Fetch { from, address: rts.address, sink, key, flow });
+            self.fetches.push_back(Fetch { from, address: rts.address, sink, key, flow });
         } else {
             outgoing.send_control(
                 from,
@@ -101,44 +101,19 @@ impl Incoming {
             outgoing.awaited.add(from);
             remaining = len;
         }
-        let gets = self.fetches.len() - fetches_before;
         self.rendezvous.insert(Rendezvous {
             receive,
             from,
             senders_key,
             remaining,
-            gets,
             len,
             sent_before,
             lease,
         });
     }
 
-    /// Queues `whole`, or its parts if only some of its source lies on huge pages.
-    fn plan_gets(&mut self, outgoing: &mut Outgoing, whole: Fetch) {
-        let Fetch { from, address, ref sink, key, flow } = whole;
-        let link = outgoing.encoder.sender.link(from).ok().filter(|_| sink.len() > HUGE_PAGE);
-        let Some(copier) = link.and_then(Link::reading_copier) else {
-            return self.fetches.push_back(whole);
-        };
-        let (len, mut rest, mut done) = (sink.len(), whole.sink, 0);
-        let ends = policy::parts_by_page(len, copier.huge_stretch(address, len));
-        let [head, body, tail] = ends.map(|end| {
-            let start = std::mem::replace(&mut done, end);
-            let address = address.wrapping_add(start as u64);
-            (end > start).then(|| Fetch { from, address, sink: rest.skip(end - start), key, flow })
-        });
-        // The single copy comes first, since in an exchange neither side serves the other's pipeline meanwhile.
-        self.fetches.extend([body, head, tail].into_iter().flatten());
-    }
-
-    /// Completes the rendezvous `key`, if the get that has ended was its last, and sends the FIN that completes the
-    /// send.
+    /// Completes the rendezvous `key`, whose get has ended, and sends the FIN that completes the send.
     pub fn note_fetched(&mut self, outgoing: &mut Outgoing, key: usize) {
-        self.rendezvous[key].gets -= 1;
-        if self.rendezvous[key].gets > 0 {
-            return;
-        }
         let Rendezvous { receive, from, senders_key, len, sent_before, lease, .. } =
             self.rendezvous.remove(key);
         self.last_flow = Flow::between(len, Some(outgoing.bytes_begun - sent_before));

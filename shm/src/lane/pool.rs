@@ -221,10 +221,11 @@ impl Pool {
     }
 
     /// Prefetches, for writing, the buffer that the next message but one of a stream will get, so that its lines have
-    /// left the reader's cache by then.
+    /// left the reader's cache by then. An earlier message has probably done that for the `present` buffer.
     #[inline(always)]
-    pub fn write_ahead(&self, spec: BufferSpec, len: usize) {
-        let free_list = &self.classes[usize::from(spec.class)].free_list;
+    pub fn write_ahead(&self, present: &mut Buffer, len: usize) {
+        present.is_prepared = true;
+        let free_list = &self.classes[usize::from(present.spec.class)].free_list;
         if let Some(start) = free_list.iter().nth_back(1) {
             let lines = self.region.source(*start as usize, len).unwrap_or(Source::EMPTY);
             cache::for_lines(lines, cache::prefetch_to_write);

@@ -260,7 +260,7 @@ impl Sender {
             return outbound.take_own_buffer(&mut self.pools[outbound.pool], spec);
         }
         let held = outbound.held;
-        let buffer = match self
+        let mut buffer = match self
             .may_hold(held, spec)
             .then(|| self.pools[COMMON].take_cheap(spec))
             .flatten()
@@ -271,7 +271,7 @@ impl Sender {
         // `prepare` has not finished since the last bulk message, so this is a stream with no idle moments, and the
         // prefetch for a later message must be made here.
         if self.to_prepare.is_some() && len <= tuning::WRITTEN_AHEAD_MAX {
-            self.pools[COMMON].write_ahead(spec, len);
+            self.pools[COMMON].write_ahead(&mut buffer, len);
         }
         self.to_prepare = (len <= tuning::PREPARED_MAX).then_some(BulkMessage { to, spec, len });
         let outbound = attached(&mut self.outbound, to);
