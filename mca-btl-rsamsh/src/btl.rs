@@ -68,6 +68,10 @@ impl Client for Btl {
         self.incoming.prepare_to_sleep() & self.outgoing.prepare_to_sleep()
     }
 
+    fn sweep(&self) {
+        self.incoming.visit_all();
+    }
+
     fn add_to(&self, set: &mut PollSet) -> bool {
         !self.outgoing.is_busy() && self.incoming.add_to(set)
     }

@@ -46,6 +46,10 @@ pub trait Client: Send + Sync {
     /// a few calls, with polls between them. Returns true once the rank may sleep.
     fn prepare_to_sleep(&self) -> bool;
 
+    /// Has the next [`Self::progress`] read every ring of the component's lane, since a sender that rings the doorbell
+    /// without a fence may have missed it.
+    fn sweep(&self) {}
+
     /// Adds the rings that the component polls to `set`, so that an idle poll can look at those words alone. Returns
     /// true if only a message can give the component work. Without threads, that holds until an `OptionalLock` is next
     /// locked.

@@ -40,6 +40,11 @@ impl Dispatcher {
         self.0.try_with(Receiver::prepare_to_sleep).unwrap_or(false)
     }
 
+    /// Calls [`Receiver::visit_all`], unless another thread delivers.
+    pub fn visit_all(&self) {
+        self.0.try_with(Receiver::visit_all);
+    }
+
     /// Calls [`Receiver::add_to`]. It returns false while another thread delivers, since the rank is then not idle.
     pub fn add_to(&self, set: &mut PollSet) -> bool {
         self.0.try_with(|receiver| receiver.add_to(set)).unwrap_or(false)

@@ -49,6 +49,17 @@ impl Drop for LongWaiter<'_> {
     }
 }
 
+/// What has come of [`Idle::pause`].
+#[derive(PartialEq, Eq)]
+pub enum Paused {
+    /// The thread has kept its core.
+    No,
+    /// It has yielded, or has slept until it was woken.
+    Yes,
+    /// It has slept until its timeout, so a wake-up may have been missed.
+    Unwoken,
+}
+
 pub struct Idle {
     /// The number of empty polls in a row. Threads may miscount, which only moves the next pause.
     polls: AtomicU32,
@@ -239,15 +250,15 @@ impl Idle {
         self.has_leader.load(Relaxed) && !self.has_sleeper()
     }
 
-    /// Yields or sleeps if the backoff says so, and returns whether it did. `may_sleep` asks the peers to wake this
+    /// Yields or sleeps if the backoff says so. `may_sleep` asks the peers to wake this
     /// rank, and returns true only if all had been asked before the last poll, so that no wake-up is missed.
-    pub fn pause(&self, node: &Node, may_sleep: impl FnOnce() -> bool) -> bool {
+    pub fn pause(&self, node: &Node, may_sleep: impl FnOnce() -> bool) -> Paused {
         let Some(mut clock) = self.clock.try_lock() else {
             self.follow_sleeper(may_sleep);
-            return false;
+            return Paused::No;
         };
         let Clock { backoff, longest_sleep, is_fenced } = &mut *clock;
-        let is_first = self.is_first_pause();
+        let (is_first, mut paused) = (self.is_first_pause(), Paused::Yes);
         *is_fenced &= !is_first;
         let sleep = |time: Duration| {
             if !may_sleep() {
@@ -258,31 +269,36 @@ impl Idle {
                 shm::fence_all_processes();
                 return false;
             }
-            self.sleep(node, time.min(*longest_sleep));
+            if !self.sleep(node, time.min(*longest_sleep)) {
+                paused = Paused::Unwoken;
+            }
             true
         };
         backoff.set_beside_peer(self.shares_core.load(Relaxed));
         let pause = backoff.pause(is_first, sleep);
         self.note(backoff);
         match pause {
-            Pause::None => return false,
+            Pause::None => return Paused::No,
             Pause::Yield => COUNTS.raise_alone(Counter::Yields),
             Pause::Sleep => COUNTS.raise_alone(Counter::Sleeps),
         }
-        true
+        paused
     }
 
-    fn sleep(&self, node: &Node, time: Duration) {
+    /// Sleeps for at most `time`, and returns whether a peer has ended that.
+    fn sleep(&self, node: &Node, time: Duration) -> bool {
         let (is_asleep, woken) = &self.sleeper;
         *lock(is_asleep) = true;
         self.has_sleeper.store(true, Relaxed);
-        COUNTS.raise_alone(if node.sleep(time) { Counter::Wakeups } else { Counter::Timeouts });
+        let was_woken = node.sleep(time);
+        COUNTS.raise_alone(if was_woken { Counter::Wakeups } else { Counter::Timeouts });
         self.has_sleeper.store(false, Relaxed);
         *lock(is_asleep) = false;
         // `notify_all` makes a system call even if no thread waits.
         if self.long_waiters.load(Relaxed) > 0 {
             woken.notify_all();
         }
+        was_woken
     }
 
     /// The pause of a thread while another holds the clock. If that thread sleeps on the doorbell, this one sleeps

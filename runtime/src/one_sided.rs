@@ -228,6 +228,13 @@ impl OneSided {
         self.serving.sweep();
     }
 
+    /// The same for the rings of replies, if any is awaited.
+    pub fn sweep_replies(&self) {
+        if self.is_busy.load(Relaxed) {
+            self.origin.lock().inlet().visit_all();
+        }
+    }
+
     /// Fails the operations on a peer that has gone, and drops its requests.
     pub fn forget(&self, peer: PeerId) {
         self.origin.lock().forget(peer);

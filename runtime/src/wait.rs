@@ -11,7 +11,7 @@ use policy::tuning;
 use shm::{PeerId, Refusal, Waiters, Words};
 
 use crate::core::Runtime;
-use crate::idle::LongWaiter;
+use crate::idle::{LongWaiter, Paused};
 use crate::reason::Reason;
 
 /// A wait checks this often whether a peer that it depends on has died. That is the heartbeat's period, so checking
@@ -276,8 +276,14 @@ impl Runtime {
                 & self.one_sided.prepare_to_sleep();
             self.clients().fold(is_ready, |is_ready, client| client.prepare_to_sleep() && is_ready)
         };
-        if self.idle.pause(&self.node, may_sleep) {
+        let paused = self.idle.pause(&self.node, may_sleep);
+        if paused != Paused::No {
             self.one_sided.sweep();
+        }
+        // A rank may poll just a few times between two sleeps, and so cannot wait for its rings' turns to come.
+        if paused == Paused::Unwoken {
+            self.one_sided.sweep_replies();
+            self.clients().for_each(|client| client.sweep());
         }
     }
 }

@@ -20,6 +20,10 @@ impl Client for Pml {
         })
     }
 
+    fn sweep(&self) {
+        self.state.lock().receiver.visit_all();
+    }
+
     fn add_to(&self, set: &mut PollSet) -> bool {
         // The shortcut is about to open again, and the state may have changed since it last was.
         self.idle_probe.store(0, Relaxed);

@@ -40,7 +40,7 @@ impl Shape {
             .then(|| self.pool_at(self.lanes))
     }
 
-    /// The bytes of one inbox's flags: three words for the pair and three for each lane, in whole cache lines.
+    /// The bytes of one inbox's flags: three words for the pair and four for each lane, in whole cache lines.
     pub(super) fn flags_len(self) -> usize {
         ((3 + 4 * self.lanes) * WORD).next_multiple_of(LINE)
     }
