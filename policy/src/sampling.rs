@@ -34,6 +34,9 @@ const NO_SCOUTS: (f32, usize) = (f32::MAX, 0);
 #[derive(Default)]
 struct Sample {
     number: u32,
+    /// How many transfers have started since the caches were warm, and whether they count yet.
+    passed: usize,
+    has_begun: bool,
     transfers: usize,
     bytes: usize,
     time: Duration,
@@ -91,8 +94,14 @@ impl Sampler {
         }
     }
 
-    pub fn pick(&mut self) -> Pick {
-        let sample = (self.warming == 0).then_some(self.sample.number);
+    /// Transfers that overlap share their time unevenly. So a sample begins with one that `is_first` of those under
+    /// way, and ends with one that is the last, unless it would have to wait too long for either.
+    pub fn pick(&mut self, is_first: bool) -> Pick {
+        if self.warming == 0 {
+            self.sample.passed += 1;
+            self.sample.has_begun |= is_first || self.sample.passed > tuning::LONGEST_BURST;
+        }
+        let sample = self.sample.has_begun.then_some(self.sample.number);
         let is_scout = (self.best, self.samples_left) == (Protocol::Pipelined, 0)
             && self.warming > 0
             && matches!(self.warm_up().saturating_sub(self.warming), 1 | 2);
@@ -124,7 +133,7 @@ impl Sampler {
 
     /// Adds the `time` of a transfer to its sample, and ends the sample once that is large enough. A transfer that
     /// began in an earlier sample is ignored.
-    pub fn note(&mut self, pick: Pick, bytes: usize, time: Duration) {
+    pub fn note(&mut self, pick: Pick, bytes: usize, time: Duration, is_last: bool) {
         if pick.scouts_for == Some(self.sample.number) {
             return self.note_scout(time.as_secs_f32() / bytes as f32);
         }
@@ -134,7 +143,8 @@ impl Sampler {
         }
         (sample.transfers, sample.bytes, sample.time) =
             (sample.transfers + 1, sample.bytes + bytes, sample.time + time);
-        if sample.transfers < self.sample_transfers || sample.bytes < tuning::SAMPLE_BYTES {
+        let enough = if is_last { self.sample_transfers } else { tuning::LONGEST_BURST };
+        if sample.transfers < enough || sample.bytes < tuning::SAMPLE_BYTES {
             return;
         }
         let cost = sample.time.as_secs_f32() / sample.bytes as f32;
@@ -187,10 +197,10 @@ mod tests {
     /// a rare hiccup.
     fn direct_share(sampler: &mut Sampler, count: u32, [overlapped, direct]: [u64; 2]) -> f32 {
         let protocols = (0..count).map(|number| {
-            let pick = sampler.pick();
+            let pick = sampler.pick(true);
             let hiccup = if number % 397 == 0 { 5000 } else { 0 };
             let micros = if pick.protocol == Protocol::SingleCopy { direct } else { overlapped };
-            sampler.note(pick, 1 << 20, Duration::from_micros(micros + hiccup));
+            sampler.note(pick, 1 << 20, Duration::from_micros(micros + hiccup), true);
             pick.protocol
         });
         protocols.filter(|protocol| *protocol == Protocol::SingleCopy).count() as f32 / count as f32
@@ -211,10 +221,32 @@ mod tests {
     }
 
     #[test]
+    fn the_cheap_end_of_a_burst_does_not_pass_for_the_whole() {
+        let mut sampler = Sampler::new(Protocol::SingleCopy, 1 << 20);
+        let mut pipelined = 0;
+        for _ in 0..1000 {
+            let picks: Vec<_> = (0..40).map(|number| sampler.pick(number == 0)).collect();
+            for (number, pick) in picks.into_iter().enumerate() {
+                // The first of a pipelined burst also waits while this rank serves the peer's.
+                let micros = match pick.protocol {
+                    Protocol::Pipelined if number == 0 => 1000,
+                    Protocol::Pipelined => 20,
+                    Protocol::SingleCopy => 30,
+                };
+                pipelined += u32::from(pick.protocol == Protocol::Pipelined);
+                sampler.note(pick, 1 << 20, Duration::from_micros(micros), number == 39);
+            }
+        }
+        assert!(pipelined < 2000, "{pipelined} of 40000 were pipelined");
+    }
+
+    #[test]
     fn transfers_that_began_in_an_earlier_sample_are_not_counted() {
         let mut sampler = Sampler::new(Protocol::SingleCopy, 1 << 20);
-        let picks: Vec<_> = (0..100).map(|_| sampler.pick()).collect();
-        picks.into_iter().for_each(|pick| sampler.note(pick, 1 << 20, Duration::from_micros(1)));
+        let picks: Vec<_> = (0..100).map(|_| sampler.pick(true)).collect();
+        picks
+            .into_iter()
+            .for_each(|pick| sampler.note(pick, 1 << 20, Duration::from_micros(1), true));
         assert_eq!(sampler.sample.number, 1);
     }
 }

@@ -216,7 +216,7 @@ impl History {
             self.samplers.push((class, if is_direct { sampler.trusting_guess() } else { sampler }));
             self.samplers.len() - 1
         });
-        let pick = self.samplers[sampler].1.pick();
+        let pick = self.samplers[sampler].1.pick(self.timed.is_empty());
         self.leaders_protocol(class, pick.protocol, trade_notice).unwrap_or_else(|| {
             self.timed.push_back(Timed { id, sampler, pick, began: Instant::now() });
             pick.protocol
@@ -244,7 +244,7 @@ impl History {
             Duration::from_nanos((len / tuning::AFTERMATH_BYTES_PER_NANOSECOND) as u64);
         let since_last = self.last_finish.replace(now).map_or(Duration::MAX, |last| now - last);
         let time = since_last.min(now - timed.began + longest_pause);
-        self.samplers[timed.sampler].1.note(timed.pick, len, time);
+        self.samplers[timed.sampler].1.note(timed.pick, len, time, self.timed.is_empty());
     }
 
     /// Notes that the kernel refused the target's part of a split transfer, so that the target is not asked again.
@@ -278,7 +278,8 @@ impl History {
         let subject = u64::from(class.magnitude) << 2
             | u64::from(class.is_direct) << 1
             | class.direction as u64;
-        let notice = trade_notice(self.transfers << 8 | subject << 1 | own as u64)?;
+        let count = self.transfers / tuning::TRANSFERS_PER_NOTICE;
+        let notice = trade_notice(count << 8 | subject << 1 | own as u64)?;
         if notice != self.notice.0 {
             self.notice = (notice, self.transfers);
         }

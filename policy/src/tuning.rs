@@ -198,7 +198,9 @@ table! {
     AFTERMATH_BYTES_PER_NANOSECOND: usize = 4, "exchange-1m", "Zen 5";
     /// A follower heeds one notice of its leader for this many transfers, and then chooses alone, since the leader may
     /// have stopped sending.
-    NOTICE_LIFE: u64 = 16, "exchange-1m", "Zen 5";
+    NOTICE_LIFE: u64 = 128, "exchange-1m", "Zen 5";
+    /// A leader renews an unchanged notice once in this many transfers, since its follower must then fetch the line again.
+    TRANSFERS_PER_NOTICE: u64 = 4, "huge/halo-256k", "Zen 5";
     /// After this many split transfers in a row of which the target copied nothing, the origin takes it to be
     /// computing.
     UNHELPED_SPLITS: u32 = 4, "busy-target", "Zen 5";
@@ -211,6 +213,8 @@ table! {
     /// A sample of long transfers has fewer, down to two, once it has this many bytes, so that probing the slower
     /// protocol stays cheap.
     LONG_SAMPLE_BYTES: usize = 16 << 20, "stream-16m", "Zen 5";
+    /// A sample covers whole bursts of overlapping transfers, if those have at most this many.
+    LONGEST_BURST: usize = 64, "none", "Zen 5";
     /// A probe of single copy ends at once if its second and third transfers are both this many times as slow as the
     /// pipeline. Unlike that, it has no buffers to warm up.
     HOPELESS_SLOWNESS: f32 = 1.25, "touched-1m", "Zen 5";
@@ -219,7 +223,7 @@ table! {
     TRANSFERS_BEFORE_DOUBT: usize = 192, "huge/touched-1m", "Zen 5";
     /// At most this many samples of the faster protocol lie between two probes of the other, times the factor by which
     /// that was slower.
-    SAMPLES_PER_SLOWNESS: f32 = 64.0, "latency-1m", "Zen 5";
+    SAMPLES_PER_SLOWNESS: f32 = 128.0, "latency-1m", "Zen 5";
     /// If the faster protocol's speed changes by this factor, the other is probed at once, since the ranks have
     /// probably been moved.
     SPEED_SHIFT: f32 = 1.4, "latency-1m", "Zen 5";

@@ -22,6 +22,14 @@ use crate::{
     Share, Waiters, lock,
 };
 
+/// Stores `value` unless `word` has it already, since a store takes the line from a reader that loads it for each
+/// message.
+fn post(word: &Words, value: u64) {
+    if word.load(0, Relaxed) != value {
+        word.store(0, value, Relaxed);
+    }
+}
+
 /// The parts of a link that exist only if the peer is reached through shared memory.
 pub(crate) struct Nearby {
     /// The peer's home segment, in which `doorbell`, `rts_table` and `presence` lie.
@@ -176,11 +184,7 @@ impl Link {
     #[cold]
     pub(crate) fn set_hold_off(&self, lanes: [Lane; 2], is_held: bool) {
         for (inbox, lane) in [&self.inbox].into_iter().chain(self.outbox.shared()).zip(lanes) {
-            let word = inbox.hold_off(lane);
-            // A needless store would take the line from a reader that loads it for each message.
-            if word.load(0, Relaxed) != u64::from(is_held) {
-                word.store(0, is_held.into(), Relaxed);
-            }
+            post(&inbox.hold_off(lane), is_held.into());
         }
     }
 
@@ -190,7 +194,7 @@ impl Link {
         if matches!(self.reach, Reach::Memory(Nearby { is_leader: false, .. })) {
             return Some(self.inbox.notice().load(0, Relaxed));
         }
-        self.outbox.shared()?.notice().store(0, own, Relaxed);
+        post(&self.outbox.shared()?.notice(), own);
         None
     }
 
