@@ -473,6 +473,9 @@ table! {
     LOST_PER_TIME_RUN: u32 = 12, "none", "Zen 5";
     /// A rank saves up at most this much for those slices, which bounds what an unrelated process can take from it.
     LARGEST_ALLOWANCE: Duration = Duration::from_millis(16), "none", "Zen 5";
+    /// Ranks that share a core yield for this long before they sleep, which outlasts a time slice of the rank that they
+    /// wait for. Sleeping at once made CP2K 5% slower on six ranks and two cores, though HPC Challenge 3% faster.
+    SHARED_CORE_SLEEP_AFTER: Duration = Duration::from_millis(5), "none", "Zen 5";
     /// A core stays contended for as long again as it has been, but for at most this many such time slices, so that a
     /// passing load is soon forgotten.
     CONTENDED_SLICES: u32 = 64, "loaded/halo-8k", "Zen 5";

@@ -234,6 +234,9 @@ impl Backoff {
     fn time_before_sleep(&self) -> Option<Duration> {
         let sooner = match (self.core, self.holds_up_ranks()) {
             (Core::Own, false) => Duration::MAX,
+            (Core::Shared, true) if self.takes_turns_with_ranks() => {
+                tuning::SHARED_CORE_SLEEP_AFTER
+            }
             (Core::Own, true) | (_, false) => self.yield_after,
             (_, true) => Duration::ZERO,
         };
@@ -324,6 +327,18 @@ mod tests {
         };
         assert_eq!([None, Some(10), Some(3000)].map(|lost| sleeps_at(lost, false)), [8000, 30, 30]);
         assert_eq!([None, Some(10), Some(3000)].map(|lost| sleeps_at(lost, true)), [30, 0, 0]);
+    }
+
+    #[test]
+    fn ranks_that_share_a_core_yield_for_a_while_before_they_sleep_unless_it_is_contended() {
+        let sleeps_at = |lost: u32| {
+            let (mut backoff, now) = waiter(None);
+            backoff.set_crowded();
+            backoff.set_shared();
+            backoff.note_yield(now, Some(lost * MICROSECOND));
+            first(Pause::Sleep, backoff, now)
+        };
+        assert_eq!([10, 3000].map(sleeps_at), [5000, 0]);
     }
 
     #[test]
