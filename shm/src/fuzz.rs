@@ -11,6 +11,7 @@ use crate::connect::Local;
 use crate::lane::Inbound;
 use crate::layout::{Home, Inbox, Outbox, Shape};
 use crate::link::{Nearby, Reach};
+use crate::os::fork::PrivateFd;
 use crate::os::region::Region;
 use crate::sync::ring::{PAYLOAD, SLOT};
 use crate::version::VERSION;
@@ -86,7 +87,7 @@ pub fn greetings(bytes: &[u8]) -> bool {
     let (socket, _other) =
         socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::NONBLOCK, None)
             .expect("cannot create a socket pair");
-    let socket = socket.into();
+    let socket = PrivateFd::open(|| socket.try_clone()).expect("cannot duplicate a socket");
     assert!(local.check(&socket, bytes).is_err(), "a greeting without the token was accepted");
     if let Ok((other, ())) = Address::from_bytes(bytes) {
         assert_eq!(address.interconnect_to(&other), other.interconnect_to(&address));

@@ -38,8 +38,8 @@ pub struct Mailbox {
 
 impl Orders {
     pub fn new() -> Result<(Self, Mailbox), Error> {
-        let alarm = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
-        let alarm: Arc<PrivateFd> = Arc::new(alarm.trying_to("make an eventfd")?.into());
+        let alarm = PrivateFd::open(|| eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK));
+        let alarm = Arc::new(alarm.trying_to("make an eventfd")?);
         let (sender, receiver) = unbounded();
         Ok((Self { queue: sender, alarm: alarm.clone() }, Mailbox { queue: receiver, alarm }))
     }

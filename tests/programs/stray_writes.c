@@ -3,7 +3,7 @@
 // cores: shared
 #include "check.h"
 
-enum { INBOXES = 30 * 4096, FIRST = 2 * 4096 + 128, LANE = 6 * 4096, PLACE = 384, SLOTS = 4, SLOT = 64 };
+enum { INBOXES = 31 * 4096, FIRST = 3 * 4096 + 128, LANE = 6 * 4096, PLACE = 384, SLOTS = 4, SLOT = 64 };
 
 /* These are the offsets of lane 0's short rings, in the first two inboxes of a segment. */
 static const int rings[] = {FIRST, FIRST + PLACE};

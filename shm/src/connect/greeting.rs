@@ -1,7 +1,7 @@
 //! The greeting, the one packet that each side sends to connect over shared memory. It says who the sender is, and
 //! carries the descriptors of the sender's home and of its inbox for the receiver.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use config::{Settings, SingleCopy};
@@ -160,7 +160,7 @@ impl Local {
         orders: MapOrders,
     ) -> Result<(Outbox, Remote), Error> {
         let malformed = || Error::Protocol("malformed segments");
-        let [home, outbox] = <[OwnedFd; 2]>::try_from(packet.files).map_err(|_| malformed())?;
+        let [home, outbox] = <[PrivateFd; 2]>::try_from(packet.files).map_err(|_| malformed())?;
         let map = |file| Region::map(file).trying_to("map its shared memory");
         let (&Greeting { slots, place, .. }, lanes) = (greeting, self.address.lanes());
         let outbox = Outbox::new(map(outbox)?, Shape::nearby(slots, lanes), place, false)

@@ -68,8 +68,9 @@ impl NamedFile {
             return Err(io::Error::other("its maker does not answer; check whether it is stopped"));
         }
         let file = socket::receive(&socket)?.files.pop();
-        file.map(File::from)
-            .ok_or_else(|| io::Error::other("its maker has ended, or is short of files"))
+        let file =
+            file.ok_or_else(|| io::Error::other("its maker has ended, or is short of files"))?;
+        file.try_clone().map(File::from)
     }
 }
 

@@ -1,13 +1,15 @@
 //! Keeping rsamsh's descriptors from a forked child, even one that never calls `exec`. A child that held a rank's
 //! sockets open would hide the rank's death from its peers.
 
+use std::cell::Cell;
 use std::ops::Deref;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::sync::Once;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Mutex, MutexGuard, Once};
 
 use super::snapshot;
+use crate::lock;
 
 const BITS: usize = u64::BITS as usize;
 
@@ -15,19 +17,44 @@ const BITS: usize = u64::BITS as usize;
 /// 2^20 descriptors, but only its pages that are written take memory.
 static MARKS: [AtomicU64; (1 << 20) / BITS] = [const { AtomicU64::new(0) }; _];
 
+/// Held during a fork, and while a descriptor or a mapping exists that is not yet, or no longer, kept from children.
+static GATE: Mutex<()> = Mutex::new(());
+
+thread_local! {
+    /// Keeps `GATE` locked from the handler before a fork to the one after it.
+    static FORKING: Cell<Option<MutexGuard<'static, ()>>> = const { Cell::new(None) };
+}
+
 /// Registers the `fork` handlers of this file and of `snapshot`, once for the process.
 fn handle_forks() {
+    extern "C" fn before() {
+        snapshot::take();
+        let _ = FORKING.try_with(|forking| forking.set(Some(lock(&GATE))));
+    }
+    extern "C" fn in_parent() {
+        let _ = FORKING.try_with(Cell::take);
+        snapshot::drop_in_parent();
+    }
     /// Runs in the child, where only async-signal-safe calls are allowed. The snapshots are installed first, since that
     /// may need descriptors which `replace_marked` replaces.
     extern "C" fn in_child() {
+        let _ = FORKING.try_with(Cell::take);
         snapshot::use_in_child();
         replace_marked();
     }
     static HANDLER: Once = Once::new();
     // SAFETY: the handlers must stay loaded while they are registered, and rsamsh's code is never unloaded.
     HANDLER.call_once(|| unsafe {
-        libc::pthread_atfork(Some(snapshot::take), Some(snapshot::drop_in_parent), Some(in_child));
+        libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child));
     });
+}
+
+/// Makes other threads' forks wait until `work` has ended, since the service thread makes descriptors and mappings at
+/// any time. `work` must not block, and must neither open nor drop a [`PrivateFd`].
+pub(super) fn without_forks<T>(work: impl FnOnce() -> T) -> T {
+    handle_forks();
+    let _gate = lock(&GATE);
+    work()
 }
 
 /// In a child, replaces every marked descriptor by an unused eventfd. Closing them instead would free their numbers,
@@ -68,15 +95,24 @@ impl Drop for Mark {
     }
 }
 
-/// An owned descriptor that forked children do not keep. `_mark` comes first, so that it is dropped before `file`.
-pub struct PrivateFd {
-    _mark: Mark,
-    file: OwnedFd,
+/// An owned descriptor that forked children do not keep. It is `None` only while it is dropped.
+pub struct PrivateFd(Option<(Mark, OwnedFd)>);
+
+impl PrivateFd {
+    /// Takes the descriptor that `open` makes, with no fork in between.
+    pub fn open<E>(open: impl FnOnce() -> Result<OwnedFd, E>) -> Result<Self, E> {
+        without_forks(|| open().map(Self::mark))
+    }
+
+    /// Takes a descriptor that was made in the same call of [`without_forks`].
+    pub(super) fn mark(file: OwnedFd) -> Self {
+        Self(Some((Mark::new(file.as_fd()), file)))
+    }
 }
 
-impl From<OwnedFd> for PrivateFd {
-    fn from(file: OwnedFd) -> Self {
-        Self { _mark: Mark::new(file.as_fd()), file }
+impl Drop for PrivateFd {
+    fn drop(&mut self) {
+        without_forks(|| self.0 = None);
     }
 }
 
@@ -84,13 +120,13 @@ impl Deref for PrivateFd {
     type Target = OwnedFd;
 
     fn deref(&self) -> &OwnedFd {
-        &self.file
+        &self.0.as_ref().expect("a descriptor was used while it was dropped").1
     }
 }
 
 impl AsFd for PrivateFd {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.file.as_fd()
+        (**self).as_fd()
     }
 }
 
@@ -110,5 +146,37 @@ mod tests {
             }
         };
         assert!(status == 0 && has_it());
+    }
+
+    #[test]
+    fn a_child_keeps_no_descriptor_that_another_thread_is_making() {
+        // No other test makes a file of this length.
+        const LEN: i64 = 12_345;
+        let make = || crate::os::memfd::create(crate::User::Transport, LEN as usize).unwrap();
+        let has_one = || {
+            let mut file = std::mem::MaybeUninit::<libc::stat>::zeroed();
+            // SAFETY: `fstat` accepts any number, and `file` is zeroed, which is a valid `stat`.
+            (0..256).any(|number| unsafe {
+                libc::fstat(number, file.as_mut_ptr()) == 0 && file.assume_init().st_size == LEN
+            })
+        };
+        std::thread::scope(|scope| {
+            let forker = scope.spawn(|| {
+                for _ in 0..100 {
+                    let mut status = -1;
+                    // SAFETY: the child makes only async-signal-safe calls, `fstat` and `_exit`.
+                    unsafe {
+                        match libc::fork() {
+                            0 => libc::_exit(has_one().into()),
+                            child => libc::waitpid(child, &mut status, 0),
+                        }
+                    };
+                    assert_eq!(status, 0);
+                }
+            });
+            while !forker.is_finished() {
+                drop(make());
+            }
+        });
     }
 }

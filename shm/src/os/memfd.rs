@@ -2,7 +2,7 @@
 
 use std::io;
 use std::ops::Range;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::ptr;
 use std::sync::LazyLock;
 
@@ -12,6 +12,7 @@ use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use rustix::param::page_size;
 use rustix::process::{Resource, getrlimit};
 
+use super::fork::{PrivateFd, without_forks};
 use super::pages::HUGE_PAGE;
 
 /// Who uses a mapping, which decides how it behaves in `fork` and `munmap`.
@@ -37,7 +38,7 @@ fn system_memory() -> usize {
 }
 
 /// Creates the zeroed file of a segment, sealed at `len` bytes.
-pub(super) fn create(user: User, len: usize) -> io::Result<OwnedFd> {
+pub(super) fn create(user: User, len: usize) -> io::Result<PrivateFd> {
     // `ftruncate` beyond `ulimit -f` would raise SIGXFSZ, so that case is made an error here.
     if getrlimit(Resource::Fsize).current.is_some_and(|most| len as u64 > most) {
         return Err(Errno::FBIG.into());
@@ -46,7 +47,9 @@ pub(super) fn create(user: User, len: usize) -> io::Result<OwnedFd> {
     if user == User::Program && len > system_memory() {
         return Err(Errno::NOMEM.into());
     }
-    let file = fs::memfd_create("rsamsh", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+    let file = PrivateFd::open(|| {
+        fs::memfd_create("rsamsh", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)
+    })?;
     fs::ftruncate(&file, len as u64)?;
     fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
     Ok(file)
@@ -73,7 +76,7 @@ pub(super) fn map_shared(
     let slack = if user == User::Program && len >= HUGE_PAGE { HUGE_PAGE } else { 0 };
     // SAFETY: the kernel picks the address of the first mapping, so only that one is ever replaced. `madvise` and
     // `munmap` cover only the new mapping, to which nothing refers yet.
-    unsafe {
+    without_forks(|| unsafe {
         let map = |at, len, flags| mm::mmap(at, len, access, flags, &file, offset as u64);
         let mut start = map(ptr::null_mut(), len + slack, MapFlags::SHARED)?;
         if slack > 0 {
@@ -91,7 +94,7 @@ pub(super) fn map_shared(
                 .inspect_err(|_| _ = mm::munmap(start, len))?;
         }
         Ok(start.cast())
-    }
+    })
 }
 
 /// Allocates the pages of `range` in `file` at once if the kernel never overcommits, so that a lack of memory is an

@@ -71,7 +71,7 @@ impl Region {
     /// Like [`Self::create`], but for either user. The caller must call `reserve` on each range that it hands out.
     pub(crate) fn create_for(user: User, len: usize) -> io::Result<(Self, PrivateFd)> {
         let file = memfd::create(user, len)?;
-        Ok((Self::map_for(user, &file)?, file.into()))
+        Ok((Self::map_for(user, &file)?, file))
     }
 
     /// Maps a whole segment for rsamsh's own use. Fails unless its file is sealed against shrinking.
@@ -119,7 +119,7 @@ impl Region {
     /// Gives forked children a private copy of the segment, until the result is dropped. The region must be the whole
     /// mapping of `file`. Returns `None` if no descriptor is left to duplicate `file`.
     pub(crate) fn keep_from_children(&self, file: impl AsFd) -> Option<PrivateInChild> {
-        let file = Box::new(PrivateFd::from(file.as_fd().try_clone_to_owned().ok()?));
+        let file = Box::new(PrivateFd::open(|| file.as_fd().try_clone_to_owned()).ok()?);
         // SAFETY: the one caller, `Segment`, passes its whole region and its sealed file. The clone keeps the mapping
         // alive.
         Some(unsafe { PrivateInChild::new(self.start, self.len, file, Box::new(self.clone())) })

@@ -80,7 +80,7 @@ impl Shared {
 }
 
 /// Runs before a fork, and makes a snapshot of each shared mapping.
-pub(super) extern "C" fn take() {
+pub(super) fn take() {
     let mut mappings = lock(&MAPPINGS);
     for shared in mappings.iter_mut().filter(|shared| !shared.is_private) {
         shared.snapshot = shared.copy().ok();
@@ -95,7 +95,7 @@ fn after_fork(each: impl FnMut(&mut Shared)) {
     }
 }
 
-pub(super) extern "C" fn drop_in_parent() {
+pub(super) fn drop_in_parent() {
     after_fork(|shared| {
         // SAFETY: `copy` is the whole mapping that `Shared::copy` made, and `take` removed the only pointer to it.
         shared.snapshot.take().map(|copy| unsafe { mm::munmap(copy, shared.len) });

@@ -14,7 +14,7 @@ use rustix::net::{
     SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
 
-use crate::os::fork::PrivateFd;
+use crate::os::fork::{PrivateFd, without_forks};
 
 /// The pause before another try, when a listen queue is full or the user has too many descriptors in flight.
 pub const RETRY: Duration = Duration::from_millis(2);
@@ -27,11 +27,11 @@ const LONGEST_PACKET: usize = 256;
 /// One received message, with the descriptors that were passed in it.
 pub struct Packet {
     pub bytes: Vec<u8>,
-    pub files: Vec<OwnedFd>,
+    pub files: Vec<PrivateFd>,
 }
 
 fn open(kind: SocketType) -> Result<PrivateFd> {
-    net::socket_with(AddressFamily::UNIX, kind, FLAGS, None).map(PrivateFd::from)
+    PrivateFd::open(|| net::socket_with(AddressFamily::UNIX, kind, FLAGS, None))
 }
 
 fn address(name: &str) -> Result<SocketAddrUnix> {
@@ -57,7 +57,7 @@ pub fn connect(name: &str) -> Result<PrivateFd> {
 }
 
 pub fn accept(listener: &OwnedFd) -> Result<PrivateFd> {
-    net::accept_with(listener, FLAGS).map(PrivateFd::from)
+    PrivateFd::open(|| net::accept_with(listener, FLAGS))
 }
 
 pub fn send(socket: &OwnedFd, bytes: &[u8], files: &[BorrowedFd<'_>]) -> Result<()> {
@@ -132,13 +132,16 @@ fn receive_once(socket: &OwnedFd) -> Result<Packet> {
     let mut space = [MaybeUninit::uninit(); cmsg_space!(ScmRights(2))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let buffers = &mut [IoSliceMut::new(&mut bytes)];
-    let got = net::recvmsg(socket, buffers, &mut control, RecvFlags::CMSG_CLOEXEC)?;
     let mut files = Vec::new();
-    for message in control.drain() {
-        if let RecvAncillaryMessage::ScmRights(passed) = message {
-            files.extend(passed);
+    let got = without_forks(|| {
+        let got = net::recvmsg(socket, buffers, &mut control, RecvFlags::CMSG_CLOEXEC);
+        for message in control.drain() {
+            if let RecvAncillaryMessage::ScmRights(passed) = message {
+                files.extend(passed.map(PrivateFd::mark));
+            }
         }
-    }
+        got
+    })?;
     // `CTRUNC` with descriptors missing means that the kernel dropped them, because this process is at `ulimit -n`.
     if got.flags.contains(ReturnFlags::CTRUNC) && files.len() < 2 {
         return Err(Errno::MFILE);

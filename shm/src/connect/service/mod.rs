@@ -114,7 +114,8 @@ impl Service {
             socket::listen(&local.address.socket_name()).trying_to("listen on a socket")?;
         let nudges =
             socket::bind_datagram(&local.address.socket_name()).trying_to("listen on a socket")?;
-        let epoll = epoll::create(CreateFlags::CLOEXEC).trying_to("make an epoll set")?.into();
+        let epoll = PrivateFd::open(|| epoll::create(CreateFlags::CLOEXEC))
+            .trying_to("make an epoll set")?;
         poll_for(&epoll, &listener, LISTENER)?;
         poll_for(&epoll, &nudges, NUDGES)?;
         poll_for(&epoll, &orders.alarm, ORDERS)?;
