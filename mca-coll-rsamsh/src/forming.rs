@@ -113,7 +113,8 @@ fn open_board(coll: &Coll, locals: &[Local]) -> Option<(Region, MemberInfo)> {
         let has_desks = coll.desks.reserve(&coll.runtime, locals.len())?;
         has_desks.then(|| arena.allocate(User::Transport, board::LEN, board::ALIGNMENT)).transpose()
     };
-    let (region, identity) = (allocate().inspect_err(explain_failure).ok()??, fastrand::u64(1..));
+    let (region, identity) =
+        (allocate().inspect_err(explain_failure).ok()??, fastrand::u64(1..u64::MAX));
     region.clear();
     Board::new(region.clone().into_words(), identity).open();
     let address = region.address(0).expose_provenance() as u64;

@@ -31,6 +31,7 @@ impl Retired {
         boards.push_back((team.last_published(), team.rank));
         if boards.len() > *sweep_above {
             for (last, own) in boards.extract_if(|(last, _)| last.has_no_readers()) {
+                last.roster[own].discard();
                 team.coll.runtime.node.arena().free(last.roster[own].address());
             }
             *sweep_above = 2 * boards.len();

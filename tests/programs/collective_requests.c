@@ -106,12 +106,17 @@ static void graph_beside_requests(MPI_Comm comm)
 static void errors_reach_the_wait(MPI_Comm comm)
 {
     int class;
+    MPI_Comm_dup(comm, &comm);
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
     for (int round = 0; round < 20; round++) {
+        /* In the last round, rank 0 has freed the communicator by the time that rank 1 sees its step. */
+        usleep(round == 19 && rank == 0 ? 20000 : 0);
         MPI_Iallreduce(inputs[0], sums[0], rank == 0 ? 2 : 1, MPI_INT, MPI_SUM, comm, requests);
+        usleep(round == 19 && rank == 1 ? 100000 : 0);
         MPI_Error_class(MPI_Wait(requests, MPI_STATUS_IGNORE), &class);
         EXPECT(class == MPI_ERR_TRUNCATE, "round %d gave the class %d", round, class);
     }
+    MPI_Comm_free(&comm);
 }
 
 /* The job ends just after the calls that begin to form a team in the background. */

@@ -99,7 +99,8 @@ pub fn is_inline(header: StepHeader, len: usize) -> bool {
 }
 
 impl<M: Memory> Board<M> {
-    /// Wraps the memory of a board. `identity` must not be 0, which marks a closed board.
+    /// Wraps the memory of a board. `identity` must be neither 0 nor all ones, since 0 marks a discarded board and the
+    /// identity's complement a closed one.
     pub fn new(words: M, identity: u64) -> Self {
         Self { words, identity }
     }
@@ -111,7 +112,16 @@ impl<M: Memory> Board<M> {
 
     /// Tells the peers that the owner has freed the communicator, and will read none of their steps again.
     pub fn close(&self) {
-        self.words.store(IDENTITY, 0, Release);
+        self.replace_identity(!self.identity);
+    }
+
+    /// Tells the peers that a closed board's records are no longer valid. The owner calls this before it frees the memory.
+    pub fn discard(&self) {
+        self.replace_identity(0);
+    }
+
+    fn replace_identity(&self, mark: u64) {
+        self.words.store(IDENTITY, mark, Release);
         // A peer that sees a store by the memory's next user must also see that the identity is gone.
         self.words.fence();
     }
@@ -194,7 +204,8 @@ impl<M: Memory> Board<M> {
         let [id, signature, len] =
             std::array::from_fn(|word| self.words.load(record_at(number) + word * WORD, Acquire));
         let record = CallRecord { id, signature, len };
-        (record.has_number(number) && self.unfinished().is_some()).then_some(record)
+        let is_kept = [self.identity, !self.identity].contains(&self.words.load(IDENTITY, Acquire));
+        (record.has_number(number) && is_kept).then_some(record)
     }
 }
 
