@@ -132,20 +132,30 @@ impl AsFd for PrivateFd {
 
 #[cfg(test)]
 mod tests {
+    /// Forks, and asserts that the child does not find what `finds` looks for.
+    ///
+    /// # Safety
+    /// `finds` must make only async-signal-safe calls.
+    unsafe fn assert_child_lacks(finds: impl Fn() -> bool) {
+        let mut status = -1;
+        // SAFETY: the child calls only `finds` and `_exit`, which are async-signal-safe.
+        unsafe {
+            match libc::fork() {
+                0 => libc::_exit(finds().into()),
+                child => libc::waitpid(child, &mut status, 0),
+            }
+        };
+        assert_eq!(status, 0);
+    }
+
     #[test]
     fn a_child_does_not_keep_a_named_file() {
         let name = format!("forked-{}", std::process::id());
         let named = crate::NamedFile::post(&name, b"text").unwrap();
         let has_it = || rustix::fs::fstat(named.file()).is_ok_and(|file| file.st_size == 4);
-        let mut status = -1;
-        // SAFETY: the child makes only async-signal-safe calls, `fstat` and `_exit`.
-        unsafe {
-            match libc::fork() {
-                0 => libc::_exit(has_it().into()),
-                child => libc::waitpid(child, &mut status, 0),
-            }
-        };
-        assert!(status == 0 && has_it());
+        // SAFETY: `has_it` calls only `fstat`.
+        unsafe { assert_child_lacks(has_it) };
+        assert!(has_it());
     }
 
     #[test]
@@ -163,15 +173,8 @@ mod tests {
         std::thread::scope(|scope| {
             let forker = scope.spawn(|| {
                 for _ in 0..100 {
-                    let mut status = -1;
-                    // SAFETY: the child makes only async-signal-safe calls, `fstat` and `_exit`.
-                    unsafe {
-                        match libc::fork() {
-                            0 => libc::_exit(has_one().into()),
-                            child => libc::waitpid(child, &mut status, 0),
-                        }
-                    };
-                    assert_eq!(status, 0);
+                    // SAFETY: `has_one` calls only `fstat`.
+                    unsafe { assert_child_lacks(has_one) };
                 }
             });
             while !forker.is_finished() {

@@ -134,13 +134,13 @@ fn receive_once(socket: &OwnedFd) -> Result<Packet> {
     let buffers = &mut [IoSliceMut::new(&mut bytes)];
     let mut files = Vec::new();
     let got = without_forks(|| {
-        let got = net::recvmsg(socket, buffers, &mut control, RecvFlags::CMSG_CLOEXEC);
+        let got = net::recvmsg(socket, buffers, &mut control, RecvFlags::CMSG_CLOEXEC)?;
         for message in control.drain() {
             if let RecvAncillaryMessage::ScmRights(passed) = message {
                 files.extend(passed.map(PrivateFd::mark));
             }
         }
-        got
+        Result::Ok(got)
     })?;
     // `CTRUNC` with descriptors missing means that the kernel dropped them, because this process is at `ulimit -n`.
     if got.flags.contains(ReturnFlags::CTRUNC) && files.len() < 2 {
