@@ -15,6 +15,7 @@ fn main() {
             "shim",
             "hooks",
             "pml",
+            "selection",
             "osc",
             "reduction",
             "coll",

@@ -47,6 +47,7 @@ table! {
     PmlReceives: "pml_receives", "Messages that reached this rank through the PML.";
     PmlUnexpected: "pml_unexpected", "Messages that reached this rank through the PML before their receive was posted.";
     PmlRendezvous: "pml_rendezvous", "Messages that this rank sent through the PML and that waited for their receive.";
+    PmlForwarded: "pml_forwarded", "Receives that the PML held, and then posted in the inner PML for a rank that it does not carry.";
     Windows: "windows", "Windows that this rank made through rsamsh's own osc component.";
     MappedPuts: "mapped_puts", "Puts that this rank did by storing to a mapped window.";
     MappedGets: "mapped_gets", "Gets that this rank did by loading from a mapped window.";

@@ -11,7 +11,7 @@ pub enum Cause {
     OtherBuild,
     /// Another BTL ranks as high as rsamsh.
     RivalBtl,
-    /// Messages go through ob1, and not through rsamsh's own PML.
+    /// Messages go through Open MPI's PML, and not through rsamsh's own.
     NoPml,
     /// Windows go to other components than rsamsh's own osc.
     NoOsc,

@@ -8,6 +8,7 @@ use std::future::poll_fn;
 use std::sync::Arc;
 
 use config::Counter;
+use opal::collectives::message::Tag;
 use opal::communicator::Communicator;
 use opal::retained::Retained;
 use opal_sys::{OPAL_SUCCESS, RSAMSH_ERR_NOT_SAME, RSAMSH_ERR_TRUNCATE};
@@ -86,8 +87,9 @@ impl Channel {
         earlier: u32,
     ) -> Self {
         let (reporter, history) = (Reporter::new(communicator), History::default());
-        // Numbers come round again after 8 million persistent requests, before their tags run out.
-        let number = purpose as u32 + earlier % (1 << 23);
+        // Numbers come round again before their tags run out: after 150,000 persistent requests above pml/ucx.
+        let numbers = Tag::count_for_collectives() / u32::from(schedules::Tag::COUNT);
+        let number = purpose as u32 + earlier % (numbers - Purpose::Persistent as u32);
         Self {
             coll,
             site,
@@ -119,8 +121,8 @@ impl Channel {
             mode: self.purpose.mode(),
             channel: self.number,
             entry,
-            uses_ob1: self.purpose == Purpose::Blocking
-                && self.site.uses_ob1(self.reporter.communicator),
+            uses_inner_pml: self.purpose == Purpose::Blocking
+                && self.site.uses_inner_pml(self.reporter.communicator),
         }
     }
 

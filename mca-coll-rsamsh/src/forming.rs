@@ -176,7 +176,7 @@ impl Background {
         mut retained: Retained,
     ) -> Self {
         let (outcome, members) = (Arc::new(Mutex::new(None)), site.clone());
-        let uses_ob1 = site.uses_ob1(messages.reporter.communicator);
+        let uses_inner_pml = site.uses_inner_pml(messages.reporter.communicator);
         let (place, mode) = (outcome.clone(), std::mem::replace(&mut messages.mode, Mode::Resumed));
         retained.add_communicator(messages.reporter.communicator);
         let task = async move {
@@ -185,7 +185,7 @@ impl Background {
             poll_fn(|_| if is_deputy() { Poll::Pending } else { Poll::Ready(()) }).await;
             retained.release();
         };
-        let movers = if uses_ob1 { Movers::Rank } else { Movers::Deputy };
+        let movers = if uses_inner_pml { Movers::Rank } else { Movers::Deputy };
         coll.engine.spawn(&coll.runtime, members, movers, task);
         Self(outcome)
     }

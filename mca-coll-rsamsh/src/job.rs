@@ -9,7 +9,7 @@ use crate::coll::Collective;
 /// Which threads may advance a schedule.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Movers {
-    /// Only the program's, since the schedule calls ob1 or a function of the user's.
+    /// Only the program's, since the schedule calls the inner PML or a function of the user's.
     Rank,
     /// The deputy too.
     Deputy,

@@ -67,8 +67,8 @@ pub struct Messages {
     /// The channel's number, which sets its tags apart from those of the communicator's other channels.
     pub channel: u32,
     pub entry: Entry,
-    /// A blocking call must wait in Open MPI's way. See [`Site::uses_ob1`](crate::site::Site::uses_ob1).
-    pub uses_ob1: bool,
+    /// A blocking call must wait in Open MPI's way. See [`Site::uses_inner_pml`](crate::site::Site::uses_inner_pml).
+    pub uses_inner_pml: bool,
 }
 
 impl Messages {
@@ -97,7 +97,7 @@ impl Network for Messages {
     fn poll(&self, (message, rank): &mut Self::Request) -> Poll<Result<usize>> {
         match self.mode {
             Mode::Blocking if message.is_complete() => {}
-            Mode::Blocking if self.uses_ob1 => message.wait(),
+            Mode::Blocking if self.uses_inner_pml => message.wait(),
             Mode::Blocking => {
                 let reason = self.reporter.reason(self.entry, Some(*rank));
                 self.coll.runtime.wait_until(reason, || message.is_complete());

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use opal::communicator::{Communicator, Side};
 use opal::process::{Name, Proc};
-use runtime::{PmlUse, Runtime};
+use runtime::Runtime;
 use schedules::{Layout, Placement};
 use shm::{PeerId, lock};
 
@@ -25,7 +25,7 @@ impl Site {
         let place = |name: &Name| {
             let facts = runtime.facts_of(*name)?;
             let [host, locality @ ..] = facts.placement.map(u32::from_ne_bytes);
-            (facts.has_collectives != 0 && facts.pml != PmlUse::OFF)
+            (facts.has_collectives != 0 && facts.has_pml != 0)
                 .then_some(Placement { host, locality })
         };
         names.iter().all(|name| name.job() == own.job()).then_some(())?;
@@ -39,9 +39,9 @@ impl Site {
         (peers.is_some() || layout.host_count() > 1).then_some(Self { layout, peers, names })
     }
 
-    /// Whether some messages of `communicator` may go through ob1, which rsamsh's own wait polls only now and then.
-    pub fn uses_ob1(&self, communicator: Communicator) -> bool {
-        !(self.is_on_one_host() && communicator.has_common_context())
+    /// Whether some messages of `communicator` may go through the inner PML, which rsamsh's own wait polls only now and then.
+    pub fn uses_inner_pml(&self, communicator: Communicator) -> bool {
+        !(self.is_on_one_host() && communicator.is_nameable())
     }
 
     pub fn is_on_one_host(&self) -> bool {

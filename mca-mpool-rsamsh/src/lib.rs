@@ -53,10 +53,10 @@ unsafe extern "C" fn query(
     OPAL_SUCCESS
 }
 
-/// Returns a handle to the runtime, or `None` if rsamsh's BTL has not opened it.
+/// Returns a handle to the runtime, or `None` if neither rsamsh's BTL nor its PML has opened it.
 fn runtime() -> Option<Handle> {
-    // SAFETY: MPI is running, so the BTL's handle outlasts this one, which therefore never closes the runtime. Only the
-    // arena is used, which any thread may do.
+    // SAFETY: MPI is running, so that component's handle outlasts this one, which therefore never closes the runtime.
+    // Only the arena is used, which any thread may do.
     unsafe { Handle::join() }
 }
 

@@ -100,7 +100,7 @@ impl Allocations {
 pub struct Agreed {
     pub flavor: Flavor,
     /// The communicator's context ID.
-    pub context: u16,
+    pub context: u32,
     pub members: Vec<(Name, PeerId)>,
     pub infos: Vec<RankInfo>,
     pub allocations: Allocations,

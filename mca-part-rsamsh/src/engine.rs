@@ -163,7 +163,7 @@ impl Engine {
     pub fn take_tag(&self) -> u32 {
         let state = &mut *self.state.lock();
         loop {
-            state.last_tag = (state.last_tag + 1) % Tag::PARTITIONED;
+            state.last_tag = (state.last_tag + 1) % Tag::count_for_partitioned();
             if state.last_tag != OFFER_TAG && state.tags.insert(state.last_tag) {
                 return state.last_tag;
             }

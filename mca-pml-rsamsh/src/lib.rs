@@ -1,5 +1,5 @@
 //! The rsamsh PML, which carries MPI's point-to-point messages between the ranks of one host. It sits in front of
-//! Open MPI's own PML, ob1, and passes every other message on to ob1.
+//! the PML that Open MPI has selected, which is ob1, ucx or cm, and passes every other message on to that inner PML.
 //!
 //! `entry` holds the C functions that Open MPI calls. They are all `extern "C"`, so a panic prints its message and
 //! aborts instead of unwinding. They call `pml`, which locks the sending side (`outgoing`) and the receiving side
@@ -9,6 +9,7 @@
 // `Drop`, where the real types do.
 #![cfg_attr(test, allow(dead_code, clippy::drop_non_drop))]
 
+mod aliases;
 mod budget;
 #[cfg(not(test))]
 mod entry;
@@ -17,6 +18,7 @@ mod matching;
 mod open_mpi;
 mod outgoing;
 mod pml;
+mod remote;
 mod requests;
 mod routes;
 #[cfg(test)]

@@ -14,9 +14,9 @@ mod real {
     pub use opal::datatype::{Packer, Unpacker};
     pub use opal::pml::attached::Space;
     pub use opal::pml::call::{Call, References};
+    pub use opal::pml::inner::{InnerRequest, Probed};
     pub use opal::pml::request::{Ended, Pending, Request, RequestHandle, Spare, block};
     pub use opal::pml::tables::Tables;
-    pub use opal::pml::twin::Twin;
     pub use runtime::{COUNTS, Runtime, is_deputy};
 
     /// The time. The tests count steps instead, so that a seed always gives the same run.

@@ -9,7 +9,8 @@ use crate::matching::Envelope;
 /// The most bytes of data that fit one slot, which is one cache line, together with their envelope.
 pub const SHORT: usize = INLINE - size_of::<Envelope>();
 
-/// A whole eager message: an [`Envelope`], then all of the data.
+/// A whole eager message: an [`Envelope`], then all of the data. An [introduction](crate::aliases::INTRODUCTION) is one
+/// too, so that it stays in order with the messages.
 pub const EAGER: u8 = 0;
 /// The start of an eager message that goes in pieces: a [`First`], then the first piece.
 pub const FIRST: u8 = 1;

@@ -2,6 +2,7 @@
 #include "accumulates.h"
 #include "hooks.h"
 #include "pml.h"
+#include "selection.h"
 #include "reduction.h"
 #include "wrappers.h"
 

@@ -2,6 +2,7 @@
 #include "coll.h"
 #include "osc.h"
 #include "pml.h"
+#include "selection.h"
 
 #include "ompi/mca/coll/base/coll_base_util.h"
 #include "ompi/mca/coll/base/coll_tags.h"

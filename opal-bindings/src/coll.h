@@ -85,12 +85,10 @@ int rsamsh_degree(const ompi_communicator_t *communicator, enum rsamsh_edges edg
 int rsamsh_neighbour(ompi_communicator_t *communicator, enum rsamsh_edges edges, int at);
 
 /* The tags from here downwards, as far as -2^30, lie in libnbc's range, which needs none where rsamsh takes its calls.
- * Those of the collectives come first, and then those of partitioned communication. */
+ * A PML with short tags leaves fewer: see rsamsh_tag_count. */
 enum {
     RSAMSH_FIRST_TAG = -(1 << 20),
-    RSAMSH_COLLECTIVE_TAGS = 1 << 29,
-    RSAMSH_PARTITIONED_TAGS = 1 << 28,
-    RSAMSH_TAGS = RSAMSH_COLLECTIVE_TAGS + RSAMSH_PARTITIONED_TAGS,
+    RSAMSH_TAGS = 3 << 28,
 };
 /* Start a send and a receive in the selected PML. */
 int rsamsh_start_send(const void *data, size_t count, ompi_datatype_t *datatype, int rank, int tag,

@@ -26,7 +26,6 @@ bool rsamsh_returns_errors(const ompi_communicator_t *communicator)
 #if OPAL_MAJOR_VERSION >= 5
 
 #include "ompi/mca/part/base/base.h"
-#include "opal/mca/accelerator/base/base.h"
 #include "opal/runtime/opal.h"
 
 #pragma weak mca_base_framework_register
@@ -36,7 +35,6 @@ bool rsamsh_returns_errors(const ompi_communicator_t *communicator)
 #pragma weak ompi_group_t_class
 #pragma weak ompi_part_base_framework
 #pragma weak ompi_request_t_class
-#pragma weak opal_accelerator_base_selected_component
 #pragma weak opal_finalize_append_cleanup
 
 _Static_assert(sizeof(rsamsh_part_module_t) == sizeof(mca_part_base_module_t) &&
@@ -61,8 +59,7 @@ static mca_base_component_list_item_t *find(const char *name)
 
 bool rsamsh_part_is_offered(void)
 {
-    if (&ompi_part_base_framework == NULL || !GROUPS_FIT || !FITS(ompi_request_t) ||
-        strcmp(opal_accelerator_base_selected_component.base_version.mca_component_name, "null") != 0)
+    if (&ompi_part_base_framework == NULL || !GROUPS_FIT || !FITS(ompi_request_t))
         return false;
     int status = mca_base_framework_register(&ompi_part_base_framework, MCA_BASE_REGISTER_DEFAULT);
     /* Registering counts as a use, which would keep the framework from closing. */

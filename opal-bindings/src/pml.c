@@ -1,23 +1,18 @@
-/* PML selection, groups, requests and messages, in libmpi's terms. See pml.h. */
+/* Groups, requests and messages, in libmpi's terms. See pml.h. */
 #include "pml.h"
 #include "shim.h"
 
 #include "ompi/mca/pml/base/base.h"
 #include "ompi/mca/pml/base/pml_base_bsend.h"
 #include "ompi/runtime/params.h"
-#include "opal/runtime/opal_params.h"
 
 #pragma weak mca_pml
 #pragma weak mca_pml_base_bsend_request_alloc_buf
 #pragma weak mca_pml_base_bsend_request_free
-#pragma weak mca_pml_base_pml
 #pragma weak mca_pml_base_selected_component
-#pragma weak ompi_communicator_t_class
-#pragma weak ompi_group_t_class
 #pragma weak ompi_message_f_to_c_table
 #pragma weak ompi_message_null
 #pragma weak ompi_message_t_class
-#pragma weak ompi_pml_base_framework
 #pragma weak ompi_proc_local_proc
 #pragma weak ompi_request_empty
 #pragma weak ompi_request_f_to_c_table
@@ -29,23 +24,14 @@
 /* Each series lacks some of these symbols of OPAL. They are weak, so that a plugin for the wrong series still loads and
  * can report the mismatch. */
 #if OPAL_MAJOR_VERSION >= 5
-#include "opal/mca/accelerator/base/base.h"
-#pragma weak opal_accelerator_base_selected_component
 #pragma weak opal_threads_base_wait_sync_list
 #pragma weak opal_threads_pthreads_yield_fn
-#define USES_ACCELERATOR (strcmp(opal_accelerator_base_selected_component.base_version.mca_component_name, "null") != 0)
-#else
-#pragma weak opal_cuda_support
-#define USES_ACCELERATOR opal_cuda_support
 #endif
 
 #if OPAL_MAJOR_VERSION >= 5 && OPAL_ENABLE_FT_MPI
 #pragma weak ompi_ftmpi_enabled
 #pragma weak ompi_ftmpi_output_handle
 #pragma weak ompi_request_is_failed_fn
-#define IS_FAULT_TOLERANT ompi_ftmpi_enabled
-#else
-#define IS_FAULT_TOLERANT false
 #endif
 
 struct rsamsh_libmpi rsamsh_libmpi(void)
@@ -54,55 +40,15 @@ struct rsamsh_libmpi rsamsh_libmpi(void)
                                   &ompi_request_empty, MPI_REQUEST_NULL, MPI_MESSAGE_NULL};
 }
 
-void rsamsh_pml_enlist(void)
-{
-    /* ob1 is added too, since the framework matches a list that the user gave by its first name only. */
-    opal_pointer_array_add(&mca_pml_base_pml, strdup("ob1"));
-    opal_pointer_array_add(&mca_pml_base_pml, strdup("rsamsh"));
-}
-
-bool rsamsh_pml_is_alone(void)
-{
-    return opal_list_get_size(&ompi_pml_base_framework.framework_components) == 1;
-}
-
-const void *rsamsh_parameter(const char *name)
-{
-    const void *value;
-    int index;
-    bool is_there = mca_base_var_find_by_name(name, &index) == OPAL_SUCCESS &&
-                    mca_base_var_get_value(index, &value, NULL, NULL) == OPAL_SUCCESS;
-    return is_there ? value : NULL;
-}
-
-enum rsamsh_obstacle rsamsh_pml_obstacle(void)
-{
-    /* pml/monitoring and the message logging of vprotocol both treat every request as one of ob1's, which rsamsh's
-     * requests are not. */
-    const int *monitoring = rsamsh_parameter("pml_monitoring_enable");
-    const char *const *logging = rsamsh_parameter("vprotocol");
-    const char *selected = mca_pml_base_selected_component.pmlm_version.mca_component_name;
-    if ((monitoring && *monitoring) || strcmp(selected, "monitoring") == 0 ||
-        (logging && *logging && **logging && **logging != '^'))
-        return RSAMSH_OBSERVER;
-    if (strcmp(selected, "ob1") != 0)
-        return RSAMSH_NOT_OB1;
-    if (!GROUPS_FIT || !FITS(ompi_request_t) || !FITS(ompi_message_t) || !FITS(opal_datatype_t))
-        return RSAMSH_OTHER_LAYOUT;
-    if (USES_ACCELERATOR)
-        return RSAMSH_ACCELERATOR;
-    if (RSAMSH_PML_IS_CALLED_DIRECTLY)
-        return RSAMSH_DIRECT_CALL;
-    return IS_FAULT_TOLERANT ? RSAMSH_FAULT_TOLERANCE : RSAMSH_NO_OBSTACLE;
-}
-
-bool rsamsh_has_common_context(const ompi_communicator_t *communicator)
+bool rsamsh_extended_id(const ompi_communicator_t *communicator, uint8_t id[16])
 {
 #if OPAL_MAJOR_VERSION >= 5
-    return OMPI_COMM_IS_GLOBAL_INDEX(communicator);
+    _Static_assert(sizeof communicator->c_contextid == 16, "the extended context id has changed");
+    memcpy(id, &communicator->c_contextid, 16);
+    return !OMPI_COMM_IS_GLOBAL_INDEX(communicator);
 #else
-    (void)communicator;
-    return true;
+    (void)communicator, (void)id;
+    return false;
 #endif
 }
 

@@ -21,6 +21,7 @@ enum {
     RSAMSH_UNDEFINED = MPI_UNDEFINED,
     RSAMSH_ERR_BUFFER = MPI_ERR_BUFFER,
     RSAMSH_ERR_IN_STATUS = MPI_ERR_IN_STATUS,
+    RSAMSH_ERR_OUT_OF_RESOURCE = OMPI_ERR_OUT_OF_RESOURCE,
     RSAMSH_ERR_NOT_SAME = MPI_ERR_NOT_SAME,
     RSAMSH_ERR_REQUEST = MPI_ERR_REQUEST,
     RSAMSH_ERR_TRUNCATE = MPI_ERR_TRUNCATE,
@@ -37,29 +38,8 @@ struct rsamsh_libmpi {
 };
 struct rsamsh_libmpi rsamsh_libmpi(void);
 
-/* Adds ob1 and rsamsh to the list of PMLs that the framework tries, which by default holds only a few known names. */
-void rsamsh_pml_enlist(void);
-/* Whether rsamsh's is the only PML component that is open. */
-bool rsamsh_pml_is_alone(void);
-
-/* Returns the address of the value of the MCA parameter `name`, or null if there is none. */
-const void *rsamsh_parameter(const char *name);
-
-/* The reasons for which rsamsh must not take over from the selected PML. The last two do not rule out rsamsh's osc
- * component. */
-enum rsamsh_obstacle {
-    RSAMSH_NO_OBSTACLE,
-    RSAMSH_NOT_OB1,
-    RSAMSH_OTHER_LAYOUT,
-    RSAMSH_ACCELERATOR,
-    RSAMSH_OBSERVER,
-    RSAMSH_DIRECT_CALL,
-    RSAMSH_FAULT_TOLERANCE,
-};
-enum rsamsh_obstacle rsamsh_pml_obstacle(void);
-
-/* Whether a communicator has the same context id on all of its ranks. */
-bool rsamsh_has_common_context(const ompi_communicator_t *communicator);
+/* Stores a communicator's extended context id, and returns true, if its ranks have no other id in common. */
+bool rsamsh_extended_id(const ompi_communicator_t *communicator, uint8_t id[16]);
 const ompi_group_t *rsamsh_group_of(const ompi_communicator_t *communicator, bool is_remote);
 int rsamsh_group_size(const ompi_group_t *group);
 /* Returns the name of a member, packed as by rsamsh_pack_name, without making Open MPI create a process object for

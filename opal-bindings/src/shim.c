@@ -134,11 +134,11 @@ unsigned rsamsh_top_exclusivity(void)
     return top;
 }
 
-bool rsamsh_has_stock_btl(void)
+bool rsamsh_has_btl(const char *name)
 {
     mca_base_component_list_item_t *item;
     OPAL_LIST_FOREACH(item, &opal_btl_base_framework.framework_components, mca_base_component_list_item_t) {
-        if (strcmp(item->cli_component->mca_component_name, OPAL_MAJOR_VERSION >= 5 ? "sm" : "vader") == 0)
+        if (strcmp(item->cli_component->mca_component_name, name) == 0)
             return true;
     }
     return false;

@@ -65,8 +65,8 @@ bool rsamsh_job_is_on_one_node(void);
 
 /* Returns the highest exclusivity among the other BTLs that are open, whether or not they have started yet. */
 unsigned rsamsh_top_exclusivity(void);
-/* Whether Open MPI's own shared-memory BTL (vader on 4.1, sm later) is open. */
-bool rsamsh_has_stock_btl(void);
+/* Whether the BTL component `name` is open. */
+bool rsamsh_has_btl(const char *name);
 
 /* Returns the text that tells ob1's error callback where an error arose, or null. */
 char *rsamsh_error_place(void);

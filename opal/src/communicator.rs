@@ -20,6 +20,9 @@ pub struct Communicator(*mut ompi_communicator_t);
 unsafe impl Send for Communicator {}
 
 impl Communicator {
+    /// The context ids below this fit an envelope of rsamsh's PML.
+    pub const SHORT_CONTEXTS: u32 = 1 << 16;
+
     /// # Safety
     /// `raw` must stay alive while the result is used, and the running libmpi must lay communicators out as the headers
     /// say, which [`crate::obstacle`] checks.
@@ -31,11 +34,11 @@ impl Communicator {
         self.0
     }
 
-    /// Returns the id that tells this communicator from all others in this process. ob1 keeps it below 65,536.
-    pub fn context(self) -> u16 {
+    /// Returns the id that tells this communicator from all others in this process.
+    pub fn context(self) -> u32 {
         // SAFETY: the caller of `from_raw` keeps the communicator alive, and the offset is that of a `uint32_t` field
         // in the headers.
-        unsafe { self.0.byte_add(RSAMSH_CONTEXT_OFFSET as usize).cast::<u32>().read() as u16 }
+        unsafe { self.0.byte_add(RSAMSH_CONTEXT_OFFSET as usize).cast::<u32>().read() }
     }
 
     /// Whether this is a predefined communicator such as `MPI_COMM_WORLD`, which the program cannot free.
@@ -46,10 +49,17 @@ impl Communicator {
         flags & RSAMSH_COMMUNICATOR_IS_PREDEFINED as u32 != 0
     }
 
-    /// Whether [`Self::context`] is the same on all members. It is not for a communicator made from a session's group.
-    pub fn has_common_context(self) -> bool {
-        // SAFETY: the caller of `from_raw` keeps the communicator alive, and only its flags are read.
-        unsafe { rsamsh_has_common_context(self.0) }
+    /// The id that all members have for a communicator made from a Session's group. Any other gives `None`, and has the
+    /// same [`Self::context`] on all members.
+    pub fn extended_id(self) -> Option<[u8; 16]> {
+        let mut id = [0; 16];
+        // SAFETY: the caller of `from_raw` keeps the communicator alive, and `id` has room for the 16 bytes.
+        unsafe { rsamsh_extended_id(self.0, id.as_mut_ptr()) }.then_some(id)
+    }
+
+    /// Whether the envelopes of rsamsh's PML can name this communicator. pml/ucx and pml/cm have longer context ids.
+    pub fn is_nameable(self) -> bool {
+        self.context() < Self::SHORT_CONTEXTS || self.extended_id().is_some()
     }
 
     /// Returns the names of one group's processes, in rank order.

@@ -24,8 +24,7 @@ unsafe extern "C" fn read(
 /// Registers each of `counters`, whose values are in `counts`.
 ///
 /// # Safety
-/// The caller must be in a callback in which Open MPI allows registering variables, and every call must pass the same
-/// `counts`.
+/// Open MPI must be starting, on one thread, and every call must pass the same `counts`.
 pub unsafe fn register(counters: &'static [Counter], counts: &'static Counts) {
     COUNTS.get_or_init(|| counts);
     for counter in counters {

@@ -40,9 +40,9 @@ unsafe extern "C" fn combine(
 /// Puts rsamsh's kernels into the tables of MPI's predefined operations, for the types that Open MPI may get wrong.
 ///
 /// # Safety
-/// The caller must be in `btl_init`.
+/// Open MPI must be starting its BTLs or selecting its PML.
 pub unsafe fn cure_arithmetic() {
-    // SAFETY: by `btl_init` Open MPI has filled its tables of operations, and no other thread reads them yet.
+    // SAFETY: by then Open MPI has filled its tables of operations, and no other thread reads them yet.
     unsafe { rsamsh_install_kernels(Some(combine)) };
 }
 
@@ -60,9 +60,9 @@ pub unsafe fn cure_accumulates() {
 /// Keeps two threads that make their first topologies at once from crashing.
 ///
 /// # Safety
-/// The caller must be in `btl_add_procs`.
+/// The caller must be in `btl_add_procs` or `pml_add_procs`.
 pub unsafe fn cure_topologies() {
-    // SAFETY: the first `btl_add_procs` comes while MPI starts, before any topology is made, and later calls find the
+    // SAFETY: the first such call comes while MPI starts, before any topology is made, and later calls find the
     // framework open.
     unsafe { rsamsh_open_topologies() };
 }

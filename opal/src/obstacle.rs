@@ -3,6 +3,8 @@
 use config::{Cause, Diagnosis};
 use opal_sys::*;
 
+use crate::gpu;
+
 const OTHER_LAYOUT: &str = "this Open MPI's structs are not those that the plugin was built for";
 
 /// Fails with `cause` and the first obstacle that `rsamsh_pml_obstacle` finds, unless that one is in `ignored`.
@@ -10,11 +12,16 @@ fn check(cause: Cause, ignored: &[rsamsh_obstacle]) -> Result<(), Diagnosis> {
     // SAFETY: the function only reads libmpi's statics and MCA variables, and the components that ask are loaded only
     // by libmpi.
     Err(cause.of(match unsafe { rsamsh_pml_obstacle() } {
-        obstacle if obstacle == RSAMSH_NO_OBSTACLE || ignored.contains(&obstacle) => return Ok(()),
-        RSAMSH_NOT_OB1 => "another PML than ob1 was selected",
-        RSAMSH_DIRECT_CALL => "this Open MPI was built to call ob1 directly",
+        obstacle if obstacle == RSAMSH_NO_OBSTACLE || ignored.contains(&obstacle) => {
+            if !gpu::may_hold_buffers() {
+                return Ok(());
+            }
+            "a buffer may be on a GPU"
+        }
+        RSAMSH_UNTRIED_PML => "the selected PML is not ob1, ucx, or cm with mtl/ofi",
+        RSAMSH_FEW_TAGS => "the selected PML has too few tags",
+        RSAMSH_DIRECT_CALL => "this Open MPI was built to call its PML directly",
         RSAMSH_FAULT_TOLERANCE => "the job uses fault tolerance",
-        RSAMSH_ACCELERATOR => "a buffer may be on a GPU",
         RSAMSH_OBSERVER => "the job monitors or logs its messages",
         _ => OTHER_LAYOUT,
     }))

@@ -7,15 +7,18 @@ use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
 use config::{BadValue, PARAMETERS, Settings};
-use opal_sys::{mca_base_component_t, rsamsh_register_string};
+use opal_sys::rsamsh_register_string;
 
 /// The storage of each MCA variable, where Open MPI keeps a pointer to a string that it owns.
 static VALUES: [AtomicPtr<c_char>; PARAMETERS.len()] =
     [const { AtomicPtr::new(ptr::null_mut()) }; PARAMETERS.len()];
 
+/// Registers the parameters under the BTL's name, whichever component asks.
+///
 /// # Safety
-/// The caller must be in the `mca_register_component_params` of `component`.
-pub unsafe fn register(component: *const mca_base_component_t) {
+/// Open MPI must be starting, on one thread.
+pub unsafe fn register() {
+    let component = &crate::component::header("opal", "btl", [0, 0]);
     for (parameter, value) in PARAMETERS.iter().zip(&VALUES) {
         let help = format!("{} Must be {}.", parameter.help, (parameter.allowed)());
         let [name, help, default] = [parameter.name, &help, parameter.default].map(|text| {

@@ -7,7 +7,7 @@ use crate::process::{Name, Proc};
 /// Whether this process is going to offer rsamsh's part component. Call it while Open MPI starts.
 pub fn is_offered() -> bool {
     // SAFETY: the function checks that libmpi is loaded, and Open MPI starts on one thread.
-    unsafe { rsamsh_part_is_offered() }
+    !crate::gpu::may_hold_buffers() && unsafe { rsamsh_part_is_offered() }
 }
 
 /// The names of all processes of this job.

@@ -402,6 +402,8 @@ table! {
     EMPTY_POLLS_FOR_SHORTCUT: u8 = 16, "iallreduce-8", "Zen 5";
     /// While no message comes, `MPI_Waitany` looks at its requests only so often that a poll pays for this many.
     REQUESTS_PER_POLL: usize = 8, "wait-any-256", "Zen 5";
+    /// A poll forwards at most this many held receives to the inner PML, and looks at this many forwarded ones in vain.
+    FORWARDED_PER_POLL: usize = 32, "none", "Zen 5";
     /// A wait with a time limit reads the clock once in this many polls, since the clock takes as long as a poll.
     POLLS_PER_CLOCK_READ: u32 = 16, "allocmem/latency-64k", "Zen 5";
     /// A test that has advanced a long collective waits this long for the other ranks' next step. That covers a step

@@ -4,17 +4,19 @@ use std::sync::{Arc, OnceLock};
 
 use config::{Cause, Counter, Diagnosis, PREFIX, Settings, SingleCopy};
 use engine::{AddressSpace, Trusted};
+use opal::btl::module::{Role, has_stock_btl, top_exclusivity};
 use opal::communicator::Communicator;
 use opal::hooks::PmlHooks;
 use opal::output::say;
 use opal::parameters;
 use opal::process::{Name, Proc};
 use opal::progress::Registration;
+use opal::selection::Inner;
 use shm::{Cores, Direction, Node, PeerId, PollSet, Presence, Words};
 
 use crate::absences::Absences;
 use crate::deputy_thread::Deputy;
-use crate::facts::Facts;
+use crate::facts::{Facts, Rival};
 use crate::idle::Idle;
 use crate::lock::{OptionalLock, Threading};
 use crate::losses::Losses;
@@ -76,7 +78,7 @@ pub trait Client: Send + Sync {
     fn name_awaited(&self, _peers: &mut Vec<PeerId>) {}
 
     /// Whether the component carries the messages to and from `rank`, on the communicator with this `context`.
-    fn carries(&self, _context: u16, _rank: i32) -> bool {
+    fn carries(&self, _context: u32, _rank: i32) -> bool {
         false
     }
 
@@ -108,7 +110,7 @@ pub trait Client: Send + Sync {
     fn forget(&self, peer: PeerId);
 
     /// Tells Open MPI that the process `culprit` is lost, or with `None` that this process cannot go on. Returns false
-    /// if this component has no error callback. If no client has one, the process aborts.
+    /// if this component has no error callback. If no client has one, the job is aborted.
     fn raise(&self, _culprit: Option<Proc>) -> bool {
         false
     }
@@ -173,7 +175,13 @@ impl Runtime {
         }
         let peers = Peers::new(&settings);
         let cores = Cores::find();
-        peers.publish(&node, |facts| facts.cores = cores.hash.to_ne_bytes())?;
+        peers.publish(&node, |facts| {
+            facts.cores = cores.hash.to_ne_bytes();
+            // The BTL and the part component may start only after the modex, which is too late for them to publish.
+            facts.rival = Rival::new(top_exclusivity(), Role::Messages.exclusivity());
+            facts.has_stock_btl = has_stock_btl().into();
+            facts.has_partitions = opal::partitioned::is_offered().into();
+        })?;
         let (registration, hooks, clients, pace, losses) = Default::default();
         let deputy = Arc::new(Deputy::new(&settings, node.presence(), deputy_main));
         let called = Arc::clone(&deputy);
@@ -260,14 +268,27 @@ impl Runtime {
         self.hooks.get_or_init(hooks);
     }
 
+    /// Keeps this rank from sleeping, since some of its traffic goes through a transport that would not wake it.
+    pub fn note_other_transport(&self) {
+        self.peers.note_other_transport();
+    }
+
+    /// Fails with `cause` if the user has kept rsamsh's PML out of a job that uses no BTL, or it has stood aside. The
+    /// other components then stay out too.
+    pub fn check_admitted(&self, cause: Cause) -> Result<(), Diagnosis> {
+        let is_admitted = !Inner::bypasses_btls() || self.facts().has_pml != 0;
+        is_admitted
+            .then_some(())
+            .ok_or_else(|| cause.of("above ucx and cm it needs rsamsh's own PML"))
+    }
+
     pub(crate) fn clients(&self) -> impl Iterator<Item = &Arc<dyn Client>> {
         self.clients.iter().map_while(OnceLock::get)
     }
 
-    /// Whether rsamsh's own PML, and not ob1, carries the messages to and from `rank` of `communicator`.
+    /// Whether rsamsh's own PML, and not the inner one, carries the messages to and from `rank` of `communicator`.
     pub fn carries(&self, communicator: Communicator, rank: i32) -> bool {
-        communicator.has_common_context()
-            && self.clients().any(|client| client.carries(communicator.context(), rank))
+        self.clients().any(|client| client.carries(communicator.context(), rank))
     }
 
     /// Starts a put, a get or an atomic. Returns false, with nothing started, if `max_operations` are under way and the

@@ -86,11 +86,11 @@ impl Runtime {
         }
     }
 
-    /// Passes an error to every component that can tell Open MPI, and aborts if none can, since the job would otherwise
-    /// hang.
+    /// Passes an error to every component that can tell Open MPI, and aborts the job if none can, since it would
+    /// otherwise hang.
     fn raise(&self, culprit: Option<Proc>) {
         if !self.clients().fold(false, |is_told, client| client.raise(culprit) | is_told) {
-            std::process::abort();
+            opal::selection::end_job();
         }
     }
 }

@@ -32,17 +32,6 @@ impl Rival {
     }
 }
 
-/// Whether a process has rsamsh's PML, and if so whether threads use it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
-#[repr(C)]
-pub struct PmlUse(u8);
-
-impl PmlUse {
-    pub const OFF: Self = Self(0);
-    pub const ONE_THREAD: Self = Self(1);
-    pub const THREADS: Self = Self(2);
-}
-
 /// What a process publishes about itself. Peers read it as bytes, so a change needs a new version of the segments'
 /// layout.
 #[derive(Clone, Copy, Default, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
@@ -52,8 +41,10 @@ pub struct Facts {
     pub rival: Rival,
     /// Not 0 if the process has Open MPI's own BTL for shared memory, to which a pair can fall back.
     pub has_stock_btl: u8,
-    /// Whether the process has rsamsh's PML, and whether threads use it.
-    pub pml: PmlUse,
+    /// Not 0 if the process has rsamsh's PML.
+    pub has_pml: u8,
+    /// Not 0 if that PML is above one that uses no BTL, so that it does not matter how the BTLs rank.
+    pub bypasses_btls: u8,
     /// Not 0 if the process has rsamsh's coll component. A team needs that of all its ranks.
     pub has_collectives: u8,
     /// Not 0 if the process has rsamsh's osc component. A window needs that of all its ranks.
@@ -73,6 +64,21 @@ impl Facts {
     /// equal exclusivity, and cannot answer a get over a BTL that only the other process sends by.
     pub fn has_rival(self, other: Self) -> bool {
         self.rival != other.rival || self.rival == Rival::EQUAL
+    }
+
+    /// Whether neither of two processes sends its messages through a BTL.
+    pub fn both_bypass_btls(self, other: Self) -> bool {
+        self.bypasses_btls != 0 && other.bypasses_btls != 0
+    }
+
+    /// What holds of the facts that `other` has published. Above a PML that uses no BTL, a process without rsamsh's PML
+    /// has no other component either, which it learns too late to publish.
+    pub fn judge(self, other: Self) -> Self {
+        if self.bypasses_btls != 0 && other.has_pml == 0 {
+            Self { has_windows: 0, has_partitions: 0, ..other }
+        } else {
+            other
+        }
     }
 
     /// Whether ob1 would choose rsamsh for this process's messages, because no other BTL ranks as high.

@@ -5,13 +5,14 @@ use std::ffi::c_int;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 
-use config::Diagnosis;
+use config::{Counter, Diagnosis};
 use engine::AddressSpace;
 use opal::global::Global;
 use shm::lock;
 
 use crate::core::Runtime;
 use crate::lock::Threading;
+use crate::statistics::COUNTS;
 
 static RUNTIME: Global<Runtime> = Global::new();
 /// How many handles there are. The mutex is held while the runtime opens or closes, so that components do neither
@@ -28,6 +29,18 @@ fn deputy_main() {
     RUNTIME.get().inspect(|runtime| runtime.serve_as_deputy());
 }
 
+/// Registers the MCA parameters and the counters, which must come before the runtime is opened.
+///
+/// # Safety
+/// Open MPI must be starting, on one thread.
+pub unsafe fn register() {
+    // SAFETY: the caller guarantees the moment, and these are the only counts.
+    unsafe {
+        opal::parameters::register();
+        opal::counters::register(Counter::OF_BTL, &COUNTS);
+    }
+}
+
 /// A component's share in the runtime, which closes when the last handle is dropped.
 pub struct Handle(&'static Runtime);
 
@@ -35,7 +48,7 @@ impl Handle {
     /// Opens the runtime and publishes its address, unless another component has.
     ///
     /// # Safety
-    /// Open MPI must be starting, and have yet to commit the modex. The handle must be dropped while it ends,
+    /// Open MPI must be starting, and have yet to commit the modex unless the runtime is open. The handle must be dropped while it ends,
     /// with no other thread inside it. In between, threads may use the runtime only as MPI lets them use MPI.
     pub unsafe fn open() -> Result<Self, Diagnosis> {
         let mut handles = lock(&HANDLES);

@@ -48,6 +48,8 @@ pub struct Peer {
     pub facts: Facts,
     /// The two processes share memory, and are not just joined by SCIF.
     pub is_nearby: bool,
+    /// The BTL may serve the pair. If not, only the components that need no BTL do.
+    pub is_for_btl: bool,
 }
 
 pub struct Peers {
@@ -57,7 +59,7 @@ pub struct Peers {
     decided: Mutex<FxHashMap<Name, Option<Peer>>>,
     /// The facts of processes that are not peers, kept because reading them may take a fetch from another host.
     strangers: Mutex<FxHashMap<Name, Option<Facts>>>,
-    /// Some process is reached through another BTL, whose messages would not end a sleep.
+    /// Some process is reached through another transport, whose messages would not end a sleep.
     shares_the_job: AtomicBool,
     /// Some rank of this host cannot be reached through rsamsh, and this rank has the stock BTL to fall back on.
     is_host_divided: OnceLock<bool>,
@@ -141,7 +143,8 @@ impl Peers {
     /// The facts of any process that runs this version of rsamsh. They may have to be fetched from another host.
     pub fn facts_of(&self, name: Name) -> Option<Facts> {
         self.claimed(name).map(|peer| peer.facts).or_else(|| {
-            let read = || Some(Address::from_bytes(&name.published()?).ok()?.1);
+            let read =
+                || Some(self.own_facts().judge(Address::from_bytes(&name.published()?).ok()?.1));
             *lock(&self.strangers).entry(name).or_insert_with(read)
         })
     }
@@ -152,21 +155,31 @@ impl Peers {
         !self.shares_the_job.load(Relaxed)
     }
 
+    /// Notes that some traffic goes through a transport that rings no doorbell.
+    pub fn note_other_transport(&self) {
+        self.shares_the_job.store(true, Relaxed);
+    }
+
     /// The address and the facts that `proc` has published. It fails if another BTL must carry the pair's traffic.
     fn read(&self, proc: Proc) -> Result<(Address, Facts), Obstacle> {
         let (address, facts) =
             Address::from_bytes(&proc.name().published().ok_or(Obstacle::NoRsamsh)?)?;
-        if self.own_facts().has_rival(facts) { Err(Obstacle::Rival) } else { Ok((address, facts)) }
+        let own = self.own_facts();
+        if own.has_rival(facts) && !own.both_bypass_btls(facts) {
+            return Err(Obstacle::Rival);
+        }
+        Ok((address, own.judge(facts)))
     }
 
     fn decide(&self, node: &Node, proc: Proc) -> Result<Peer, Obstacle> {
         let (own, theirs, facts) = (Proc::own().name(), proc.name(), self.own_facts());
         let is_divided = self.is_host_divided.get() == Some(&true);
         if theirs == own {
-            return match (facts.has_rival(facts), is_divided) {
-                (true, _) => Err(Obstacle::Rival),
-                (_, true) => Err(Obstacle::DividedHost),
-                _ => Ok(Peer { id: PeerId::OWN, facts, is_nearby: true }),
+            let is_for_btl = !is_divided;
+            return match (facts.bypasses_btls == 0, facts.has_rival(facts), is_divided) {
+                (true, true, _) => Err(Obstacle::Rival),
+                (true, _, true) => Err(Obstacle::DividedHost),
+                _ => Ok(Peer { id: PeerId::OWN, facts, is_nearby: true, is_for_btl }),
             };
         }
         // Open MPI's flag for "on this node" is reliable only within a job. Fetching an address from another host is
@@ -176,7 +189,8 @@ impl Peers {
             return Err(Unreachable::Host.into());
         }
         let (address, their_facts) = self.read(proc)?;
-        if is_divided && proc.is_neighbour() && their_facts.has_stock_btl != 0 {
+        let is_for_btl = !(is_divided && proc.is_neighbour() && their_facts.has_stock_btl != 0);
+        if !is_for_btl && !facts.both_bypass_btls(their_facts) {
             return Err(Obstacle::DividedHost);
         }
         let id =
@@ -184,7 +198,7 @@ impl Peers {
         explain(format_args!("reaches {theirs} {}", self.path(node.address(), &address)));
         let is_nearby =
             !is_distant && node.address().interconnect_to(&address) == Ok(Interconnect::Memory);
-        Ok(Peer { id, facts: their_facts, is_nearby })
+        Ok(Peer { id, facts: their_facts, is_nearby, is_for_btl })
     }
 
     /// Says why the process `name` is left to another BTL. The first obstacle that the user may not have meant is

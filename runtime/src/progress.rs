@@ -56,7 +56,7 @@ impl Runtime {
     /// The poll that `opal_progress` makes, which takes the shortcut while the rank is idle. Returns the number of
     /// events.
     #[inline(always)]
-    pub(crate) fn poll(&self) -> usize {
+    pub fn poll(&self) -> usize {
         let events =
             if self.shortcut.is_open() && !self.node.has_events() && self.idle.count_unless_due() {
                 0

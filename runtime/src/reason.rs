@@ -36,7 +36,7 @@ pub struct Reason {
     /// The MPI call, or the kind of call where rsamsh is not told which.
     pub call: &'static str,
     /// The context id of the communicator, or of the one that the window was made on.
-    pub communicator: Option<u16>,
+    pub communicator: Option<u32>,
     /// The peer that can end the wait.
     pub peer: Awaited,
     /// What that peer has to do.
@@ -51,7 +51,7 @@ impl Reason {
 
     /// The reason of a send, a receive or a probe. `rank` and `tag` may be MPI's wildcards.
     #[inline(always)]
-    pub fn of_message(call: &'static str, context: u16, rank: i32, tag: i32) -> Self {
+    pub fn of_message(call: &'static str, context: u32, rank: i32, tag: i32) -> Self {
         Self {
             call,
             communicator: Some(context),

@@ -12,6 +12,7 @@ use tempfile::TempDir;
 use crate::built::{ROOT, install, is_built_in, is_through_btl, plugin, search_path, tool};
 pub use crate::harness::alone;
 use crate::harness::{compile_once, sharing_cores};
+use crate::inner::Inner;
 use crate::outcome::Outcome;
 
 /// A job with more ranks than this fills the cores by itself, so it gains nothing from running beside others.
@@ -28,7 +29,8 @@ fn compiler(name: &str) -> Command {
     let mut mpicc = Command::new(tool(name));
     mpicc
         .args("-std=gnu11 -O2 -Wall -Wextra -Werror -pthread -rdynamic -Wl,--as-needed".split(' '));
-    mpicc.arg(format!("-I{ROOT}/tests/cases"));
+    // conda-forge's wrapper would call a compiler of its own, which is a package apart.
+    mpicc.arg(format!("-I{ROOT}/tests/cases")).env("OMPI_CC", "gcc");
     mpicc
 }
 
@@ -59,8 +61,11 @@ pub struct Job {
     pub options: Vec<String>,
     /// A job that runs for longer counts as hung.
     pub timeout: Duration,
+    pub inner: Inner,
+    /// The network interface for an inner PML that has to be told.
+    pub interface: &'static str,
     cores: Cores,
-    /// Whether [`Self::pass`] expects rsamsh's PML, and not ob1, to carry the messages.
+    /// Whether [`Self::pass`] expects rsamsh's PML, and not the inner one, to carry the messages.
     uses_pml: bool,
     /// The program prints "ok" and this name when it passes.
     name: String,
@@ -80,6 +85,8 @@ impl Job {
             has_search_path: !is_built_in(),
             options: Vec::new(),
             timeout: Duration::from_secs(180),
+            inner: Inner::Ob1,
+            interface: "lo",
             cores: Cores::Own,
             uses_pml: false,
             name: command[0].to_owned(),
@@ -87,13 +94,13 @@ impl Job {
         };
         let job = if is_built_in() { job } else { job.plugin(&plugin()) };
         let job =
-            if is_through_btl() { job.through_btl() } else { job.through_pml().through_osc() };
+            if is_through_btl() { job.through_btl() } else { job.above(Inner::of_run()).through_osc() };
         job.mca("btl", "rsamsh,self").set("stats", "1")
     }
 
     /// Has ob1 carry the messages and osc/rdma serve the windows, both over rsamsh's BTL.
     pub fn through_btl(self) -> Self {
-        self.mca("pml", "ob1").mca("osc", "rdma,sm").without_pml()
+        self.above(Inner::Ob1).mca("pml", "ob1").mca("osc", "rdma,sm").without_pml()
     }
 
     /// Has rsamsh's osc serve every window that it can, even if `RSAMSH_THROUGH_BTL` is set.
@@ -103,7 +110,8 @@ impl Job {
 
     /// Has rsamsh's PML carry every message that it can, even if `RSAMSH_THROUGH_BTL` is set.
     pub fn through_pml(self) -> Self {
-        Self { uses_pml: true, ..self.mca("pml", "ob1,rsamsh") }
+        let list = format!("{},rsamsh", self.inner.name());
+        Self { uses_pml: true, ..self.mca("pml", &list) }
     }
 
     /// Makes [`Self::pass`] expect that rsamsh's PML carries no message. This changes no parameter.
@@ -231,6 +239,9 @@ impl Job {
         command.args(["--allow-run-as-root", "--oversubscribe", "-n", &self.ranks.to_string()]);
         for (key, value) in &self.mca {
             command.args(["--mca", key, value]);
+        }
+        for variable in self.inner.environment(self.interface) {
+            command.args(["-x", &variable]);
         }
         if self.has_search_path {
             command.args([

@@ -21,6 +21,7 @@ mod faults;
 mod hosts;
 mod huge_pages;
 mod in_tree;
+mod inner;
 mod job;
 mod loading;
 mod messages;

@@ -29,7 +29,7 @@ impl Job {
 
     /// Spreads the ranks in blocks over `count` hosts that are made of namespaces. The test needs `HOSTS`.
     pub fn across_hosts(mut self, count: usize) -> Self {
-        self.wrapper = network(count);
+        (self.wrapper, self.interface) = (network(count), "eth0");
         let hosts: Vec<_> =
             (1..=count).map(|host| format!("host{host}:{}", self.ranks.div_ceil(count))).collect();
 

@@ -5,12 +5,12 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Arc;
 
-use config::{Counter, Diagnosis, Settings};
-use opal::btl::module::{Role, has_stock_btl, top_exclusivity};
+use config::{Diagnosis, Settings};
+use opal::btl::module::Role;
 use opal::output::{diagnose, say};
-use opal::{abi, component, counters, parameters};
+use opal::{abi, component};
 use opal_sys::{mca_btl_base_module_t as Module, *};
-use runtime::{COUNTS, Handle, Rival};
+use runtime::Handle;
 
 use super::state::{BTL, RUNTIME, runtime};
 use super::{atomic, procs, rdma, send};
@@ -49,12 +49,8 @@ extern "C" fn register() -> c_int {
         decline(&why);
         return OPAL_ERR_NOT_AVAILABLE;
     }
-    // SAFETY: Open MPI calls this function as `mca_register_component_params`, and the component starts with its
-    // `mca_base_component_t`.
-    unsafe {
-        parameters::register((&raw const mca_btl_rsamsh_component).cast());
-        counters::register(Counter::OF_BTL, &COUNTS);
-    }
+    // SAFETY: Open MPI calls this function as `mca_register_component_params`, while it starts.
+    unsafe { runtime::register() };
     OPAL_SUCCESS
 }
 
@@ -65,12 +61,6 @@ extern "C" fn register() -> c_int {
 unsafe fn start() -> Result<(), Diagnosis> {
     // SAFETY: Open MPI commits the modex only after `btl_init`, and `finalize` drops the handle while Open MPI ends.
     let runtime = unsafe { Handle::open() }?;
-    runtime.publish(|facts| {
-        facts.rival = Rival::new(top_exclusivity(), Role::Messages.exclusivity());
-        facts.has_stock_btl = has_stock_btl().into();
-        // The part component opens only after the modex, which is too late for it to publish anything itself.
-        facts.has_partitions = opal::partitioned::is_offered().into();
-    })?;
     let btl = Arc::new(Btl::new(&runtime));
     runtime.add_client(btl.clone());
     BTL.set(btl);

@@ -33,7 +33,8 @@ pub unsafe extern "C" fn add(
     let procs = (0..count).map(|at| unsafe { Proc::from_raw(procs.add(at).read()) });
     runtime().survey(procs.clone().flatten());
     for (at, proc) in procs.enumerate() {
-        let peer = proc.and_then(|proc| runtime().claim(proc)).map(|peer| peer.id);
+        let peer = proc.and_then(|proc| runtime().claim(proc));
+        let peer = peer.filter(|peer| peer.is_for_btl).map(|peer| peer.id);
         let peer = peer.filter(|peer| role == Role::Windows || *peer != PeerId::OWN);
         let endpoint = peer.map_or(ptr::null_mut(), |peer| BtlEndpoint::new(role, peer).as_raw());
         // SAFETY: Open MPI passes `count` writable entries in `endpoints`, and `at` is below `count`.

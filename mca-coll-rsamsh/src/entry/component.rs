@@ -11,7 +11,7 @@ use opal::communicator::Communicator;
 use opal::output::{diagnose, explain};
 use opal::{component, obstacle};
 use opal_sys::{mca_coll_base_module_t as Module, *};
-use runtime::{HAS_COLLECTIVES, Handle, PmlUse};
+use runtime::{HAS_COLLECTIVES, Handle};
 
 use super::state::{COLL, CommState, drop_state};
 use super::{calls, contexts};
@@ -59,7 +59,7 @@ extern "C" fn init(_: bool, _: bool) -> c_int {
     // drops the handle.
     let Some(runtime) = (unsafe { Handle::join() }) else { return OPAL_ERR_NOT_AVAILABLE };
     let facts = runtime.facts();
-    let has_pml = (facts.pml != PmlUse::OFF && facts.has_collectives != 0).then_some(());
+    let has_pml = (facts.has_pml != 0 && facts.has_collectives != 0).then_some(());
     match obstacle::check_collectives()
         .and(has_pml.ok_or_else(|| Cause::NoColl.of("it needs rsamsh's own PML")))
     {

@@ -44,7 +44,7 @@ pub unsafe fn open(
     place: *mut *mut RawRequest,
 ) -> Request {
     let mut request = coll().engine.take_request();
-    let is_local = !site.uses_ob1(target.communicator);
+    let is_local = !site.uses_inner_pml(target.communicator);
     request.set_local(is_local);
     let job = request.job();
     job.retained.add_communicator(target.communicator);

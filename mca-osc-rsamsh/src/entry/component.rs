@@ -4,6 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
+use config::Cause;
 use config::Counter;
 use opal::communicator::Communicator;
 use opal::counts::Unit;
@@ -42,7 +43,7 @@ pub static mut mca_osc_rsamsh_component: ompi_osc_base_component_t = ompi_osc_ba
 /// whether all members of a window have the component.
 extern "C" fn open() -> c_int {
     let status = component::open();
-    HAS_WINDOWS.store(status == OPAL_SUCCESS, Relaxed);
+    HAS_WINDOWS.store(status == OPAL_SUCCESS && !opal::gpu::may_hold_buffers(), Relaxed);
     // SAFETY: Open MPI is starting and has not committed the modex, and the handle is dropped before `open` returns.
     if let Some(runtime) = unsafe { Handle::join() }
         && runtime.publish(|_| {}).is_err()
@@ -63,7 +64,7 @@ extern "C" fn init(_: bool, _: bool) -> c_int {
     // SAFETY: Open MPI calls `init` while it starts, this function publishes nothing through the handle, and `finalize`
     // drops the handle.
     let Some(runtime) = (unsafe { Handle::join() }) else { return OPAL_SUCCESS };
-    match obstacle::check_windows() {
+    match obstacle::check_windows().and(runtime.check_admitted(Cause::NoOsc)) {
         Ok(()) => {
             let done = |number, has_succeeded| {
                 _ = OSC.get().map(|osc| osc.shipping.note_done(number, has_succeeded))

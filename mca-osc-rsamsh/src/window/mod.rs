@@ -57,7 +57,7 @@ pub struct Window {
     /// The peer ID of each member, as a slice that a wait can watch for deaths.
     peers: Box<[PeerId]>,
     /// The context ID of the window's communicator, which names it in the reason for a wait.
-    context: u16,
+    context: u32,
     epochs: Epochs,
     flavor: Flavor,
     rank: usize,

@@ -4,6 +4,7 @@ use std::ffi::c_int;
 use std::ptr;
 use std::sync::Arc;
 
+use config::Cause;
 use opal::communicator::Communicator;
 use opal::output::explain;
 use opal::{component, obstacle};
@@ -39,12 +40,12 @@ extern "C" fn open() -> c_int {
     status
 }
 
-/// Bids for the selection, if this rank has told its peers that it would. The PML must be ob1, with or without rsamsh's
-/// in front, since others have too few bits for the tags. All ranks of a job have the same PML.
+/// Bids for the selection, if this rank has told its peers that it would.
 unsafe extern "C" fn init(priority: *mut c_int, _: bool, _: bool) -> *const rsamsh_part_module_t {
     // SAFETY: Open MPI calls `init` while it starts, nothing is published through the handle, and `end` drops it.
     let Some(runtime) = (unsafe { Handle::join() }) else { return ptr::null() };
-    if runtime.facts().has_partitions == 0 || obstacle::check_messages().is_err() {
+    let obstacle = obstacle::check_messages().and(runtime.check_admitted(Cause::NoPml));
+    if runtime.facts().has_partitions == 0 || obstacle.is_err() {
         explain("goes without its own part component");
         return ptr::null();
     }

@@ -56,7 +56,7 @@ unsafe fn amend(outcome: c_int, count: usize, requests: Place, errors: Errors) -
     outcome
 }
 
-/// Runs progress now and then in a call that may not have to wait, unless one of the requests is ob1's. ob1's
+/// Runs progress now and then in a call that may not have to wait, unless one of the requests is the inner PML's. Its
 /// unexpected queue has no bound, so only a receiver that stops reading its rings holds a faster sender back.
 ///
 /// # Safety
@@ -64,10 +64,10 @@ unsafe fn amend(outcome: c_int, count: usize, requests: Place, errors: Errors) -
 #[inline(always)]
 unsafe fn keep_moving(count: usize, requests: Place) {
     // SAFETY: `at` is below `count`, and the caller keeps that many requests live. `MPI_REQUEST_NULL` is a real object.
-    let is_ob1s = |at| unsafe {
+    let is_inner = |at| unsafe {
         own(*requests.add(at)).is_none() && (**requests.add(at)).req_type == OMPI_REQUEST_PML
     };
-    runtime().keep_completing_unless(|| (0..count).any(is_ob1s));
+    runtime().keep_completing_unless(|| (0..count).any(is_inner));
 }
 
 fn collective_reason(call: &'static str, collective: Underway<'_>) -> Reason {
@@ -75,8 +75,8 @@ fn collective_reason(call: &'static str, collective: Underway<'_>) -> Reason {
 }
 
 /// Waits for the request at `place`, frees or deactivates it, and returns its status. `None` leaves the request to Open
-/// MPI, because it is another component's, has failed, or is an inactive persistent request. A collective of rsamsh's
-/// is waited for here all the same, since Open MPI's wait does not take turns on a shared core.
+/// MPI, because it is another component's, has failed, waits for a remote rank, or is an inactive persistent request.
+/// A collective of rsamsh's is waited for here all the same, since Open MPI's wait does not take turns on a shared core.
 ///
 /// # Safety
 /// `place` must be writable and hold a live request, for which no other thread waits.
@@ -99,6 +99,9 @@ unsafe fn finish(call: &'static str, place: Place) -> Option<Status> {
             return None;
         };
         if !request.is_complete() {
+            if pml().is_remote(request) {
+                return None;
+            }
             Pml::wait(runtime(), call, request);
         }
         let status = Some(request.status()).filter(|status| status.MPI_ERROR == OPAL_SUCCESS)?;

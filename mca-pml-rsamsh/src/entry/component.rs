@@ -1,5 +1,5 @@
-//! The MCA component. It loses Open MPI's PML selection on purpose, so that ob1 is set up as usual, and then puts its
-//! own functions in front of ob1's.
+//! The MCA component. It loses Open MPI's PML selection on purpose, so that another is set up as usual, and then puts
+//! its own functions in front of that one's.
 
 use std::ffi::c_int;
 use std::mem::MaybeUninit;
@@ -7,14 +7,17 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use config::{Cause, Diagnosis};
+use opal::btl::module::is_btl_open;
 use opal::hooks::PmlHooks;
 use opal::output::{diagnose, explain, say};
 use opal::pml::tables::{Entries, Tables};
+use opal::selection::{Inner, Mention, has_offloaded_collectives};
 use opal::{component, obstacle};
 use opal_sys::{mca_pml_base_module_t as Module, *};
-use runtime::{HAS_WINDOWS, Handle, PmlUse};
+use runtime::{HAS_WINDOWS, Handle};
+use shm::lock;
 
-use super::state::{PML, RUNTIME, pml, runtime};
+use super::state::{PML, REMOTE_PROGRESS, RUNTIME, pml, runtime};
 use super::{completion, members, probe, requests, transfer};
 use crate::pml::{Pml, Services};
 
@@ -39,15 +42,13 @@ extern "C" fn open() -> c_int {
     status
 }
 
-/// Bids the priority -1, so that another PML wins. The module is never used, but returning one makes Open MPI call
+/// Bids the priority -1, so that another PML wins, even if the user has named no other. The module is never used, but returning one makes Open MPI call
 /// [`interpose`] to finalize the loser.
 unsafe extern "C" fn init(priority: *mut c_int, _: bool, _: bool) -> *mut Module {
     static mut UNUSED: MaybeUninit<Module> = MaybeUninit::zeroed();
     // SAFETY: Open MPI calls this during the selection, with its list of components in place and `priority` writable.
     unsafe {
-        if rsamsh_pml_is_alone() {
-            say("its PML works in front of ob1, which is not loaded; use --mca pml ob1,rsamsh");
-        }
+        rsamsh_load_other_pmls();
         priority.write(-1);
     }
     (&raw mut UNUSED).cast()
@@ -56,52 +57,75 @@ unsafe extern "C" fn init(priority: *mut c_int, _: bool, _: bool) -> *mut Module
 /// The component's finalize function, which starts the PML. Open MPI calls it once another PML has won, and before the
 /// modex is committed, so peers can still be told of this PML.
 extern "C" fn interpose() -> c_int {
-    // SAFETY: Open MPI is starting and has not committed the modex, and `finalize` drops the handle while it ends.
-    if let Some(runtime) = unsafe { Handle::join() } {
-        // SAFETY: Open MPI has just selected its PML, and no other thread is in MPI during the initialization.
-        match unsafe { start(runtime) } {
-            Ok(()) => explain("sends to the ranks of its host through its own PML"),
-            Err(why) => explain(format_args!("goes without its own PML: {}", diagnose(&why))),
-        }
+    // SAFETY: Open MPI has just selected its PML and has not committed the modex, no other thread is in MPI during the
+    // initialization, and `finalize` drops the handle while Open MPI ends.
+    match unsafe { find_runtime().map(|runtime| start(runtime)) } {
+        Some(Ok(inner)) => explain(format_args!(
+            "sends to the ranks of its host through its own PML, above {}",
+            inner.name()
+        )),
+        Some(Err(why)) => explain(format_args!("goes without its own PML: {}", diagnose(&why))),
+        None => {}
     }
     OPAL_SUCCESS
 }
 
-/// Puts this PML in front of ob1, or says why it cannot be used.
+/// The runtime, unless the user's list of BTLs has turned rsamsh off. Above ob1 the BTL has opened it. Above ucx and cm
+/// the BTLs may start late or never, and a list of other BTLs does not overrule a list of PMLs that names rsamsh.
+///
+/// # Safety
+/// As for [`Handle::open`].
+unsafe fn find_runtime() -> Option<Handle> {
+    // SAFETY: the caller guarantees that Open MPI is starting, and drops the handle in time.
+    unsafe {
+        let running = Handle::join();
+        if running.is_some() || !Inner::bypasses_btls() {
+            return running;
+        }
+        if !is_btl_open() {
+            let is_asked_for = Mention::in_list_of(c"pml") == Mention::Included;
+            (is_asked_for && Mention::in_list_of(c"btl") != Mention::Excluded).then_some(())?;
+            runtime::register();
+        }
+        opal::cures::cure_arithmetic();
+        Handle::open().inspect_err(|why| say(format_args!("not used: {}", diagnose(why)))).ok()
+    }
+}
+
+/// Puts this PML in front of the selected one, which it returns, or says why it cannot be used.
 ///
 /// # Safety
 /// Open MPI must just have selected its PML, and no other thread may be in Open MPI.
-unsafe fn start(runtime: Handle) -> Result<(), Diagnosis> {
+unsafe fn start(runtime: Handle) -> Result<Inner, Diagnosis> {
     // The osc's obstacles are known only now, and this is the last chance to tell the peers that it will not be used.
     if obstacle::check_windows().is_err() && HAS_WINDOWS.swap(false, Relaxed) {
         runtime.publish(|_| {})?;
     }
     obstacle::check_messages()?;
-    if !runtime.facts().is_first_choice() {
+    let inner = Inner::selected().expect("any other PML is an obstacle");
+    if inner == Inner::Ob1 && !runtime.facts().is_first_choice() {
         return Err(Cause::NoPml.of("another BTL ranks as high as rsamsh"));
     }
-    let has_threads = runtime.threading.is_multiple();
     runtime.publish(|facts| {
-        facts.pml = if has_threads { PmlUse::THREADS } else { PmlUse::ONE_THREAD }
+        (facts.has_pml, facts.bypasses_btls) = (1, (inner != Inner::Ob1).into())
     })?;
-    // SAFETY: `check_messages` found ob1 selected, and no other thread is in Open MPI, now or when the runtime closes.
-    // The hooks go in before the tables are read, so that only the calls passed on to ob1 pay for them.
+    // SAFETY: a PML has been selected, and no other thread is in Open MPI, now or when the runtime closes. The hooks go
+    // in before the tables are read, so that only the calls passed on to the inner PML pay for them.
     let tables = unsafe {
         runtime.carries_messages(|| PmlHooks::new());
         Tables::read()
     };
-    let services = Services {
-        make_request: requests::make,
-        fetch: transfer::fetch,
-        post_twin: requests::post_twin,
-    };
+    let services = Services { make_request: requests::make, fetch: transfer::fetch };
     let pml = Arc::new(Pml::new(&runtime, tables, services));
     runtime.add_client(pml.clone());
     PML.set(pml.clone());
     RUNTIME.set(Arc::new(runtime));
     // SAFETY: no other thread is in Open MPI, and `PML` and `RUNTIME`, which the new entries need, are set.
     unsafe { pml.tables.write(entries(pml.tables.inner)) };
-    Ok(())
+    if !HAS_WINDOWS.load(Relaxed) || has_offloaded_collectives() {
+        members::note_left_to_inner();
+    }
+    Ok(inner)
 }
 
 /// The tables with this PML's functions in place of those of `inner`.
@@ -129,9 +153,10 @@ fn entries(inner: Entries) -> Entries {
     Entries { pml, completion: completion::ENTRIES, finalize: Some(finalize) }
 }
 
-/// Replaces ob1's finalize: it restores Open MPI's tables, drops the PML, and then finalizes ob1.
+/// Replaces the inner PML's finalize: it restores Open MPI's tables, drops this PML, and then finalizes the inner one.
 extern "C" fn finalize() -> c_int {
     runtime().dismiss_deputy();
+    *lock(&REMOTE_PROGRESS) = None;
     let inner = pml().tables.inner;
     // SAFETY: Open MPI finalizes the PML with no other call under way and the deputy has ended, so nothing reads the tables or the globals.
     // `inner` holds Open MPI's own entries.

@@ -34,7 +34,7 @@ impl Probe {
         unsafe { Communicator::from_raw(self.comm) }
     }
 
-    /// `None` if ob1 carries every source that could match. Otherwise it says whether ob1 carries some of them.
+    /// `None` if the inner PML carries every source that could match. Otherwise it says whether that carries some.
     #[inline(always)]
     fn is_shared(self) -> Option<bool> {
         pml().is_shared(self.communicator().context(), self.rank)
@@ -64,12 +64,12 @@ impl Probe {
         found.map(|found| unsafe { report(found, self.status) }).is_some()
     }
 
-    /// Does the same probe in ob1, without blocking. ob1 runs progress if it finds no message.
-    fn ask_ob1(self) -> Result<bool, c_int> {
-        let (Self { rank, tag, comm, status, .. }, mut is_found) = (self, 0);
-        // SAFETY: ob1 gets the arguments that Open MPI passed to this probe, which are valid until its entry point
-        // returns.
-        let error = unsafe {
+    /// Does the same probe in the inner PML, without blocking. That PML is polled if it has no message.
+    fn ask_inner(self) -> Result<bool, c_int> {
+        let (Self { comm, status, .. }, mut is_found) = (self, 0);
+        // SAFETY: the inner PML gets the communicator and the outputs that Open MPI passed to this probe, which are valid
+        // until its entry point returns.
+        let probe = |rank, tag| unsafe {
             match self.message {
                 None => inner!(pml.pml_iprobe(rank, tag, comm, &mut is_found, status)),
                 Some(place) => {
@@ -77,7 +77,10 @@ impl Probe {
                 }
             }
         };
-        if error == OPAL_SUCCESS { Ok(is_found != 0) } else { Err(error) }
+        match pml().probe_remote(self.communicator(), [self.rank, self.tag], probe) {
+            None | Some(OPAL_SUCCESS) => Ok(is_found != 0),
+            Some(error) => Err(error),
+        }
     }
 
     /// Runs progress and looks again, for as long as progress reads new records. So one `MPI_Iprobe` finds a message
@@ -89,8 +92,11 @@ impl Probe {
             let received = pml().records_read();
             if is_ours {
                 opal::progress::run();
-            } else if self.ask_ob1()? {
+            } else if self.ask_inner()? {
                 return Ok(true);
+            } else if pml().has_neighbours() {
+                // Not every inner PML runs Open MPI's progress in each probe.
+                runtime().poll();
             }
             if pml().records_read() == received {
                 break;
@@ -131,14 +137,15 @@ impl Probe {
         outcome.err().unwrap_or(OPAL_SUCCESS)
     }
 
-    /// A blocking probe, which returns an MPI error code. `None` means that ob1 carries every source that could match.
+    /// A blocking probe, which returns an MPI error code. `None` leaves it to the inner PML.
     fn wait(self) -> Option<c_int> {
-        let (is_shared, mut outcome) = (self.is_shared()?, Ok(false));
+        let is_shared = self.is_shared().or_else(|| pml().has_neighbours().then_some(true))?;
+        let mut outcome = Ok(false);
         let call = if self.message.is_some() { "MPI_Mprobe" } else { "MPI_Probe" };
         let reason = Reason::of_message(call, self.communicator().context(), self.rank, self.tag);
         runtime().wait_until(reason, || {
             outcome = match self.look() {
-                false if is_shared => self.ask_ob1(),
+                false if is_shared => self.ask_inner(),
                 is_found => Ok(is_found),
             };
             outcome != Ok(false)
@@ -180,7 +187,7 @@ pub unsafe extern "C" fn probe(
     status: *mut Status,
 ) -> c_int {
     let own = Probe { rank, tag, comm, message: None, status }.wait();
-    // SAFETY: ob1's `pml_probe` gets the arguments that Open MPI passed, unchanged.
+    // SAFETY: the inner `pml_probe` gets the arguments that Open MPI passed, unchanged.
     own.unwrap_or_else(|| unsafe { inner!(pml.pml_probe(rank, tag, comm, status)) })
 }
 
@@ -192,12 +199,12 @@ pub unsafe extern "C" fn mprobe(
     status: *mut Status,
 ) -> c_int {
     let own = Probe { rank, tag, comm, message: Some(message), status }.wait();
-    // SAFETY: ob1's `pml_mprobe` gets the arguments that Open MPI passed, unchanged.
+    // SAFETY: the inner `pml_mprobe` gets the arguments that Open MPI passed, unchanged.
     own.unwrap_or_else(|| unsafe { inner!(pml.pml_mprobe(rank, tag, comm, message, status)) })
 }
 
 /// Takes the message out of the `MPI_Message` at `message`, and makes the call that receives it. `None` means that the
-/// handle is ob1's.
+/// handle is the inner PML's.
 ///
 /// # Safety
 /// The arguments must be those of an `MPI_Mrecv` or `MPI_Imrecv`, and the call must not be used after that receive has

@@ -1,11 +1,9 @@
-//! The start, cancel and free functions that Open MPI finds in this PML's requests, and the callback of their twins.
+//! The start, cancel and free functions that Open MPI finds in this PML's requests.
 
 use std::ffi::c_int;
 use std::ptr;
 
-use opal::pml::call::Call;
-use opal::pml::request::{Request, Spare, Status};
-use opal::pml::twin::Twin;
+use opal::pml::request::{Request, Spare};
 use opal_sys::{OPAL_SUCCESS, RSAMSH_ERR_REQUEST, ompi_request_t as RawRequest};
 
 use super::state::{PML, pml, runtime};
@@ -35,8 +33,8 @@ pub unsafe fn own<'a>(raw: *mut RawRequest) -> Option<Request<'a>> {
     }
 }
 
-/// `MPI_Startall`. Each request is dispatched by itself, since Open MPI's collectives mix this PML's and ob1's in one
-/// array.
+/// `MPI_Startall`. Each request is dispatched by itself, since Open MPI's collectives mix this PML's and the inner
+/// one's in one array, and each PML takes all that it is given for its own.
 pub unsafe extern "C" fn start(count: usize, requests: *mut *mut RawRequest) -> c_int {
     // SAFETY: Open MPI passes an array of `count` requests, each null or live during this call.
     let start_one = |at| unsafe {
@@ -74,18 +72,4 @@ pub unsafe extern "C" fn free(place: *mut *mut RawRequest) -> c_int {
         }
     }
     OPAL_SUCCESS
-}
-
-/// Posts the twin in ob1 for the wildcard receive `call`, whose active request is `request`.
-pub fn post_twin(call: &Call, request: Request<'_>) -> Result<Twin, Status> {
-    // SAFETY: `Pml::post_with_twin` keeps the twin beside the request's `Pending` in the posted queue. Both leave
-    // that queue together: by a withdrawal, or in `twin_finished`, which drops them unused.
-    unsafe { Twin::post(&pml().tables, call, request, twin_finished) }
-}
-
-/// ob1's completion callback for a twin. Returning 1 tells Open MPI that the callback has freed the twin.
-unsafe extern "C" fn twin_finished(twin: *mut RawRequest) -> c_int {
-    // SAFETY: only `post_twin` installs this callback, so `twin` is a twin that has just completed, and 1 is returned.
-    pml().note_twin_finished(unsafe { Twin::finish(twin) });
-    1
 }

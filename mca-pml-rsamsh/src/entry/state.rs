@@ -1,12 +1,17 @@
 //! The globals that the entry points work on. They are set for as long as those functions are in Open MPI's tables.
 
+use std::sync::Mutex;
+
 use opal::global::Global;
+use opal::progress::Registration;
 use runtime::{Handle, Runtime};
 
 use crate::pml::Pml;
 
 pub static PML: Global<Pml> = Global::new();
 pub static RUNTIME: Global<Handle> = Global::new();
+/// The entry in `opal_progress` that serves the held receives, which only a job with remote ranks pays for.
+pub static REMOTE_PROGRESS: Mutex<Option<Registration>> = Mutex::new(None);
 
 const NOT_RUNNING: &str = "the PML was called before MPI_Init or after MPI_Finalize";
 

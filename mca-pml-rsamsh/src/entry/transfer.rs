@@ -3,7 +3,9 @@
 use std::ffi::{c_int, c_void};
 
 use engine::{Trusted, Work};
+use opal::hooks::Caller;
 use opal::pml::call::{Arguments, Call, Kind};
+use opal::pml::inner::InnerRequest;
 use opal::pml::request::{RequestHandle, report};
 use opal_sys::{
     OPAL_SUCCESS, mca_pml_base_send_mode_t as Mode, ompi_communicator_t as Comm,
@@ -40,10 +42,28 @@ pub unsafe fn hand_out(request: Option<RequestHandle>, place: *mut *mut RawReque
     OPAL_SUCCESS
 }
 
-/// Returns the `outcome` of a non-blocking call to ob1, and tells the runtime that an operation now needs progress.
+/// Returns the `outcome` of a non-blocking call to the inner PML, and tells the runtime that an operation now needs progress.
 fn started(outcome: c_int) -> c_int {
     note_unfinished();
     outcome
+}
+
+/// Makes a blocking call of a non-blocking one, which `start` makes. The inner PML's own blocking calls may run rsamsh's
+/// progress seldom or never, and the remote rank may be waiting for a local one that waits for this rank.
+///
+/// # Safety
+/// If `start` succeeds, it must have stored a new request that is not persistent.
+#[inline(never)]
+unsafe fn wait_for(start: impl FnOnce(*mut *mut RawRequest) -> c_int) -> Result<Status, c_int> {
+    let mut request = std::ptr::null_mut();
+    match start(&raw mut request) {
+        OPAL_SUCCESS => {
+            // SAFETY: the caller's `start` has stored a new request, which nothing else knows.
+            let request = unsafe { InnerRequest::from_raw(request) };
+            Ok(Caller::OpenMpiWait.during(|| request.finish()))
+        }
+        error => Err(error),
+    }
 }
 
 /// Defines an entry point with the C signature that Open MPI's sends and receives share: the buffer, count, datatype,
@@ -90,6 +110,13 @@ entry_point!(
     send_any(*const c_void, mode: Mode) |arguments, forward| {
         match pml().send(runtime(), &Call::new(Kind::of_send(mode), arguments)) {
             Some(outcome) => outcome.err().unwrap_or(OPAL_SUCCESS),
+            None if pml().tables.sends_without_progress && pml().has_neighbours() => {
+                let Arguments { buffer, count, datatype, rank, tag, comm } = arguments;
+                wait_for(|request| {
+                    inner!(pml.pml_isend(buffer, count, datatype, rank, tag, mode, comm, request))
+                })
+                .map_or_else(|error| error, |status| status.MPI_ERROR)
+            }
             None => forward(inner!(pml.pml_send)),
         }
     }
@@ -124,16 +151,32 @@ entry_point!(pub isend_init(*const c_void, mode: Mode; request: *mut *mut RawReq
 entry_point!(pub recv(*mut c_void; status: *mut Status) |arguments, forward| {
     match pml().receive(runtime(), &Call::new(Kind::Receive, arguments)) {
         Some(outcome) => report(outcome, status),
+        None if pml().has_neighbours() => {
+            let Arguments { buffer, count, datatype, rank, tag, comm } = arguments;
+            wait_for(|request| irecv_remote(buffer.cast_mut(), count, datatype, rank, tag, comm, request))
+                .map_or_else(|error| error, |outcome| report(outcome, status))
+        }
         None => forward(inner!(pml.pml_recv)),
     }
 });
 
 entry_point!(pub irecv(*mut c_void; request: *mut *mut RawRequest) |arguments, forward| {
     match pml().start_receive(&Call::new(Kind::Receive, arguments)) {
-        None => started(forward(inner!(pml.pml_irecv))),
+        None => forward(irecv_remote),
         own => hand_out(own, request),
     }
 });
+
+entry_point!(
+    /// A receive whose source the inner PML carries.
+    #[inline(never)]
+    irecv_remote(*mut c_void; request: *mut *mut RawRequest) |arguments, forward| {
+        match pml().hold_or_pass(&Call::new(Kind::Receive, arguments)) {
+            Ok(held) => hand_out(Some(held), request),
+            Err(_passage) => started(forward(inner!(pml.pml_irecv))),
+        }
+    }
+);
 
 entry_point!(pub irecv_init(*mut c_void; request: *mut *mut RawRequest) |arguments, forward| {
     match pml().persist(&Call::new(Kind::Receive, arguments)) {

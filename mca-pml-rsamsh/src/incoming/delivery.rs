@@ -9,6 +9,7 @@ use shm::{Malformed, Message, PeerId, Place, Source, Verdict, entry};
 use super::Incoming;
 use super::arrival::{Arrival, Data};
 use super::receive::{PartialMessage, Receive};
+use crate::aliases::INTRODUCTION;
 use crate::matching::Envelope;
 use crate::open_mpi::COUNTS;
 use crate::outgoing::Outgoing;
@@ -27,8 +28,12 @@ impl Incoming {
         crate::open_mpi::note_record(message);
         let Message { from, tag, mut bytes } = message;
         let is_end_of_a_wait = if tag == EAGER {
-            let envelope = bytes.take::<Envelope>().ok_or(MALFORMED)?.sent_by(from);
-            self.deliver_whole(outgoing, envelope, bytes)
+            let envelope = bytes.take::<Envelope>().ok_or(MALFORMED)?;
+            if envelope.context() < Envelope::FIRST_ALIAS {
+                self.deliver_whole(outgoing, envelope.sent_by(from), bytes)
+            } else {
+                self.deliver_aliased(outgoing, from, envelope, bytes).ok_or(MALFORMED)?
+            }
         } else {
             self.deliver_other(outgoing, message).ok_or(MALFORMED)?
         };
@@ -60,6 +65,30 @@ impl Incoming {
         was_awaited
     }
 
+    /// Like [`Self::deliver_whole`] for a communicator that has an alias, or notes an introduction. `None` means that the
+    /// record is malformed.
+    #[inline(never)]
+    fn deliver_aliased(
+        &mut self,
+        outgoing: &mut Outgoing,
+        from: PeerId,
+        envelope: Envelope,
+        mut bytes: Source<'_>,
+    ) -> Option<bool> {
+        if envelope.context() != INTRODUCTION {
+            return Some(self.deliver_whole(
+                outgoing,
+                self.aliases.translate(from, envelope),
+                bytes,
+            ));
+        }
+        self.aliases.note_introduction(from, envelope.tag() as u32, bytes.take()?)?;
+        if let Some(stale) = self.aliases.take_stale() {
+            self.forget_context(outgoing, stale);
+        }
+        Some(false)
+    }
+
     /// Copies a zero-copy message out of its sender's arena, answers with a FIN, and returns whether a receive was
     /// posted for it. `None` means that the arena is not mapped yet or the sender has recalled the message, which then
     /// comes again as a plain eager one.
@@ -74,8 +103,8 @@ impl Incoming {
             return None;
         };
         let data = rts.serial.decide(link.rts_table()?)?.then(|| segment.part(offset, rts.len))?;
-        let was_awaited =
-            self.deliver_whole(outgoing, rts.envelope.sent_by(from), data.source(0, rts.len)?);
+        let envelope = self.aliases.translate(from, rts.envelope);
+        let was_awaited = self.deliver_whole(outgoing, envelope, data.source(0, rts.len)?);
         outgoing.send_control(from, ControlMessage::Fin(rts.key));
         COUNTS.add(Counter::MappedCopies, 1);
         Some(was_awaited)
@@ -95,7 +124,7 @@ impl Incoming {
                     bytes.take().filter(|first: &First| first.len <= tuning::EARLY_MAX)?;
                 COUNTS.raise_alone(Counter::PmlReceives);
                 let partial = PartialMessage {
-                    envelope: envelope.sent_by(from),
+                    envelope: self.aliases.translate(from, envelope),
                     remaining: len,
                     copy: Vec::new(),
                     receive: None,

@@ -15,10 +15,12 @@ use policy::Flow;
 use shm::PeerId;
 use slab::Slab;
 
+use crate::aliases::Aliases;
 use crate::budget::{Budget, SPENT};
 use crate::matching::{Envelope, Posted, Unexpected};
-use crate::open_mpi::{COUNTS, Request, Twin, now};
+use crate::open_mpi::{COUNTS, Call, Request, now};
 use crate::outgoing::Outgoing;
+use crate::remote::{Held, Owner, Query, Remote, Ticket};
 use crate::routes::RouteTable;
 use crate::wire::{Rts, Serial};
 pub use arrival::Found;
@@ -29,9 +31,9 @@ use receive::{PartialMessage, Rendezvous};
 
 pub struct Incoming {
     pub routes: RouteTable,
+    pub aliases: Aliases,
+    pub remote: Remote,
     posted: Posted<Receive>,
-    /// How many of `posted` have a twin.
-    twins: usize,
     unexpected: Unexpected<Arrival>,
     /// The key in `unexpected` of each RTS that its sender may still cancel, so that a CANCEL needs no search.
     cancellable: HashMap<(PeerId, Serial), usize>,
@@ -80,7 +82,8 @@ impl Incoming {
         Self {
             routes,
             posted,
-            twins: 0,
+            aliases: Aliases::default(),
+            remote: Remote::default(),
             unexpected,
             cancellable,
             budget,
@@ -96,7 +99,10 @@ impl Incoming {
 
     /// Whether any receive is posted or under way, and so needs this rank to poll.
     pub fn has_unfinished(&self) -> bool {
-        !self.posted.is_empty() || self.partials_matched > 0 || !self.rendezvous.is_empty()
+        !self.posted.is_empty()
+            || self.partials_matched > 0
+            || !self.rendezvous.is_empty()
+            || !self.remote.is_empty()
     }
 
     /// Whether the unexpected queue has used up `eager_budget`, so that senders are held back.
@@ -110,22 +116,20 @@ impl Incoming {
         self.budget.note_poll(now(), tell(outgoing));
     }
 
-    /// The `MPI_SOURCE` for a message with this `envelope`. The routes are searched only if the receive `named` no
-    /// rank.
-    #[inline(always)]
-    fn rank(&self, named: i32, envelope: Envelope) -> i32 {
-        if named != ANY_SOURCE {
-            return named;
-        }
-        let routes = self.routes.get(envelope.context());
-        routes.and_then(|routes| routes.rank(envelope.source())).unwrap_or(named)
+    /// The `MPI_SOURCE` for a message with this `envelope`, on the communicator with this `index`.
+    fn rank(&self, index: u32, envelope: Envelope) -> i32 {
+        let routes = self.routes.get(index);
+        routes.and_then(|routes| routes.rank(envelope.source())).unwrap_or(ANY_SOURCE)
     }
 
     /// Sets the status of `receive` for the message of `len` bytes that it has matched, with `MPI_ERR_TRUNCATE` if that
     /// does not fit.
     #[inline(always)]
     fn bind(&self, receive: &mut Receive, envelope: Envelope, len: usize) {
-        let source = self.rank(receive.source, envelope);
+        let source = match receive.source {
+            ANY_SOURCE => self.rank(receive.request.request().envelope().0, envelope),
+            named => named,
+        };
         receive.request.set_status(status(
             source,
             envelope.tag(),
@@ -138,22 +142,48 @@ impl Incoming {
     #[inline(always)]
     pub fn post(&mut self, pattern: Envelope, receive: Receive) {
         receive.request.request().set_key(self.posted.next_key());
-        self.twins += usize::from(receive.twin.is_some());
         self.posted.push(pattern, receive);
     }
 
-    pub fn has_twins(&self) -> bool {
-        self.twins > 0
+    /// Like [`Self::post`], for the receive `call` from any source, which the inner PML may serve too.
+    #[inline(never)]
+    pub fn post_and_hold(&mut self, pattern: Envelope, receive: Receive, call: &Call) {
+        let (query, owner) = (Query::of(call), Owner::Posted(*call, self.posted.next_key()));
+        let ticket = self.remote.held.push(Held { query, communicator: call.communicator, owner });
+        self.post(pattern, Receive { ticket: Some(ticket), ..receive });
     }
 
-    /// Takes the receive `key` out of the posted queue.
+    /// Takes the receive `key` out of the posted queue, and out of the held ones.
     #[inline(always)]
     fn take_posted(&mut self, key: usize) -> Receive {
         let receive = self.posted.remove(key);
-        if receive.twin.is_some() {
-            self.twins -= 1;
+        if let Some(ticket) = receive.ticket {
+            self.drop_held(receive.request.request().envelope().0, ticket);
         }
         receive
+    }
+
+    #[inline(never)]
+    fn drop_held(&mut self, index: u32, ticket: Ticket) {
+        self.remote.held.remove(index, ticket);
+    }
+
+    /// Commits the held receive `ticket` to the inner PML, so that no local message matches it, and returns its call.
+    pub fn send_on_its_way(&mut self, index: u32, ticket: Ticket) -> Option<Call> {
+        let owner = &mut self.remote.held.get(index, ticket)?.owner;
+        match *owner {
+            Owner::Posted(call, key) => {
+                let request = self.posted.remove(key).request;
+                request.request().set_key(ticket.key());
+                *owner = Owner::Remote { call, request, is_on_its_way: true, is_cancelled: false };
+                Some(call)
+            }
+            Owner::Remote { call, ref mut is_on_its_way, .. } => {
+                *is_on_its_way = true;
+                Some(call)
+            }
+            Owner::Probe => None,
+        }
     }
 
     /// How many bytes the newest posted receive can take. A send uses this to guess whether it is part of an exchange.
@@ -161,17 +191,11 @@ impl Incoming {
         self.posted.newest().map(|receive| receive.unpacker.remaining())
     }
 
-    /// Takes the oldest receive that matches `envelope` out of the posted queue. A receive whose twin ob1 has matched
-    /// is dropped, since the twin's callback completes its request.
+    /// Takes the oldest receive that matches `envelope` out of the posted queue.
     #[inline(always)]
     fn take_receive(&mut self, envelope: Envelope) -> Option<Receive> {
-        loop {
-            let key = self.posted.find_receive(envelope)?;
-            let mut receive = self.take_posted(key);
-            if receive.twin.take().is_none_or(Twin::withdraw) {
-                return Some(receive);
-            }
-        }
+        let key = self.posted.find_receive(envelope)?;
+        Some(self.take_posted(key))
     }
 
     /// Takes the receive of `request` out of the posted queue, if it is there. The request's key may be stale, so the
@@ -223,7 +247,12 @@ impl Incoming {
 
     /// The status of the message that a receive with `pattern` would get now. It drops each cancelled RTS that it
     /// meets.
-    pub fn probe(&mut self, outgoing: &mut Outgoing, pattern: Envelope) -> Option<Status> {
+    pub fn probe(
+        &mut self,
+        outgoing: &mut Outgoing,
+        index: u32,
+        pattern: Envelope,
+    ) -> Option<Status> {
         loop {
             let key = self.unexpected.find_message(pattern)?;
             let (envelope, arrival) = self.unexpected.get(key)?;
@@ -232,7 +261,7 @@ impl Incoming {
                 outgoing.rts_table_of(from).is_some_and(|rts_table| serial.is_decided(rts_table))
             };
             if !arrival.serial().is_some_and(is_cancelled) {
-                return Some(self.describe(envelope, len));
+                return Some(self.describe(index, envelope, len));
             }
             self.remove(outgoing, key, from);
         }
@@ -243,8 +272,8 @@ impl Incoming {
     }
 
     /// The status that a probe reports for a message of `len` bytes.
-    pub fn describe(&self, envelope: Envelope, len: usize) -> Status {
-        status(self.rank(ANY_SOURCE, envelope), envelope.tag(), len, len)
+    pub fn describe(&self, index: u32, envelope: Envelope, len: usize) -> Status {
+        status(self.rank(index, envelope), envelope.tag(), len, len)
     }
 
     /// Gives `receive` a message from the unexpected queue. That completes it, or starts the transfer of a rendezvous.
@@ -262,10 +291,19 @@ impl Incoming {
         self.buffers.recycle(arrival.data);
     }
 
-    /// Drops the routes and the unreceived messages of a freed communicator, since Open MPI may give its `context` to a
-    /// new one.
-    pub fn forget_context(&mut self, outgoing: &mut Outgoing, context: u16) {
-        self.routes.set(context, None);
+    /// Drops the routes and the unreceived messages of a freed communicator, since Open MPI may give its `index` to a new
+    /// one. It has held receives only if the program has left them pending at the end of MPI.
+    pub fn forget_communicator(&mut self, outgoing: &mut Outgoing, index: u32) {
+        while let Some(ticket) = self.remote.held.oldest_in(index) {
+            self.drop_held(index, ticket);
+        }
+        if let Some(routes) = self.routes.remove(index) {
+            self.forget_context(outgoing, routes.naming.context);
+        }
+    }
+
+    pub fn forget_context(&mut self, outgoing: &mut Outgoing, context: u32) {
+        self.aliases.forget(context);
         while let Some(key) = self.unexpected.find_in_context(context)
             && let Some((envelope, _)) = self.unexpected.get(key)
         {

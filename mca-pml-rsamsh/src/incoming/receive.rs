@@ -4,7 +4,8 @@ use policy::Flow;
 use shm::{Lease, PeerId, Sink};
 
 use crate::matching::Envelope;
-use crate::open_mpi::{Pending, Twin, Unpacker};
+use crate::open_mpi::{Pending, Unpacker};
+use crate::remote::Ticket;
 
 /// A receive that has been started and has not completed.
 pub struct Receive {
@@ -12,8 +13,8 @@ pub struct Receive {
     pub request: Pending,
     /// The source rank that the program gave, which may be `MPI_ANY_SOURCE`.
     pub source: i32,
-    /// The same receive as posted in ob1, if it is from any source and ob1 carries some ranks of the communicator.
-    pub twin: Option<Twin>,
+    /// Its entry among the held receives, if it is from any source and the inner PML carries some of those.
+    pub ticket: Option<Ticket>,
 }
 
 /// An eager message of which `remaining` bytes have yet to come. Its pieces go into `copy` until it has a `receive`.

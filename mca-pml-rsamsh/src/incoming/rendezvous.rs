@@ -25,7 +25,7 @@ impl Incoming {
     ) -> Option<bool> {
         [0, rts.len].contains(&bytes.len()).then_some(())?;
         COUNTS.raise_alone(Counter::PmlReceives);
-        rts.envelope = rts.envelope.sent_by(from);
+        rts.envelope = self.aliases.translate(from, rts.envelope);
         let was_awaited = self.posted.find_receive(rts.envelope).is_some();
         self.invitations.note_rts(outgoing, from, rts.len, was_awaited);
         if was_awaited {

@@ -4,7 +4,8 @@ use shm::PeerId;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 const ANY_TAG: u64 = u32::MAX as u64;
-const ANY_SOURCE: u64 = (u16::MAX as u64) << 32;
+const ANY_SOURCE: u64 = (Envelope::PEERS as u64) << 32;
+const CONTEXT_SHIFT: u32 = 47;
 
 /// For each kind of pattern, the bits that it leaves open: none, the tag, the source, or both.
 pub(super) const WILDCARDS: [u64; 4] = [0, ANY_TAG, ANY_SOURCE, ANY_TAG | ANY_SOURCE];
@@ -13,7 +14,7 @@ pub(super) const WILDCARDS: [u64; 4] = [0, ANY_TAG, ANY_SOURCE, ANY_TAG | ANY_SO
 /// with negative tags, so that they can be found when the communicator is freed.
 pub(super) const BY_CONTEXT: usize = WILDCARDS.len();
 
-/// A 16-bit context id, a 16-bit source and a 32-bit tag in one word, so that an exact match is one comparison. In a
+/// A 17-bit context, a 15-bit source and a 32-bit tag in one word, so that an exact match is one comparison. In a
 /// receive's pattern, a source or a tag of all ones is a wildcard.
 #[derive(Clone, Copy, Debug, FromBytes, Immutable, IntoBytes)]
 // The tests bring a `PartialEq` that counts comparisons.
@@ -22,13 +23,16 @@ pub(super) const BY_CONTEXT: usize = WILDCARDS.len();
 pub struct Envelope(pub(super) u64);
 
 impl Envelope {
-    /// Peer ids must be below this, since the source has 16 bits and all ones means any source.
-    pub const PEERS: usize = u16::MAX as usize;
+    /// Peer ids must be below this, since the source has 15 bits and all ones means any source.
+    pub const PEERS: usize = (1 << 15) - 1;
+    /// Contexts below this are Open MPI's context ids, and the others are [aliases](crate::aliases).
+    pub const FIRST_ALIAS: u32 = opal::communicator::Communicator::SHORT_CONTEXTS;
+    pub const CONTEXTS: u32 = 1 << (u64::BITS - CONTEXT_SHIFT);
 
     /// A `source` of `None` stands for `MPI_ANY_SOURCE`, and the `tag` -1 is `MPI_ANY_TAG`.
-    pub fn new(context: u16, source: Option<PeerId>, tag: i32) -> Self {
-        let source = source.map_or(ANY_SOURCE, |peer| u64::from(peer.0 as u16) << 32);
-        Self(u64::from(context) << 48 | source | u64::from(tag as u32))
+    pub fn new(context: u32, source: Option<PeerId>, tag: i32) -> Self {
+        let source = source.map_or(ANY_SOURCE, |peer| u64::from(peer.0) << 32 & ANY_SOURCE);
+        Self(u64::from(context) << CONTEXT_SHIFT | source | u64::from(tag as u32))
     }
 
     /// This envelope with `peer` as its source. The receiver fills that in, since each process numbers its peers in its
@@ -37,12 +41,12 @@ impl Envelope {
         Self::new(self.context(), Some(peer), self.tag())
     }
 
-    pub fn context(self) -> u16 {
-        (self.0 >> 48) as u16
+    pub fn context(self) -> u32 {
+        (self.0 >> CONTEXT_SHIFT) as u32
     }
 
     pub fn source(self) -> PeerId {
-        PeerId(u32::from((self.0 >> 32) as u16))
+        PeerId(((self.0 & ANY_SOURCE) >> 32) as u32)
     }
 
     pub fn tag(self) -> i32 {

@@ -63,7 +63,7 @@ impl<T> Posted<T> {
 
 impl<T> Unexpected<T> {
     /// The key of the oldest message of the communicator with this `context`, whatever its source and tag.
-    pub fn find_in_context(&mut self, context: u16) -> Option<usize> {
+    pub fn find_in_context(&mut self, context: u32) -> Option<usize> {
         match scan(self, BY_CONTEXT, |message| message.context() == context) {
             Scan::AskIndex => {
                 self.look_up(BY_CONTEXT, std::iter::once(Envelope::new(context, None, -1)))

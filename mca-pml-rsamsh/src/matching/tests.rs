@@ -8,7 +8,7 @@ use shm::PeerId;
 use super::*;
 
 /// A context, a source and a tag, of which the last two may be wildcards.
-type Plain = (u16, Option<u32>, Option<i32>);
+type Plain = (u32, Option<u32>, Option<i32>);
 
 fn packed((context, source, tag): Plain) -> Envelope {
     Envelope::new(context, source.map(PeerId), tag.unwrap_or(-1))
@@ -30,7 +30,7 @@ enum Step {
 }
 
 fn steps() -> impl Strategy<Value = Vec<Step>> {
-    let contexts = || prop::sample::select(vec![0, 1, u16::MAX]);
+    let contexts = || prop::sample::select(vec![0, 1, Envelope::CONTEXTS - 1]);
     let sources = || prop::sample::select(vec![0, 1, 2, Envelope::PEERS as u32 - 1]);
     let tags = || prop::sample::select(vec![i32::MIN, -2, 0, 1, 2, i32::MAX]);
     let pattern = move || {

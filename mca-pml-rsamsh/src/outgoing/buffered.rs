@@ -1,7 +1,11 @@
 //! The sends of `MPI_Bsend`, which go from a copy of their data so that the call can return at once.
 #![allow(unsafe_code)]
 
+use shm::{PeerId, Source};
+
 use super::encoder::OutgoingMessage;
+use crate::aliases::{INTRODUCTION, Name};
+use crate::matching::Envelope;
 use crate::open_mpi::{Communicator, Space};
 
 /// The memory that holds the copy of one message. Only this file can make or free it, which keeps it from being freed
@@ -22,6 +26,15 @@ impl Buffered {
         };
         message.data = space.fill(&mut message.data);
         Some(Self(message, DataCopy(space)))
+    }
+
+    /// The message that tells `to` which communicator this process calls by the alias `context`.
+    pub fn introduction(to: PeerId, context: u32, name: Name) -> Self {
+        let mut space = Space::on_heap(name.len());
+        // SAFETY: the packer is dropped at the end of this statement, while `name` is still live.
+        let data = space.fill(&mut unsafe { Source::from_raw(name.as_ptr(), name.len()) }.into());
+        let envelope = Envelope::new(INTRODUCTION, Some(PeerId::OWN), context as i32);
+        Self(OutgoingMessage::new(to, envelope, data), DataCopy(space))
     }
 
     /// The copy must outlive the message, so the caller ends both with [`DataCopy::end_with`].

@@ -31,6 +31,14 @@ pub struct OutgoingMessage {
 }
 
 impl OutgoingMessage {
+    /// A message of the standard mode, for which no call waits.
+    #[inline(always)]
+    pub fn new(to: PeerId, envelope: Envelope, data: Packer) -> Self {
+        let [is_synchronous, is_blocking, is_early, is_begun] = [false; 4];
+        let (len, flow) = (data.len(), Flow::OneWay);
+        Self { to, envelope, data, len, flow, is_synchronous, is_blocking, is_early, is_begun }
+    }
+
     /// The address of the unsent data, or 0 if the data is not contiguous.
     pub fn address(&self) -> u64 {
         self.data.in_place().map_or(0, |bytes| bytes.as_ptr().expose_provenance() as u64)

@@ -17,6 +17,7 @@ impl Client for Pml {
             state.receiver.prepare_to_sleep()
                 & state.outgoing.encoder.sender.prepare_to_sleep()
                 & state.outgoing.requests.ended.is_empty()
+                & state.incoming.remote.is_empty()
         })
     }
 
@@ -28,9 +29,8 @@ impl Client for Pml {
         // The shortcut is about to open again, and the state may have changed since it last was.
         self.idle_probe.store(0, Relaxed);
         self.state.try_lock().is_some_and(|state| {
-            let State { receiver, incoming, outgoing, is_posting_twin } = &*state;
-            !is_posting_twin
-                && !incoming.is_full()
+            let State { receiver, incoming, outgoing } = &*state;
+            !incoming.is_full()
                 && !outgoing.has_backlog()
                 && !outgoing.encoder.sender.would_prepare()
                 && outgoing.requests.ended.is_empty()
@@ -64,7 +64,7 @@ impl Client for Pml {
         self.state.peek(|state| peers.extend(state.outgoing.awaited.peers()));
     }
 
-    fn carries(&self, context: u16, rank: i32) -> bool {
+    fn carries(&self, context: u32, rank: i32) -> bool {
         self.is_shared(context, rank).is_some()
     }
 

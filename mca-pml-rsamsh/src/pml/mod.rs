@@ -4,23 +4,25 @@
 mod client;
 mod members;
 mod receive;
+mod remote;
 mod send;
 
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
-use opal::pml::request::Status;
 use opal::process::Name;
-use runtime::{Guard, OptionalLock, Reason};
+use runtime::{Guard, OptionalLock, Reason, Threading};
 use rustc_hash::FxHashMap;
-use shm::{Ends, Receiver, Usage};
+use shm::{Ends, PeerId, Receiver, Usage};
 
+use crate::aliases;
 use crate::incoming::{Fetch, Incoming};
-use crate::open_mpi::{Call, References, Request, Runtime, Spare, Tables, Twin};
+use crate::matching::Envelope;
+use crate::open_mpi::{References, Request, Runtime, Spare, Tables};
 use crate::outgoing::Outgoing;
 use crate::requests::{Deferred, Requests};
-use crate::routes::{Neighbour, Routes};
+use crate::routes::{Naming, Routes};
 
 /// Operations that need `unsafe` or a C callback. `entry` supplies them, which keeps this module safe.
 #[derive(Clone, Copy)]
@@ -29,17 +31,12 @@ pub struct Services {
     pub make_request: fn() -> Spare,
     /// Starts the get of a rendezvous, whose end calls [`Pml::note_fetched`].
     pub fetch: fn(Fetch),
-    /// Posts a receive from any source in ob1 too, or returns its status if ob1 completes it at once.
-    pub post_twin: fn(&Call, Request<'_>) -> Result<Twin, Status>,
 }
 
 struct State {
     receiver: Receiver,
     incoming: Incoming,
     outgoing: Outgoing,
-    /// A receive is being posted in ob1 with the lock released. No record may be read meanwhile, or its message would
-    /// join the unexpected queue after the receive has searched that.
-    is_posting_twin: bool,
 }
 
 impl State {
@@ -57,7 +54,13 @@ impl State {
 pub struct Pml {
     state: OptionalLock<State>,
     /// The processes whose messages this PML may carry, from which each new communicator's routes are made.
-    neighbours: Mutex<FxHashMap<Name, Neighbour>>,
+    neighbours: Mutex<FxHashMap<Name, PeerId>>,
+    has_neighbours: AtomicBool,
+    /// Set while there may be held or forwarded receives. It is written only under the lock of `state`.
+    has_remote: AtomicBool,
+    /// How many [`remote::Passage`]s are counted.
+    passages: AtomicUsize,
+    threading: Threading,
     /// How many records all polls have read. It is written only under the lock of `state`, so a plain store is enough.
     records_read: AtomicUsize,
     /// The context and the rank of the last probe for which [`Self::has_only_rings_to_probe`] held, or 0.
@@ -76,11 +79,14 @@ impl Pml {
             node.open_lane(Usage::two_way(shm::Lane::MESSAGES, settings.bulk_quota));
         let requests = Requests::new(services.make_request);
         let outgoing = Outgoing::new(sender, settings, requests, node);
-        let state =
-            State { receiver, incoming: Incoming::new(settings), outgoing, is_posting_twin: false };
+        let state = State { receiver, incoming: Incoming::new(settings), outgoing };
         Self {
             state: OptionalLock::new(*threading, state),
             neighbours: Mutex::default(),
+            has_neighbours: false.into(),
+            has_remote: false.into(),
+            passages: 0.into(),
+            threading: *threading,
             records_read: 0.into(),
             idle_probe: 0.into(),
             services,
@@ -88,9 +94,24 @@ impl Pml {
         }
     }
 
-    /// Sets which ranks of the communicator with this `context` rsamsh carries.
-    pub fn set_routes(&self, context: u16, routes: Option<Routes>) {
-        self.state.lock().incoming.routes.set(context, routes);
+    /// Routes the communicator with this `index`, whose ranks are `peers`. One with a `name` gets an alias, and `None`
+    /// means that there is none left. A context id that does not fit an envelope leaves all ranks to the inner PML.
+    pub fn add_routes(
+        &self,
+        index: u32,
+        name: Option<aliases::Name>,
+        peers: &[Option<PeerId>],
+    ) -> Option<()> {
+        let routes = Routes::new(peers.iter().copied(), Naming { context: index, name });
+        let incoming = &mut self.state.lock().incoming;
+        if let Some(mut routes) = routes.filter(|_| name.is_some() || index < Envelope::FIRST_ALIAS)
+        {
+            if let Some(name) = name {
+                routes.naming.context = incoming.aliases.adopt(name)?;
+            }
+            incoming.routes.insert(index, routes);
+        }
+        Some(())
     }
 
     /// What to report if the MPI function `call` waits long for `request`.
@@ -124,14 +145,10 @@ impl Pml {
 
     /// `MPI_Cancel`: cancels the send or the receive of `request`, unless it has been matched or has begun to go.
     pub fn cancel(&self, request: Request<'_>) {
-        let State { incoming, outgoing, .. } = &mut *self.state.lock();
+        let Some(mut state) = self.cancel_remote(self.state.lock(), request) else { return };
+        let State { incoming, outgoing, .. } = &mut *state;
         match incoming.unpost(request) {
-            // If the twin cannot be withdrawn, ob1 has matched it, and the twin's callback completes the request.
-            Some(receive) => {
-                if receive.twin.is_none_or(|twin| twin.withdraw()) {
-                    outgoing.requests.cancel(receive.request);
-                }
-            }
+            Some(receive) => outgoing.requests.cancel(receive.request),
             None => outgoing.cancel(request),
         }
     }
@@ -193,13 +210,10 @@ impl Pml {
         records
     }
 
-    /// The deputy's [`Self::poll`]. It reads nothing while a receive has a twin, since a match would have to call ob1.
-    /// Nor does it let the budget grow, since the rank is not stuck, but only away.
+    /// The deputy's [`Self::poll`]. It does not let the budget grow, since the rank is not stuck, but only away.
     pub fn poll_as_deputy(&self) -> usize {
         let Some(mut state) = self.state.try_lock() else { return 0 };
-        let may_read = !state.is_posting_twin && !state.incoming.has_twins();
-        let events = if may_read { self.read_and_count(&mut state) } else { 0 };
-        let events = events + state.outgoing.flush();
+        let events = self.read_and_count(&mut state) + state.outgoing.flush();
         self.unlock_and_fetch(state);
         events
     }
@@ -208,7 +222,7 @@ impl Pml {
     /// number of events, which is 0 if another thread holds the lock.
     #[inline(always)]
     pub fn poll(&self) -> usize {
-        let Some(mut state) = self.state.try_lock().filter(|state| !state.is_posting_twin) else {
+        let Some(mut state) = self.state.try_lock() else {
             return 0;
         };
         let mut events = self.read_and_count(&mut state);

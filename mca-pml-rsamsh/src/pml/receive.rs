@@ -1,5 +1,5 @@
-//! The receives and probes. Those that take a source return `None` if ob1 carries it, and the caller then passes the
-//! call on to ob1.
+//! The receives and probes. Those that take a source return `None` if the inner PML carries it, and the caller then
+//! turns to that.
 
 use std::ffi::c_int;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,18 +17,18 @@ use crate::open_mpi::{Call, Pending, RequestHandle, Runtime, block};
 #[derive(Clone, Copy)]
 struct Pattern {
     envelope: Envelope,
-    /// The pattern is for any source, and ob1 carries some ranks of the communicator, so ob1 must be asked too.
+    /// The pattern is for any source, and the inner PML carries some ranks of the communicator, so it must be asked too.
     is_shared: bool,
 }
 
 impl State {
     /// The pattern for a source `rank` and a `tag`, or `None` if this PML carries no message that could match.
     #[inline(always)]
-    fn pattern(&self, context: u16, rank: i32, tag: i32) -> Option<Pattern> {
-        let routes = self.incoming.routes.get(context)?;
+    fn pattern(&self, index: u32, rank: i32, tag: i32) -> Option<Pattern> {
+        let routes = self.incoming.routes.get(index)?;
         let source = if rank == ANY_SOURCE { None } else { Some(routes.peer(rank)?) };
         Some(Pattern {
-            envelope: Envelope::new(context, source, tag),
+            envelope: Envelope::new(routes.naming.context, source, tag),
             is_shared: source.is_none() && routes.is_mixed,
         })
     }
@@ -41,7 +41,7 @@ impl State {
 
 #[inline(always)]
 fn receive(call: &Call, request: Pending) -> Receive {
-    Receive { unpacker: call.unpacker(), request, source: call.rank, twin: None }
+    Receive { unpacker: call.unpacker(), request, source: call.rank, ticket: None }
 }
 
 impl Pml {
@@ -53,44 +53,11 @@ impl Pml {
             incoming.hand_over(outgoing, found, receive(call, request));
             self.unlock_and_fetch(state);
         } else if pattern.is_shared {
-            self.post_with_twin(state, call, pattern.envelope, request);
+            incoming.post_and_hold(pattern.envelope, receive(call, request), call);
+            self.note_remote();
         } else {
             incoming.post(pattern.envelope, receive(call, request));
         }
-    }
-
-    /// Posts a receive from any source both in ob1 and here. The lock is released for the call to ob1, which may run
-    /// progress.
-    #[inline(never)]
-    fn post_with_twin(
-        &self,
-        mut state: Guard<'_, State>,
-        call: &Call,
-        pattern: Envelope,
-        mut request: Pending,
-    ) {
-        let was_posting_twin = std::mem::replace(&mut state.is_posting_twin, true);
-        drop(state);
-        let twin = (self.services.post_twin)(call, request.request());
-        let state = &mut *self.state.lock();
-        state.is_posting_twin = was_posting_twin;
-        match twin {
-            Ok(twin) => {
-                state.incoming.post(pattern, Receive { twin: Some(twin), ..receive(call, request) })
-            }
-            Err(status) => {
-                request.set_status(status);
-                state.outgoing.requests.complete(request);
-            }
-        }
-    }
-
-    /// Completes a receive whose twin in ob1 has received a message, and takes it out of the posted queue if it is
-    /// still there.
-    pub fn note_twin_finished(&self, request: Pending) {
-        let state = &mut *self.state.lock();
-        state.incoming.unpost(request.request());
-        state.outgoing.requests.complete(request);
     }
 
     /// `MPI_Recv`: receives a message, and returns its status.
@@ -119,11 +86,13 @@ impl Pml {
         Some(handle)
     }
 
-    /// `MPI_Send_init` and `MPI_Recv_init`: makes an inactive persistent request for `call`.
+    /// `MPI_Send_init` and `MPI_Recv_init`: makes an inactive persistent request for `call`. A receive from a remote rank
+    /// gets one too if it may have to be held.
     pub fn persist(&self, call: &Call) -> Option<RequestHandle> {
         let mut state = self.state.lock();
         let is_ours = state.destination(call).is_some()
-            || (call.kind() == Kind::Receive && state.pattern_of(call).is_some());
+            || (call.kind() == Kind::Receive
+                && state.incoming.routes.get(call.communicator.context()).is_some());
         is_ours.then(|| state.outgoing.requests.take().persist(call))
     }
 
@@ -134,17 +103,17 @@ impl Pml {
             return self.restart_send(runtime, call, pending);
         }
         let state = self.state.lock();
-        let pattern = state
-            .pattern_of(call)
-            .expect("the source of a persistent receive is no longer carried by the PML");
-        self.post(state, call, pattern, pending);
+        match state.pattern_of(call) {
+            Some(pattern) => self.post(state, call, pattern, pending),
+            None => self.restart_remote(state, call, pending),
+        }
         Ok(())
     }
 
-    /// `None` if this PML carries no message from `rank`, which may be `MPI_ANY_SOURCE`. Otherwise it says whether ob1
-    /// carries some of them too.
+    /// `None` if this PML carries no message from `rank`, which may be `MPI_ANY_SOURCE`. Otherwise it says whether the
+    /// inner PML carries some of them too.
     #[inline(always)]
-    pub fn is_shared(&self, context: u16, rank: i32) -> Option<bool> {
+    pub fn is_shared(&self, context: u32, rank: i32) -> Option<bool> {
         self.state.peek(|state| state.pattern(context, rank, 0).map(|pattern| pattern.is_shared))
     }
 
@@ -154,34 +123,34 @@ impl Pml {
         self.state.peek(|state| state.incoming.has_unexpected())
     }
 
-    /// Whether only this PML's rings can have a message for a probe from `rank`: none has come, and ob1 carries none.
+    /// Whether only this PML's rings can have a message for a probe from `rank`: none has come, and no source is remote.
     /// Ask this only while the runtime's shortcut for idle polls is open, since the last answer is kept that long.
     #[inline(always)]
-    pub fn has_only_rings_to_probe(&self, context: u16, rank: i32) -> bool {
-        let probe = 1 << 48 | u64::from(context) << 32 | u64::from(rank as u32);
+    pub fn has_only_rings_to_probe(&self, context: u32, rank: i32) -> bool {
+        let probe = 1 << 63 | u64::from(context) << 32 | u64::from(rank as u32);
         self.idle_probe.load(Relaxed) == probe || self.note_idle_probe(context, rank, probe)
     }
 
     #[inline(never)]
-    fn note_idle_probe(&self, context: u16, rank: i32, probe: u64) -> bool {
+    fn note_idle_probe(&self, context: u32, rank: i32, probe: u64) -> bool {
         let is_idle = !self.has_unexpected() && self.is_shared(context, rank) == Some(false);
         self.idle_probe.store(if is_idle { probe } else { 0 }, Relaxed);
         is_idle
     }
 
     /// `MPI_Iprobe` without progress: the status of the oldest unexpected message that matches `rank` and `tag`.
-    pub fn probe(&self, context: u16, rank: i32, tag: i32) -> Option<Status> {
+    pub fn probe(&self, context: u32, rank: i32, tag: i32) -> Option<Status> {
         let state = &mut *self.state.lock();
         let pattern = state.pattern(context, rank, tag)?;
-        state.incoming.probe(&mut state.outgoing, pattern.envelope)
+        state.incoming.probe(&mut state.outgoing, context, pattern.envelope)
     }
 
     /// Like [`Self::probe`], for `MPI_Improbe`: it also takes the message out of the queue.
-    pub fn take(&self, context: u16, rank: i32, tag: i32) -> Option<(Status, Found)> {
+    pub fn take(&self, context: u32, rank: i32, tag: i32) -> Option<(Status, Found)> {
         let state = &mut *self.state.lock();
         let pattern = state.pattern(context, rank, tag)?;
         let found = state.incoming.take_message(&mut state.outgoing, pattern.envelope)?;
-        Some((state.incoming.describe(found.envelope, found.arrival.len()), found))
+        Some((state.incoming.describe(context, found.envelope, found.arrival.len()), found))
     }
 
     fn hand_over(

@@ -1,4 +1,4 @@
-//! The sends. They return `None` if ob1 carries the destination, and the caller then passes the call on to ob1. An
+//! The sends. They return `None` if the inner PML carries the destination, and the caller then passes the call on. An
 //! `Err` holds an MPI error code.
 
 use std::ffi::c_int;
@@ -14,6 +14,7 @@ use super::{Pml, State};
 use crate::matching::Envelope;
 use crate::open_mpi::{COUNTS, Call, Communicator, Pending, RequestHandle, Runtime, block};
 use crate::outgoing::{Buffered, OutgoingMessage, Owner};
+use crate::routes::{Naming, Routes};
 
 /// A send that could not finish at once, with the lock still held, so that no other thread's send can come between its
 /// pieces or overtake it.
@@ -27,15 +28,28 @@ enum Waiting {
 }
 
 /// The envelope of a send. Its source is a placeholder, which the receiver replaces with its own id for this process.
-fn envelope(call: &Call) -> Envelope {
-    Envelope::new(call.communicator.context(), Some(PeerId::OWN), call.tag)
+#[inline(always)]
+fn envelope(routes: &Routes, call: &Call) -> Envelope {
+    Envelope::new(routes.naming.context, Some(PeerId::OWN), call.tag)
 }
 
 impl State {
-    /// The peer that `call` sends to, or `None` if ob1 carries that rank.
+    /// The routes of `call` and the peer that it sends to, or `None` if the inner PML carries that rank.
     #[inline(always)]
-    pub(super) fn destination(&self, call: &Call) -> Option<PeerId> {
-        self.incoming.routes.get(call.communicator.context())?.peer(call.rank)
+    pub(super) fn destination(&self, call: &Call) -> Option<(&Routes, PeerId)> {
+        let routes = self.incoming.routes.get(call.communicator.context())?;
+        Some((routes, routes.peer(call.rank)?))
+    }
+
+    /// Tells `to` the alias of the communicator with this `index`, unless it knows that.
+    #[cold]
+    fn introduce(&mut self, index: u32, to: PeerId) {
+        if let Some(routes) = self.incoming.routes.get_mut(index)
+            && let Naming { context, name: Some(name) } = routes.naming
+            && routes.introduced.insert(to)
+        {
+            self.outgoing.send_buffered(Buffered::introduction(to, context, name));
+        }
     }
 }
 
@@ -48,9 +62,10 @@ impl Pml {
             return false;
         };
         let Some(mut state) = self.state.try_lock() else { return false };
-        let Some(to) = state.destination(call) else { return false };
-        let envelope = envelope(call);
-        let is_sent = !state.outgoing.has_queued(to)
+        let Some((routes, to)) = state.destination(call) else { return false };
+        let envelope = envelope(routes, call);
+        let is_sent = routes.is_known_to(to)
+            && !state.outgoing.has_queued(to)
             && state.outgoing.encoder.send_short(to, envelope, bytes);
         if is_sent {
             COUNTS.raise_alone(Counter::PmlSends);
@@ -68,25 +83,21 @@ impl Pml {
         waiting: Waiting,
     ) -> Option<Result<Option<Unfinished<'_>>, c_int>> {
         let mut state = self.state.lock();
-        let to = state.destination(call)?;
+        let (routes, to) = state.destination(call)?;
+        let (envelope, is_known) = (envelope(routes, call), routes.is_known_to(to));
         if !state.outgoing.encoder.sender.is_attached(to) {
             state = state.unlocked(|| runtime.node.connect(to));
         }
+        if !is_known {
+            state.introduce(call.communicator.context(), to);
+        }
         COUNTS.raise_alone(Counter::PmlSends);
-        let (envelope, data) = (envelope(call), call.packer());
-        let (len, is_synchronous) = (data.len(), call.kind() == Kind::Synchronous);
-        let is_blocking = waiting == Waiting::Blocking;
-        let flow = Flow::between(len, state.incoming.newest_capacity());
+        let data = call.packer();
         let mut message = OutgoingMessage {
-            to,
-            envelope,
-            data,
-            len,
-            flow,
-            is_synchronous,
-            is_blocking,
-            is_early: false,
-            is_begun: false,
+            flow: Flow::between(data.len(), state.incoming.newest_capacity()),
+            is_synchronous: call.kind() == Kind::Synchronous,
+            is_blocking: waiting == Waiting::Blocking,
+            ..OutgoingMessage::new(to, envelope, data)
         };
         if call.kind() == Kind::Buffered {
             return Some(self.buffer(state, call.communicator, message).map(|()| None));

@@ -3,6 +3,7 @@
 //!
 //! Each test chooses the parameters, and names the protocols and events that its runs must have shown.
 
+mod inner;
 mod model;
 mod rank;
 mod scheduler;
@@ -98,7 +99,6 @@ fn every_protocol_delivers_what_mpi_demands() {
             "a truncated receive",
             "a probe",
             "a matched probe",
-            "a twin withdrawn",
             "a request finished by the deputy",
         ],
     );
@@ -111,6 +111,10 @@ fn every_protocol_delivers_what_mpi_demands() {
             "CANCEL",
             "a cancel that did not end its send at once",
         ],
+    );
+    assert_seen(
+        &tally,
+        &["pml_forwarded", "a held receive", "a remote probe", "a forwarded receive cancelled"],
     );
     let (started, copied) = (tally["ZERO_COPY"], tally["mapped_copies"]);
     assert!(copied < started, "none of {started} zero-copy sends was recalled");

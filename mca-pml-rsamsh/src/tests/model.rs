@@ -11,7 +11,7 @@ use super::stand_ins::End;
 /// Where a message goes, by the ranks of its communicator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Address {
-    pub context: u16,
+    pub context: u32,
     pub from: i32,
     pub to: i32,
     pub tag: i32,
@@ -20,7 +20,7 @@ pub struct Address {
 /// What the rank `to` asks for. `None` is a wildcard.
 #[derive(Clone, Copy, Debug)]
 pub struct Pattern {
-    pub context: u16,
+    pub context: u32,
     pub from: Option<i32>,
     pub to: i32,
     pub tag: Option<i32>,
@@ -28,7 +28,7 @@ pub struct Pattern {
 
 impl Pattern {
     /// `MPI_ANY_TAG` leaves negative tags alone, since Open MPI's collectives use them.
-    fn matches(self, message: Address) -> bool {
+    pub fn matches(self, message: Address) -> bool {
         (self.context, self.to) == (message.context, message.to)
             && self.from.is_none_or(|from| from == message.from)
             && self.tag.map_or(message.tag >= 0, |tag| tag == message.tag)

@@ -12,18 +12,18 @@ use opal::pml::request::{Status, status};
 use runtime::Threading;
 use shm::{Node, Place, Region, User, lock};
 
+use super::inner::Letter;
 use super::model::{Address, History, Pattern, Query, Sent};
 use super::scheduler::{clock, step};
 use super::stand_ins::*;
 use crate::incoming::{Fetch, Found};
 use crate::pml::{Pml, Services};
-use crate::routes::{Neighbour, Routes};
 use crate::wire::SHORT;
 
-/// Context 0 has the ranks in order. `MIXED` has them in reverse, and one more rank that is ob1's, so its receives
-/// from any source get twins. `PRIVATE` is like context 0, but the random programs leave it alone.
-const MIXED: u16 = 1;
-pub const PRIVATE: u16 = 2;
+/// Context 0 has the ranks in order. `MIXED` has them in reverse, with only two on each host and one more that never
+/// calls, and it has an alias. `PRIVATE` is like context 0, but the random programs leave it alone.
+const MIXED: u32 = 1;
+pub const PRIVATE: u32 = 2;
 const COLLECTIVE_TAG: i32 = -7;
 /// What a receive buffer holds until it is written to, and a send buffer once its send has completed.
 const FILLER: u8 = 0xee;
@@ -60,8 +60,12 @@ impl Process {
     /// Makes `count` processes. They are all connected and have mapped each other's arenas, so that their service
     /// threads, which the scheduler does not control, have no part in the run.
     pub fn connected(count: usize, settings: &Settings) -> Vec<Self> {
-        let all = Vec::from_iter((0..count).map(|label| Self::new(settings, label as u64)));
-        for Self { pml, runtime: Runtime { node, .. }, .. } in &all {
+        let network = Arc::default();
+        let all = Vec::from_iter((0..count).map(|world| {
+            let (network, own) = (Arc::clone(&network), (count - 1 - world) as i32);
+            Self::new(settings, world as u64, Tables { network, own, pml: Arc::default() })
+        }));
+        for (own, Self { pml, runtime: Runtime { node, .. }, .. }) in all.iter().enumerate() {
             let mut members = Vec::new();
             for other in &all {
                 let peer = node.add_peer(other.runtime.node.address()).unwrap();
@@ -75,18 +79,23 @@ impl Process {
                     node.link(peer).is_ok_and(is_mapped)
                 });
                 assert!(is_ready, "two nodes did not connect");
-                members.push(Some(Neighbour { peer, has_threads: false }));
+                members.push(Some(peer));
             }
             for context in [0, PRIVATE] {
-                pml.set_routes(context, Routes::new(members.iter().copied(), false, false));
+                pml.add_routes(context, None, &members).unwrap();
             }
-            let mixed = members.into_iter().rev().chain([None]);
-            pml.set_routes(MIXED, Routes::new(mixed, true, false));
+            // Unused communicators give each process another alias for `MIXED`.
+            for unused in 0..own as u8 {
+                pml.add_routes(PRIVATE + 1 + u32::from(unused), Some([unused; 16]), &members);
+            }
+            let on_host = |(world, peer): (usize, Option<_>)| peer.filter(|_| world / 2 == own / 2);
+            let mixed = members.into_iter().enumerate().map(on_host).rev().chain([None]);
+            pml.add_routes(MIXED, Some([0xff; 16]), &Vec::from_iter(mixed)).unwrap();
         }
         all
     }
 
-    fn new(settings: &Settings, label: u64) -> Self {
+    fn new(settings: &Settings, label: u64, tables: Tables) -> Self {
         let node = Node::open(settings, LANES, label, Counts::unread()).unwrap();
         let arena_block = node.arena().allocate(User::Program, MAX_PAYLOAD, 1).unwrap();
         let (settings, threading) = (settings.clone(), Threading::multiple());
@@ -94,13 +103,15 @@ impl Process {
         let services = Services {
             make_request: || Spare,
             fetch: |get| GETS.with_borrow_mut(|gets| gets.push(get)),
-            post_twin: |_, _| Ok(Twin),
         };
-        let pml = Arc::new(Pml::new(&runtime, Tables, services));
+        let pml = Arc::new(Pml::new(&runtime, tables, services));
+        pml.tables.pml.get_or_init(|| Arc::downgrade(&pml));
         let polled = Arc::clone(&pml);
         runtime.progress.get_or_init(|| {
             Box::new(move || {
                 polled.poll();
+                polled.tables.progress();
+                polled.poll_remote();
                 maybe_finish_a_get(&polled);
             })
         });
@@ -180,7 +191,6 @@ impl<'a> Rank<'a> {
         TALLY.take()
     }
 
-    /// The guard must be dropped before the next step, or the next rank to run would block on it.
     /// Leaves MPI for a random time, during which the deputy polls.
     fn leave(&self) {
         IS_DEPUTY.set(true);
@@ -192,12 +202,13 @@ impl<'a> Rank<'a> {
         IS_DEPUTY.set(false);
     }
 
+    /// The guard must be dropped before the next step, or the next rank to run would block on it.
     fn job(&self) -> MutexGuard<'a, Job> {
         lock(self.job)
     }
 
     /// The number that the rank `world` of context 0 has in `context`.
-    fn rank_in(&self, context: u16, world: i32) -> i32 {
+    fn rank_in(&self, context: u32, world: i32) -> i32 {
         if context == MIXED { self.size - 1 - world } else { world }
     }
 
@@ -214,7 +225,7 @@ impl<'a> Rank<'a> {
 
     /// The address of a message from this rank.
     fn random_address(&self) -> Address {
-        let (context, to) = (fastrand::u16(..=MIXED), fastrand::i32(0..self.size));
+        let (context, to) = (fastrand::u32(..=MIXED), fastrand::i32(0..self.size));
         let from = self.rank_in(context, self.own);
         Address { context, from, to, tag: [0, 0, 1, COLLECTIVE_TAG][fastrand::usize(..4)] }
     }
@@ -237,6 +248,9 @@ impl<'a> Rank<'a> {
     fn send(&mut self) {
         let Process { pml, runtime, arena_block } = self.process;
         let address @ Address { context, to, tag, .. } = self.random_address();
+        if pml.is_shared(context, to).is_none() {
+            return self.send_remote(address);
+        }
         let is_blocking = self.rank_in(context, to) > self.own && fastrand::bool();
         let is_in_arena = is_blocking && self.longest >= MAX_PAYLOAD && fastrand::bool();
         let len =
@@ -289,6 +303,59 @@ impl<'a> Rank<'a> {
         }
     }
 
+    /// A send through the inner PML, which ends at once.
+    fn send_remote(&self, address: Address) {
+        let mut data = vec![0; self.random_len()];
+        fastrand::Rng::new().fill(&mut data);
+        self.process.pml.tables.send(address, data.clone());
+        let end = Some(End { status: status(0, 0, 0, 0), at: clock() });
+        let mut job = self.job();
+        job.history.sends.push(Sent {
+            address,
+            data,
+            is_synchronous: false,
+            is_cancellable: false,
+            end,
+        });
+        job.unsettled += 1;
+    }
+
+    /// `MPI_Irecv`, through whichever PML is to get it.
+    fn start_receive(&self, call: &Call) -> RequestHandle {
+        let pml = &self.process.pml;
+        pml.start_receive(call).unwrap_or_else(|| match pml.hold_or_pass(call) {
+            Ok(held) => {
+                note("a held receive");
+                held
+            }
+            Err(_passage) => pml.tables.post(call, call.rank, call.tag).unwrap().0,
+        })
+    }
+
+    fn cancel_receive(&self, handle: &RequestHandle) {
+        if !self.process.pml.tables.cancel(handle) {
+            self.process.pml.cancel(Request(&handle.0));
+        }
+    }
+
+    /// A probe of the inner PML, which gives the message too if it `is_matched`.
+    fn probe_remote(
+        &self,
+        context: u32,
+        query: [i32; 2],
+        is_matched: bool,
+    ) -> Option<(Status, Option<Letter>)> {
+        let (pml, communicator) = (&self.process.pml, Communicator(context));
+        pml.probe_remote(communicator, query, |rank, tag| {
+            if is_matched {
+                let letter = pml.tables.take(communicator, rank, tag)?;
+                Some((letter.status(usize::MAX), Some(letter)))
+            } else {
+                Some((pml.tables.peek(&Probed::new(communicator), rank, tag)?, None))
+            }
+        })?
+    }
+
     fn start_persistent(&self, call: &Call) -> RequestHandle {
         let Process { pml, runtime, .. } = self.process;
         let handle = pml.persist(call).unwrap();
@@ -315,13 +382,16 @@ impl<'a> Rank<'a> {
         let Process { pml, runtime, .. } = self.process;
         let (pattern, may_block) = self.random_pattern();
         let operation @ Operation { call, .. } = self.new_receive(pattern, clock());
-        if may_block && fastrand::bool() {
-            let status = pml.receive(runtime, &call).unwrap();
+        let has_routes = pml.is_shared(pattern.context, ANY_SOURCE).is_some();
+        if may_block
+            && fastrand::bool()
+            && let Some(status) = pml.receive(runtime, &call)
+        {
             self.settle(operation, End { status, at: clock() });
-        } else if fastrand::u8(..8) == 0 {
+        } else if has_routes && fastrand::u8(..8) == 0 {
             self.active.push((operation, self.start_persistent(&call)));
         } else {
-            self.active.push((operation, pml.start_receive(&call).unwrap()));
+            self.active.push((operation, self.start_receive(&call)));
         }
     }
 
@@ -330,6 +400,7 @@ impl<'a> Rank<'a> {
         let Process { pml, runtime, .. } = self.process;
         let ((pattern, may_block), is_matched) = (self.random_pattern(), fastrand::bool());
         let (source, tag) = (pattern.from.unwrap_or(ANY_SOURCE), pattern.tag.unwrap_or(ANY_TAG));
+        let mut letter = None;
         let (at, status, found) = loop {
             let at = clock();
             if !is_matched && let Some(status) = pml.probe(pattern.context, source, tag) {
@@ -340,6 +411,13 @@ impl<'a> Rank<'a> {
             {
                 note("a matched probe");
                 break (at, status, Some(found));
+            } else if pml.is_shared(pattern.context, source) != Some(false)
+                && let Some((status, taken)) =
+                    self.probe_remote(pattern.context, [source, tag], is_matched)
+            {
+                note("a remote probe");
+                letter = taken;
+                break (at, status, None);
             } else if !may_block {
                 return;
             }
@@ -355,6 +433,10 @@ impl<'a> Rank<'a> {
         });
         if let Some(found) = found {
             self.matched.push((self.new_receive(pattern, at), found));
+        } else if let Some(letter) = letter {
+            let operation = self.new_receive(pattern, at);
+            let end = letter.deliver(operation.call.buffer);
+            self.settle(operation, end);
         }
     }
 
@@ -383,7 +465,7 @@ impl<'a> Rank<'a> {
                 note("a cancel that did not end its send at once");
             }
         } else {
-            self.process.pml.cancel(Request(&handle.0));
+            self.cancel_receive(handle);
         }
     }
 
@@ -427,7 +509,7 @@ impl<'a> Rank<'a> {
 
     /// Keeps wildcard receives posted until every message of the job is settled, and then cancels all that are left.
     fn receive_the_rest(&mut self) {
-        let Process { pml, runtime, .. } = self.process;
+        let runtime = &self.process.runtime;
         while !self.matched.is_empty() {
             self.receive_matched();
         }
@@ -439,7 +521,7 @@ impl<'a> Rank<'a> {
             for (pattern, posted) in &mut wildcards {
                 if posted.as_deref().is_none_or(|state| Request(state).is_complete()) {
                     let operation = self.new_receive(*pattern, clock());
-                    let handle = pml.start_receive(&operation.call).unwrap();
+                    let handle = self.start_receive(&operation.call);
                     *posted = Some(Arc::clone(&handle.0));
                     self.active.push((operation, handle));
                 }
@@ -447,7 +529,7 @@ impl<'a> Rank<'a> {
             runtime.poll();
             self.reap();
         }
-        self.active.iter().for_each(|(_, handle)| pml.cancel(Request(&handle.0)));
+        self.active.iter().for_each(|(_, handle)| self.cancel_receive(handle));
         self.reap();
     }
 }

@@ -121,26 +121,16 @@ impl Runtime {
     }
 }
 
-pub struct Tables;
+pub use super::inner::{InnerRequest, Probed, Tables};
+
 pub struct References;
 
 #[derive(Clone, Copy)]
-pub struct Communicator(pub u16);
+pub struct Communicator(pub u32);
 
 impl Communicator {
-    pub fn context(self) -> u16 {
+    pub fn context(self) -> u32 {
         self.0
-    }
-}
-
-/// The twin of a receive, in an ob1 that never gets a message.
-pub struct Twin;
-
-impl Twin {
-    pub fn withdraw(self) -> bool {
-        assert!(!is_deputy(), "the deputy has called ob1");
-        note("a twin withdrawn");
-        true
     }
 }
 
@@ -290,7 +280,7 @@ pub struct End {
 
 pub struct RequestState {
     key: AtomicUsize,
-    envelope: (u16, i32, i32),
+    envelope: (u32, i32, i32),
     pub end: OnceLock<End>,
 }
 
@@ -325,7 +315,7 @@ impl Request<'_> {
         self.0.end.get().is_some()
     }
 
-    pub fn envelope(self) -> (u16, i32, i32) {
+    pub fn envelope(self) -> (u32, i32, i32) {
         self.0.envelope
     }
 

@@ -22,19 +22,26 @@ pub struct Payload {
 pub struct Tag(u32);
 
 impl Tag {
-    /// The number of tags for partitioned transfers.
-    pub const PARTITIONED: u32 = RSAMSH_PARTITIONED_TAGS as u32;
+    /// The number of tags for partitioned transfers, which get the last third of what the selected PML can carry.
+    pub fn count_for_partitioned() -> u32 {
+        // SAFETY: the function only reads libmpi's table for the PML, which is filled before any message is sent.
+        unsafe { rsamsh_tag_count() as u32 / 3 }
+    }
+
+    pub fn count_for_collectives() -> u32 {
+        2 * Self::count_for_partitioned()
+    }
 
     /// The tag with this `number` among those for partitioned transfers. Larger numbers wrap round.
     pub fn partitioned(number: u32) -> Self {
-        Self(RSAMSH_COLLECTIVE_TAGS as u32 + number % Self::PARTITIONED)
+        Self(Self::count_for_collectives() + number % Self::count_for_partitioned())
     }
 }
 
-/// The tag with this number among those for collectives. Larger numbers wrap round.
+/// The tag with this number among those for collectives, which must be below [`Tag::count_for_collectives`].
 impl From<u32> for Tag {
     fn from(number: u32) -> Self {
-        Self(number % RSAMSH_COLLECTIVE_TAGS as u32)
+        Self(number)
     }
 }
 

@@ -242,7 +242,7 @@ impl Underway<'_> {
     }
 
     /// The context id of the request's communicator.
-    pub fn context(self) -> u16 {
+    pub fn context(self) -> u32 {
         // SAFETY: the request is live, and so is the communicator that it was opened on.
         unsafe { Communicator::from_raw(field!(self, communicator)) }.context()
     }

@@ -39,6 +39,7 @@ impl Kind {
 }
 
 /// The arguments that every send and receive of Open MPI's PML interface has.
+#[derive(Clone, Copy)]
 pub struct Arguments {
     pub buffer: *const c_void,
     pub count: usize,
@@ -60,6 +61,9 @@ pub struct Call {
     pub rank: i32,
     pub tag: i32,
 }
+
+// SAFETY: a call belongs to no thread, since MPI lets any thread move an operation on.
+unsafe impl Send for Call {}
 
 impl Call {
     /// # Safety

@@ -3,7 +3,7 @@
 
 pub mod attached;
 pub mod call;
+pub mod inner;
 pub mod message;
 pub mod request;
 pub mod tables;
-pub mod twin;

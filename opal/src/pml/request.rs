@@ -77,7 +77,7 @@ struct Raw {
     /// The request's index in the PML's posted queue or table of sends, by which a cancel finds it.
     key: usize,
     /// The context id, the rank and the tag of the request's call, for the report of a long wait.
-    envelope: (u16, i32, i32),
+    envelope: (u32, i32, i32),
     references: References,
     /// The call that `MPI_Start` repeats. Only a persistent request has it set.
     call: MaybeUninit<Call>,
@@ -251,7 +251,7 @@ impl Request<'_> {
     }
 
     /// The context id, the rank and the tag of the request's call.
-    pub fn envelope(self) -> (u16, i32, i32) {
+    pub fn envelope(self) -> (u32, i32, i32) {
         // SAFETY: the request is live during its lifetime, and `prepare` or `block` has set the field.
         unsafe { field!(self, envelope) }
     }
@@ -335,14 +335,6 @@ impl Request<'_> {
 }
 
 impl Pending {
-    /// Takes over the right to complete `request`, for the callback of its twin.
-    ///
-    /// # Safety
-    /// `request` must be active, and no other `Pending` for it may be used again.
-    pub(super) unsafe fn new(request: Request<'static>) -> Self {
-        Self(request)
-    }
-
     pub fn request(&self) -> Request<'_> {
         self.0
     }

@@ -2,6 +2,8 @@
 
 use opal_sys::*;
 
+use crate::selection::Inner;
+
 /// The contents of `mca_pml` and `ompi_request_functions`, and the finalize function of the selected PML.
 #[derive(Clone, Copy)]
 pub struct Entries {
@@ -16,6 +18,8 @@ pub struct Tables {
     pub inner: Entries,
     /// The addresses of the tables, and of libmpi's null and empty requests and its null message.
     pub places: rsamsh_libmpi,
+    /// A blocking send of the inner PML polls its own transport alone, as that of mtl/ofi does.
+    pub sends_without_progress: bool,
 }
 
 // SAFETY: `Tables` holds only function pointers and the addresses of libmpi's statics, which are valid on every thread.
@@ -27,7 +31,7 @@ impl Tables {
     /// Copies the tables' current entries.
     ///
     /// # Safety
-    /// ob1 must have been selected, and no other thread may be in Open MPI.
+    /// A PML must have been selected, and no other thread may be in Open MPI.
     pub unsafe fn read() -> Self {
         // SAFETY: the tables are libmpi's statics, and the caller keeps out every thread that could write them.
         unsafe {
@@ -36,6 +40,7 @@ impl Tables {
             Self {
                 inner: Entries { pml, completion, finalize: (*places.selected).pmlm_finalize },
                 places,
+                sends_without_progress: Inner::selected() == Some(Inner::Ofi),
             }
         }
     }
