@@ -1,7 +1,7 @@
 # To build for another Open MPI, change these three lines. scripts/lib/checksums has each release's SHA-256.
-openmpi: [5.0.7]
-openmpi_url: ["https://download.open-mpi.org/release/open-mpi/v5.0/openmpi-5.0.7.tar.bz2"]
-openmpi_sha256: [119f2009936a403334d0df3c0d74d5595a32d99497f9b1d41e90019fee2fc2dd]
+openmpi: [5.0.11]
+openmpi_url: ["https://download.open-mpi.org/release/open-mpi/v5.0/openmpi-5.0.11.tar.bz2"]
+openmpi_sha256: [e668a3c4acd50c41dc204c8a6dd98a611e0f26af89cf677577fa9be8a2698003]
 zip_keys: [[openmpi, openmpi_url, openmpi_sha256]]
 
 c_compiler: [gcc]

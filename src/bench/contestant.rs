@@ -9,6 +9,7 @@ use std::{fs, thread};
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
+use super::inner::Inner;
 use super::load::Load;
 use super::options::Options;
 use super::results::{STOCK, SUBJECT, Sample};
@@ -16,11 +17,12 @@ use super::rows::{Launch, Row};
 use crate::installation::{PLUGIN, SEARCH_PATH, own_openmpi, own_plugin_folder};
 
 /// The benchmark's C files, by name. They are compiled at run time, since each MPI has its own `mpi.h`.
-const SOURCES: [(&str, &str); 5] = [
+const SOURCES: [(&str, &str); 6] = [
     ("mpibench.c", include_str!("../../bench/mpibench.c")),
     ("breadth.h", include_str!("../../bench/breadth.h")),
     ("further.h", include_str!("../../bench/further.h")),
     ("extras.c", include_str!("../../bench/extras.c")),
+    ("hosts.c", include_str!("../../bench/hosts.c")),
     ("costs.c", include_str!("../../bench/costs.c")),
 ];
 const TIMEOUT_SECONDS: &str = "300";
@@ -38,6 +40,7 @@ pub struct Contestant {
     family: Family,
     /// The counter that starts the line of `btl_rsamsh_stats` by which [`Self::run`] sees that rsamsh carried a job.
     first_counter: &'static str,
+    hosts: Option<[String; 2]>,
     /// The temporary folder with the benchmark's sources and this MPI's programs.
     folder: TempDir,
 }
@@ -61,9 +64,10 @@ fn output_of(command: &mut Command) -> Result<[String; 2]> {
 /// The output of `ompi_info`, which lists the components of the Open MPI in `prefix`.
 fn components(prefix: &Path) -> Result<String> {
     let [listing, _] =
-        output_of(&mut Command::new(prefix.join("bin/ompi_info"))).with_context(|| {
-            format!("there is no working Open MPI in '{}'; name its prefix", prefix.display())
-        })?;
+        output_of(Command::new(prefix.join("bin/ompi_info")).env("OMPI_MCA_pml", ""))
+            .with_context(|| {
+                format!("there is no working Open MPI in '{}'; name its prefix", prefix.display())
+            })?;
     Ok(listing)
 }
 
@@ -71,17 +75,35 @@ fn components(prefix: &Path) -> Result<String> {
 pub fn all(options: &Options) -> Result<Vec<Contestant>> {
     let prefix = options.openmpi.clone().unwrap_or_else(own_openmpi);
     let stock = if components(&prefix)?.contains("MCA btl: vader") { "vader" } else { "sm" };
+    let (above, network) = (options.above, if options.hosts.is_some() { ",tcp" } else { "" });
     // The PML and the osc are named too, or UCX or the cm PML could carry the job instead of the BTL.
-    let through = |btl| words(&format!("--mca pml ob1 --mca osc rdma,sm --mca btl {btl},self"));
+    let through =
+        |btl| words(&format!("--mca pml ob1 --mca osc rdma,sm --mca btl {btl},self{network}"));
     let over_loopback = [through("tcp"), words("--mca btl_tcp_if_include lo")].concat();
     let unless_given = |(key, value): (&str, &str)| {
         let is_given = options.mca.chunks(2).any(|pair| pair[0] == key);
         if is_given { Vec::new() } else { words(&format!("--mca {key} {value}")) }
     };
+    let (pmls, stocks) = match above {
+        Inner::Ob1 => ("^ucx,cm".to_owned(), through(stock)),
+        _ => {
+            let name = above.name();
+            ensure!(
+                components(&prefix)?.contains(&format!("MCA pml: {name} ")),
+                "the Open MPI in '{}' has no pml/{name}; name one that has with --openmpi",
+                prefix.display()
+            );
+            let osc = if above == Inner::Ucx { "ucx,sm" } else { "^rsamsh,ucx" };
+            let alone = format!("--mca pml {name} --mca osc {osc} --mca btl {stock},self{network}");
+            (format!("{name},rsamsh"), [words(&alone), above.arguments()].concat())
+        }
+    };
     let mut ours = match options.emulation {
         Some(_) => over_loopback.clone(),
         None => {
-            [("pml", "^ucx,cm"), ("osc", "^ucx"), ("btl", "rsamsh,self")].map(unless_given).concat()
+            let btls = format!("rsamsh,self{network}");
+            let lists = [("pml", pmls.as_str()), ("osc", "^ucx"), ("btl", &btls)];
+            [lists.map(unless_given).concat(), above.arguments()].concat()
         }
     };
     ours.extend(words("--mca btl_rsamsh_stats 1"));
@@ -104,8 +126,9 @@ pub fn all(options: &Options) -> Result<Vec<Contestant>> {
     }
     let mut all = vec![
         Contestant::new(SUBJECT, &prefix, Family::OpenMpi(ours))?,
-        Contestant::new(STOCK, &prefix, Family::OpenMpi(through(stock)))?,
+        Contestant::new(STOCK, &prefix, Family::OpenMpi(stocks))?,
     ];
+    all.iter_mut().for_each(|contestant| contestant.hosts.clone_from(&options.hosts));
     for other in &options.mpi {
         let Some((name, prefix)) = other.split_once('=').filter(|(name, _)| !name.is_empty())
         else {
@@ -151,7 +174,7 @@ impl Contestant {
             fs::write(folder.path().join(file), source)?;
         }
         let (name, prefix) = (name.to_owned(), prefix.canonicalize()?);
-        Ok(Self { name, prefix, family, first_counter: "sends", folder })
+        Ok(Self { name, prefix, family, first_counter: "sends", hosts: None, folder })
     }
 
     /// Compiles the programs that this contestant will run for `rows`.
@@ -192,8 +215,17 @@ impl Contestant {
         let is_crowded = launch.ranks > thread::available_parallelism()?.get();
         let (launcher, flags) = match &self.family {
             Family::OpenMpi(flags) => {
-                let binding = if is_crowded { "--oversubscribe" } else { "--bind-to core" };
-                ("mpirun", [words("--allow-run-as-root"), words(binding), flags.clone()].concat())
+                let placing = match &self.hosts {
+                    Some([first, second]) if launch.spans_hosts => {
+                        let (hosts, prefix) =
+                            (format!("{first}:2,{second}:2"), self.prefix.display());
+                        ["--bind-to", "none", "--host", &hosts, "--prefix", &prefix.to_string()]
+                            .map(String::from)
+                            .into()
+                    }
+                    _ => words(if is_crowded { "--oversubscribe" } else { "--bind-to core" }),
+                };
+                ("mpirun", [words("--allow-run-as-root"), placing, flags.clone()].concat())
             }
             Family::Mpich => ("mpiexec", words(if is_crowded { "" } else { "-bind-to core" })),
             Family::Intel => ("mpiexec.hydra", Vec::new()),

@@ -2,6 +2,7 @@
 //! change in the machine's noise affects them all alike.
 
 mod contestant;
+mod inner;
 mod load;
 mod options;
 mod plot;
@@ -13,7 +14,7 @@ use std::fs::{self, OpenOptions};
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use contestant::Contestant;
@@ -28,6 +29,10 @@ const TRIES_ALONE: u32 = 4;
 
 pub fn run(options: &Options) -> Result<()> {
     let rows = rows::select(&options.rows, options.svg.is_some())?;
+    ensure!(
+        options.hosts.is_some() || rows.iter().all(|row| !row.launch.spans_hosts),
+        "the rows of the group hosts need two hosts; name them with --hosts FIRST,SECOND"
+    );
     let contestants = contestant::all(options)?;
     // The output files are opened first, so that a bad path is reported before the runs take minutes.
     for path in options.json.iter().chain(&options.svg) {

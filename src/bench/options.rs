@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::inner::Inner;
 use super::rows::GROUPS;
 
 #[derive(clap::Args)]
@@ -17,6 +18,18 @@ pub struct Options {
     /// An MCA parameter for rsamsh's runs
     #[arg(long, num_args = 2, allow_negative_numbers = true, value_names = ["KEY", "VALUE"])]
     pub mca: Vec<String>,
+    /// The PML that rsamsh works above, and that is timed alone as stock
+    #[arg(
+        long,
+        value_name = "PML",
+        default_value = "ob1",
+        ignore_case = true,
+        conflicts_with = "emulation"
+    )]
+    pub above: Inner,
+    /// Two hosts for the group hosts. Both must see the folder in TMPDIR
+    #[arg(long, value_name = "FIRST,SECOND", value_parser = two_hosts, conflicts_with = "emulation")]
+    pub hosts: Option<[String; 2]>,
     /// The Open MPI that loads rsamsh [default: the one that it was built for]
     #[arg(long, value_name = "PREFIX")]
     pub openmpi: Option<PathBuf>,
@@ -32,4 +45,11 @@ pub struct Options {
     /// Plot latency and bandwidth against message size. This adds the group sizes
     #[arg(long, value_name = "FILE")]
     pub svg: Option<PathBuf>,
+}
+
+fn two_hosts(list: &str) -> Result<[String; 2], &'static str> {
+    let hosts = Vec::from_iter(list.split(',').map(|host| host.trim().to_owned()));
+    let pair = <[String; 2]>::try_from(hosts).ok();
+    pair.filter(|[first, second]| first != second && !first.is_empty() && !second.is_empty())
+        .ok_or("name two different hosts, with a comma between them")
 }

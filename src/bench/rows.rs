@@ -6,7 +6,7 @@ use super::load::Load;
 
 /// The names of all groups, for the help and for error messages.
 pub const GROUPS: &str =
-    "standard, breadth, huge, crowded, loaded, sizes, self, scale, wide, costs";
+    "standard, breadth, huge, crowded, loaded, sizes, self, scale, wide, costs, hosts";
 
 /// The group `standard`, without the rows in [`CROWDED`]. These are cases of `bench/mpibench.c` on two ranks.
 const STANDARD: &str = "latency-8 latency-256 latency-4k latency-64k latency-1m touched-16k \
@@ -61,6 +61,10 @@ const COSTS: [(&str, usize); 12] = [
     ("threaded/pairs-16", 2),
 ];
 
+/// The group `hosts`, which is the cases of `bench/hosts.c`.
+const HOSTS: &str = "latency-8 latency-64k latency-1m rate-8 stream-1m wildcard-8 wildcard-1m \
+    beside-8 persistent-8 waiting-8 waiting-1m";
+
 /// The prefix of the rows in the latency plot. The message size in bytes follows it.
 pub const LATENCY: &str = "pingpong-";
 /// The prefix of the rows in the bandwidth plot. The message size in bytes follows it.
@@ -74,6 +78,8 @@ pub struct Launch {
     pub ranks: usize,
     has_threads: bool,
     pub load: Load,
+    /// Half of the ranks run on each of the two `--hosts`.
+    pub spans_hosts: bool,
     /// Set for a row that needs fresh processes, such as one that measures memory. Only rows with the same name here
     /// share a job, and other MPIs do not run them.
     pub own_job: Option<&'static str>,
@@ -91,7 +97,14 @@ impl Row {
     /// A row that is named after its case, and runs on two ranks of an idle host.
     fn new(group: &'static str, program: &'static str, case: &str) -> Self {
         let has_threads = case.starts_with("threaded/");
-        let launch = Launch { program, ranks: 2, has_threads, load: Load::Idle, own_job: None };
+        let launch = Launch {
+            program,
+            ranks: 2,
+            has_threads,
+            load: Load::Idle,
+            spans_hosts: false,
+            own_job: None,
+        };
         Self { name: case.to_owned(), case: case.to_owned(), launch, group }
     }
 }
@@ -132,6 +145,10 @@ fn all() -> Vec<Row> {
     for (case, ranks) in COSTS {
         let row = Row::new("costs", "costs", case);
         rows.push(Row { launch: Launch { ranks, own_job: Some(case), ..row.launch }, ..row });
+    }
+    for case in HOSTS.split_whitespace() {
+        let row = Row::new("hosts", "hosts", &format!("remote/{case}"));
+        rows.push(Row { launch: Launch { ranks: 4, spans_hosts: true, ..row.launch }, ..row });
     }
     rows
 }

@@ -144,6 +144,6 @@ pub fn report_unused(
         let why = format!("mca_{framework}_rsamsh.so is missing, or is no link to the plugin");
         report.warning(topic, format!("{slower}: {why}"), linking(&folder));
     } else {
-        report.ok(topic, format!("{slower}. This Open MPI was built without that"));
+        report.aside(topic, format!("{slower}. This Open MPI was built without that"));
     }
 }

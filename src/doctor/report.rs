@@ -58,11 +58,21 @@ struct Finding {
 }
 
 #[derive(Default)]
-pub struct Report(Vec<Finding>);
+pub struct Report {
+    findings: Vec<Finding>,
+    /// One of rsamsh's layers is off, for a reason that needs no fix.
+    has_aside: bool,
+}
 
 impl Report {
     pub fn ok(&mut self, topic: Topic, message: impl Display) {
         self.add(Finding { topic, level: Level::Ok, message: message.to_string(), fix: None });
+    }
+
+    /// Reports that a layer of rsamsh is not used, where nothing is wrong.
+    pub fn aside(&mut self, topic: Topic, message: impl Display) {
+        self.has_aside = true;
+        self.ok(topic, message);
     }
 
     pub fn warning(&mut self, topic: Topic, message: impl Display, fix: impl Display) {
@@ -76,11 +86,12 @@ impl Report {
     }
 
     fn add(&mut self, finding: Finding) {
-        self.0.insert(self.0.partition_point(|earlier| earlier.topic <= finding.topic), finding);
+        let place = self.findings.partition_point(|earlier| earlier.topic <= finding.topic);
+        self.findings.insert(place, finding);
     }
 
     fn worst(&self) -> Level {
-        self.0.iter().map(|finding| finding.level).max().unwrap_or(Level::Ok)
+        self.findings.iter().map(|finding| finding.level).max().unwrap_or(Level::Ok)
     }
 
     /// Whether nothing found so far keeps rsamsh from being used.
@@ -92,8 +103,8 @@ impl Report {
         json!({
             "version": env!("CARGO_PKG_VERSION"),
             "used": self.is_used(),
-            "full_speed": self.worst() == Level::Ok,
-            "findings": self.0,
+            "full_speed": self.worst() == Level::Ok && !self.has_aside,
+            "findings": self.findings,
         })
     }
 }
@@ -101,7 +112,7 @@ impl Report {
 impl Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const INDENT: &str = "                      ";
-        for Finding { topic, level, message, fix } in &self.0 {
+        for Finding { topic, level, message, fix } in &self.findings {
             let level = ["ok", "WARNING", "PROBLEM"][*level as usize];
             writeln!(
                 f,
@@ -112,6 +123,7 @@ impl Display for Report {
             fix.iter().try_for_each(|fix| writeln!(f, "{INDENT}fix: {fix}"))?;
         }
         let verdict = match self.worst() {
+            Level::Ok if self.has_aside => "Your jobs will use rsamsh, but not every layer of it.",
             Level::Ok => "Your jobs will use rsamsh, at full speed.",
             Level::Warning => "Your jobs will use rsamsh, but see the warnings.",
             Level::Problem => "Your jobs will NOT use rsamsh. Apply the fixes, and run this again.",

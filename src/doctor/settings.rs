@@ -17,7 +17,7 @@ pub fn admitting(list: &str, component: &str) -> Option<String> {
             let others: Vec<_> = names.filter(|name| *name != component).collect();
             Some(if others.is_empty() { String::new() } else { format!("^{}", others.join(",")) })
         }
-        (false, false) if !list.is_empty() => Some(format!("{component},{list}")),
+        (false, false) if !list.is_empty() => Some(format!("{list},{component}")),
         _ => None,
     }
 }
@@ -30,7 +30,11 @@ pub fn default_of(name: &str) -> &'static str {
 /// Reports bad parameters, and returns the settings that ranks would have, with defaults in place of bad values.
 pub fn examine(openmpi: &OpenMpi, report: &mut Report) -> Settings {
     let list = openmpi.parameter("btl").unwrap_or_default();
-    let mended = admitting(list, "rsamsh");
+    // A list of PMLs that names rsamsh and leaves ob1 out needs no BTL, unless rsamsh is excluded by name.
+    let pmls = openmpi.parameter("pml").unwrap_or_default();
+    let has = |name| pmls.split(',').any(|pml| pml == name);
+    let needs_no_btl = has("rsamsh") && (has("ucx") || has("cm")) && !has("ob1");
+    let mended = admitting(list, "rsamsh").filter(|_| !needs_no_btl || list.starts_with('^'));
     if let Some(mended) = &mended {
         let message = format!(
             "btl is set to {list} by {}, which leaves rsamsh out",
@@ -98,7 +102,7 @@ mod tests {
             assert_eq!(admitting(list, "rsamsh"), None);
         }
         for (list, mended) in
-            [("^rsamsh", ""), ("^tcp,rsamsh,ofi", "^tcp,ofi"), ("sm,self", "rsamsh,sm,self")]
+            [("^rsamsh", ""), ("^tcp,rsamsh,ofi", "^tcp,ofi"), ("sm,self", "sm,self,rsamsh")]
         {
             assert_eq!(admitting(list, "rsamsh").as_deref(), Some(mended));
         }

@@ -50,7 +50,7 @@ fn examine_collectives(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
     if trial.ranks_with(Counter::Collectives) == 2 {
         report.ok(Topic::Collectives, "rsamsh's own coll within a host");
     } else if let Some(why) = why_aside(trial, Cause::NoColl) {
-        report.ok(Topic::Collectives, format!("{SLOWER}. That steps aside, as {why}"));
+        report.aside(Topic::Collectives, format!("{SLOWER}. That steps aside, as {why}"));
     } else {
         report_unused(openmpi, "coll", Topic::Collectives, SLOWER, report);
     }
@@ -79,7 +79,7 @@ fn examine_windows(openmpi: &OpenMpi, trial: &Trial, report: &mut Report) {
             report,
         ),
         (false, Some(why)) if is_carried => {
-            report.ok(Topic::Windows, format!("{RDMA}. That steps aside, as {why}"))
+            report.aside(Topic::Windows, format!("{RDMA}. That steps aside, as {why}"))
         }
         (false, Some(_)) => {
             let list = openmpi.parameter("osc").unwrap_or_default();

@@ -275,7 +275,7 @@ fn parameters_that_stand_in_the_way_are_found_with_their_source() {
             "parameters",
             "no parameter btl_rsamsh_eagre",
         ),
-        ("export OMPI_MCA_pml=^ob1,ucx,cm".into(), "problem", "pml", "only ob1 uses BTLs"),
+        ("export OMPI_MCA_pml=^ob1,ucx,cm".into(), "problem", "pml", "no PML that this admits"),
         (
             format!("echo pml = ob1 {file}"),
             "warning",
@@ -347,6 +347,7 @@ fn each_layer_is_named_and_so_is_what_it_steps_aside_for() {
         ("rsamsh doctor --mca pml_monitoring_enable 1", "the job monitors or logs"),
     ] {
         let report = report(script);
+        assert_eq!(report["full_speed"], script == "rsamsh doctor");
         for layer in [3, 5].map(|at| &report["findings"][at]) {
             let message = layer["message"].as_str().unwrap();
             assert!(
@@ -368,11 +369,23 @@ fn through_ob1_a_setting_that_rules_out_gets_is_found() {
 }
 
 #[test]
-fn ucx_is_found_to_bypass_it() {
+fn with_the_coll_off_it_does_not_promise_full_speed() {
+    let (code, text) = shell("rsamsh doctor --mca coll_tuned_use_dynamic_rules 1");
+    assert!(code == 0 && text.ends_with("but not every layer of it.\n"));
+}
+
+#[test]
+fn a_site_that_names_ucx_alone_gets_the_line_that_lets_rsamsh_in() {
     needs!(UCX);
-    let harm = "export OMPI_MCA_pml=ucx,ob1 OMPI_MCA_opal_common_ucx_tls=any \
-                OMPI_MCA_opal_common_ucx_devices=any UCX_TLS=sm,self";
-    assert_found_and_fixed(harm, "problem", "pml", "ucx is chosen, and bypasses");
+    let harm = "echo pml = ucx >~/.openmpi/mca-params.conf; export UCX_TLS=sm,self \
+                OMPI_MCA_opal_common_ucx_tls=any OMPI_MCA_opal_common_ucx_devices=any";
+    assert_found_and_fixed(harm, "problem", "pml", "lets it in: pml = ucx,rsamsh");
+    let report = report(&format!("{harm}; rsamsh doctor --mca pml ucx,rsamsh --mca btl self"));
+    assert_eq!(
+        report["findings"][3]["message"],
+        "rsamsh's own within a host, and ucx between hosts"
+    );
+    assert_eq!(report["full_speed"], true);
 }
 
 #[test(slow)]

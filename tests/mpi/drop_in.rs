@@ -42,8 +42,8 @@ cases! {
 
 #[test]
 fn session_maxloc() {
-    needs!(SERIES_5);
-    let outcome = case("session_maxloc").through_osc().without_pml().pass();
+    needs!(SERIES_5, SESSION_GROUPS);
+    let outcome = case("session_maxloc").through_osc().pass();
     outcome.shows(&[("windows", 2), ("mapped_atomics", 1), ("puts", 1)]);
 }
 

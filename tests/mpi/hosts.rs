@@ -3,13 +3,19 @@
 use std::collections::HashMap;
 
 use crate::built::{is_built_in, is_through_btl, series};
+use crate::inner::Inner;
 use crate::job::Job;
 use crate::outcome::Outcome;
 
 pub fn across(job: Job, hosts: usize) -> Job {
     // Open MPI 4.1 gets osc/pt2pt, because its osc/rdma needs one BTL that reaches every rank.
     let own = if is_through_btl() { "" } else { "rsamsh," };
-    let osc = &format!("{own}{}", if series() >= 5 { "rdma,sm" } else { "pt2pt" });
+    let other = match job.inner {
+        Inner::Ucx => "ucx,sm",
+        _ if series() >= 5 => "rdma,sm",
+        _ => "pt2pt",
+    };
+    let osc = &format!("{own}{other}");
     job.mca("btl", "rsamsh,tcp,self").mca("osc", osc).across_hosts(hosts)
 }
 
@@ -91,21 +97,31 @@ fn every_form_is_right_across_hosts() {
     }
 }
 
-#[test]
-fn two_levels_do_not_wait_for_a_duplicate_that_only_one_rank_has_begun() {
-    needs!(HOSTS);
-    let job = across(Job::new("cases/hosts/idup_beside_allreduce").through_pml(), 2);
-    job.pass().shows(&[("two_level_collectives", 8)]);
+/// Runs random messages on two hosts, with the program's `mode`.
+fn assert_neighbours_use_the_pml(mode: &str) {
+    let job = Job::new("programs/random_messages").through_pml().argument("4").argument("30");
+    let outcome = across(job.argument(mode).ranks(4), 2).pass();
+    assert_only_neighbours(&outcome, 1);
+    assert!(outcome.counters().values().all(|rank| rank["pml_sends"] == rank["sends"]));
+    outcome.shows(&[("pml_forwarded", 1), ("two_level_collectives", 4)]);
 }
 
 #[test]
-fn with_threads_the_pml_carries_only_communicators_within_a_host() {
+fn threads_use_the_pml_and_the_coll_across_hosts() {
     needs!(HOSTS);
-    let job = Job::new("programs/random_messages").through_pml().argument("4").argument("30");
-    let outcome = across(job.argument("threads").ranks(4).unbound(), 2).pass();
-    assert!(
-        outcome.counters().values().all(|rank| (1..rank["sends"]).contains(&rank["pml_sends"]))
-    );
+    assert_neighbours_use_the_pml("threads");
+}
+
+#[test]
+fn communicators_from_a_session_use_the_pml_and_the_coll() {
+    needs!(HOSTS, SERIES_5, SESSION_GROUPS);
+    assert_neighbours_use_the_pml("session");
+}
+
+#[test]
+fn threads_that_a_later_session_allows_use_them_too() {
+    needs!(HOSTS, LATE_THREADS, SESSION_GROUPS);
+    assert_neighbours_use_the_pml("late");
 }
 
 #[test]

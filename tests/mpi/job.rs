@@ -93,8 +93,11 @@ impl Job {
             source: String::new(),
         };
         let job = if is_built_in() { job } else { job.plugin(&plugin()) };
-        let job =
-            if is_through_btl() { job.through_btl() } else { job.above(Inner::of_run()).through_osc() };
+        let job = if is_through_btl() {
+            job.through_btl()
+        } else {
+            job.above(Inner::of_run()).through_osc()
+        };
         job.mca("btl", "rsamsh,self").set("stats", "1")
     }
 

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use crate::built::{build_folder, is_built_in, prefix, series, stdout_of, tool};
 use crate::harness::{Lack, ignore};
+use crate::inner::Inner;
 use crate::namespaces::unshare;
 
 pub struct Need {
@@ -53,12 +54,16 @@ pub const SERIES_4: Need = Need::of_set_up("Open MPI 4.1", || series() == 4);
 pub const SERIES_5: Need = Need::of_set_up("Open MPI 5.0 or later", || series() >= 5);
 /// Open MPI 6.0 grants a Session that starts after `MPI_Init` only `MPI_THREAD_SERIALIZED`, and 4.1 has no Sessions.
 pub const LATE_THREADS: Need = Need::of_set_up("threads for a later Session", || series() == 5);
+/// pml/ucx cannot make a communicator from a Session's group, and mtl/ofi cannot serve the threads of a later Session.
+pub const SESSION_GROUPS: Need =
+    Need::of_set_up("ob1, for Sessions", || Inner::of_run() == Inner::Ob1);
 pub const SERIES_6: Need = Need::of_set_up("Open MPI 6.0", || series() >= 6);
 /// The pml/monitoring of Open MPI 6.0.0rc2 crashes in `MPI_Init`, even without rsamsh.
 pub const MONITORING: Need = Need::of_set_up("a working pml/monitoring", || series() < 6);
 pub const PATCHED: Need = Need::of_set_up("the patched Open MPI", is_built_in);
-pub const UCX: Need = Need::of_set_up("an Open MPI with UCX", || {
-    stdout_of(&mut Command::new(tool("ompi_info"))).contains("MCA pml: ucx")
+pub const UCX: Need = Need::of_set_up("an Open MPI with UCX and libfabric", || {
+    let listing = stdout_of(&mut Command::new(tool("ompi_info")));
+    listing.contains("MCA pml: ucx") && listing.contains("MCA mtl: ofi")
 });
 pub const OTHER_SERIES: Need =
     Need::of_set_up("a build for the other series in RSAMSH_OTHER_BUILD", || {

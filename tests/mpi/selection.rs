@@ -9,7 +9,7 @@ fn job() -> Job {
 
 #[test]
 fn it_is_used_unless_a_list_leaves_it_out() {
-    for list in ["rsamsh,ob1", "^ucx,cm"] {
+    for list in ["rsamsh", "rsamsh,ob1", "^ucx,cm"] {
         job().mca("pml", list).pass().shows(&[("pml_sends", 100)]);
     }
     job().mca("pml", "^rsamsh,ucx,cm").without_pml().pass().shows(&[("sends", 100)]);
@@ -19,12 +19,6 @@ fn it_is_used_unless_a_list_leaves_it_out() {
 fn whatever_keeps_the_btl_out_keeps_it_out() {
     let outcome = job().mca("btl", "^rsamsh,ofi,uct,openib").verbose().run();
     assert!(outcome.succeeded && !outcome.stderr.contains("rsamsh: "));
-}
-
-#[test]
-fn named_alone_it_gives_the_cure() {
-    let outcome = job().mca("pml", "rsamsh").run();
-    assert!(!outcome.succeeded && outcome.stderr.contains("use --mca pml ob1,rsamsh"));
 }
 
 #[test]

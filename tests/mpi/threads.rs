@@ -48,12 +48,12 @@ fn threads_that_run_on_several_cores_lose_nothing() {
 
 #[test]
 fn threads_of_a_session_lose_nothing() {
-    needs!(LATE_THREADS);
+    needs!(LATE_THREADS, SESSION_GROUPS);
     Job::new("programs/session_threads")
         .unbound()
-        .without_pml()
+        .through_pml()
         .pass()
-        .shows(&[("sends", 153_600)]);
+        .shows(&[("pml_sends", 153_600)]);
 }
 
 #[test]

@@ -43,6 +43,14 @@ void ompi_rte_abort(int code, const char *line, ...)
     report();
 }
 
+/* This replaces the function by which rsamsh ends a job that has no ob1. */
+int ompi_mpi_abort(void *comm, int code)
+{
+    (void)comm, (void)code;
+    report();
+    return 0;
+}
+
 static void die_within(long microseconds)
 {
     timer_t timer;

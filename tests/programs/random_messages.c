@@ -1,8 +1,9 @@
-/* usage: random_messages SEED ROUNDS [local | threads]
+/* usage: random_messages SEED ROUNDS [local | threads | session | late]
  *
  * Rounds of messages by every kind of send, receive, probe and completion, with wildcards and derived types, on
  * intra- and intercommunicators. All ranks draw the same plan, and MPI_Unpack says what each buffer must hold.
- * `local` adds what ob1 gets wrong: cancelled sends and truncation. `threads` runs three plans at once. */
+ * `local` adds what ob1 gets wrong: cancelled sends and truncation. `threads` runs three plans at once.
+ * `session` makes the intracommunicators from a Session's group, and `late` also has that Session turn threads on. */
 // ranks: 4
 #include "random_types.h"
 
@@ -39,6 +40,9 @@ typedef struct {
 
 static MPI_Datatype types[TYPES];
 static int rounds, is_local;
+#if OMPI_MAJOR_VERSION >= 5
+static MPI_Session session;
+#endif
 
 static MPI_Datatype any_type(uint64_t *state)
 {
@@ -293,12 +297,31 @@ static void *run(void *argument)
 
 /* Makes four communicators: all ranks, all ranks in reverse, each half, and an intercommunicator between the even
  * and the odd ranks. */
-static void make_comms(MPI_Comm *comms)
+/* Returns a communicator of all ranks that is made from the group of a new Session. */
+static MPI_Comm from_session(int has_threads)
+{
+    MPI_Comm all = MPI_COMM_NULL;
+#if OMPI_MAJOR_VERSION >= 5
+    MPI_Info info;
+    MPI_Group group;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "thread_level", has_threads ? "MPI_THREAD_MULTIPLE" : "MPI_THREAD_SINGLE");
+    MPI_Session_init(info, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+    MPI_Comm_create_from_group(group, "all", MPI_INFO_NULL, MPI_ERRORS_RETURN, &all);
+    MPI_Group_free(&group);
+    MPI_Info_free(&info);
+#endif
+    CHECK(all != MPI_COMM_NULL, "there is no Session, %s threads", has_threads ? "with" : "without");
+    return all;
+}
+
+static void make_comms(MPI_Comm all, MPI_Comm *comms)
 {
     int half = rank >= (ranks + 1) / 2;
-    MPI_Comm_dup(WORLD, &comms[0]);
-    MPI_Comm_split(WORLD, 0, -rank, &comms[1]);
-    MPI_Comm_split(WORLD, half, rank, &comms[2]);
+    MPI_Comm_dup(all, &comms[0]);
+    MPI_Comm_split(all, 0, -rank, &comms[1]);
+    MPI_Comm_split(all, half, rank, &comms[2]);
     if (ranks > 1) {
         MPI_Comm alternate;
         MPI_Comm_split(WORLD, rank % 2, rank, &alternate);
@@ -311,17 +334,19 @@ int main(int count, char **arguments)
 {
     static Plan plans[THREADS];
     pthread_t threads[THREADS];
-    int has_threads = count > 3 && !strcmp(arguments[3], "threads"), provided, seed = atoi(arguments[1]);
-    rounds = atoi(arguments[2]), is_local = count > 3 && !strcmp(arguments[3], "local");
-    MPI_Init_thread(NULL, NULL, has_threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
+    const char *mode = count > 3 ? arguments[3] : "";
+    int is_late = !strcmp(mode, "late"), has_threads = is_late || !strcmp(mode, "threads"), provided, seed = atoi(arguments[1]);
+    rounds = atoi(arguments[2]), is_local = !strcmp(mode, "local");
+    MPI_Init_thread(NULL, NULL, has_threads && !is_late ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
     MPI_Comm_rank(WORLD, &rank);
     MPI_Comm_size(WORLD, &ranks);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     MPI_Buffer_attach(zeroed(ATTACHED), ATTACHED);
     make_types(seed, MPI_2INT, types);
+    MPI_Comm all = is_late || !strcmp(mode, "session") ? from_session(is_late) : WORLD;
     for (int at = 0; at < THREADS; at++) {
         plans[at].common = seed * THREADS + at, plans[at].own = plans[at].common * 64 + rank;
-        make_comms(plans[at].comms);
+        make_comms(all, plans[at].comms);
     }
     for (int at = 1; has_threads && at < THREADS; at++)
         pthread_create(&threads[at], NULL, run, &plans[at]);
@@ -329,5 +354,13 @@ int main(int count, char **arguments)
     for (int at = 1; has_threads && at < THREADS; at++)
         pthread_join(threads[at], NULL);
     MPI_Buffer_detach(&(void *){NULL}, &provided);
+#if OMPI_MAJOR_VERSION >= 5
+    if (all != WORLD) {
+        for (int at = 0; at < THREADS * (COMMS - 1); at++)
+            MPI_Comm_free(&plans[at % THREADS].comms[at / THREADS]);
+        MPI_Comm_free(&all);
+        MPI_Session_finalize(&session);
+    }
+#endif
     return finish("random_messages");
 }

@@ -7,7 +7,7 @@ use std::ptr::{self, NonNull};
 
 use opal_sys::*;
 
-use super::call::{Call, Kind, References};
+use super::call::{ANY_TAG, Call, Kind, References};
 use super::request::{Status, status};
 use super::tables::Tables;
 use crate::communicator::Communicator;
@@ -51,7 +51,9 @@ impl Tables {
         let (mut is_found, mut found) = (0, status(0, 0, 0, 0));
         // SAFETY: `Probed` keeps the communicator live, and both outputs are writable.
         let error = unsafe { probe(rank, tag, communicator.as_ptr(), &mut is_found, &mut found) };
-        (error == OPAL_SUCCESS && is_found != 0).then_some(found)
+        // pml/ucx reports a negative tag without its sign.
+        let tag = if tag == ANY_TAG { found.MPI_TAG } else { tag };
+        (error == OPAL_SUCCESS && is_found != 0).then_some(Status { MPI_TAG: tag, ..found })
     }
 }
 

@@ -10,8 +10,8 @@ export packaged=$scratch/packaged
 conda_forge create "$packaged" --channel "file://$scratch/channel" rsamsh mpi4py python=3.12
 PATH=$packaged/bin:$PATH without_source_as user 'is_installed python app.py; is_silent python app.py'
 # With no Open MPI on PATH, the command must fall back to the Open MPI of its own conda environment.
-says "5.0.7 in $packaged" sh -c 'PATH=/nowhere "$packaged/bin/rsamsh" doctor --mca mca_base_component_disable_dlopen 1 || true'
-says "rsamsh $version (for Open MPI 5.0.7" "$packaged/bin/rsamsh" --version
+says "$recipes_version in $packaged" sh -c 'PATH=/nowhere "$packaged/bin/rsamsh" doctor --mca mca_base_component_disable_dlopen 1 || true'
+says "rsamsh $version (for Open MPI $recipes_version" "$packaged/bin/rsamsh" --version
 says "/rsamsh-$version-" compgen -G "$packaged/conda-meta/rsamsh-*"
 logged "$scratch/conda.log" "$manager" remove --yes --force --prefix "$packaged" rsamsh
 [[ ! $(find "$packaged" -name '*rsamsh*' -not -type d) ]] || fail "files are left"

@@ -1,6 +1,8 @@
 # shellcheck shell=bash disable=SC2016,SC2154 # `run` sets the variables, and inner shells expand some.
 # Starts to build the conda recipe in the background, beside the other parts. recipe-end.sh checks the result.
 
+recipes_version=$(sed -n 's/^openmpi: \[\(.*\)\]$/\1/p' "$scratch/origin/packaging/conda/variants.yaml")
+# The mirror has only the tested release's tarball, so the headers come from that, as for a vendor's version.
 printf '%s\n' "openmpi_url: [\"$mirror/whole/${tarball##*/}\"]" \
     "openmpi_sha256: [\"$(sha256sum <"$tarball" | cut -d ' ' -f 1)\"]" >mirror.yaml
 mkdir -p "$scratch/homes/rattler"
