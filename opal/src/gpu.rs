@@ -137,9 +137,9 @@ fn could_use_one(has_gpu: bool) -> bool {
         Vec::from_iter(paths.iter().map(|path| Object::read(path).unwrap_or_else(|| unread(path))));
     let is_unneeded =
         |object: &&Object| !all.iter().any(|other| other.needs.contains(&object.name));
-    // What was loaded before Open MPI, though nothing needs it, is the executable or came at the program's wish.
-    let before_mpi = all.iter().take_while(|object| !object.name.starts_with("libmpi"));
-    let mut programs = Vec::from_iter(before_mpi.filter(is_unneeded));
+    // The program is the executable, the preloaded libraries, which come before the C library, and all that those need.
+    let first = all.iter().take_while(|object| !object.name.starts_with("libc."));
+    let mut programs = Vec::from_iter(first.filter(is_unneeded));
     let mut visited = 0;
     while let Some(object) = programs.get(visited).copied() {
         visited += 1;

@@ -43,7 +43,7 @@ fn above_ucx_a_rank_with_a_runtime_is_left_out_by_both_ends_of_every_layer() {
 #[test]
 fn above_an_ob1_that_takes_no_such_buffer_a_runtime_changes_nothing() {
     let job = Job::new("programs/every_size").above(Inner::Ob1);
-    assert_eq!(carried(&with_runtime(job, "true").run()), [true; 2]);
+    assert_eq!(carried(&with_runtime(job, "true").run()), [true; 3]);
 }
 
 #[test]

@@ -163,8 +163,9 @@ static void check_threads(void)
     pthread_t threads[THREADS];
     int *sums = zeroed(ranks * sizeof *sums), all = THREADS * EACH;
     MPI_Barrier(WORLD);
+    /* The mtl/ofi of Open MPI 4.1 never ends a synchronous send that a matched probe takes. */
     for (int value = 0; rank > 0 && value < all; value++)
-        (value % 4 ? MPI_Send : MPI_Ssend)(&value, 1, MPI_INT, 0, value % 5, WORLD);
+        (value % 4 || rank == last ? MPI_Send : MPI_Ssend)(&value, 1, MPI_INT, 0, value % 5, WORLD);
     for (int at = 0; rank == 0 && at < THREADS; at++)
         CHECK(pthread_create(&threads[at], NULL, share, sums) == 0, "no thread");
     for (int at = 0; rank == 0 && at < THREADS; at++)
