@@ -218,14 +218,27 @@ int rsamsh_neighbour(ompi_communicator_t *communicator, enum rsamsh_edges edges,
 
 _Static_assert(RSAMSH_FIRST_TAG - RSAMSH_TAGS > MCA_COLL_BASE_TAG_NONBLOCKING_END, "the tags leave libnbc's range");
 
+/* Restates gapless data that does not start at its address as bytes, and returns how far on it starts. pml/ucx would
+ * take such data from the address itself. */
+static ptrdiff_t restate_as_bytes(size_t *count, ompi_datatype_t **datatype)
+{
+    const opal_datatype_t *type = &(*datatype)->super;
+    if (type->true_lb == 0 || !(type->flags & OPAL_DATATYPE_FLAG_NO_GAPS) || !(type->flags & OPAL_DATATYPE_FLAG_CONTIGUOUS))
+        return 0;
+    *count *= type->size, *datatype = MPI_BYTE;
+    return type->true_lb;
+}
+
 int rsamsh_start_send(const void *data, size_t count, ompi_datatype_t *datatype, int rank, int tag,
                       ompi_communicator_t *communicator, ompi_request_t **request)
 {
+    data = (const char *)data + restate_as_bytes(&count, &datatype);
     return mca_pml.pml_isend(data, count, datatype, rank, tag, MCA_PML_BASE_SEND_STANDARD, communicator, request);
 }
 
 int rsamsh_start_receive(void *buffer, size_t count, ompi_datatype_t *datatype, int rank, int tag,
                          ompi_communicator_t *communicator, ompi_request_t **request)
 {
+    buffer = (char *)buffer + restate_as_bytes(&count, &datatype);
     return mca_pml.pml_irecv(buffer, count, datatype, rank, tag, communicator, request);
 }

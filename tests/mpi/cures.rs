@@ -12,7 +12,7 @@ fn ob1_writes_nothing_past_a_short_buffer() {
 
 #[test]
 fn nothing_is_written_past_a_short_buffer_in_a_session() {
-    needs!(SERIES_5, SESSION_GROUPS);
+    needs!(SERIES_5, ABOVE_OB1);
     case("session_truncated").through_btl().pass().shows(&[("gets", 1)]);
     case("session_truncated").through_pml().pass().shows(&[("pml_sends", 1)]);
 }

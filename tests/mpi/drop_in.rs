@@ -42,7 +42,7 @@ cases! {
 
 #[test]
 fn session_maxloc() {
-    needs!(SERIES_5, SESSION_GROUPS);
+    needs!(SERIES_5, ABOVE_OB1);
     let outcome = case("session_maxloc").through_osc().pass();
     outcome.shows(&[("windows", 2), ("mapped_atomics", 1), ("puts", 1)]);
 }

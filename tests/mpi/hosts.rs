@@ -16,7 +16,11 @@ pub fn across(job: Job, hosts: usize) -> Job {
         _ => "pt2pt",
     };
     let osc = &format!("{own}{other}");
-    job.mca("btl", "rsamsh,tcp,self").mca("osc", osc).across_hosts(hosts)
+    let mut job = job.mca("btl", "rsamsh,tcp,self").mca("osc", osc).across_hosts(hosts);
+    if job.inner == Inner::Cm {
+        job.options.extend(["-x", "NO_MATCHED_PROBES=1"].map(String::from));
+    }
+    job
 }
 
 /// Checks that each rank has used rsamsh, and is connected to exactly the `neighbours` other ranks of its host.
@@ -114,19 +118,19 @@ fn threads_use_the_pml_and_the_coll_across_hosts() {
 
 #[test]
 fn communicators_from_a_session_use_the_pml_and_the_coll() {
-    needs!(HOSTS, SERIES_5, SESSION_GROUPS);
+    needs!(HOSTS, SERIES_5, ABOVE_OB1);
     assert_neighbours_use_the_pml("session");
 }
 
 #[test]
 fn threads_that_a_later_session_allows_use_them_too() {
-    needs!(HOSTS, LATE_THREADS, SESSION_GROUPS);
+    needs!(HOSTS, LATE_THREADS, ABOVE_OB1);
     assert_neighbours_use_the_pml("late");
 }
 
 #[test]
 fn atomics_from_near_and_far_lose_nothing() {
-    needs!(HOSTS);
+    needs!(HOSTS, ABOVE_OB1);
     // atomic_hinted gets only 100 rounds, since a round trip over TCP may take a whole time slice on a shared core.
     for job in
         [Job::new("cases/core/atomic_hinted").argument("100"), Job::new("cases/core/cas_counter")]
@@ -145,26 +149,26 @@ fn assert_left_to_tcp(case: &str) {
 
 #[test]
 fn a_pair_on_two_hosts_is_left_to_tcp() {
-    needs!(HOSTS);
+    needs!(HOSTS, ABOVE_OB1);
     assert_left_to_tcp("strided");
 }
 
 #[test]
 fn threads_on_two_hosts_are_left_to_tcp() {
     // The osc/pt2pt of Open MPI 4.1 does not support MPI_THREAD_MULTIPLE.
-    needs!(SERIES_5, HOSTS);
+    needs!(SERIES_5, HOSTS, ABOVE_OB1);
     assert_left_to_tcp("threads");
 }
 
 #[test]
 fn every_atomic_between_two_hosts_is_left_to_tcp() {
-    needs!(HOSTS);
+    needs!(HOSTS, ABOVE_OB1);
     assert_left_to_tcp("atomic_values");
 }
 
 #[test]
 fn a_window_that_spans_hosts_is_left_to_another_osc() {
-    needs!(HOSTS);
+    needs!(HOSTS, ABOVE_OB1);
     let outcome = across(Job::new("cases/core/cas_counter").ranks(4), 2).pass();
     assert_eq!(outcome.shows(&[("connections", 4)]).total("windows"), 0);
 }
@@ -178,7 +182,7 @@ fn a_rank_that_also_uses_tcp_never_sleeps() {
 
 #[test]
 fn verbose_tells_neighbours_from_ranks_on_other_hosts() {
-    needs!(HOSTS);
+    needs!(HOSTS, ABOVE_OB1);
     let job = across(Job::new("cases/core/no_leftovers").ranks(4).verbose(), 2);
     job.run()
         .explains("rank 0 reaches rank 1 through shared memory, with single copy where that pays: it is on this host")

@@ -54,9 +54,9 @@ pub const SERIES_4: Need = Need::of_set_up("Open MPI 4.1", || series() == 4);
 pub const SERIES_5: Need = Need::of_set_up("Open MPI 5.0 or later", || series() >= 5);
 /// Open MPI 6.0 grants a Session that starts after `MPI_Init` only `MPI_THREAD_SERIALIZED`, and 4.1 has no Sessions.
 pub const LATE_THREADS: Need = Need::of_set_up("threads for a later Session", || series() == 5);
-/// pml/ucx cannot make a communicator from a Session's group, and mtl/ofi cannot serve the threads of a later Session.
-pub const SESSION_GROUPS: Need =
-    Need::of_set_up("ob1, for Sessions", || Inner::of_run() == Inner::Ob1);
+/// The test is about ob1 and the BTLs, or needs what Open MPI lacks with another PML: communicators from a Session's
+/// group, or exact atomics between hosts.
+pub const ABOVE_OB1: Need = Need::of_set_up("ob1", || Inner::of_run() == Inner::Ob1);
 pub const SERIES_6: Need = Need::of_set_up("Open MPI 6.0", || series() >= 6);
 /// The pml/monitoring of Open MPI 6.0.0rc2 crashes in `MPI_Init`, even without rsamsh.
 pub const MONITORING: Need = Need::of_set_up("a working pml/monitoring", || series() < 6);

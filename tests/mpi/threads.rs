@@ -48,7 +48,7 @@ fn threads_that_run_on_several_cores_lose_nothing() {
 
 #[test]
 fn threads_of_a_session_lose_nothing() {
-    needs!(LATE_THREADS, SESSION_GROUPS);
+    needs!(LATE_THREADS, ABOVE_OB1);
     Job::new("programs/session_threads")
         .unbound()
         .through_pml()

@@ -3,7 +3,8 @@
  * Rounds of messages by every kind of send, receive, probe and completion, with wildcards and derived types, on
  * intra- and intercommunicators. All ranks draw the same plan, and MPI_Unpack says what each buffer must hold.
  * `local` adds what ob1 gets wrong: cancelled sends and truncation. `threads` runs three plans at once.
- * `session` makes the intracommunicators from a Session's group, and `late` also has that Session turn threads on. */
+ * `session` makes the intracommunicators from a Session's group, and `late` also has that Session turn threads on.
+ * NO_MATCHED_PROBES in the environment is for mtl/ofi, whose MPI_Mrecv leaves a type with gaps unfilled. */
 // ranks: 4
 #include "random_types.h"
 
@@ -212,7 +213,7 @@ static void name(const Plan *plan, const Message *message, int *source, int *tag
 
 static void receive_late(Plan *plan, const Message *like, int longest)
 {
-    int source, tag, way = below(&plan->own, 5), is_found = 0, bytes = longest, error;
+    int source, tag, way = below(&plan->own, getenv("NO_MATCHED_PROBES") ? 3 : 5), is_found = 0, bytes = longest, error;
     MPI_Status status;
     MPI_Message handle;
     MPI_Request request;

@@ -8,6 +8,7 @@ use opal_sys::*;
 
 use crate::communicator::Communicator;
 use crate::completion::is_complete;
+use crate::hooks::Caller;
 
 /// The data of a message, or the place for it.
 #[derive(Clone, Copy)]
@@ -98,7 +99,8 @@ impl Message {
     /// Waits in Open MPI's own way, which polls every transport equally often.
     pub fn wait(&self) {
         // SAFETY: the request is live until `finish` frees it and forgets it.
-        self.0.iter().for_each(|request| unsafe { rsamsh_request_wait(*request) });
+        let wait = || self.0.iter().for_each(|request| unsafe { rsamsh_request_wait(*request) });
+        Caller::OpenMpiWait.during(wait);
     }
 
     /// If the message is complete, frees its request and returns the number of bytes received or Open MPI's error code.

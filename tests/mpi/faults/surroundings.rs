@@ -208,7 +208,7 @@ fn spawned_jobs_reach_their_parents() {
 
 #[test]
 fn sessions_open_and_close_repeatedly() {
-    needs!(SERIES_5, SESSION_GROUPS);
+    needs!(SERIES_5, ABOVE_OB1);
     let outcome = Job::new("cases/faults/reinit").run();
     assert!(outcome.succeeded && outcome.stdout.contains("ok reinit"));
     assert_eq!(outcome.stderr.matches(" connections=1 ").count(), 12);
