@@ -388,6 +388,9 @@ table! {
     /// A wait calls `opal_progress` once in this many polls of rsamsh. That call is slow, but libnbc and other
     /// transports need it.
     POLLS_PER_PROGRESS: u32 = 32, "latency-8", "Zen 5";
+    /// In a job with other transports, a wait that has had nothing for `POLLS_PER_PAUSE` polls goes on with this ratio,
+    /// since remote ranks may then be waiting for this one.
+    LATE_POLLS_PER_PROGRESS: u32 = 2, "remote/waiting-8", "Zen 5";
     /// A rank considers yielding or sleeping after this many empty polls. This must exceed `POLLS_PER_PROGRESS`, so
     /// that `opal_progress` runs before the rank yields.
     POLLS_PER_PAUSE: u32 = 128, "latency-8", "Zen 5";
@@ -404,6 +407,10 @@ table! {
     REQUESTS_PER_POLL: usize = 8, "wait-any-256", "Zen 5";
     /// A poll forwards at most this many held receives to the inner PML, and looks at this many forwarded ones in vain.
     FORWARDED_PER_POLL: usize = 32, "none", "Zen 5";
+    /// A blocking call probes the inner PML for held receives at each of the first so many polls after one was added.
+    EAGER_PROBES: usize = 64, "remote/wildcard-8", "Zen 5";
+    /// After that it probes once in this many polls, since the call most likely waits for something else.
+    POLLS_PER_PROBE: usize = 8, "remote/beside-8", "Zen 5";
     /// A wait with a time limit reads the clock once in this many polls, since the clock takes as long as a poll.
     POLLS_PER_CLOCK_READ: u32 = 16, "allocmem/latency-64k", "Zen 5";
     /// A test that has advanced a long collective waits this long for the other ranks' next step. That covers a step

@@ -40,17 +40,22 @@ impl Runtime {
         events
     }
 
-    /// One poll of a wait: usually of rsamsh alone, and once in `POLLS_PER_PROGRESS` of all of Open MPI. Returns the
-    /// number of events, and the poll's serial number.
+    /// One poll of a wait: usually of rsamsh alone, and once in `period` of all of Open MPI, which is a power of two.
+    /// Returns the number of events, and the poll's serial number.
     #[inline(always)]
-    pub(crate) fn poll_in_wait(&self) -> (usize, u32) {
+    pub(crate) fn poll_in_wait(&self, period: u32) -> (usize, u32) {
         let number = self.pace.count();
-        if number.is_multiple_of(tuning::POLLS_PER_PROGRESS) {
+        if number & (period - 1) == 0 {
             opal::progress::run();
             (0, number)
         } else {
             (self.poll_clients(), number)
         }
+    }
+
+    /// Makes the next poll of a wait one of all of Open MPI.
+    pub fn hasten(&self) {
+        self.pace.hasten();
     }
 
     /// The poll that `opal_progress` makes, which takes the shortcut while the rank is idle. Returns the number of

@@ -84,9 +84,9 @@ impl Runtime {
         let outcome = Caller::OwnWait.during(
             #[inline(always)]
             || {
-                let mut clocked = None;
+                let (mut clocked, mut per_progress) = (None, tuning::POLLS_PER_PROGRESS);
                 loop {
-                    let (events, number) = self.poll_in_wait();
+                    let (events, number) = self.poll_in_wait(per_progress);
                     if is_done() {
                         return Ok(());
                     }
@@ -98,6 +98,9 @@ impl Runtime {
                         tuning::POLLS_PER_PAUSE
                     };
                     if is_idle || number.is_multiple_of(period) {
+                        if is_idle && !self.peers.are_all() {
+                            per_progress = tuning::LATE_POLLS_PER_PROGRESS;
+                        }
                         let follows = self.check_wait(&wait, &mut clocked, is_idle)?;
                         // A thread that another polls for still polls now and then, since the leader may be this same
                         // thread, further up its stack.
@@ -159,6 +162,12 @@ impl Runtime {
     pub fn finish_background_work(&self) {
         self.drain(|| self.clients().any(|client| client.has_background_work()));
         self.dismiss_deputy();
+    }
+
+    /// Notes traffic that went through another transport, so that a rank which is busy with that does not count as idle.
+    #[inline(always)]
+    pub fn note_activity(&self) {
+        self.idle.count(1);
     }
 
     /// Whether a wait yields at once, since other ranks of the job need this core.

@@ -18,7 +18,6 @@ use runtime::Reason;
 
 use super::requests::{free, own};
 use super::state::{pml, runtime};
-use crate::pml::Pml;
 
 /// The address of a request handle, or of the first in an array.
 type Place = *mut *mut RawRequest;
@@ -75,8 +74,8 @@ fn collective_reason(call: &'static str, collective: Underway<'_>) -> Reason {
 }
 
 /// Waits for the request at `place`, frees or deactivates it, and returns its status. `None` leaves the request to Open
-/// MPI, because it is another component's, has failed, waits for a remote rank, or is an inactive persistent request.
-/// A collective of rsamsh's is waited for here all the same, since Open MPI's wait does not take turns on a shared core.
+/// MPI, because it is another component's, has failed, or is an inactive persistent request. A collective of rsamsh's
+/// is waited for here all the same, since Open MPI's wait does not take turns on a shared core.
 ///
 /// # Safety
 /// `place` must be writable and hold a live request, for which no other thread waits.
@@ -99,10 +98,7 @@ unsafe fn finish(call: &'static str, place: Place) -> Option<Status> {
             return None;
         };
         if !request.is_complete() {
-            if pml().is_remote(request) {
-                return None;
-            }
-            Pml::wait(runtime(), call, request);
+            pml().wait(runtime(), call, request);
         }
         let status = Some(request.status()).filter(|status| status.MPI_ERROR == OPAL_SUCCESS)?;
         if request.is_persistent() {

@@ -4,6 +4,7 @@
 use std::ffi::c_int;
 
 use opal::communicator::Communicator;
+use opal::hooks::Caller;
 use opal::output::say;
 use opal::pml::call::ANY_SOURCE;
 use opal::process::Proc;
@@ -87,7 +88,11 @@ pub fn note_left_to_inner() {
 
 /// What `opal_progress` calls once a communicator has ranks on both sides. Returns the number of events.
 extern "C" fn poll_remote() -> c_int {
-    pml().poll_remote() as c_int
+    let events = pml().poll_remote(Caller::current() == Caller::OpenMpiWait);
+    if events > 0 {
+        runtime().note_activity();
+    }
+    events as c_int
 }
 
 pub unsafe extern "C" fn del_comm(communicator: *mut ompi_communicator_t) -> c_int {

@@ -45,6 +45,7 @@ pub unsafe fn hand_out(request: Option<RequestHandle>, place: *mut *mut RawReque
 /// Returns the `outcome` of a non-blocking call to the inner PML, and tells the runtime that an operation now needs progress.
 fn started(outcome: c_int) -> c_int {
     note_unfinished();
+    runtime().note_activity();
     outcome
 }
 

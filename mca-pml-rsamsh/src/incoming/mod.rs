@@ -165,6 +165,7 @@ impl Incoming {
 
     #[inline(never)]
     fn drop_held(&mut self, index: u32, ticket: Ticket) {
+        self.remote.is_expected = false;
         self.remote.held.remove(index, ticket);
     }
 
@@ -174,6 +175,7 @@ impl Incoming {
         match *owner {
             Owner::Posted(call, key) => {
                 let request = self.posted.remove(key).request;
+                self.remote.is_expected = true;
                 request.request().set_key(ticket.key());
                 *owner = Owner::Remote { call, request, is_on_its_way: true, is_cancelled: false };
                 Some(call)

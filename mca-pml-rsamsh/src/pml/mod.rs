@@ -58,6 +58,8 @@ pub struct Pml {
     has_neighbours: AtomicBool,
     /// Set while there may be held or forwarded receives. It is written only under the lock of `state`.
     has_remote: AtomicBool,
+    /// The polls since one of those was last added or forwarded. Threads may miscount, which only moves a probe a little.
+    vain_polls: AtomicUsize,
     /// How many [`remote::Passage`]s are counted.
     passages: AtomicUsize,
     threading: Threading,
@@ -85,6 +87,7 @@ impl Pml {
             neighbours: Mutex::default(),
             has_neighbours: false.into(),
             has_remote: false.into(),
+            vain_polls: 0.into(),
             passages: 0.into(),
             threading: *threading,
             records_read: 0.into(),
@@ -122,7 +125,10 @@ impl Pml {
 
     /// Runs progress until `request` is complete. `call` names the MPI function, for the report of a long wait.
     #[inline(always)]
-    pub fn wait(runtime: &Runtime, call: &'static str, request: Request<'_>) {
+    pub fn wait(&self, runtime: &Runtime, call: &'static str, request: Request<'_>) {
+        if self.has_remote.load(Relaxed) {
+            return self.wait_beside_remote(runtime, Self::reason(call, request), request);
+        }
         runtime.wait_until(Self::reason(call, request), || request.is_complete());
     }
 

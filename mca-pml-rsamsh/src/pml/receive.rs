@@ -70,7 +70,7 @@ impl Pml {
             #[inline(always)]
             |pending, request| {
                 self.post(state, call, pattern, pending);
-                Self::wait(runtime, "MPI_Recv", request);
+                self.wait(runtime, "MPI_Recv", request);
             },
         ))
     }
@@ -170,7 +170,7 @@ impl Pml {
     pub fn receive_found(&self, runtime: &Runtime, call: &Call, found: Found) -> Status {
         block(call, |pending, request| {
             self.hand_over(self.state.lock(), call, found, pending);
-            Self::wait(runtime, "MPI_Mrecv", request);
+            self.wait(runtime, "MPI_Mrecv", request);
         })
     }
 

@@ -11,11 +11,11 @@ use config::Counter;
 use opal::pml::call::{ANY_SOURCE, ANY_TAG};
 use opal::pml::request::{Status, status};
 use policy::tuning;
-use runtime::{Guard, note_unfinished};
+use runtime::{Guard, Reason, note_unfinished};
 
 use super::{Pml, State};
 use crate::open_mpi::{
-    COUNTS, Call, Communicator, InnerRequest, Pending, Probed, Request, RequestHandle,
+    COUNTS, Call, Communicator, InnerRequest, Pending, Probed, Request, RequestHandle, Runtime,
 };
 use crate::remote::{Held, Owner, Query, Ticket};
 
@@ -48,6 +48,7 @@ impl Pml {
     /// Has progress look after the remote receives, of which one has just been added.
     pub(super) fn note_remote(&self) {
         self.has_remote.store(true, Relaxed);
+        self.vain_polls.store(0, Relaxed);
         note_unfinished();
     }
 
@@ -204,14 +205,51 @@ impl Pml {
     }
 
     /// The part of progress that calls the inner PML. Returns the number of receives that it has moved on.
+    ///
+    /// A probe costs as much as a poll of the inner PML. So a call that `is_blocking`, and will soon poll again, seldom
+    /// probes for receives that have waited long.
     #[inline(always)]
-    pub fn poll_remote(&self) -> usize {
-        if self.has_remote.load(Relaxed) { self.serve_remote() } else { 0 }
+    pub fn poll_remote(&self, is_blocking: bool) -> usize {
+        if !self.has_remote.load(Relaxed) {
+            return 0;
+        }
+        let polls = self.vain_polls.load(Relaxed).wrapping_add(1);
+        self.vain_polls.store(polls, Relaxed);
+        let is_due = polls < tuning::EAGER_PROBES || polls.is_multiple_of(tuning::POLLS_PER_PROBE);
+        self.serve_remote(is_due || !is_blocking)
+    }
+
+    /// Waits for a request of a rank that has remote receives. If only the inner PML can end it, or is likely to, that is
+    /// polled at full rate.
+    #[inline(never)]
+    pub(super) fn wait_beside_remote(
+        &self,
+        runtime: &Runtime,
+        reason: Reason,
+        request: Request<'_>,
+    ) {
+        let (index, rank, _) = request.envelope();
+        let is_remote = self.is_shared(index, rank).is_none();
+        let is_expected =
+            rank == ANY_SOURCE && self.state.peek(|state| state.incoming.remote.is_expected);
+        runtime.wait_until(reason, || {
+            if is_remote {
+                runtime.hasten();
+            }
+            if (is_remote || is_expected) && !request.is_complete() {
+                self.poll_remote(is_remote);
+            }
+            request.is_complete()
+        });
     }
 
     #[inline(never)]
-    fn serve_remote(&self) -> usize {
-        let mut events = (0..tuning::FORWARDED_PER_POLL).take_while(|_| self.take_a_turn()).count();
+    fn serve_remote(&self, may_probe: bool) -> usize {
+        let turns = (0..tuning::FORWARDED_PER_POLL).take_while(|_| may_probe && self.take_a_turn());
+        let mut events = turns.count();
+        if events > 0 {
+            self.vain_polls.store(0, Relaxed);
+        }
         let take = |state: &mut State| {
             let remote = &mut state.incoming.remote;
             let complete = remote.forwarded.take_complete();
@@ -223,15 +261,6 @@ impl Pml {
             events += 1;
         }
         events
-    }
-
-    /// Whether `request` waits for the inner PML alone, so that a wait for it should poll that at full rate.
-    #[inline(always)]
-    pub fn is_remote(&self, request: Request<'_>) -> bool {
-        self.has_remote.load(Relaxed) && {
-            let (index, rank, _) = request.envelope();
-            rank != ANY_SOURCE && self.is_shared(index, rank).is_none()
-        }
     }
 
     /// Runs the program's non-blocking `probe` of the inner PML, which takes a rank and a tag, so that it finds no message

@@ -104,7 +104,7 @@ impl Pml {
         }
         message.is_early = state.outgoing.may_go_early(&runtime.node, &message);
         if state.outgoing.may_go_zero_copy(runtime.node.arena(), &message) {
-            Self::send_zero_copy(runtime, state, call, message);
+            self.send_zero_copy(runtime, state, call, message);
             return Some(Ok(None));
         }
         Some(Ok((!state.outgoing.try_send(&mut message)).then_some((state, message))))
@@ -114,6 +114,7 @@ impl Pml {
     /// the send is recalled and goes eagerly.
     #[inline(never)]
     fn send_zero_copy(
+        &self,
         runtime: &Runtime,
         mut state: Guard<'_, State>,
         call: &Call,
@@ -129,7 +130,7 @@ impl Pml {
                 state.outgoing.recall(send);
             }
             drop(state);
-            Self::wait(runtime, "MPI_Send", request);
+            self.wait(runtime, "MPI_Send", request);
         });
     }
 
@@ -160,7 +161,7 @@ impl Pml {
             block(call, |pending, request| {
                 state.outgoing.keep(message, Owner::Request(pending));
                 drop(state);
-                Self::wait(runtime, "MPI_Send", request);
+                self.wait(runtime, "MPI_Send", request);
             });
         }))
     }

@@ -19,6 +19,8 @@ pub struct Remote {
     pub is_turn_taken: bool,
     /// A probe of the program's has found the turn taken, so progress passes up its next one.
     pub is_turn_wanted: bool,
+    /// The last receive from any source got its message from the inner PML, so the next is likely to as well.
+    pub is_expected: bool,
 }
 
 impl Remote {

@@ -81,7 +81,7 @@ impl Tables {
         self.progress();
         if fastrand::u8(..4) == 0 {
             let pml = self.pml.get().and_then(Weak::upgrade).unwrap();
-            _ = (pml.poll(), pml.poll_remote());
+            _ = (pml.poll(), pml.poll_remote(false));
         }
         let (from, tag) = ((rank != ANY_SOURCE).then_some(rank), (tag != ANY_TAG).then_some(tag));
         Pattern { context, from, to: self.own, tag }

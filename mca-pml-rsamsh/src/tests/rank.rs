@@ -111,7 +111,7 @@ impl Process {
             Box::new(move || {
                 polled.poll();
                 polled.tables.progress();
-                polled.poll_remote();
+                polled.poll_remote(fastrand::bool());
                 maybe_finish_a_get(&polled);
             })
         });

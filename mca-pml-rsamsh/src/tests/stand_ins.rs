@@ -96,6 +96,8 @@ impl Runtime {
         self.progress.get().unwrap()();
     }
 
+    pub fn hasten(&self) {}
+
     pub fn keep_moving(&self) {
         if fastrand::bool() {
             self.poll();
