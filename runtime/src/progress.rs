@@ -4,7 +4,7 @@
 //! |---|---|
 //! | Has to wait | [`Runtime::wait`] |
 //! | Tests, through Open MPI's progress | All that can be done now, and keeps its core |
-//! | Could have waited, but need not | [`Runtime::keep_moving`], or one of its two stronger forms |
+//! | Could have waited, but need not | [`Runtime::keep_moving`], or one of its other forms |
 //! | Is a barrier or a fence | [`Runtime::send_queued`] before, and [`Runtime::catch_up`] after |
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -142,6 +142,15 @@ impl Runtime {
         }
     }
 
+    /// Like [`Self::keep_moving`], for a send. It polls rsamsh alone, since osc/pt2pt sends from within Open MPI's progress
+    /// with a lock held, and would deadlock if that ran again.
+    #[inline(always)]
+    pub fn keep_own_moving(&self) {
+        if HAS_UNFINISHED.load(Relaxed) && self.pace.is_due() {
+            self.move_on_with(|| _ = self.poll_clients());
+        }
+    }
+
     /// Like [`Self::keep_moving`], for a call that waits for or tests requests. It also calls the deputies of absent
     /// peers, since a program that tests rarely never gets to rest. It does nothing if `is_exception`, which is asked
     /// only when a poll is due.
@@ -187,11 +196,17 @@ impl Runtime {
 
     #[cold]
     fn move_on(&self) {
+        self.move_on_with(opal::progress::run);
+    }
+
+    /// Polls once, with `poll` if anything is unfinished.
+    #[cold]
+    fn move_on_with(&self, poll: impl FnOnce()) {
         self.pace.tick.store(shm::clock_tick(), Relaxed);
         // Clearing the flag by a swap orders it before the look at the components below, so an operation that another
         // thread starts is not missed.
         if HAS_UNFINISHED.swap(false, std::sync::atomic::Ordering::SeqCst) {
-            opal::progress::run();
+            poll();
         } else {
             self.poll_clients();
         }

@@ -141,6 +141,13 @@ fn atomics_from_near_and_far_lose_nothing() {
     }
 }
 
+#[test]
+fn a_send_from_within_progress_runs_no_other_component() {
+    needs!(HOSTS, ABOVE_OB1);
+    let job = Job::new("programs/nested_progress").through_pml();
+    across(job, 2).pass().shows(&[("pml_sends", 100)]);
+}
+
 fn assert_left_to_tcp(case: &str) {
     let outcome = across(Job::new(&format!("cases/core/{case}")), 2).pass();
     assert_eq!(outcome.total("connections"), 0);

@@ -61,6 +61,8 @@ pub struct Job {
     pub options: Vec<String>,
     /// A job that runs for longer counts as hung.
     pub timeout: Duration,
+    /// `srun` starts the ranks in place of `mpirun`.
+    pub is_under_slurm: bool,
     pub inner: Inner,
     /// The network interface for an inner PML that has to be told.
     pub interface: &'static str,
@@ -85,6 +87,7 @@ impl Job {
             has_search_path: !is_built_in(),
             options: Vec::new(),
             timeout: Duration::from_secs(180),
+            is_under_slurm: false,
             inner: Inner::Ob1,
             interface: "lo",
             cores: Cores::Own,
@@ -235,24 +238,22 @@ impl Job {
     /// Runs the job. The job may fail, but a hang or a segmentation fault fails the test.
     pub fn run(&self) -> Outcome {
         let mut command = Command::new("timeout");
-        command
-            .args(["--kill-after=5", &self.timeout.as_secs().to_string()])
-            .args(&self.wrapper)
-            .arg(tool("mpirun"));
-        command.args(["--allow-run-as-root", "--oversubscribe", "-n", &self.ranks.to_string()]);
-        for (key, value) in &self.mca {
-            command.args(["--mca", key, value]);
+        command.args(["--kill-after=5", &self.timeout.as_secs().to_string()]).args(&self.wrapper);
+        let path = search_path(self.folder.path());
+        let path = self.has_search_path.then_some(("opal_mca_base_component_path", path.as_str()));
+        let parameters =
+            self.mca.iter().map(|(key, value)| (key.as_str(), value.as_str())).chain(path);
+        let variables = self.inner.environment(self.interface);
+        if self.is_under_slurm {
+            command.arg("env").args(variables);
+            command.args(parameters.map(|(key, value)| format!("OMPI_MCA_{key}={value}")));
+            command.args(["srun", "--mpi=pmix", "--overcommit"]);
+        } else {
+            command.arg(tool("mpirun")).args(["--allow-run-as-root", "--oversubscribe"]);
+            command.args(parameters.flat_map(|(key, value)| ["--mca", key, value]));
+            command.args(variables.iter().flat_map(|variable| ["-x", variable]));
         }
-        for variable in self.inner.environment(self.interface) {
-            command.args(["-x", &variable]);
-        }
-        if self.has_search_path {
-            command.args([
-                "--mca",
-                "opal_mca_base_component_path",
-                &search_path(self.folder.path()),
-            ]);
-        }
+        command.args(["-n", &self.ranks.to_string()]);
         command
             .args(&self.options)
             .args(&self.command)

@@ -39,6 +39,7 @@ mod scale;
 mod scif;
 mod selection;
 mod series_6;
+mod slurm;
 #[path = "../scif/standin.rs"]
 mod standin;
 mod threads;

@@ -27,6 +27,13 @@ impl Job {
         self
     }
 
+    /// Has a Slurm of one node start the ranks, inside a host that is made of namespaces. The test needs `HOSTS` and `SLURM`.
+    pub fn under_slurm(mut self) -> Self {
+        self.wrapper = [network(1), vec![format!("{ROOT}/tests/hosts/slurm")]].concat();
+        self.is_under_slurm = true;
+        self.cores(Cores::Own)
+    }
+
     /// Spreads the ranks in blocks over `count` hosts that are made of namespaces. The test needs `HOSTS`.
     pub fn across_hosts(mut self, count: usize) -> Self {
         (self.wrapper, self.interface) = (network(count), "eth0");

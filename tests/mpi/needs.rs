@@ -78,6 +78,11 @@ pub const SYSTEMS_LIBC: Need =
 pub const HPCC: Need = Need::of_set_up("hpcc", || is_on_path("hpcc"));
 pub const NETPIPE: Need = Need::of_set_up("netpipe-openmpi", || is_on_path("NPopenmpi"));
 pub const VALGRIND: Need = Need::of_set_up("valgrind", || is_on_path("valgrind"));
+pub const SLURM: Need = Need::of_set_up("slurmctld, slurmd and slurm-client", || {
+    is_on_path("srun")
+        && Path::new("/usr/sbin/slurmd").exists()
+        && Path::new("/usr/sbin/slurmctld").exists()
+});
 pub const QEMU: Need = Need::of_set_up("qemu-user", || is_on_path("qemu-x86_64"));
 
 /// Whether `unshare` succeeds as root of a new mount namespace, with these further arguments.

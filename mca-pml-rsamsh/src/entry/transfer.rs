@@ -98,7 +98,7 @@ macro_rules! entry_point {
 
 entry_point!(pub send(*const c_void, mode: Mode) |arguments, forward| {
     if pml().send_short(&Call::new(Kind::of_send(mode), arguments)) {
-        runtime().keep_moving();
+        runtime().keep_own_moving();
         OPAL_SUCCESS
     } else {
         forward(send_any)

@@ -157,7 +157,7 @@ impl Pml {
     #[inline(always)]
     pub fn send(&self, runtime: &Runtime, call: &Call) -> Option<Result<(), c_int>> {
         Some(self.begin(runtime, call, Waiting::Blocking)?.map(|unfinished| {
-            let Some((mut state, message)) = unfinished else { return runtime.keep_moving() };
+            let Some((mut state, message)) = unfinished else { return runtime.keep_own_moving() };
             block(call, |pending, request| {
                 state.outgoing.keep(message, Owner::Request(pending));
                 drop(state);

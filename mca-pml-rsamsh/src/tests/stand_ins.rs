@@ -98,7 +98,7 @@ impl Runtime {
 
     pub fn hasten(&self) {}
 
-    pub fn keep_moving(&self) {
+    pub fn keep_own_moving(&self) {
         if fastrand::bool() {
             self.poll();
         }
