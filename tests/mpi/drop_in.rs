@@ -125,6 +125,7 @@ fn a_wide_job_fits_two_gigabytes_of_address_space() {
 
 #[test]
 fn a_window_is_made_where_only_some_ranks_have_the_osc() {
+    needs!(ABOVE_OB1);
     let mut job = Job::new("cases/core/cas_counter").through_pml();
     job.mca.remove("osc");
     let job = job.through(

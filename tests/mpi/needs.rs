@@ -55,7 +55,7 @@ pub const SERIES_5: Need = Need::of_set_up("Open MPI 5.0 or later", || series() 
 /// Open MPI 6.0 grants a Session that starts after `MPI_Init` only `MPI_THREAD_SERIALIZED`, and 4.1 has no Sessions.
 pub const LATE_THREADS: Need = Need::of_set_up("threads for a later Session", || series() == 5);
 /// The test is about ob1 and the BTLs, or needs what Open MPI lacks with another PML: communicators from a Session's
-/// group, or exact atomics between hosts.
+/// group, fault tolerance, osc/rdma, or exact atomics between hosts.
 pub const ABOVE_OB1: Need = Need::of_set_up("ob1", || Inner::of_run() == Inner::Ob1);
 pub const SERIES_6: Need = Need::of_set_up("Open MPI 6.0", || series() >= 6);
 /// The pml/monitoring of Open MPI 6.0.0rc2 crashes in `MPI_Init`, even without rsamsh.

@@ -78,7 +78,7 @@ fn a_rank_that_waits_ends_its_transfer_while_the_other_is_outside_mpi() {
 
 #[test]
 fn each_start_of_mpi_by_a_session_has_the_component() {
-    needs!(SERIES_5);
+    needs!(SERIES_5, ABOVE_OB1);
     let job = Job::new("programs/partition_sessions").verbose();
     let outcome = job.run();
     assert!(outcome.succeeded && outcome.stdout.ends_with("ok partition_sessions\n"));
@@ -133,7 +133,7 @@ fn whatever_keeps_the_btl_out_keeps_it_out() {
 
 #[test]
 fn a_rank_without_it_has_the_others_use_part_persist() {
-    needs!(SERIES_5);
+    needs!(SERIES_5, ABOVE_OB1);
     for setting in ["part=persist", "btl=tcp,self"] {
         let start = format!("((OMPI_COMM_WORLD_RANK != 1)) || export OMPI_MCA_{setting}; exec");
         let outcome = plain().mca("btl", "rsamsh,tcp,self").through(&start).verbose().run();

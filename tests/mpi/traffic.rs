@@ -19,6 +19,7 @@ fn every_size_arrives_in_each_single_copy_mode() {
 
 #[test]
 fn get_and_put_modes_make_only_their_own_system_call() {
+    needs!(ABOVE_OB1);
     for (mode, made, spared) in [("get", "readv(", "writev("), ("put", "writev(", "readv(")] {
         let mut job = every_size().cores(Cores::Own).set("single_copy", mode);
         let strace =

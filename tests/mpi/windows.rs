@@ -119,6 +119,7 @@ fn a_random_mix_is_right_when_everything_is_short() {
 
 #[test]
 fn a_random_mix_is_right_through_osc_rdma_beside_the_pml() {
+    needs!(ABOVE_OB1);
     let job = random("6", "5").ranks(2).through_pml().mca("osc", "rdma,sm");
     assert_eq!(
         job.pass().shows(&[("puts", 10), ("gets", 10), ("atomics", 10)]).total("windows"),
@@ -142,7 +143,7 @@ fn every_wait_notices_a_death() {
 
 #[test]
 fn under_ulfm_a_wait_for_the_dead_fails() {
-    needs!(SERIES_5);
+    needs!(SERIES_5, ABOVE_OB1);
     for call in ["lock", "fence", "wait", "flush"] {
         let mut job = own("programs/window_death").argument(call).mca("async_mpi_finalize", "1");
         job.options.extend(["--with-ft", "ulfm"].map(String::from));

@@ -53,7 +53,7 @@ fn two_hundred_kills_are_reported_and_leave_nothing() {
 
 #[test]
 fn under_ulfm_survivors_get_errors_and_carry_on() {
-    needs!(SERIES_5);
+    needs!(SERIES_5, ABOVE_OB1);
     for bytes in ["8", "30000", "4194304"] {
         // After a death, the fence in MPI_Finalize may never end, whatever the BTL. async_mpi_finalize skips that
         // fence.
@@ -78,6 +78,7 @@ fn a_death_under_threads_is_reported_once_and_in_one_line() {
 
 #[test]
 fn a_worker_that_shares_any_communicator_is_still_connected() {
+    needs!(ABOVE_OB1);
     let outcome = Job::new("programs/death_while_merged").run();
     outcome.assert_ended_by(&["error: rank 0 lost "]);
     assert!(outcome.stdout.contains("disconnected"));

@@ -12,6 +12,7 @@ fn lines_with(outcome: &Outcome, counts: &[&str]) -> usize {
 
 #[test]
 fn workers_that_have_gone_cost_their_parent_nothing() {
+    needs!(ABOVE_OB1);
     let outcome = Job::new("cases/faults/many_spawns").run();
     assert!(outcome.succeeded && outcome.stdout.contains("ok many_spawns"));
     // Each of the 20 workers receives five long messages and sends one. The receiver fetches each by a get.
@@ -21,6 +22,7 @@ fn workers_that_have_gone_cost_their_parent_nothing() {
 
 #[test(slow)]
 fn a_worker_may_die_once_it_has_disconnected() {
+    needs!(ABOVE_OB1);
     let outcome = Job::new("cases/faults/death_after_disconnect").pass();
     assert_eq!(outcome.shows(&[("receives", 1)]).total("connections"), 1);
 }

@@ -60,6 +60,7 @@ fn ranks_with_different_settings_work_together() {
 
 #[test]
 fn a_bad_value_on_one_rank_is_named_with_its_range() {
+    needs!(ABOVE_OB1);
     let job = exchange()
         .through("((OMPI_COMM_WORLD_RANK)) && export OMPI_MCA_btl_rsamsh_eager_limit=1m; exec");
     job.run()

@@ -53,7 +53,7 @@ fn where_no_id_is_right_the_bytes_go_as_messages() {
 
 #[test(slow)]
 fn valgrind_knows_that_all_bytes_which_came_are_defined() {
-    needs!(VALGRIND, SYSTEMS_LIBC);
+    needs!(VALGRIND, SYSTEMS_LIBC, ABOVE_OB1);
     // In the second run only rank 1 is under Valgrind. Rank 0 must still not write into rank 1's memory, since Valgrind
     // would not see that.
     for watched in ["0|1", "1"] {
@@ -144,6 +144,7 @@ fn tmpdir_may_be_long_and_odd() {
 
 #[test(slow)]
 fn a_limit_that_is_met_at_start_up_is_named_and_another_btl_may_take_over() {
+    needs!(ABOVE_OB1);
     let outcome =
         troubled("cases/core/no_leftovers", "early-threads", Some(1)).mca("btl", "rsamsh,tcp,self");
     let outcome = outcome.mca("btl_tcp_if_include", "lo").run();
@@ -175,7 +176,7 @@ fn a_limit_that_is_met_later_ends_the_job_with_its_name() {
 /// reserve its pages in advance.
 #[test]
 fn without_overcommit_memory_is_reserved_and_its_lack_is_a_message() {
-    needs!(NAMESPACES);
+    needs!(NAMESPACES, ABOVE_OB1);
     let strict = "echo 2 >strict && mount --bind strict /proc/sys/vm/overcommit_memory";
     for (trouble, word) in [("early-memory", "not used"), ("memory", "error")] {
         let job = troubled("cases/core/no_leftovers", trouble, None).in_namespaces(strict);
@@ -201,6 +202,7 @@ fn signals_may_interrupt_everything() {
 
 #[test]
 fn spawned_jobs_reach_their_parents() {
+    needs!(ABOVE_OB1);
     let outcome = Job::new("cases/faults/spawn").run();
     assert!(outcome.succeeded && outcome.stdout.contains("ok spawn"));
     assert_eq!(outcome.stderr.matches(" connections=3 ").count(), 4);
