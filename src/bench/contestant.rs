@@ -25,6 +25,8 @@ const SOURCES: [(&str, &str); 6] = [
     ("hosts.c", include_str!("../../bench/hosts.c")),
     ("costs.c", include_str!("../../bench/costs.c")),
 ];
+/// The name of rsamsh above ob1, in a run above another PML.
+const ON_OB1: &str = "on-ob1";
 const TIMEOUT_SECONDS: &str = "300";
 
 enum Family {
@@ -71,63 +73,85 @@ fn components(prefix: &Path) -> Result<String> {
     Ok(listing)
 }
 
-/// The contestants of a run: rsamsh first, then the stock components of the same Open MPI, then each `--mpi`.
-pub fn all(options: &Options) -> Result<Vec<Contestant>> {
-    let prefix = options.openmpi.clone().unwrap_or_else(own_openmpi);
-    let stock = if components(&prefix)?.contains("MCA btl: vader") { "vader" } else { "sm" };
-    let (above, network) = (options.above, if options.hosts.is_some() { ",tcp" } else { "" });
-    // The PML and the osc are named too, or UCX or the cm PML could carry the job instead of the BTL.
-    let through =
-        |btl| words(&format!("--mca pml ob1 --mca osc rdma,sm --mca btl {btl},self{network}"));
+/// The `mpirun` arguments for ob1 and osc/rdma over one `btl`. The PML and the osc are named, or UCX or the cm PML could
+/// carry the job instead.
+fn through(btl: &str) -> Vec<String> {
+    words(&format!("--mca pml ob1 --mca osc rdma,sm --mca btl {btl},self"))
+}
+
+/// The `mpirun` arguments that all of rsamsh's runs have.
+fn of_subject(options: &Options) -> Vec<String> {
+    let given = options.mca.chunks(2).flat_map(|pair| [&["--mca".to_owned()], pair].concat());
+    words("--mca btl_rsamsh_stats 1").into_iter().chain(given).collect()
+}
+
+/// The contestants of `--emulation`: the Open MPI in `patched`, and then the stock one in `prefix`.
+fn emulations(options: &Options, patched: &Path, prefix: &Path) -> Result<Vec<Contestant>> {
+    ensure!(
+        components(patched)?.contains("MCA btl: rsamsh"),
+        "the Open MPI in '{}' has no rsamsh inside; build one with ompi-patches",
+        patched.display()
+    );
     let over_loopback = [through("tcp"), words("--mca btl_tcp_if_include lo")].concat();
-    let unless_given = |(key, value): (&str, &str)| {
-        let is_given = options.mca.chunks(2).any(|pair| pair[0] == key);
-        if is_given { Vec::new() } else { words(&format!("--mca {key} {value}")) }
-    };
-    let (pmls, stocks) = match above {
-        Inner::Ob1 => ("^ucx,cm".to_owned(), through(stock)),
-        _ => {
-            let name = above.name();
-            ensure!(
-                components(&prefix)?.contains(&format!("MCA pml: {name} ")),
-                "the Open MPI in '{}' has no pml/{name}; name one that has with --openmpi",
-                prefix.display()
-            );
-            let osc = if above == Inner::Ucx { "ucx,sm" } else { "^rsamsh,ucx" };
-            let alone = format!("--mca pml {name} --mca osc {osc} --mca btl {stock},self{network}");
-            (format!("{name},rsamsh"), [words(&alone), above.arguments()].concat())
+    let ours = [over_loopback.clone(), of_subject(options)].concat();
+    let subject = Contestant::new(SUBJECT, patched, Family::OpenMpi(ours))?;
+    let subject = Contestant { first_counter: "emulated_puts", ..subject };
+    Ok(vec![subject, Contestant::new(STOCK, prefix, Family::OpenMpi(over_loopback))?])
+}
+
+/// rsamsh above `inner`. `network` names any BTL for traffic between hosts, after a comma.
+fn rsamsh_above(inner: Inner, network: &str, options: &Options) -> Result<Family> {
+    let pmls =
+        if inner == Inner::Ob1 { "^ucx,cm".into() } else { format!("{},rsamsh", inner.name()) };
+    let mut arguments = [inner.arguments(), of_subject(options)].concat();
+    for (key, list) in
+        [("pml", pmls), ("osc", "^ucx".into()), ("btl", format!("rsamsh,self{network}"))]
+    {
+        if options.mca.chunks(2).all(|pair| pair[0] != key) {
+            arguments.extend(["--mca".into(), key.into(), list]);
         }
-    };
-    let mut ours = match options.emulation {
-        Some(_) => over_loopback.clone(),
-        None => {
-            let btls = format!("rsamsh,self{network}");
-            let lists = [("pml", pmls.as_str()), ("osc", "^ucx"), ("btl", &btls)];
-            [lists.map(unless_given).concat(), above.arguments()].concat()
-        }
-    };
-    ours.extend(words("--mca btl_rsamsh_stats 1"));
-    ours.extend(options.mca.chunks(2).flat_map(|pair| [&["--mca".to_owned()], pair].concat()));
-    if let Some(patched) = &options.emulation {
-        ensure!(
-            components(patched)?.contains("MCA btl: rsamsh"),
-            "the Open MPI in '{}' has no rsamsh inside; build one with ompi-patches",
-            patched.display()
-        );
-        let subject = Contestant::new(SUBJECT, patched, Family::OpenMpi(ours))?;
-        let subject = Contestant { first_counter: "emulated_puts", ..subject };
-        return Ok(vec![subject, Contestant::new(STOCK, &prefix, Family::OpenMpi(over_loopback))?]);
     }
     if let Some(folder) = plugin_folder(options)? {
-        ours.extend(
-            ["--mca", SEARCH_PATH, &format!("{}:SYSTEM_DEFAULT", folder.display())]
-                .map(String::from),
-        );
+        let path = format!("{}:SYSTEM_DEFAULT", folder.display());
+        arguments.extend(["--mca".into(), SEARCH_PATH.into(), path]);
     }
+    Ok(Family::OpenMpi(arguments))
+}
+
+/// Open MPI's own components with the PML `inner`, and with `btls` where a BTL is used.
+fn stock_above(inner: Inner, btls: &str) -> Family {
+    let osc = match inner {
+        Inner::Ob1 => return Family::OpenMpi(through(btls)),
+        Inner::Ucx => "ucx,sm",
+        Inner::Cm => "^rsamsh,ucx",
+    };
+    let lists = format!("--mca pml {} --mca osc {osc} --mca btl {btls},self", inner.name());
+    Family::OpenMpi([words(&lists), inner.arguments()].concat())
+}
+
+/// The contestants of a run: rsamsh first, then the stock components of the same Open MPI, then rsamsh above ob1 if the
+/// first is above another PML, and then each `--mpi`.
+pub fn all(options: &Options) -> Result<Vec<Contestant>> {
+    let prefix = options.openmpi.clone().unwrap_or_else(own_openmpi);
+    let (listing, above) = (components(&prefix)?, options.above);
+    if let Some(patched) = &options.emulation {
+        return emulations(options, patched, &prefix);
+    }
+    ensure!(
+        listing.contains(&format!("MCA pml: {} ", above.name())),
+        "the Open MPI in '{}' has no pml/{}; name one that has with --openmpi",
+        prefix.display(),
+        above.name()
+    );
+    let stock = if listing.contains("MCA btl: vader") { "vader" } else { "sm" };
+    let network = if options.hosts.is_some() { ",tcp" } else { "" };
     let mut all = vec![
-        Contestant::new(SUBJECT, &prefix, Family::OpenMpi(ours))?,
-        Contestant::new(STOCK, &prefix, Family::OpenMpi(stocks))?,
+        Contestant::new(SUBJECT, &prefix, rsamsh_above(above, network, options)?)?,
+        Contestant::new(STOCK, &prefix, stock_above(above, &format!("{stock}{network}")))?,
     ];
+    if above != Inner::Ob1 && options.hosts.is_none() {
+        all.push(Contestant::new(ON_OB1, &prefix, rsamsh_above(Inner::Ob1, network, options)?)?);
+    }
     all.iter_mut().for_each(|contestant| contestant.hosts.clone_from(&options.hosts));
     for other in &options.mpi {
         let Some((name, prefix)) = other.split_once('=').filter(|(name, _)| !name.is_empty())
@@ -206,7 +230,7 @@ impl Contestant {
     /// Whether this contestant takes part in a job. An MPI from `--mpi` runs only on two ranks of an idle host, since
     /// some MPIs never yield a core, and would take minutes when ranks must share one.
     pub fn can_run(&self, launch: &Launch) -> bool {
-        [SUBJECT, STOCK].contains(&self.name.as_str())
+        [SUBJECT, STOCK, ON_OB1].contains(&self.name.as_str())
             || launch.ranks == 2 && launch.load == Load::Idle && launch.own_job.is_none()
     }
 
@@ -247,7 +271,7 @@ impl Contestant {
         let start = format!("rsamsh: rank 0 {}=", self.first_counter);
         let carried = |line: &str| line.starts_with(&start) && !line.contains(" sends=0 ");
         ensure!(
-            self.name != SUBJECT || stderr.lines().any(carried),
+            ![SUBJECT, ON_OB1].contains(&self.name.as_str()) || stderr.lines().any(carried),
             "rsamsh did not carry the benchmark; name its build folder with --plugin\n{stderr}"
         );
         let sample = |case: &&str| {

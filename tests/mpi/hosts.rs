@@ -73,8 +73,11 @@ fn the_pml_carries_the_ranks_of_a_host_and_wildcards_hear_all() {
         assert_only_neighbours(&outcome, (ranks / hosts - 1) as u64);
         assert!(outcome.counters().values().all(|rank| rank["pml_sends"] == rank["sends"]));
     }
-    let job = across(Job::new("cases/messages/wildcard_probe").through_pml(), 2);
-    job.pass().shows(&[("pml_receives", 500)]);
+    // The mtl/ofi of Open MPI 4.1 never ends a synchronous send that a matched probe takes.
+    if Inner::of_run() != Inner::Cm || series() >= 5 {
+        let job = across(Job::new("cases/messages/wildcard_probe").through_pml(), 2);
+        job.pass().shows(&[("pml_receives", 500)]);
+    }
 }
 
 #[test]
