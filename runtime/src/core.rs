@@ -273,6 +273,11 @@ impl Runtime {
         self.peers.note_other_transport();
     }
 
+    /// Whether some of this rank's traffic may go through another transport than rsamsh.
+    pub fn has_other_transport(&self) -> bool {
+        !self.peers.are_all()
+    }
+
     /// Fails with `cause` if the user has kept rsamsh's PML out of a job that uses no BTL, or it has stood aside. The
     /// other components then stay out too.
     pub fn check_admitted(&self, cause: Cause) -> Result<(), Diagnosis> {

@@ -17,7 +17,7 @@ use opal_sys::{mca_pml_base_module_t as Module, *};
 use runtime::{HAS_WINDOWS, Handle};
 use shm::lock;
 
-use super::state::{PML, REMOTE_PROGRESS, RUNTIME, pml, runtime};
+use super::state::{INNER_AT_REST, PML, REMOTE_PROGRESS, RUNTIME, pml, runtime};
 use super::{completion, members, probe, requests, transfer};
 use crate::pml::{Pml, Services};
 
@@ -156,7 +156,7 @@ fn entries(inner: Entries) -> Entries {
 /// Replaces the inner PML's finalize: it restores Open MPI's tables, drops this PML, and then finalizes the inner one.
 extern "C" fn finalize() -> c_int {
     runtime().dismiss_deputy();
-    *lock(&REMOTE_PROGRESS) = None;
+    (*lock(&REMOTE_PROGRESS), *lock(&INNER_AT_REST)) = (None, None);
     let inner = pml().tables.inner;
     // SAFETY: Open MPI finalizes the PML with no other call under way and the deputy has ended, so nothing reads the tables or the globals.
     // `inner` holds Open MPI's own entries.

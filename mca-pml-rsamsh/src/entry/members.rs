@@ -8,12 +8,12 @@ use opal::hooks::Caller;
 use opal::output::say;
 use opal::pml::call::ANY_SOURCE;
 use opal::process::Proc;
-use opal::progress::Registration;
+use opal::progress::{Registration, Suspension};
 use opal::selection::Inner;
 use opal_sys::*;
 use shm::lock;
 
-use super::state::{REMOTE_PROGRESS, pml, runtime};
+use super::state::{INNER_AT_REST, REMOTE_PROGRESS, pml, runtime};
 
 /// The processes in one of Open MPI's arrays.
 ///
@@ -28,6 +28,9 @@ unsafe fn each(procs: *mut *mut ompi_proc_t, count: usize) -> impl Iterator<Item
 pub unsafe extern "C" fn add_procs(procs: *mut *mut ompi_proc_t, count: usize) -> c_int {
     // SAFETY: Open MPI passes an array of `count` live processes, which the inner PML gets unchanged.
     unsafe {
+        if each(procs, count).any(|proc| !proc.is_neighbour()) {
+            note_left_to_inner();
+        }
         let status = inner!(pml.pml_add_procs(procs, count));
         if status == OPAL_SUCCESS {
             opal::cures::cure_topologies();
@@ -48,6 +51,7 @@ pub unsafe extern "C" fn del_procs(procs: *mut *mut ompi_proc_t, count: usize) -
         // This process is removed only as MPI ends.
         if each(procs, count).any(|proc| proc.name() == Proc::own().name()) {
             runtime().finish_background_work();
+            *lock(&INNER_AT_REST) = None;
         }
         pml().remove_processes(runtime(), each(procs, count));
         inner!(pml.pml_del_procs(procs, count))
@@ -70,10 +74,16 @@ fn route(communicator: Communicator) -> c_int {
         );
         return RSAMSH_ERR_OUT_OF_RESOURCE;
     }
-    if !communicator.is_nameable() {
+    let is_shared = pml().is_shared(communicator.context(), ANY_SOURCE);
+    if is_shared != Some(false) {
         note_left_to_inner();
     }
-    if pml().is_shared(communicator.context(), ANY_SOURCE) == Some(true) {
+    // mtl/ofi joins Open MPI's progress only with its first communicator, so this cannot be done sooner.
+    let mut at_rest = lock(&INNER_AT_REST);
+    if at_rest.is_none() && !runtime().has_other_transport() {
+        *at_rest = Inner::selected().and_then(Suspension::of);
+    }
+    if is_shared == Some(true) {
         lock(&REMOTE_PROGRESS).get_or_insert_with(|| Registration::new(poll_remote));
     }
     OPAL_SUCCESS
@@ -83,6 +93,7 @@ fn route(communicator: Communicator) -> c_int {
 pub fn note_left_to_inner() {
     if Inner::bypasses_btls() {
         runtime().note_other_transport();
+        *lock(&INNER_AT_REST) = None;
     }
 }
 

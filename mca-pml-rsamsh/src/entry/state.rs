@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use opal::global::Global;
-use opal::progress::Registration;
+use opal::progress::{Registration, Suspension};
 use runtime::{Handle, Runtime};
 
 use crate::pml::Pml;
@@ -12,6 +12,8 @@ pub static PML: Global<Pml> = Global::new();
 pub static RUNTIME: Global<Handle> = Global::new();
 /// The entry in `opal_progress` that serves the held receives, which only a job with remote ranks pays for.
 pub static REMOTE_PROGRESS: Mutex<Option<Registration>> = Mutex::new(None);
+/// Keeps the inner PML from being polled, for as long as it can have nothing to carry.
+pub static INNER_AT_REST: Mutex<Option<Suspension>> = Mutex::new(None);
 
 const NOT_RUNNING: &str = "the PML was called before MPI_Init or after MPI_Finalize";
 
