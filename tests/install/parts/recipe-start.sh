@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2016,SC2154 # `run` sets the variables, and inner shells expand some.
+# shellcheck shell=bash disable=SC2016,SC2034,SC2154 # `run` sets variables, inner shells expand some, recipe-end.sh reads one.
 # Starts to build the conda recipe in the background, beside the other parts. recipe-end.sh checks the result.
 
 recipes_version=$(sed -n 's/^openmpi: \[\(.*\)\]$/\1/p' "$scratch/origin/packaging/conda/variants.yaml")
