@@ -57,7 +57,7 @@ fn messages_and_collectives_use_rsamsh_within_each_of_three_hosts() {
 
 #[test]
 fn every_size_arrives_within_and_between_hosts() {
-    needs!(HOSTS);
+    needs!(HOSTS, WIDE_WINDOWS);
     let job = across(Job::new("programs/every_size").ranks(4), 2);
     let outcome = job.pass();
     assert_only_neighbours(&outcome, 1);
@@ -189,7 +189,7 @@ fn a_window_that_spans_hosts_is_left_to_another_osc() {
 
 #[test]
 fn a_rank_that_also_uses_tcp_never_sleeps() {
-    needs!(HOSTS);
+    needs!(HOSTS, WIDE_WINDOWS);
     let job = across(Job::new("programs/long_wait"), 2);
     assert_eq!(job.pass().shows(&[("sends", 1)]).total("sleeps"), 0);
 }

@@ -57,6 +57,9 @@ pub const LATE_THREADS: Need = Need::of_set_up("threads for a later Session", ||
 /// The test is about ob1 and the BTLs, or needs what Open MPI lacks with another PML: communicators from a Session's
 /// group, fault tolerance, osc/rdma, or exact atomics between hosts.
 pub const ABOVE_OB1: Need = Need::of_set_up("ob1", || Inner::of_run() == Inner::Ob1);
+/// Above pml/cm, Open MPI 5.0.7 has no component for a window that spans hosts.
+pub const WIDE_WINDOWS: Need =
+    Need::of_set_up("windows across hosts", || Inner::of_run() != Inner::Cm || series() == 4);
 pub const SERIES_6: Need = Need::of_set_up("Open MPI 6.0", || series() >= 6);
 /// The pml/monitoring of Open MPI 6.0.0rc2 crashes in `MPI_Init`, even without rsamsh.
 pub const MONITORING: Need = Need::of_set_up("a working pml/monitoring", || series() < 6);

@@ -3,7 +3,9 @@
 
 step recipe "the conda recipe builds, and passes its own test"
 wait "$recipe" || fail "rattler-build" "$(tail -n 80 recipe.log)"
-says "Your jobs will use rsamsh, at full speed" cat recipe.log
+# The coll stands aside in this build, since its structs differ from those in the older release's headers.
+says "rsamsh's own within a host" cat recipe.log
+says "rsamsh's own osc within a host" cat recipe.log
 
 step recipe "without the clone, its package runs mpi4py in another environment, and is removed"
 export packaged=$scratch/packaged
