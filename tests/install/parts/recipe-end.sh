@@ -10,7 +10,7 @@ says "rsamsh's own osc within a host" cat recipe.log
 step recipe "without the clone, its package runs mpi4py in another environment, and is removed"
 export packaged=$scratch/packaged
 conda_forge create "$packaged" --channel "file://$scratch/channel" rsamsh mpi4py python=3.12
-PATH=$packaged/bin:$PATH without_source_as user 'is_installed python app.py; is_silent python app.py'
+PATH=$packaged/bin:$PATH without_source_as user 'job_is_carried_by rsamsh python app.py; is_silent python app.py'
 # With no Open MPI on PATH, the command must fall back to the Open MPI of its own conda environment.
 says "$recipes_version in $packaged" sh -c 'PATH=/nowhere "$packaged/bin/rsamsh" doctor --mca mca_base_component_disable_dlopen 1 || true'
 says "rsamsh $version (for Open MPI $recipes_version" "$packaged/bin/rsamsh" --version
