@@ -29,7 +29,7 @@ fetch_from_debian() {
     suites=$(debian_suites)
     [[ $suites ]] || return
     read -r mirror _ <<<"$suites"
-    read -r sum file <<<"$(known_checksum "/$name.xz" && known_checksum "/$name.gz")"
+    read -r sum file <<<"$(known_checksum "/$name.xz")"
     if [[ $sum ]]; then
         sources="deb-src [trusted=yes] $mirror ${file%/*} main"
     else
