@@ -29,6 +29,11 @@ pub fn diagnose(diagnosis: &Diagnosis) -> String {
     diagnosis.sentence(PREFIX)
 }
 
+/// Tells the user that this rank goes without all of rsamsh, and `why`.
+pub fn decline(why: &Diagnosis) {
+    say(format_args!("not used: {}", diagnose(why)));
+}
+
 /// Prints this rank's name followed by `predicate`, if `btl_base_verbose` is above 0.
 pub fn explain(predicate: impl Display) {
     // SAFETY: the function only reads the verbosity of the BTL framework, a static of OPAL's.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use config::{Diagnosis, Settings};
 use opal::btl::module::Role;
-use opal::output::{diagnose, say};
+use opal::output::decline;
 use opal::{abi, component};
 use opal_sys::{mca_btl_base_module_t as Module, *};
 use runtime::Handle;
@@ -38,10 +38,6 @@ pub static mut mca_btl_rsamsh_component: mca_btl_base_component_t = mca_btl_base
     // The runtime registers one progress function for all of rsamsh's components.
     btl_progress: None,
 };
-
-fn decline(why: &Diagnosis) {
-    say(format_args!("not used: {}", diagnose(why)));
-}
 
 /// Registers the MCA parameters and counters. This is Open MPI's first call, so the ABI is checked here.
 extern "C" fn register() -> c_int {

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use config::{Cause, Diagnosis};
 use opal::btl::module::is_btl_open;
 use opal::hooks::PmlHooks;
-use opal::output::{diagnose, explain, say};
+use opal::output::{decline, diagnose, explain};
 use opal::pml::tables::{Entries, Tables};
 use opal::selection::{Inner, Mention, has_offloaded_collectives};
 use opal::{component, obstacle};
@@ -88,7 +88,7 @@ unsafe fn find_runtime() -> Option<Handle> {
             runtime::register();
         }
         opal::cures::cure_arithmetic();
-        Handle::open().inspect_err(|why| say(format_args!("not used: {}", diagnose(why)))).ok()
+        Handle::open().inspect_err(decline).ok()
     }
 }
 

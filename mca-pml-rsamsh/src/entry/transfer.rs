@@ -3,7 +3,6 @@
 use std::ffi::{c_int, c_void};
 
 use engine::{Trusted, Work};
-use opal::hooks::Caller;
 use opal::pml::call::{Arguments, Call, Kind};
 use opal::pml::inner::InnerRequest;
 use opal::pml::request::{RequestHandle, report};
@@ -58,11 +57,8 @@ fn started(outcome: c_int) -> c_int {
 unsafe fn wait_for(start: impl FnOnce(*mut *mut RawRequest) -> c_int) -> Result<Status, c_int> {
     let mut request = std::ptr::null_mut();
     match start(&raw mut request) {
-        OPAL_SUCCESS => {
-            // SAFETY: the caller's `start` has stored a new request, which nothing else knows.
-            let request = unsafe { InnerRequest::from_raw(request) };
-            Ok(Caller::OpenMpiWait.during(|| request.finish()))
-        }
+        // SAFETY: the caller's `start` has stored a new request, which nothing else knows.
+        OPAL_SUCCESS => Ok(unsafe { InnerRequest::from_raw(request) }.finish()),
         error => Err(error),
     }
 }

@@ -30,13 +30,10 @@ impl Forwarded {
         removed
     }
 
-    pub fn has(&self, request: Request<'_>) -> bool {
-        self.all.get(request.key()).is_some_and(|(_, own)| own.request() == request)
-    }
-
     /// Takes `request` out, if it is here.
     pub fn take(&mut self, request: Request<'_>) -> Option<(InnerRequest, Pending)> {
-        self.has(request).then(|| self.remove(request.key()))
+        let (_, own) = self.all.get(request.key())?;
+        (own.request() == request).then(|| self.remove(request.key()))
     }
 
     /// Takes out a receive that the inner PML has completed. It looks at a bounded number, in turns.

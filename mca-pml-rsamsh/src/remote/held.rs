@@ -113,7 +113,11 @@ impl HeldTable {
         all.next().map(|((_, ticket), _)| *ticket)
     }
 
-    fn between(&self, first: Query, last: Query) -> impl Iterator<Item = &(Query, Ticket)> {
+    fn between(
+        &self,
+        first: Query,
+        last: Query,
+    ) -> impl DoubleEndedIterator<Item = &(Query, Ticket)> {
         self.by_query.range((first, Ticket::MIN)..=(last, Ticket::MAX))
     }
 
@@ -158,7 +162,7 @@ impl HeldTable {
     /// Whether entries with other queries than this one wait on its communicator.
     pub fn has_others_beside(&self, query: Query) -> bool {
         let [first, last] = [i32::MIN, i32::MAX].map(|end| Query { rank: end, tag: end, ..query });
-        let mut all = self.by_query.range((first, Ticket::MIN)..=(last, Ticket::MAX));
+        let mut all = self.between(first, last);
         [all.next(), all.next_back()].into_iter().flatten().any(|(other, _)| *other != query)
     }
 

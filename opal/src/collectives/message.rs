@@ -7,8 +7,7 @@ use std::ptr;
 use opal_sys::*;
 
 use crate::communicator::Communicator;
-use crate::completion::is_complete;
-use crate::hooks::Caller;
+use crate::pml::inner::InnerRequest;
 
 /// The data of a message, or the place for it.
 #[derive(Clone, Copy)]
@@ -47,7 +46,7 @@ impl From<u32> for Tag {
 }
 
 /// A send or a receive that has been started, or else Open MPI's error code for why it could not be.
-pub struct Message(Result<*mut ompi_request_t, c_int>);
+pub struct Message(Result<InnerRequest, c_int>);
 
 impl Message {
     fn start(
@@ -56,7 +55,8 @@ impl Message {
     ) -> Self {
         let mut request = ptr::null_mut();
         match start(RSAMSH_FIRST_TAG - tag.into().0 as c_int, &raw mut request) {
-            OPAL_SUCCESS => Self(Ok(request)),
+            // SAFETY: both callers start a plain send or receive, whose new request nothing else knows.
+            OPAL_SUCCESS => Self(Ok(unsafe { InnerRequest::from_raw(request) })),
             error => Self(Err(error)),
         }
     }
@@ -92,31 +92,19 @@ impl Message {
     }
 
     pub fn is_complete(&self) -> bool {
-        // SAFETY: the request is live until `finish` frees it and forgets it.
-        self.0.map_or(true, |request| unsafe { is_complete(request) })
+        self.0.as_ref().map_or(true, InnerRequest::is_complete)
     }
 
-    /// Waits in Open MPI's own way, which polls every transport equally often.
+    /// See [`InnerRequest::wait`].
     pub fn wait(&self) {
-        // SAFETY: the request is live until `finish` frees it and forgets it.
-        let wait = || self.0.iter().for_each(|request| unsafe { rsamsh_request_wait(*request) });
-        Caller::OpenMpiWait.during(wait);
+        self.0.iter().for_each(InnerRequest::wait);
     }
 
     /// If the message is complete, frees its request and returns the number of bytes received or Open MPI's error code.
     pub fn finish(&mut self) -> Option<Result<usize, c_int>> {
-        let finish = |mut request: *mut ompi_request_t| {
-            // SAFETY: the request is complete, so its status is final, and `self` has just given it up.
-            let status = unsafe {
-                let status = (*request).req_status;
-                (*request).req_free.expect("a message's request cannot be freed")(&raw mut request);
-                status
-            };
-            if status.MPI_ERROR == OPAL_SUCCESS {
-                Ok(status._ucount)
-            } else {
-                Err(status.MPI_ERROR)
-            }
+        let finish = |request: InnerRequest| match request.finish() {
+            status if status.MPI_ERROR == OPAL_SUCCESS => Ok(status._ucount),
+            status => Err(status.MPI_ERROR),
         };
         self.is_complete()
             .then(|| std::mem::replace(&mut self.0, Err(RSAMSH_ERR_REQUEST)).and_then(finish))

@@ -12,11 +12,12 @@ use super::request::{Status, status};
 use super::tables::Tables;
 use crate::communicator::Communicator;
 use crate::completion::is_complete;
+use crate::hooks::Caller;
 
-/// A request of the inner PML's that the program does not know of.
+/// A request that rsamsh has started in a PML for its own use, and that the program does not know of.
 pub struct InnerRequest(NonNull<ompi_request_t>);
 
-// SAFETY: a request belongs to no thread, and an `InnerRequest` is its only user outside the inner PML.
+// SAFETY: a request belongs to no thread, and an `InnerRequest` is its only user outside its PML.
 unsafe impl Send for InnerRequest {}
 
 /// A communicator with a reference of its own, for a probe during which the program may free it.
@@ -78,14 +79,20 @@ impl InnerRequest {
         }
     }
 
-    /// Waits in Open MPI's own way until the request is complete, frees it, and returns its status.
+    /// Waits in Open MPI's own way, which polls every transport equally often.
+    pub fn wait(&self) {
+        // SAFETY: the request is live until `finish` takes `self`.
+        Caller::OpenMpiWait.during(|| unsafe { rsamsh_request_wait(self.0.as_ptr()) });
+    }
+
+    /// Waits until the request is complete, frees it, and returns its status.
     pub fn finish(self) -> Status {
+        if !self.is_complete() {
+            self.wait();
+        }
         let mut raw = self.0.as_ptr();
         // SAFETY: the request is live, its status is final after the wait, and `self` is not used after the free.
         unsafe {
-            if !is_complete(raw) {
-                rsamsh_request_wait(raw);
-            }
             let status = (*raw).req_status;
             (*raw).req_free.expect("a request has no free function")(&mut raw);
             status
