@@ -25,6 +25,8 @@ fn main() {
             "accumulates",
             "truncation",
             "topologies",
+            "waits",
+            "profile",
         ]
         .into_iter()
         .chain(emulation),

@@ -13,11 +13,14 @@ pub const LOADER: &str = "rsamsh-loader.so";
 pub const SEARCH_PATH: &str = "opal_mca_base_component_path";
 const OPENMPI_PREFIX: &str = env!("RSAMSH_OPENMPI_PREFIX");
 
+/// The frameworks in which rsamsh has a component, the BTL's first.
+pub fn frameworks() -> impl Iterator<Item = &'static str> {
+    ["btl"].into_iter().chain(env!("RSAMSH_LINKED_FRAMEWORKS").split(' '))
+}
+
 /// The names of the links to [`PLUGIN`], by which Open MPI finds the components other than the BTL.
 pub fn links() -> impl Iterator<Item = String> {
-    env!("RSAMSH_LINKED_FRAMEWORKS")
-        .split(' ')
-        .map(|framework| format!("mca_{framework}_rsamsh.so"))
+    frameworks().skip(1).map(|framework| format!("mca_{framework}_rsamsh.so"))
 }
 
 /// The folder of this command and its parent. The first may be a build folder, and the second an install prefix.

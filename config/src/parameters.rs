@@ -1,10 +1,12 @@
 //! The one table of rsamsh's tunables. MCA parameters and the reference page are made from it.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::value::{
-    Count, FileName, Kind, Mode, PowerOfTwo, SingleCopy, Size, Switch, Time, Transport, Transports,
+    Count, FileName, Kind, Mode, OnDeadlock, Output, PowerOfTwo, Reaction, SingleCopy, Size,
+    Switch, Time, Transport, Transports,
 };
 
 /// The most bytes that one message can carry, headers aside.
@@ -91,6 +93,14 @@ macro_rules! table {
 table! {
     stats: bool = "0", Switch,
         "Print one line of counters per rank on standard error at finalize.";
+    profile: Option<PathBuf> = "0", Output("rsamsh-profile.json"),
+        "Count and time each rank's MPI calls. At finalize, print a short table on standard error, and write all \
+         figures as JSON to this file, or with 1 to rsamsh-profile.json.";
+    deadlock: OnDeadlock = "report", Reaction,
+        "What a job on one host does when all its ranks wait for each other: print once who waits for whom \
+         (report), print that and end (abort), or nothing (off).";
+    deadlock_after: Duration = "10s", Time(Duration::from_secs(1)..=DAY),
+        "How long all ranks must have waited, with nothing moving, before that counts as a deadlock.";
     single_copy: SingleCopy = "auto", Mode,
         "Which kernel calls may copy large transfers straight between ranks: both where they pay \
          (auto), only process_vm_readv (get), only process_vm_writev (put), or none (off). Where \
@@ -200,6 +210,26 @@ mod tests {
     }
 
     #[test]
+    fn sizes_and_times_may_have_fractions() {
+        for (text, size) in [("1.5k", 1536), (".5 MiB", 1 << 19), ("0.3k", 307), ("512.0", 512)] {
+            assert_eq!(with("bulk_size", text).unwrap().bulk_size, size, "{text:?}");
+        }
+        for (text, micros) in [("0.5ms", 500), ("1.5 Sec", 1_500_000), ("2µs", 2), ("0.001s", 1000)]
+        {
+            assert_eq!(with("sleep_after", text).unwrap().sleep_after.as_micros(), micros);
+        }
+        assert!(with("watched_peers", "1.5").is_err());
+    }
+
+    #[test]
+    fn the_profile_is_a_switch_or_a_file() {
+        let file = |text| with("profile", text).unwrap().profile;
+        assert_eq!([file("Off"), file("")], [None, None]);
+        assert_eq!(file(" YES\r"), Some("rsamsh-profile.json".into()));
+        assert_eq!(file("'Runs/A b.json'\r"), Some("Runs/A b.json".into()));
+    }
+
+    #[test]
     fn switches_and_modes_ignore_case() {
         for (text, on) in [("1", true), ("Yes", true), ("TRUE", true), ("Off", false), ("0", false)]
         {
@@ -226,7 +256,18 @@ mod tests {
             with("eager_limit", "1m").unwrap_err().to_string(),
             "eager_limit is \"1m\", but must be a size from 256 to 64k"
         );
-        for text in ["", "k", "-1", "1.5k", "12q", "99999999999999999999", "17179869184g"] {
+        for text in [
+            "",
+            "k",
+            "-1",
+            "1.5",
+            ".",
+            "1.2.3k",
+            "1,5k",
+            "12q",
+            "99999999999999999999",
+            "17179869184g",
+        ] {
             assert!(with("bulk_size", text).is_err(), "{text:?}");
         }
         assert!(with("ring_slots", "100").is_err());

@@ -1,6 +1,7 @@
 //! The kinds of value that a parameter can have, and how people write them.
 
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::time::Duration;
 
 /// Which way a process may copy straight between two memories, by the kernel or by DMA.
@@ -25,6 +26,17 @@ pub enum Transport {
     Shm,
     /// Every pair, even on one node, which is how SCIF is tested.
     Scif,
+}
+
+/// What a job does once all its ranks are found to wait for each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnDeadlock {
+    /// It prints who waits for whom, and goes on waiting.
+    Report,
+    /// It prints that, and ends.
+    Abort,
+    /// It does not look for a deadlock.
+    Off,
 }
 
 pub trait Kind {
@@ -53,23 +65,33 @@ const BYTES: &Units = &[("", 1), ("k", 1 << 10), ("m", 1 << 20), ("g", 1 << 30)]
 const NANOSECONDS: &Units = &[
     ("ns", 1),
     ("us", 1000),
+    ("µs", 1000),
     ("ms", 1_000_000),
     ("s", SECOND),
+    ("sec", SECOND),
     ("min", 60 * SECOND),
     ("h", 3600 * SECOND),
 ];
 const SECOND: u64 = 1_000_000_000;
 
+/// Reads a number with one of `units`. It may have a fraction, which is rounded to the smallest unit, but for a fraction
+/// of that unit itself.
 fn number(text: &str, units: &Units) -> Option<u64> {
     let (text, radix) = text.strip_prefix("0x").map_or((text, 10), |digits| (digits, 16));
-    let (digits, unit) =
-        text.split_at(text.find(|c: char| !c.is_digit(radix)).unwrap_or(text.len()));
+    let end = text.find(|c: char| !c.is_digit(radix) && c != '.');
+    let (digits, unit) = text.split_at(end.unwrap_or(text.len()));
     let (_, factor) = units.iter().find(|(suffix, _)| *suffix == unit.trim())?;
-    u64::from_str_radix(digits, radix).ok()?.checked_mul(*factor)
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let scale = u128::from(radix).checked_pow(fraction.len().try_into().ok()?)?;
+    let scaled = u128::from_str_radix(&[whole, fraction].concat(), radix).ok()?;
+    (*factor > 1 || scaled.is_multiple_of(scale)).then_some(())?;
+    (scaled.checked_mul((*factor).into())?.checked_add(scale / 2)? / scale).try_into().ok()
 }
 
 fn shown(value: u64, units: &Units) -> String {
-    let exact = units.iter().rfind(|(_, factor)| value >= *factor && value.is_multiple_of(*factor));
+    let exact =
+        units.iter().filter(|(_, factor)| value >= *factor && value.is_multiple_of(*factor));
+    let exact = exact.min_by_key(|(_, factor)| value / factor);
     let (suffix, factor) = exact.unwrap_or(&units[0]);
     format!("{}{suffix}", value / factor)
 }
@@ -131,6 +153,44 @@ impl Kind for Transports {
 
     fn allowed(&self) -> String {
         "auto, shm or scif".to_owned()
+    }
+}
+
+pub struct Reaction;
+
+impl Kind for Reaction {
+    type Value = OnDeadlock;
+
+    fn parse(&self, text: &str) -> Option<OnDeadlock> {
+        match text {
+            "report" => Some(OnDeadlock::Report),
+            "abort" => Some(OnDeadlock::Abort),
+            _ => Switch.parse(text).map(|on| if on { OnDeadlock::Report } else { OnDeadlock::Off }),
+        }
+    }
+
+    fn allowed(&self) -> String {
+        "report, abort or off".to_owned()
+    }
+}
+
+/// A switch for writing a file, which can also name that file. The field is the name that 1 stands for.
+pub struct Output(pub &'static str);
+
+impl Kind for Output {
+    type Value = Option<PathBuf>;
+
+    fn parse(&self, text: &str) -> Option<Option<PathBuf>> {
+        Switch.parse(text).map(|on| on.then(|| self.0.into()))
+    }
+
+    fn allowed(&self) -> String {
+        "0, 1 or a file name".to_owned()
+    }
+
+    fn read(&self, text: &str) -> Option<Option<PathBuf>> {
+        let named = || Some(FileName.read(text).map(PathBuf::from));
+        self.parse(&bare(text).to_ascii_lowercase()).or_else(named)
     }
 }
 

@@ -37,6 +37,11 @@ pub enum Purpose {
 }
 
 impl Purpose {
+    /// Whether the calls are Open MPI's own, and not the program's.
+    pub fn makes_communicator(self) -> bool {
+        matches!(self, Self::ContextIds | Self::Activations)
+    }
+
     fn mode(self) -> Mode {
         if self == Self::Blocking { Mode::Blocking } else { Mode::Resumed }
     }
@@ -45,9 +50,9 @@ impl Purpose {
 pub struct Channel {
     coll: &'static Coll,
     pub site: Arc<Site>,
-    purpose: Purpose,
+    pub purpose: Purpose,
     /// Tells the channel's messages from those of the communicator's other channels.
-    number: u32,
+    pub number: u32,
     reporter: Reporter,
     history: History,
     team: Option<Box<Team>>,
@@ -108,7 +113,7 @@ impl Channel {
 
     #[inline(always)]
     fn count(&self, counter: Counter) {
-        if !matches!(self.purpose, Purpose::ContextIds | Purpose::Activations) {
+        if !self.purpose.makes_communicator() {
             COUNTS.raise(counter, self.coll.runtime.threading.is_multiple());
         }
     }

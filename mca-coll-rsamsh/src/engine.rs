@@ -16,11 +16,13 @@ use std::time::Instant;
 
 use opal::communicator::Communicator;
 use policy::tuning;
-use runtime::{Client, Guard, OptionalLock, Runtime, Threading, Unfinished, is_deputy};
+use runtime::{Client, Guard, OptionalLock, Runtime, Threading, Unfinished, is_deputy, needs};
+use schedules::{Call, CallKind};
 use shm::{PeerId, PollSet};
 use slab::Slab;
+use status::{Need, Stall, Text};
 
-use crate::channel::{Channel, error_code};
+use crate::channel::{Channel, Purpose, error_code};
 use crate::job::{Job, Movers, QueueId, Request, Work};
 use crate::runner::{self, Runner};
 use crate::site::Site;
@@ -49,12 +51,30 @@ impl Stop {
 
 struct Queue {
     communicator: Communicator,
+    /// The number and the purpose of the channel.
+    channel: (u32, Purpose),
+    /// That of the current request.
+    kind: CallKind,
     stop: Stop,
     /// This is `None` while a thread runs the channel.
     runner: Option<Box<dyn Runner>>,
     is_busy: bool,
     /// The requests behind the current one.
-    waiting: VecDeque<(Request, Movers)>,
+    waiting: VecDeque<(Request, Movers, CallKind)>,
+}
+
+impl Queue {
+    /// What the current request waits for. The collectives by which Open MPI makes a communicator get no name.
+    fn need(&self) -> Need {
+        let (name, (number, purpose)) = (self.kind.name(), self.channel);
+        let name = match purpose {
+            Purpose::NonBlocking => format!("MPI_I{}", name["MPI_".len()..].to_lowercase()),
+            Purpose::Persistent => format!("the persistent {name}"),
+            _ => String::new(),
+        };
+        let rank = Some(self.stop.awaited).filter(|rank| *rank != NOBODY);
+        needs::of_collective(self.communicator, rank, Some((number, Text(name))))
+    }
 }
 
 // SAFETY: one thread at a time has the runner. Its schedule points only to the program's buffers and to Open MPI's
@@ -173,6 +193,8 @@ impl Engine {
         self.join(runtime);
         let queue = Queue {
             communicator: channel.communicator(),
+            channel: (channel.number, channel.purpose),
+            kind: CallKind::Barrier,
             stop: Stop::new(channel.site.clone(), Movers::Rank),
             runner: Some(runner::for_channel(channel)),
             is_busy: false,
@@ -244,7 +266,9 @@ impl Engine {
     /// Activates `request`, and runs it as far as it goes unless its channel is busy.
     pub fn start(&self, runtime: &Runtime, mut request: Request) {
         request.activate();
-        let Some(&Work { queue: id, mut movers, .. }) = request.job().work.as_ref() else {
+        let Some(&Work { queue: id, mut movers, call: Call { kind, .. }, .. }) =
+            request.job().work.as_ref()
+        else {
             return request.complete(error_code(Ok(())));
         };
         let mut state = self.state.lock();
@@ -252,11 +276,11 @@ impl Engine {
         if std::mem::replace(&mut queue.is_busy, true) {
             request.job().for_forming.add_communicator(queue.communicator);
             movers.note_mode();
-            queue.waiting.push_back((request, movers));
+            queue.waiting.push_back((request, movers, kind));
             drop(state);
             return runtime.note_started();
         }
-        queue.stop.movers = movers;
+        (queue.stop.movers, queue.kind) = (movers, kind);
         let mut runner = queue.runner.take().expect("an idle queue has no runner");
         self.busy.store(self.busy.load(Relaxed) + 1, Relaxed);
         drop(state);
@@ -281,13 +305,13 @@ impl Engine {
                 return ended;
             };
             // The queue is put in order first, since another thread may free it as soon as the request is complete.
-            let Some((next, movers)) = queue.waiting.pop_front() else {
+            let Some((next, movers, kind)) = queue.waiting.pop_front() else {
                 (queue.runner, queue.is_busy) = (Some(runner), false);
                 self.busy.store(self.busy.load(Relaxed) - 1, Relaxed);
                 self.complete(state, request, error_code(outcome));
                 return ended + 1;
             };
-            queue.stop.movers = movers;
+            (queue.stop.movers, queue.kind) = (movers, kind);
             runner.start(next);
             if !movers.include_caller() {
                 queue.runner = Some(runner);
@@ -375,6 +399,14 @@ impl Client for Engine {
 
     fn name_awaited(&self, peers: &mut Vec<PeerId>) {
         self.state.peek(|state| peers.extend(state.stops().filter_map(Stop::awaited_peer)));
+    }
+
+    fn describe(&self, stall: &mut Stall) -> bool {
+        let describe = |state: &mut State| {
+            let busy = state.queues.iter().filter(|(_, queue)| queue.is_busy);
+            stall.underway.extend(busy.map(|(_, queue)| queue.need()));
+        };
+        self.state.update_quietly(describe).is_some()
     }
 
     /// Polls each schedule once more, so that it asks to be woken. One that is being run cannot be asked.

@@ -18,6 +18,7 @@ mod entry;
 mod forming;
 mod job;
 mod messages;
+mod profiling;
 mod retired;
 mod runner;
 mod site;

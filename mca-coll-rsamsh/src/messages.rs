@@ -9,7 +9,7 @@ use opal::collectives::message::Message;
 use opal::communicator::Communicator;
 use opal::output::say;
 use opal_sys::RSAMSH_ERR_TRUNCATE;
-use runtime::{Awaited, Detail, Reason};
+use runtime::{Awaited, Reason};
 use schedules::{Entry, Fault, Mode, Network, Result, Tag};
 
 use crate::buffer::Buffer;
@@ -31,12 +31,8 @@ impl Reporter {
     /// Describes a wait in the call `entry` for `rank`, or with `None` for any.
     #[inline(always)]
     pub fn reason(&self, entry: Entry, rank: Option<usize>) -> Reason {
-        Reason {
-            call: entry.kind.name(),
-            communicator: Some(self.communicator.context()),
-            peer: rank.map_or(Awaited::Anyone, |rank| Awaited::Rank(rank as i32)),
-            detail: Detail::Collective(entry.record.number()),
-        }
+        let (context, rank) = (self.communicator.context(), rank.map(|rank| rank as u32));
+        Reason { call: entry.kind.name(), awaited: Awaited::Collective { context, rank } }
     }
 
     /// Prints, during the call `entry`, that in the collective `number` this rank called `own` and `rank` called `theirs`.
@@ -97,7 +93,9 @@ impl Network for Messages {
     fn poll(&self, (message, rank): &mut Self::Request) -> Poll<Result<usize>> {
         match self.mode {
             Mode::Blocking if message.is_complete() => {}
-            Mode::Blocking if self.uses_inner_pml => message.wait(),
+            Mode::Blocking if self.uses_inner_pml => {
+                message.wait(self.reporter.communicator, *rank)
+            }
             Mode::Blocking => {
                 let reason = self.reporter.reason(self.entry, Some(*rank));
                 self.coll.runtime.wait_until(reason, || message.is_complete());

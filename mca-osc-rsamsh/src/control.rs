@@ -3,6 +3,7 @@
 //!
 //! The block starts as zeros. A change to its layout needs a new `VERSION` of the segments' layout in `shm`.
 
+use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use shm::{LINE, Memory, Node, Region, RwLock, SpinLock, Waiters, Words};
@@ -36,6 +37,8 @@ pub struct Control {
     words: Words,
     /// The offset of the counters of posts.
     posts_at: usize,
+    /// The offset of the marks that do not fit the line of their lock or counter, two for each rank.
+    marks_at: usize,
     /// Where the block's owner enlists before it sleeps on a [`Signal`], so that [`Signal::raise`] wakes it.
     pub signal_waiters: Waiters<Words>,
     /// The ranks that sleep until the `MPI_Win_lock` lock or the fallback lock changes hands.
@@ -74,7 +77,7 @@ impl Control {
     }
 
     pub fn len(ranks: usize) -> usize {
-        ROUNDS + rounds(ranks) * LINE + WORD * ranks
+        ROUNDS + rounds(ranks) * LINE + WORD * ranks + (2 * ranks).next_multiple_of(WORD)
     }
 
     /// Wraps the block in `region`. `waiters` maps an offset in the block to its list of sleepers, which lies in the
@@ -83,6 +86,7 @@ impl Control {
         Self {
             words: region.into_words(),
             posts_at: ROUNDS + rounds(ranks) * LINE,
+            marks_at: ROUNDS + rounds(ranks) * LINE + WORD * ranks,
             signal_waiters: waiters(ROUNDS as u64),
             lock_waiters: waiters(WINDOW_LOCK as u64),
         }
@@ -95,6 +99,26 @@ impl Control {
     /// The lock that `MPI_Win_lock` and `MPI_Win_lock_all` take on this block's owner.
     pub fn window_lock(&self) -> RwLock<'_, Words> {
         RwLock(&self.words, WINDOW_LOCK)
+    }
+
+    /// A byte that only `rank` writes, from which a long wait learns whom it waits for. The marks of the first ranks
+    /// follow `used` bytes in the line at `line`, which their writer holds anyway.
+    #[inline(always)]
+    fn mark(&self, [line, used]: [usize; 2], second: bool, rank: usize) -> &AtomicU8 {
+        let beyond = self.marks_at + 2 * rank + usize::from(second);
+        self.words.byte(if used + rank < LINE { line + used + rank } else { beyond })
+    }
+
+    /// 0 unless `rank` holds the [window lock](Self::window_lock), and else 1 more than its `LockMode`.
+    #[inline(always)]
+    pub fn hold_of(&self, rank: usize) -> &AtomicU8 {
+        self.mark([WINDOW_LOCK, RwLock::<Words>::SIZE], false, rank)
+    }
+
+    /// How many of the [completes](Self::completes) are those of `origin`, modulo 256.
+    #[inline(always)]
+    pub fn completes_of(&self, origin: usize) -> &AtomicU8 {
+        self.mark([COMPLETES, WORD], true, origin)
     }
 
     /// The lock that an origin holds for a whole accumulate on a type for which rsamsh has no kernel.

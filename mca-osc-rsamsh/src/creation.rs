@@ -99,8 +99,6 @@ impl Allocations {
 /// All that is needed to build a `Window`, once every rank has agreed to make it.
 pub struct Agreed {
     pub flavor: Flavor,
-    /// The communicator's context ID.
-    pub context: u32,
     pub members: Vec<(Name, PeerId)>,
     pub infos: Vec<RankInfo>,
     pub allocations: Allocations,
@@ -160,7 +158,6 @@ pub fn agree(
     };
     Ok(with_collectives(communicator, agree)?.map(|(infos, allocations)| Agreed {
         flavor,
-        context: communicator.context(),
         members,
         infos,
         allocations,

@@ -17,6 +17,7 @@ mod real {
     pub use opal::pml::inner::{InnerRequest, Probed};
     pub use opal::pml::request::{Ended, Pending, Request, RequestHandle, Spare, block};
     pub use opal::pml::tables::Tables;
+    pub use runtime::needs::of_message as need_of_message;
     pub use runtime::{COUNTS, Runtime, is_deputy};
 
     /// The time. The tests count steps instead, so that a seed always gives the same run.

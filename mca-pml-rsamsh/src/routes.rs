@@ -87,6 +87,12 @@ impl RouteTable {
         self.0.get(index as usize)?.as_ref()
     }
 
+    /// The index of the communicator that envelopes name by `context`.
+    pub fn index_of(&self, context: u32) -> Option<u32> {
+        let has_it = |index: &u32| self.get(*index).is_some_and(|it| it.naming.context == context);
+        [context].into_iter().chain(0..self.0.len() as u32).find(has_it)
+    }
+
     pub fn get_mut(&mut self, index: u32) -> Option<&mut Routes> {
         self.0.get_mut(index as usize)?.as_mut()
     }

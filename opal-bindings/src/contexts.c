@@ -1,5 +1,6 @@
 /* Tells Open MPI's own non-blocking reductions from the program's. See contexts.h. */
 #include "contexts.h"
+#include "hooks.h"
 
 #include <dlfcn.h>
 
@@ -31,7 +32,8 @@ int rsamsh_iallreduce(const void *input, void *result, rsamsh_count_t count, omp
                       mca_coll_base_module_t *base)
 {
     const rsamsh_coll_callbacks_t *callbacks = ((rsamsh_coll_module_t *)base)->callbacks;
-    bool is_for_context = count == 1 && datatype == MPI_INT && !is_binding(__builtin_return_address(0));
+    const void *origin = rsamsh_current_call()->origin ?: __builtin_return_address(0);
+    bool is_for_context = count == 1 && datatype == MPI_INT && !is_binding(origin);
     return (is_for_context ? callbacks->reduce_context : callbacks->iallreduce)(input, result, count, datatype, op,
                                                                                 communicator, request, base);
 }

@@ -1,7 +1,7 @@
 /* Wraps libmpi's blocking calls and its communicator events. See hooks.h. */
 #include "hooks.h"
 
-#include "libmpi.h"
+#include "pml.h"
 #include "wrappers.h"
 
 /* These symbols of libmpi are weak, since a program may load OPAL without libmpi. */
@@ -18,44 +18,56 @@ struct rsamsh_call *rsamsh_current_call(void)
     return opal_uses_threads ? &of_thread : &of_process;
 }
 
-/* The blocking functions that are wrapped. Each row gives a table, one of its entries, and that function's parameters
- * and arguments. */
+/* The blocking functions that are wrapped. Each row gives a table, one of its entries, that function's parameters and
+ * arguments, and the fields of its rsamsh_wait. */
+#define MESSAGE(comm, rank, tag, is_send) .has_envelope = true, .envelope = {CONTEXT_OF(comm), rank, tag, is_send}
 #define WAITS(X)                                                                                              \
     X(mca_pml, pml_recv,                                                                                      \
       (void *a, size_t b, ompi_datatype_t *c, int d, int e, ompi_communicator_t *f, ompi_status_public_t *g), \
-      (a, b, c, d, e, f, g))                                                                                  \
+      (a, b, c, d, e, f, g), MESSAGE(f, d, e, false))                                                         \
     X(mca_pml, pml_mrecv, (void *a, size_t b, ompi_datatype_t *c, MPI_Message *d, ompi_status_public_t *e),   \
-      (a, b, c, d, e))                                                                                        \
+      (a, b, c, d, e), .count = 0)                                                                            \
     X(mca_pml, pml_send,                                                                                      \
       (const void *a, size_t b, ompi_datatype_t *c, int d, int e, mca_pml_base_send_mode_t f, MPI_Comm g),    \
-      (a, b, c, d, e, f, g))                                                                                  \
-    X(mca_pml, pml_probe, (int a, int b, MPI_Comm c, ompi_status_public_t *d), (a, b, c, d))                  \
+      (a, b, c, d, e, f, g), MESSAGE(g, d, e, true))                                                          \
+    X(mca_pml, pml_probe, (int a, int b, MPI_Comm c, ompi_status_public_t *d), (a, b, c, d),                  \
+      MESSAGE(c, a, b, false))                                                                                \
     X(mca_pml, pml_mprobe, (int a, int b, MPI_Comm c, MPI_Message *d, ompi_status_public_t *e),               \
-      (a, b, c, d, e))                                                                                        \
-    X(ompi_request_functions, req_wait, (MPI_Request *a, ompi_status_public_t *b), (a, b))                    \
-    X(ompi_request_functions, req_wait_all, (size_t a, MPI_Request *b, ompi_status_public_t *c), (a, b, c))   \
+      (a, b, c, d, e), MESSAGE(c, a, b, false))                                                               \
+    X(ompi_request_functions, req_wait, (MPI_Request *a, ompi_status_public_t *b), (a, b),                    \
+      .requests = a, .count = 1)                                                                              \
+    X(ompi_request_functions, req_wait_all, (size_t a, MPI_Request *b, ompi_status_public_t *c), (a, b, c),   \
+      .requests = b, .count = a)                                                                              \
     X(ompi_request_functions, req_wait_any, (size_t a, MPI_Request *b, int *c, ompi_status_public_t *d),      \
-      (a, b, c, d))                                                                                           \
+      (a, b, c, d), .requests = b, .count = a, .needs_any = true)                                             \
     X(ompi_request_functions, req_wait_some,                                                                  \
-      (size_t a, MPI_Request *b, int *c, int *d, ompi_status_public_t *e), (a, b, c, d, e))
+      (size_t a, MPI_Request *b, int *c, int *d, ompi_status_public_t *e), (a, b, c, d, e),                   \
+      .requests = b, .count = a, .needs_any = true)
 
-/* Defines a wrapper that sets `field` of the current call to `value` while the wrapped function runs. In a plugin,
- * reaching a thread-local costs a call, for which all arguments must be saved. That path is a separate function, so
- * that programs without threads do not pay for it. */
-#define WRAPPER(entry, parameters, arguments, field, value)          \
-    static int(*inner_##entry) parameters;                           \
-    __attribute__((noinline)) static int threaded_##entry parameters \
-    {                                                                \
-        RETURN_WITH(of_thread.field, value, inner_##entry arguments) \
-    }                                                                \
-    static int outer_##entry parameters                              \
-    {                                                                \
-        if (opal_uses_threads)                                       \
-            return threaded_##entry arguments;                       \
-        RETURN_WITH(of_process.field, value, inner_##entry arguments) \
+/* Makes `call` with `current` marked as a wait for the other arguments, and returns its status. */
+#define RETURN_WAITING(current, call, ...)                     \
+    struct rsamsh_wait wait = {__VA_ARGS__};                   \
+    enum rsamsh_caller caller = current.caller;                \
+    struct rsamsh_wait *outer = current.wait;                  \
+    current.caller = RSAMSH_OPEN_MPI_WAIT, current.wait = &wait; \
+    int status = call;                                         \
+    current.caller = caller, current.wait = outer;             \
+    return status;
+
+/* Defines the wrapper of one row. In a plugin, reaching a thread-local costs a call, for which all arguments must be
+ * saved. That path is a separate function, so that programs without threads do not pay for it. */
+#define WAIT(table, entry, parameters, arguments, ...)                   \
+    static int(*inner_##entry) parameters;                               \
+    __attribute__((noinline)) static int threaded_##entry parameters     \
+    {                                                                    \
+        RETURN_WAITING(of_thread, inner_##entry arguments, __VA_ARGS__)  \
+    }                                                                    \
+    static int outer_##entry parameters                                  \
+    {                                                                    \
+        if (opal_uses_threads)                                           \
+            return threaded_##entry arguments;                           \
+        RETURN_WAITING(of_process, inner_##entry arguments, __VA_ARGS__) \
     }
-
-#define WAIT(table, entry, parameters, arguments) WRAPPER(entry, parameters, arguments, caller, RSAMSH_OPEN_MPI_WAIT)
 WAITS(WAIT)
 
 static void (*on_joined)(const void *, uint32_t), (*on_freed)(const void *);

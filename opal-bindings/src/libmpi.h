@@ -13,16 +13,16 @@ enum { RSAMSH_PML_IS_CALLED_DIRECTLY = MCA_ompi_pml_DIRECT_CALL };
 #include "ompi/datatype/ompi_datatype.h"
 #include "ompi/mca/pml/pml.h"
 
-/* The types in which the coll and osc interfaces pass a count of elements, an array of counts or displacements by rank,
- * an array of displacements in bytes by neighbour, and a window's displacement unit. 6.0 changed all four. */
+/* The types in which the coll and osc interfaces pass a count of elements, arrays of counts and of displacements by rank,
+ * an array of displacements in bytes by neighbour, and a window's displacement unit. 6.0 changed them all. */
 #if OPAL_MAJOR_VERSION >= 6
 typedef size_t rsamsh_count_t;
 typedef ompi_count_array_t rsamsh_per_rank_t;
-typedef ompi_disp_array_t rsamsh_offsets_t;
+typedef ompi_disp_array_t rsamsh_starts_t, rsamsh_offsets_t;
 typedef ptrdiff_t rsamsh_unit_t;
 #else
 typedef int rsamsh_count_t;
-typedef const int *rsamsh_per_rank_t;
+typedef const int *rsamsh_per_rank_t, *rsamsh_starts_t;
 typedef const MPI_Aint *rsamsh_offsets_t;
 typedef int rsamsh_unit_t;
 #endif

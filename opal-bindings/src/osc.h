@@ -1,5 +1,7 @@
 /* What rsamsh's osc and mpool components need of libmpi. The references to libmpi are weak, since a program may load
  * OPAL without it. */
+#ifndef RSAMSH_OSC_H
+#define RSAMSH_OSC_H
 #include "libmpi.h"
 
 #include "ompi/win/win.h"
@@ -62,3 +64,4 @@ void rsamsh_subscribe(ompi_win_t *win);
  * drops the other. */
 ompi_request_t *rsamsh_window_request(ompi_win_t *win);
 void rsamsh_window_request_finish(ompi_request_t *request, int error);
+#endif

@@ -108,11 +108,6 @@ void rsamsh_part_poll_persist(void)
     opal_progress_register(persist->part_progress);
 }
 
-uint32_t rsamsh_job_size(void)
-{
-    return opal_process_info.num_procs;
-}
-
 #else
 
 bool rsamsh_part_is_offered(void)
@@ -129,10 +124,5 @@ const rsamsh_part_module_t *rsamsh_part_begin(void (*destroyed)(ompi_communicato
 }
 
 void rsamsh_part_poll_persist(void) {}
-
-uint32_t rsamsh_job_size(void)
-{
-    return 0;
-}
 
 #endif

@@ -1,5 +1,7 @@
 /* What rsamsh's part component needs of libmpi. Open MPI 4.1 has no partitioned communication, so there the component
  * is never opened, and these functions do nothing. */
+#ifndef RSAMSH_PART_H
+#define RSAMSH_PART_H
 #include "libmpi.h"
 
 enum {
@@ -46,11 +48,9 @@ const rsamsh_part_module_t *rsamsh_part_begin(void (*destroyed)(ompi_communicato
 /* Has opal_progress poll part/persist until MPI ends. */
 void rsamsh_part_poll_persist(void);
 
-/* The number of processes in this job. */
-uint32_t rsamsh_job_size(void);
-
 /* The bindings of the partitioned calls check no argument, so the component does, with these. */
 bool rsamsh_is_communicator(ompi_communicator_t *communicator);
 bool rsamsh_is_committed(const ompi_datatype_t *datatype);
 /* Whether the error handler of `communicator`, or with null that of MPI_COMM_WORLD, is MPI_ERRORS_RETURN. */
 bool rsamsh_returns_errors(const ompi_communicator_t *communicator);
+#endif

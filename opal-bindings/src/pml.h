@@ -1,5 +1,7 @@
 /* What rsamsh's PML needs of libmpi. The references to libmpi are weak, since a program may load OPAL without it, and
  * then uses no PML. */
+#ifndef RSAMSH_PML_H
+#define RSAMSH_PML_H
 #include "libmpi.h"
 
 #include "ompi/message/message.h"
@@ -26,6 +28,8 @@ enum {
     RSAMSH_ERR_REQUEST = MPI_ERR_REQUEST,
     RSAMSH_ERR_TRUNCATE = MPI_ERR_TRUNCATE,
 };
+
+#define CONTEXT_OF(communicator) (*(const uint32_t *)((const char *)(communicator) + RSAMSH_CONTEXT_OFFSET))
 
 /* The addresses of the globals of libmpi that the PML uses. Rust gets them from here, since it cannot declare a weak
  * symbol. */
@@ -66,3 +70,4 @@ void *rsamsh_attached_buffer(const ompi_communicator_t *communicator);
  * so the caller must hold no lock. */
 void *rsamsh_attached_allocate(void *buffer, size_t size);
 void rsamsh_attached_free(void *buffer, void *space);
+#endif

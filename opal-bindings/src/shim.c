@@ -112,13 +112,13 @@ uint32_t rsamsh_ranks_on_node(void)
     return (uint32_t)opal_process_info.num_local_peers + 1;
 }
 
-bool rsamsh_job_is_on_one_node(void)
+uint32_t rsamsh_job_size(void)
 {
     opal_process_name_t job = {.jobid = OPAL_PROC_MY_NAME.jobid, .vpid = OPAL_VPID_WILDCARD};
     uint32_t size = 0, *place = &size;
     int status;
     OPAL_MODEX_RECV_VALUE_OPTIONAL(status, JOB_SIZE, &job, &place, JOB_SIZE_TYPE);
-    return status == OPAL_SUCCESS && size == rsamsh_ranks_on_node();
+    return status == OPAL_SUCCESS ? size : 0;
 }
 
 unsigned rsamsh_top_exclusivity(void)

@@ -61,7 +61,8 @@ opal_proc_t *rsamsh_proc_for_name(uint64_t name);
 opal_proc_t *rsamsh_own_proc(void);
 bool rsamsh_proc_is_on_node(const opal_proc_t *proc);
 uint32_t rsamsh_ranks_on_node(void);
-bool rsamsh_job_is_on_one_node(void);
+/* The number of processes in this job, or 0 if the launcher does not tell. */
+uint32_t rsamsh_job_size(void);
 
 /* Returns the highest exclusivity among the other BTLs that are open, whether or not they have started yet. */
 unsigned rsamsh_top_exclusivity(void);

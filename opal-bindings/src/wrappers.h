@@ -8,12 +8,3 @@
 #define UNHOOK(table, entry, ...)       \
     if ((table).entry == outer_##entry) \
         (table).entry = inner_##entry;
-
-/* Sets `place` to `value`, makes `call`, restores `place`, and returns the call's status from the enclosing
- * function. */
-#define RETURN_WITH(place, value, call) \
-    __auto_type before = place;         \
-    place = value;                      \
-    int status = call;                  \
-    place = before;                     \
-    return status;

@@ -1,5 +1,7 @@
 //! Reads the identity and the members of Open MPI's communicators and groups.
 
+use std::ffi::{CStr, c_char};
+
 use opal_sys::*;
 
 use crate::process::Name;
@@ -28,6 +30,29 @@ impl Communicator {
     /// say, which [`crate::obstacle`] checks.
     pub unsafe fn from_raw(raw: *mut ompi_communicator_t) -> Self {
         Self(raw)
+    }
+
+    /// The communicator with this [`Self::context`]. `None` if there is none, or if its members cannot be read.
+    ///
+    /// # Safety
+    /// That communicator must stay alive while the result is used.
+    pub unsafe fn at(context: u32) -> Option<Self> {
+        // SAFETY: the function looks the id up in libmpi's table, and checks the layouts.
+        let raw = unsafe { rsamsh_communicator_at(context) };
+        (!raw.is_null()).then_some(Self(raw))
+    }
+
+    /// The name that the program or MPI has given it.
+    pub fn name(self) -> Option<String> {
+        // SAFETY: the caller of `from_raw` keeps the communicator alive, and with it the name.
+        unsafe { name_at(rsamsh_communicator_name(self.0)) }
+    }
+
+    /// The process that sends and receives name by `rank`, if that is no wildcard.
+    #[inline]
+    pub fn peer(self, rank: i32) -> Option<Name> {
+        // SAFETY: the caller of `from_raw` keeps the communicator alive, and with it its groups.
+        unsafe { member(rsamsh_group_of(self.0, true), rank) }
     }
 
     pub fn as_ptr(self) -> *mut ompi_communicator_t {
@@ -78,6 +103,27 @@ impl Communicator {
     pub fn is_inter(self) -> bool {
         // SAFETY: the caller of `from_raw` keeps the communicator alive, and only its flags are read.
         unsafe { rsamsh_is_intercommunicator(self.0) }
+    }
+}
+
+/// Copies the name of one of MPI's objects.
+///
+/// # Safety
+/// `name` must be null or a C string.
+pub(crate) unsafe fn name_at(name: *const c_char) -> Option<String> {
+    // SAFETY: the caller passes a C string if it is not null.
+    (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_string_lossy().into_owned())
+}
+
+/// The process that has `rank` in `group`, if there is one.
+///
+/// # Safety
+/// As for [`members`].
+#[inline]
+pub unsafe fn member(group: *const ompi_group_t, rank: i32) -> Option<Name> {
+    // SAFETY: the caller keeps `group` alive, and `rank` is checked against its size.
+    unsafe {
+        (0..rsamsh_group_size(group)).contains(&rank).then(|| Name(rsamsh_member_name(group, rank)))
     }
 }
 

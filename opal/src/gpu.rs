@@ -3,16 +3,15 @@
 //! The answer is needed at start-up, since both ends of a pair must choose the same path for good. So it rests on what
 //! the program could do, as its libraries show, and not on what it has done.
 
-use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::fs::{self, File};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::OnceLock;
 
 use elf::endian::NativeEndian;
 use elf::{ElfStream, abi};
 use rustix::fs::{Access, access};
 
+use crate::objects::loaded;
 use crate::selection::Inner;
 
 /// How the names of the libraries start through which a program gets memory on a GPU.
@@ -106,29 +105,10 @@ impl Object {
     }
 }
 
-/// The files of all loaded objects, in the order of their loading. The first is the executable.
-fn loaded() -> Vec<PathBuf> {
-    unsafe extern "C" fn add(object: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a live description, whose name is a C string, and `all` is the vector below.
-        let (name, all) =
-            unsafe { (CStr::from_ptr((*object).dlpi_name), &mut *all.cast::<Vec<PathBuf>>()) };
-        if all.is_empty() {
-            all.push("/proc/self/exe".into());
-        } else if name.to_bytes().contains(&b'/') {
-            all.push(OsStr::from_bytes(name.to_bytes()).into());
-        }
-        0
-    }
-    let mut all = Vec::<PathBuf>::new();
-    // SAFETY: `add` takes its last argument for this vector, which outlives the call.
-    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut all).cast()) };
-    all
-}
-
 /// Whether the program is linked to a GPU's runtime, or could load one and has a GPU to use it on. A file that cannot be
 /// read counts as one that could.
 fn could_use_one(has_gpu: bool) -> bool {
-    let paths = loaded();
+    let paths = Vec::from_iter(loaded().into_iter().map(|object| object.path));
     if !has_gpu && !paths.iter().any(|path| is_among(&name_of(path), &RUNTIMES)) {
         return false;
     }

@@ -2,6 +2,12 @@
 
 use opal_sys::*;
 
+/// Whether the process has loaded libmpi, and not just OPAL.
+pub fn has_libmpi() -> bool {
+    // SAFETY: the function only takes the addresses of libmpi's statics, which are null without it.
+    !unsafe { rsamsh_libmpi() }.pml.is_null()
+}
+
 /// Whether `MPI_Init` has returned.
 pub fn is_initialized() -> bool {
     // SAFETY: MPI allows `MPI_Initialized` at any time, and the shim checks that libmpi is loaded.

@@ -3,11 +3,15 @@
 use std::ffi::CString;
 use std::fmt::Display;
 use std::io::Write;
+use std::sync::Mutex;
 
-use config::{Diagnosis, PREFIX, RECORDS};
+use config::{Cause, Diagnosis, PREFIX, RECORDS};
 use opal_sys::{rsamsh_is_verbose, rsamsh_print_verbose};
 
 use crate::process::Proc;
+
+/// The first diagnosis of each cause.
+static DIAGNOSES: Mutex<Vec<Diagnosis>> = Mutex::new(Vec::new());
 
 /// Prints `line` in one write, so that the lines of different ranks do not mix. An error is ignored, since there is
 /// nowhere else to report it.
@@ -26,7 +30,15 @@ pub fn diagnose(diagnosis: &Diagnosis) -> String {
     if std::env::var_os(RECORDS).is_some() {
         print(diagnosis.to_record());
     }
+    if diagnosed(diagnosis.cause).is_none() {
+        shm::lock(&DIAGNOSES).push(diagnosis.clone());
+    }
     diagnosis.sentence(PREFIX)
+}
+
+/// What `cause` has first led to, if it has been [diagnosed](diagnose).
+pub fn diagnosed(cause: Cause) -> Option<String> {
+    shm::lock(&DIAGNOSES).iter().find(|known| known.cause == cause).map(|known| known.what.clone())
 }
 
 /// Tells the user that this rank goes without all of rsamsh, and `why`.

@@ -6,7 +6,7 @@ use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
-use config::{BadValue, PARAMETERS, Settings};
+use config::{BadValue, Misspelling, PARAMETERS, Settings};
 use opal_sys::rsamsh_register_string;
 
 /// The storage of each MCA variable, where Open MPI keeps a pointer to a string that it owns.
@@ -32,6 +32,11 @@ pub unsafe fn register() {
         let _ =
             value.compare_exchange(default.as_ptr().cast_mut(), ptr::null_mut(), Relaxed, Relaxed);
     }
+}
+
+/// The settings in the environment and in the parameter files that are meant for rsamsh, but name no parameter.
+pub fn misspellings() -> Vec<Misspelling> {
+    Misspelling::find_all(&crate::selection::string_parameter(c"mca_base_param_files"))
 }
 
 /// Parses the values that the user gave, and uses the defaults for the rest.

@@ -1,8 +1,8 @@
 //! What partitioned communication needs to know of the job.
 
-use opal_sys::{rsamsh_job_size, rsamsh_part_is_offered};
+use opal_sys::rsamsh_part_is_offered;
 
-use crate::process::{Name, Proc};
+use crate::process::{Name, Proc, job_size};
 
 /// Whether this process is going to offer rsamsh's part component. Call it while Open MPI starts.
 pub fn is_offered() -> bool {
@@ -12,7 +12,6 @@ pub fn is_offered() -> bool {
 
 /// The names of all processes of this job.
 pub fn job() -> impl Iterator<Item = Name> {
-    let first = u64::from(Proc::own().name().job()) << u32::BITS;
-    // SAFETY: the function only reads a static of OPAL's, which is set as MPI starts.
-    (0..unsafe { rsamsh_job_size() }).map(move |rank| Name(first | u64::from(rank)))
+    let own = Proc::own().name();
+    (0..job_size()).map(move |rank| own.with_rank(rank))
 }

@@ -66,6 +66,12 @@ pub fn run() {
     unsafe { opal_progress() };
 }
 
+/// Whether one thread may call MPI while another waits in it.
+pub fn is_thread_multiple() -> bool {
+    // SAFETY: the function only reads a static of libmpi's, if that is loaded.
+    unsafe { opal_sys::rsamsh_is_thread_multiple() }
+}
+
 /// Returns `opal_uses_threads`, the flag that turns Open MPI's own locks on. A later session with threads may set it,
 /// so callers must load it each time, and never store to it.
 pub fn uses_threads() -> &'static AtomicBool {

@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char};
 
+use config::ComponentList;
 use opal_sys::*;
 
 /// A PML above which rsamsh's works.
@@ -52,18 +53,24 @@ pub enum Mention {
 impl Mention {
     /// Reads the MCA parameter that is named after `framework`.
     pub fn in_list_of(framework: &CStr) -> Self {
-        // SAFETY: a framework's list is a string parameter, so its value is null or a pointer to a C string or null.
-        let list = unsafe {
-            let value = rsamsh_parameter(framework.as_ptr()).cast::<*const c_char>();
-            value.as_ref().filter(|text| !text.is_null()).map(|text| CStr::from_ptr(*text))
-        };
-        let list = list.unwrap_or_default().to_string_lossy();
-        match list.trim_start_matches('^').split(',').any(|name| name == "rsamsh") {
-            false => Self::Absent,
-            true if list.starts_with('^') => Self::Excluded,
-            true => Self::Included,
+        let text = string_parameter(framework);
+        let list = ComponentList::parse(&text);
+        match (list.has("rsamsh"), list.is_exclusive) {
+            (false, _) => Self::Absent,
+            (true, true) => Self::Excluded,
+            (true, false) => Self::Included,
         }
     }
+}
+
+/// The value of Open MPI's parameter `name`, which must be a framework's list or another string.
+pub(crate) fn string_parameter(name: &CStr) -> String {
+    // SAFETY: the parameter is a string, so its value is null or a pointer to a C string or null.
+    let text = unsafe {
+        let value = rsamsh_parameter(name.as_ptr()).cast::<*const c_char>();
+        value.as_ref().filter(|text| !text.is_null()).map(|text| CStr::from_ptr(*text))
+    };
+    text.unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// Whether HCOLL or UCC may do collectives, through transports of their own.

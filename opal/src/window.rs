@@ -8,6 +8,11 @@ use opal_sys::*;
 #[derive(Clone, Copy)]
 pub struct Win(*mut ompi_win_t);
 
+// SAFETY: a window belongs to no thread, and MPI orders the calls that change what the methods read.
+unsafe impl Send for Win {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Win {}
+
 impl Win {
     /// # Safety
     /// `raw` must stay alive while the result is used, and the running libmpi must lay windows out as the headers say,
@@ -19,6 +24,12 @@ impl Win {
     /// Returns the address of `w_osc_module`, the field where an osc component stores its module for this window.
     pub fn module(self) -> *mut *mut ompi_osc_base_module_t {
         self.0.wrapping_byte_add(RSAMSH_MODULE_OFFSET as usize).cast()
+    }
+
+    /// The name that the program has given the window.
+    pub fn name(self) -> Option<String> {
+        // SAFETY: the caller of `from_raw` keeps the window alive, and with it the name.
+        unsafe { crate::communicator::name_at(rsamsh_window_name(self.0)) }
     }
 
     /// Whether the program has set the info key `no_locks`, and so promised not to lock this window.

@@ -1,6 +1,6 @@
 //! The runtime's state, how it is opened, and what it asks of the components that join it.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 
 use config::{Cause, Counter, Diagnosis, PREFIX, Settings, SingleCopy};
 use engine::{AddressSpace, Trusted};
@@ -20,9 +20,11 @@ use crate::facts::{Facts, Rival};
 use crate::idle::Idle;
 use crate::lock::{OptionalLock, Threading};
 use crate::losses::Losses;
+use crate::notes::Notes;
 use crate::one_sided::{OneSided, Token};
 use crate::pace::{Pace, note_unfinished};
 use crate::peers::{Peer, Peers};
+use crate::profiling::Profiling;
 use crate::shortcut::Shortcut;
 use crate::statistics::{COUNTS, Statistics};
 
@@ -77,6 +79,12 @@ pub trait Client: Send + Sync {
     /// MPI are called. Naming one connects to it.
     fn name_awaited(&self, _peers: &mut Vec<PeerId>) {}
 
+    /// Adds what the component has under way, and its unexpected messages, to the note on a long wait. Returns false if
+    /// another thread is in the way.
+    fn describe(&self, _: &mut status::Stall) -> bool {
+        true
+    }
+
     /// Whether the component carries the messages to and from `rank`, on the communicator with this `context`.
     fn carries(&self, _context: u32, _rank: i32) -> bool {
         false
@@ -123,6 +131,7 @@ pub struct Runtime {
     /// poll it.
     registration: OnceLock<Registration>,
     progress: extern "C" fn() -> std::ffi::c_int,
+    pub(crate) profiling: Option<Profiling>,
     pub(crate) hooks: OnceLock<PmlHooks>,
     _statistics: Option<Statistics>,
     clients: [OnceLock<Arc<dyn Client>>; config::LANES + 2],
@@ -135,6 +144,7 @@ pub struct Runtime {
     pub(crate) pace: Pace,
     pub(crate) peers: Peers,
     pub(crate) losses: Losses,
+    pub(crate) notes: Notes,
     /// This process's end of the transport, on which components open their lanes.
     pub node: Node,
     /// The user's parameters, less what a memory checker in this process rules out.
@@ -153,6 +163,10 @@ impl Runtime {
         deputy_main: fn(),
     ) -> Result<Self, Diagnosis> {
         opal::process::note_start();
+        if Proc::own().name().rank() == 0 {
+            static ONCE: Once = Once::new();
+            ONCE.call_once(|| parameters::misspellings().into_iter().for_each(say));
+        }
         let mut settings =
             parameters::read().map_err(|bad| Cause::Other.of(format_args!("{PREFIX}{bad}")))?;
         if shm::is_under_memcheck() {
@@ -174,8 +188,13 @@ impl Runtime {
             say(format_args!("{} {}", Proc::own().name(), Diagnosis::from(why).sentence(PREFIX)));
         }
         let peers = Peers::new(&settings);
-        let cores = Cores::find();
+        let (cores, notes) = (Cores::find(), Notes::new(&node));
+        // A program that has OPAL without MPI makes no calls to profile.
+        let is_profiled = settings.profile.is_some() && opal::lifecycle::has_libmpi();
         peers.publish(&node, |facts| {
+            facts.has_profile = is_profiled.into();
+            let place = notes.place().map(|it| [it.process.0, it.descriptor as u32]);
+            facts.status_file = place.unwrap_or_default().map(u32::to_ne_bytes);
             facts.cores = cores.hash.to_ne_bytes();
             // The BTL and the part component may start only after the modex, which is too late for them to publish.
             facts.rival = Rival::new(top_exclusivity(), Role::Messages.exclusivity());
@@ -189,6 +208,7 @@ impl Runtime {
         Ok(Self {
             registration,
             progress,
+            profiling: is_profiled.then(Profiling::start),
             hooks,
             _statistics: settings.stats.then(|| Statistics::start(Counter::OF_BTL)),
             clients,
@@ -201,6 +221,7 @@ impl Runtime {
             pace,
             peers,
             losses,
+            notes,
             node,
             settings,
             threading,
@@ -234,7 +255,10 @@ impl Runtime {
     /// before the first [`Self::claim`], and `procs` must include all processes of this job on this host.
     pub fn survey(&self, procs: impl Iterator<Item = Proc> + Clone) {
         self.peers.survey(&self.node, procs.clone());
-        self.idle.survey(procs.filter_map(|proc| self.neighbour(proc)).map(|peer| peer.facts));
+        let on_host = procs.filter(|proc| proc.is_neighbour());
+        self.idle
+            .survey(on_host.clone().filter_map(|it| self.neighbour(it)).map(|peer| peer.facts));
+        self.notes.survey(on_host.map(|proc| (proc.name(), self.neighbour(proc).is_some())));
     }
 
     /// The peer for `proc`, if rsamsh is to carry its traffic. The decision rests on published facts, so `proc` makes

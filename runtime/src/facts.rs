@@ -4,6 +4,7 @@
 use std::cmp::Ordering;
 use std::sync::atomic::AtomicBool;
 
+use status::{Place, Process};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// Whether rsamsh's coll component is open, for the next publishing of the facts. It is a static because that component
@@ -51,6 +52,10 @@ pub struct Facts {
     pub has_windows: u8,
     /// Not 0 if the process has rsamsh's part component. A partitioned transfer needs that at both ends.
     pub has_partitions: u8,
+    /// Not 0 if the process is profiled, and so sends its figures to the first rank at the end.
+    pub has_profile: u8,
+    /// The process's id and the descriptor of its status file, or zeros.
+    pub status_file: [[u8; 4]; 2],
     /// The [hash](shm::Cores::hash) of the cores that the process may run on, by which ranks count how many share
     /// theirs.
     pub cores: [u8; 4],
@@ -60,6 +65,12 @@ pub struct Facts {
 }
 
 impl Facts {
+    /// Where the process has its status file, if it has one and is on this host.
+    pub fn status_file(self) -> Option<Place> {
+        let [process, descriptor] = self.status_file.map(u32::from_ne_bytes);
+        (process != 0).then_some(Place { process: Process(process), descriptor: descriptor as i32 })
+    }
+
     /// Whether two processes must leave their traffic to another BTL. ob1 would spread the messages over two BTLs of
     /// equal exclusivity, and cannot answer a get over a BTL that only the other process sends by.
     pub fn has_rival(self, other: Self) -> bool {

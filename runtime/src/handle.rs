@@ -7,14 +7,13 @@ use std::sync::{Arc, Mutex};
 
 use config::{Counter, Diagnosis};
 use engine::AddressSpace;
-use opal::global::Global;
 use shm::lock;
 
 use crate::core::Runtime;
 use crate::lock::Threading;
+use crate::slot::RUNTIME;
 use crate::statistics::COUNTS;
 
-static RUNTIME: Global<Runtime> = Global::new();
 /// How many handles there are. The mutex is held while the runtime opens or closes, so that components do neither
 /// twice.
 static HANDLES: Mutex<usize> = Mutex::new(0);
@@ -93,6 +92,7 @@ impl Drop for Handle {
         *handles -= 1;
         if *handles == 0 {
             self.0.dismiss_deputy();
+            self.0.end_profile_alone();
             // SAFETY: this was the last handle and the deputy has ended, so no reference to the runtime is left, and the caller of `open` has
             // promised that no other thread is inside Open MPI when it is dropped.
             drop(unsafe { RUNTIME.take() });

@@ -166,6 +166,16 @@ impl Idle {
         self.polls.load(Relaxed) == tuning::POLLS_PER_PAUSE
     }
 
+    /// Whether something has happened since the last pause, or since a wait last looked at the clock.
+    pub fn has_stirred(&self) -> bool {
+        let polls = self.polls.load(Relaxed);
+        // A rank that spins for minutes would otherwise wrap the count round, which looks like an event.
+        if polls > u32::MAX / 2 {
+            self.polls.store(polls - u32::MAX / 4 - 1, Relaxed);
+        }
+        polls <= tuning::POLLS_PER_PAUSE
+    }
+
     /// Whether nothing has happened for `time`, as of the pause before the one that is due.
     pub fn has_lasted(&self, time: Duration) -> bool {
         !self.is_first_pause()

@@ -21,6 +21,10 @@ impl Losses {
         lock(&self.0).get_mut(&peer)?.take()
     }
 
+    pub fn peers(&self) -> Vec<PeerId> {
+        lock(&self.0).keys().copied().collect()
+    }
+
     pub fn is_reported(&self, peer: PeerId) -> bool {
         matches!(lock(&self.0).get(&peer), Some(None))
     }

@@ -23,6 +23,7 @@ impl Runtime {
     #[inline(always)]
     fn poll_clients(&self) -> usize {
         self.presence.note_poll();
+        profile::note_poll();
         let mut events = 0;
         for client in self.clients() {
             events += client.progress(self);
@@ -35,6 +36,9 @@ impl Runtime {
         });
         if self.node.has_events() {
             self.handle_events();
+        }
+        if events > 0 {
+            profile::note_work();
         }
         disturb();
         events
@@ -210,6 +214,7 @@ impl Runtime {
         } else {
             self.poll_clients();
         }
+        profile::stop_waiting();
         // The flag stays set while another transport is in use, since nothing tells us when that one's work is
         // finished.
         if !self.peers.are_all() || self.has_unfinished() {

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use opal::process::Name;
 use shm::{Link, PeerId, Place, Refusal};
 
 use crate::bias::is_deputy;
@@ -12,7 +13,7 @@ use crate::reason::{Awaited, Reason};
 impl Runtime {
     /// Describes a wait in `call` for `peer`, so that a long wait can name the process.
     pub fn reason_for(&self, call: &'static str, peer: PeerId) -> Reason {
-        Reason { peer: Awaited::Process(self.node.label_of(peer)), ..Reason::of(call) }
+        Reason { call, awaited: Awaited::Answer(Name(self.node.label_of(peer))) }
     }
 
     /// The link to `peer`, after waiting for the handshake if this is the first contact. Returns `None` if the peer has

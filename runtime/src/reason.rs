@@ -1,82 +1,47 @@
-//! Why a rank waits, as plain data that can be shown to a user.
+//! Why a rank waits, as data that costs a short wait next to nothing. `needs.rs` spells it out for one that lasts.
 
-use std::fmt;
-
-use opal::pml::call::{ANY_SOURCE, ANY_TAG};
+use opal::pml::call::Envelope;
 use opal::process::Name;
+use opal::requests::Requests;
 
-/// Whom a rank waits for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What a rank waits for. A communicator that it names must live as long as the wait.
+#[derive(Clone, Copy)]
 pub enum Awaited {
-    /// No one peer, as in a wait for several requests.
-    Anyone,
-    /// The rank with this number in the communicator or the window.
-    Rank(i32),
-    /// The process with this name.
-    Process(u64),
-}
-
-/// What the awaited peer has to do to end the wait.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Detail {
-    /// There is nothing to add to the call's name.
-    None,
-    /// The peer must send or receive a message with this MPI tag.
-    Tag(i32),
-    /// The peer must do its part in the collective with this number, among those that rsamsh has done on the
-    /// communicator.
-    Collective(u64),
-    /// The peer must make its fence, post or complete with this number on the window.
-    Epoch(u64),
+    /// Something that the rank has under way.
+    Unknown,
+    /// The other end of a send, a receive or a probe.
+    Message(Envelope),
+    /// A step of a blocking collective.
+    Collective {
+        /// The context id of its communicator.
+        context: u32,
+        /// The member whose step it is, or `None` for any.
+        rank: Option<u32>,
+    },
+    /// The end of requests.
+    Requests(Requests),
+    /// An answer that this process can give outside MPI too.
+    Answer(Name),
 }
 
 /// Why a rank waits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub struct Reason {
-    /// The MPI call, or the kind of call where rsamsh is not told which.
+    /// The MPI call or the kind of call, for when the stack does not show which function the program has called.
     pub call: &'static str,
-    /// The context id of the communicator, or of the one that the window was made on.
-    pub communicator: Option<u32>,
-    /// The peer that can end the wait.
-    pub peer: Awaited,
-    /// What that peer has to do.
-    pub detail: Detail,
+    /// What would end the wait.
+    pub awaited: Awaited,
 }
 
 impl Reason {
-    /// A reason that names only the call, for a wait with no single peer.
+    /// A reason that names only the call.
     pub const fn of(call: &'static str) -> Self {
-        Self { call, communicator: None, peer: Awaited::Anyone, detail: Detail::None }
+        Self { call, awaited: Awaited::Unknown }
     }
 
-    /// The reason of a send, a receive or a probe. `rank` and `tag` may be MPI's wildcards.
+    /// The reason of a send, a receive or a probe.
     #[inline(always)]
-    pub fn of_message(call: &'static str, context: u32, rank: i32, tag: i32) -> Self {
-        Self {
-            call,
-            communicator: Some(context),
-            peer: Awaited::Rank(rank),
-            detail: Detail::Tag(tag),
-        }
-    }
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "in {}", self.call)?;
-        match self.peer {
-            Awaited::Anyone => Ok(()),
-            Awaited::Rank(ANY_SOURCE) => write!(out, " for any rank"),
-            Awaited::Rank(rank) => write!(out, " for rank {rank}"),
-            Awaited::Process(name) => write!(out, " for {}", Name(name)),
-        }?;
-        self.communicator.map_or(Ok(()), |context| write!(out, " of communicator {context}"))?;
-        match self.detail {
-            Detail::None => Ok(()),
-            Detail::Tag(ANY_TAG) => write!(out, ", with any tag"),
-            Detail::Tag(tag) => write!(out, ", with tag {tag}"),
-            Detail::Collective(number) => write!(out, ", in collective {number}"),
-            Detail::Epoch(number) => write!(out, ", in epoch {number}"),
-        }
+    pub fn of_message(call: &'static str, envelope: Envelope) -> Self {
+        Self { call, awaited: Awaited::Message(envelope) }
     }
 }

@@ -5,26 +5,28 @@ use std::time::{Duration, Instant};
 
 use config::PREFIX;
 use opal::hooks::Caller;
-use opal::output::{explain, say};
+use opal::output::say;
 use opal::process::Proc;
 use policy::tuning;
 use shm::{PeerId, Refusal, Waiters, Words};
 
 use crate::core::Runtime;
 use crate::idle::{LongWaiter, Paused};
+use crate::needs::Needs;
+use crate::notes::Times;
 use crate::reason::Reason;
 
 /// A wait checks this often whether a peer that it depends on has died. That is the heartbeat's period, so checking
 /// sooner would find nothing.
 const DEATH_CHECK_INTERVAL: Duration = Duration::from_millis(200);
-/// A wait that has lasted this long prints its reason in the verbose output, to help with a hang.
-const LONG_WAIT: Duration = Duration::from_secs(2);
 
 /// Describes a wait. One made from a plain [`Reason`] has no time limit, and is woken only by a message or a credit.
 #[derive(Clone, Copy)]
 pub struct Wait<'a> {
     /// The call and the peer, for a user who asks why the rank hangs.
     pub reason: Reason,
+    /// Says what the wait needs in place of `reason`, and whether nothing else can end it. Only a long wait calls this.
+    pub describe: Option<&'a dyn Fn() -> (status::Need, bool)>,
     /// Where to ask for a wake-up, if the condition is on words in shared memory that change without a message.
     pub waiters: Option<&'a Waiters<Words>>,
     /// The wait fails if one of these peers is lost, since it could then never end.
@@ -37,7 +39,14 @@ pub struct Wait<'a> {
 
 impl From<Reason> for Wait<'_> {
     fn from(reason: Reason) -> Self {
-        Self { reason, waiters: None, depends_on: &[], limit: None, is_last_on_core: false }
+        Self {
+            reason,
+            describe: None,
+            waiters: None,
+            depends_on: &[],
+            limit: None,
+            is_last_on_core: false,
+        }
     }
 }
 
@@ -63,7 +72,7 @@ enum Rest {
 struct Clocked<'a> {
     since: Instant,
     next_death_check: Duration,
-    is_explained: bool,
+    times: Times,
     long: Option<LongWaiter<'a>>,
 }
 
@@ -123,6 +132,7 @@ impl Runtime {
         );
         // Reset the count of empty polls, since what ended the wait need not have been an event on a lane.
         self.idle.count(1);
+        profile::stop_waiting();
         outcome
     }
 
@@ -226,8 +236,13 @@ impl Runtime {
                 return Err(Interrupted::PeerLost);
             }
         }
-        if waited > LONG_WAIT && !std::mem::replace(&mut state.is_explained, true) {
-            explain(format_args!("has waited for {LONG_WAIT:?} {}", wait.reason));
+        if let Some(since) = self.time_wait(&mut state.times) {
+            self.note_wait(since, wait.reason.call, |around, _| {
+                match wait.describe.map(|it| it()) {
+                    Some((need, are_known)) => Needs { are_known, ..Needs::one(need) },
+                    None => around.needs_of(wait.reason.awaited),
+                }
+            });
         }
         if self.threading.is_multiple() && wait.limit.is_none() {
             if !state.long.get_or_insert_with(|| self.idle.add_long_waiter()).leads() {
@@ -253,6 +268,7 @@ impl Runtime {
     #[cold]
     pub(crate) fn rest_in_open_mpi(&self) {
         let caller = Caller::current();
+        self.note_pause_in_open_mpi(caller);
         if caller != Caller::OwnWait
             && self.lend_core(self.idle.has_lasted(self.patience_with_peers()), true)
         {
@@ -303,7 +319,7 @@ impl Clocked<'_> {
         clocked.get_or_insert_with(|| Self {
             since: Instant::now(),
             next_death_check: DEATH_CHECK_INTERVAL,
-            is_explained: false,
+            times: [0; _],
             long: None,
         })
     }

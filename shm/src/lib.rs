@@ -61,13 +61,14 @@ pub use mutex::lock;
 pub use node::Node;
 pub use os::bytes::{Exposed, Sink, Source};
 pub use os::cache::{
-    LINE, float_mode, for_lines, prefetch, prefetch_to_write, spin_hint, vectorised,
+    LINE, cycles, float_mode, for_lines, prefetch, prefetch_to_write, spin_hint, vectorised,
 };
 pub use os::copier::{Copier, is_under_memcheck};
-pub use os::cores::{Cores, clock_tick};
+pub use os::cores::{Cores, clock_tick, coarse_time};
 pub use os::kernel_copy::{KernelCopy, Refused, RemoteSink};
 pub use os::membarrier::{accept_own_fences, fence_all_processes, fence_own_threads};
 pub use os::memfd::User;
+pub use os::notice::Notice;
 pub use os::pages::HUGE_PAGE;
 pub use os::region::{Region, Words};
 pub use os::runs::{SIZE_CLASSES, Scattered, copy_blocks, size_class};

@@ -1,5 +1,6 @@
 //! The node: one process's end of the transport, from which it opens lanes, adds peers and sleeps.
 
+use std::os::fd::{AsRawFd, RawFd};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Wake, Waker};
 use std::thread::JoinHandle;
@@ -15,7 +16,7 @@ use crate::error::{Context, Error, Unreachable};
 use crate::id::{NEWS_BIT, PeerId};
 use crate::journal::{Event, Journal};
 use crate::lane::{Ends, PollSet, Receiver, Sender, Usage};
-use crate::layout::{Home, Inbox, Outbox, Shape};
+use crate::layout::{Home, Inbox, Outbox, POLLS, Shape};
 use crate::link::{Link, Nearby, Reach};
 use crate::orders::Orders;
 use crate::os::bytes::Source;
@@ -38,6 +39,8 @@ use crate::sync::waiters::{Seat, Waiters};
 pub struct Node {
     address: Address,
     home: Home,
+    /// The descriptor of the home's file, which the service thread keeps open.
+    home_file: RawFd,
     doorbell: Doorbell<Words>,
     peers: Arc<Peers>,
     journal: Arc<Journal>,
@@ -86,6 +89,7 @@ impl Node {
             copier::admit_peers();
         }
 
+        let home_file = local.home_file.as_raw_fd();
         let (hook, exports) = (Arc::default(), Arc::clone(&local.exports));
         let service = Service::new(local, device, Arc::clone(&peers), mailbox, Arc::clone(&hook))?;
         let service = Some(spawn_masked("rsamsh", || service.run()).trying_to("start a thread")?);
@@ -93,6 +97,7 @@ impl Node {
         Ok(Self {
             address,
             home,
+            home_file,
             doorbell,
             peers,
             journal,
@@ -274,6 +279,12 @@ impl Node {
     /// This process's signs of work, and the state of its deputy. Peers find them by [`Link::presence`].
     pub fn presence(&self) -> Presence<Words> {
         self.home.presence()
+    }
+
+    /// The descriptor and the offset at which another process can read this one's [count of polls](Presence::polls)
+    /// through `/proc`.
+    pub fn place_of_polls(&self) -> (RawFd, u64) {
+        (self.home_file, POLLS as u64)
     }
 
     /// A waker by which another thread ends [`Self::sleep`]. Later sleeps also return at once, until the receiver of

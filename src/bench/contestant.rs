@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 use std::{fs, thread};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use tempfile::TempDir;
 
 use super::inner::Inner;
@@ -15,6 +16,7 @@ use super::options::Options;
 use super::results::{STOCK, SUBJECT, Sample};
 use super::rows::{Launch, Row};
 use crate::installation::{PLUGIN, SEARCH_PATH, own_openmpi, own_plugin_folder};
+use crate::interruption::{self, Ended};
 
 /// The benchmark's C files, by name. They are compiled at run time, since each MPI has its own `mpi.h`.
 const SOURCES: [(&str, &str); 6] = [
@@ -27,7 +29,7 @@ const SOURCES: [(&str, &str); 6] = [
 ];
 /// The name of rsamsh above ob1, in a run above another PML.
 const ON_OB1: &str = "on-ob1";
-const TIMEOUT_SECONDS: &str = "300";
+const TIMEOUT: Duration = Duration::from_secs(300);
 
 enum Family {
     /// An Open MPI, with the `mpirun` arguments that select the components to time.
@@ -53,13 +55,9 @@ fn words(text: &str) -> Vec<String> {
 
 /// Runs a command that must succeed, and returns its standard output and error.
 fn output_of(command: &mut Command) -> Result<[String; 2]> {
-    let output = command
-        .stdin(Stdio::null())
-        .output()
-        .with_context(|| format!("cannot run {:?}", command.get_program()))?;
-    let [stdout, stderr] =
-        [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    ensure!(output.status.success(), "{command:?} ended with {}:\n{stderr}", output.status);
+    let Ended { stdout, stderr, failure, .. } =
+        interruption::run(command, Stdio::null(), Some(TIMEOUT))?;
+    failure.map_or(Ok(()), |failure| Err(anyhow!("{command:?} {failure}:\n{stderr}")))?;
     Ok([stdout, stderr])
 }
 
@@ -254,12 +252,9 @@ impl Contestant {
             Family::Mpich => ("mpiexec", words(if is_crowded { "" } else { "-bind-to core" })),
             Family::Intel => ("mpiexec.hydra", Vec::new()),
         };
-        let mut command = Command::new("timeout");
+        let mut command = Command::new(self.prefix.join("bin").join(launcher));
         command
-            .args(["--foreground", TIMEOUT_SECONDS])
-            .arg(self.prefix.join("bin").join(launcher))
-            .args(flags);
-        command
+            .args(flags)
             .args(["-n", &launch.ranks.to_string()])
             .arg(self.folder.path().join(launch.program));
         if matches!(self.family, Family::Intel) {

@@ -10,13 +10,13 @@ mod results;
 mod rows;
 
 use std::collections::BTreeMap;
-use std::fs::{self, OpenOptions};
 use std::io::Write;
-use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::interruption;
+use crate::output_file::OutputFile;
 use contestant::Contestant;
 pub use options::Options;
 use results::{Report, SUBJECT, Sample, Samples};
@@ -34,31 +34,17 @@ pub fn run(options: &Options) -> Result<()> {
         "the rows of the group hosts need two hosts; name them with --hosts FIRST,SECOND"
     );
     let contestants = contestant::all(options)?;
-    // The output files are opened first, so that a bad path is reported before the runs take minutes.
-    for path in options.json.iter().chain(&options.svg) {
-        OpenOptions::new()
-            .append(true)
-            .create(true)
-            .open(path)
-            .with_context(|| cannot_write(path))?;
-    }
+    let [json, svg] = [&options.json, &options.svg]
+        .map(|path| path.as_deref().map(|path| OutputFile::open(path, 0o666)).transpose());
+    let (json, svg) = (json?, svg?);
     contestants.iter().try_for_each(|contestant| contestant.compile_for(&rows))?;
     let samples = measure(&contestants, &rows, options.rounds)?;
     let names = contestants.iter().map(|contestant| contestant.name.clone()).collect();
     let report = Report::new(names, &rows, &samples, options.rounds);
     let printed = write!(std::io::stdout(), "{report}");
-    if let Some(path) = &options.json {
-        fs::write(path, serde_json::to_string_pretty(&report)? + "\n")
-            .with_context(|| cannot_write(path))?;
-    }
-    if let Some(path) = &options.svg {
-        fs::write(path, plot::draw(&report)?).with_context(|| cannot_write(path))?;
-    }
+    json.map(|file| file.write(serde_json::to_string_pretty(&report)? + "\n")).transpose()?;
+    svg.map(|file| file.write(plot::draw(&report)?)).transpose()?;
     printed.context("cannot print the table")
-}
-
-fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}; name a file in a folder that you can write to", path.display())
 }
 
 /// Runs each of `cases` in a job of its own, so that a rare crash of another MPI does not lose all earlier rounds. Such
@@ -95,7 +81,7 @@ fn measure(contestants: &[Contestant], rows: &[Row], rounds: u32) -> Result<Vec<
             bar.set_message(format!("round {}: {}", round + 1, contestant.name));
             let cases: Vec<_> = due.iter().map(|at| rows[*at].case.as_str()).collect();
             let found = match contestant.run(launch, &cases) {
-                Err(error) if contestant.name != SUBJECT => {
+                Err(error) if contestant.name != SUBJECT && interruption::check().is_ok() => {
                     bar.suspend(|| eprintln!("rsamsh: trying row by row, since {error:#}"));
                     run_apart(contestant, launch, &cases)?
                 }

@@ -2,6 +2,7 @@
 
 mod host;
 mod installing;
+mod lists;
 mod openmpi;
 mod plugin;
 mod plugin_file;
@@ -20,7 +21,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
-use openmpi::OpenMpi;
+pub use openmpi::OpenMpi;
 pub use rank::run_rank;
 use report::Report;
 use trial::Trial;

@@ -74,6 +74,11 @@ fn switch_command(named: Option<&Path>, given: &[[String; 2]]) -> String {
 }
 
 impl OpenMpi {
+    /// The prefix that is `named`, or else that of the Open MPI on `PATH`, or else the one that rsamsh was built for.
+    pub fn prefix(named: Option<&Path>) -> PathBuf {
+        named.map(Path::to_owned).or_else(on_path).unwrap_or_else(own_openmpi)
+    }
+
     /// Reports which Open MPI a job would use, and returns it if rsamsh supports it. `named` is the doctor's
     /// `--openmpi`, and `given` holds its `--mca` options.
     pub fn examine(
@@ -81,7 +86,7 @@ impl OpenMpi {
         given: &[[String; 2]],
         report: &mut Report,
     ) -> Option<Self> {
-        let prefix = named.map(Path::to_owned).or_else(on_path).unwrap_or_else(own_openmpi);
+        let prefix = Self::prefix(named);
         let message = match Self::ask(&prefix, given.to_vec()) {
             Ok(openmpi) => {
                 let name = format!("{} in {}", openmpi.version(), prefix.display());
@@ -106,7 +111,8 @@ impl OpenMpi {
             .then_some("which was built to load no plugins")
     }
 
-    fn ask(prefix: &Path, given: Vec<[String; 2]>) -> Result<Self, String> {
+    /// Runs the `ompi_info` in `prefix` with the parameters `given`.
+    pub fn ask(prefix: &Path, given: Vec<[String; 2]>) -> Result<Self, String> {
         let mut command = Command::new(prefix.join("bin/ompi_info"));
         command.args(["--parsable", "--all"]).env(config::RECORDS, "1").stdin(Stdio::null());
         command.envs(given.iter().map(|[key, value]| (format!("OMPI_MCA_{key}"), value)));
@@ -146,7 +152,10 @@ impl OpenMpi {
 
     fn about_parameter(&self, name: &str, field: &str) -> Option<&str> {
         let middle = format!(":param:{}:{field}:", name.trim_start_matches("opal_"));
-        self.listing.lines().find_map(|line| Some(line.split_once(&middle)?.1.trim_matches('"')))
+        // A carriage return at the end of a line is part of the value.
+        self.listing
+            .split('\n')
+            .find_map(|line| Some(line.split_once(&middle)?.1.trim_matches('"')))
     }
 
     /// The value of an MCA parameter, or `None` if no component that `ompi_info` loaded registers it.

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use config::Diagnosis;
 
 use super::installing::{installing, linking};
+use super::lists::admitting;
 use super::openmpi::OpenMpi;
 use super::plugin_file::{built_for, differ, plugin_in, systems_folder, users_folder};
 use super::report::{Report, Topic};
-use super::settings::admitting;
 use super::shell::{as_owner, quoted};
 use crate::installation::{PLUGIN, SEARCH_PATH, links};
 

@@ -2,10 +2,10 @@
 
 use config::{Cause, Counter};
 
+use super::lists::admitting;
 use super::openmpi::OpenMpi;
 use super::plugin::report_unused;
 use super::report::{Report, Topic};
-use super::settings::admitting;
 use super::trial::Trial;
 
 /// The PMLs above which rsamsh's works.

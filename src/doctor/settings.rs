@@ -1,26 +1,12 @@
 //! Checks the MCA parameter `btl`, which decides whether rsamsh is used, and rsamsh's own parameters.
 
-use std::env;
+use config::{ComponentList, Misspelling, PARAMETERS, PREFIX, Parameter, Settings};
+use status::Text;
 
-use config::{PARAMETERS, PREFIX, Parameter, Settings};
-
+use super::lists::{self, admitting};
 use super::openmpi::OpenMpi;
 use super::report::{Report, Topic};
-use super::shell::quoted;
-
-/// Changes an MCA list of components, such as `^tcp,ofi` or `tcp,self`, so that it admits `component`. Returns `None`
-/// if the list already admits it.
-pub fn admitting(list: &str, component: &str) -> Option<String> {
-    let names = list.trim_start_matches('^').split(',').map(str::trim);
-    match (list.starts_with('^'), names.clone().any(|name| name == component)) {
-        (true, true) => {
-            let others: Vec<_> = names.filter(|name| *name != component).collect();
-            Some(if others.is_empty() { String::new() } else { format!("^{}", others.join(",")) })
-        }
-        (false, false) if !list.is_empty() => Some(format!("{list},{component}")),
-        _ => None,
-    }
-}
+use super::shell::{editing, quoted};
 
 /// The default value of rsamsh's parameter `name`, which is given without its prefix.
 pub fn default_of(name: &str) -> &'static str {
@@ -29,13 +15,14 @@ pub fn default_of(name: &str) -> &'static str {
 
 /// Reports bad parameters, and returns the settings that ranks would have, with defaults in place of bad values.
 pub fn examine(openmpi: &OpenMpi, report: &mut Report) -> Settings {
+    let are_lists_usable = lists::examine(openmpi, report);
     let list = openmpi.parameter("btl").unwrap_or_default();
     // A list of PMLs that names rsamsh and leaves ob1 out needs no BTL, unless rsamsh is excluded by name.
-    let pmls = openmpi.parameter("pml").unwrap_or_default();
-    let has = |name| pmls.split(',').any(|pml| pml == name);
+    let pmls = ComponentList::parse(openmpi.parameter("pml").unwrap_or_default());
+    let has = |name| !pmls.is_exclusive && pmls.has(name);
     let needs_no_btl = has("rsamsh") && (has("ucx") || has("cm")) && !has("ob1");
     let mended = admitting(list, "rsamsh").filter(|_| !needs_no_btl || list.starts_with('^'));
-    if let Some(mended) = &mended {
+    if let Some(mended) = mended.as_ref().filter(|_| are_lists_usable) {
         let message = format!(
             "btl is set to {list} by {}, which leaves rsamsh out",
             openmpi.source_of("btl")
@@ -44,7 +31,7 @@ pub fn examine(openmpi: &OpenMpi, report: &mut Report) -> Settings {
     }
 
     let (mut settings, mut changes, mut is_sound) =
-        (Settings::default(), Vec::new(), mended.is_none());
+        (Settings::default(), Vec::new(), mended.is_none() && are_lists_usable);
     for parameter in PARAMETERS {
         let name = format!("{PREFIX}{}", parameter.name);
         let Some(value) = openmpi.parameter(&name).filter(|value| *value != parameter.default)
@@ -52,7 +39,7 @@ pub fn examine(openmpi: &OpenMpi, report: &mut Report) -> Settings {
             continue;
         };
         match parameter.set(&mut settings, value) {
-            Ok(()) => changes.push(format!("{name}={value}")),
+            Ok(()) => changes.push(format!("{name}={}", Text::from(value.trim()))),
             Err(bad) => {
                 let message = format!("{PREFIX}{bad}. It is set by {}", openmpi.source_of(&name));
                 report.problem(
@@ -73,38 +60,23 @@ pub fn examine(openmpi: &OpenMpi, report: &mut Report) -> Settings {
     settings
 }
 
-/// Warns of `btl_rsamsh_` parameters that do not exist, since Open MPI silently ignores a misspelt name.
+/// Warns of settings for rsamsh that name no parameter, since Open MPI silently ignores them.
 fn report_unknown_names(openmpi: &OpenMpi, report: &mut Report) {
-    let variables = env::vars_os().filter_map(|(variable, _)| {
-        let name = variable.to_str()?.strip_prefix("OMPI_MCA_")?;
-        Some((name.to_owned(), format!("unset {}", quoted(&variable))))
-    });
-    let given =
-        openmpi.given.iter().map(|[name, _]| (name.clone(), openmpi.asking_again(name, None)));
-    for (name, fix) in variables.chain(given) {
-        if name.strip_prefix(PREFIX).is_some_and(|own| Parameter::named(own).is_none()) {
-            report.warning(
-                Topic::Parameters,
-                format!("There is no parameter {name}, so it has no effect. ompi_info --param btl rsamsh --level 9 lists the names"),
-                fix,
-            );
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_list_is_changed_only_if_it_leaves_the_component_out() {
-        for list in ["", "^tcp,rsamsh2", "self,rsamsh"] {
-            assert_eq!(admitting(list, "rsamsh"), None);
-        }
-        for (list, mended) in
-            [("^rsamsh", ""), ("^tcp,rsamsh,ofi", "^tcp,ofi"), ("sm,self", "sm,self,rsamsh")]
-        {
-            assert_eq!(admitting(list, "rsamsh").as_deref(), Some(mended));
-        }
+    let files = openmpi.parameter("mca_base_param_files").unwrap_or_default();
+    let given = openmpi.given.iter().filter_map(|[name, _]| Misspelling::of(name));
+    for misspelling in Misspelling::find_all(files).into_iter().chain(given) {
+        let Misspelling { name, file, nearest } = &misspelling;
+        let fix = match file {
+            _ if openmpi.is_given(name) => openmpi.asking_again(name, None),
+            Some(file) => editing(
+                file,
+                &format!(
+                    "s/\\b{}\\b/{PREFIX}{nearest}/",
+                    name.replace(|c: char| !c.is_alphanumeric(), ".")
+                ),
+            ),
+            None => format!("unset {}", quoted(format!("OMPI_MCA_{name}"))),
+        };
+        report.warning(Topic::Parameters, &misspelling, fix);
     }
 }

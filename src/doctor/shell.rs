@@ -38,3 +38,9 @@ pub fn as_owner(folder: &Path) -> &'static str {
         as_root()
     }
 }
+
+/// The command that applies the `sed` script to `file`, and leaves it where it is even if it is a link.
+pub fn editing(file: &Path, script: &str) -> String {
+    let sudo = file.parent().map_or("", as_owner);
+    format!("{sudo}sed -i --follow-symlinks {} {}", quoted(script), quoted(file))
+}

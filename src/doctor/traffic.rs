@@ -3,11 +3,12 @@
 use config::{Cause, Counter, PREFIX};
 
 use super::host::raising_limit;
+use super::lists::admitting;
 use super::openmpi::OpenMpi;
 use super::plugin::report_unused;
 use super::rank::GIVEN_SEARCH_PATH;
 use super::report::{Report, Topic};
-use super::settings::{admitting, default_of};
+use super::settings::default_of;
 use super::trial::Trial;
 use crate::installation::SEARCH_PATH;
 

@@ -2,16 +2,17 @@
 
 use std::env;
 use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use config::{Counter, Diagnosis, RECORD, RECORDS};
 
 use super::openmpi::{OpenMpi, mca_options};
 use super::shell::{quoted, rsamsh};
+use crate::interruption::{self, Ended};
+use crate::statistics::counts;
 
-const TIMEOUT_SECONDS: &str = "60";
-/// The exit status of `timeout` when the time is up.
-const TIMED_OUT: i32 = 124;
+const TIMEOUT: Duration = Duration::from_secs(60);
 const PLACEMENT: &str =
     "--allow-run-as-root --oversubscribe --map-by ppr:2:node --bind-to none -n 2";
 /// The MCA parameters that make the ranks print their counters, their diagnoses and the selection of the PML.
@@ -26,10 +27,7 @@ pub struct Trial {
 
 impl Trial {
     pub fn run(openmpi: &OpenMpi) -> Result<Self> {
-        let mut command = Command::new("timeout");
-        command
-            .args(["--foreground", "--kill-after=5", TIMEOUT_SECONDS])
-            .arg(openmpi.prefix.join("bin/mpirun"));
+        let mut command = Command::new(openmpi.prefix.join("bin/mpirun"));
         command.args(PLACEMENT.split(' '));
         command.args(["-x", &format!("{RECORDS}=1")]);
         let given = openmpi.given.iter().map(|pair| pair.each_ref().map(String::as_str));
@@ -40,25 +38,16 @@ impl Trial {
         }
         command.arg(env::current_exe().context("cannot find this command's own file")?);
         command.args(["doctor-rank", openmpi.says("path:libdir").unwrap_or_default()]);
-        let ended = command
-            .stdin(Stdio::null())
-            .output()
-            .context("cannot run timeout; install coreutils")?;
-        let failure = match ended.status.code() {
-            Some(0) => None,
-            Some(TIMED_OUT) => Some(format!("did not end within {TIMEOUT_SECONDS} s")),
-            _ => Some(format!("ended with {}", ended.status)),
-        };
-        Ok(Self {
-            failure,
-            output: String::from_utf8_lossy(&[ended.stderr, ended.stdout].concat()).into_owned(),
-        })
+        let Ended { stdout, stderr, failure, .. } =
+            interruption::run(&mut command, Stdio::null(), Some(TIMEOUT))?;
+        Ok(Self { failure, output: stderr + &stdout })
     }
 
     /// The shell command that runs the same job without rsamsh, so that a user can see whether rsamsh is at fault.
     pub fn without_rsamsh(openmpi: &OpenMpi) -> String {
         format!(
-            "timeout {TIMEOUT_SECONDS} {} {PLACEMENT}{} {} doctor-rank {} && echo It runs without rsamsh.",
+            "timeout {} {} {PLACEMENT}{} {} doctor-rank {} && echo It runs without rsamsh.",
+            TIMEOUT.as_secs(),
             quoted(openmpi.prefix.join("bin/mpirun")),
             mca_options(&openmpi.given_with("btl", Some("^rsamsh"))),
             rsamsh(),
@@ -78,19 +67,12 @@ impl Trial {
 
     /// Whether any rank ran the plugin's code.
     pub fn loaded_rsamsh(&self) -> bool {
-        self.diagnoses().next().is_some() || self.counts(Counter::Sends).next().is_some()
-    }
-
-    fn counts(&self, counter: Counter) -> impl Iterator<Item = u64> {
-        let words = self.output.split_whitespace();
-        words.filter_map(move |word| {
-            word.strip_prefix(counter.name())?.strip_prefix('=')?.parse().ok()
-        })
+        self.diagnoses().next().is_some() || counts(&self.output, Counter::Sends).next().is_some()
     }
 
     /// On how many of the two ranks `counter` is above zero.
     pub fn ranks_with(&self, counter: Counter) -> usize {
-        self.counts(counter).filter(|count| *count > 0).count()
+        counts(&self.output, counter).filter(|count| *count > 0).count()
     }
 
     pub fn was_carried(&self) -> bool {

@@ -273,7 +273,7 @@ fn parameters_that_stand_in_the_way_are_found_with_their_source() {
             "export OMPI_MCA_btl_rsamsh_eagre_limit=4k".into(),
             "warning",
             "parameters",
-            "no parameter btl_rsamsh_eagre",
+            "btl_rsamsh_eagre_limit is no parameter, and has no effect; the nearest is btl_rsamsh_eager_limit",
         ),
         ("export OMPI_MCA_pml=^ob1,ucx,cm".into(), "problem", "pml", "no PML that this admits"),
         (

@@ -81,9 +81,12 @@ pub unsafe extern "C" fn register_error(
             opal::cures::cure_truncation();
             ErrorCallback::new(function)
         });
-        // SAFETY: the closure runs only in the first call, while MPI starts and has selected ob1. The runtime drops the
+        // SAFETY: both act only in the first call, while MPI starts and has selected ob1. The runtime drops the
         // hooks while MPI ends. No other thread is in Open MPI at either time.
-        runtime().carries_messages(|| unsafe { PmlHooks::new() });
+        unsafe {
+            runtime().carries_messages(|| PmlHooks::new());
+            runtime().profile_messages();
+        }
     }
     OPAL_SUCCESS
 }

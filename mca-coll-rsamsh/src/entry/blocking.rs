@@ -24,6 +24,9 @@ pub fn run(
     other: impl FnOnce(Collectives<'_>) -> c_int,
 ) -> c_int {
     let runtime = &*coll().runtime;
+    if profile::is_on() {
+        note_for_profile(target, kind, &{ describe });
+    }
     if matches!(kind, CallKind::Barrier | CallKind::Allreduce) {
         send_queued(runtime, target.communicator, kind);
     }
@@ -52,6 +55,22 @@ pub fn run(
         runtime.keep_up();
     }
     outcome
+}
+
+/// Describes the call once more for the profile, so that a job without one does not keep the description in memory.
+#[cold]
+#[inline(never)]
+fn note_for_profile(
+    target: Target<'_>,
+    kind: CallKind,
+    describe: &dyn Fn(Caller<'_>) -> Description,
+) {
+    if let Some(site) = target.site()
+        && let Some((_, collective)) = describe(Caller { kind, target, layout: &site.layout })
+    {
+        crate::profiling::note(target.communicator, &collective);
+        coll().recycle(collective);
+    }
 }
 
 /// Runs any blocking call, or returns `None` to leave it to the previous module. It describes the call anew, so that
@@ -83,12 +102,13 @@ fn run_unusual(
 /// rings. Those members wait for this rank anyway, and the messages have then arrived when the call ends.
 #[inline(always)]
 fn send_queued(runtime: &Runtime, communicator: Communicator, kind: CallKind) {
-    let reason =
-        move || Reason { communicator: Some(communicator.context()), ..Reason::of(kind.name()) };
-    runtime.send_queued(reason, move |peer| {
-        let label = runtime.node.label_of(peer);
-        communicator.members(Side::Local).any(|name| name.0 == label)
-    });
+    runtime.send_queued(
+        move || Reason::of(kind.name()),
+        move |peer| {
+            let label = runtime.node.label_of(peer);
+            communicator.members(Side::Local).any(|name| name.0 == label)
+        },
+    );
 }
 
 /// Whether rsamsh takes a blocking call on a communicator that spans hosts: where two levels are faster than Open MPI's

@@ -97,9 +97,11 @@ unsafe extern "C" fn query(
 ) -> *mut Module {
     // SAFETY: Open MPI keeps the communicator alive during this call.
     let communicator = unsafe { Communicator::from_raw(communicator) };
-    let Some(coll) = COLL.get().filter(|_| !communicator.is_inter()) else {
+    let Some(coll) = COLL.get() else { return ptr::null_mut() };
+    if communicator.is_inter() {
+        profile::note_left("communicators' collectives", || "those are intercommunicators");
         return ptr::null_mut();
-    };
+    }
     let state = Box::into_raw(Box::new(CommState::new(coll, communicator)));
     // SAFETY: Open MPI passes a writable `priority`. `state` is the box that `CALLBACKS.drop_state` expects, and no
     // other code has the new module yet.
@@ -108,6 +110,9 @@ unsafe extern "C" fn query(
         let module = &mut (*rsamsh_coll_module(state.cast(), &CALLBACKS)).super_;
         calls::install(module);
         module.coll_iallreduce = Some(rsamsh_iallreduce);
+        if profile::is_on() {
+            rsamsh_profile_collectives(module);
+        }
         module
     }
 }

@@ -50,10 +50,13 @@ pub unsafe fn open(
     job.retained.add_communicator(target.communicator);
     if let Some((call, collective)) = description {
         retain(&collective, &mut job.retained);
+        if profile::is_on() && !purpose.makes_communicator() {
+            crate::profiling::note(target.communicator, &collective);
+        }
         let movers = match &collective {
             _ if !is_local => Movers::Rank,
             // Open MPI's own code goes on after each of these reductions, so little would be gained.
-            _ if matches!(purpose, Purpose::ContextIds | Purpose::Activations) => Movers::Rank,
+            _ if purpose.makes_communicator() => Movers::Rank,
             Collective::Reduction(_) if matches!(call.operation, Some(Operation::OfUser)) => {
                 Movers::Rank
             }

@@ -151,6 +151,10 @@ impl<'a> Target<'a> {
     #[inline(always)]
     pub fn pass_on(self, other: impl FnOnce(Collectives<'_>) -> c_int) -> c_int {
         COUNTS.raise(Counter::PassedCollectives, coll().runtime.threading.is_multiple());
+        profile::note_left("collectives", || match self.site() {
+            Some(_) => "they span hosts, and Open MPI's algorithm is the faster one there",
+            None => "some of their ranks lack rsamsh's coll, or are in another job",
+        });
         // SAFETY: Open MPI keeps the module and the previous ones enabled for this communicator during the call.
         other(unsafe { Collectives::new(self.communicator, &raw const (*self.module).previous) })
     }

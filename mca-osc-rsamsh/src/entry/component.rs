@@ -74,6 +74,10 @@ extern "C" fn init(_: bool, _: bool) -> c_int {
                 finalizing: OnceLock::new(),
                 runtime,
             }));
+            if profile::is_on() {
+                // SAFETY: Open MPI is starting on one thread, and is not reading the entry that this replaces.
+                unsafe { rsamsh_profile_osc(&raw mut mca_osc_rsamsh_component) };
+            }
             explain("serves the windows of its host through its own osc");
         }
         Err(why) => explain(format_args!("goes without its own osc: {}", diagnose(&why))),
@@ -111,7 +115,14 @@ unsafe extern "C" fn query(
     // SAFETY: Open MPI keeps the communicator alive during this call.
     let communicator = unsafe { Communicator::from_raw(communicator) };
     let osc = OSC.get().filter(|_| flavor_of(flavor).is_some());
-    osc.and_then(|osc| creation::members(&osc.runtime, communicator)).map_or(-1, |_| PRIORITY)
+    let members = osc.map(|osc| creation::members(&osc.runtime, communicator));
+    if let Some(None) = members {
+        profile::note_left(
+            "windows",
+            || "some of their ranks are on other hosts, or lack rsamsh's osc",
+        );
+    }
+    members.flatten().map_or(-1, |_| PRIORITY)
 }
 
 /// Makes the window, and installs its module in `win`. If some rank lacks the memory, this selects the next osc itself,
@@ -142,8 +153,9 @@ unsafe extern "C" fn select(
             allows_gap: rsamsh_allows_gaps(info),
         };
         let window = match creation::agree(runtime, Communicator::from_raw(communicator), &params) {
-            Ok(Some(agreement)) => Window::new(runtime, shipping, agreement),
+            Ok(Some(agreement)) => Window::new(runtime, shipping, Win::from_raw(win), agreement),
             Ok(None) => {
+                profile::note_left("windows", || "some of their ranks lacked the memory");
                 return rsamsh_select_other(
                     win,
                     base,
@@ -160,8 +172,11 @@ unsafe extern "C" fn select(
         window.base().inspect(|start| base.write(start.cast()));
         model.write(RSAMSH_WIN_UNIFIED);
         let win = Win::from_raw(win);
-        win.module()
-            .write(Box::into_raw(Box::new(Module { entries: module::ENTRIES, window })).cast());
+        let mut module = Box::new(Module { entries: module::ENTRIES, window });
+        if profile::is_on() {
+            rsamsh_profile_window(&mut module.entries);
+        }
+        win.module().write(Box::into_raw(module).cast());
         win.subscribe();
     }
     COUNTS.add(Counter::Windows, 1);

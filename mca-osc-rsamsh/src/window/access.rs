@@ -7,9 +7,10 @@ use opal::datatype::Runs;
 use opal::window::Win;
 use opal_sys::ompi_request_t;
 use policy::tuning;
-use runtime::{COUNTS, Detail};
+use runtime::COUNTS;
 use shm::spin_until;
 
+use super::waiting::Awaited;
 use super::{Flavor, Window};
 use crate::epochs::Permission;
 use crate::error::{Error, Result};
@@ -159,13 +160,12 @@ impl Window {
         };
         COUNTS.raise(mapped_counter(operation.kind), self.runtime.threading.is_multiple());
         let control = &self.view(rank)?.control;
-        let reason = self.reason("an accumulate", Some(rank), Detail::None);
         let is_free = || !control.accumulate_lock(memory.lock).is_locked();
         let wait_for_lock = &|| {
             if spin_until(tuning::ACCUMULATE_LOCK_SPINS, is_free) {
                 Ok(())
             } else {
-                self.wait(reason, None, is_free)
+                self.wait("an accumulate", Awaited::Work, None, is_free)
             }
         };
         Mapped { cells, lock: control.accumulate_lock(memory.lock), wait_for_lock }

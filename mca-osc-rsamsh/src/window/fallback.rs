@@ -8,10 +8,11 @@ use config::Counter;
 use kernels::Op;
 use opal::reduction::Array;
 use policy::tuning;
-use runtime::{COUNTS, Detail};
+use runtime::COUNTS;
 use shm::{Sink, Source, lock, spin_until};
 
 use super::Window;
+use super::waiting::Awaited;
 use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::operation::{OpenMpiOp, Operation, TargetBuffer};
@@ -111,8 +112,7 @@ impl Window {
             return Ok(());
         }
         let _turn = lock(&self.members[rank].fallback_turn);
-        let reason = self.reason("an accumulate", Some(rank), Detail::None);
-        self.wait(reason, Some(&control.lock_waiters), take)
+        self.wait("an accumulate", Awaited::Work, Some(&control.lock_waiters), take)
     }
 
     /// Carries out `operation`, and waits for it to complete even if it fails.

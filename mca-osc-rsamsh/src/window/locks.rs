@@ -7,10 +7,10 @@ use std::time::Instant;
 
 use opal::window::Win;
 use policy::tuning;
-use runtime::Detail;
 use shm::{Holder, LockMode, LockRequest};
 
 use super::Window;
+use super::waiting::Awaited;
 use crate::control::Control;
 use crate::error::{Error, Result};
 
@@ -21,8 +21,9 @@ impl Window {
         let control = &self.view(rank)?.control;
         let holder = match control.window_lock().request(mode) {
             Ok(holder) => holder,
-            Err(request) => self.wait_for_lock(rank, control, request)?,
+            Err(request) => self.wait_for_lock(rank, control, mode, request)?,
         };
+        control.hold_of(self.rank).store(mode as u8 + 1, Relaxed);
         self.members[rank].is_held_as_guest.store(holder == Holder::Guest, Relaxed);
         self.runtime.keep_moving();
         Ok(())
@@ -34,12 +35,14 @@ impl Window {
         &self,
         rank: usize,
         control: &Control,
+        mode: LockMode,
         mut request: LockRequest,
     ) -> Result<Holder> {
         let (since, mut holder) = (LazyCell::new(Instant::now), None);
         let has_waited = |periods| since.elapsed() > periods * tuning::READER_DEFERS_FOR;
         self.wait(
-            self.reason("MPI_Win_lock", Some(rank), Detail::None),
+            "MPI_Win_lock",
+            Awaited::Lock(rank, control, mode),
             Some(&control.lock_waiters),
             || {
                 holder = control.window_lock().retry(&mut request, has_waited);
@@ -53,6 +56,7 @@ impl Window {
     #[inline(always)]
     fn release(&self, rank: usize, mode: LockMode) -> Result {
         let control = &self.view(rank)?.control;
+        control.hold_of(self.rank).store(0, Relaxed);
         control.window_lock().release(match mode {
             LockMode::Exclusive => Holder::Writer,
             LockMode::Shared if self.members[rank].is_held_as_guest.load(Relaxed) => Holder::Guest,

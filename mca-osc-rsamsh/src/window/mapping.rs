@@ -6,10 +6,10 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use config::{Cause, Diagnosis};
-use runtime::Detail;
 use shm::{Link, Place, Region};
 
 use super::Window;
+use super::waiting::Awaited;
 use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::memory::{Remote, WindowMemory};
@@ -86,14 +86,10 @@ impl Window {
         let find = || regions::find(&control.regions(), address, map);
         let mut found = find();
         if found.is_none() {
-            self.wait(
-                self.reason("an access to a dynamic window", Some(rank), Detail::None),
-                None,
-                || {
-                    found = find();
-                    found.is_some()
-                },
-            )?;
+            self.wait("an access to a dynamic window", Awaited::Work, None, || {
+                found = find();
+                found.is_some()
+            })?;
         }
         let region = found
             .expect("the wait for a dynamic window's table of regions ended without a result")?;

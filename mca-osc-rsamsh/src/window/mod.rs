@@ -10,10 +10,11 @@ mod synchronisation;
 mod waiting;
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
 use opal::process::Name;
+use opal::window::Win;
 use runtime::Runtime;
 use shm::{PeerId, Words, lock};
 
@@ -44,6 +45,9 @@ struct Member {
     /// This rank holds the member's `MPI_Win_lock` lock as a [guest](shm::Holder::Guest), which the release must
     /// repeat.
     is_held_as_guest: AtomicBool,
+    /// How often this rank has called `MPI_Win_post` for the member, and `MPI_Win_complete` on it, modulo 256.
+    posts: AtomicU8,
+    completes: AtomicU8,
     /// Lets only one thread of this rank at a time wait for the member's fallback lock. The other threads sleep on this
     /// mutex, and leave the cores to the lock's holder.
     fallback_turn: Mutex<()>,
@@ -56,8 +60,7 @@ pub struct Window {
     members: Box<[Member]>,
     /// The peer ID of each member, as a slice that a wait can watch for deaths.
     peers: Box<[PeerId]>,
-    /// The context ID of the window's communicator, which names it in the reason for a wait.
-    context: u32,
+    win: Win,
     epochs: Epochs,
     flavor: Flavor,
     rank: usize,
@@ -75,8 +78,13 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn new(runtime: &'static Runtime, shipping: &'static Shipping, agreement: Agreed) -> Self {
-        let Agreed { flavor, context, members, infos, allocations } = agreement;
+    pub fn new(
+        runtime: &'static Runtime,
+        shipping: &'static Shipping,
+        win: Win,
+        agreement: Agreed,
+    ) -> Self {
+        let Agreed { flavor, members, infos, allocations } = agreement;
         let member = |((name, peer), info)| Member {
             name,
             peer,
@@ -84,6 +92,8 @@ impl Window {
             view: OnceLock::new(),
             is_shipped_to: false.into(),
             is_held_as_guest: false.into(),
+            posts: 0.into(),
+            completes: 0.into(),
             fallback_turn: Mutex::new(()),
         };
         let members: Box<[_]> = members.into_iter().zip(infos).map(member).collect();
@@ -106,7 +116,7 @@ impl Window {
                 runtime.node.waiters(address + at)
             }),
             peers: members.iter().map(|member| member.peer).collect(),
-            context,
+            win,
             members,
             allocations,
             has_shipped,

@@ -1,13 +1,21 @@
 //! Active-target synchronisation (fence, and post, start, complete and wait), and the flushes.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::fence;
+use std::sync::atomic::{AtomicU8, fence};
 
-use runtime::Detail;
+use runtime::Reason;
 
+use super::waiting::Awaited;
 use super::{Member, Window};
 use crate::control::rounds;
 use crate::error::Result;
+
+/// Adds 1 to a count that one thread at a time changes, and returns the sum.
+fn count(count: &AtomicU8) -> u8 {
+    let sum = count.load(Relaxed).wrapping_add(1);
+    count.store(sum, Relaxed);
+    sum
+}
 
 impl Window {
     /// Waits until the operations shipped to `rank` have taken effect. Without `IS_REMOTE`, it waits only until their
@@ -16,8 +24,7 @@ impl Window {
     fn wait_for_operations<const IS_REMOTE: bool>(&self, rank: usize) -> Result {
         let Member { peer, is_shipped_to, .. } = &self.members[rank];
         // Flushes, unlocks, fences and completes all wait here, so the reason names no single MPI call.
-        let reason =
-            move || self.reason("the completion of one-sided calls", Some(rank), Detail::None);
+        let reason = move || self.runtime.reason_for("the completion of one-sided calls", *peer);
         match is_shipped_to.load(Relaxed) {
             false => Ok(()),
             true if IS_REMOTE => self.shipping.flush(self.runtime, *peer, reason),
@@ -51,7 +58,12 @@ impl Window {
             let next = (self.rank + (1 << round)) % ranks;
             let previous = (self.rank + ranks - (1 << round)) % ranks;
             self.view(next)?.control.round(round).raise(&self.runtime.node);
-            self.wait_for_signal(call, Some(previous), self.control.round(round), number)
+            self.wait_for_signal(
+                call,
+                Awaited::Barrier(previous),
+                self.control.round(round),
+                number,
+            )
         })
     }
 
@@ -63,10 +75,7 @@ impl Window {
             self.control.note_exposure();
         }
         const CALL: &str = "MPI_Win_fence";
-        self.runtime.send_queued(
-            || self.reason(CALL, None, Detail::None),
-            |peer| self.peers.contains(&peer),
-        );
+        self.runtime.send_queued(|| Reason::of(CALL), |peer| self.peers.contains(&peer));
         let outcome = self.finish_all().and(self.barrier(CALL));
         self.runtime.catch_up();
         outcome
@@ -75,6 +84,7 @@ impl Window {
     pub fn post(&self, origins: &[usize], is_checked: bool) -> Result {
         self.epochs.post(origins.len())?;
         self.control.note_exposure();
+        origins.iter().for_each(|origin| _ = count(&self.members[*origin].posts));
         for &origin in origins.iter().filter(|_| is_checked) {
             self.view(origin)?.control.posts(self.rank).raise(&self.runtime.node);
         }
@@ -92,7 +102,7 @@ impl Window {
         let posts = self.epochs.posts_expected(target);
         self.wait_for_signal(
             "an epoch of MPI_Win_start",
-            Some(target),
+            Awaited::Post(target),
             self.control.posts(target),
             posts,
         )?;
@@ -105,7 +115,9 @@ impl Window {
     pub fn complete(&self) -> Result {
         let complete = |target| {
             self.wait_for_post(target).and(self.finish(target))?;
-            self.view(target)?.control.completes().raise(&self.runtime.node);
+            let control = &self.view(target)?.control;
+            control.completes_of(self.rank).store(count(&self.members[target].completes), Relaxed);
+            control.completes().raise(&self.runtime.node);
             Ok(())
         };
         self.epochs.complete()?.into_iter().map(complete).fold(Ok(()), Result::and)
@@ -114,7 +126,7 @@ impl Window {
     pub fn wait_for_completes(&self) -> Result {
         let outcome = self.wait_for_signal(
             "MPI_Win_wait",
-            None,
+            Awaited::Completes,
             self.control.completes(),
             self.epochs.completes_expected()?,
         );

@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 
 use opal::collectives::message::Payload;
-use opal::pml::call::ANY_TAG;
+use opal::pml::call::{ANY_TAG, Envelope};
 use opal::retained::Retained;
 use opal_sys::{
     OPAL_SUCCESS, RSAMSH_PROC_NULL, RSAMSH_REQUEST_PART, ompi_communicator_t as Comm,
@@ -56,6 +56,10 @@ unsafe extern "C" fn init<const SENDS: bool>(
         // SAFETY: the program's handles are null or live.
         let (communicator, peer) = unsafe { arguments.check() }?;
         if let Some(persist) = peer.map_or(Ok(None), |peer| part.fallback_for(peer))? {
+            profile::note_left(
+                "partitioned requests",
+                || "some rank lacks rsamsh's part component",
+            );
             let entry = if SENDS { persist.part_psend_init } else { persist.part_precv_init };
             let entry = entry.expect("part/persist cannot make requests");
             // SAFETY: part/persist is open, and gets all arguments unchanged.
@@ -87,6 +91,12 @@ unsafe extern "C" fn init<const SENDS: bool>(
         let transfer = Transfer { end, parts, communicator, envelope, is_local, retained };
         let mut request = part.engine().add(transfer);
         request.set_local(is_local);
+        request.set_envelope(Envelope {
+            context: communicator.context(),
+            rank,
+            tag,
+            is_send: SENDS,
+        });
         // SAFETY: the bindings have checked that `place` is writable.
         unsafe { place.write(request.open(communicator, Some(start), Some(free))) };
         // The program holds an inactive request, until `start` or `free` reclaims it.

@@ -57,7 +57,13 @@ unsafe extern "C" fn init(priority: *mut c_int, _: bool, _: bool) -> *const rsam
     };
     PART.set(Arc::new(Part::new(runtime, persist)));
     explain("does partitioned transfers through its own part component");
-    &MODULE
+    if !profile::is_on() {
+        return &MODULE;
+    }
+    let module = Box::leak(Box::new(MODULE));
+    // SAFETY: the profile has begun, and nothing else has the copy yet.
+    unsafe { rsamsh_profile_partitions(module) };
+    module
 }
 
 unsafe extern "C" fn forget(communicator: *mut ompi_communicator_t) {

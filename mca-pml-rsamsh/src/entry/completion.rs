@@ -7,16 +7,17 @@
 use std::ffi::c_int;
 
 use opal::collectives::request::Underway;
-use opal::pml::request::{has_persistent_failed, report};
+use opal::pml::request::{Request, has_persistent_failed, report};
+use opal::requests::Requests;
 use opal_sys::{
     OMPI_REQUEST_PML, OPAL_SUCCESS, RSAMSH_ERR_IN_STATUS, ompi_request_fns_t,
     ompi_request_t as RawRequest, ompi_status_public_t as Status,
 };
 
 use policy::tuning;
-use runtime::Reason;
+use runtime::{Awaited, Reason};
 
-use super::requests::{free, own};
+use super::requests::free;
 use super::state::{pml, runtime};
 
 /// The address of a request handle, or of the first in an array.
@@ -42,7 +43,7 @@ unsafe fn amend(outcome: c_int, count: usize, requests: Place, errors: Errors) -
         return outcome;
     }
     // SAFETY: `at` is below `count`, and the caller keeps that many requests live or null.
-    let ours = (0..count).filter_map(|at| unsafe { own(*requests.add(at)) });
+    let ours = (0..count).filter_map(|at| unsafe { Request::of(*requests.add(at)) });
     let failed = ours.filter_map(|request| Some((request, request.persistent_error()?)));
     let taken = failed.clone().find(|(_, (_, is_taken))| *is_taken);
     let outcome = match (outcome, taken, errors) {
@@ -64,13 +65,20 @@ unsafe fn amend(outcome: c_int, count: usize, requests: Place, errors: Errors) -
 unsafe fn keep_moving(count: usize, requests: Place) {
     // SAFETY: `at` is below `count`, and the caller keeps that many requests live. `MPI_REQUEST_NULL` is a real object.
     let is_inner = |at| unsafe {
-        own(*requests.add(at)).is_none() && (**requests.add(at)).req_type == OMPI_REQUEST_PML
+        Request::of(*requests.add(at)).is_none()
+            && (**requests.add(at)).req_type == OMPI_REQUEST_PML
     };
     runtime().keep_completing_unless(|| (0..count).any(is_inner));
 }
 
-fn collective_reason(call: &'static str, collective: Underway<'_>) -> Reason {
-    Reason { communicator: Some(collective.context()), ..Reason::of(call) }
+/// The reason of `call`, which waits for one of `requests`.
+///
+/// # Safety
+/// `requests` must point to `count` requests, which stay live as long as the wait.
+#[inline(always)]
+unsafe fn reason(call: &'static str, count: usize, requests: Place) -> Reason {
+    // SAFETY: the caller keeps the requests live.
+    Reason { call, awaited: Awaited::Requests(unsafe { Requests::new(requests, count, true) }) }
 }
 
 /// Waits for the request at `place`, frees or deactivates it, and returns its status. `None` leaves the request to Open
@@ -89,11 +97,9 @@ unsafe fn finish(call: &'static str, place: Place) -> Option<Status> {
             place.write(places.null_request);
             return Some((*raw).req_status);
         }
-        let Some(request) = own(raw) else {
+        let Some(request) = Request::of(raw) else {
             if let Some(collective) = Underway::of(raw) {
-                runtime().wait_for_collective(collective_reason(call, collective), || {
-                    collective.is_complete()
-                });
+                runtime().wait_for_collective(reason(call, 1, place), || collective.is_complete());
             }
             return None;
         };
@@ -180,7 +186,7 @@ unsafe fn scan(count: usize, requests: Place) -> Scan {
         };
         let first = STRIDE * handles.as_chunks().0.iter().take_while(is_null).count();
         for (at, &raw) in handles.iter().enumerate().skip(first) {
-            match own(raw) {
+            match Request::of(raw) {
                 Some(request) if !request.is_complete() => scan = Scan::Pending,
                 Some(request) if request.is_active() => return Scan::Complete(at),
                 Some(_) => {}
@@ -210,7 +216,7 @@ unsafe extern "C" fn wait_any(
             // It is repeated before the rank can go to sleep in any case.
             let (mut polls, longest) =
                 (0, tuning::REQUESTS_PER_POLL * tuning::POLLS_PER_PROGRESS as usize);
-            runtime().wait_until(Reason::of("MPI_Waitany"), || {
+            runtime().wait_until(reason("MPI_Waitany", count, requests), || {
                 polls += tuning::REQUESTS_PER_POLL;
                 if std::mem::replace(&mut records, pml().records_read()) != records
                     || polls >= count.min(longest)

@@ -121,7 +121,10 @@ unsafe fn start(runtime: Handle) -> Result<Inner, Diagnosis> {
     PML.set(pml.clone());
     RUNTIME.set(Arc::new(runtime));
     // SAFETY: no other thread is in Open MPI, and `PML` and `RUNTIME`, which the new entries need, are set.
-    unsafe { pml.tables.write(entries(pml.tables.inner)) };
+    unsafe {
+        pml.tables.write(entries(pml.tables.inner));
+        super::state::runtime().profile_messages();
+    }
     if !HAS_WINDOWS.load(Relaxed) || has_offloaded_collectives() {
         members::note_left_to_inner();
     }

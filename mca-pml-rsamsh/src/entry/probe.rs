@@ -3,7 +3,7 @@
 use std::ffi::{c_int, c_void};
 
 use opal::communicator::Communicator;
-use opal::pml::call::{Arguments, Call, Kind};
+use opal::pml::call::{Arguments, Call, Envelope, Kind};
 use opal::pml::message::{self, Matched};
 use opal::pml::request::report;
 use opal_sys::{
@@ -142,7 +142,8 @@ impl Probe {
         let is_shared = self.is_shared().or_else(|| pml().has_neighbours().then_some(true))?;
         let mut outcome = Ok(false);
         let call = if self.message.is_some() { "MPI_Mprobe" } else { "MPI_Probe" };
-        let reason = Reason::of_message(call, self.communicator().context(), self.rank, self.tag);
+        let (context, Self { rank, tag, .. }) = (self.communicator().context(), self);
+        let reason = Reason::of_message(call, Envelope { context, rank, tag, is_send: false });
         runtime().wait_until(reason, || {
             outcome = match self.look() {
                 false if is_shared => self.ask_inner(),

@@ -48,17 +48,24 @@ fn started(outcome: c_int) -> c_int {
     outcome
 }
 
-/// Makes a blocking call of a non-blocking one, which `start` makes. The inner PML's own blocking calls may run rsamsh's
+/// Makes the blocking `call` of a non-blocking one, which `start` makes. The inner PML's own blocking calls may run rsamsh's
 /// progress seldom or never, and the remote rank may be waiting for a local one that waits for this rank.
 ///
 /// # Safety
 /// If `start` succeeds, it must have stored a new request that is not persistent.
 #[inline(never)]
-unsafe fn wait_for(start: impl FnOnce(*mut *mut RawRequest) -> c_int) -> Result<Status, c_int> {
+unsafe fn wait_for(
+    call: &Call,
+    start: impl FnOnce(*mut *mut RawRequest) -> c_int,
+) -> Result<Status, c_int> {
     let mut request = std::ptr::null_mut();
     match start(&raw mut request) {
-        // SAFETY: the caller's `start` has stored a new request, which nothing else knows.
-        OPAL_SUCCESS => Ok(unsafe { InnerRequest::from_raw(request) }.finish()),
+        OPAL_SUCCESS => {
+            // SAFETY: the caller's `start` has stored a new request, which nothing else knows.
+            let request = unsafe { InnerRequest::from_raw(request) };
+            request.wait(call.envelope());
+            Ok(request.finish())
+        }
         error => Err(error),
     }
 }
@@ -109,7 +116,7 @@ entry_point!(
             Some(outcome) => outcome.err().unwrap_or(OPAL_SUCCESS),
             None if pml().tables.sends_without_progress && pml().has_neighbours() => {
                 let Arguments { buffer, count, datatype, rank, tag, comm } = arguments;
-                wait_for(|request| {
+                wait_for(&Call::new(Kind::of_send(mode), arguments), |request| {
                     inner!(pml.pml_isend(buffer, count, datatype, rank, tag, mode, comm, request))
                 })
                 .map_or_else(|error| error, |status| status.MPI_ERROR)
@@ -150,7 +157,8 @@ entry_point!(pub recv(*mut c_void; status: *mut Status) |arguments, forward| {
         Some(outcome) => report(outcome, status),
         None if pml().has_neighbours() => {
             let Arguments { buffer, count, datatype, rank, tag, comm } = arguments;
-            wait_for(|request| irecv_remote(buffer.cast_mut(), count, datatype, rank, tag, comm, request))
+            let start = |request| irecv_remote(buffer.cast_mut(), count, datatype, rank, tag, comm, request);
+            wait_for(&Call::new(Kind::Receive, arguments), start)
                 .map_or_else(|error| error, |outcome| report(outcome, status))
         }
         None => forward(inner!(pml.pml_recv)),

@@ -3,6 +3,7 @@
 mod arrival;
 mod delivery;
 mod invitations;
+mod listing;
 mod receive;
 mod rendezvous;
 
@@ -127,7 +128,7 @@ impl Incoming {
     #[inline(always)]
     fn bind(&self, receive: &mut Receive, envelope: Envelope, len: usize) {
         let source = match receive.source {
-            ANY_SOURCE => self.rank(receive.request.request().envelope().0, envelope),
+            ANY_SOURCE => self.rank(receive.request.request().envelope().context, envelope),
             named => named,
         };
         receive.request.set_status(status(
@@ -158,7 +159,7 @@ impl Incoming {
     fn take_posted(&mut self, key: usize) -> Receive {
         let receive = self.posted.remove(key);
         if let Some(ticket) = receive.ticket {
-            self.drop_held(receive.request.request().envelope().0, ticket);
+            self.drop_held(receive.request.request().envelope().context, ticket);
         }
         receive
     }

@@ -105,6 +105,11 @@ impl<T, const INDEXES: usize> List<T, INDEXES> {
         self.entries.get_mut(key).map(|entry| (entry.envelope, &mut entry.value))
     }
 
+    /// The values in no order.
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.entries.iter().map(|(_, entry)| &entry.value)
+    }
+
     pub fn newest(&self) -> Option<&T> {
         self.entries.get(self.ends.older as usize).map(|entry| &entry.value)
     }

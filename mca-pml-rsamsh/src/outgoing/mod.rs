@@ -116,6 +116,14 @@ impl Outgoing {
         !self.sends.is_empty()
     }
 
+    /// The envelopes of the program's unfinished sends that have requests.
+    pub fn envelopes(&self) -> impl Iterator<Item = opal::pml::call::Envelope> {
+        self.sends.iter().filter_map(|(_, send)| match &send.owner {
+            Owner::Request(pending) => Some(pending.request().envelope()),
+            _ => None,
+        })
+    }
+
     /// Whether a send or a control message has yet to enter the ring of any peer for which `is_member` holds.
     pub fn has_queued_for(&self, is_member: &dyn Fn(PeerId) -> bool) -> bool {
         self.controls.waiting().iter().chain(self.queued.waiting()).any(|to| is_member(*to))

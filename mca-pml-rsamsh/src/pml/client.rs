@@ -2,10 +2,23 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use opal::pml::call::{ANY_TAG, Envelope};
 use runtime::{Client, Runtime, Unfinished};
 use shm::{PeerId, PollSet};
+use status::{Need, Stall, What};
 
 use super::{Pml, State};
+use crate::open_mpi::need_of_message;
+
+/// How many entries of a queue the note on a long wait looks at, and how many of them it names.
+const MOST_SEEN: usize = 4096;
+const MOST_NAMED: usize = 32;
+
+/// The first few of `envelopes` that are the program's own, and not those of a collective.
+fn programs(envelopes: impl Iterator<Item = Envelope>) -> impl Iterator<Item = Need> {
+    let own = envelopes.take(MOST_SEEN).filter(|envelope| envelope.tag >= ANY_TAG);
+    own.take(MOST_NAMED).map(need_of_message)
+}
 
 impl Client for Pml {
     fn progress(&self, _: &Runtime) -> usize {
@@ -62,6 +75,21 @@ impl Client for Pml {
 
     fn name_awaited(&self, peers: &mut Vec<PeerId>) {
         self.state.peek(|state| peers.extend(state.outgoing.awaited.peers()));
+    }
+
+    fn describe(&self, stall: &mut Stall) -> bool {
+        // The communicators cannot be destroyed while the lock is held.
+        let describe = |State { incoming, outgoing, .. }: &mut State| {
+            let started = programs(incoming.receives()).chain(programs(outgoing.envelopes()));
+            stall.underway.extend(started);
+            stall.unexpected.extend(programs(incoming.unreceived()).filter_map(|need| {
+                match need.what {
+                    What::Receive(message) => Some(message),
+                    _ => None,
+                }
+            }));
+        };
+        self.state.update_quietly(describe).is_some()
     }
 
     fn carries(&self, context: u32, rank: i32) -> bool {

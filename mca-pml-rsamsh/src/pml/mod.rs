@@ -119,8 +119,7 @@ impl Pml {
 
     /// What to report if the MPI function `call` waits long for `request`.
     fn reason(call: &'static str, request: Request<'_>) -> Reason {
-        let (context, rank, tag) = request.envelope();
-        Reason::of_message(call, context, rank, tag)
+        Reason::of_message(call, request.envelope())
     }
 
     /// Runs progress until `request` is complete. `call` names the MPI function, for the report of a long wait.

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use config::Counter;
-use opal::pml::call::{ANY_SOURCE, ANY_TAG};
+use opal::pml::call::{ANY_SOURCE, ANY_TAG, Envelope};
 use opal::pml::request::{Status, status};
 use policy::tuning;
 use runtime::{Guard, Reason, note_unfinished};
@@ -228,8 +228,8 @@ impl Pml {
         reason: Reason,
         request: Request<'_>,
     ) {
-        let (index, rank, _) = request.envelope();
-        let is_remote = self.is_shared(index, rank).is_none();
+        let Envelope { context, rank, .. } = request.envelope();
+        let is_remote = self.is_shared(context, rank).is_none();
         let is_expected =
             rank == ANY_SOURCE && self.state.peek(|state| state.incoming.remote.is_expected);
         runtime.wait_until(reason, || {
@@ -307,7 +307,7 @@ impl Pml {
         mut state: Guard<'a, State>,
         request: Request<'_>,
     ) -> Option<Guard<'a, State>> {
-        let (State { incoming, outgoing, .. }, (index, ..)) = (&mut *state, request.envelope());
+        let (State { incoming, outgoing, .. }, index) = (&mut *state, request.envelope().context);
         if let Some((inner, request)) = incoming.remote.forwarded.take(request) {
             state = state.unlocked(|| inner.cancel());
             self.note_forwarded(state, Ok(inner), request);

@@ -13,7 +13,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
 use config::{Counter, Settings};
-use opal::pml::call::Kind;
+use opal::pml::call::{Envelope, Kind};
 use opal::pml::request::{Status, status};
 use runtime::{Interrupted, Reason, Threading, Wait};
 use shm::{INLINE, Message, Node, Sink, Source};
@@ -126,6 +126,10 @@ impl Runtime {
 pub use super::inner::{InnerRequest, Probed, Tables};
 
 pub struct References;
+
+pub fn need_of_message(_: Envelope) -> status::Need {
+    status::Need::of(status::What::Other)
+}
 
 #[derive(Clone, Copy)]
 pub struct Communicator(pub u32);
@@ -282,7 +286,7 @@ pub struct End {
 
 pub struct RequestState {
     key: AtomicUsize,
-    envelope: (u32, i32, i32),
+    envelope: Envelope,
     pub end: OnceLock<End>,
 }
 
@@ -299,7 +303,8 @@ impl Spare {
     }
 
     pub fn persist(self, call: &Call) -> RequestHandle {
-        let envelope = (call.communicator.0, call.rank, call.tag);
+        let Call { communicator: Communicator(context), rank, tag, .. } = *call;
+        let envelope = Envelope { context, rank, tag, is_send: call.kind != Kind::Receive };
         // A recycled request has a stale key, which may well be that of another request.
         let key = fastrand::usize(..4).into();
         RequestHandle(Arc::new(RequestState { key, envelope, end: OnceLock::new() }))
@@ -317,7 +322,7 @@ impl Request<'_> {
         self.0.end.get().is_some()
     }
 
-    pub fn envelope(self) -> (u32, i32, i32) {
+    pub fn envelope(self) -> Envelope {
         self.0.envelope
     }
 

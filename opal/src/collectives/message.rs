@@ -7,6 +7,7 @@ use std::ptr;
 use opal_sys::*;
 
 use crate::communicator::Communicator;
+use crate::pml::call::Envelope;
 use crate::pml::inner::InnerRequest;
 
 /// The data of a message, or the place for it.
@@ -95,9 +96,11 @@ impl Message {
         self.0.as_ref().map_or(true, InnerRequest::is_complete)
     }
 
-    /// See [`InnerRequest::wait`].
-    pub fn wait(&self) {
-        self.0.iter().for_each(InnerRequest::wait);
+    /// See [`InnerRequest::wait`]. The message must be to or from `rank` of `communicator`.
+    pub fn wait(&self, communicator: Communicator, rank: usize) {
+        let (context, rank) = (communicator.context(), rank as i32);
+        let envelope = Envelope { context, rank, tag: RSAMSH_FIRST_TAG, is_send: false };
+        self.0.iter().for_each(|request| request.wait(envelope));
     }
 
     /// If the message is complete, frees its request and returns the number of bytes received or Open MPI's error code.

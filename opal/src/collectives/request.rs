@@ -11,6 +11,8 @@ use opal_sys::*;
 
 use crate::communicator::Communicator;
 use crate::completion::{self, COMPLETED, PENDING, is_complete};
+use crate::pml::call::Envelope;
+use crate::requests::Awaited;
 
 type Cancel = unsafe extern "C" fn(*mut ompi_request_t, c_int) -> c_int;
 
@@ -45,6 +47,8 @@ struct Head {
     kind: ompi_request_type_t,
     /// Only rsamsh's own polls can end the request.
     is_local: bool,
+    /// That of a partitioned transfer.
+    envelope: Envelope,
 }
 
 #[repr(C)]
@@ -156,6 +160,12 @@ impl<T> Request<T> {
         unsafe { field!(self, is_local) = is_local };
     }
 
+    /// Records what a partitioned transfer names, for the report on a hang.
+    pub fn set_envelope(&mut self, envelope: Envelope) {
+        // SAFETY: the request is live, and only its waiter reads this field, after the handle has been returned.
+        unsafe { field!(self, envelope) = envelope };
+    }
+
     pub fn activate(&mut self) {
         // SAFETY: the request is inactive, so no thread waits for it.
         unsafe {
@@ -240,10 +250,19 @@ impl Underway<'_> {
         // SAFETY: the caller of `of` keeps the request live.
         unsafe { is_complete(self.0.as_ptr().cast()) }
     }
+}
 
-    /// The context id of the request's communicator.
-    pub fn context(self) -> u32 {
-        // SAFETY: the request is live, and so is the communicator that it was opened on.
-        unsafe { Communicator::from_raw(field!(self, communicator)) }.context()
+/// What `raw` waits for, if it is a [`Request`].
+///
+/// # Safety
+/// `raw` must be live and active.
+pub(crate) unsafe fn awaited_by(raw: *mut ompi_request_t) -> Option<Awaited> {
+    // SAFETY: the caller keeps `raw` live, and so its communicator. Only a request with `CANCEL` is read beyond its base.
+    unsafe {
+        let head = has_own_cancel(raw).then_some(raw.cast::<Head>())?;
+        Some(match (*head).kind {
+            PARTITIONED => Awaited::Message((*head).envelope),
+            _ => Awaited::Collective(Communicator::from_raw((*head).communicator)),
+        })
     }
 }

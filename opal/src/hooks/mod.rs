@@ -3,6 +3,8 @@
 
 mod current_call;
 mod jobs;
+mod waits;
 
 pub use current_call::{Caller, ElementKind};
 pub use jobs::PmlHooks;
+pub use waits::OpenMpiWait;

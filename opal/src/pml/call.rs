@@ -38,6 +38,9 @@ impl Kind {
     }
 }
 
+/// What a send, a receive or a probe names: the context id of its communicator, a rank, a tag, and which way it goes.
+pub type Envelope = rsamsh_envelope;
+
 /// The arguments that every send and receive of Open MPI's PML interface has.
 #[derive(Clone, Copy)]
 pub struct Arguments {
@@ -80,6 +83,17 @@ impl Call {
 
     pub fn kind(&self) -> Kind {
         self.kind
+    }
+
+    #[inline(always)]
+    pub fn envelope(&self) -> Envelope {
+        let Self { rank, tag, .. } = *self;
+        Envelope {
+            context: self.communicator.context(),
+            rank,
+            tag,
+            is_send: self.kind != Kind::Receive,
+        }
     }
 
     #[inline(always)]

@@ -7,12 +7,12 @@ use std::ptr::{self, NonNull};
 
 use opal_sys::*;
 
-use super::call::{ANY_TAG, Call, Kind, References};
+use super::call::{ANY_TAG, Call, Envelope, Kind, References};
 use super::request::{Status, status};
 use super::tables::Tables;
 use crate::communicator::Communicator;
 use crate::completion::is_complete;
-use crate::hooks::Caller;
+use crate::hooks::OpenMpiWait;
 
 /// A request that rsamsh has started in a PML for its own use, and that the program does not know of.
 pub struct InnerRequest(NonNull<ompi_request_t>);
@@ -79,19 +79,19 @@ impl InnerRequest {
         }
     }
 
-    /// Waits in Open MPI's own way, which polls every transport equally often.
-    pub fn wait(&self) {
-        // SAFETY: the request is live until `finish` takes `self`.
-        Caller::OpenMpiWait.during(|| unsafe { rsamsh_request_wait(self.0.as_ptr()) });
+    /// Waits in Open MPI's own way, which polls every transport equally often. The request must have this `envelope`.
+    pub fn wait(&self, envelope: Envelope) {
+        if !self.is_complete() {
+            // SAFETY: the request is live until `finish` takes `self`.
+            OpenMpiWait::during(envelope, || unsafe { rsamsh_request_wait(self.0.as_ptr()) });
+        }
     }
 
-    /// Waits until the request is complete, frees it, and returns its status.
+    /// Frees the request, which must be complete, and returns its status.
     pub fn finish(self) -> Status {
-        if !self.is_complete() {
-            self.wait();
-        }
+        assert!(self.is_complete(), "a request of the inner PML was freed before it had ended");
         let mut raw = self.0.as_ptr();
-        // SAFETY: the request is live, its status is final after the wait, and `self` is not used after the free.
+        // SAFETY: the request is live, its status is final, and `self` is not used after the free.
         unsafe {
             let status = (*raw).req_status;
             (*raw).req_free.expect("a request has no free function")(&mut raw);

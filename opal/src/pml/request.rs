@@ -9,12 +9,13 @@ use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use opal_sys::*;
+use profile::Account;
 
-use super::call::{Call, References, is_internal};
+use super::call::{Call, Envelope, References, is_internal};
 use crate::completion::{self, COMPLETED, PENDING, is_complete};
 
 /// An `MPI_Status`.
@@ -23,6 +24,9 @@ pub type Status = ompi_status_public_t;
 const CLEAN: Status = Status { MPI_SOURCE: 0, MPI_TAG: 0, MPI_ERROR: 0, _cancelled: 0, _ucount: 0 };
 
 static HAS_PERSISTENT_FAILED: AtomicBool = AtomicBool::new(false);
+
+/// The address of the `req_free` of these requests, by which they are told from others.
+static FREE: AtomicUsize = AtomicUsize::new(usize::MAX);
 
 /// Whether any persistent request has ever failed. Until one has, waits and tests need not look for such failures.
 pub fn has_persistent_failed() -> bool {
@@ -76,8 +80,9 @@ struct Raw {
     ignores_free: bool,
     /// The request's index in the PML's posted queue or table of sends, by which a cancel finds it.
     key: usize,
-    /// The context id, the rank and the tag of the request's call, for the report of a long wait.
-    envelope: (u32, i32, i32),
+    envelope: Envelope,
+    /// Where the profile counts the bytes of a receive.
+    account: Account,
     references: References,
     /// The call that `MPI_Start` repeats. Only a persistent request has it set.
     call: MaybeUninit<Call>,
@@ -112,11 +117,13 @@ macro_rules! field {
 
 impl Spare {
     /// Allocates a request. Open MPI will call `start`, `cancel` and `free` on every request that is made of it.
+    /// Every call must pass the same `free`, which no other requests may have.
     pub fn new(
         start: ompi_request_start_fn_t,
         cancel: ompi_request_cancel_fn_t,
         free: ompi_request_free_fn_t,
     ) -> Self {
+        FREE.store(free.map_or(usize::MAX, |free| free as usize), Relaxed);
         let spare = Self(NonNull::from(Box::leak(Box::<Raw>::new_uninit())).cast());
         // SAFETY: the new box is not shared yet, and all zeros is a valid value for each field of `Raw`.
         unsafe {
@@ -137,7 +144,7 @@ impl Spare {
         // SAFETY: the `Spare` was the only owner of the memory, and its `references` are null, so nothing leaks.
         unsafe {
             field!(request, base.req_persistent) = false;
-            field!(request, envelope) = (call.communicator.context(), call.rank, call.tag);
+            field!(request, envelope) = call.envelope();
             field!(request, base.req_complete_cb) = None;
             field!(request, base.req_complete_cb_data) = ptr::null_mut();
             field!(request, base.req_mpi_object).comm = call.communicator.as_ptr();
@@ -184,6 +191,20 @@ impl Request<'_> {
         Self(unsafe { NonNull::new_unchecked(raw.cast()) }, PhantomData)
     }
 
+    /// `raw` as a request of rsamsh's PML, or `None` if it is null or belongs to another component.
+    ///
+    /// # Safety
+    /// `raw` must be null or a live request, which is not freed while the result is in use.
+    #[inline(always)]
+    pub unsafe fn of(raw: *mut ompi_request_t) -> Option<Self> {
+        // SAFETY: the caller keeps a non-null `raw` live, and only a request that was made of a `Spare` has `FREE`.
+        unsafe {
+            let is_own = !raw.is_null()
+                && (*raw).req_free.map_or(0, |free| free as usize) == FREE.load(Relaxed);
+            is_own.then(|| Self::from_raw(raw))
+        }
+    }
+
     pub fn as_ptr(self) -> *mut ompi_request_t {
         self.0.as_ptr().cast()
     }
@@ -196,6 +217,7 @@ impl Request<'_> {
             field!(self, base.req_status) = Status { MPI_TAG: tag, ..CLEAN };
             field!(self, base.req_state) = OMPI_REQUEST_ACTIVE;
             field!(self, base.req_complete) = PENDING;
+            field!(self, account) = Account::take();
             (field!(self, phase), field!(self, ignores_free)) = (Phase::Active, false);
         }
         Pending(Request(self.0, PhantomData))
@@ -250,8 +272,8 @@ impl Request<'_> {
         }
     }
 
-    /// The context id, the rank and the tag of the request's call.
-    pub fn envelope(self) -> (u32, i32, i32) {
+    /// That of the request's call.
+    pub fn envelope(self) -> Envelope {
         // SAFETY: the request is live during its lifetime, and `prepare` or `block` has set the field.
         unsafe { field!(self, envelope) }
     }
@@ -347,7 +369,10 @@ impl Pending {
     #[inline(always)]
     pub fn set_status(&mut self, status: Status) {
         // SAFETY: a `Pending` keeps its request live, and no waiter reads the status before the request completes.
-        unsafe { field!(self.0, base.req_status) = status };
+        unsafe {
+            field!(self.0, base.req_status) = status;
+            field!(self.0, account).add(status._ucount);
+        }
         if status.MPI_ERROR != 0 && self.0.is_persistent() {
             HAS_PERSISTENT_FAILED.store(true, Relaxed);
         }
@@ -381,7 +406,7 @@ impl Pending {
         // SAFETY: the request is live, and freeing it takes the PML's lock, which the caller holds. An internal message
         // is only polled or waited for by itself.
         unsafe {
-            let is_done = is_internal(request.envelope().2)
+            let is_done = is_internal(request.envelope().tag)
                 && field!(request, phase) == Phase::Active
                 && { field!(request, base.req_complete_cb) }.is_none()
                 && completion::try_complete(request.as_ptr());
@@ -415,7 +440,7 @@ pub fn block(call: &Call, run: impl FnOnce(Pending, Request<'_>)) -> Status {
     unsafe {
         field!(request, base.req_complete_cb) = None;
         field!(request, base.req_persistent) = false;
-        field!(request, envelope) = (call.communicator.context(), call.rank, call.tag);
+        field!(request, envelope) = call.envelope();
         field!(request, key) = usize::MAX;
     }
     run(request.activate(0), request);

@@ -13,11 +13,26 @@ impl Name {
     pub fn job(self) -> u32 {
         (self.0 >> 32) as u32
     }
+
+    /// The process's rank in its job's `MPI_COMM_WORLD`.
+    pub fn rank(self) -> u32 {
+        self.0 as u32
+    }
+
+    /// The rank, if the process is of the same job as `other`.
+    pub fn rank_beside(self, other: Self) -> Option<u32> {
+        (self.job() == other.job()).then_some(self.rank())
+    }
+
+    /// The process of the same job that has `rank`.
+    pub fn with_rank(self, rank: u32) -> Self {
+        Self(u64::from(self.job()) << 32 | u64::from(rank))
+    }
 }
 
 impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "rank {}", self.0 as u32)?;
+        write!(f, "rank {}", self.rank())?;
         if self.job() == Proc::own().name().job() { Ok(()) } else { write!(f, " of another job") }
     }
 }

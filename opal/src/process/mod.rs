@@ -6,4 +6,4 @@ mod placement;
 
 pub use identity::{Name, Proc};
 pub use modex::{note_start, publish};
-pub use placement::{job_is_on_one_node, placement, ranks_on_node};
+pub use placement::{job_is_on_one_node, job_size, placement, ranks_on_node};

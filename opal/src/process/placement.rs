@@ -14,8 +14,13 @@ pub fn ranks_on_node() -> usize {
 
 /// Whether all ranks of this job run on this host. Returns false if the launcher does not tell the job's size.
 pub fn job_is_on_one_node() -> bool {
+    job_size() as usize == ranks_on_node()
+}
+
+/// Returns the number of ranks in this job, or 0 if the launcher does not tell.
+pub fn job_size() -> u32 {
     // SAFETY: the function only queries the launcher, to which Open MPI connects before it starts any BTL.
-    unsafe { rsamsh_job_is_on_one_node() }
+    unsafe { rsamsh_job_size() }
 }
 
 /// Returns the launcher's number for this host, and then hashes of the L3 cache, the NUMA node and the socket that this

@@ -63,7 +63,7 @@ pub struct Local {
     pub home: Home,
     pub supply: Arc<Supply>,
     pub collapser: Arc<Collapser>,
-    home_file: PrivateFd,
+    pub home_file: PrivateFd,
     inboxes: Inboxes,
     /// The datagram socket that every [`Contact`] sends from.
     caller: Arc<PrivateFd>,

@@ -39,6 +39,8 @@ const DIRECTORY: usize = CORE + APART;
 const WAITER_LINES: usize = 32;
 const WAITERS: usize = PAGE - WAITER_LINES * LINE;
 const PRESENCE: usize = PAGE;
+/// The offset in a home's file of its owner's [count of polls](Presence::polls).
+pub const POLLS: usize = PRESENCE + presence::POLLS;
 const RTS_TABLE: usize = PRESENCE + presence::SIZE;
 const RINGS: usize = (RTS_TABLE + RtsTable::LEN * WORD).next_multiple_of(PAGE);
 const_assert!(doorbell::SIZE <= LINE && DIRECTORY + Directory::SIZE <= WAITERS);

@@ -8,7 +8,7 @@ mod units;
 
 use config::Settings;
 
-pub use home::{Home, POOLED_RINGS};
+pub use home::{Home, POLLS, POOLED_RINGS};
 pub use inbox::{Inbox, Inboxes, Outbox};
 pub use shape::Shape;
 

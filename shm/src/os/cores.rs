@@ -5,6 +5,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::num::NonZero;
+use std::time::Duration;
 
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
@@ -71,4 +72,10 @@ pub fn clock_tick() -> u64 {
     // SAFETY: `clock_gettime` writes only `now`, which is a valid `timespec`.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &raw mut now) };
     (now.tv_sec as u64) << 32 | now.tv_nsec as u64
+}
+
+/// Returns the time of the last [tick](clock_tick). All processes of a host count it from the same moment.
+pub fn coarse_time() -> Duration {
+    let tick = clock_tick();
+    Duration::new(tick >> 32, tick as u32)
 }

@@ -39,6 +39,11 @@ fn system_memory() -> usize {
 
 /// Creates the zeroed file of a segment, sealed at `len` bytes.
 pub(super) fn create(user: User, len: usize) -> io::Result<PrivateFd> {
+    create_named("rsamsh", user, len)
+}
+
+/// Like [`create`], for a file that `/proc` shows under `name`.
+pub(super) fn create_named(name: &str, user: User, len: usize) -> io::Result<PrivateFd> {
     // `ftruncate` beyond `ulimit -f` would raise SIGXFSZ, so that case is made an error here.
     if getrlimit(Resource::Fsize).current.is_some_and(|most| len as u64 > most) {
         return Err(Errno::FBIG.into());
@@ -48,7 +53,7 @@ pub(super) fn create(user: User, len: usize) -> io::Result<PrivateFd> {
         return Err(Errno::NOMEM.into());
     }
     let file = PrivateFd::open(|| {
-        fs::memfd_create("rsamsh", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)
+        fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)
     })?;
     fs::ftruncate(&file, len as u64)?;
     fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;

@@ -13,6 +13,7 @@ pub mod growing;
 pub mod kernel_copy;
 pub mod membarrier;
 pub mod memfd;
+pub mod notice;
 pub mod pages;
 pub mod region;
 pub mod runs;

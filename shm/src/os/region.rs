@@ -6,7 +6,7 @@ use std::ops::{Deref, Range};
 use std::os::fd::AsFd;
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::{self, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{self, AtomicU8, AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
 
 use policy::tuning;
@@ -236,6 +236,14 @@ impl Words {
         // SAFETY: the assertion above and those in `into_words` put the word inside the region, and aligned. The region
         // stays mapped while `self` is borrowed.
         unsafe { AtomicU64::from_ptr(self.start.add(at).cast()) }
+    }
+
+    /// Returns the byte at offset `at`, which must be inside the region. Its word must never be accessed as a whole.
+    #[inline(always)]
+    pub fn byte(&self, at: usize) -> &AtomicU8 {
+        assert!(at < self.len);
+        // SAFETY: the assertion puts the byte inside the region, which stays mapped while `self` is borrowed.
+        unsafe { AtomicU8::from_ptr(self.start.add(at)) }
     }
 
     /// Returns the low half of the word at `at`, since a futex has 32 bits. Only the kernel may read through the

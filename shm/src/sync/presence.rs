@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::memory::{APART, Memory};
 
 // These are byte offsets. Words that change often lie apart from those that peers read often.
-const POLLS: usize = 0;
+pub const POLLS: usize = 0;
 const HAS_WORK: usize = APART;
 const HAS_BACKLOG: usize = HAS_WORK + 8;
 const DUTY: usize = 2 * APART;

@@ -83,6 +83,9 @@ pub enum LockRequest {
 pub struct RwLock<'a, M>(pub &'a M, pub usize);
 
 impl<M: Memory> RwLock<'_, M> {
+    /// The bytes that the lock takes.
+    pub const SIZE: usize = SERVED_TICKET + WORD;
+
     /// Atomically replaces the first word by the state that `change` returns, and passes on its result. If `change`
     /// returns `None`, the word stays as it is.
     #[inline(always)]

@@ -92,3 +92,12 @@ pub fn float_mode() -> u32 {
     unsafe { asm!("mrs {}, fpcr", out(reg) fpcr, options(nomem, nostack, preserves_flags)) };
     fpcr as u32
 }
+
+/// A count that rises at a steady rate, and is quicker to read than the kernel's clock.
+#[inline(always)]
+pub fn cycles() -> u64 {
+    let count;
+    // SAFETY: Linux lets programs read the virtual counter, and reading it changes nothing.
+    unsafe { asm!("mrs {}, cntvct_el0", out(reg) count, options(nomem, nostack, preserves_flags)) };
+    count
+}

@@ -1,4 +1,4 @@
-//! Cache hints, cache-aware copies and the floating-point mode. The instructions are in `x86_64.rs` and `aarch64.rs`, the only files that depend
+//! Cache hints, cache-aware copies, the cycle counter and the floating-point mode. The instructions are in `x86_64.rs` and `aarch64.rs`, the only files that depend
 //! on the processor. On other processors, `portable.rs` ignores the hints and copies plainly.
 
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
@@ -10,6 +10,6 @@ mod line;
 
 pub use line::{LINE, for_lines};
 pub use processor::{
-    copy, drain_stores, float_mode, hold_loads, prefetch, prefetch_to_write, probe_processor,
-    spin_hint, stream_lines, vectorised,
+    copy, cycles, drain_stores, float_mode, hold_loads, prefetch, prefetch_to_write,
+    probe_processor, spin_hint, stream_lines, vectorised,
 };

@@ -36,3 +36,9 @@ pub fn stream_lines(mut sink: Sink<'_>, source: Source<'_>) {
 pub fn float_mode() -> u32 {
     0
 }
+
+/// A count that rises at a steady rate: the nanoseconds since its first use, and one more so that it is never 0.
+pub fn cycles() -> u64 {
+    static START: std::sync::OnceLock<std::time::Instant> = std::sync::OnceLock::new();
+    START.get_or_init(std::time::Instant::now).elapsed().as_nanos() as u64 + 1
+}

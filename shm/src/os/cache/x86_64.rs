@@ -210,3 +210,10 @@ pub fn float_mode() -> u32 {
     unsafe { asm!("stmxcsr [{}]", in(reg) &raw mut mxcsr, options(nostack, preserves_flags)) };
     mxcsr & !FLAGS
 }
+
+/// A count that rises at a steady rate, and is several times quicker to read than the kernel's clock.
+#[inline(always)]
+pub fn cycles() -> u64 {
+    // SAFETY: every x86-64 processor has `rdtsc`, which touches no memory.
+    unsafe { std::arch::x86_64::_rdtsc() }
+}

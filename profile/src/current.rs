@@ -1,0 +1,289 @@
+//! Follows the MPI call that a thread is in: when it began, what it moves, and how long it has waited.
+//!
+//! rsamsh sees a call where it enters a component. Only the outermost entry counts, since the others are that one's own
+//! work. The thread counts as waiting from a poll that finds nothing to the next poll, or to the end of the wait.
+
+use std::cell::{Cell, RefCell};
+use std::num::NonZeroU16;
+use std::sync::atomic::Ordering::Relaxed;
+
+use shm::cycles;
+
+use crate::tally::{Row, Tally, is_on};
+
+/// After its first calls, only every so many of a function that tests is timed from its start, since the clock takes as
+/// long as the call. The number is prime, so that it seldom falls in step with a program's loop.
+const SAMPLED_EVERY: u64 = 61;
+const UNSAMPLED_CALLS: u64 = 1024;
+
+/// Which part of an MPI call an entry is.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    /// It starts a receive. A call such as `MPI_Sendrecv` goes on with the next two, in this order.
+    Receive,
+    /// It sends.
+    Send,
+    /// It is the whole call, or the wait at its end.
+    Last,
+    /// It is the whole of a call that only tests.
+    Test,
+    /// It makes a persistent request, whose transfers count only when that is [started](replay).
+    Persist,
+    /// It is one of Open MPI's own steps, of which a call may take any number.
+    Step,
+}
+
+/// An entry into a component.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    /// The row of the MPI function that has led to it.
+    pub row: u16,
+    /// Which part of that call it is.
+    pub kind: Kind,
+}
+
+/// What a call moves. A peer is a rank of this job, or `None` for a process of another.
+#[derive(Clone, Copy)]
+pub enum Transfer {
+    /// A message.
+    Message {
+        /// Its receiver.
+        to: Option<u32>,
+        /// Its length.
+        bytes: u64,
+        /// rsamsh's PML does not carry it.
+        is_left: bool,
+    },
+    /// A receive with room for so many bytes. See [`settle_receive`].
+    Receive(u64),
+    /// A one-sided call, or a rank's whole part in a collective, with the bytes that it sends and those that it gets.
+    Data([u64; 2]),
+    /// How much of that goes to one peer, and how much is fetched from there.
+    Share(Option<u32>, [u64; 2]),
+}
+
+/// The row to which a receive request adds the length of its message, once that is known.
+#[derive(Clone, Copy)]
+pub struct Account(Option<NonZeroU16>);
+
+struct Current {
+    depth: Cell<u32>,
+    /// The outermost entry, or between calls the last one.
+    entry: Cell<Entry>,
+    /// When the timing began, or 0 if it has not.
+    began: Cell<u64>,
+    /// How many calls the time since `began` stands for.
+    weight: Cell<u64>,
+    /// When the last poll began, if it has found nothing, and else 0.
+    idle_since: Cell<u64>,
+    waited: Cell<u64>,
+    has_worked: Cell<bool>,
+    /// The room of a receive that no request has taken over.
+    room: Cell<Option<u64>>,
+}
+
+thread_local! {
+    static CURRENT: Current = const {
+        Current {
+            depth: Cell::new(0),
+            entry: Cell::new(Entry { row: 0, kind: Kind::Last }),
+            began: Cell::new(0),
+            weight: Cell::new(0),
+            idle_since: Cell::new(0),
+            waited: Cell::new(0),
+            has_worked: Cell::new(false),
+            room: Cell::new(None),
+        }
+    };
+    /// The transfers of the persistent request that is being made.
+    static CAPTURED: RefCell<Vec<Transfer>> = const { RefCell::new(Vec::new()) };
+}
+
+impl Current {
+    #[inline(always)]
+    fn row(&self) -> &'static Row {
+        &Tally::get().rows[usize::from(self.entry.get().row)]
+    }
+
+    #[inline(always)]
+    fn stop_waiting(&self, now: impl FnOnce() -> u64) {
+        let since = self.idle_since.replace(0);
+        if since != 0 {
+            self.waited.set(self.waited.get() + now().saturating_sub(since));
+        }
+    }
+
+    /// The time since `began` of all the calls that it stands for.
+    #[inline(always)]
+    fn time_until(&self, now: u64) -> u64 {
+        now.saturating_sub(self.began.get()) * self.weight.get()
+    }
+
+    #[inline(always)]
+    fn note(&self, transfer: Transfer) {
+        let (tally, row) = (Tally::get(), self.row());
+        let add_data = |[sent, received]: [u64; 2]| {
+            tally.add(&row.sent, sent);
+            tally.add(&row.received, received);
+            tally.add_size(row, if sent > 0 { sent } else { received });
+        };
+        let add_share = |peer, [sent, fetched]: [u64; 2]| {
+            let column = tally.column(peer);
+            tally.add(&column.transfers, 1);
+            tally.add(&column.sent, sent);
+            tally.add(&column.fetched, fetched);
+        };
+        match transfer {
+            Transfer::Message { to, bytes, is_left } => {
+                add_data([bytes, 0]);
+                add_share(to, [bytes, 0]);
+                tally.add(&tally.column(to).left, is_left.into());
+            }
+            Transfer::Receive(room) => self.room.set(Some(room)),
+            Transfer::Data(bytes) => add_data(bytes),
+            Transfer::Share(peer, bytes) => add_share(peer, bytes),
+        }
+    }
+}
+
+/// Begins an entry, which [`leave`] must end. It calls `identify` only for the outermost.
+#[inline(always)]
+pub fn enter(identify: impl FnOnce() -> Entry) {
+    CURRENT.with(|current| {
+        if current.depth.replace(current.depth.get() + 1) > 0 {
+            return;
+        }
+        let entry = identify();
+        let (before, row) = (current.entry.replace(entry), current.row());
+        let goes_on = before.row == entry.row && before.kind < entry.kind;
+        if !goes_on && entry.kind != Kind::Step {
+            Tally::get().add(&row.count, 1);
+        }
+        let count = row.count.load(Relaxed);
+        let is_sampled = entry.kind == Kind::Test && count > UNSAMPLED_CALLS;
+        current.weight.set(if is_sampled { SAMPLED_EVERY } else { 1 });
+        current.has_worked.set(false);
+        current.began.set(if !is_sampled || count % SAMPLED_EVERY == 0 { cycles() } else { 0 });
+    });
+}
+
+/// Ends an entry. `is_vain` says that it has tested and found nothing, so that all its time was waiting.
+#[inline(always)]
+pub fn leave(is_vain: bool) {
+    CURRENT.with(|current| {
+        if current.depth.replace(current.depth.get() - 1) > 1 || current.began.get() == 0 {
+            return;
+        }
+        let (tally, row, now) = (Tally::get(), current.row(), cycles());
+        current.stop_waiting(|| now);
+        let (time, waited) = (current.time_until(now), current.waited.replace(0));
+        tally.add(&row.time, time);
+        tally.add(&row.waiting, if is_vain && !current.has_worked.get() { time } else { waited });
+    });
+}
+
+/// Adds `transfer` to the outermost entry, if the thread is in no other.
+#[inline(always)]
+pub fn note(transfer: Transfer) {
+    CURRENT.with(|current| match current.entry.get().kind {
+        _ if current.depth.get() != 1 => {}
+        Kind::Persist => CAPTURED.with_borrow_mut(|all| all.push(transfer)),
+        _ => current.note(transfer),
+    });
+}
+
+/// Takes what has been noted in an entry of [`Kind::Persist`].
+pub fn captured() -> Vec<Transfer> {
+    CAPTURED.take()
+}
+
+/// Notes the `transfers` of a persistent request that is about to start.
+pub fn replay(transfers: &[Transfer]) {
+    transfers.iter().copied().for_each(note);
+}
+
+/// Ends a [`Transfer::Receive`]. If no request has taken it over, it counts `received` bytes, or else all its room.
+#[inline(always)]
+pub fn settle_receive(received: Option<u64>) {
+    CURRENT.with(|current| {
+        if let Some(room) = current.room.take() {
+            Tally::get().add(&current.row().received, received.unwrap_or(room));
+        }
+    });
+}
+
+impl Account {
+    /// Takes over the [`Transfer::Receive`] that the thread has just noted, if there is one.
+    #[inline(always)]
+    pub fn take() -> Self {
+        #[inline(never)]
+        fn take() -> Option<NonZeroU16> {
+            CURRENT.with(|current| {
+                current.room.take().filter(|_| current.depth.get() == 1)?;
+                NonZeroU16::new(current.entry.get().row + 1)
+            })
+        }
+        Self(if is_on() { take() } else { None })
+    }
+
+    /// Counts the message that the request has received.
+    #[inline(always)]
+    pub fn add(self, bytes: usize) {
+        #[inline(never)]
+        fn add(row: NonZeroU16, bytes: usize) {
+            let tally = Tally::get();
+            tally.add(&tally.rows[usize::from(row.get() - 1)].received, bytes as u64);
+        }
+        if let Some(row) = self.0 {
+            add(row, bytes);
+        }
+    }
+}
+
+/// Call this before each poll. A test that is only sampled is timed exactly from here on, since the poll may be long.
+#[inline(always)]
+pub fn note_poll() {
+    #[inline(never)]
+    fn note(current: &Current) {
+        let now = cycles();
+        if current.weight.get() > 1 {
+            if current.began.get() != 0 {
+                Tally::get().add(&current.row().time, current.time_until(now));
+            }
+            current.began.set(now);
+            current.weight.set(1);
+        }
+        current.stop_waiting(|| now);
+        current.idle_since.set(now);
+    }
+    if is_on() {
+        CURRENT.with(|current| _ = (current.depth.get() > 0).then(|| note(current)));
+    }
+}
+
+/// Call this after a poll that has found something.
+#[inline(always)]
+pub fn note_work() {
+    #[inline(never)]
+    fn note() {
+        CURRENT.with(|current| {
+            current.idle_since.set(0);
+            current.has_worked.set(true);
+        });
+    }
+    if is_on() {
+        note();
+    }
+}
+
+/// Call this when a wait has ended, and the call goes on with work of its own.
+#[inline(always)]
+pub fn stop_waiting() {
+    #[inline(never)]
+    fn stop() {
+        CURRENT.with(|current| current.stop_waiting(cycles));
+    }
+    if is_on() {
+        stop();
+    }
+}
