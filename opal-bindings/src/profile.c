@@ -59,16 +59,15 @@ WRAP(pml_isend_init, PERSIST, (SEND, requests_t r), (SEND_, r), IS_CALL, SENDING
 
 #define RECEIVE void *a, size_t n, type_t t, int rank, int tag, MPI_Comm c
 #define RECEIVE_ a, n, t, rank, tag, c
-#define RECEIVING to.receiving(BYTES(n, t))
 /* A blocking receive needs a status even if the program wants none, since that tells the length. */
-#define WITH_STATUS ompi_status_public_t own; s = s ? s : &own; RECEIVING
+#define WITH_STATUS ompi_status_public_t own; s = s ? s : &own
 WRAP(pml_recv, LAST, (RECEIVE, status_t s), (RECEIVE_, s), IS_CALL, WITH_STATUS, to.received(s))
-WRAP(pml_irecv, RECEIVE, (RECEIVE, requests_t r), (RECEIVE_, r), IS_CALL, RECEIVING, to.received(NULL))
-WRAP(pml_irecv_init, PERSIST, (RECEIVE, requests_t r), (RECEIVE_, r), IS_CALL, RECEIVING, to.persisted(*r))
+WRAP(pml_irecv, RECEIVE, (RECEIVE, requests_t r), (RECEIVE_, r), IS_CALL, to.receiving(), to.posted(*r))
+WRAP(pml_irecv_init, PERSIST, (RECEIVE, requests_t r), (RECEIVE_, r), IS_CALL, to.receiving(), to.persisted(*r))
 WRAP(pml_mrecv, LAST, (void *a, size_t n, type_t t, MPI_Message *m, status_t s), (a, n, t, m, s), true, WITH_STATUS,
      to.received(s))
-WRAP(pml_imrecv, RECEIVE, (void *a, size_t n, type_t t, MPI_Message *m, requests_t r), (a, n, t, m, r), true, RECEIVING,
-     to.received(NULL))
+WRAP(pml_imrecv, RECEIVE, (void *a, size_t n, type_t t, MPI_Message *m, requests_t r), (a, n, t, m, r), true,
+     to.receiving(), to.posted(*r))
 PLAIN(pml_probe, LAST, (int a, int b, MPI_Comm c, status_t s), (a, b, c, s), )
 PLAIN(pml_mprobe, LAST, (int a, int b, MPI_Comm c, MPI_Message *m, status_t s), (a, b, c, m, s), )
 PLAIN(pml_iprobe, TEST, (int a, int b, MPI_Comm c, int *f, status_t s), (a, b, c, f, s), is_vain = !*f)

@@ -33,7 +33,11 @@ fn bindings(library: &Loaded) -> Option<Vec<(Range<usize>, String)>> {
     segments.eq(library.segments.iter().copied()).then_some(())?;
     let (symbols, strings) = file.dynamic_symbol_table().ok()??;
     let binding = |symbol: elf::symbol::Symbol| {
-        let name = strings.get(symbol.st_name as usize).ok()?.strip_prefix('P')?;
+        let name = match strings.get(symbol.st_name as usize).ok()? {
+            // `MPI_Finalize` jumps here, and leaves no frame of its own.
+            "ompi_mpi_finalize" => "MPI_Finalize",
+            name => name.strip_prefix('P')?,
+        };
         let start = library.base + symbol.st_value as usize;
         (name.starts_with("MPI_") && symbol.st_size > 0)
             .then(|| (start..start + symbol.st_size as usize, name.to_owned()))

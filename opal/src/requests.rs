@@ -55,3 +55,13 @@ impl Requests {
         })
     }
 }
+
+/// The length of the message that a receive of any PML has got, or `None` if it has not ended.
+///
+/// # Safety
+/// `raw` must be a live request.
+pub unsafe fn received_by(raw: *mut ompi_request_t) -> Option<usize> {
+    // SAFETY: the request is live, and nobody writes its status once it is complete.
+    let status = unsafe { is_complete(raw).then(|| (*raw).req_status) }?;
+    Some(if status._cancelled == 0 { status._ucount } else { 0 })
+}

@@ -54,8 +54,10 @@ pub enum Transfer {
         /// rsamsh's PML does not carry it.
         is_left: bool,
     },
-    /// A receive with room for so many bytes. See [`settle_receive`].
-    Receive(u64),
+    /// A receive request, whose length an [`Account`] gets later.
+    Receive,
+    /// The length of a blocking receive's message.
+    Received(u64),
     /// A one-sided call, or a rank's whole part in a collective, with the bytes that it sends and those that it gets.
     Data([u64; 2]),
     /// How much of that goes to one peer, and how much is fetched from there.
@@ -78,8 +80,8 @@ struct Current {
     idle_since: Cell<u64>,
     waited: Cell<u64>,
     has_worked: Cell<bool>,
-    /// The room of a receive that no request has taken over.
-    room: Cell<Option<u64>>,
+    /// A receive has been noted, and no request has taken it over.
+    has_receive: Cell<bool>,
 }
 
 thread_local! {
@@ -92,7 +94,7 @@ thread_local! {
             idle_since: Cell::new(0),
             waited: Cell::new(0),
             has_worked: Cell::new(false),
-            room: Cell::new(None),
+            has_receive: Cell::new(false),
         }
     };
     /// The transfers of the persistent request that is being made.
@@ -139,7 +141,8 @@ impl Current {
                 add_share(to, [bytes, 0]);
                 tally.add(&tally.column(to).left, is_left.into());
             }
-            Transfer::Receive(room) => self.room.set(Some(room)),
+            Transfer::Receive => self.has_receive.set(true),
+            Transfer::Received(bytes) => tally.add(&row.received, bytes),
             Transfer::Data(bytes) => add_data(bytes),
             Transfer::Share(peer, bytes) => add_share(peer, bytes),
         }
@@ -163,6 +166,7 @@ pub fn enter(identify: impl FnOnce() -> Entry) {
         let is_sampled = entry.kind == Kind::Test && count > UNSAMPLED_CALLS;
         current.weight.set(if is_sampled { SAMPLED_EVERY } else { 1 });
         current.has_worked.set(false);
+        current.has_receive.set(false);
         current.began.set(if !is_sampled || count % SAMPLED_EVERY == 0 { cycles() } else { 0 });
     });
 }
@@ -202,16 +206,6 @@ pub fn replay(transfers: &[Transfer]) {
     transfers.iter().copied().for_each(note);
 }
 
-/// Ends a [`Transfer::Receive`]. If no request has taken it over, it counts `received` bytes, or else all its room.
-#[inline(always)]
-pub fn settle_receive(received: Option<u64>) {
-    CURRENT.with(|current| {
-        if let Some(room) = current.room.take() {
-            Tally::get().add(&current.row().received, received.unwrap_or(room));
-        }
-    });
-}
-
 impl Account {
     /// Takes over the [`Transfer::Receive`] that the thread has just noted, if there is one.
     #[inline(always)]
@@ -219,11 +213,16 @@ impl Account {
         #[inline(never)]
         fn take() -> Option<NonZeroU16> {
             CURRENT.with(|current| {
-                current.room.take().filter(|_| current.depth.get() == 1)?;
+                (current.depth.get() == 1 && current.has_receive.take()).then_some(())?;
                 NonZeroU16::new(current.entry.get().row + 1)
             })
         }
         Self(if is_on() { take() } else { None })
+    }
+
+    /// Whether there was no receive to take over.
+    pub fn is_empty(self) -> bool {
+        self.0.is_none()
     }
 
     /// Counts the message that the request has received.

@@ -13,7 +13,7 @@ mod units;
 
 pub use current::{
     Account, Entry, Kind, Transfer, captured, enter, leave, note, note_poll, note_work, replay,
-    settle_receive, stop_waiting,
+    stop_waiting,
 };
 pub use format::{Call, Left, Pair, Profile, Rank, ReadError, Size};
 pub use summary::Totals;

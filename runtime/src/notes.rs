@@ -24,6 +24,9 @@ use crate::primitives::thread_number;
 use crate::reason::Awaited;
 use crate::threads::{Count, Threads};
 
+/// How often a component is asked again what it has under way, while another thread's poll holds its lock.
+const TRIES_TO_DESCRIBE: usize = 100;
+
 /// When a wait began and when its next note is due, in nanoseconds of [`coarse_time`]. Both are 0 before the first look.
 pub type Times = [u64; 2];
 
@@ -155,9 +158,11 @@ impl Runtime {
             functions.on_stack().and_then(|index| functions.name(index)).unwrap_or(otherwise);
         let quiet_since = Duration::from_nanos(self.notes.quiet_since.load(Relaxed));
         let mut stall = Stall { quiet_since, lost: self.lost_ranks(), ..Stall::default() };
-        let is_whole = self.clients().fold(true, |all, client| client.describe(&mut stall) & all);
-        // A thread that finds another at work here renews its note next time.
-        let Ok(mut state) = self.notes.state.try_lock() else { return };
+        let (mut state, mut is_whole) = (lock(&self.notes.state), true);
+        for client in self.clients() {
+            let mut tries = (0..TRIES_TO_DESCRIBE).inspect(|_| std::thread::yield_now());
+            is_whole &= client.describe(&mut stall) || tries.any(|_| client.describe(&mut stall));
+        }
         let has_other_transport = self.has_other_transport();
         let is_finalizing = call == "MPI_Finalize";
         let needs = if is_finalizing {

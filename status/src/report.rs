@@ -146,7 +146,7 @@ impl<'a> Report<'a> {
         for (ranks, state) in self.by_state(self.picture.ranks.keys().copied()) {
             lines.push((ranks.iter().next(), format!("{ranks} {}", doing(&ranks, state))));
         }
-        lines.sort();
+        lines.sort_by_key(|(first, _)| *first);
         lines.iter().try_for_each(|(_, line)| writeln!(f, "  {line}"))?;
         if is_brief {
             writeln!(f, "  (rsamsh why --all says what each of them waits for)")?;

@@ -129,10 +129,16 @@ impl Speaker<'_> {
 
     /// Names those of the `missing` ranks that are in another collective on the same `scope`.
     fn elsewhere(&self, scope: &Scope, missing: &Ranks) -> String {
-        let is_on_scope = |need: &Need| matches!(&need.what, What::Collective { scope: theirs, .. } if theirs.id == scope.id);
         let call_of = |rank| {
-            let mut waits = self.graph.picture.stall(rank)?.waits.iter();
-            Some(&waits.find(|wait| wait.needs.iter().any(is_on_scope))?.call)
+            self.graph.picture.stall(rank)?.waits.iter().find_map(|wait| {
+                wait.needs.iter().find_map(|need| match &need.what {
+                    What::Collective { scope: theirs, request, .. } if theirs.id == scope.id => {
+                        let started = request.iter().find(|(_, name)| !name.0.is_empty());
+                        Some(started.map_or(&wait.call, |(_, name)| name))
+                    }
+                    _ => None,
+                })
+            })
         };
         missing.iter().find_map(call_of).map_or_else(String::new, |call| {
             let ranks = missing.only(|rank| call_of(rank) == Some(call));

@@ -466,3 +466,17 @@ fn a_scif_node_is_named() {
     );
     assert_eq!(report(&script)["findings"][9]["message"], "This is SCIF node 2");
 }
+
+#[test]
+fn a_list_with_a_windows_line_ending_is_reported_as_the_job_reads_it() {
+    let (user, harm) = (User::new(), r"printf 'btl = ^rsamsh\r\n' >~/.openmpi/mca-params.conf");
+    let fix =
+        user.only_finding(&format!("{harm}\nrsamsh doctor"), "warning", "parameters", "(CRLF)");
+    assert_eq!(user.report(&format!("{harm}\n{fix}\nrsamsh doctor"))["used"], false);
+
+    let mut job = Job::new("programs/every_size");
+    job.mca.remove("btl");
+    fs::create_dir(job.folder.path().join(".openmpi")).unwrap();
+    fs::write(job.folder.path().join(".openmpi/mca-params.conf"), "btl = ^rsamsh\r\n").unwrap();
+    job.run().shows(&[("sends", 100)]);
+}

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::fs;
+use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
@@ -235,8 +235,8 @@ impl Job {
         self.mca("btl_base_verbose", "1")
     }
 
-    /// Runs the job. The job may fail, but a hang or a segmentation fault fails the test.
-    pub fn run(&self) -> Outcome {
+    /// The command that starts the job, and ends it at its timeout.
+    pub fn launcher(&self) -> Command {
         let mut command = Command::new("timeout");
         command.args(["--kill-after=5", &self.timeout.as_secs().to_string()]).args(&self.wrapper);
         let path = search_path(self.folder.path());
@@ -259,11 +259,21 @@ impl Job {
             .args(&self.command)
             .current_dir(&self.folder)
             .env("HOME", self.folder.path());
-        let _reservation = match self.cores {
+        command
+    }
+
+    /// Waits until the job may use the cores, which it keeps until the result is dropped.
+    pub fn reserve(&self) -> Option<File> {
+        match self.cores {
             Cores::Unreserved => None,
             Cores::Shared if self.ranks <= MOST_RANKS_ON_SHARED_CORES => Some(sharing_cores()),
             Cores::Shared | Cores::Own => Some(alone()),
-        };
+        }
+    }
+
+    /// Runs the job. The job may fail, but a hang or a segmentation fault fails the test.
+    pub fn run(&self) -> Outcome {
+        let (mut command, _reservation) = (self.launcher(), self.reserve());
         let began = Instant::now();
         let Output { status, stdout, stderr } = command.stdin(Stdio::null()).output().unwrap();
         let [stdout, stderr] =

@@ -48,6 +48,7 @@ pub const HUGE_PAGES: Need = Need::of_machine("huge pages on request", || {
     let version = release.split(['.', '-']).map_while(|number| number.parse::<u32>().ok());
     version.ge([6, 7]) && is_never("shmem_enabled") && !is_never("enabled") && !is_never("defrag")
 });
+pub const ROOT_USER: Need = Need::of_machine("root", || rustix::process::geteuid().is_root());
 pub const X86_64: Need = Need::of_machine("x86-64", || cfg!(target_arch = "x86_64"));
 
 pub const SERIES_4: Need = Need::of_set_up("Open MPI 4.1", || series() == 4);

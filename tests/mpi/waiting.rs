@@ -37,22 +37,6 @@ fn every_sleeping_call_is_woken() {
     }
 }
 
-#[test(slow)]
-fn a_long_wait_gives_its_reason() {
-    let outcome = Job::new("programs/slow_peer").through_pml().through_osc().verbose().run();
-    outcome
-        .explains("rank 1 has waited for 2s in MPI_Recv for rank 0 of communicator 0, with tag 8");
-    for (start, end) in [
-        (
-            "rank 2 has waited for 2s in MPI_Barrier for rank 0 of communicator ",
-            ", in collective 2",
-        ),
-        ("rank 3 has waited for 2s in MPI_Win_fence for rank 0 of communicator ", ", in epoch 1"),
-    ] {
-        assert!(outcome.stderr.lines().any(|line| line.contains(start) && line.ends_with(end)));
-    }
-}
-
 #[test]
 fn a_rank_that_polls_keeps_its_core() {
     Job::new("programs/only_polls").argument("keeps").bound().pass().shows(&[("sends", 200)]);

@@ -87,6 +87,7 @@ impl Runtime {
 
     /// The profile of this rank alone.
     fn own_profile(&self, tally: &Tally) -> Profile {
+        super::receives::settle_all();
         let (identity, has_pml) = (self.notes.identity(), self.facts().has_pml != 0);
         let why_left = |peer: Option<u32>| {
             has_pml.then_some(match peer {

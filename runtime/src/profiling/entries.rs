@@ -12,7 +12,7 @@ use opal::process::{self, Name, Proc};
 use opal_sys::*;
 use profile::{Entry, Kind, Transfer};
 
-use super::persistent;
+use super::{persistent, receives};
 use crate::core::Runtime;
 use crate::slot::RUNTIME;
 
@@ -26,6 +26,7 @@ static PROFILER: rsamsh_profiler = rsamsh_profiler {
     leave: Some(leave),
     message: Some(message),
     receiving: Some(receiving),
+    posted: Some(receives::follow),
     received: Some(received),
     access: Some(access),
     persisted: Some(persistent::adopt),
@@ -120,13 +121,13 @@ unsafe extern "C" fn message(communicator: *mut ompi_communicator_t, rank: c_int
     });
 }
 
-extern "C" fn receiving(room: usize) {
-    profile::note(Transfer::Receive(room as u64));
+extern "C" fn receiving() {
+    profile::note(Transfer::Receive);
 }
 
 unsafe extern "C" fn received(status: *const ompi_status_public_t) {
-    // SAFETY: the wrapper passes null, or the status that the receive has filled in.
-    profile::settle_receive(unsafe { status.as_ref() }.map(|status| status._ucount as u64));
+    // SAFETY: the wrapper passes the status that the receive has filled in.
+    profile::note(Transfer::Received(unsafe { (*status)._ucount } as u64));
 }
 
 unsafe extern "C" fn access(group: *const ompi_group_t, rank: c_int, sent: usize, fetched: usize) {

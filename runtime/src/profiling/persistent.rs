@@ -11,6 +11,8 @@ use profile::{Entry, Kind, Transfer};
 use rustc_hash::FxHashMap;
 use shm::lock;
 
+use super::receives;
+
 type Start = unsafe extern "C" fn(usize, *mut *mut Request) -> c_int;
 
 /// A request's own start function, and what each start moves.
@@ -51,8 +53,9 @@ unsafe extern "C" fn start(count: usize, requests: *mut *mut Request) -> c_int {
         profile::enter(|| Entry { row: *ROW, kind: Kind::Last });
         let (own, transfers) = lock(&REQUESTS)[&request.addr()].clone();
         profile::replay(&transfers);
+        receives::settle(request);
         let error = own(1, place);
-        profile::settle_receive(None);
+        receives::follow(*place);
         // ob1 replaces a request whose last message is still on its way.
         if *place != request {
             wrap(*place, transfers);

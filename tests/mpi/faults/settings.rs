@@ -38,6 +38,23 @@ fn values_mean_the_same_on_the_command_line_in_the_environment_and_in_a_file() {
 }
 
 #[test]
+fn values_may_have_fractions() {
+    let job = exchange()
+        .set("eager_limit", "31.5k")
+        .set("sleep_after", "0.5ms")
+        .set("chunk_size", "1.5k");
+    job.set("single_copy", "off").pass().shows(&[("gets", GETS_ABOVE_32K)]);
+}
+
+#[test]
+fn a_misspelt_name_gets_one_line_with_the_nearest() {
+    let outcome = exchange().set("eager_limt", "8k").run();
+    let lines = Vec::from_iter(outcome.stderr.lines().filter(|line| line.contains("eager_limt")));
+    assert!(outcome.succeeded && outcome.counters().len() == 2);
+    assert!(matches!(lines[..], [line] if line.contains("the nearest is btl_rsamsh_eager_limit")));
+}
+
+#[test]
 fn ranks_with_different_settings_work_together() {
     let choices = [
         ("eager_limit", "256 64k 4k"),

@@ -5,12 +5,13 @@ mod bench;
 mod command;
 mod counters;
 mod parameters;
+mod profile;
 mod scripts;
 
 use std::process::{Command, Stdio};
 
 /// The exit status, and all that was printed.
-fn ending(command: &mut Command) -> (i32, String) {
+pub fn ending(command: &mut Command) -> (i32, String) {
     let output = command.stdin(Stdio::null()).output().unwrap();
     let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     println!("{command:?}\n{}\n{printed}", output.status);
