@@ -28,21 +28,21 @@ typedef ompi_status_public_t *status_t;
 
 /* Defines the wrapper of `entry`. It passes the call straight on unless it `is_seen`. It runs `before` first, and `after`
  * if the call has succeeded, which may set `is_vain`. */
-#define WRAP(entry, kind, parameters, arguments, is_seen, before, after) \
-    static int(*inner_##entry) parameters;                               \
-    static int outer_##entry parameters                                  \
-    {                                                                    \
-        if (!(is_seen))                                                  \
-            return inner_##entry arguments;                              \
-        bool is_vain = false;                                            \
-        to.enter(__builtin_return_address(0), RSAMSH_ENTRY_##kind);      \
-        before;                                                          \
-        int error = inner_##entry arguments;                             \
-        if (error == OMPI_SUCCESS) {                                     \
-            after;                                                       \
-        }                                                                \
-        to.leave(is_vain);                                               \
-        return error;                                                    \
+#define WRAP(entry, kind, parameters, arguments, is_seen, before, after)    \
+    static int(*inner_##entry) parameters;                                  \
+    static int outer_##entry parameters                                     \
+    {                                                                       \
+        if (!(is_seen))                                                     \
+            return inner_##entry arguments;                                 \
+        bool is_vain = false;                                               \
+        to.enter(__builtin_return_address(0), RSAMSH_ENTRY_##kind, #entry); \
+        before;                                                             \
+        int error = inner_##entry arguments;                                \
+        if (error == OMPI_SUCCESS) {                                        \
+            after;                                                          \
+        }                                                                   \
+        to.leave(is_vain);                                                  \
+        return error;                                                       \
     }
 #define PLAIN(entry, kind, parameters, arguments, after) WRAP(entry, kind, parameters, arguments, true, , after)
 

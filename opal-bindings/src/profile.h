@@ -19,7 +19,7 @@ enum rsamsh_entry {
 
 struct rsamsh_profiler {
     /* These bracket each entry. `is_vain` says that a test has found nothing. */
-    void (*enter)(const void *return_address, enum rsamsh_entry kind);
+    void (*enter)(const void *return_address, enum rsamsh_entry kind, const char *name);
     void (*leave)(bool is_vain);
     void (*message)(ompi_communicator_t *communicator, int rank, size_t bytes);
     /* These bracket the making of a receive request. */

@@ -52,7 +52,9 @@ impl Functions {
         ALL.get_or_init(|| {
             let is_mpi = |library: &&Loaded| {
                 let name = library.path.file_name().unwrap_or_default().to_string_lossy();
-                name.starts_with("libmpi") && !name.contains("mpifh") && !name.contains("usempi")
+                (name.starts_with("libmpi") || name.starts_with("libopen_mpi"))
+                    && !name.contains("mpifh")
+                    && !name.contains("usempi")
             };
             let mut all =
                 Vec::from_iter(loaded().iter().filter(is_mpi).filter_map(bindings).flatten());

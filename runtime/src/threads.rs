@@ -51,12 +51,24 @@ fn system_call(thread: u64) -> Option<(i64, Vec<u64>)> {
     Some((number.parse().ok()?, arguments.collect()))
 }
 
-fn is_parked(number: i64, arguments: &[u64], threads: &[u64]) -> bool {
-    let [_, operation, value, timeout, ..] = *arguments else { return false };
+/// Whether `address` is in memory that no other process shares.
+fn is_private(address: u64) -> bool {
+    let number = |text: &str| u64::from_str_radix(text, 16).ok();
+    let holds_it = |line: &str| {
+        let (range, rest) = line.split_once(' ')?;
+        let (start, end) = range.split_once('-')?;
+        Some((number(start)?..number(end)?).contains(&address) && rest.starts_with("rw-p"))
+    };
+    let maps = fs::read_to_string("/proc/self/maps").unwrap_or_default();
+    maps.lines().any(|line| holds_it(line) == Some(true))
+}
+
+fn is_parked(number: i64, arguments: &[u64]) -> bool {
+    let [address, operation, _, timeout, ..] = *arguments else { return false };
     let is_wait = [libc::FUTEX_WAIT, libc::FUTEX_WAIT_BITSET].contains(&(operation as i32 & 0x7f));
-    // The futex of `pthread_join` is not marked as private, but holds the id of the awaited thread.
-    let is_private = operation as i32 & libc::FUTEX_PRIVATE_FLAG != 0 || threads.contains(&value);
-    number == libc::SYS_futex && is_wait && is_private && timeout == 0
+    // The futex of `pthread_join` is not marked as private.
+    let is_marked = operation as i32 & libc::FUTEX_PRIVATE_FLAG != 0;
+    number == libc::SYS_futex && is_wait && timeout == 0 && (is_marked || is_private(address))
 }
 
 impl Threads {
@@ -78,7 +90,7 @@ impl Threads {
             if self.of_open_mpi.contains(&thread) && EVENT_WAITS.contains(&number) {
                 continue;
             }
-            if is_parked(number, &arguments, &threads) {
+            if is_parked(number, &arguments) {
                 let status = read(thread, "status");
                 let switches =
                     status.lines().filter(|line| line.contains("ctxt_switches")).collect();

@@ -1,7 +1,7 @@
 //! What the wrappers in `profile.c` call.
 #![allow(unsafe_code)]
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::Once;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -87,16 +87,29 @@ fn row_at(address: usize) -> Option<u16> {
     Some(row)
 }
 
-extern "C" fn enter(return_address: *const c_void, kind: rsamsh_entry) {
+/// Whether the entry `name` is the work of the MPI `function` itself, although it was called from elsewhere. A component
+/// such as coll/cuda may stand above rsamsh's, and Open MPI 6.0 has `MPI_Sendrecv` in a function of its own.
+fn is_work_of(name: &str, function: &str) -> bool {
+    let function = function.trim_start_matches("MPI_").trim_end_matches("_c");
+    function.starts_with("Sendrecv")
+        || name.strip_prefix("coll_").is_some_and(|name| name.eq_ignore_ascii_case(function))
+}
+
+unsafe extern "C" fn enter(return_address: *const c_void, kind: rsamsh_entry, name: *const c_char) {
     const KINDS: [Kind; 6] =
         [Kind::Receive, Kind::Send, Kind::Last, Kind::Test, Kind::Persist, Kind::Last];
-    profile::enter(|| match row_at(return_address.addr()) {
-        Some(row) => Entry { row, kind: KINDS[kind as usize] },
-        None => {
-            let functions = Functions::get();
-            let row = functions.on_stack().unwrap_or(functions.count()) as u16;
-            Entry { row, kind: if kind == RSAMSH_ENTRY_INDIRECT { Kind::Last } else { Kind::Step } }
-        }
+    let from_stack = || {
+        let functions = Functions::get();
+        let row = functions.on_stack().unwrap_or(functions.count());
+        // SAFETY: the wrapper passes a string literal.
+        let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
+        let is_call = kind == RSAMSH_ENTRY_INDIRECT
+            || functions.name(row).is_some_and(|function| is_work_of(&name, function));
+        Entry { row: row as u16, kind: if is_call { KINDS[kind as usize] } else { Kind::Step } }
+    };
+    profile::enter(|| {
+        row_at(return_address.addr())
+            .map_or_else(from_stack, |row| Entry { row, kind: KINDS[kind as usize] })
     });
 }
 
