@@ -59,15 +59,16 @@ WRAP(pml_isend_init, PERSIST, (SEND, requests_t r), (SEND_, r), IS_CALL, SENDING
 
 #define RECEIVE void *a, size_t n, type_t t, int rank, int tag, MPI_Comm c
 #define RECEIVE_ a, n, t, rank, tag, c
+#define RECEIVING(has_request) to.receiving(BYTES(n, t), has_request)
 /* A blocking receive needs a status even if the program wants none, since that tells the length. */
-#define WITH_STATUS ompi_status_public_t own; s = s ? s : &own
+#define WITH_STATUS ompi_status_public_t own; s = s ? s : &own; RECEIVING(false)
 WRAP(pml_recv, LAST, (RECEIVE, status_t s), (RECEIVE_, s), IS_CALL, WITH_STATUS, to.received(s))
-WRAP(pml_irecv, RECEIVE, (RECEIVE, requests_t r), (RECEIVE_, r), IS_CALL, to.receiving(), to.posted(*r))
-WRAP(pml_irecv_init, PERSIST, (RECEIVE, requests_t r), (RECEIVE_, r), IS_CALL, to.receiving(), to.persisted(*r))
+WRAP(pml_irecv, RECEIVE, (RECEIVE, requests_t r), (RECEIVE_, r), IS_CALL, RECEIVING(true), to.posted(*r))
+WRAP(pml_irecv_init, PERSIST, (RECEIVE, requests_t r), (RECEIVE_, r), IS_CALL, RECEIVING(true), to.persisted(*r))
 WRAP(pml_mrecv, LAST, (void *a, size_t n, type_t t, MPI_Message *m, status_t s), (a, n, t, m, s), true, WITH_STATUS,
      to.received(s))
 WRAP(pml_imrecv, RECEIVE, (void *a, size_t n, type_t t, MPI_Message *m, requests_t r), (a, n, t, m, r), true,
-     to.receiving(), to.posted(*r))
+     RECEIVING(true), to.posted(*r))
 PLAIN(pml_probe, LAST, (int a, int b, MPI_Comm c, status_t s), (a, b, c, s), )
 PLAIN(pml_mprobe, LAST, (int a, int b, MPI_Comm c, MPI_Message *m, status_t s), (a, b, c, m, s), )
 PLAIN(pml_iprobe, TEST, (int a, int b, MPI_Comm c, int *f, status_t s), (a, b, c, f, s), is_vain = !*f)
@@ -110,11 +111,11 @@ void rsamsh_unprofile_messages(void)
 #define TARGET_ rank, at, n, t
 #define ACCESS(sent, fetched) to.access(w->w_group, rank, sent, fetched)
 #define UPDATE(bytes) ACCESS(o == MPI_NO_OP ? 0 : (bytes), bytes)
-#define BOTH_FORMS(X, T, name, parameters, arguments, after)                       \
-    X(T, osc_##name, LAST, (SPREAD parameters, MPI_Win w), (SPREAD arguments, w), after) \
-    X(T, osc_r##name, LAST, (SPREAD parameters, MPI_Win w, requests_t r), (SPREAD arguments, w, r), after)
+#define BOTH_FORMS(X, T, name, parameters, arguments, note)                        \
+    X(T, osc_##name, LAST, (SPREAD parameters, MPI_Win w), (SPREAD arguments, w), note) \
+    X(T, osc_r##name, LAST, (SPREAD parameters, MPI_Win w, requests_t r), (SPREAD arguments, w, r), note)
 
-#define WINDOWS(X, T)                                                                                                 \
+#define ACCESSES(X, T)                                                                                                \
     BOTH_FORMS(X, T, put, (BUFFER(a, const), TARGET), (BUFFER_(a), TARGET_), ACCESS(BYTES(n, t), 0))                  \
     BOTH_FORMS(X, T, get, (BUFFER(a, ), TARGET), (BUFFER_(a), TARGET_), ACCESS(0, BYTES(n, t)))                       \
     BOTH_FORMS(X, T, accumulate, (BUFFER(a, const), TARGET, MPI_Op o), (BUFFER_(a), TARGET_, o),                      \
@@ -125,7 +126,12 @@ void rsamsh_unprofile_messages(void)
       (a, b, t, rank, at, o, w), UPDATE(BYTES(1, t)))                                                                 \
     X(T, osc_compare_and_swap, LAST,                                                                                  \
       (const void *a, const void *b, void *c, type_t t, int rank, ptrdiff_t at, MPI_Win w), (a, b, c, t, rank, at, w), \
-      ACCESS(BYTES(1, t), BYTES(1, t)))                                                                               \
+      ACCESS(BYTES(1, t), BYTES(1, t)))
+/* These note their bytes first, so that a long one is timed. */
+#define DEFINE_ACCESS(table, entry, kind, parameters, arguments, note) WRAP(entry, kind, parameters, arguments, true, note, )
+ACCESSES(DEFINE_ACCESS, )
+
+#define WINDOWS(X, T)                                                                                                 \
     X(T, osc_fence, LAST, (int a, MPI_Win w), (a, w), )                                                               \
     X(T, osc_start, LAST, (MPI_Group g, int a, MPI_Win w), (g, a, w), )                                               \
     X(T, osc_post, LAST, (MPI_Group g, int a, MPI_Win w), (g, a, w), )                                                \
@@ -146,6 +152,7 @@ WINDOWS(DEFINE, )
 
 void rsamsh_profile_window(ompi_osc_base_module_t *module)
 {
+    ACCESSES(HOOK, *module)
     WINDOWS(HOOK, *module)
 }
 

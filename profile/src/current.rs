@@ -11,10 +11,16 @@ use shm::cycles;
 
 use crate::tally::{Row, Tally, is_on};
 
-/// After its first calls, only every so many of a function that tests is timed from its start, since the clock takes as
-/// long as the call. The number is prime, so that it seldom falls in step with a program's loop.
+/// Two readings of the clock take as long as a short call. So while a function's calls are short, only one in so many is
+/// timed from its start, and stands for all. The others are timed from their first poll or long transfer, if they have one.
+/// The number is prime, so that it seldom falls in step with a program's loop.
 const SAMPLED_EVERY: u64 = 61;
+/// How many calls are all timed: a function's first ones, and those after one that was not short.
 const UNSAMPLED_CALLS: u64 = 1024;
+/// A call is short if it ends or polls within this many [`cycles`], which are some 5 µs on x86-64, and moves less than
+/// [`LONG_BYTES`].
+const SHORT_CYCLES: u64 = 16 << 10;
+const LONG_BYTES: u64 = 32 << 10;
 
 /// Which part of an MPI call an entry is.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,8 +60,13 @@ pub enum Transfer {
         /// rsamsh's PML does not carry it.
         is_left: bool,
     },
-    /// A receive request, whose length an [`Account`] gets later.
-    Receive,
+    /// The start of a receive.
+    Receive {
+        /// The length of its buffer.
+        room: u64,
+        /// It has a request, whose [`Account`] gets the length of the message.
+        has_request: bool,
+    },
     /// The length of a blocking receive's message.
     Received(u64),
     /// A one-sided call, or a rank's whole part in a collective, with the bytes that it sends and those that it gets.
@@ -74,7 +85,7 @@ struct Current {
     entry: Cell<Entry>,
     /// When the timing began, or 0 if it has not.
     began: Cell<u64>,
-    /// How many calls the time since `began` stands for.
+    /// How many calls the time since `began` stands for, or 0 once the call has polled or turned out long.
     weight: Cell<u64>,
     /// When the last poll began, if it has found nothing, and else 0.
     idle_since: Cell<u64>,
@@ -115,16 +126,38 @@ impl Current {
         }
     }
 
-    /// The time since `began` of all the calls that it stands for.
+    /// The time since `began` of all the calls that it stands for. A sample that is not short ends the sampling, and stands
+    /// only for itself, since an interrupt may have caused it.
     #[inline(always)]
     fn time_until(&self, now: u64) -> u64 {
-        now.saturating_sub(self.began.get()) * self.weight.get()
+        let (time, weight) = (now.saturating_sub(self.began.get()), self.weight.get());
+        if weight > 0 && time > SHORT_CYCLES {
+            self.row().last_long.store(self.row().count.load(Relaxed), Relaxed);
+            return time;
+        }
+        time * weight.max(1)
+    }
+
+    /// Has the rest of the call timed, whether or not it is a sample, and returns the time.
+    #[inline(never)]
+    fn time_exactly(&self) -> u64 {
+        let now = cycles();
+        if self.weight.get() > 0 {
+            if self.began.get() != 0 {
+                Tally::get().add(&self.row().time, self.time_until(now));
+            }
+            self.began.set(now);
+            self.weight.set(0);
+        }
+        now
     }
 
     #[inline(always)]
     fn note(&self, transfer: Transfer) {
         let (tally, row) = (Tally::get(), self.row());
+        let expect = |bytes| _ = (bytes >= LONG_BYTES).then(|| self.time_exactly());
         let add_data = |[sent, received]: [u64; 2]| {
+            expect(sent | received);
             tally.add(&row.sent, sent);
             tally.add(&row.received, received);
             tally.add_size(row, if sent > 0 { sent } else { received });
@@ -141,7 +174,10 @@ impl Current {
                 add_share(to, [bytes, 0]);
                 tally.add(&tally.column(to).left, is_left.into());
             }
-            Transfer::Receive => self.has_receive.set(true),
+            Transfer::Receive { room, has_request } => {
+                self.has_receive.set(has_request);
+                expect(room);
+            }
             Transfer::Received(bytes) => tally.add(&row.received, bytes),
             Transfer::Data(bytes) => add_data(bytes),
             Transfer::Share(peer, bytes) => add_share(peer, bytes),
@@ -163,7 +199,8 @@ pub fn enter(identify: impl FnOnce() -> Entry) {
             Tally::get().add(&row.count, 1);
         }
         let count = row.count.load(Relaxed);
-        let is_sampled = entry.kind == Kind::Test && count > UNSAMPLED_CALLS;
+        let is_sampled =
+            entry.kind != Kind::Step && count > row.last_long.load(Relaxed) + UNSAMPLED_CALLS;
         current.weight.set(if is_sampled { SAMPLED_EVERY } else { 1 });
         current.has_worked.set(false);
         current.has_receive.set(false);
@@ -239,19 +276,12 @@ impl Account {
     }
 }
 
-/// Call this before each poll. A test that is only sampled is timed exactly from here on, since the poll may be long.
+/// Call this before each poll. The call is timed from here on, since the poll may be long.
 #[inline(always)]
 pub fn note_poll() {
     #[inline(never)]
     fn note(current: &Current) {
-        let now = cycles();
-        if current.weight.get() > 1 {
-            if current.began.get() != 0 {
-                Tally::get().add(&current.row().time, current.time_until(now));
-            }
-            current.began.set(now);
-            current.weight.set(1);
-        }
+        let now = current.time_exactly();
         current.stop_waiting(|| now);
         current.idle_since.set(now);
     }

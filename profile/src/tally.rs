@@ -24,6 +24,8 @@ pub(crate) struct Row {
     pub received: AtomicU64,
     pub time: AtomicU64,
     pub waiting: AtomicU64,
+    /// What `count` was at the last call that was found not to be short.
+    pub last_long: AtomicU64,
     sizes: OnceLock<Box<[AtomicU64; SIZE_CLASSES]>>,
 }
 

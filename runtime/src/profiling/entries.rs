@@ -134,8 +134,8 @@ unsafe extern "C" fn message(communicator: *mut ompi_communicator_t, rank: c_int
     });
 }
 
-extern "C" fn receiving() {
-    profile::note(Transfer::Receive);
+extern "C" fn receiving(room: usize, has_request: bool) {
+    profile::note(Transfer::Receive { room: room as u64, has_request });
 }
 
 unsafe extern "C" fn received(status: *const ompi_status_public_t) {
