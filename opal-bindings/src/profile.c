@@ -20,6 +20,9 @@
 
 static struct rsamsh_profiler to;
 
+/* A shorter buffer cannot make a call long enough to need timing. */
+enum { SMALL_BYTES = 16 << 10 };
+
 typedef ompi_datatype_t *type_t;
 typedef ompi_request_t **requests_t;
 typedef ompi_status_public_t *status_t;
@@ -52,23 +55,26 @@ typedef ompi_status_public_t *status_t;
 #define IS_CALL (tag > RSAMSH_FIRST_TAG)
 #define SEND const void *a, size_t n, type_t t, int rank, int tag, mca_pml_base_send_mode_t mode, MPI_Comm c
 #define SEND_ a, n, t, rank, tag, mode, c
-#define SENDING to.message(c, rank, BYTES(n, t))
-WRAP(pml_send, SEND, (SEND), (SEND_), IS_CALL, SENDING, )
-WRAP(pml_isend, SEND, (SEND, requests_t r), (SEND_, r), IS_CALL, SENDING, )
-WRAP(pml_isend_init, PERSIST, (SEND, requests_t r), (SEND_, r), IS_CALL, SENDING, to.persisted(*r))
+/* The length is taken first, since the datatype may be gone afterwards. Bookkeeping comes after a send, when the rank would
+ * often only wait. */
+#define BUFFERED size_t bytes = BYTES(n, t); if (bytes >= SMALL_BYTES) to.buffer(bytes)
+#define SENT to.message(c, rank, bytes)
+WRAP(pml_send, SEND, (SEND), (SEND_), IS_CALL, BUFFERED, SENT)
+WRAP(pml_isend, SEND, (SEND, requests_t r), (SEND_, r), IS_CALL, BUFFERED, SENT)
+WRAP(pml_isend_init, PERSIST, (SEND, requests_t r), (SEND_, r), IS_CALL, BUFFERED, SENT; to.persisted(*r))
 
 #define RECEIVE void *a, size_t n, type_t t, int rank, int tag, MPI_Comm c
 #define RECEIVE_ a, n, t, rank, tag, c
-#define RECEIVING(has_request) to.receiving(BYTES(n, t), has_request)
+#define RECEIVING to.receiving(BYTES(n, t))
 /* A blocking receive needs a status even if the program wants none, since that tells the length. */
-#define WITH_STATUS ompi_status_public_t own; s = s ? s : &own; RECEIVING(false)
+#define WITH_STATUS ompi_status_public_t own; s = s ? s : &own; BUFFERED
 WRAP(pml_recv, LAST, (RECEIVE, status_t s), (RECEIVE_, s), IS_CALL, WITH_STATUS, to.received(s))
-WRAP(pml_irecv, RECEIVE, (RECEIVE, requests_t r), (RECEIVE_, r), IS_CALL, RECEIVING(true), to.posted(*r))
-WRAP(pml_irecv_init, PERSIST, (RECEIVE, requests_t r), (RECEIVE_, r), IS_CALL, RECEIVING(true), to.persisted(*r))
+WRAP(pml_irecv, RECEIVE, (RECEIVE, requests_t r), (RECEIVE_, r), IS_CALL, RECEIVING, to.posted(*r))
+WRAP(pml_irecv_init, PERSIST, (RECEIVE, requests_t r), (RECEIVE_, r), IS_CALL, RECEIVING, to.persisted(*r))
 WRAP(pml_mrecv, LAST, (void *a, size_t n, type_t t, MPI_Message *m, status_t s), (a, n, t, m, s), true, WITH_STATUS,
      to.received(s))
 WRAP(pml_imrecv, RECEIVE, (void *a, size_t n, type_t t, MPI_Message *m, requests_t r), (a, n, t, m, r), true,
-     RECEIVING(true), to.posted(*r))
+     RECEIVING, to.posted(*r))
 PLAIN(pml_probe, LAST, (int a, int b, MPI_Comm c, status_t s), (a, b, c, s), )
 PLAIN(pml_mprobe, LAST, (int a, int b, MPI_Comm c, MPI_Message *m, status_t s), (a, b, c, m, s), )
 PLAIN(pml_iprobe, TEST, (int a, int b, MPI_Comm c, int *f, status_t s), (a, b, c, f, s), is_vain = !*f)

@@ -22,9 +22,12 @@ struct rsamsh_profiler {
     void (*enter)(const void *return_address, enum rsamsh_entry kind, const char *name);
     void (*leave)(bool is_vain);
     void (*message)(ompi_communicator_t *communicator, int rank, size_t bytes);
-    /* The first of these comes before a receive, and one of the others after it. */
-    void (*receiving)(size_t room, bool has_request);
+    /* A send or a blocking receive is about to use a buffer that is not small. */
+    void (*buffer)(size_t bytes);
+    /* These bracket the making of a receive request. */
+    void (*receiving)(size_t room);
     void (*posted)(ompi_request_t *request);
+    /* A blocking receive has ended. */
     void (*received)(const ompi_status_public_t *status);
     /* Data that goes to the member `rank` of `group`, and data that is fetched from it. A null group names nobody. */
     void (*access)(const ompi_group_t *group, int rank, size_t sent, size_t fetched);

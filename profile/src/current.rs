@@ -60,13 +60,10 @@ pub enum Transfer {
         /// rsamsh's PML does not carry it.
         is_left: bool,
     },
-    /// The start of a receive.
-    Receive {
-        /// The length of its buffer.
-        room: u64,
-        /// It has a request, whose [`Account`] gets the length of the message.
-        has_request: bool,
-    },
+    /// The length of the buffer that a send or a receive is about to use.
+    Buffer(u64),
+    /// The same for a receive request, whose [`Account`] gets the length of the message.
+    Receive(u64),
     /// The length of a blocking receive's message.
     Received(u64),
     /// A one-sided call, or a rank's whole part in a collective, with the bytes that it sends and those that it gets.
@@ -174,8 +171,9 @@ impl Current {
                 add_share(to, [bytes, 0]);
                 tally.add(&tally.column(to).left, is_left.into());
             }
-            Transfer::Receive { room, has_request } => {
-                self.has_receive.set(has_request);
+            Transfer::Buffer(bytes) => expect(bytes),
+            Transfer::Receive(room) => {
+                self.has_receive.set(true);
                 expect(room);
             }
             Transfer::Received(bytes) => tally.add(&row.received, bytes),
@@ -226,11 +224,18 @@ pub fn leave(is_vain: bool) {
 /// Adds `transfer` to the outermost entry, if the thread is in no other.
 #[inline(always)]
 pub fn note(transfer: Transfer) {
-    CURRENT.with(|current| match current.entry.get().kind {
-        _ if current.depth.get() != 1 => {}
-        Kind::Persist => CAPTURED.with_borrow_mut(|all| all.push(transfer)),
-        _ => current.note(transfer),
-    });
+    #[cold]
+    fn capture(transfer: Transfer) {
+        CAPTURED.with_borrow_mut(|all| all.push(transfer));
+    }
+    CURRENT.with(
+        #[inline(always)]
+        |current| match current.entry.get().kind {
+            _ if current.depth.get() != 1 => {}
+            Kind::Persist => capture(transfer),
+            _ => current.note(transfer),
+        },
+    );
 }
 
 /// Takes what has been noted in an entry of [`Kind::Persist`].

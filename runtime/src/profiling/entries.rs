@@ -25,6 +25,7 @@ static PROFILER: rsamsh_profiler = rsamsh_profiler {
     enter: Some(enter),
     leave: Some(leave),
     message: Some(message),
+    buffer: Some(buffer),
     receiving: Some(receiving),
     posted: Some(receives::follow),
     received: Some(received),
@@ -134,8 +135,12 @@ unsafe extern "C" fn message(communicator: *mut ompi_communicator_t, rank: c_int
     });
 }
 
-extern "C" fn receiving(room: usize, has_request: bool) {
-    profile::note(Transfer::Receive { room: room as u64, has_request });
+extern "C" fn buffer(bytes: usize) {
+    profile::note(Transfer::Buffer(bytes as u64));
+}
+
+extern "C" fn receiving(room: usize) {
+    profile::note(Transfer::Receive(room as u64));
 }
 
 unsafe extern "C" fn received(status: *const ompi_status_public_t) {
