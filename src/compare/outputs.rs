@@ -46,25 +46,50 @@ fn counts(lines: &[String]) -> HashMap<&str, usize> {
     counts
 }
 
-/// Those of `lines` that `others` has too, and those that it lacks, each in their order.
-fn partition<'a>(lines: impl Iterator<Item = &'a str>, others: &[String]) -> [Vec<&'a str>; 2] {
+/// Those of `lines` that `others` lacks, in their order.
+fn lacking<'a>(lines: &'a [String], others: &[String]) -> Vec<&'a str> {
     let mut left = counts(others);
-    let take = |line: &&str| {
-        left.get_mut(*line).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
+    let mut take = |line: &str| {
+        left.get_mut(line).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
     };
-    <(Vec<_>, Vec<_>)>::into(lines.partition(take))
+    lines.iter().map(String::as_str).filter(|line| !take(line)).collect()
+}
+
+/// A line that a run lacks, and the line which it has in its place, if it has one that differs only in its numbers.
+struct Change<'a> {
+    line: &'a str,
+    other: Option<&'a str>,
+    fraction: f64,
+}
+
+fn changes<'a>(lines: &'a [String], run: &'a [String]) -> Vec<Change<'a>> {
+    let mut by_text = HashMap::<_, VecDeque<_>>::new();
+    for line in lacking(run, lines) {
+        let (text, numbers) = split(line);
+        by_text.entry(text).or_default().push_back((line, numbers));
+    }
+    let change = |line| {
+        let (text, numbers) = split(line);
+        let (other, others) = by_text.get_mut(&text).and_then(VecDeque::pop_front).unzip();
+        Change { line, other, fraction: others.map_or(f64::INFINITY, |it| apart(&numbers, &it)) }
+    };
+    lacking(lines, run).into_iter().map(change).collect()
+}
+
+/// The lines of the first of `runs` that all have, to within `tolerance`.
+fn steady(runs: &[&[String]], tolerance: f64) -> Vec<String> {
+    runs.iter().fold(runs[0].to_vec(), |lines, run| {
+        let varying = changes(&lines, run).into_iter().filter(|it| it.fraction > tolerance);
+        let varying = Vec::from_iter(varying.map(|it| it.line.to_owned()));
+        lacking(&lines, &varying).into_iter().map(String::from).collect()
+    })
 }
 
 impl Outputs {
     pub fn compare(with: &[&[String]], without: &[&[String]], tolerance: f64) -> Self {
-        let all = || without[0].iter().map(String::as_str);
-        let steady = without.iter().fold(Vec::from_iter(all()), |steady, run| {
-            let [steady, _] = partition(steady.into_iter(), run);
-            steady
-        });
+        let steady = steady(without, tolerance);
         let longest = without.iter().map(|run| run.len()).max().unwrap_or(0);
         let (lines_compared, lines_that_vary) = (steady.len(), longest - steady.len());
-        let steady_lines = Vec::from_iter(steady.iter().map(|line| line.to_string()));
         let mut worst = (0.0, None);
         let mut note = |fraction: f64, lines: [Option<&str>; 2]| {
             if fraction > worst.0 {
@@ -72,24 +97,11 @@ impl Outputs {
             }
         };
         for run in with {
-            let [_, missing] = partition(steady.iter().copied(), run);
-            let [_, new] = partition(run.iter().map(String::as_str), &steady_lines);
-            let mut by_text = HashMap::<_, VecDeque<_>>::new();
-            for line in &new {
-                let (text, numbers) = split(line);
-                by_text.entry(text).or_default().push_back((*line, numbers));
-            }
-            for line in &missing {
-                let (text, numbers) = split(line);
-                match by_text.get_mut(&text).and_then(VecDeque::pop_front) {
-                    Some((other, others)) => {
-                        note(apart(&numbers, &others), [Some(line), Some(other)])
-                    }
-                    None => note(f64::INFINITY, [Some(line), None]),
-                }
-            }
-            if new.len() > missing.len() + lines_that_vary {
-                note(f64::INFINITY, [None, new.last().copied()]);
+            changes(&steady, run)
+                .iter()
+                .for_each(|it| note(it.fraction, [Some(it.line), it.other]));
+            if run.len() > longest {
+                note(f64::INFINITY, [None, lacking(run, &steady).pop()]);
             }
         }
         let (fraction, example) = worst;
@@ -132,6 +144,12 @@ mod tests {
         {
             assert!(compare(["sum 2.0|b", wrong], ["sum 2.0|b"; 2]).differ, "{wrong}");
         }
+    }
+
+    #[test]
+    fn a_line_whose_last_digits_always_vary_is_still_compared() {
+        let without = ["e 1.00000000001", "e 1.00000000002"];
+        assert!(compare(["e 1.1"; 2], without).differ && !compare(["e 1"; 2], without).differ);
     }
 
     #[test]
