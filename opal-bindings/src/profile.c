@@ -29,23 +29,44 @@ typedef ompi_status_public_t *status_t;
 
 #define BYTES(count, type) ((size_t)(count) * (type)->super.size)
 
+static _Thread_local struct rsamsh_repeats *repeats;
+
+/* Begins a test from `caller` without calling the profile, and returns the thread's repeats. Returns null if it may not. */
+static inline struct rsamsh_repeats *begin_repeat(const void *caller)
+{
+    struct rsamsh_repeats *own = repeats;
+    if (!own || own->caller != caller || own->left == 0 || own->depth > 0)
+        return NULL;
+    own->left--, own->depth = 1, ++*own->count;
+    return own;
+}
+
 /* Defines the wrapper of `entry`. It passes the call straight on unless it `is_seen`. It runs `before` first, and `after`
  * if the call has succeeded, which may set `is_vain`. */
-#define WRAP(entry, kind, parameters, arguments, is_seen, before, after)    \
-    static int(*inner_##entry) parameters;                                  \
-    static int outer_##entry parameters                                     \
-    {                                                                       \
-        if (!(is_seen))                                                     \
-            return inner_##entry arguments;                                 \
-        bool is_vain = false;                                               \
-        to.enter(__builtin_return_address(0), RSAMSH_ENTRY_##kind, #entry); \
-        before;                                                             \
-        int error = inner_##entry arguments;                                \
-        if (error == OMPI_SUCCESS) {                                        \
-            after;                                                          \
-        }                                                                   \
-        to.leave(is_vain);                                                  \
-        return error;                                                       \
+#define WRAP(entry, kind, parameters, arguments, is_seen, before, after)         \
+    static int(*inner_##entry) parameters;                                       \
+    static int outer_##entry parameters                                          \
+    {                                                                            \
+        if (!(is_seen))                                                          \
+            return inner_##entry arguments;                                      \
+        const void *caller = __builtin_return_address(0);                        \
+        bool is_test = RSAMSH_ENTRY_##kind == RSAMSH_ENTRY_TEST;                 \
+        bool is_vain = false;                                                    \
+        struct rsamsh_repeats *repeat = is_test ? begin_repeat(caller) : NULL;   \
+        if (!repeat)                                                             \
+            to.enter(caller, RSAMSH_ENTRY_##kind, #entry);                       \
+        before;                                                                  \
+        int error = inner_##entry arguments;                                     \
+        if (error == OMPI_SUCCESS) {                                             \
+            after;                                                               \
+        }                                                                        \
+        if (repeat && !repeat->began)                                            \
+            repeat->depth = 0;                                                   \
+        else if (is_test)                                                        \
+            repeats = to.leave_test(caller, is_vain);                            \
+        else                                                                     \
+            to.leave(is_vain);                                                   \
+        return error;                                                            \
     }
 #define PLAIN(entry, kind, parameters, arguments, after) WRAP(entry, kind, parameters, arguments, true, , after)
 

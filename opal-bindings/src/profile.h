@@ -17,10 +17,20 @@ enum rsamsh_entry {
     RSAMSH_ENTRY_INDIRECT,
 };
 
+/* The profile's `Repeats`, which describes the fields. */
+struct rsamsh_repeats {
+    uint32_t depth, left;
+    uint64_t began;
+    const void *caller;
+    uint64_t *count;
+};
+
 struct rsamsh_profiler {
     /* These bracket each entry. `is_vain` says that a test has found nothing. */
     void (*enter)(const void *return_address, enum rsamsh_entry kind, const char *name);
     void (*leave)(bool is_vain);
+    /* This takes the place of `leave` after a test, and says how the thread may repeat that. */
+    struct rsamsh_repeats *(*leave_test)(const void *return_address, bool is_vain);
     void (*message)(ompi_communicator_t *communicator, int rank, size_t bytes);
     /* A send or a blocking receive is about to use a buffer that is not small. */
     void (*buffer)(size_t bytes);

@@ -5,6 +5,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::num::NonZeroU16;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use shm::cycles;
@@ -76,12 +77,26 @@ pub enum Transfer {
 #[derive(Clone, Copy)]
 pub struct Account(Option<NonZeroU16>);
 
-struct Current {
+/// What a wrapper needs to make a test by itself that repeats the last one and is no sample, since programs make millions of
+/// those. It is `struct rsamsh_repeats` in C.
+#[repr(C)]
+pub struct Repeats {
+    /// How many entries the thread is in.
     depth: Cell<u32>,
+    /// How many repeats may come before the next sample.
+    left: Cell<u32>,
+    /// When the timing of the call began, or 0 if it has not.
+    began: Cell<u64>,
+    /// The return address of the test.
+    caller: Cell<usize>,
+    /// The count of its function.
+    count: Cell<Option<&'static AtomicU64>>,
+}
+
+struct Current {
+    shared: Repeats,
     /// The outermost entry, or between calls the last one.
     entry: Cell<Entry>,
-    /// When the timing began, or 0 if it has not.
-    began: Cell<u64>,
     /// How many calls the time since `began` stands for, or 0 once the call has polled or turned out long.
     weight: Cell<u64>,
     /// When the last poll began, if it has found nothing, and else 0.
@@ -95,9 +110,8 @@ struct Current {
 thread_local! {
     static CURRENT: Current = const {
         Current {
-            depth: Cell::new(0),
+            shared: Repeats { depth: Cell::new(0), left: Cell::new(0), began: Cell::new(0), caller: Cell::new(0), count: Cell::new(None) },
             entry: Cell::new(Entry { row: 0, kind: Kind::Last }),
-            began: Cell::new(0),
             weight: Cell::new(0),
             idle_since: Cell::new(0),
             waited: Cell::new(0),
@@ -127,7 +141,7 @@ impl Current {
     /// only for itself, since an interrupt may have caused it.
     #[inline(always)]
     fn time_until(&self, now: u64) -> u64 {
-        let (time, weight) = (now.saturating_sub(self.began.get()), self.weight.get());
+        let (time, weight) = (now.saturating_sub(self.shared.began.get()), self.weight.get());
         if weight > 0 && time > SHORT_CYCLES {
             self.row().last_long.store(self.row().count.load(Relaxed), Relaxed);
             return time;
@@ -140,10 +154,10 @@ impl Current {
     fn time_exactly(&self) -> u64 {
         let now = cycles();
         if self.weight.get() > 0 {
-            if self.began.get() != 0 {
+            if self.shared.began.get() != 0 {
                 Tally::get().add(&self.row().time, self.time_until(now));
             }
-            self.began.set(now);
+            self.shared.began.set(now);
             self.weight.set(0);
         }
         now
@@ -183,11 +197,17 @@ impl Current {
     }
 }
 
+/// Whether the call with this `count` of the function in `row` comes after enough short ones.
+#[inline(always)]
+fn is_sampled(row: &Row, count: u64) -> bool {
+    count > row.last_long.load(Relaxed) + UNSAMPLED_CALLS
+}
+
 /// Begins an entry, which [`leave`] must end. It calls `identify` only for the outermost.
 #[inline(always)]
 pub fn enter(identify: impl FnOnce() -> Entry) {
     CURRENT.with(|current| {
-        if current.depth.replace(current.depth.get() + 1) > 0 {
+        if current.shared.depth.replace(current.shared.depth.get() + 1) > 0 {
             return;
         }
         let entry = identify();
@@ -197,12 +217,16 @@ pub fn enter(identify: impl FnOnce() -> Entry) {
             Tally::get().add(&row.count, 1);
         }
         let count = row.count.load(Relaxed);
-        let is_sampled =
-            entry.kind != Kind::Step && count > row.last_long.load(Relaxed) + UNSAMPLED_CALLS;
+        let is_sampled = entry.kind != Kind::Step && is_sampled(row, count);
+        current.shared.left.set(0);
         current.weight.set(if is_sampled { SAMPLED_EVERY } else { 1 });
         current.has_worked.set(false);
         current.has_receive.set(false);
-        current.began.set(if !is_sampled || count % SAMPLED_EVERY == 0 { cycles() } else { 0 });
+        current.shared.began.set(if !is_sampled || count % SAMPLED_EVERY == 0 {
+            cycles()
+        } else {
+            0
+        });
     });
 }
 
@@ -210,7 +234,9 @@ pub fn enter(identify: impl FnOnce() -> Entry) {
 #[inline(always)]
 pub fn leave(is_vain: bool) {
     CURRENT.with(|current| {
-        if current.depth.replace(current.depth.get() - 1) > 1 || current.began.get() == 0 {
+        if current.shared.depth.replace(current.shared.depth.get() - 1) > 1
+            || current.shared.began.get() == 0
+        {
             return;
         }
         let (tally, row, now) = (Tally::get(), current.row(), cycles());
@@ -219,6 +245,28 @@ pub fn leave(is_vain: bool) {
         tally.add(&row.time, time);
         tally.add(&row.waiting, if is_vain && !current.has_worked.get() { time } else { waited });
     });
+}
+
+/// Call this once a test from `caller` has been left. It lets the wrapper repeat that test, by the result, which lasts as long
+/// as the thread. A repeat is as if [`enter`] had been called, and needs [`leave`] only if its timing has begun.
+#[inline(always)]
+pub fn allow_repeats(caller: usize) -> *const Repeats {
+    CURRENT.with(|current| {
+        let (shared, row) = (&current.shared, current.row());
+        if shared.depth.get() == 0 && current.entry.get().kind == Kind::Test {
+            let count = row.count.load(Relaxed);
+            let may_repeat = is_sampled(row, count) && !Tally::get().has_threads.load(Relaxed);
+            shared
+                .left
+                .set(if may_repeat { SAMPLED_EVERY - 1 - count % SAMPLED_EVERY } else { 0 } as u32);
+            shared.began.set(0);
+            shared.caller.set(caller);
+            shared.count.set(Some(&row.count));
+            current.weight.set(SAMPLED_EVERY);
+            current.has_worked.set(false);
+        }
+        std::ptr::from_ref(shared)
+    })
 }
 
 /// Adds `transfer` to the outermost entry, if the thread is in no other.
@@ -231,7 +279,7 @@ pub fn note(transfer: Transfer) {
     CURRENT.with(
         #[inline(always)]
         |current| match current.entry.get().kind {
-            _ if current.depth.get() != 1 => {}
+            _ if current.shared.depth.get() != 1 => {}
             Kind::Persist => capture(transfer),
             _ => current.note(transfer),
         },
@@ -255,7 +303,7 @@ impl Account {
         #[inline(never)]
         fn take() -> Option<NonZeroU16> {
             CURRENT.with(|current| {
-                (current.depth.get() == 1 && current.has_receive.take()).then_some(())?;
+                (current.shared.depth.get() == 1 && current.has_receive.take()).then_some(())?;
                 NonZeroU16::new(current.entry.get().row + 1)
             })
         }
@@ -291,7 +339,7 @@ pub fn note_poll() {
         current.idle_since.set(now);
     }
     if is_on() {
-        CURRENT.with(|current| _ = (current.depth.get() > 0).then(|| note(current)));
+        CURRENT.with(|current| _ = (current.shared.depth.get() > 0).then(|| note(current)));
     }
 }
 

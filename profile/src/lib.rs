@@ -12,8 +12,8 @@ mod tally;
 mod units;
 
 pub use current::{
-    Account, Entry, Kind, Transfer, captured, enter, leave, note, note_poll, note_work, replay,
-    stop_waiting,
+    Account, Entry, Kind, Repeats, Transfer, allow_repeats, captured, enter, leave, note,
+    note_poll, note_work, replay, stop_waiting,
 };
 pub use format::{Call, Left, Pair, Profile, Rank, ReadError, Size};
 pub use summary::Totals;

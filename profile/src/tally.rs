@@ -45,7 +45,7 @@ pub struct Tally {
     /// One for each rank of the job, and a last one for all processes of other jobs.
     columns: Box<[Column]>,
     left: Mutex<BTreeMap<[&'static str; 2], u64>>,
-    has_threads: &'static AtomicBool,
+    pub(crate) has_threads: &'static AtomicBool,
     /// The time and the [`cycles`] at the start.
     began: Mutex<(Instant, u64)>,
 }

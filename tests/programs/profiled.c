@@ -112,6 +112,8 @@ static void windows(void)
         TO_NEXT(8, 8, Fetch_and_op, out, in + 512, MPI_LONG, target, 2048, MPI_SUM, win);
         pairs[next][1] += 308;
         CALL(Win_flush, target, win);
+        for (int again = 0; again < 7 * round; again++)
+            CALL(Win_flush_local, target, win);
         CALL(Win_unlock, target, win);
     }
     CALL(Win_free, &win);

@@ -24,6 +24,7 @@ static OWN: AtomicU64 = AtomicU64::new(0);
 static PROFILER: rsamsh_profiler = rsamsh_profiler {
     enter: Some(enter),
     leave: Some(leave),
+    leave_test: Some(leave_test),
     message: Some(message),
     buffer: Some(buffer),
     receiving: Some(receiving),
@@ -116,6 +117,12 @@ unsafe extern "C" fn enter(return_address: *const c_void, kind: rsamsh_entry, na
 
 extern "C" fn leave(is_vain: bool) {
     profile::leave(is_vain);
+}
+
+extern "C" fn leave_test(return_address: *const c_void, is_vain: bool) -> *mut rsamsh_repeats {
+    const _: () = assert!(size_of::<rsamsh_repeats>() == size_of::<profile::Repeats>());
+    profile::leave(is_vain);
+    profile::allow_repeats(return_address.addr()).cast_mut().cast()
 }
 
 /// The rank that the profile gives to `peer`, or `None` for a process of another job.
