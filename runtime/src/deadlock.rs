@@ -37,10 +37,7 @@ impl Runtime {
             && stall.quiet_since + after <= now
             && stall.waits.iter().all(|wait| wait.blocks);
         let has_waited = |sighting: &Sighting| {
-            let stall = &sighting.status.stall;
-            let latest =
-                stall.waits.iter().map(|wait| wait.since).fold(stall.quiet_since, Ord::max);
-            sighting.may_be_waiting() && latest + after <= now
+            sighting.may_be_waiting() && sighting.status.stall.stuck_since() + after <= now
         };
         let seems_stuck =
             |rank| self.place_of(rank).and_then(Sighting::of).is_some_and(|it| has_waited(&it));

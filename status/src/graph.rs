@@ -140,10 +140,9 @@ impl<'a> Graph<'a> {
     pub fn deadlocked(&self) -> Ranks {
         let mut stuck = BTreeMap::new();
         for (own, stall) in self.picture.stalls() {
-            let latest = stall.waits.iter().map(|it| it.since).fold(stall.quiet_since, Ord::max);
             if stall.threads <= stall.waits.len()
                 && stall.waits.iter().all(|wait| wait.blocks)
-                && latest + FIRST_NOTE / 2 <= self.picture.time
+                && stall.stuck_since() + FIRST_NOTE / 2 <= self.picture.time
             {
                 let hinges = |wait: &'a Wait| {
                     let all = wait.needs.iter().map(|need| (need, self.hinge(own, wait, need)));

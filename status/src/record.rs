@@ -53,6 +53,13 @@ pub struct Stall {
     pub lost: Ranks,
 }
 
+impl Stall {
+    /// Since when all its waits have been going on, with nothing moving.
+    pub fn stuck_since(&self) -> Duration {
+        self.waits.iter().map(|wait| wait.since).fold(self.quiet_since, Ord::max)
+    }
+}
+
 /// One thread's wait.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Wait {
