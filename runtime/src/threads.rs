@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::fs;
 
 /// The names of rsamsh's threads and of UCX's.
-const HELPERS: [&str; 3] = ["rsamsh", "rsamsh-deputy", "async"];
+const HELPERS: [&str; 4] = ["rsamsh", "rsamsh-deputy", "rsamsh-fences", "async"];
 /// How many threads Open MPI has started when it opens its components: PMIx's, and before 5.0 one of its own.
 const OF_OPEN_MPI: usize = if opal_sys::OPAL_MAJOR_VERSION >= 5 { 1 } else { 2 };
 
@@ -74,10 +74,9 @@ fn is_parked(number: i64, arguments: &[u64]) -> bool {
 impl Threads {
     /// Call this as the components open, when Open MPI's threads are the newest.
     pub fn find() -> Self {
-        Self {
-            of_open_mpi: list().into_iter().rev().take(OF_OPEN_MPI).collect(),
-            ..Self::default()
-        }
+        // A helper that has just ended has no name any more, and so may be in the list.
+        let living = list().into_iter().filter(|thread| !read(*thread, "comm").is_empty());
+        Self { of_open_mpi: living.rev().take(OF_OPEN_MPI).collect(), ..Self::default() }
     }
 
     /// A thread counts as parked only if it has not run since the last count, since threads that hand work to each other

@@ -46,6 +46,7 @@ impl Sample {
 #[derive(Clone, Default)]
 pub struct Samples(BTreeMap<String, Vec<Sample>>);
 
+/// Of an even number it takes the lower middle one, since a distance between the two may be one that no sample has.
 fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
     let mut values: Vec<_> = values.collect();
     values.sort_by(f64::total_cmp);

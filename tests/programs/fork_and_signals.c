@@ -14,6 +14,9 @@ static unsigned long long signals_blocked_in_service_thread(void)
     for (size_t at = 0; at < threads.gl_pathc; at++) {
         char line[256];
         FILE *status = fopen(threads.gl_pathv[at], "r");
+        /* A thread may have ended since it was listed. */
+        if (!status)
+            continue;
         if (fgets(line, sizeof line, status) && strcmp(line, "Name:\trsamsh\n") == 0)
             while (fgets(line, sizeof line, status))
                 sscanf(line, "SigBlk: %llx", &blocked);

@@ -11,6 +11,7 @@ pub(super) mod silent_callers;
 use std::collections::HashMap;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, OnceLock};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use rustix::buffer::spare_capacity;
@@ -26,6 +27,7 @@ use crate::os::credentials::Credentials;
 use crate::os::fork::PrivateFd;
 use crate::os::membarrier;
 use crate::os::socket::{self, RETRY};
+use crate::os::thread::spawn_masked;
 use crate::peers::Peers;
 use crate::scif::{Device, Stream};
 use crate::segments::Fetch;
@@ -143,9 +145,10 @@ impl Service {
     }
 
     pub fn run(mut self) {
-        // This comes before any handshake, so that every linked peer can rely on its `membarrier` reaching this
-        // process.
-        membarrier::accept_fences();
+        // Registering takes some 10 ms, for which the first handshake must not wait. Until then a peer's `membarrier` does not
+        // reach this process, so that peer may miss a wake-up and sleep on to its timeout.
+        let registering = spawn_masked("rsamsh-fences", membarrier::accept_fences)
+            .inspect_err(|_| membarrier::accept_fences());
         let outcome = self.serve();
         for connection in self.connections.values().filter(|_| outcome.is_ok()) {
             if let Medium::Scif(_, Some(outbox)) = &connection.medium {
@@ -155,6 +158,8 @@ impl Service {
         if let Err(error) = outcome {
             self.local.journal.report(Event::Broken(error));
         }
+        // The thread must be gone before this code is unloaded.
+        let _ = registering.map(JoinHandle::join);
     }
 
     fn serve(&mut self) -> Result<(), Error> {
