@@ -27,9 +27,10 @@ const RUNTIMES: [&str; 7] = [
 
 /// These libraries, and whatever only they need, load plugins for their own use and allocate nothing for the program.
 /// libgomp does if the program registers code to offload.
-const NOT_THE_PROGRAMS: [&str; 11] = [
+const NOT_THE_PROGRAMS: [&str; 12] = [
     "libmpi",
     "libopen-",
+    "libopen_mpi",
     "liboshmem",
     "libc.",
     "libdl.",
